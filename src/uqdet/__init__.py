@@ -1,0 +1,1 @@
+"""Uncertainty estimation for object detection."""

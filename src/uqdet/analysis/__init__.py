@@ -1,0 +1,1 @@
+"""One module per question, as pure functions: no files, no plots."""

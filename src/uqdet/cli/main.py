@@ -1,0 +1,18 @@
+"""The commands. Each module imports what it needs when it runs, so that `--help` answers at once."""
+
+import typer
+
+from uqdet.core.errors import exit_on_bad_input
+
+app = typer.Typer(
+    help="Uncertainty estimation for object detection.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    with exit_on_bad_input():
+        app()

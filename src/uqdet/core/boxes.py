@@ -1,0 +1,29 @@
+"""Boxes are `(n, 4)` arrays of x1, y1, x2, y2 in continuous pixels: width = x2 - x1."""
+
+import numpy as np
+
+CORNERS = ["x1", "y1", "x2", "y2"]
+SIDES = ["left", "top", "right", "bottom"]
+
+
+def area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def side_lengths(boxes: np.ndarray) -> np.ndarray:
+    """`(n, 4)` width, height, width, height: the size against which each side's error is measured."""
+    return np.tile(boxes[..., 2:] - boxes[..., :2], 2)
+
+
+def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`(len(first), len(second))` areas of overlap."""
+    width = np.minimum(first[:, None, 2], second[:, 2]) - np.maximum(first[:, None, 0], second[:, 0])
+    height = np.minimum(first[:, None, 3], second[:, 3]) - np.maximum(first[:, None, 1], second[:, 1])
+    return width.clip(min=0) * height.clip(min=0)
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`(len(first), len(second))` intersection over union; 0 where both boxes are empty."""
+    overlap = intersection(first, second)
+    union = area(first)[:, None] + area(second) - overlap
+    return overlap / np.where(union > 0, union, 1)

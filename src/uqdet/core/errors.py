@@ -1,0 +1,23 @@
+"""The error that users see, and how a process reports it."""
+
+import errno
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class UqdetError(Exception):
+    """Bad input. The message says what is wrong, where, and what to do."""
+
+
+@contextmanager
+def exit_on_bad_input() -> Iterator[None]:
+    """Turn bad input, or a file that cannot be used, into one line on stderr and status 2."""
+    try:
+        yield
+    except (UqdetError, OSError) as error:
+        message = " ".join(str(error).splitlines())
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            message += ". Free some disk space and run the command again."
+        print(f"error: {message}", file=sys.stderr)
+        raise SystemExit(2) from None

@@ -1,0 +1,15 @@
+"""Randomness that depends on names and a seed, never on the order of files."""
+
+import hashlib
+from collections.abc import Iterable
+
+
+def stable_seed(*parts: object) -> int:
+    """A 63-bit number that is the same for the same parts in every process and on every machine."""
+    digest = hashlib.blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1
+
+
+def shuffled(names: Iterable[str], *seed: object) -> list[str]:
+    """The names in a random order. Prefixes of it are nested random subsets."""
+    return sorted(names, key=lambda name: stable_seed(*seed, name))

@@ -1,0 +1,1 @@
+"""Reading frames from a folder or an archive."""

@@ -1,0 +1,1 @@
+"""From a detector and an image to detections with uncertainty."""

@@ -1,0 +1,1 @@
+"""Novelty scores from a frozen detector's features."""

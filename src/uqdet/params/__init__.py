@@ -1,0 +1,1 @@
+"""One schema per section of params.yaml. The defaults are the thesis's values."""

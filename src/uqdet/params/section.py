@@ -1,0 +1,75 @@
+"""What all schemas share, and typed access to the values of params.yaml."""
+
+import difflib
+from collections.abc import Collection, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+
+from uqdet.core.errors import UqdetError
+
+T = TypeVar("T")
+Share = Annotated[float, Field(ge=0, le=1)]
+OpenShare = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Params:
+    """The values of params.yaml. A stage is given one that answers only for the keys it declares."""
+
+    def __init__(self, values: Mapping[str, Any], allowed: Collection[str] | None = None) -> None:
+        self.values = values
+        self.allowed = allowed
+
+    def get(self, key: str, kind: type[T]) -> T:
+        """The value at a dotted key, checked against and converted to `kind`."""
+        if self.allowed is not None and not any(f"{key}.".startswith(f"{known}.") for known in self.allowed):
+            raise UqdetError(f"dvc.yaml: this stage reads {key}. Add it to the stage's params.")
+        try:
+            value = reduce(lambda section, name: section[name], key.split("."), self.values)
+        except (KeyError, TypeError):
+            raise UqdetError(f"{key}: params.yaml has no such key.") from None
+        return validate(value, kind, key)
+
+
+def validate(value: object, kind: type[T], key: str = "") -> T:
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        # A misspelled key also leaves the right one missing; the misspelling is the cause.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise UqdetError(_describe(first, key, kind)) from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """YAML 1.2, as DVC reads it: `3e-05` is a number and `no` is text."""
+    try:
+        values = YAML(typ="safe").load(path)
+    except FileNotFoundError:
+        raise UqdetError(f"{path} is not here. Run this in a study's folder, or make one with `uqdet init`.") from None
+    except YAMLError as error:
+        raise UqdetError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise UqdetError(f"{path} should hold a mapping of sections.")
+    return values
+
+
+def _describe(problem: ErrorDetails, key: str, kind: type) -> str:
+    where = ".".join(str(part) for part in (key, *problem["loc"]) if part != "")
+    if problem["type"] == "extra_forbidden":
+        schema = TypeAdapter(kind).json_schema()
+        known = {name for model in (schema, *schema.get("$defs", {}).values()) for name in model.get("properties", ())}
+        similar = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
+        return f"{where}: no such key." + (f" Did you mean {similar[0]}?" if similar else "")
+    if problem["type"] == "value_error":
+        return f"{where}: {problem['ctx']['error']}".removeprefix(": ")
+    if problem["type"] == "missing":
+        return f"{where}: this key is missing from params.yaml."
+    return f"{where}: {problem['msg'].lower()}, not {problem['input']!r}."

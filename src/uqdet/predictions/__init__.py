@@ -1,0 +1,1 @@
+"""The Detections table and its files."""

@@ -1,0 +1,93 @@
+"""The Detections table: all that passes from a detector to the analyses."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from uqdet.core.boxes import CORNERS, SIDES
+from uqdet.core.labels import DataKind
+
+BoxFamily = Literal["laplace", "gaussian"]
+VariancePart = Literal["aleatoric", "epistemic", "box"]
+"""Learned, from dropout, or another tool's total whose parts are unknown."""
+
+
+class Provenance(BaseModel):
+    """What made a set of detections. Another tool's predictions have little more than a name."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    title: str
+    """For plots and tables, built from the actual rate: SN-20."""
+    classes: tuple[str, ...]
+    group: str | None = None
+    """Replicates share a group."""
+    dropout: Literal["none", "backbone", "subnets"] = "none"
+    whole_channels: bool = False
+    rate: float = 0.0
+    head: Literal["smooth_l1", "laplace", "gaussian"] | None = None
+    box_family: BoxFamily | None = None
+    """The distribution to score box errors under. Variance from dropout alone is read as Gaussian."""
+    passes: int = 1
+    method: Literal["plain", "dense", "sparse", "moments"] | None = None
+    """The method that ran, after any fallback. `plain` is one pass with dropout off."""
+    data_kind: DataKind = "custom"
+    model_hash: str | None = None
+    initial_weights: str | None = None
+    """`coco` weights have seen buses and trucks."""
+    screen: dict[str, Any] | None = None
+    """The audit of the sparse screen: `threshold`, `kept` (a share), `frames`, `detections`."""
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Detections after NMS, in the pixels of the original image.
+
+    `frames` has one row per image seen, with or without detections: `image`, `width`, `height` and `brightness`
+    (mean, 0 to 1). The last three are null where another tool does not say.
+
+    `rows` has one row per detection: `image`, `label`, `x1 y1 x2 y2`, `score`, and what the detector has of
+      score_var                               variance of the score over passes; null at one pass
+      expected_entropy                        mean over passes of the score's binary entropy, nats
+      logit_var                               learned variance of the label's logit
+      score_mean_<class>, score_var_<class>   the same anchor's score for every class
+      <part>_var_<side>                       square pixels; see VariancePart and SIDES
+    """
+
+    rows: pd.DataFrame
+    frames: pd.DataFrame
+    provenance: Provenance
+
+    @property
+    def boxes(self) -> np.ndarray:
+        return self.rows[CORNERS].to_numpy(float)
+
+    def has(self, column: str) -> bool:
+        """Whether the column exists and is filled in."""
+        return column in self.rows and bool(self.rows[column].notna().all())
+
+    def box_variance(self, *parts: VariancePart) -> np.ndarray | None:
+        """`(rows, 4)` square pixels, summed over `parts` (default: all). None if there is none of them."""
+        present = [part for part in parts or ("aleatoric", "epistemic", "box") if self.has(f"{part}_var_left")]
+        if not present:
+            return None
+        return np.sum([self.rows[variance_columns(part)].to_numpy(float) for part in present], axis=0)
+
+    def where(self, keep: np.ndarray | pd.Series) -> "Detections":
+        """Fewer rows, on the same frames."""
+        return replace(self, rows=self.rows[np.asarray(keep)].reset_index(drop=True))
+
+    def select(self, images: Iterable[str]) -> "Detections":
+        """These frames alone."""
+        wanted = pd.Index(list(images), dtype="str")
+        frames = self.frames[self.frames["image"].isin(wanted)].reset_index(drop=True)
+        return replace(self.where(self.rows["image"].isin(wanted)), frames=frames)
+
+
+def variance_columns(part: VariancePart) -> list[str]:
+    return [f"{part}_var_{side}" for side in SIDES]

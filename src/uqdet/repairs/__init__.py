@@ -1,0 +1,1 @@
+"""Calibrators, conformal boxes and the shift alarm."""

@@ -1,0 +1,1 @@
+"""One module per stage of dvc.yaml: params and paths in, a call, files out."""

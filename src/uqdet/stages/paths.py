@@ -1,0 +1,25 @@
+"""Where the stages keep their files, relative to the study's folder."""
+
+from pathlib import Path
+
+SYNTHETIC = Path("data/synthetic")
+RAW = Path("data/raw")
+PREPARED = Path("data/prepared")
+SPLITS = Path("data/splits")
+BASE = Path("data/base")
+MODELS = Path("data/models")
+PREDICTIONS = Path("data/predictions")
+STUDIES = Path("data/studies")
+NOVELTY = Path("data/novelty")
+CALIBRATION = Path("data/calibration")
+METRICS = Path("metrics")
+PLOTS = Path("plots")
+REPORT = Path("report")
+
+
+def split_file(split: str) -> Path:
+    return SPLITS / f"{split}.parquet"
+
+
+def predictions_file(variant: str, split: str) -> Path:
+    return PREDICTIONS / variant / f"{split}.parquet"
