@@ -1,0 +1,46 @@
+"""Image files as people have them, turned into one kind of array."""
+
+import io
+import warnings
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from uqdet.core.errors import UqdetError
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+MAX_PIXELS = 80_000_000
+
+# The content decides the format, not the suffix. Pillow knows more, but some of those run other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS refuses these files
+
+
+def decode(content: bytes, name: str) -> np.ndarray:
+    """`(height, width, 3)` uint8 RGB. `name` is for messages."""
+    too_large = UqdetError(f"{name} has more than {MAX_PIXELS:,} pixels. Scale it down or cut it into tiles.")
+    try:
+        with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            return to_rgb(image)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise UqdetError(f"{name} is not a JPEG, PNG, BMP, TIFF, WebP or PPM image. Replace or remove it.") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise UqdetError(f"{name} cannot be decoded ({error}). Replace or remove it.") from None
+
+
+def to_rgb(image: Image.Image) -> np.ndarray:
+    """`(height, width, 3)` uint8 RGB, upright as a viewer shows it: EXIF rotation is applied. Alpha is dropped."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow's own conversion would clip at 255
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    elif image.mode == "F":
+        grey = np.nan_to_num(np.asarray(image))
+        image = Image.fromarray((grey * (255 if grey.max() <= 1 else 1)).round().clip(0, 255).astype(np.uint8))
+    elif image.mode == "P":
+        image = image.convert("RGBA")
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
