@@ -2,6 +2,7 @@
 
 import typer
 
+from uqdet.cli.profile import profile
 from uqdet.core.errors import exit_on_bad_input
 
 app = typer.Typer(
@@ -11,6 +12,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+for command in (profile,):
+    app.command()(command)
 
 
 def main() -> None:

@@ -1,0 +1,17 @@
+"""`uqdet profile`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def profile(
+    name: Annotated[str, typer.Argument(help="tiny, demo, laptop or thesis")],
+    pairs: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Values to set on top")] = None,
+) -> None:
+    """Rewrite params.yaml to a profile."""
+    from uqdet.profiles.apply import apply_profile
+
+    apply_profile(Path("params.yaml"), name, pairs or ())
+    print(f"params.yaml now holds the {name} profile. Run `dvc repro`.")

@@ -1,0 +1,1 @@
+"""Seeded street scenes in BDD100K's own format."""

@@ -1,0 +1,31 @@
+"""The feature pyramid (Lin et al. 2017)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Pyramid(nn.Module):
+    def __init__(self, input_channels: list[int], channels: int) -> None:
+        super().__init__()
+        self.lateral = nn.ModuleList(nn.Conv2d(inputs, channels, 1) for inputs in input_channels)
+        self.smooth = nn.ModuleList(nn.Conv2d(channels, channels, 3, padding=1) for _ in input_channels)
+        # P6 reads P5, not C5, because the COCO weights were trained that way.
+        self.p6 = nn.Conv2d(channels, channels, 3, stride=2, padding=1)
+        self.p7 = nn.Conv2d(channels, channels, 3, stride=2, padding=1)
+
+    def forward(self, stages: list[Tensor]) -> list[Tensor]:
+        """C3 to C5 in, P3 to P7 out."""
+        merged = [lateral(stage) for lateral, stage in zip(self.lateral, stages, strict=True)]
+        for index in reversed(range(len(merged) - 1)):
+            height, width = merged[index].shape[-2:]
+            # Doubling and cropping keeps the levels aligned at odd sizes, so images need no padding.
+            merged[index] = merged[index] + F.interpolate(merged[index + 1], scale_factor=2.0)[..., :height, :width]
+        levels = [smooth(level) for smooth, level in zip(self.smooth, merged, strict=True)]
+        p6 = self.p6(levels[-1])
+        return [*levels, p6, self.p7(p6.relu())]
+
+
+def flatten_levels(levels: list[Tensor]) -> Tensor:
+    """`(n, channels, height, width)` levels to `(n, cells, channels)`: level by level, then row by row."""
+    return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], dim=1)

@@ -1,0 +1,30 @@
+"""`inference`: from a model to its cached predictions."""
+
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from uqdet.params.section import OpenShare, Section, Share
+
+Method = Literal["dense", "sparse", "moments"]
+
+
+class Frames(Section):
+    val: PositiveInt | None = None
+    test: PositiveInt | None = None
+    shifted: PositiveInt | None = 1_000
+
+
+class Inference(Section):
+    method: Method = "dense"
+    passes: PositiveInt = 30
+    seed: int = 0
+    min_score: OpenShare = 0.05
+    nms_iou: Share = 0.5
+    max_detections: PositiveInt = 100
+    frames: Frames = Frames()
+    screen: Share = 0.5
+    audit_frames: PositiveInt = 4
+    audit_min_kept: Share = 0.999
+    moments_frames: PositiveInt = 16
+    precision: Literal["float32", "mixed"] = "mixed"

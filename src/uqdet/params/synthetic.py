@@ -1,0 +1,17 @@
+"""`synthetic`: the generated street scenes."""
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from uqdet.params.section import Section
+
+
+class Synthetic(Section):
+    seed: int = 0
+    width: int = Field(default=192, ge=64)
+    height: int = Field(default=128, ge=48)
+    pretrain: NonNegativeInt = 1_500
+    train: PositiveInt = 800
+    val: PositiveInt = 300
+    night: NonNegativeInt = 150
+    label_noise: NonNegativeFloat = 0.015
+    occlusion_noise: NonNegativeFloat = 0.1

@@ -1,0 +1,49 @@
+"""All that a run needs to go on exactly where it stopped."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from uqdet.core.files import atomic_path
+from uqdet.training.schedule import Plateau
+from uqdet.training.trainer import Trainer
+
+
+@dataclass
+class Progress:
+    plateau: Plateau
+    step: int = 0
+    best_step: int = 0
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    train_losses: list[float] = field(default_factory=list)
+    """One for each step."""
+    val_losses: dict[int, float] = field(default_factory=dict)
+    """By step."""
+    objects: int = 0
+    uncovered: int = 0
+
+
+def save_checkpoint(path: Path, trainer: Trainer, progress: Progress) -> None:
+    state = {
+        "model": trainer.model.state_dict(),
+        "optimizer": trainer.optimizer.state_dict(),
+        "scaler": trainer.scaler.state_dict(),
+        "progress": vars(progress) | {"plateau": asdict(progress.plateau)},
+    }
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        torch.save(state, file)
+
+
+def restore_checkpoint(path: Path, trainer: Trainer) -> Progress | None:
+    """Bring `trainer` to the checkpoint's state, if there is one. All processes take the first one's."""
+    is_here = trainer.team.rank == 0 and path.exists()
+    state = trainer.team.first(torch.load(path, map_location="cpu", weights_only=True) if is_here else None)
+    if state is None:
+        return None
+    trainer.model.load_state_dict(state["model"])
+    trainer.optimizer.load_state_dict(state["optimizer"])
+    if state["scaler"]:
+        trainer.scaler.load_state_dict(state["scaler"])
+    return Progress(**state["progress"] | {"plateau": Plateau(**state["progress"]["plateau"])})

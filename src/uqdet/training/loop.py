@@ -1,0 +1,93 @@
+"""The training loop: steps, checks, checkpoints."""
+
+import math
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from tqdm import tqdm
+
+from uqdet.core.errors import UqdetError
+from uqdet.detector.inputs import prefetched
+from uqdet.params.runtime import Runtime
+from uqdet.training.checkpoint import Progress, restore_checkpoint, save_checkpoint
+from uqdet.training.samples import Sample, SampleSource, draws
+from uqdet.training.schedule import Plateau, one_cycle
+from uqdet.training.trainer import StepResult, Trainer
+
+
+def fit(
+    trainer: Trainer, train: SampleSource, val: SampleSource, seed: int, checkpoint: Path, runtime: Runtime
+) -> Progress:
+    """Train `trainer.model` in place and leave it with the weights of its best check; without `val`, its last."""
+    settings, team, name = trainer.settings, trainer.team, trainer.model.spec.name
+    progress = restore_checkpoint(checkpoint, trainer) or Progress(Plateau(settings.halve_after, settings.stop_after))
+    if progress.step and team.writes:
+        tqdm.write(f"{name}: resuming at step {progress.step}")
+    saved_at = time.monotonic()
+    bar = tqdm(
+        desc=f"train {name}",
+        total=settings.steps,
+        initial=progress.step,
+        unit="step",
+        mininterval=1,
+        disable=not team.writes,
+    )
+    with bar:
+        for samples in _batches(trainer, train, seed, progress.step, runtime.workers):
+            if settings.schedule == "plateau" and progress.plateau.exhausted:
+                break
+            result = _step(trainer, samples, progress)
+            if len(val) and (progress.step % settings.check_every == 0 or progress.step == settings.steps):
+                _check(trainer, val, progress, runtime.workers)
+            if team.rank == 0 and time.monotonic() - saved_at >= runtime.checkpoint_seconds:
+                save_checkpoint(checkpoint, trainer, progress)
+                saved_at = time.monotonic()
+            bar.set_postfix(loss=f"{result.loss:.3f}", refresh=False)
+            bar.update()
+    if progress.best_weights:
+        trainer.model.load_state_dict(progress.best_weights)
+    else:
+        progress.best_step = progress.step
+    trainer.model.eval()
+    return progress
+
+
+def _batches(trainer: Trainer, source: SampleSource, seed: int, start: int, workers: int) -> Iterator[list[Sample]]:
+    settings = trainer.settings
+    planned = islice(draws(len(source), settings.batch, seed, settings.flip), start, settings.steps)
+    return prefetched(lambda batch: [source.load(*draw) for draw in trainer.team.share(batch)], planned, workers)
+
+
+def _step(trainer: Trainer, samples: list[Sample], progress: Progress) -> StepResult:
+    settings = trainer.settings
+    factor = progress.plateau.factor if settings.schedule == "plateau" else one_cycle(progress.step, settings.steps)
+    result = trainer.step(samples, settings.learning_rate * factor)
+    progress.step += 1
+    if not result.finite:
+        names = [name for share in trainer.team.gather([sample.name for sample in samples]) for name in share]
+        raise _diverged(
+            trainer, f"the loss or its gradient is not finite at step {progress.step}, on {', '.join(names)}"
+        )
+    progress.train_losses.append(result.loss)
+    progress.objects += result.objects
+    progress.uncovered += result.uncovered
+    return result
+
+
+def _check(trainer: Trainer, val: SampleSource, progress: Progress, workers: int) -> None:
+    loss = trainer.validation_loss(prefetched(val.load, trainer.team.share(range(len(val))), workers))
+    if not math.isfinite(loss):
+        raise _diverged(trainer, f"the validation loss is not finite at step {progress.step}")
+    progress.val_losses[progress.step] = loss
+    if progress.plateau.record(loss):
+        progress.best_step = progress.step
+        progress.best_weights = {name: value.to("cpu", copy=True) for name, value in trainer.model.state_dict().items()}
+
+
+def _diverged(trainer: Trainer, what: str) -> UqdetError:
+    return UqdetError(
+        f"{trainer.model.spec.name}: {what}. Lower learning_rate or set clip_norm. "
+        "The last good checkpoint, if one was due, is kept in .scratch/."
+    )

@@ -1,0 +1,71 @@
+"""Training samples. The n-th sample of a run is a function of n and the seed, so resuming needs no loader state."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqdet.core.boxes import CORNERS
+from uqdet.core.labels import Labels
+from uqdet.core.seeds import stable_seed
+from uqdet.detector.inputs import pinned, resize
+from uqdet.detector.spec import ModelSpec
+from uqdet.images.reader import FrameReader
+from uqdet.training.targets import IGNORE_REGION
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    image: Tensor
+    """`(height, width, 3)` uint8, resized."""
+    boxes: Tensor
+    """`(n, 4)` xyxy, pixels of the resized image."""
+    classes: Tensor
+    """`(n,)` indices into the model's classes, or IGNORE_REGION."""
+    seed: int
+    """Of its dropout masks and logit noise."""
+
+
+class SampleSource:
+    """Objects of a class that the model lacks are ignore regions."""
+
+    def __init__(self, labels: Labels, reader: FrameReader, spec: ModelSpec, device: torch.device) -> None:
+        self.reader, self.spec, self.device = reader, spec, device
+        self.frames = list(labels.frames[["image", "source", "file"]].itertuples(index=False, name=None))
+        self.rows_of = labels.boxes.groupby("image").indices
+        self.boxes = labels.boxes[CORNERS].to_numpy(np.float32)
+        index_of = {name: index for index, name in enumerate(spec.classes)}
+        classes = labels.boxes["label"].map(index_of).mask(labels.boxes["ignore"])
+        self.classes = classes.fillna(IGNORE_REGION).to_numpy(np.int64)
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def load(self, index: int, seed: int = 0, flip: bool = False) -> Sample:
+        name, source, file = self.frames[index]
+        pixels = self.reader.read(source, file)
+        image = resize(pixels, self.spec.model)
+        height, width = image.shape[:2]
+        rows = self.rows_of.get(name, [])
+        scale = np.array([width / pixels.shape[1], height / pixels.shape[0]] * 2, np.float32)
+        boxes = self.boxes[rows] * scale
+        if flip:
+            image = image.flip(1)
+            boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
+        return Sample(name, pinned(image, self.device), torch.tensor(boxes), torch.tensor(self.classes[rows]), seed)
+
+
+def draws(frames: int, batch: int, seed: int, flip: bool) -> Iterator[list[tuple[int, int, bool]]]:
+    """For every step, each sample's arguments to `SampleSource.load`. Each epoch is a new shuffle of all frames."""
+    rng = np.random.default_rng(stable_seed("training", seed))
+    samples = (
+        (int(index), int(sample_seed), flip and bool(sample_seed % 2))
+        for _ in count()
+        for index, sample_seed in zip(rng.permutation(frames), rng.integers(2**62, size=frames), strict=True)
+    )
+    while True:
+        yield list(islice(samples, batch))

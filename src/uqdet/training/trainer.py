@@ -1,0 +1,93 @@
+"""One optimisation step, and the validation loss."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from uqdet.detector import devices
+from uqdet.detector.anchors import make_anchors
+from uqdet.detector.dropout import mask_keys
+from uqdet.detector.inputs import network_input
+from uqdet.detector.retinanet import RetinaNet
+from uqdet.detector.team import Team
+from uqdet.params.train import Train
+from uqdet.training.losses import summed_losses
+from uqdet.training.samples import Sample
+from uqdet.training.targets import assign
+
+
+@dataclass(frozen=True)
+class StepResult:
+    loss: float
+    objects: int
+    uncovered: int
+    finite: bool
+
+
+class Trainer:
+    def __init__(self, model: RetinaNet, settings: Train, team: Team) -> None:
+        self.model, self.settings, self.team = model.place_on(team.device), settings, team
+        self._enter_training_mode()
+        self.network: nn.Module = DistributedDataParallel(model) if team.size > 1 else model
+        trained = {name: value for name, value in model.named_parameters() if value.requires_grad}
+        self.trained = list(trained.values())
+        backbone = [value for name, value in trained.items() if name.startswith("backbone.")]
+        rest = [value for name, value in trained.items() if not name.startswith("backbone.")]
+        optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings.optimizer]
+        self.optimizer = optimizer(
+            [{"params": backbone}, {"params": rest}], weight_decay=settings.weight_decay, fused=True
+        )
+        self.scaler = torch.GradScaler(team.device.type, enabled=devices.uses_half(team.device, settings.precision))
+
+    def step(self, samples: Sequence[Sample], learning_rate: float) -> StepResult:
+        """Learn from this process's share of a batch. A step that is not finite leaves the weights as they were."""
+        backbone, rest = self.optimizer.param_groups
+        backbone["lr"], rest["lr"] = learning_rate * self.settings.backbone_factor, learning_rate
+        self.optimizer.zero_grad()
+        summed, counts = self._losses(self.network, samples, dropout=True)
+        total, positives, objects, uncovered = self.team.sum(torch.cat([summed.detach()[None], counts]))
+        positives = positives.clamp(min=1)
+        # DistributedDataParallel averages the gradients, and the batch's loss is their sum.
+        self.scaler.scale(summed * self.team.size / positives).backward()
+        self.scaler.unscale_(self.optimizer)
+        norm = nn.utils.get_total_norm([value.grad for value in self.trained if value.grad is not None])
+        if self.settings.clip_norm is not None:
+            nn.utils.clip_grads_with_norm_(self.trained, self.settings.clip_norm, norm)
+        # Under mixed precision an overflowing gradient is routine: the scaler skips that step and adapts.
+        finite = bool(total.isfinite() & (norm.isfinite() | self.scaler.is_enabled()))
+        if finite:
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
+        return StepResult(float(total / positives), int(objects), int(uncovered), finite)
+
+    @torch.no_grad()
+    def validation_loss(self, samples: Iterable[Sample]) -> float:
+        """The loss per positive anchor over all processes' samples, with dropout off."""
+        self.model.eval()
+        sums = torch.zeros(2, device=self.team.device)
+        for sample in samples:
+            summed, counts = self._losses(self.model, [sample], dropout=False)
+            sums += torch.stack([summed, counts[0]])
+        self._enter_training_mode()
+        total, positives = self.team.sum(sums).tolist()
+        return total / max(positives, 1)
+
+    def _enter_training_mode(self) -> None:
+        self.model.backbone.set_trainable(self.settings.frozen_stages, self.settings.batch_norm == "trained")
+
+    def _losses(self, network: nn.Module, samples: Sequence[Sample], dropout: bool) -> tuple[Tensor, Tensor]:
+        """The summed loss, and the numbers of positive anchors, objects and objects that no anchor covers."""
+        spec, settings, device = self.model.spec, self.settings, self.team.device
+        images = network_input([sample.image for sample in samples], spec, device)
+        anchors = make_anchors(spec.model, *images.shape[2:], device).flatten(0, 1)
+        rule = (settings.positive_iou, settings.negative_iou, settings.best_anchor)
+        targets = [assign(anchors, sample.boxes.to(device), sample.classes.to(device), *rule) for sample in samples]
+        seeds = [sample.seed for sample in samples]
+        with devices.autocast(device, settings.precision):
+            outputs = network(images, mask_keys(seeds, device) if dropout else None)
+        covered = torch.cat([target.covered for target in targets])
+        counts = [sum(len(target.positives) for target in targets), len(covered), int((~covered).sum())]
+        return summed_losses(outputs, targets, seeds, spec, settings).sum(), torch.tensor(counts, device=device).float()
