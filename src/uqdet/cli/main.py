@@ -6,12 +6,18 @@ from uqdet.cli.profile import profile
 from uqdet.core.errors import exit_on_bad_input
 
 app = typer.Typer(
-    help="Uncertainty estimation for object detection.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+
+@app.callback()
+def uqdet() -> None:
+    """Uncertainty estimation for object detection."""
+
+
 for command in (profile,):
     app.command()(command)
 
