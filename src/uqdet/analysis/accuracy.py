@@ -1,0 +1,93 @@
+"""How well does each variant detect, and what does the shift cost?"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from uqdet.analysis.measures.average_precision import class_aps, mean_ap
+from uqdet.analysis.measures.coco import coco_metrics
+from uqdet.analysis.run import Run
+from uqdet.analysis.slices import class_slices, detection_slices, object_slices
+from uqdet.analysis.split import Split
+from uqdet.analysis.stats.estimate import MIN_FRAMES, UNIT, Estimate
+from uqdet.analysis.tables import Findings, Tables, tabulate
+from uqdet.params.accuracy import Accuracy
+from uqdet.params.statistics import Statistics
+
+CURVES = {"precision_recall": ["recall", "precision"]}
+_RECALLS = np.linspace(0, 1, 41)
+
+
+def accuracy(runs: Iterable[Run], settings: Accuracy, statistics: Statistics) -> Tables:
+    return tabulate((_analyse(run, settings) for run in runs), statistics, CURVES)
+
+
+def _analyse(run: Run, settings: Accuracy) -> Findings:
+    found = Findings(*run.splits.values())
+    aps = {split.name: class_aps(split, split.match) for split in run.labelled}
+    for split in run.labelled:
+        found.headline(split.name, "map", _noting_classes(aps[split.name]))
+        for metric, estimate in (coco_metrics(split) if settings.coco else {}).items():
+            (found.headline if metric == "coco_ap" else found.add)(split.name, metric, estimate)
+        for name, ap in aps[split.name].items():
+            found.add(split.name, "ap", ap, name)
+        _add_slices(found, split)
+        _add_counts(found, split)
+        _add_curve(found, split)
+    found.skip(run.unusable, "map", "coco_ap")
+    if run.unusable:
+        found.skip({"shifted": "; ".join(run.unusable.values())}, "map_drop")
+    else:
+        found.add("shifted", "map_drop", _drop(aps["test"], aps["shifted"]))
+    return found
+
+
+def _noting_classes(aps: dict[str, Estimate]) -> Estimate:
+    mean = mean_ap(aps.values())
+    if absent := [name for name, ap in aps.items() if not ap.known]:
+        mean = mean.noting(f"left out, having no objects: {', '.join(absent)}")
+    if rare := [name for name, ap in aps.items() if ap.known and ap.frames < MIN_FRAMES]:
+        mean = mean.noting(f"in under {MIN_FRAMES} frames: {', '.join(rare)}")
+    return mean
+
+
+def _drop(test: dict[str, Estimate], shifted: dict[str, Estimate]) -> Estimate:
+    """Over the classes that both splits have: otherwise a class that is merely absent would move it."""
+    both = [name for name, ap in test.items() if ap.known and name in shifted and shifted[name].known]
+    drop = mean_ap(test[name] for name in both) - mean_ap(shifted[name] for name in both)
+    in_one = sorted({name for aps in (test, shifted) for name, ap in aps.items() if ap.known} - set(both))
+    return drop.noting(f"left out, being in one split only: {', '.join(in_one)}" if in_one else "")
+
+
+def _add_slices(found: Findings, split: Split) -> None:
+    match = split.match
+    detected = np.isin(np.arange(len(split.objects)), match.object)
+    found.add(split.name, "recall", split.resamples.mean(split.object_frame, detected, "there are no objects", UNIT))
+    own_slices = detection_slices(split)
+    for name, objects in object_slices(split).items():
+        # A match belongs where its object does. A false detection has no occlusion, and counts in both slices.
+        detections = np.where(match.correct, objects[match.object], own_slices.get(name, True))
+        found.add(split.name, "map", mean_ap(class_aps(split, match, detections, objects).values()), name)
+        found.add(
+            split.name, "recall", split.resamples.mean(split.object_frame[objects], detected[objects], "", UNIT), name
+        )
+
+
+def _add_counts(found: Findings, split: Split) -> None:
+    found.add(split.name, "frames", len(split.images))
+    found.add(split.name, "detections", len(split.score))
+    found.add(split.name, "objects", len(split.objects))
+    for name, objects in (class_slices(split, split.object_label) | object_slices(split)).items():
+        found.add(split.name, "objects", int(objects.sum()), name)
+
+
+def _add_curve(found: Findings, split: Split) -> None:
+    """The precision envelope, averaged over the classes that have objects."""
+    envelopes = []
+    for number, objects in zip(*np.unique(split.object_label, return_counts=True), strict=True):
+        rows = np.flatnonzero((split.label == number) & ~split.match.ignored)
+        hits = split.match.correct[rows[np.argsort(-split.score[rows], kind="stable")]].cumsum()
+        precision = np.append(hits / np.arange(1, len(hits) + 1), 0)
+        envelopes.append(np.maximum.accumulate(precision[::-1])[::-1][np.searchsorted(hits / objects, _RECALLS)])
+    if envelopes:
+        found.curve("precision_recall", split.name, recall=_RECALLS, precision=np.mean(envelopes, axis=0))

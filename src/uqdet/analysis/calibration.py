@@ -1,0 +1,124 @@
+"""Is a score the chance that its detection is right, and does variance add anything to it?"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from uqdet.analysis.measures.beyond_score import UNCERTAINTIES, gain_beyond_score
+from uqdet.analysis.measures.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect
+from uqdet.analysis.measures.ranking import aurc, auroc, min_uncertainty_error
+from uqdet.analysis.run import Run
+from uqdet.analysis.slices import class_slices, detection_slices
+from uqdet.analysis.split import Split
+from uqdet.analysis.stats.estimate import UNIT, Estimate
+from uqdet.analysis.tables import Findings, Tables, tabulate
+from uqdet.params.calibration import Calibration
+from uqdet.params.statistics import Statistics
+from uqdet.repairs.bins import score_bin
+
+CURVES = {
+    "reliability": ["score", "precision", "detections"],
+    "score_variance": ["score", "variance", "variance_std", "detections"],
+    "risk_coverage": ["group", "coverage", "risk"],
+}
+_COVERAGES = np.linspace(0.05, 1, 20)
+
+
+def calibration(runs: Iterable[Run], settings: Calibration, statistics: Statistics) -> Tables:
+    return tabulate((_analyse(run, settings) for run in runs), statistics, CURVES)
+
+
+def score_errors(split: Split, score: np.ndarray, settings: Calibration) -> dict[str, Estimate]:
+    """D-ECE, LaECE and the Brier score of `score`, which has one entry per detection of the split."""
+    plain, located = _forecasts(split, score, settings)
+    return {
+        "d_ece": calibration_error(split.resamples, plain, settings.bins),
+        "laece": calibration_error(split.resamples, located, settings.laece_bins),
+        "brier": split.resamples.mean(plain.frame, (plain.score - plain.target) ** 2, NO_DETECTIONS, UNIT),
+    }
+
+
+def errors_when_perfect(split: Split, score: np.ndarray, settings: Calibration) -> dict[str, Estimate]:
+    plain, located = _forecasts(split, score, settings)
+    return {
+        "d_ece_perfect": error_when_perfect(plain, settings.bins, split.statistics.seed),
+        "laece_perfect": error_when_perfect(located, settings.laece_bins, split.statistics.seed),
+    }
+
+
+def reliability(score: np.ndarray, correct: np.ndarray, bins: int) -> pd.DataFrame:
+    """Mean `score`, `precision` and `detections` of each bin that has any."""
+    binned = pd.DataFrame({"score": score, "correct": correct}).groupby(score_bin(score, bins))
+    return binned.agg(score=("score", "mean"), precision=("correct", "mean"), detections=("score", "size"))
+
+
+def _analyse(run: Run, settings: Calibration) -> Findings:
+    found = Findings(*run.splits.values())
+    for split in run.labelled:
+        for metric, estimate in score_errors(split, split.score, settings).items():
+            found.headline(split.name, metric, estimate)
+        for metric, estimate in errors_when_perfect(split, split.score, settings).items():
+            found.add(split.name, metric, estimate)
+        rows = split.judged(settings.min_score)
+        found.curve(
+            "reliability", split.name, **reliability(split.score[rows], split.match.correct[rows], settings.bins)
+        )
+        _add_rankings(found, split, rows)
+        for uncertainty in UNCERTAINTIES:
+            gains = gain_beyond_score(run.fit, run.held_out[split.name], uncertainty, settings.min_score)
+            for metric, gain in gains.items():
+                found.add(split.name, metric, gain, uncertainty)
+        _add_slices(found, split, rows, settings.bins)
+    found.skip(run.unusable, "d_ece", "laece", "brier")
+    _add_variance_curve(found, run.splits["test"], settings)
+    return found
+
+
+def _forecasts(split: Split, score: np.ndarray, settings: Calibration) -> tuple[Forecasts, Forecasts]:
+    rows = split.judged(settings.min_score)
+    return (
+        Forecasts(split.frame[rows], score[rows], split.match.correct[rows]),
+        Forecasts(split.frame[rows], score[rows], split.match.iou[rows], split.label[rows]),
+    )
+
+
+def _add_rankings(found: Findings, split: Split, rows: np.ndarray) -> None:
+    frame, correct, resamples = split.frame[rows], split.match.correct[rows], split.resamples
+    for name, column in {"score": -split.score, "variance": split.column("score_var")}.items():
+        if column is None:
+            found.skip({split.name: "the detector gives no variance"}, "aurc", "min_uncertainty_error", group=name)
+            continue
+        uncertainty = column[rows]
+        found.add(split.name, "aurc", aurc(resamples, frame, uncertainty, correct), name)
+        found.add(
+            split.name, "min_uncertainty_error", min_uncertainty_error(resamples, frame, uncertainty, correct), name
+        )
+        found.add(split.name, "auroc", auroc(resamples, frame, uncertainty, ~correct), name)
+        if len(rows):
+            kept = np.ceil(_COVERAGES * len(rows)).astype(int).clip(1, len(rows))
+            wrong = (~correct[np.argsort(uncertainty, kind="stable")]).cumsum()[kept - 1]
+            found.curve("risk_coverage", split.name, group=name, coverage=_COVERAGES, risk=wrong / kept)
+
+
+def _add_slices(found: Findings, split: Split, rows: np.ndarray, bins: int) -> None:
+    correct = split.match.correct
+    for name, mask in (class_slices(split, split.label) | detection_slices(split)).items():
+        within = rows[mask[rows]]
+        forecasts = Forecasts(split.frame[within], split.score[within], correct[within])
+        found.add(split.name, "d_ece", calibration_error(split.resamples, forecasts, bins), name)
+        found.add(split.name, "d_ece_perfect", error_when_perfect(forecasts, bins, split.statistics.seed), name)
+
+
+def _add_variance_curve(found: Findings, split: Split, settings: Calibration) -> None:
+    variance = split.column("score_var")
+    if variance is None:
+        return
+    rows = pd.DataFrame({"score": split.score, "variance": variance})[split.score >= settings.min_score]
+    curve = rows.groupby(score_bin(rows["score"].to_numpy(), settings.bins)).agg(
+        score=("score", "mean"),
+        variance=("variance", "mean"),
+        variance_std=("variance", "std"),
+        detections=("score", "size"),
+    )
+    found.curve("score_variance", split.name, **curve)

@@ -1,0 +1,105 @@
+"""Which detection found which object, by COCO's rule."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from uqdet.core.boxes import area
+
+UNMATCHED = -1
+_PAIRS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """`(n, 4)` xyxy pixels. Only boxes with the same `(n,)` key, such as frame and class, can meet."""
+
+    corners: np.ndarray
+    key: np.ndarray
+
+
+@dataclass(frozen=True)
+class Overlaps:
+    """Pairs of a detection and an object that overlap, with their IoU."""
+
+    detection: np.ndarray
+    object: np.ndarray
+    iou: np.ndarray
+
+
+@dataclass(frozen=True)
+class Match:
+    """One entry per detection."""
+
+    object: np.ndarray
+    """The index of its object, or UNMATCHED."""
+    iou: np.ndarray
+    """With that object; 0 without one."""
+    ignored: np.ndarray
+    """Unmatched and within an ignore region, so it counts neither way."""
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.object != UNMATCHED
+
+
+def find_overlaps(detections: Boxes, score: np.ndarray, objects: Boxes, min_iou: float) -> Overlaps:
+    """The pairs with at least `min_iou`, in the order in which they get to match."""
+    parts = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    detection_area, object_area = area(detections.corners), area(objects.corners)
+    for detection, target, shared in _intersections(detections, objects):
+        iou = shared / (detection_area[detection] + object_area[target] - shared)
+        close = iou >= min_iou
+        parts.append((detection[close], target[close], iou[close]))
+    detection, target, iou = (np.concatenate(column) for column in zip(*parts, strict=True))
+    order = np.lexsort((-target, -iou, detection, -score[detection]))
+    return Overlaps(detection[order], target[order], iou[order])
+
+
+def share_inside(detections: Boxes, regions: Boxes) -> np.ndarray:
+    """`(detections,)` the largest share of each one's area that lies within one region."""
+    share = np.zeros(len(detections.key))
+    for detection, _, shared in _intersections(detections, regions):
+        np.maximum.at(share, detection, shared / area(detections.corners[detection]))
+    return share
+
+
+def assign(overlaps: Overlaps, inside_ignored: np.ndarray, min_iou: float) -> Match:
+    """From the highest score down, each detection takes the free object that it overlaps most.
+
+    No detection affects one with a higher score, so one match serves every score threshold.
+    """
+    eligible = np.flatnonzero(overlaps.iou >= min_iou)
+    pair_of: dict[int, int] = {}
+    taken: set[int] = set()
+    pairs = zip(
+        eligible.tolist(), overlaps.detection[eligible].tolist(), overlaps.object[eligible].tolist(), strict=True
+    )
+    for pair, detection, target in pairs:
+        if detection not in pair_of and target not in taken:
+            pair_of[detection] = pair
+            taken.add(target)
+    chosen = np.fromiter(pair_of.values(), int)
+    matched, iou = np.full(len(inside_ignored), UNMATCHED), np.zeros(len(inside_ignored))
+    matched[overlaps.detection[chosen]] = overlaps.object[chosen]
+    iou[overlaps.detection[chosen]] = overlaps.iou[chosen]
+    return Match(matched, iou, (matched == UNMATCHED) & (inside_ignored >= min_iou))
+
+
+def _intersections(first: Boxes, second: Boxes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Batches of (index in `first`, index in `second`, shared area) for the pairs with one key that intersect."""
+    order = np.argsort(second.key, kind="stable")
+    keys = second.key[order]
+    start = np.searchsorted(keys, first.key, "left")
+    count = np.searchsorted(keys, first.key, "right") - start
+    cuts = np.searchsorted(count.cumsum(), np.arange(_PAIRS_AT_ONCE, count.sum(), _PAIRS_AT_ONCE))
+    for batch in np.split(np.arange(len(count)), cuts):
+        size = count[batch]
+        left = np.repeat(batch, size)
+        right = order[np.arange(len(left)) + np.repeat(start[batch] - (size.cumsum() - size), size)]
+        a, b = first.corners[left], second.corners[right]
+        width = np.minimum(a[:, 2], b[:, 2]) - np.maximum(a[:, 0], b[:, 0])
+        height = np.minimum(a[:, 3], b[:, 3]) - np.maximum(a[:, 1], b[:, 1])
+        meet = (width > 0) & (height > 0)
+        yield left[meet], right[meet], width[meet] * height[meet]

@@ -1,0 +1,106 @@
+"""Which detections should go to an oracle? Referring a candidate removes it, and its object, from the count."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from uqdet.analysis.run import Run
+from uqdet.analysis.split import Split
+from uqdet.analysis.stats.estimate import UNIT, Estimate, divide
+from uqdet.analysis.stats.resampling import count_frames, leading_totals
+from uqdet.analysis.tables import Findings, Tables, percent, tabulate
+from uqdet.params.referral import Referral
+from uqdet.params.statistics import Statistics
+
+CURVES = {"referral": ["group", "referred", "per_image", "precision", "recall", "f1"]}
+_UNDEFINED = {"precision": "no detection is accepted", "recall": "there are no objects", "f1": "there are no objects"}
+
+
+def referral(runs: Iterable[Run], settings: Referral, statistics: Statistics) -> Tables:
+    return tabulate((_analyse(run, settings) for run in runs), statistics, CURVES)
+
+
+def _analyse(run: Run, settings: Referral) -> Findings:
+    found = Findings(*run.splits.values())
+    reasons = dict(run.unusable)
+    for split in run.labelled:
+        rows = split.judged(settings.min_score)
+        if len(rows):
+            _add_split(found, split, rows, settings)
+        else:
+            reasons[split.name] = "there are no candidates"
+    for criterion in ("score", "variance"):
+        found.skip(reasons, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=criterion)
+    return found
+
+
+def _add_split(found: Findings, split: Split, rows: np.ndarray, settings: Referral) -> None:
+    steps = np.arange(0, settings.max_share + 1e-9, settings.step)
+    shares = np.concatenate([steps, settings.report_at])
+    per_image, frames = len(rows) / len(split.images), count_frames(split.frame[rows])
+    found.add(split.name, "candidates_per_image", per_image)
+
+    def estimate(curves: dict[str, np.ndarray], metric: str, index: int) -> Estimate:
+        return Estimate.of(curves[metric][index], frames, _UNDEFINED[metric], UNIT)
+
+    for criterion, urgency in _criteria(split, rows, settings.accept_score).items():
+        if urgency is None:
+            reason = {split.name: f"the detector gives no {criterion}"}
+            found.skip(reason, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=criterion)
+            continue
+        curves = _after_referring(split, rows, urgency, shares, settings.accept_score)
+        points = {metric: values[: len(steps), 0] for metric, values in curves.items()}
+        found.curve("referral", split.name, group=criterion, referred=steps, per_image=steps * per_image, **points)
+        for metric in curves if criterion == "score" else ():
+            found.add(split.name, metric, estimate(curves, metric, 0))
+        for index, share in enumerate(settings.report_at, start=len(steps)):
+            for metric in ("precision", "recall"):
+                found.add(split.name, f"{metric}{percent(share)}", estimate(curves, metric, index), criterion)
+            name, gain = f"f1_gain{percent(share)}", estimate(curves, "f1", index) - estimate(curves, "f1", 0)
+            if criterion in ("random", "oracle"):
+                found.add(split.name, name, gain, criterion)
+            else:
+                found.headline(split.name, name, gain, criterion, rival="score")
+            if criterion != "score":
+                found.add(
+                    split.name, f"{name}_minus_score", gain - found.estimates[split.name, name, "score"], criterion
+                )
+
+
+def _criteria(split: Split, rows: np.ndarray, accept_score: float) -> dict[str, np.ndarray | None]:
+    """How urgent each candidate is by each criterion. All are equally so at random, which gives its exact mean."""
+    score, correct = split.score[rows], split.match.correct[rows]
+    variance = split.column("score_var")
+    columns = [f"score_var_{name}" for name in split.detections.provenance.classes]
+    every_class = None
+    if columns and all(map(split.detections.has, columns)):
+        every_class = split.detections.rows[columns].to_numpy()[rows].astype(float).clip(min=0)
+    return {
+        "score": -np.abs(score - accept_score),
+        "variance": None if variance is None else variance[rows],
+        "mean_variance": None if every_class is None else every_class.mean(axis=1),
+        "mean_std": None if every_class is None else np.sqrt(every_class).mean(axis=1),
+        "random": np.zeros(len(rows)),
+        # Mistakes first, then rightly rejected candidates, which cost nothing, and true positives last.
+        "oracle": np.where(correct != (score >= accept_score), 2, np.where(correct, 0, 1)),
+    }
+
+
+def _after_referring(
+    split: Split, rows: np.ndarray, urgency: np.ndarray, shares: np.ndarray, accept_score: float
+) -> dict[str, np.ndarray]:
+    """Precision, recall and F1, each `(shares, 1 + resamples)`."""
+    frame, correct, accepted = split.frame[rows], split.match.correct[rows], split.score[rows] >= accept_score
+    columns = [np.ones(len(rows)), correct & accepted, ~correct & accepted, correct & ~accepted]
+
+    def remaining(totals: np.ndarray) -> np.ndarray:
+        return totals.sum(axis=1, keepdims=True) - leading_totals(totals, shares)
+
+    left = split.resamples.ranked(remaining, frame, -urgency, columns)
+    _, true, false, rejected = np.where(left < 1e-9, 0, left)
+    missed = rejected + split.resamples.total(split.object_frame) - split.resamples.total(frame, correct)
+    return {
+        "precision": divide(true, true + false),
+        "recall": divide(true, true + missed),
+        "f1": divide(2 * true, 2 * true + false + missed),
+    }

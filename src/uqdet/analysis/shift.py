@@ -1,0 +1,76 @@
+"""Do the detections alone, without labels, show that the data changed?"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from uqdet.analysis.run import Run
+from uqdet.analysis.split import Split
+from uqdet.analysis.stats.estimate import Estimate
+from uqdet.analysis.stats.ks import Sample, ks_permutation_test, ks_statistic
+from uqdet.analysis.tables import Findings, Tables, tabulate
+from uqdet.params.shift import Shift
+from uqdet.params.statistics import Statistics
+from uqdet.repairs.bins import VarianceBins, fit_variance_bins, score_bin
+
+CURVES = {"shift": ["group", "value", "cumulative"]}
+_QUANTILES = np.linspace(0.01, 0.99, 29)
+
+
+def shift(runs: Iterable[Run], settings: Shift, statistics: Statistics) -> Tables:
+    return tabulate((_analyse(run, settings) for run in runs), statistics, CURVES)
+
+
+def _analyse(run: Run, settings: Shift) -> Findings:
+    found = Findings(*run.splits.values())
+    bins = fit_variance_bins(run.fit.detections, settings.min_score, settings.bins, settings.min_bin_count)
+    for quantity in ("score", "variance", "adjusted_variance"):
+        splits = run.held_out if quantity == "adjusted_variance" else run.splits
+        if reason := _obstacle(splits, quantity, bins, settings):
+            found.skip({"shifted": reason}, "ks", group=quantity)
+            if quantity != "score":
+                found.skip({"shifted": reason}, "ks_minus_score", group=quantity)
+            continue
+        test, shifted = (_sample(splits[name], quantity, bins, settings) for name in ("test", "shifted"))
+        ks = ks_statistic(test, shifted)
+        found.headline("shifted", "ks", ks, quantity, rival="score")
+        p_value, by_chance = ks_permutation_test(test, shifted, settings.permutations, run.fit.statistics.seed)
+        found.add("shifted", "ks_p_value", p_value, quantity)
+        found.add("shifted", "ks_by_chance", by_chance, quantity)
+        if quantity != "score":
+            before, after = (_sample(splits[name], "score", bins, settings) for name in ("test", "shifted"))
+            found.add("shifted", "ks_minus_score", ks - ks_statistic(before, after), quantity)
+        if quantity != "adjusted_variance":
+            found.add("shifted", "ks_binned", _binned_ks(test.values, shifted.values, settings.bins), quantity)
+        for name, sample in (("test", test), ("shifted", shifted)):
+            found.curve(
+                "shift", name, group=quantity, value=np.quantile(sample.values, _QUANTILES), cumulative=_QUANTILES
+            )
+    return found
+
+
+def _obstacle(splits: dict[str, Split], quantity: str, bins: VarianceBins | None, settings: Shift) -> str | None:
+    for name in ("test", "shifted"):
+        if name not in splits or splits[name].images.empty:
+            return f"there are no {name} frames"
+        if not (splits[name].score >= settings.min_score).any():
+            return f"the {name} frames have no detections"
+        if quantity != "score" and not splits[name].detections.has("score_var"):
+            return "the detector gives no variance"
+    if quantity == "adjusted_variance" and bins is None:
+        return f"the fit frames have fewer than {settings.min_bin_count} detections whose variance varies"
+    return None
+
+
+def _sample(split: Split, quantity: str, bins: VarianceBins | None, settings: Shift) -> Sample:
+    values = split.score if quantity == "score" else split.detections.rows["score_var"].to_numpy(float)
+    if quantity == "adjusted_variance" and bins is not None:
+        values = bins.adjust(split.score, values)
+    rows = split.score >= settings.min_score
+    return Sample(values[rows], split.frame[rows], split.resamples)
+
+
+def _binned_ks(first: np.ndarray, second: np.ndarray, bins: int) -> Estimate:
+    """From histograms over [0, 1], which lose a variance's detail. It is here to compare with the thesis's figure."""
+    a, b = (np.bincount(score_bin(values, bins), minlength=bins).cumsum() / len(values) for values in (first, second))
+    return Estimate(float(np.abs(a - b).max()))

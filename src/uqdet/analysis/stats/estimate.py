@@ -1,0 +1,125 @@
+"""A number, with what is needed to put an interval on it and on its difference from another."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+MIN_FRAMES = 10
+"""Below this many contributing frames, resampling says too little for an interval."""
+
+Bounds = tuple[float, float]
+ANY: Bounds = (-math.inf, math.inf)
+POSITIVE: Bounds = (0.0, math.inf)
+UNIT: Bounds = (0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Estimates from the same frames share their resamples, so arithmetic on them is paired."""
+
+    value: float
+    """NaN where there is none; `note` then says why."""
+    draws: np.ndarray | None = None
+    """`(resamples,)` values. None for a plain number such as a count."""
+    frames: int = 0
+    """How many frames contribute."""
+    bounds: Bounds = ANY
+    too_high: float = 0.0
+    too_low: float = 0.0
+    """How far bias may have moved the value up, and down."""
+    trials: int = 0
+    """Set for a share of this many independent trials, which has a closed-form interval."""
+    note: str = ""
+
+    @classmethod
+    def missing(cls, reason: str) -> "Estimate":
+        return cls(math.nan, note=reason)
+
+    @classmethod
+    def of(cls, values: np.ndarray, frames: int, reason: str, bounds: Bounds = ANY) -> "Estimate":
+        """From `(1 + resamples,)` values, the first on the data as it is. `reason` explains an undefined one."""
+        return cls(float(values[0]), values[1:], frames, bounds) if np.isfinite(values[0]) else cls.missing(reason)
+
+    @property
+    def known(self) -> bool:
+        return math.isfinite(self.value)
+
+    def noting(self, note: str) -> "Estimate":
+        return replace(self, note="; ".join(filter(None, [self.note, note])))
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        if not (self.known and other.known):
+            return other if self.known else self
+        return Estimate(
+            self.value - other.value,
+            None if self.draws is None or other.draws is None else self.draws - other.draws,
+            min(self.frames, other.frames),
+            too_high=self.too_high + other.too_low,
+            too_low=self.too_low + other.too_high,
+        )
+
+    def __truediv__(self, other: "Estimate") -> "Estimate":
+        """The ratio of two positive, unbiased estimates."""
+        if not (self.known and other.known):
+            return other if self.known else self
+        if other.value == 0:
+            return Estimate.missing("the denominator is 0")
+        draws = None if self.draws is None or other.draws is None else divide(self.draws, other.draws)
+        return Estimate(self.value / other.value, draws, min(self.frames, other.frames), POSITIVE)
+
+    def interval(self, level: float) -> tuple[float, float, str]:
+        """Low, high, and the reason if they are NaN.
+
+        The percentiles of the draws, moved so that their median is the value, stretched as Student's t stretches a
+        normal interval on this few frames, and widened by the possible bias.
+        """
+        if self.known and self.trials:
+            return (*wilson(self.value, self.trials, level), "")
+        if not self.known or self.draws is None:
+            return math.nan, math.nan, ""
+        draws = self.draws[np.isfinite(self.draws)]
+        if self.frames < MIN_FRAMES or len(draws) < level * len(self.draws):
+            return math.nan, math.nan, f"no interval: fewer than {MIN_FRAMES} frames contribute"
+        tail = (1 - level) / 2
+        low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail])
+        if high - low < 1e-12:
+            return math.nan, math.nan, "no interval: the resamples do not vary"
+        stretch = stdtrit(self.frames - 1, tail) / ndtri(tail) * math.sqrt(self.frames / (self.frames - 1))
+        return (
+            max(self.value - stretch * (middle - low) - self.too_high, self.bounds[0]),
+            min(self.value + stretch * (high - middle) + self.too_low, self.bounds[1]),
+            "",
+        )
+
+
+def mean_of(estimates: Sequence[Estimate]) -> Estimate:
+    """The mean of estimates from the same frames."""
+    for estimate in estimates:
+        if not estimate.known:
+            return estimate
+    draws = [estimate.draws for estimate in estimates if estimate.draws is not None]
+    return Estimate(
+        float(np.mean([estimate.value for estimate in estimates])),
+        np.mean(draws, axis=0) if len(draws) == len(estimates) else None,
+        min(estimate.frames for estimate in estimates),
+        estimates[0].bounds,
+        too_high=float(np.mean([estimate.too_high for estimate in estimates])),
+        too_low=float(np.mean([estimate.too_low for estimate in estimates])),
+    )
+
+
+def wilson(share: float, trials: int, level: float) -> Bounds:
+    """Wilson's score interval for a proportion."""
+    z = ndtri((1 + level) / 2)
+    centre = share + z**2 / (2 * trials)
+    reach = z * math.sqrt(share * (1 - share) / trials + z**2 / (4 * trials**2))
+    shrink = 1 + z**2 / trials
+    return max((centre - reach) / shrink, 0.0), min((centre + reach) / shrink, 1.0)
+
+
+def divide(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """NaN where the denominator is 0."""
+    return top / np.where(bottom == 0, np.nan, bottom)
