@@ -1,0 +1,99 @@
+"""One frame with its boxes and their uncertainty. `uqdet predict` uses it too, so it needs no matplotlib."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageDraw, ImageFont
+
+from uqdet.core.boxes import CORNERS
+from uqdet.predictions.detections import Detections, VariancePart
+
+LEGIBLE_SIDE = 720
+"""A smaller frame is enlarged by a whole factor until its longer side has this many pixels."""
+
+PREDICTED, LABELLED = "#56B4E9", "#F0E442"
+BARS: dict[VariancePart, tuple[str, str]] = {
+    "aleatoric": ("#FFFFFF", "aleatoric"),
+    "epistemic": ("#FF6DB6", "epistemic"),
+    "box": ("#FFFFFF", "box"),
+}
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+
+
+def draw_detections(
+    pixels: np.ndarray, detections: Detections, truth: pd.DataFrame | None = None, min_score: float = 0.3
+) -> Image.Image:
+    """Draw one frame's detections, and its rows of `Labels.boxes`, on its `(height, width, 3)` uint8 pixels.
+
+    A bar across a side reaches one standard deviation each way. The key is on a strip below the frame.
+    """
+    zoom = math.ceil(LEGIBLE_SIDE / max(pixels.shape[:2]))
+    picture = Image.fromarray(pixels).convert("RGB")
+    picture = picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.BICUBIC)
+    pen = ImageDraw.Draw(picture)
+    stroke = max(2, round(max(picture.size) / 800))
+    font = ImageFont.load_default(8 * stroke)
+    shown = detections.where(detections.rows["score"] >= min_score)
+    boxes = shown.boxes * zoom
+    key = [(PREDICTED, "predicted")]
+
+    if truth is not None:
+        objects = truth[~truth["ignore"].astype(bool)] if "ignore" in truth else truth
+        _outline(pen, objects[CORNERS].to_numpy(float) * zoom, LABELLED, stroke // 2)
+        key.append((LABELLED, "labelled"))
+    _outline(pen, boxes, PREDICTED, stroke)
+    _name_boxes(pen, shown, boxes, font, picture.width)
+    variances = {part: variance for part in BARS if (variance := shown.box_variance(part)) is not None}
+    for number, (part, variance) in enumerate(variances.items(), start=1):
+        colour, name = BARS[part]
+        for box, std in zip(boxes, np.sqrt(variance.clip(min=0)) * zoom, strict=True):
+            _bars(pen, box, std, number / (len(variances) + 1), colour, stroke)
+        key.append((colour, f"±1 SD {name}"))
+    if detections.provenance.data_kind == "synthetic":
+        key.append(("#BBBBBB", "synthetic"))
+    return _with_key(picture, key, font, 12 * stroke)
+
+
+def _outline(pen: ImageDraw.ImageDraw, boxes: np.ndarray, colour: str, stroke: int) -> None:
+    for x1, y1, x2, y2 in boxes:
+        pen.line([(x1, y1), (x2, y1), (x2, y2), (x1, y2), (x1, y1)], colour, stroke)
+
+
+def _name_boxes(pen: ImageDraw.ImageDraw, shown: Detections, boxes: np.ndarray, font: Font, width: int) -> None:
+    """Above its box, or else below. Where neither is free, the higher score keeps its name."""
+    taken: list[tuple[float, float, float, float]] = []
+    for row in np.argsort(-shown.rows["score"].to_numpy(), kind="stable"):
+        text = f"{shown.rows['label'].iloc[row]} {shown.rows['score'].iloc[row]:.2f}"
+        _, _, across, down = pen.textbbox((0, 0), text, font)
+        left = max(min(boxes[row, 0], width - across), 0)
+        for top in (max(boxes[row, 1] - down - 4, 0), boxes[row, 3] + 2):
+            if not any(left < x2 and x1 < left + across and top < y2 and y1 < top + down for x1, y1, x2, y2 in taken):
+                taken.append((left, top, left + across, top + down))
+                pen.text((left, top), text, PREDICTED, font, stroke_width=2, stroke_fill="black")
+                break
+
+
+def _bars(pen: ImageDraw.ImageDraw, box: np.ndarray, std: np.ndarray, along: float, colour: str, stroke: int) -> None:
+    """One capped bar across each side, the share `along` of the way along it."""
+    x, y = box[:2] + along * (box[2:] - box[:2])
+    for side, centre in enumerate(np.array([(box[0], y), (x, box[1]), (box[2], y), (x, box[3])])):
+        across = np.array([0, 1] if side % 2 else [1, 0])
+        ends, cap = (centre - std[side] * across, centre + std[side] * across), 2 * stroke * across[::-1]
+        for start, end in (ends, *((end - cap, end + cap) for end in ends)):
+            pen.line([tuple(start), tuple(end)], colour, stroke)
+
+
+def _with_key(picture: Image.Image, key: list[tuple[str, str]], font: Font, line: int) -> Image.Image:
+    places: list[tuple[float, float]] = []
+    left, top = line / 4, picture.height
+    for _, text in key:
+        if places and left + font.getlength(text) > picture.width:
+            left, top = line / 4, top + line
+        places.append((left, top + line / 8))
+        left += font.getlength(text) + line
+    canvas = Image.new("RGB", (picture.width, top + line), "black")
+    canvas.paste(picture)
+    for place, (colour, text) in zip(places, key, strict=True):
+        ImageDraw.Draw(canvas).text(place, text, colour, font)
+    return canvas
