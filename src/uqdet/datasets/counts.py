@@ -1,10 +1,17 @@
 """How many frames and boxes each split holds: the thesis's table 5.1."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from uqdet.core.labels import Labels
+from uqdet.datasets.geometry import fit_to_frames
+from uqdet.datasets.imagefiles import ImageFiles
+from uqdet.datasets.read import to_labels
+from uqdet.datasets.scan import open_labels, scan
+from uqdet.datasets.splits import SPLITS, make_splits, review_shift, without_unused_part
 
 
 def boxes_per_class(labels: Labels) -> dict[str, int]:
@@ -18,7 +25,24 @@ def split_table(splits: Mapping[str, Labels]) -> pd.DataFrame:
     rows = []
     for split, labels in splits.items():
         boxes = boxes_per_class(labels)
-        counts = [("frames", None, len(labels.frames)), ("boxes", None, sum(boxes.values()))]
-        counts += [("boxes", name, count) for name, count in boxes.items()]
+        totals = [("frames", None, len(labels.frames)), ("boxes", None, sum(boxes.values()))]
+        counts = [*totals, *(("boxes", name, count) for name, count in boxes.items())]
         rows += [(None, split, *count, None, None, labels.kind) for count in counts]
     return pd.DataFrame(rows, columns=["variant", "split", "metric", "group", "value", "low", "high", "data"])
+
+
+def count_labels(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """`frames`, `splits` and `boxes` under the default rules, and remarks on what was left out or changed."""
+    source = open_labels(path)
+    images = ImageFiles(source)
+    found = scan(source, images if images.names else (1.0, 1.0))  # counting YOLO's boxes takes no real size
+    everything = to_labels(found, None, {}, path)
+    labels = fit_to_frames(without_unused_part(everything), found.tally, clip=False)
+    found.tally.add("frames", "left out, the test part is not used", len(everything.frames) - len(labels.frames))
+    splits = make_splits(labels)
+    counts = {
+        "frames": len(labels.frames),
+        "splits": {name: len(splits[name].frames) for name in SPLITS},
+        "boxes": boxes_per_class(labels),
+    }
+    return counts, [*map(str, found.tally.entries), *review_shift(labels, "timeofday", ("night",))]

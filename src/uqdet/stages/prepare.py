@@ -1,28 +1,42 @@
-"""Read the labels, and join each frame to its image."""
+"""Read the labels, check every image, and count what is left out."""
 
 from dataclasses import replace
-from pathlib import PurePosixPath
 
-import numpy as np
 import pandas as pd
 
+from uqdet.core.csv import write_csv
 from uqdet.core.labels import save_labels
-from uqdet.datasets.read import read_labels
-from uqdet.params.section import Params
-from uqdet.stages.frames import frame_reader, sources
+from uqdet.datasets.imagefiles import ImageFiles
+from uqdet.datasets.prepare import combine, prepare
+from uqdet.datasets.text import under_key
+from uqdet.images.source import open_source
+from uqdet.params.data import Data
+from uqdet.params.section import Params, validate
+from uqdet.stages.frames import sources
 from uqdet.stages.paths import PREPARED, RAW
+
+_KEYS = ("source", "classes", "class_map", "max_left_out")
 
 
 def run(params: Params) -> None:
-    labels = read_labels(sources(params, "labels")["main"], params.get("data.classes", list[str]))
-    images = pd.read_parquet(RAW / "images.parquet")
-    frames = labels.frames.merge(images.assign(image=[PurePosixPath(file).stem for file in images["file"]]))
-    reader = frame_reader(params)
-    frames[["height", "width"]] = [reader.read("main", file).shape[:2] for file in frames["file"]]
-    size = frames.set_index("image").loc[labels.boxes["image"], ["width", "height"] * 2].to_numpy()
-    boxes = labels.boxes.copy()
-    boxes[["x1", "y1", "x2", "y2"]] = np.clip(boxes[["x1", "y1", "x2", "y2"]].to_numpy(), 0, size)
-    boxes = boxes[(boxes["x2"] > boxes["x1"]) & (boxes["y2"] > boxes["y1"])]
-    is_synthetic = params.get("data.source", str) == "synthetic"
-    prepared = replace(labels, frames=frames, boxes=boxes, kind="synthetic" if is_synthetic else "sample")
-    save_labels(prepared, PREPARED / "labels.parquet")
+    data = validate({key: params.get(f"data.{key}", object) for key in _KEYS}, Data, "data")
+    manifest = pd.read_parquet(RAW / "images.parquet")
+    prepared, counts = {}, []
+    for source, path in sources(params, "labels").items():
+        listed = manifest[manifest["source"] == source]
+        checksums = dict(zip(listed["file"], listed["checksum"], strict=True))
+        images = ImageFiles(open_source(sources(params, "images")[source]), checksums)
+        with under_key("data.labels" if source == "main" else "data.shifted.labels"):
+            prepared[source], tally = prepare(path, images, data.classes, data.class_map, source)
+            remedy = "Check that these labels and images belong together, or raise data.max_left_out."
+            tally.refuse_above(data.max_left_out, path, remedy)
+        print(f"{source}: {len(prepared[source].frames):,} frames, {len(prepared[source].boxes):,} boxes")
+        for entry in tally.entries:
+            print(f"  {entry}")
+        counts.append(tally.table().assign(source=source))
+
+    labels = combine(prepared["main"], prepared["shifted"]) if "shifted" in prepared else prepared["main"]
+    save_labels(
+        replace(labels, kind="synthetic") if data.source == "synthetic" else labels, PREPARED / "labels.parquet"
+    )
+    write_csv(PREPARED / "left_out.csv", pd.concat(counts)[["source", "unit", "reason", "fault", "count", "example"]])

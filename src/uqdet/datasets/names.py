@@ -1,0 +1,80 @@
+"""Names of images, which come with or without their folder and extension, and the parts that folders name."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from uqdet.images.decode import IMAGE_SUFFIXES
+
+_PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test", "pretrain": "pretrain"}
+_PARTS |= dict.fromkeys(["val", "valid", "validation"], "val")
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def steps(name: str) -> tuple[str, ...]:
+    """The folders and the name, less an image's extension: `./a\\b.JPG` gives ("a", "b")."""
+    name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")  # macOS stores accents decomposed
+    if is_image(name):
+        name = name.rpartition(".")[0]
+    return tuple(step for step in name.split("/") if step not in ("", ".", "..")) or (name,)
+
+
+def part_of(path: str) -> str:
+    """train, val, test or pretrain, from the innermost step of the path that names exactly one. Otherwise ""."""
+    for step in reversed(path.lower().split("/")):
+        named = {_PARTS[word] for word in re.findall("[a-z]+", step) if word in _PARTS}
+        if len(named) == 1:
+            return named.pop()
+    return ""
+
+
+def part_within(root: Path, path: str) -> str:
+    """As `part_of`. The folder that the user gave counts only if it has a part's very name, as in `100k/val`."""
+    return part_of(path) or _PARTS.get(root.stem.lower().rstrip("0123456789"), "")
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def short_names(paths: Sequence[tuple[str, ...]]) -> list[str]:
+    """The last step of each distinct path, with as many folders as it takes to tell namesakes apart."""
+    namesakes = defaultdict(list)
+    for path in paths:
+        namesakes[path[-1]].append(path)
+    depths = {}
+    for name, group in namesakes.items():
+        depths[name] = next(n for n in range(1, 999) if len({path[-n:] for path in group}) == len(group))
+    return ["/".join(path[-depths[path[-1]] :]) for path in paths]
+
+
+class NameIndex:
+    """Finds the known names that another spelling of a name may mean."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_last: defaultdict[str, list[tuple[str, tuple[str, ...]]]] = defaultdict(list)
+        for name in names:
+            path = steps(name)
+            self._by_last[_loose(path[-1])].append((name, path))
+
+    def find(self, name: str) -> list[str]:
+        """Those that share the longest ending with it. Case and a number's leading zeros only break ties."""
+        path = steps(name)
+        known = self._by_last.get(_loose(path[-1]), [])
+        scores = [(_shared_folders(path, other), other[-1] == path[-1], other == path) for _, other in known]
+        best = max(scores, default=None)
+        return [found for (found, _), score in zip(known, scores, strict=True) if score == best]
+
+
+def _loose(step: str) -> str:
+    return step.lstrip("0") if step.isdigit() else step.casefold()
+
+
+def _shared_folders(first: tuple[str, ...], second: tuple[str, ...]) -> int:
+    pairs = list(zip(first[-2::-1], second[-2::-1], strict=False))
+    return next((count for count, (one, other) in enumerate(pairs) if one != other), len(pairs))

@@ -1,0 +1,64 @@
+"""Predictions as Parquet, CSV or COCO results."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import atomic_path
+from uqdet.datasets.names import steps
+from uqdet.predictions.csvformat import save_csv
+from uqdet.predictions.detections import Detections
+from uqdet.predictions.parquet import save_detections
+
+
+def check_output_name(path: str | Path) -> None:
+    """For a command to call before it spends time predicting."""
+    if Path(path).suffix.lower() not in _WRITERS:
+        raise UqdetError(f"{path}: the extension picks the format. End the name with .parquet, .csv or .json.")
+
+
+def write_predictions(detections: Detections, path: str | Path) -> None:
+    """Parquet and CSV keep every numeric column and every frame. COCO results have no place for an empty frame."""
+    check_output_name(path)
+    _WRITERS[Path(path).suffix.lower()](detections, Path(path).expanduser())
+
+
+def _save_coco(detections: Detections, path: Path) -> None:
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        file.write("[")
+        for count, result in enumerate(_coco_results(detections)):
+            file.write(("," if count else "") + "\n" + json.dumps(result, allow_nan=False))
+        file.write("\n]\n")
+
+
+def _coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
+    rows, boxes = detections.rows, detections.boxes
+    image_ids = _image_ids(list(detections.frames["image"]))
+    classes = dict.fromkeys([*detections.provenance.classes, *rows["label"].unique()])
+    category_ids = {name: number for number, name in enumerate(classes, start=1)}
+    numbers = {"bbox": np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), "score": rows["score"].to_numpy(float)}
+    constants = {}
+    if detections.has("score_var"):
+        numbers["score_var"] = rows["score_var"].to_numpy(float)
+    if (variance := detections.box_variance()) is not None:
+        numbers["bbox_std"] = np.sqrt(variance)
+        constants["bbox_family"] = detections.provenance.box_family or "gaussian"
+    for row, (image, label) in enumerate(zip(rows["image"], rows["label"], strict=True)):
+        names = {"image_id": image_ids[image], "file_name": image}
+        names |= {"category_id": category_ids[label], "category_name": label}
+        yield names | {key: values[row].tolist() for key, values in numbers.items()} | constants
+
+
+def _image_ids(images: list[str]) -> dict[str, int | str]:
+    """The numbers, where images are named by number as COCO's are. Otherwise the names."""
+    stems = [steps(image)[-1] for image in images]
+    if all(map(str.isdecimal, stems)) and len(set(map(int, stems))) == len(stems):
+        return dict(zip(images, map(int, stems), strict=True))
+    return {image: image for image in images}
+
+
+_WRITERS = {".parquet": save_detections, ".csv": save_csv, ".json": _save_coco}
