@@ -30,6 +30,14 @@ class Conformal(Stored):
         margin = (math.nan if self.quantile is None else self.quantile) * units * _INWARD
         return boxes + margin, boxes - margin
 
+    def chance_range(self, confidence: float) -> tuple[float, float]:
+        """The level holds on average over calibration sets. One set's coverage follows a beta law (Vovk, 2012)."""
+        from scipy.special import betaincinv
+
+        rank = _rank(self.frames, self.level)
+        low, high = betaincinv(rank, self.frames + 1 - rank, [(1 - confidence) / 2, (1 + confidence) / 2])
+        return float(low), float(high)
+
 
 def box_lengths(boxes: np.ndarray) -> np.ndarray:
     """The width or height that goes with each side; at least a pixel, so that it can be divided by."""
@@ -56,5 +64,10 @@ def conformal_quantile(scores: np.ndarray, frame: np.ndarray, level: float, seed
     """
     order = np.random.default_rng(seed).permutation(len(scores))
     chosen = scores[order[np.unique(frame[order], return_index=True)[1]]]
-    rank = max(math.ceil((len(chosen) + 1) * level - 1e-9), 1)
+    rank = _rank(len(chosen), level)
     return float(np.sort(chosen)[rank - 1]) if rank <= len(chosen) else None
+
+
+def _rank(count: int, level: float) -> int:
+    # The allowance keeps a product that is whole, but for rounding, from going up by one.
+    return max(math.ceil((count + 1) * level - 1e-9), 1)

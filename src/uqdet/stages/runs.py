@@ -10,6 +10,7 @@ from uqdet.core.labels import load_labels
 from uqdet.params.section import Params
 from uqdet.params.statistics import Statistics
 from uqdet.params.variants import Variants
+from uqdet.predictions.detections import Detections
 from uqdet.predictions.parquet import load_detections
 from uqdet.stages.paths import PREDICTIONS, split_file
 
@@ -29,7 +30,10 @@ def load_run(name: str, folder: Path, statistics: Statistics, with_val: bool = T
 
 
 def load_split(name: str, path: Path, split: str, statistics: Statistics) -> Split:
+    return Split(split, load_named(name, path), load_labels(split_file(split)), statistics)
+
+
+def load_named(name: str, path: Path) -> Detections:
     """Tables go by the key in params.yaml, whatever name the file was written under."""
     detections = load_detections(path)
-    detections = replace(detections, provenance=detections.provenance.model_copy(update={"name": name}))
-    return Split(split, detections, load_labels(split_file(split)), statistics)
+    return replace(detections, provenance=detections.provenance.model_copy(update={"name": name}))

@@ -1,8 +1,8 @@
 """Stage `shift`: the distance between test and shifted detections."""
 
 from uqdet.analysis.shift import shift
-from uqdet.params.shift import Shift
 from uqdet.params.section import Params
+from uqdet.params.shift import Shift
 from uqdet.params.statistics import Statistics
 from uqdet.stages.runs import variant_runs
 from uqdet.stages.tables import write_tables

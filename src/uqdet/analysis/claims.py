@@ -1,0 +1,84 @@
+"""The verdict on each claim, from the tidy tables of the analyses."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from uqdet.analysis.claim_list import CLAIMS, Claim
+from uqdet.analysis.papers import ThesisRow, thesis_row
+from uqdet.analysis.tables import METRIC_COLUMNS
+from uqdet.analysis.verdict import adjust, distance
+from uqdet.predictions.detections import Provenance
+
+COLUMNS = [
+    "claim",
+    "variant",
+    "verdict",
+    "value",
+    "low",
+    "high",
+    "paper",
+    "claimed",
+    "data",
+    "note",
+    "text",
+    "statistic",
+]
+SOURCES = tuple(dict.fromkeys(claim.source[0] for claim in CLAIMS))
+
+
+def claims(tables: Mapping[str, pd.DataFrame], models: Sequence[Provenance], level: float) -> pd.DataFrame:
+    """One row per claim and variant that it names. `tables` holds those of SOURCES that were run.
+
+    A claim that could not be tested is inconclusive, with no value and a note that starts "not tested".
+    """
+    by_name = {model.name: model for model in models}
+    result = []
+    for claim in CLAIMS:
+        rows = _rows(claim, tables.get(claim.source[0], pd.DataFrame(columns=METRIC_COLUMNS)), models)
+        tested = max(int(rows["value"].notna().sum()), 1)
+        for row in rows.itertuples():
+            value, low, high = row.value, *adjust(row.value, row.low, row.high, level, tested, claim.ratio)
+            if claim.negate:
+                value, low, high = -value, -high, -low
+            if claim.distance_from is not None:
+                value, low, high = distance(value, low, high, claim.distance_from)
+            paper = claim.paper(thesis_row(by_name[row.variant]) if row.variant in by_name else ThesisRow())
+            note = f"not tested: {row.note}" if math.isnan(value) else row.note
+            data = models[0].data_kind if models else ""
+            verdict = claim.side.verdict(low, high)
+            result.append(
+                (
+                    claim.name,
+                    row.variant,
+                    verdict,
+                    value,
+                    low,
+                    high,
+                    round(paper, 3),
+                    str(claim.side),
+                    data,
+                    note,
+                    claim.text,
+                    claim.statistic,
+                )
+            )
+    return pd.DataFrame(result, columns=COLUMNS)
+
+
+def _rows(claim: Claim, table: pd.DataFrame, models: Sequence[Provenance]) -> pd.DataFrame:
+    """`variant`, `value`, `low`, `high` and `note`; at least one row."""
+    analysis, split, metric, group = claim.source
+    laplace = "|".join(re.escape(model.name) for model in models if model.head == "laplace" and model.dropout == "none")
+    rows = table[(table["split"] == split) & (table["metric"] == metric)]
+    rows = rows[rows["group"].astype("str").str.fullmatch(group.replace("{laplace}", f"({laplace})"))]
+    if claim.first_only:
+        rows = rows.drop_duplicates("variant")
+    names = (
+        [model.name for model in models if claim.applies(model)] if claim.applies else list(rows["variant"].unique())
+    )
+    reason = f"{analysis} has no {metric}" if names or not claim.applies else "no variant is of this kind"
+    named = pd.DataFrame({"variant": names or [""]}, dtype="str").merge(rows.astype({"variant": "str"}), how="left")
+    return named.astype({"value": float, "low": float, "high": float}).fillna({"note": reason})

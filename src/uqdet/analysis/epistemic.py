@@ -1,0 +1,168 @@
+"""Do the two kinds of uncertainty behave as Kendall and Gal say, and how many passes does it take?"""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from uqdet.analysis.box_errors import NO_DEVIATION, NO_MATCHES, BoxErrors
+from uqdet.analysis.calibration import score_errors
+from uqdet.analysis.measures.average_precision import class_aps, mean_ap
+from uqdet.analysis.measures.calibration_error import NO_DETECTIONS
+from uqdet.analysis.measures.sparsification import REMOVED, Sparsification
+from uqdet.analysis.run import Run
+from uqdet.analysis.split import Split
+from uqdet.analysis.stats.estimate import POSITIVE, Estimate
+from uqdet.analysis.tables import Findings, Tables, tabulate
+from uqdet.analysis.uncertainty_parts import relative_box_variance, uncertainty_parts
+from uqdet.params.calibration import Calibration
+from uqdet.params.epistemic import Epistemic
+from uqdet.params.statistics import Statistics
+from uqdet.repairs.boxes import box_lengths
+
+CURVES = {
+    "passes": ["group", "passes", "value"],
+    "fractions": ["group", "fraction", "value"],
+    "sparsification": ["group", "removed", "error"],
+}
+_BOX_PARTS = ("aleatoric_variance", "epistemic_variance")
+
+Prefixes = Callable[[str], Iterable[tuple[int, Split]]]
+"""For a variant's name, its test split after each number of passes. 0 is one pass with dropout off."""
+Fractions = Callable[[str], Iterable[tuple[float, Run]]]
+"""For a variant's name, the same model trained on each share of the data, in rising order."""
+
+
+def epistemic(
+    runs: Iterable[Run],
+    settings: Epistemic,
+    calibration: Calibration,
+    statistics: Statistics,
+    prefixes: Prefixes = lambda _: (),
+    fractions: Fractions = lambda _: (),
+) -> Tables:
+    findings = []
+    for run in runs:
+        found = Findings(*run.splits.values())
+        _add_parts(found, run)
+        for split in run.labelled if settings.sparsification else ():
+            _add_box_sparsification(found, split)
+            _add_score_sparsification(found, split, calibration.min_score)
+        _add_passes(found, run.splits["test"], prefixes(run.provenance.name), calibration)
+        _add_fractions(found, run, fractions(run.provenance.name))
+        findings.append(found)
+    return tabulate(findings, statistics, CURVES)
+
+
+def _means(split: Split, rows: np.ndarray, reason: str = NO_MATCHES) -> dict[str, Estimate]:
+    frame = split.frame[rows]
+    return {
+        name: split.resamples.mean(frame, values[rows], reason, POSITIVE)
+        for name, values in uncertainty_parts(split).items()
+    }
+
+
+def _map(split: Split) -> Estimate:
+    return mean_ap(class_aps(split, split.match).values())
+
+
+def _add_parts(found: Findings, run: Run) -> None:
+    """Over matched detections first: the mix of false ones changes between splits, and would move any mean."""
+    for group in ("", "all_detections"):
+        means = {
+            split.name: _means(split, split.judged(0), NO_DETECTIONS) if group else _means(split, split.match.correct)
+            for split in run.labelled
+        }
+        for name, parts in means.items():
+            for metric, estimate in parts.items():
+                found.add(name, metric, estimate, group)
+        for metric, on_test in means.get("test", {}).items():
+            absent = Estimate.missing(run.unusable.get("shifted", f"the shifted frames have no {metric}"))
+            found.add("shifted", f"{metric}_over_test", means.get("shifted", {}).get(metric, absent) / on_test, group)
+
+
+def _add_box_sparsification(found: Findings, split: Split) -> None:
+    """Errors and deviations are relative to the box, since in pixels both mostly follow its size."""
+    errors, total = BoxErrors.of(split), relative_box_variance(split)
+    if total is None or not len(errors.rows):
+        found.skip(
+            {split.name: NO_DEVIATION if total is None else NO_MATCHES}, "box_ause", "box_error_drop", group="total"
+        )
+        return
+    criteria = {
+        "aleatoric": relative_box_variance(split, "aleatoric"),
+        "epistemic": relative_box_variance(split, "epistemic"),
+        "total": total,
+        "score": -split.score,
+        "size": -box_lengths(split.boxes)[:, :2].prod(axis=1),
+    }
+    error = (np.abs(errors.residual) / box_lengths(split.object_boxes[errors.objects])).mean(axis=1)
+    _add_sparsification(found, split, "box", errors.rows, error, criteria)
+
+
+def _add_score_sparsification(found: Findings, split: Split, min_score: float) -> None:
+    rows, parts = split.judged(min_score), uncertainty_parts(split)
+    if len(rows):
+        criteria = {name: parts.get(name) for name in ("expected_entropy", "mutual_information", "entropy")}
+        _add_sparsification(found, split, "score", rows, (split.score - split.match.correct)[rows] ** 2, criteria)
+
+
+def _add_sparsification(
+    found: Findings,
+    split: Split,
+    task: str,
+    rows: np.ndarray,
+    error: np.ndarray,
+    criteria: dict[str, np.ndarray | None],
+) -> None:
+    keys = {name: values[rows] for name, values in criteria.items() if values is not None} | {"oracle": error}
+    curves = {name: Sparsification.of(split.resamples, split.frame[rows], key, error) for name, key in keys.items()}
+    for name, curve in curves.items():
+        found.add(split.name, f"{task}_error_drop", curve.drop_at_half(), name)
+        if name != "oracle":
+            found.add(split.name, f"{task}_ause", curve.ause(curves["oracle"]), name)
+        if split.name == "test":
+            found.curve("sparsification", split.name, group=f"{task}:{name}", removed=REMOVED, error=curve.errors[:, 0])
+
+
+def _add_passes(found: Findings, test: Split, prefixes: Iterable[tuple[int, Split]], calibration: Calibration) -> None:
+    plain = None
+    for passes, split in prefixes:
+        metrics = {"map": _map(split)} | score_errors(split, split.score, calibration)
+        for metric, estimate in metrics.items():
+            found.add("test", metric, estimate, f"passes:{passes}")
+            found.curve("passes", "test", group=metric, passes=[passes], value=[estimate.value])
+        if passes == 0:
+            plain = metrics["map"]
+            found.add("test", "map_minus_plain", _map(test) - plain)
+        elif plain is not None:
+            found.add("test", "map_minus_plain", metrics["map"] - plain, f"passes:{passes}")
+
+
+def _add_fractions(found: Findings, full: Run, fractions: Iterable[tuple[float, Run]]) -> None:
+    groups: list[str] = []
+    for fraction, run in fractions:
+        group = f"fraction:{fraction:g}"
+        groups.append(f"{group}:{run.provenance.name}" if group in groups else group)
+        for split in run.labelled:
+            _add_fraction(found, split, fraction, groups[-1])
+            for metric, ratio in _ratios(split, full.splits[split.name]).items():
+                found.add(split.name, f"{metric}_over_full", ratio, groups[-1])
+    for split in full.labelled if groups else ():
+        _add_fraction(found, split, 1.0, "fraction:1")
+
+
+def _add_fraction(found: Findings, split: Split, fraction: float, group: str) -> None:
+    for metric, estimate in ({"map": _map(split)} | _means(split, split.match.correct)).items():
+        found.add(split.name, metric, estimate, group)
+        found.curve("fractions", split.name, group=metric, fraction=[fraction], value=[estimate.value])
+
+
+def _ratios(part: Split, full: Split) -> dict[str, Estimate]:
+    """On the objects that both models match: the better model also finds harder ones."""
+    if part.fingerprint != full.fingerprint:
+        return dict.fromkeys(_BOX_PARTS, Estimate.missing("the two models saw other frames"))
+    both = np.intersect1d(part.match.object[part.match.correct], full.match.object[full.match.correct])
+    mine, theirs = (
+        _means(split, np.isin(split.match.object, both), "no object is matched by both") for split in (part, full)
+    )
+    return {name: mine[name] / theirs[name] for name in mine if name in theirs}

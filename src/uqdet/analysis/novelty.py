@@ -1,0 +1,118 @@
+"""Can a detector tell that an object is of a class that it never saw?"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from uqdet.analysis.measures.average_precision import class_aps, mean_ap
+from uqdet.analysis.measures.ranking import auroc
+from uqdet.analysis.novel_objects import LOWER_IS_NOVEL, candidates, is_large, never_detected
+from uqdet.analysis.split import Split
+from uqdet.analysis.stats.estimate import UNIT, Estimate
+from uqdet.analysis.stats.logistic import Logistic, can_fit, safe_log
+from uqdet.analysis.tables import Findings, Tables, tabulate
+from uqdet.params.novelty import Novelty
+from uqdet.params.statistics import Statistics
+from uqdet.repairs.scores import logit
+
+CURVES = {"novelty": ["group", "label", "score", "value"]}
+_POINTS_PER_CLASS = 150
+_NEEDS_BOTH = "it needs large, matched predictions on both known and novel objects"
+
+
+@dataclass(frozen=True)
+class NoveltyRun:
+    """One model that was trained without the withheld classes."""
+
+    known_val: Split
+    known_test: Split
+    novel: Split
+
+
+def novelty(runs: Iterable[NoveltyRun], settings: Novelty, statistics: Statistics) -> Tables:
+    return tabulate((_analyse(run, settings) for run in runs), statistics, CURVES)
+
+
+def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
+    found, split = Findings(run.novel), run.novel
+    matched, measures = candidates(split, settings)
+    frame, novel = matched["frame"].to_numpy(int), matched["label"].isin(settings.withheld).to_numpy(bool)
+    alone = _out_of_fold(split, frame, logit(measures[["score"]].to_numpy()), novel, settings.folds)
+    for name, values in measures.items():
+        if values.isna().any():
+            found.skip({split.name: f"some predictions lack {name}"}, "novelty_auroc", "auroc_gain", group=name)
+            continue
+        estimate = auroc(split.resamples, frame, _suspicion(measures, name), novel, _NEEDS_BOTH)
+        seen = name == "score" and found.provenance.initial_weights == "coco"
+        found.add(split.name, "novelty_auroc", estimate.noting("COCO weights have seen buses and trucks" * seen), name)
+        if name != "score":
+            features = np.column_stack([logit(measures["score"].to_numpy()), safe_log(values.to_numpy())])
+            together = _out_of_fold(split, frame, features, novel, settings.folds)
+            found.add(split.name, "auroc_with_score", together, name)
+            found.add(split.name, "auroc_gain", together - alone, name)
+    for label in (settings.known, *settings.withheld):
+        found.add(split.name, "predictions", int((matched["label"] == label).sum()), label)
+    _add_thresholds(found, run, frame[novel], measures[novel], settings)
+    _add_missed(found, split, settings)
+    found.add(run.known_test.name, "map", mean_ap(class_aps(run.known_test, run.known_test.match).values()))
+    _add_points(found, split, matched, measures)
+    return found
+
+
+def _suspicion(measures: pd.DataFrame, name: str) -> np.ndarray:
+    return measures[name].to_numpy() * (-1 if name in LOWER_IS_NOVEL else 1)
+
+
+def _out_of_fold(split: Split, frame: np.ndarray, features: np.ndarray, novel: np.ndarray, folds: int) -> Estimate:
+    """The AUROC of a logistic model, each frame's rows predicted by a fit on the other folds of frames."""
+    fold = np.random.default_rng(split.statistics.seed).permutation(len(split.images))[frame] % folds
+    if not all(can_fit(novel[fold != number]) for number in range(folds)):
+        return Estimate.missing("there are too few known or novel objects to cross-validate")
+    odds = np.zeros(len(frame))
+    for number in range(folds):
+        held = fold == number
+        # Balanced, or each fold's intercept would mirror the share of novel objects that it left out.
+        odds[held] = Logistic(features[~held], novel[~held], balanced=True).log_odds(features[held])
+    return auroc(split.resamples, frame, odds, novel, _NEEDS_BOTH)
+
+
+def _add_thresholds(
+    found: Findings, run: NoveltyRun, novel_frame: np.ndarray, novel: pd.DataFrame, settings: Novelty
+) -> None:
+    """The share flagged by a threshold that `known_val` sets: of known objects on `known_test`, and of novel ones."""
+    _, reference = candidates(run.known_val, settings)
+    known, known_measures = candidates(run.known_test, settings)
+    rank = math.ceil((len(reference) + 1) * (1 - settings.false_alarms) - 1e-9)
+    scored = (run.known_test, known["frame"].to_numpy(int), known_measures), (run.novel, novel_frame, novel)
+    for name in novel:
+        for split, frame, measures in scored:
+            if any(name not in table or table[name].isna().any() for table in (reference, measures)):
+                share = Estimate.missing(f"some predictions lack {name}")
+            elif rank > len(reference):
+                share = Estimate.missing(f"{len(reference)} known objects are too few to set the threshold")
+            else:
+                flagged = _suspicion(measures, name) > np.sort(_suspicion(reference, name))[rank - 1]
+                share = split.resamples.mean(frame, flagged, "there are no large, matched predictions", UNIT)
+            found.add(split.name, "flagged", share, name)
+
+
+def _add_missed(found: Findings, split: Split, settings: Novelty) -> None:
+    missed, labels = never_detected(split), split.objects["label"]
+    large = is_large(split, split.object_boxes, split.object_frame, settings.min_side)
+    groups = {"": settings.withheld} | {label: [label] for label in (*settings.withheld, settings.known)}
+    for group, members in groups.items():
+        wanted = labels.isin(members).to_numpy(bool)
+        for metric, rows in (("never_detected", wanted), ("never_detected_large", wanted & large)):
+            share = split.resamples.mean(split.object_frame[rows], missed[rows], "there are no such objects", UNIT)
+            found.add(split.name, metric, share, group)
+
+
+def _add_points(found: Findings, split: Split, matched: pd.DataFrame, measures: pd.DataFrame) -> None:
+    shuffled = matched.iloc[np.random.default_rng(split.statistics.seed).permutation(len(matched))]
+    shown = shuffled.groupby("label").head(_POINTS_PER_CLASS).sort_values("label", kind="stable")
+    points = measures.loc[shown.index]
+    for name in measures.columns.drop(["score", "relative_box_std", "box_size"], errors="ignore"):
+        found.curve("novelty", split.name, group=name, label=shown["label"], score=points["score"], value=points[name])

@@ -1,0 +1,49 @@
+"""The rule that turns an interval into a verdict."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Literal
+
+Verdict = Literal["holds", "does not hold", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Side:
+    """The open range that a claim puts its statistic in."""
+
+    above: float = -math.inf
+    below: float = math.inf
+
+    def verdict(self, low: float, high: float) -> Verdict:
+        """Without an interval, or with one that touches a margin, it is inconclusive."""
+        if self.above < low and high < self.below:
+            return "holds"
+        if high < self.above or self.below < low:
+            return "does not hold"
+        return "inconclusive"
+
+    def __str__(self) -> str:
+        if math.isinf(self.above):
+            return f"< {self.below:g}"
+        return f"> {self.above:g}" if math.isinf(self.below) else f"within {self.above:g} to {self.below:g}"
+
+
+def adjust(value: float, low: float, high: float, level: float, rows: int, ratio: bool = False) -> tuple[float, float]:
+    """Bonferroni's widening of one of `rows` intervals, so that all of them hold together at `level`.
+
+    Each arm grows as a normal quantile does, since the far tail of a thousand resamples is too thin to read.
+    The arms of a `ratio` grow on the log scale.
+    """
+    quantile = NormalDist().inv_cdf
+    stretch = quantile((1 - level) / (2 * rows)) / quantile((1 - level) / 2)
+    if ratio and value > 0:
+        return value * (low / value) ** stretch, max(value * (high / value) ** stretch, high)
+    return value - stretch * (value - low), value + stretch * (high - value)
+
+
+def distance(value: float, low: float, high: float, target: float) -> tuple[float, float, float]:
+    """|value - target| and its interval."""
+    if math.isnan(low):
+        return abs(value - target), low, high
+    return abs(value - target), max(low - target, target - high, 0.0), max(high - target, target - low)

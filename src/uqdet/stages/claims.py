@@ -1,0 +1,16 @@
+"""Stage `claims`: the verdict on each of the sources' claims."""
+
+from uqdet.analysis.claims import SOURCES, claims
+from uqdet.core.csv import write_csv
+from uqdet.params.section import Params
+from uqdet.params.statistics import Statistics
+from uqdet.params.variants import Variants
+from uqdet.stages.paths import METRICS, predictions_file
+from uqdet.stages.runs import load_named
+from uqdet.stages.tables import read_metrics
+
+
+def run(params: Params) -> None:
+    models = [load_named(name, predictions_file(name, "test")).provenance for name in params.get("variants", Variants)]
+    tables = {name: read_metrics(name) for name in SOURCES}
+    write_csv(METRICS / "claims.csv", claims(tables, models, params.get("statistics", Statistics).level))

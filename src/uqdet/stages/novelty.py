@@ -1,0 +1,32 @@
+"""Stage `novelty`: withheld classes against a known one. Its tables are empty when the study is off."""
+
+from uqdet.analysis.novelty import NoveltyRun, novelty
+from uqdet.core.errors import UqdetError
+from uqdet.params.novelty import Novelty
+from uqdet.params.section import Params
+from uqdet.params.statistics import Statistics
+from uqdet.params.studies import Studies
+from uqdet.stages.paths import NOVELTY
+from uqdet.stages.runs import load_split
+from uqdet.stages.tables import write_tables
+
+
+def run(params: Params) -> None:
+    settings, statistics = params.get("novelty", Novelty), params.get("statistics", Statistics)
+    names = [
+        name
+        for name, study in params.get("studies", Studies).items()
+        if study.switch == "novelty.enabled" and settings.enabled and (NOVELTY / name / "novel.parquet").exists()
+    ]
+    runs = (_load(name, settings, statistics) for name in names)
+    write_tables("novelty", novelty(runs, settings, statistics), params)
+
+
+def _load(name: str, settings: Novelty, statistics: Statistics) -> NoveltyRun:
+    known_val, known_test, novel = (
+        load_split(name, NOVELTY / name / f"{split}.parquet", split, statistics)
+        for split in ("known_val", "known_test", "novel")
+    )
+    if settings.known not in novel.classes:
+        raise UqdetError(f"novelty.known: {settings.known} is not a class. Choose from {', '.join(novel.classes)}.")
+    return NoveltyRun(known_val, known_test, novel)
