@@ -1,3 +1,5 @@
+import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,3 +16,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real sample data is not at ../shared/data")
     return folder
+
+
+@pytest.fixture
+def loopback_only(monkeypatch):
+    """Keep gloo's traffic on the loopback interface, and give a free port there."""
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -1,27 +1,30 @@
-"""The commands. Each module imports what it needs when it runs, so that `--help` answers at once."""
+"""The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
+
+import sys
 
 import typer
 
+from uqdet.cli.init import init
+from uqdet.cli.inspect import inspect
+from uqdet.cli.monitor import monitor
+from uqdet.cli.predict import predict
 from uqdet.cli.profile import profile
-from uqdet.core.errors import exit_on_bad_input
+from uqdet.core.errors import UqdetError, exit_on_bad_input
 
 app = typer.Typer(
-    no_args_is_help=True,
+    help="Uncertainty estimation for object detection.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-
-@app.callback()
-def uqdet() -> None:
-    """Uncertainty estimation for object detection."""
-
-
-for command in (profile,):
+for command in (init, profile, inspect, predict, monitor):
     app.command()(command)
 
 
 def main() -> None:
     with exit_on_bad_input():
-        app()
+        try:
+            status = app(sys.argv[1:] or ["--help"], standalone_mode=False)
+        except typer.TyperException as error:
+            raise UqdetError(f"{error.format_message()} See `uqdet --help`.") from None
+    sys.exit(status)

@@ -29,8 +29,10 @@ class Subnet(nn.Module):
         return outputs
 
     def forward(self, levels: list[Tensor], masks: Masks | None = None) -> Tensor:
+        return self.from_hidden(self.last_hidden(levels, masks))
+
+    def from_hidden(self, hidden: list[Tensor]) -> Tensor:
         """`(n, cells, anchors, values)`, in float32: half-precision rounding would pass for dropout variance."""
-        hidden = self.last_hidden(levels, masks)
         with torch.autocast(hidden[0].device.type, enabled=False):
             outputs = flatten_levels([self.output(level.float()) for level in hidden])
         return outputs.unflatten(-1, (self.anchors, self.values))

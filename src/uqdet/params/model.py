@@ -6,7 +6,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from uqdet.params.section import Section
 
-Channels = Annotated[int, Field(ge=4, multiple_of=4)]
+# With fewer than 8, oneDNN corrupts memory in the backward pass of a strided 1x1 convolution.
+Channels = Annotated[int, Field(ge=8, multiple_of=8)]
 
 
 class Model(Section):

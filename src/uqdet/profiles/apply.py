@@ -1,6 +1,7 @@
 """Rewriting params.yaml to a profile, with its comments kept."""
 
 import io
+import re
 from collections.abc import Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,11 +28,13 @@ def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> None:
         raise UqdetError(f"there is no profile {name}. Choose from {', '.join(PROFILES)}.")
     current = read_yaml(path)
     values = _profile_values(name, current)
+    rates = set(values["dropout"])
     for pair in pairs:
         key, value = _parse(pair)
         section, leaf = _parent(values, key)
         section[leaf] = _absolute(key, value)
     check_all(Params(values))
+    _check_new_rates(values, set(values["dropout"]) - rates)
     yaml = YAML()
     yaml.width = 4096
     yaml.representer.add_representer(
@@ -41,7 +44,8 @@ def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> None:
     _update(document, values)
     text = io.StringIO()
     yaml.dump(document, text)
-    write_text(path, text.getvalue())
+    # ruamel holds a comment at its old column, which would let the previous profile show through.
+    write_text(path, re.sub(r"(?<=\S) {2,}# ", " # ", text.getvalue()))
 
 
 def _profile_values(name: str, current: dict[str, Any]) -> dict[str, Any]:
@@ -60,6 +64,13 @@ def _profile_values(name: str, current: dict[str, Any]) -> dict[str, Any]:
         if leaf in source:
             target[leaf] = source[leaf]
     return values
+
+
+def _check_new_rates(values: dict[str, Any], new: set[str]) -> None:
+    used = {model["rate"] for section in ("variants", "studies") for model in values[section].values()}
+    for name in sorted(new):
+        if f"dropout.{name}" not in used:
+            raise UqdetError(f"dropout.{name}: no variant has this rate. Theirs are {', '.join(sorted(used))}.")
 
 
 def _parse(pair: str) -> tuple[str, Any]:

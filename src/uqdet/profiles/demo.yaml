@@ -4,7 +4,7 @@ model: {depth: 10, width: 16, pyramid_channels: 32, smallest_anchor: 18, anchor_
 base:
   weights: scratch
   split: pretrain
-  steps: 1200
+  steps: 900
   batch: 8
   optimizer: adamw
   learning_rate: 3.0e-3
@@ -15,7 +15,7 @@ base:
   batch_norm: trained
   best_anchor: true
 train:
-  steps: 200
+  steps: 120
   batch: 8
   optimizer: adamw
   learning_rate: 1.5e-3
@@ -23,10 +23,10 @@ train:
   weight_decay: 1.0e-2
   clip_norm: 5.0
   schedule: one_cycle
-  check_every: 50
+  check_every: 40
   check_frames: 32
   frozen_stages: 1
   best_anchor: true
-inference: {method: sparse, frames: {val: 120, test: 120, shifted: 100}, moments_frames: 8}
+inference: {method: sparse, frames: {val: 100, test: 120, shifted: 100}, moments_frames: 8}
 features: {known_train: 300, known_val: 60, known_test: 60, novel: 300}
 autoencoder: {steps: 1500, batch: 32, learning_rate: 1.0e-3, check_every: 250, hidden: 48, code: 16}

@@ -4,7 +4,7 @@ splits: {max_train_frames: 1300}
 model: {depth: 18, pyramid_channels: 64, smallest_anchor: 12, shorter_side: 360, longer_side: 640}
 base:
   weights: hf:timm/resnet18.a1_in1k
-  steps: 1950
+  steps: 1300
   optimizer: adamw
   learning_rate: 1.0e-3
   backbone_factor: 0.2

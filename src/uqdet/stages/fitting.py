@@ -82,6 +82,7 @@ def _history(spec: ModelSpec, progress: Progress) -> dict[str, object]:
     window = max(1, progress.step // _CURVE_POINTS)
     losses = progress.train_losses
     return {
+        "title": "base" if spec.name == "base" else spec.title,
         "data": spec.data_kind,
         "steps": progress.step,
         "best_step": progress.best_step,

@@ -1,0 +1,87 @@
+"""Speed, agreement and memory of the inference methods. Run it in a study whose `laptop` profile has finished."""
+
+import argparse
+import multiprocessing
+import resource
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from inference_agreement import report_kept, report_moments
+from inference_speed import report_speed
+from measure import hardware
+
+from uqdet.core.labels import load_labels
+from uqdet.detector.devices import pick_device
+from uqdet.detector.model_file import load_model
+from uqdet.inference.audit import audit
+from uqdet.inference.moments_scale import fit_scale
+from uqdet.inference.predictor import Predictor
+from uqdet.params.inference import Inference
+from uqdet.params.section import Params, read_yaml
+from uqdet.stages.frames import frame_reader
+from uqdet.stages.paths import MODELS, split_file
+
+PARTS = ("agreement", "memory", "speed")
+
+
+def frames_of(split: str, count: int) -> list[np.ndarray]:
+    reader = frame_reader(Params(read_yaml(Path("params.yaml"))))
+    labels = load_labels(split_file(split))
+    chosen = (labels.half("fit") if split == "val" else labels).sample(count, "benchmark").frames
+    return [reader.read(source, file) for source, file in zip(chosen["source"], chosen["file"], strict=True)]
+
+
+def open_model(variant: str, **settings: object) -> Predictor:
+    device = pick_device()
+    model = load_model(MODELS / f"{variant}.safetensors").place_on(device)
+    return Predictor(model, Inference.model_validate({"method": "sparse"} | settings), device)
+
+
+def peak_memory(variant: str, method: str, passes: int) -> int:
+    """Of a new process: bytes on a GPU, or else the resident size as the system counts it."""
+    predictor = open_model(variant, method=method, passes=passes)
+    with predictor.encode(predictor.frame("", frames_of("test", 1)[0])) as image:
+        predictor.detect(image)
+    if predictor.device.type == "cuda":
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def report_memory(variant: str) -> None:
+    print("\n## Peak memory, trained model\n")
+    for method in ("dense", "sparse"):
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            few, many = (pool.apply(peak_memory, (variant, method, passes)) for passes in (10, 100))
+        print(f"{method}: T = 100 against T = 10: {many / few:.3f}x ({many:,} against {few:,})")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--variant", default="sn", help="a variant with element-wise subnet dropout")
+    parser.add_argument("--frames", type=int, default=16, help="of test and of shifted, for the agreement")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    arguments = parser.parse_args()
+    trained = open_model(arguments.variant)
+    print(f"{hardware(trained.device)}; {trained.model.spec.title}, T = {trained.passes}")
+    if "memory" in arguments.only:
+        report_memory(arguments.variant)
+    settings = trained.settings
+    scale = fit_scale(trained, (trained.frame("", pixels) for pixels in frames_of("val", settings.moments_frames)))
+    trained = replace(trained, scale=scale)
+    print(f"\nscale of moments, fitted on val: {scale}")
+    drawn = {split: frames_of(split, settings.audit_frames + arguments.frames) for split in ("test", "shifted")}
+    audited = {split: images[: settings.audit_frames] for split, images in drawn.items()}
+    frames = {split: images[settings.audit_frames :] for split, images in drawn.items()}
+    if "agreement" in arguments.only:
+        report_kept(trained, frames, audited)
+        report_moments(trained, frames)
+    if "speed" in arguments.only:
+        screened, _ = audit(trained, [trained.frame("", pixels) for images in audited.values() for pixels in images])
+        by_turns = [pixels for pair in zip(*frames.values(), strict=True) for pixels in pair]
+        report_speed(screened, by_turns[:12], by_turns[:6])
+
+
+if __name__ == "__main__":
+    main()

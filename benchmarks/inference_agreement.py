@@ -1,0 +1,72 @@
+"""How closely sparse and moments follow dense sampling, on frames that the audit and the fit did not see."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.stats import spearmanr
+
+from uqdet.detector.retinanet import RetinaNet
+from uqdet.inference.audit import audit
+from uqdet.inference.predictor import Predictor
+
+Frames = Mapping[str, Sequence[np.ndarray]]
+
+
+def report_kept(trained: Predictor, frames: Frames, audited: Frames) -> None:
+    print("\n## Dense detections that sparse keeps with the same masks (the trained weights at each rate)\n")
+    for rate in (0.1, 0.2, 0.5):
+        model = RetinaNet(trained.model.spec.model_copy(update={"rate": rate})).place_on(trained.device)
+        model.load_state_dict(trained.model.state_dict())
+        at_rate = replace(trained, model=model)
+        for split, images in frames.items():
+            sparse, _ = audit(at_rate, [at_rate.frame("", pixels) for pixels in audited[split]])
+            kept = total = 0
+            for pixels in images:
+                with sparse.encode(sparse.frame("", pixels)) as image:
+                    wanted, found = (
+                        set(map(tuple, method.detect(image)[method.passes].origins.tolist()))
+                        for method in (sparse.with_settings(method="dense"), sparse)
+                    )
+                kept, total = kept + len(wanted & found), total + len(wanted)
+            how = f"{sparse.method}, screen at {sparse.screen_threshold:.4f}"
+            print(f"rate {rate}, {split}: {kept} of {total} = {kept / max(total, 1):.3%} ({how})")
+
+
+def report_moments(trained: Predictor, frames: Frames) -> None:
+    print(f"\n## Moments, and a second run, against {trained.passes} passes, at the first run's detections\n")
+    first = trained.with_settings(screen=trained.settings.screen / 2, min_score=trained.settings.min_score)
+    # The others must have a value wherever the first run detects, so their threshold is lower and their screen the same.
+    lower = first.with_settings(min_score=first.settings.min_score / 4, screen=first.settings.screen * 4)
+    methods = {
+        "first": first,
+        "second run": lower.with_settings(seed=1),
+        "moments": lower.with_settings(method="moments"),
+    }
+    for split, images in frames.items():
+        values = np.concatenate([_at_detections(methods, pixels) for pixels in images], axis=-1)
+        values = values[..., np.isfinite(values).all(axis=(0, 1))]
+        for name, (score, std, box_std) in zip(list(methods)[1:], values[1:], strict=True):
+            print(
+                f"{split}, {name} ({len(score)} detections): score error {np.abs(score - values[0, 0]).mean():.4f}; "
+                f"score deviation: rank correlation {spearmanr(std, values[0, 1])[0]:.3f}, "
+                f"scale {std.mean() / values[0, 1].mean():.3f}; "
+                f"box deviation: rank correlation {spearmanr(box_std, values[0, 2])[0]:.3f}, "
+                f"scale {box_std.mean() / values[0, 2].mean():.3f}"
+            )
+
+
+def _at_detections(methods: Mapping[str, Predictor], pixels: np.ndarray) -> np.ndarray:
+    """`(methods, 3, detections)`: score, its deviation, and the mean box deviation. NaN where a method has none."""
+    first = methods["first"]
+    rows = []
+    with first.encode(first.frame("", pixels)) as image:
+        cell, anchor, label = first.detect(image)[first.passes].origins.to(first.device).unbind(dim=1)
+        for method in methods.values():
+            scores, offsets = method.estimate(image)[method.passes]
+            box_std = torch.full(image.anchors.shape[:2], torch.nan, device=first.device)
+            box_std[offsets.cells] = offsets.epistemic.sqrt().mean(dim=-1)
+            where = torch.searchsorted(scores.cells, cell), anchor, label
+            rows.append(torch.stack([scores.mean[where], scores.variance[where].sqrt(), box_std[cell, anchor]]))
+    return torch.stack(rows).cpu().numpy()

@@ -1,0 +1,105 @@
+"""Seconds per frame of each method, from decoded pixels to detections after NMS."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from statistics import fmean
+from unittest.mock import patch
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from measure import seconds
+from torch import Tensor
+
+from uqdet.detector.anchors import level_shapes
+from uqdet.detector.dropout import mask_keys
+from uqdet.detector.inputs import network_input
+from uqdet.detector.retinanet import RetinaNet
+from uqdet.inference.accumulate import OffsetAccumulator, ScoreAccumulator
+from uqdet.inference.cells import Plan, Shapes
+from uqdet.inference.predictor import Predictor
+from uqdet.inference.select import select
+from uqdet.params.model import Model
+
+Setting = Callable[[np.ndarray], AbstractContextManager[None]]
+
+
+def report_speed(trained: Predictor, frames: Sequence[np.ndarray], thesis_frames: Sequence[np.ndarray]) -> None:
+    print(f"\n## Speed, trained model ({len(frames)} frames)\n")
+    _report(trained, frames, lambda _: nullcontext(), dense_frames=4)
+    print(
+        f"\n## Speed, thesis-size network, untrained, with the trained model's scores ({len(thesis_frames)} frames)\n"
+    )
+    network = RetinaNet(trained.model.spec.model_copy(update={"model": Model()})).place_on(trained.device)
+    large = replace(trained, model=network)
+    _report(large, thesis_frames, lambda pixels: _scores_of(trained, large, pixels), dense_frames=1)
+
+
+def _report(predictor: Predictor, frames: Sequence[np.ndarray], setting: Setting, dense_frames: int) -> None:
+    """The dense methods do the same work on any frame, so they are timed on fewer."""
+    dense, sparse, moments = (predictor.with_settings(method=name) for name in ("dense", "sparse", "moments"))
+    _detect(sparse.with_settings(passes=2), frames[0])
+    _whole_passes(dense, frames[0], dropout=False)
+    times: dict[str, list[float]] = {name: [] for name in ("whole", "dense", "sparse", "plain", "moments")}
+    shares = []
+    for index, pixels in enumerate(frames):
+        with setting(pixels):
+            if index < dense_frames:
+                times["whole"].append(seconds(lambda p=pixels: _whole_passes(dense, p, dropout=True), predictor.device))
+                times["dense"].append(seconds(lambda p=pixels: _detect(dense, p), predictor.device))
+            times["sparse"].append(seconds(lambda p=pixels: _detect(sparse, p), predictor.device))
+            times["plain"].append(seconds(lambda p=pixels: _whole_passes(dense, p, dropout=False), predictor.device))
+            times["moments"].append(seconds(lambda p=pixels: _detect(moments, p), predictor.device))
+            with sparse.encode(sparse.frame("", pixels)) as image:
+                cells = image.plain_scores.cells_reaching(sparse.screen_threshold)
+                shares.append((len(cells) / len(image.all_cells), Plan(image.shapes, cells).work_share))
+    mean = {name: fmean(values) for name, values in times.items()}
+    print("seconds per frame: " + ", ".join(f"{name} {value:.3f}" for name, value in mean.items()))
+    cells_share, work_share = np.mean(shares, axis=0)
+    print(
+        f"screen at {sparse.screen_threshold:.4f}: {cells_share:.1%} of the cells, {work_share:.1%} of a subnet's work"
+    )
+    print(f"sparse against a shared trunk with dense subnets: {mean['dense'] / mean['sparse']:.2f}x")
+    print(f"sparse against {predictor.passes} whole passes: {mean['whole'] / mean['sparse']:.2f}x")
+    print(f"moments against one plain pass: {mean['moments'] / mean['plain']:.2f}x its time")
+
+
+def _detect(predictor: Predictor, pixels: np.ndarray) -> None:
+    with predictor.encode(predictor.frame("", pixels)) as image:
+        predictor.detect(image)
+
+
+def _whole_passes(predictor: Predictor, pixels: np.ndarray, dropout: bool) -> None:
+    """The whole network for each pass, with the same layers, masks, accumulation and NMS as the other methods."""
+    spec = predictor.model.spec
+    with predictor.encode(predictor.frame("", pixels)) as image:
+        images = network_input([image.frame.resized], spec, predictor.device)
+        scores, offsets = (kind(spec, image.all_cells, dropout) for kind in (ScoreAccumulator, OffsetAccumulator))
+        for keys in mask_keys(range(predictor.passes), predictor.device).split(1) if dropout else [None]:
+            outputs = predictor.model(images, keys)
+            scores.add(outputs.classes[0])
+            offsets.add(outputs.boxes[0])
+        select(image, scores.snapshot(), offsets.snapshot(), predictor.settings)
+
+
+@contextmanager
+def _scores_of(trained: Predictor, large: Predictor, pixels: np.ndarray) -> Iterator[None]:
+    """The large network does all its work, but its class outputs give way to the trained model's, level by level."""
+    shapes = level_shapes(*large.frame("", pixels).resized.shape[:2])
+    dense = trained.with_settings(method="dense")
+    with dense.encode(dense.frame("", pixels)) as image:
+        scores = {False: image.plain_scores.mean, True: dense.estimate(image)[dense.passes][0].mean}
+        logits = {sampled: _enlarged(mean.logit(), image.shapes, shapes) for sampled, mean in scores.items()}
+    add = ScoreAccumulator.add
+    with patch.object(ScoreAccumulator, "add", lambda self, _: add(self, logits[self.stochastic][self.cells])):
+        yield
+
+
+def _enlarged(values: Tensor, shapes: Shapes, target: Shapes) -> Tensor:
+    levels = values.flatten(1).split([height * width for height, width in shapes])
+    resized = [
+        F.interpolate(level.T.reshape(1, -1, *shape), size=size).flatten(2)[0].T
+        for level, shape, size in zip(levels, shapes, target, strict=True)
+    ]
+    return torch.cat(resized).unflatten(1, values.shape[1:])

@@ -1,0 +1,37 @@
+"""`uqdet predict`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A file from data/models/")],
+    images: Annotated[list[Path], typer.Argument(help="Image files or folders")],
+    out: Annotated[Path, typer.Option(help="A .parquet, .csv or COCO .json file")],
+    method: Annotated[Literal["dense", "sparse", "moments"] | None, typer.Option(help="Default: sparse")] = None,
+    passes: Annotated[int | None, typer.Option(help="Default: 30")] = None,
+    calibration: Annotated[Path | None, typer.Option(help="Add calibrated scores and conformal boxes")] = None,
+    draw: Annotated[Path | None, typer.Option(help="A folder for pictures with ±1σ bars")] = None,
+    rank: Annotated[Path | None, typer.Option(help="A CSV of the frames, those most worth a look first")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N")] = "auto",
+) -> None:
+    """Detect objects in your own images, with uncertainty."""
+    from uqdet.analysis.ranking import rank_frames
+    from uqdet.core.csv import write_csv
+    from uqdet.predict.detector import load_model
+    from uqdet.predict.pictures import check_folder, write_pictures
+    from uqdet.predictions.write import check_output_name, write_predictions
+
+    check_output_name(out)
+    if draw is not None:
+        check_folder(draw, images)
+    detector = load_model(model, device=device)
+    detections = detector.predict(images, method=method, passes=passes, calibration=calibration, progress=True)
+    write_predictions(detections, out)
+    if rank is not None:
+        write_csv(rank, rank_frames(detections))
+    if draw is not None:
+        write_pictures(detections, images, draw)
+    print(f"{len(detections.rows):,} detections in {len(detections.frames):,} images: {out}")

@@ -1,0 +1,34 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.pipeline.study import REPOSITORY, Study
+
+LEFT_OUT = [f"variants.{name}" for name in ("bb", "bb2d10", "sn2d", "laplace", "gauss", "combined")] + ["studies.half"]
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """The tiny profile, run to the end in a study that the built wheel made. Tests must not change it."""
+    root = tmp_path_factory.mktemp("pipeline")
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", root, REPOSITORY], check=True
+    )
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-compile", "--target", root / "site"]
+    subprocess.run([*pip, *root.glob("*.whl")], check=True)
+    study = Study(root / "study", package=root / "site")
+    assert str(root) in study.run("python", "-c", "import uqdet; print(uqdet.__file__)").stdout
+    study.run("uqdet", "init", ".")
+    study.run("git", "config", "user.name", "test")
+    study.run("git", "config", "user.email", "test@localhost")
+    study.run("uqdet", "profile", "tiny")
+    study.set(dict.fromkeys(LEFT_OUT, ...))
+    study.run("dvc", "repro")
+    study.commit()
+    return study
+
+
+@pytest.fixture
+def study(finished, tmp_path):
+    return finished.copy(tmp_path / "study")

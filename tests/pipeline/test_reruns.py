@@ -1,0 +1,53 @@
+"""A change reruns the stages it affects and no others, with real DVC."""
+
+import json
+
+import pandas as pd
+
+NETWORK_STAGES = ("base", "train", "infer", "study_base", "study_train", "study_infer")
+
+
+def network_stages(stages):
+    return {stage for stage in stages if stage.partition("@")[0] in NETWORK_STAGES}
+
+
+def test_a_second_run_and_a_new_runtime_run_nothing(study):
+    assert study.stages_run("repro") == set()
+    study.set({"runtime.workers": 0, "runtime.device": "cpu", "runtime.memory_gb": 1})
+    assert study.stages_run("repro") == set()
+
+
+def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
+    stages = study.stages_run("exp", "run", "-S", "dropout.p=0.1")
+    assert network_stages(stages) == {"train@sn", "infer@sn", "study_train@quarter", "study_infer@quarter"}
+    titles = pd.read_csv(study.folder / "plots/reliability.csv").groupby("variant")["title"].first()
+    assert titles["sn"] == "SN-10"
+    changed = json.loads(study.run("dvc", "metrics", "diff", "--json").stdout)
+    assert "metrics/summary/sn.json" in changed
+    assert "metrics/summary/nodrop.json" not in changed
+    assert network_stages(study.stages_run("exp", "run", "-S", "dropout.p=0.2")) == set()
+
+
+def test_analysis_params_code_and_a_removed_variant_run_no_network(study):
+    study.set({"calibration.bins": 12, "autoencoder.code": 2, "variants.bb10": ...})
+    with (study.folder / "src/uqdet/analysis/referral.py").open("a") as module:
+        module.write("# edited\n")
+    stages = study.stages_run("repro", "summary", "autoencoder")
+    assert {"calibration", "referral", "autoencoder"} <= stages
+    assert network_stages(stages) == set()
+    assert sorted(path.stem for path in (study.folder / "metrics/summary").iterdir()) == ["nodrop", "sn"]
+
+
+def test_more_passes_infer_again_and_train_nothing(study):
+    study.set({"inference.passes": 4})
+    assert study.stages_run("repro", "infer@sn", "study_infer@quarter") == {"infer@sn", "study_infer@quarter"}
+
+
+def test_without_a_shift_and_with_the_studies_off_the_rest_still_runs(study):
+    study.set({"data.shifted.attribute": None, "novelty.enabled": False, "epistemic.fractions": False})
+    study.set({"variants.bb10": ..., "variants.nodrop": ...})
+    assert not {"base", "train@sn"} & study.stages_run("repro")
+    summary = json.loads((study.folder / "metrics/summary/sn.json").read_text())
+    assert summary["map50_shifted"] is None
+    assert summary["map50_test"] is not None
+    assert pd.read_csv(study.folder / "metrics/novelty.csv").empty

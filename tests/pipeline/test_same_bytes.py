@@ -1,0 +1,65 @@
+"""However a stage gets to its end, its outputs are the same."""
+
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+
+from uqdet.stages.declared import declared_params
+from uqdet.stages.scratch import scratch_folder
+
+
+def kill_once_there_is(study, pattern, sign, *arguments):
+    command = ["python", "src/stage.py", *arguments]
+    with subprocess.Popen(command, cwd=study.folder, env=study.environment, stderr=subprocess.DEVNULL) as process:
+        while not list(study.folder.glob(pattern)):
+            assert process.poll() is None, "the stage ended before it could be interrupted"
+            time.sleep(0.005)
+        process.send_signal(sign)
+    assert process.returncode != 0
+
+
+def test_training_goes_on_after_each_kind_of_kill(study):
+    expected = study.bytes_of("data/base/*")
+    shutil.rmtree(study.folder / "data/base")
+    study.set({"runtime.checkpoint_seconds": 0})
+    kill_once_there_is(study, ".scratch/base-*/checkpoint", signal.SIGKILL, "base")
+    for sign in (signal.SIGTERM, signal.SIGINT):
+        for partial in study.folder.glob(".scratch/base-*/.*.partial"):
+            partial.unlink()
+        kill_once_there_is(study, ".scratch/base-*/.*.partial", sign, "base")
+    assert "resuming at step" in study.stage("base").stdout
+    assert study.bytes_of("data/base/*") == expected
+    assert not list(study.folder.glob(".scratch/base-*/"))
+
+
+def test_inference_goes_on_after_a_kill(study):
+    expected = study.bytes_of("data/predictions/bb10/**/*")
+    shutil.rmtree(study.folder / "data/predictions/bb10")
+    kill_once_there_is(study, ".scratch/infer-*/val-*.parquet", signal.SIGKILL, "infer", "bb10")
+    assert "resuming" in study.stage("infer", "bb10").stdout
+    assert study.bytes_of("data/predictions/bb10/**/*") == expected
+
+
+@pytest.mark.parametrize("change", ["param", "data", "source"])
+def test_changed_inputs_get_a_new_scratch_folder(study, monkeypatch, change):
+    monkeypatch.chdir(study.folder)
+    before = scratch_folder(declared_params("train", "sn"), "train", "sn")
+    study.set({"runtime.workers": 7, "dropout.p_low": 0.3})
+    assert scratch_folder(declared_params("train", "sn"), "train", "sn") == before
+    if change == "param":
+        study.set({"dropout.p": 0.3})
+    else:
+        with (study.folder / {"data": "data/splits/train.parquet", "source": "src/stage.py"}[change]).open("a") as file:
+            file.write("\n")
+    assert scratch_folder(declared_params("train", "sn"), "train", "sn") != before
+
+
+def test_two_processes_give_the_predictions_of_one(loopback_only, study):
+    expected = study.bytes_of("data/predictions/sn/**/*")
+    shutil.rmtree(study.folder / "data/predictions/sn")
+    study.set({"runtime.processes": 2, "runtime.workers": 0, "runtime.address": f"127.0.0.1:{loopback_only}"})
+    study.stage("infer", "sn")
+    assert study.bytes_of("data/predictions/sn/**/*") == expected

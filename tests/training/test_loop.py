@@ -1,0 +1,95 @@
+import pytest
+import torch
+
+from tests.detector.models import CPU
+from tests.training.frames import Squares, spec, squares
+from uqdet.core.errors import UqdetError
+from uqdet.detector import devices
+from uqdet.detector.retinanet import RetinaNet
+from uqdet.detector.team import Team
+from uqdet.params.runtime import Runtime
+from uqdet.params.train import Train
+from uqdet.training.loop import fit
+from uqdet.training.schedule import Plateau
+from uqdet.training.trainer import Trainer
+
+SPEC = spec(dropout="subnets", rate=0.2, head="laplace")
+
+
+def train(checkpoint, reader=None, workers=0, **settings):
+    settings = Train(**{"steps": 12, "check_every": 4, "learning_rate": 3e-3} | settings)
+    trainer = Trainer(RetinaNet(SPEC), settings, Team(CPU))
+    runtime = Runtime(workers=workers, checkpoint_seconds=0)
+    return trainer, fit(trainer, squares(SPEC, reader=reader), squares(SPEC, 3), 0, checkpoint, runtime)
+
+
+class Interrupted(Squares):
+    def __init__(self, reads):
+        self.left = reads
+
+    def read(self, source, file):
+        self.left -= 1
+        if self.left < 0:
+            raise KeyboardInterrupt
+        return super().read(source, file)
+
+
+@pytest.mark.parametrize("batch_norm", ["frozen", "trained"])
+def test_a_resumed_run_ends_with_the_bytes_of_an_unbroken_one(tmp_path, batch_norm):
+    whole, whole_progress = train(tmp_path / "whole", workers=2, batch_norm=batch_norm)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "broken", Interrupted(reads=14), batch_norm=batch_norm)
+    resumed, progress = train(tmp_path / "broken", Interrupted(reads=10), batch_norm=batch_norm)
+    torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
+    assert progress.train_losses == whole_progress.train_losses
+
+
+def test_the_best_check_is_kept_and_a_plateau_stops_the_run(tmp_path, monkeypatch):
+    losses, weights = iter([3.0, 1.0, 2.0, 2.0, 2.0]), []
+
+    def scripted(self, samples):
+        weights.append(self.model.box_subnet.output.bias.detach().clone())
+        return next(losses)
+
+    monkeypatch.setattr(Trainer, "validation_loss", scripted)
+    trainer, progress = train(tmp_path / "checkpoint", check_every=1)
+    assert (progress.step, progress.best_step) == (5, 2)
+    assert trainer.optimizer.param_groups[1]["lr"] == 3e-3 / 2
+    assert torch.equal(trainer.model.box_subnet.output.bias, weights[1])
+
+
+def test_a_gain_resets_the_patience():
+    plateau = Plateau()
+    assert [plateau.record(loss) for loss in (2, 3, 1, 3)] == [True, False, True, False]
+    assert (plateau.factor, plateau.exhausted) == (1, False)
+
+
+def test_frozen_parts_do_not_move(tmp_path):
+    before = RetinaNet(SPEC).state_dict()
+    after = train(tmp_path / "checkpoint", frozen_stages=2)[0].model.state_dict()
+    moved = {name for name in before if not torch.equal(before[name], after[name])}
+    assert "backbone.layer2.0.conv1.weight" in moved
+    assert not [name for name in moved if name.startswith(("backbone.conv1", "backbone.layer1")) or ".bn" in name]
+
+
+def test_a_non_finite_loss_names_the_step_and_frames_and_keeps_the_checkpoint(tmp_path):
+    with pytest.raises(UqdetError, match=r"not finite at step 2, on \d, \d"):
+        train(tmp_path / "checkpoint", learning_rate=1e8)
+    saved = torch.load(tmp_path / "checkpoint", weights_only=True)
+    assert saved["progress"]["step"] == 1
+    assert all(value.isfinite().all() for value in saved["model"].values())
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_mixed_precision_gives_nearly_the_float32_loss(monkeypatch, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    monkeypatch.setattr(devices, "uses_half", lambda device, precision: precision == "mixed")
+    samples = [squares(SPEC).load(index) for index in range(2)]
+    team = Team(devices.pick_device(device))
+    full, mixed = (
+        Trainer(RetinaNet(SPEC), Train(precision=name), team).step(samples, 1e-4) for name in ("float32", "mixed")
+    )
+    assert mixed.finite
+    assert mixed.loss != full.loss
+    assert mixed.loss == pytest.approx(full.loss, rel=0.01)
