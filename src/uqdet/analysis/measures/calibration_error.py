@@ -11,6 +11,7 @@ import numpy as np
 from uqdet.analysis.stats.biased import sum_of_magnitudes
 from uqdet.analysis.stats.estimate import Estimate, divide
 from uqdet.analysis.stats.resampling import Resamples, count_frames, rank_cells
+from uqdet.core.seeds import stable_seed
 from uqdet.repairs.bins import score_bin
 
 NO_DETECTIONS = "there are no detections"
@@ -49,7 +50,7 @@ def error_when_perfect(forecasts: Forecasts, bins: int, seed: int) -> Estimate:
     group, groups, cell = _cells(forecasts, bins)
     weight = 1 / (groups * np.bincount(group)[group])
     chance, stretch, shortfall = _perfect_model(score, forecasts.target)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(stable_seed("perfect", seed))
     errors = []
     for _ in range(_SIMULATIONS):
         target = (rng.random(len(score)) < chance) * (1 - stretch * rng.choice(shortfall, len(score)))

@@ -1,0 +1,107 @@
+"""How often the intervals hold the truth, on simulated frames whose detections are not independent.
+
+`python -m tests.analysis.coverage` prints the table in docs/metrics.md.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+from scipy.stats import norm
+
+from uqdet.analysis.measures.average_precision import average_precision
+from uqdet.analysis.measures.calibration_error import Forecasts, calibration_error
+from uqdet.analysis.measures.ranking import auroc, min_uncertainty_error
+from uqdet.analysis.stats.ks import Sample, ks_statistic
+from uqdet.analysis.stats.resampling import Resamples
+
+PER_FRAME = 15
+
+
+class Draw(NamedTuple):
+    resamples: Resamples
+    frame: np.ndarray
+    chance: np.ndarray
+    correct: np.ndarray
+    noise: np.ndarray
+    """Standard normal; a third of its variance is shared within a frame."""
+
+
+def draw(rng, frames, resamples):
+    frame = np.repeat(np.arange(frames), rng.poisson(PER_FRAME, frames))
+
+    def clustered():
+        return np.sqrt(1 / 3) * rng.normal(size=frames)[frame] + np.sqrt(2 / 3) * rng.normal(size=len(frame))
+
+    chance = 0.05 + 0.9 * expit(2 * clustered() - 1)
+    return Draw(
+        Resamples(frames, resamples, rng.integers(2**32)), frame, chance, norm.cdf(clustered()) < chance, clustered()
+    )
+
+
+def ap(data, blur=0.0):
+    return average_precision(
+        data.resamples, data.frame, logit(data.chance) + blur * data.noise, data.correct, data.frame[data.correct]
+    )
+
+
+def d_ece(data, excess):
+    return calibration_error(data.resamples, Forecasts(data.frame, data.chance + excess, data.correct), 60)
+
+
+def laece(data, excess):
+    overlap = 0.95 + 0.1 * (norm.cdf(data.noise) - 0.5)
+    label = np.searchsorted([0.7, 0.9, 0.98], np.random.default_rng(0).random(len(data.frame)))
+    return calibration_error(
+        data.resamples, Forecasts(data.frame, 0.95 * data.chance + excess, overlap * data.correct, label), 25
+    )
+
+
+def ks(first, second, distance):
+    """Between two normal distributions whose true KS statistic is `distance`."""
+    offset = 2 * norm.ppf((1 + distance) / 2)
+    return ks_statistic(
+        Sample(first.noise, first.frame, first.resamples), Sample(second.noise + offset, second.frame, second.resamples)
+    )
+
+
+def _score_ks(a, b):
+    return ks_statistic(Sample(a.chance, a.frame, a.resamples), Sample(b.chance, b.frame, b.resamples))
+
+
+# Name: the estimate from two independent draws, and its true value (None: from a very large draw).
+CASES: dict[str, tuple[Callable, float | None]] = {
+    "a mean": (lambda a, _: a.resamples.mean(a.frame, a.noise, ""), 0.0),
+    "AP": (lambda a, _: ap(a), None),
+    "AP, paired difference": (lambda a, _: ap(a, 0.5) - ap(a), None),
+    "AUROC": (lambda a, _: auroc(a.resamples, a.frame, a.chance, a.correct), None),
+    "minimum uncertainty error": (lambda a, _: min_uncertainty_error(a.resamples, a.frame, -a.chance, a.correct), None),
+    **{f"D-ECE of {true}": (lambda a, _, true=true: d_ece(a, true), true) for true in (0, 0.01, 0.05)},
+    "D-ECE, paired difference of 0.05": (lambda a, _: d_ece(a, 0.05) - d_ece(a, 0), 0.05),
+    **{f"LaECE of {true}": (lambda a, _, true=true: laece(a, true), true) for true in (0, 0.05)},
+    **{f"KS of {true}": (partial(ks, distance=true), true) for true in (0, 0.03, 0.3)},
+    "KS, paired difference of 0.1": (lambda a, b: ks(a, b, 0.1) - _score_ks(a, b), 0.1),
+}
+
+
+@cache
+def _population():
+    return draw(np.random.default_rng(99), 20_000, 1)
+
+
+def coverage(name, frames, trials, resamples):
+    estimator, truth = CASES[name]
+    truth = estimator(_population(), None).value if truth is None else truth
+    rng = np.random.default_rng(0)
+    intervals = [
+        estimator(draw(rng, frames, resamples), draw(rng, frames, resamples)).interval(0.95) for _ in range(trials)
+    ]
+    return float(np.mean([low <= truth <= high for low, high, _ in intervals]))
+
+
+if __name__ == "__main__":
+    for case in CASES:
+        shares = [f"{coverage(case, frames, trials=400, resamples=300):.2f}" for frames in (30, 120, 500)]
+        print(f"| {case} | {' | '.join(shares)} |", flush=True)

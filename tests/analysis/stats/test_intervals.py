@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.analysis.coverage import CASES, coverage, draw
+from uqdet.analysis.stats.estimate import Estimate, wilson
+from uqdet.analysis.stats.ks import Sample, ks_permutation_test
+from uqdet.analysis.stats.resampling import Resamples
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_intervals_cover_the_truth(case):
+    # Over 100 trials, a true 95% falls below 88% about once in 700.
+    assert coverage(case, frames=50, trials=100, resamples=100) >= 0.88
+
+
+def test_the_interval_of_a_mean_is_as_wide_as_the_t_interval_of_its_frames():
+    values = np.random.default_rng(0).normal(size=15)
+    # Ten copies of each value are no more evidence than one.
+    estimate = Resamples(15, 20_000, seed=0).mean(np.repeat(np.arange(15), 10), np.repeat(values, 10), "")
+    expected = stats.t.interval(0.95, 14, values.mean(), stats.sem(values))
+    assert np.diff(estimate.interval(0.95)[:2]) == pytest.approx(np.diff(expected), rel=0.03)
+
+
+def test_wilson_equals_scipy():
+    assert wilson(3 / 40, 40, 0.95) == pytest.approx(tuple(stats.binomtest(3, 40).proportion_ci(0.95, "wilson")))
+
+
+@pytest.mark.parametrize(("values", "reason"), [(np.arange(3.0), "fewer than 10 frames"), (np.ones(50), "do not vary")])
+def test_too_little_evidence_gives_no_interval(values, reason):
+    low, high, note = Resamples(len(values), 100, 0).mean(np.arange(len(values)), values, "").interval(0.95)
+    assert np.isnan([low, high]).all() and reason in note
+
+
+def test_a_missing_estimate_passes_its_reason_on():
+    assert (Estimate(1.0) - Estimate.missing("why")).note == (Estimate.missing("why") / Estimate(1.0)).note == "why"
+
+
+def test_permuting_frames_keeps_the_level_that_a_test_on_detections_loses():
+    rng, by_frame, by_detection = np.random.default_rng(0), [], []
+    for seed in range(150):
+        first, second = (
+            Sample(data.noise, data.frame, data.resamples) for data in (draw(rng, 20, 1), draw(rng, 20, 1))
+        )
+        by_frame.append(ks_permutation_test(first, second, 39, seed)[0] <= 0.05)
+        by_detection.append(stats.ks_2samp(first.values, second.values, method="asymp").pvalue <= 0.05)
+    assert 0.01 < np.mean(by_frame) < 0.1 and np.mean(by_detection) > 0.25

@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.analysis.cases import box, crowded_split, pycocotools_evaluation, row_of, split_of, value_of
+from tests.analysis.simulate import QUICK, simulated_run, simulated_split
+from uqdet.analysis.accuracy import accuracy
+from uqdet.analysis.measures.average_precision import average_precision, class_aps
+from uqdet.analysis.measures.coco import coco_metrics
+from uqdet.analysis.run import build_run
+from uqdet.analysis.split import Split
+from uqdet.analysis.stats.resampling import Resamples
+from uqdet.params.accuracy import Accuracy
+
+NO_COCO = Accuracy(coco=False)
+
+
+def test_ap_of_a_worked_case_counts_the_frame_without_detections():
+    # Right, wrong, wrong, right, right among four cars: precision 1, then 0.5 and 0.6, which the envelope makes 0.6.
+    objects = [("a", "car", box(place)) for place in range(3)] + [("b", "car", box(0))]
+    detections = [("a", "car", box(place), 0.9 - 0.1 * rank) for rank, place in enumerate([0, 0, 7, 1, 2])]
+    tables = accuracy([build_run(split_of(objects, detections))], NO_COCO, QUICK)
+    assert value_of(tables, "map") == pytest.approx((1 + 0.6 + 0.6) / 4)
+    assert "no objects: bus" in row_of(tables, "map")["note"]
+    assert value_of(tables, "recall") == 0.75
+    assert tables.curves["precision_recall"].set_index("recall")["precision"].iloc[[10, 20, 40]].tolist() == [1, 0.6, 0]
+
+
+@pytest.mark.parametrize("order", [(0, 7), (7, 0)])
+def test_the_order_of_tied_scores_does_not_matter(order):
+    split = split_of([("a", "car", box(0))], [("a", "car", box(place), 0.5) for place in order])
+    assert class_aps(split, split.match)["car"].value == 0.5
+
+
+def test_all_point_ap_equals_pycocotools_on_a_fine_recall_grid():
+    split = crowded_split(0, frames=40)
+    precision = pycocotools_evaluation(split, recThrs=np.linspace(0, 1, 20_001)).eval["precision"][0, :, :, 0, -1]
+    assert [ap.value for ap in class_aps(split, split.match).values()] == pytest.approx(
+        precision.mean(axis=0), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_coco_ap_equals_pycocotools_with_crowds_and_ignore_regions(seed):
+    split = crowded_split(seed, frames=30)
+    ours = [estimate.value for estimate in coco_metrics(split).values()]
+    assert ours == pytest.approx(pycocotools_evaluation(split).stats[:6], abs=1e-9)
+
+
+def test_coco_ap_equals_the_official_figures(shared_data):
+    from uqdet.datasets.read import read_labels
+    from uqdet.predictions.read import read_predictions
+
+    folder = shared_data / "label-formats" / "scalabel-eval"
+    labels = read_labels(folder / "labels.json")
+    metrics = coco_metrics(Split("test", read_predictions(folder / "predictions.json", labels), labels, QUICK))
+    official = [0.34029393, 0.55323900, 0.34938734, 0.20916248, 0.48436465, 0.64285305]
+    assert [estimate.value for estimate in metrics.values()] == pytest.approx(official, abs=1e-6)
+
+
+def test_a_resample_equals_the_data_with_its_frames_repeated():
+    split = simulated_split(frames=80, classes=("car",))
+    resamples, correct = Resamples(80, 3, seed=0), split.match.correct
+    draws = average_precision(resamples, split.frame, split.score, correct, split.object_frame).draws
+    for draw, weights in zip(draws, resamples.weights[:, 1:].T.astype(int), strict=True):
+        order = np.argsort(-split.score)
+        hits = np.repeat(correct[order], weights[split.frame][order])
+        envelope = np.maximum.accumulate((hits.cumsum() / np.arange(1, len(hits) + 1))[::-1])[::-1]
+        assert draw == pytest.approx(envelope[hits].sum() / weights[split.object_frame].sum())
+
+
+def test_a_slice_keeps_its_own_objects_and_false_detections():
+    objects = [("a", "car", box(0, 10)), ("a", "car", box(1, 200))]
+    detections = [("a", "car", box(5, 200), 0.9), ("a", "car", box(1, 200), 0.8), ("a", "car", box(0, 10), 0.7)]
+    tables = accuracy([build_run(split_of(objects, detections))], NO_COCO, QUICK)
+    assert (value_of(tables, "map", "size:small"), value_of(tables, "map", "size:large")) == (1, 0.5)
+
+
+def test_a_class_that_only_one_split_has_does_not_move_the_drop():
+    car = [("a", "car", box(0))], [("a", "car", box(0), 0.9)]
+    run = build_run(split_of([*car[0], ("a", "bus", box(1))], car[1]), split_of(*car, name="shifted"))
+    drop = row_of(accuracy([run], NO_COCO, QUICK), "map_drop", split="shifted")
+    assert drop["value"] == 0 and "bus" in drop["note"]
+
+
+def test_differences_are_paired_and_replicates_are_summarised():
+    options = {"shift": None, "classes": ("car",)}
+    runs = [simulated_run(**options)] + [
+        simulated_run(name=name, group="g", score_noise=0.2, **options) for name in "ab"
+    ]
+    tables = accuracy(runs, NO_COCO, QUICK)
+    base, (a, b) = row_of(tables, "map"), (value_of(tables, "map", variant=name) for name in "ab")
+    difference = row_of(tables, "map_minus_baseline", variant="a")
+    assert difference["value"] == pytest.approx(a - base["value"])
+    assert difference["high"] - difference["low"] < (base["high"] - base["low"]) / 3
+    assert value_of(tables, "map_replicate_mean", variant="g") == pytest.approx((a + b) / 2)
+    assert value_of(tables, "map_replicate_std", variant="g") == pytest.approx(abs(a - b) / np.sqrt(2))
+
+
+def test_no_difference_is_taken_without_the_baseline_or_on_other_frames():
+    other = simulated_run(frames=12, shift=None, name="a")
+    for runs, reason in (([other], "not among"), ([simulated_run(frames=13, shift=None), other], "other frames")):
+        row = row_of(accuracy(runs, NO_COCO, QUICK), "map_minus_baseline", variant="a")
+        assert np.isnan(row["value"]) and reason in row["note"]
+
+
+def test_the_order_of_frames_and_rows_does_not_matter():
+    split = simulated_split(frames=20)
+    shuffled = replace(split.detections, rows=split.detections.rows[::-1], frames=split.detections.frames[::-1])
+    tables = [
+        accuracy([build_run(each)], NO_COCO, QUICK) for each in (split, Split("test", shuffled, split.labels, QUICK))
+    ]
+    assert tables[0].metrics.equals(tables[1].metrics)

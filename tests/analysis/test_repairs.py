@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from tests.analysis.cases import row_of, value_of
+from tests.analysis.simulate import QUICK, simulated_run, simulated_split
+from uqdet.analysis.fit_repairs import RepairSettings, fit_repairs
+from uqdet.analysis.repairs import repairs
+from uqdet.analysis.run import build_run
+
+FLAWED = {"overconfidence": 1.0, "std_factor": 0.5, "head": "laplace"}
+
+
+@pytest.fixture(scope="module")
+def run():
+    return simulated_run(frames=600, per_frame=10, **FLAWED)
+
+
+@pytest.fixture(scope="module")
+def result(run):
+    tables, fitted = repairs([run], RepairSettings(), QUICK)
+    return tables, fitted["nodrop"]
+
+
+def test_the_repairs_undo_the_simulated_flaws(result):
+    tables, fitted = result
+    assert (fitted.scores.pooled.slope, fitted.scores.pooled.intercept) == pytest.approx((1, -1), abs=0.12)
+    assert fitted.box_scale == pytest.approx(2, rel=0.05)
+    for method in ("platt", "isotonic"):
+        assert row_of(tables, "d_ece_minus_raw", method)["high"] < 0
+    assert value_of(tables, "coverage90", "scaled") == pytest.approx(0.9, abs=0.015)
+
+
+def test_conformal_boxes_cover_and_deviations_make_them_tighter(result):
+    tables, _ = result
+    assert value_of(tables, "conformal_coverage") == pytest.approx(0.9, abs=0.04)
+    assert value_of(tables, "conformal_coverage", "size_baseline") == pytest.approx(0.9, abs=0.04)
+    assert value_of(tables, "conformal_width") < value_of(tables, "conformal_width", "size_baseline")
+
+
+def test_applied_boxes_hold_the_true_ones_as_often_as_the_table_says(run, result):
+    tables, fitted = result
+    test = run.splits["test"]
+    rows = fitted.apply(test.detections).rows.join(test.match_table().filter(like="true_")).dropna(subset="true_x1")
+    inside = np.ones(len(rows), bool)
+    for corner in ("x1", "y1"):
+        inside &= rows[f"true_{corner}"].between(rows[f"outer_{corner}"], rows[f"inner_{corner}"])
+    for corner in ("x2", "y2"):
+        inside &= rows[f"true_{corner}"].between(rows[f"inner_{corner}"], rows[f"outer_{corner}"])
+    assert inside.mean() == pytest.approx(value_of(tables, "conformal_coverage", "all_objects"))
+
+
+def test_the_alarm_is_quiet_on_test_and_catches_longer_shifted_windows(result):
+    tables, _ = result
+    assert value_of(tables, "alarm_rate_5", "score") == pytest.approx(0.05, abs=0.03)
+    caught = [value_of(tables, f"alarm_rate_{window}", "score", "shifted") for window in (1, 5, 10, 30)]
+    assert caught == sorted(caught) and caught[-1] > 0.99
+    assert "no variance" in row_of(tables, "alarm_rate_5", "variance")["note"]
+
+
+def test_the_test_split_has_no_say_in_what_is_fitted():
+    val = simulated_split("val", **FLAWED)
+    first, second = (build_run(simulated_split(seed=seed, **FLAWED), val=val) for seed in (1, 2))
+    assert fit_repairs(first, RepairSettings()) == fit_repairs(second, RepairSettings())

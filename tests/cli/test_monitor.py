@@ -1,0 +1,66 @@
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from tests.analysis.simulate import simulate, simulated_run
+from uqdet.analysis.fit_repairs import RepairSettings, fit_repairs
+from uqdet.cli.monitor import monitor
+from uqdet.core.errors import UqdetError
+from uqdet.predictions.parquet import save_detections
+from uqdet.repairs.calibration_file import save_calibration
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder, app = tmp_path_factory.mktemp("monitor"), typer.Typer()
+    app.command()(monitor)
+    files = {
+        "reference": {"split": "val"},
+        "day": {},
+        "night": {"split": "shifted", "difficulty": 2.0},
+        "other": {"name": "other"},
+        "hasty": {"passes": 2},
+        "plain": {"dropout": "none", "model_hash": None},
+    }
+    for name, options in files.items():
+        save_detections(simulate(105, **{"dropout": "subnets"} | options)[1], folder / f"{name}.parquet")
+    save_calibration(fit_repairs(simulated_run(dropout="subnets"), RepairSettings()), folder / "fitted.json")
+
+    def invoke(predictions, *options, reference="reference.parquet"):
+        paths = ["--reference", str(folder / reference), "--predictions", str(folder / f"{predictions}.parquet")]
+        return CliRunner().invoke(app, [*paths, *options], catch_exceptions=False)
+
+    return invoke
+
+
+@pytest.mark.parametrize("reference", ["reference.parquet", "fitted.json"])
+def test_shifted_frames_fire_and_exit_with_1(run, reference):
+    result = run("night", reference=reference)
+    assert result.exit_code == 1
+    assert "window 1 (shifted-000000 to shifted-000009): score is lower" in result.output
+    assert "10 of 10 windows fired" in result.output and "The last 5" in result.output
+
+
+@pytest.mark.parametrize("statistic", ["score", "adjusted_variance"])
+def test_windows_that_fire_by_chance_do_not_fail_the_run(run, statistic):
+    result = run("day", "--window", "1", "--false-alarms", "0.1", "--statistic", statistic)
+    assert result.exit_code == 0
+    assert result.output.startswith("window ") and "expected by chance" in result.output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["day", "--window", "0"], "--window"),
+        (["day", "--window", "200"], "fewer than one window"),
+        (["day", "--false-alarms", "5"], "--false-alarms"),
+        (["day", "--window", "1", "--false-alarms", "0.001"], "105 reference frames are too few"),
+        (["other"], "another model"),
+        (["hasty"], "30 passes"),
+        (["plain", "--statistic", "variance"], "the predictions have no"),
+        (["absent"], "absent.parquet"),
+    ],
+)
+def test_bad_input_is_named(run, arguments, message):
+    with pytest.raises(UqdetError, match=message):
+        run(*arguments)
