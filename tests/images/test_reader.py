@@ -1,4 +1,5 @@
 import pickle
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -48,3 +49,10 @@ def test_locations_start_at_the_main_workspace(tmp_path, monkeypatch):
     first, second = (local_path(f"http://127.0.0.1/{folder}/a.zip") for folder in "xy")
     assert first != second
     assert first.is_relative_to(tmp_path / "study/.downloads")
+
+
+def test_accents_in_a_zip_made_on_macos(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("rueXX.jpg", b"")
+    (tmp_path / "a.zip").write_bytes((tmp_path / "a.zip").read_bytes().replace(b"rueXX", "rueé".encode()))
+    assert source.open_source(tmp_path / "a.zip").names() == ["rueé.jpg"]

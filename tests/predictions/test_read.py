@@ -147,9 +147,17 @@ def test_results_of_yolo_tools_count_classes_from_0_or_1(tmp_path, results, firs
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_csv_from_a_european_spreadsheet(tmp_path, encoding):
-    lines = ["sep=;", "Image; Label ;X1;Y1;X2;Y2;Score;note;", "", "é 1.jpg;NA;1,5;2;30,25;40;0,5;good;", ";;;;;;;;"]
+    lines = [
+        "sep=;",
+        "Image; Label ;X1;Y1;X2;Y2;Score;note;Score Var;",
+        "",
+        "é 1.jpg;NA;1,5;2;30,25;40;0,5;good;0,1;",
+        ";;;;;;;;",
+    ]
     (tmp_path / "p.csv").write_bytes("\r\n".join(lines).encode(encoding))
-    assert read_predictions(tmp_path / "p.csv").rows.to_numpy().tolist() == [["é 1.jpg", "NA", 1.5, 2, 30.25, 40, 0.5]]
+    rows = read_predictions(tmp_path / "p.csv").rows
+    assert list(rows) == [*HEADER.split(","), "score_var"]
+    assert rows.to_numpy().tolist() == [["é 1.jpg", "NA", 1.5, 2, 30.25, 40, 0.5, 0.1]]
 
 
 @pytest.mark.parametrize(

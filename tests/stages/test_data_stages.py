@@ -121,6 +121,12 @@ def test_images_that_were_scaled_down_without_their_labels(bdd):
         run(labels=writers.write_coco(LABELS, Path("coco")))
 
 
+def test_labels_without_boxes(bdd):
+    lanes = writers.write_json(Path("lanes.json"), [{"name": "f0000", "labels": [{"category": "lane", "poly2d": []}]}])
+    with pytest.raises(UqdetError, match="has no box of any class"):
+        run(labels=lanes)
+
+
 def test_images_of_another_data_set(bdd):
     with pytest.raises(UqdetError, match=r"24 of 24 frames are faulty.*no such image"):
         run(writers.write_images(LABELS, Path("other"), "x{image}.jpg"))

@@ -46,6 +46,8 @@ class JsonFile:
 
     def _parse(self) -> Any:
         text = decode_text(read_bytes(self._source, self._name), self.where)
+        if not text.strip():
+            raise UqdetError(f"{self.where} is empty. Get it again or remove it.")
         _DepthGuard(self.where).feed(text.encode())
         try:
             return json.loads(text)

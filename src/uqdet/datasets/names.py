@@ -57,22 +57,25 @@ class NameIndex:
     """Finds the known names that another spelling of a name may mean."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._by_last: defaultdict[str, list[tuple[str, tuple[str, ...]]]] = defaultdict(list)
+        self._by_ending: defaultdict[tuple[str, ...], list[tuple[str, tuple[str, ...]]]] = defaultdict(list)
         for name in names:
             path = steps(name)
-            self._by_last[_loose(path[-1])].append((name, path))
+            for ending in set(_endings(path)):
+                self._by_ending[ending].append((name, path))
 
     def find(self, name: str) -> list[str]:
         """Those that share the longest ending with it. Case and a number's leading zeros only break ties."""
         path = steps(name)
-        known = self._by_last.get(_loose(path[-1]), [])
+        known = next(filter(None, map(self._by_ending.get, _endings(path))), [])
         scores = [(_shared_folders(path, other), other[-1] == path[-1], other == path) for _, other in known]
         best = max(scores, default=None)
         return [found for (found, _), score in zip(known, scores, strict=True) if score == best]
 
 
-def _loose(step: str) -> str:
-    return step.lstrip("0") if step.isdigit() else step.casefold()
+def _endings(path: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """With the folder and without. Every video may have a frame 0001, and the folder spares a search of them all."""
+    last = path[-1].lstrip("0") if path[-1].isdigit() else path[-1].casefold()
+    return [(*path[-2:-1], last), (last,)]
 
 
 def _shared_folders(first: tuple[str, ...], second: tuple[str, ...]) -> int:

@@ -28,6 +28,8 @@ def prepare(
     """The usable frames with `width`, `height`, `source`, `file` and `checksum`, and what was left out."""
     found = scan(open_labels(path), images)
     labels, tally = to_labels(found, classes, class_map, path), found.tally
+    if labels.boxes["ignore"].all():
+        raise UqdetError(f"{path} has no box of any class in data.classes. Give object detection labels.")
     if source == "main":
         used = without_unused_part(labels)
         tally.add("frames", "left out, the test part is not used", len(labels.frames) - len(used.frames))

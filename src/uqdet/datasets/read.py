@@ -51,7 +51,7 @@ def read_labels(
     labels = fit_to_frames(labels, found.tally, clip=False)
     found.tally.refuse_above(max_left_out, path, "Check that the labels follow their format, and fit their images.")
     for entry in found.tally.entries:
-        if entry.fault:
+        if entry.fault or entry.unit == "frames":
             logging.getLogger("uqdet").warning("warning: %s: %s", path, entry)
     return labels
 

@@ -59,7 +59,11 @@ def read_csv(path: Path) -> Stated:
     provenance, count = _about(cells, path)
     with at(str(path)):
         family = box_family(set(cells.get("bbox_family", ())) - {""})
-    edited = f"it was written with {count} frames and now has {len(frames)}, so it was cut short or edited."
+    remarks = []
+    if count not in (None, len(frames)):
+        remarks.append(f"it was written with {count} frames and now has {len(frames)}, so it was cut short or edited.")
+    if unread := list(cells.columns.difference([*table, "bbox_family", _ABOUT])):
+        remarks.append(f"columns that are not plain numbers are left out: {', '.join(unread)}.")
     return Stated(
         rows.reset_index(drop=True),
         frames,
@@ -67,7 +71,7 @@ def read_csv(path: Path) -> Stated:
         family=family,
         provenance=provenance,
         lists_every_frame=count == len(frames),
-        remarks=() if count in (None, len(frames)) else (edited,),
+        remarks=tuple(remarks),
     )
 
 
@@ -98,7 +102,7 @@ def _cells(path: Path) -> pd.DataFrame:
 def _column_name(name: str) -> str:
     """In lower case, but for the name of a class."""
     per_class = re.fullmatch(r"(score_(?:mean|var)_)(.+)", name, re.IGNORECASE)
-    return per_class[1].lower() + per_class[2] if per_class else name.lower()
+    return per_class[1].lower() + per_class[2] if per_class else "_".join(name.lower().split())
 
 
 def _numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
