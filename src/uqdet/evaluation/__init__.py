@@ -1,0 +1,1 @@
+"""Every analysis on any detector's predictions, outside a pipeline."""

@@ -1,0 +1,88 @@
+"""What the page is made of. A function in `sections/` returns one block, or raises NothingToShow."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from matplotlib.figure import Figure
+from PIL.Image import Image
+
+
+class NothingToShow(Exception):
+    """The reason, which the page prints in the block's place."""
+
+
+def number(value: float) -> str:
+    if math.isnan(value):
+        return "n/a"
+    if float(value).is_integer() or abs(value) >= 1000:
+        return f"{value + 0.0:,.0f}"
+    return f"{value:#.2g}" if abs(value) < 0.01 else f"{value:.{3 if abs(value) < 10 else 1}f}"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A number with its interval. A null has its reason in `note`, or none if it does not apply."""
+
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    note: str = ""
+
+    @property
+    def known(self) -> bool:
+        return not math.isnan(self.value)
+
+    @property
+    def text(self) -> str:
+        return number(self.value)
+
+    @property
+    def interval(self) -> str:
+        return "" if math.isnan(self.low) else f"[{number(self.low)}, {number(self.high)}]"
+
+    def __neg__(self) -> "Cell":
+        return Cell(-self.value, -self.high, -self.low, self.note)
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.interval}".strip()
+
+
+Row = Sequence[str | Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Row]
+    reading: str
+
+    @property
+    def cells(self) -> Iterator[Cell]:
+        return (cell for row in self.rows for cell in row if isinstance(cell, Cell))
+
+    @property
+    def notes(self) -> dict[str, int]:
+        """Each distinct note, and the number of its footnote."""
+        distinct = dict.fromkeys(cell.note for cell in self.cells if cell.note)
+        return {note: index for index, note in enumerate(distinct, start=1)}
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [any(isinstance(row[column], Cell) for row in self.rows) for column in range(len(self.header))]
+
+
+@dataclass(frozen=True)
+class Plot:
+    figure: Figure
+    reading: str
+
+
+@dataclass(frozen=True)
+class Pictures:
+    pictures: Sequence[tuple[Image, str]]
+    """Each with its caption."""
+    reading: str
+
+
+Block = Table | Plot | Pictures

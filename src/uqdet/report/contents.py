@@ -1,0 +1,125 @@
+"""The page, in order. A new figure or table is a function in `sections/` and a line here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from uqdet.report.blocks import Block
+from uqdet.report.results import Results
+from uqdet.report.sections import (
+    accuracy,
+    advice,
+    calibration,
+    claims,
+    data,
+    epistemic,
+    gallery,
+    models,
+    novelty,
+    referral,
+    regression,
+    repairs,
+    shift,
+)
+
+
+@dataclass(frozen=True)
+class Item:
+    make: Callable[[Results], Block]
+    title: str
+    source: str = ""
+    """What it is the counterpart of."""
+    folded: bool = False
+    """A long table, which opens on a click."""
+
+    @property
+    def name(self) -> str:
+        """Of its file, and of its anchor on the page."""
+        return self.make.__name__
+
+
+CONTENTS = {
+    "Claims": [Item(claims.claims, "The papers' claims, tested here")],
+    "What to use": [Item(advice.recommendation, "Which estimate for which task")],
+    "Data": [
+        Item(data.objects, "Frames and objects that were scored", "thesis table 5.1"),
+        Item(data.splits, "All splits"),
+        Item(gallery.example_frames, "Example frames", "thesis figure 5.1"),
+    ],
+    "Accuracy": [
+        Item(accuracy.ap_test, "Average precision on the test frames", "thesis table 5.2"),
+        Item(accuracy.ap_shifted, "Average precision on the shifted frames", "thesis table 5.3"),
+        Item(accuracy.map_differences, "Differences in mAP"),
+        Item(accuracy.coco_ap, "COCO AP"),
+        Item(accuracy.precision_recall, "Precision against recall"),
+        Item(accuracy.accuracy_slices, "Accuracy by slice", folded=True),
+    ],
+    "Calibration": [
+        Item(calibration.score_variance, "Variance against score", "thesis figure 5.2"),
+        Item(calibration.reliability, "Precision against score", "thesis figure 5.3"),
+        Item(calibration.calibration_errors, "Calibration errors"),
+        Item(calibration.risk_coverage, "Risk against coverage"),
+        Item(calibration.error_ranking, "Telling right from wrong detections"),
+        Item(calibration.beyond_score, "What an uncertainty adds to the score"),
+        Item(calibration.calibration_slices, "Calibration by slice", folded=True),
+    ],
+    "Referral": [
+        Item(referral.referral, "Decision referral", "thesis figure 5.4"),
+        Item(referral.referral_all_classes, "Referral by the variance of all classes", "thesis figure A.1"),
+        Item(referral.referral_gains, "Gain in F1 from referral"),
+    ],
+    "Shift": [
+        Item(shift.shift_subnets, "The shift under subnet dropout", "thesis figure 5.5"),
+        Item(shift.shift_backbone, "The shift under backbone dropout", "thesis figure 5.6"),
+        Item(shift.shift_others, "The shift in the other detectors"),
+        Item(shift.ks, "Kolmogorov-Smirnov statistics", "thesis table 5.4"),
+        Item(shift.ks_checks, "KS by chance, and from histograms"),
+    ],
+    "Boxes": [
+        Item(regression.residuals, "Box errors and predicted deviations", "thesis figure 5.7"),
+        Item(regression.interval_coverage, "Coverage of box intervals"),
+        Item(regression.box_scores, "How well the deviations fit"),
+        Item(regression.box_baselines, "Against box size, and with the tails kept"),
+        Item(regression.label_noise, "Learned scale against true label noise"),
+        Item(regression.box_slices, "Box deviations by slice", folded=True),
+    ],
+    "Repairs": [
+        Item(repairs.score_repairs, "Scores before and after calibration"),
+        Item(repairs.reliability_repaired, "Precision against the calibrated score"),
+        Item(repairs.score_repair_errors, "Errors of the calibrated scores", folded=True),
+        Item(repairs.box_scale, "Box deviations before and after scaling"),
+        Item(repairs.conformal, "Conformal boxes"),
+        Item(repairs.conformal_slices, "Conformal boxes by slice", folded=True),
+        Item(repairs.alarm, "The shift alarm"),
+        Item(repairs.alarm_rates, "Share of windows that fire", folded=True),
+    ],
+    "Novel objects": [
+        Item(novelty.novelty_box_std, "Box deviation of known and novel objects", "thesis figure 5.10"),
+        Item(novelty.autoencoder, "The autoencoder", "thesis figure 5.11"),
+        Item(novelty.novelty_autoencoder, "Reconstruction error of known and novel objects", "thesis figure 5.12"),
+        Item(novelty.novelty_other_autoencoders, "The other autoencoders", "thesis figure B.1"),
+        Item(novelty.novelty_mahalanobis, "Mahalanobis distance of known and novel objects"),
+        Item(novelty.novelty_auroc, "Telling novel from known objects"),
+        Item(novelty.never_detected, "Objects that were never detected"),
+    ],
+    "Aleatoric and epistemic": [
+        Item(epistemic.uncertainty_kinds, "The two kinds of uncertainty"),
+        Item(epistemic.fractions, "Uncertainty against training data"),
+        Item(epistemic.fraction_table, "Training on parts of the data", "Kendall and Gal"),
+        Item(epistemic.passes, "Accuracy and calibration against passes", "Gal and Ghahramani"),
+        Item(epistemic.box_sparsification, "Box error as uncertain boxes are removed", "Kendall and Gal"),
+        Item(epistemic.score_sparsification, "Score error as uncertain detections are removed"),
+        Item(epistemic.ause, "Area under the sparsification error"),
+    ],
+    "Gallery": [
+        Item(gallery.boxes, "Boxes with their uncertainty", "thesis figure 5.8"),
+        Item(gallery.close_ups, "From the surest box to the least sure", "thesis figure 5.9"),
+        Item(gallery.both_kinds, "Boxes with both kinds of uncertainty"),
+        Item(gallery.uncertain_frames, "The most uncertain frames"),
+        Item(gallery.confident_mistakes, "The most confident mistakes"),
+    ],
+    "Models": [
+        Item(models.inference, "Inference, and the audit of its screen"),
+        Item(models.training, "Training"),
+        Item(models.replicates, "Spread among replicates"),
+    ],
+}

@@ -1,0 +1,148 @@
+"""The figures' shared look. Margins are fixed, because a layout engine would triple the time to draw."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from uqdet.report.blocks import Cell
+from uqdet.report.results import Results
+
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.titley": 1.0,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#ECECEC",
+    "lines.linewidth": 1.4,
+    "lines.markersize": 3.5,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a class may have a dollar in its name
+    "svg.fonttype": "none",
+    "svg.hashsalt": "uqdet",
+    "pdf.fonttype": 42,
+}
+GREY = "#777777"
+Look = Mapping[str, Any]
+"""Arguments of a line."""
+SOLID: Look = {"linestyle": "-"}
+DASHED: Look = {"linestyle": "--"}
+GUIDE: Look = {"color": GREY, "linestyle": ":", "linewidth": 1.1}
+
+# Inches.
+_WIDTH, _PANEL_WIDTH, _ACROSS, _DOWN, _LETTER = 10.0, 4.6, 0.85, 0.8, 0.072
+
+
+def panels(
+    titles: Sequence[str],
+    x: str,
+    y: str,
+    key: Mapping[str, Look],
+    columns: int = 3,
+    height: float = 2.6,
+    left: float = 0.8,
+    across: float = _ACROSS,
+) -> tuple[Figure, list[Axes]]:
+    """One panel per title, with the legend `key` below them."""
+    columns = min(columns, len(titles))
+    rows = -(-len(titles) // columns)
+    width = min(_WIDTH, left + 0.3 + columns * _PANEL_WIDTH + (columns - 1) * across)
+    key_columns = max(1, int(width / (0.75 + _LETTER * max(map(len, key), default=0))))
+    bottom = 0.8 + 0.21 * -(-len(key) // key_columns)
+    total = 0.35 + rows * height + (rows - 1) * _DOWN + bottom
+    each = (width - left - 0.3 - (columns - 1) * across) / columns
+    figure = Figure((width, total))
+    axes = []
+    for index, title in enumerate(titles):
+        row, column = divmod(index, columns)
+        corner = left + column * (each + across), bottom + (rows - 1 - row) * (height + _DOWN)
+        panel = figure.add_axes((corner[0] / width, corner[1] / total, each / width, height / total))
+        panel.set(title=title, xlabel=x, ylabel=y)
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axes.append(panel)
+    if key:
+        handles = [Line2D([], [], **{"color": "black", **look}) for look in key.values()]
+        place = 0.5, 0.15 / total
+        figure.legend(handles, list(key), loc="lower center", bbox_to_anchor=place, ncols=key_columns, handlelength=2.6)
+    return figure, axes
+
+
+def variant_key(results: Results, variants: Iterable[str]) -> dict[str, Look]:
+    return {results.title(name): {"color": results.colour(name), "linewidth": 4} for name in dict.fromkeys(variants)}
+
+
+def lines(panel: Axes, results: Results, points: pd.DataFrame, x: str, y: str, **look: Any) -> None:
+    """One line per variant, in its colour."""
+    for variant, own in points.groupby("variant", sort=False):
+        alone = {"marker": "o"} if len(own) == 1 else {}
+        panel.plot(own[x].to_numpy(), own[y].to_numpy(), **{"color": results.colour(variant), **alone, **look})
+
+
+def split_panels(
+    results: Results, points: pd.DataFrame, x: str, y: str, key: Mapping[str, Look]
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    """One panel for each split that has points. The legend names the variants, then `key`."""
+    parts = dict(list(points.groupby("split", sort=False)))
+    titles = [results.splits[split] for split in parts]
+    figure, axes = panels(titles, x, y, {**variant_key(results, points["variant"]), **key}, height=3.1)
+    return figure, list(zip(axes, parts.values(), strict=True))
+
+
+def diagonal(panel: Axes) -> None:
+    panel.plot([0, 1], [0, 1], **GUIDE)
+    panel.set(xlim=(0, 1), ylim=(0, 1.02))
+
+
+def whiskers(panel: Axes, x: Sequence[float], cells: Sequence[Cell], colour: str, **look: Any) -> None:
+    """A line through the cells, with their intervals."""
+    panel.plot(x, [cell.value for cell in cells], **{"color": colour, "marker": "o", **look})
+    panel.vlines(x, [cell.low for cell in cells], [cell.high for cell in cells], colour, linewidth=0.9)
+
+
+def dot_panels(
+    results: Results, titles: Sequence[str], x: str, key: Mapping[str, Look], per_variant: int = 1
+) -> tuple[Figure, list[Axes]]:
+    """Panels with one row per variant, for `dots`."""
+    names = [results.title(name) for name in results.variants]
+    height = max(1.0, len(names) * (0.15 + 0.1 * per_variant))
+    left = min(0.35 + _LETTER * max(map(len, names)), 3)
+    figure, axes = panels(titles, x, "", key, height=height, left=left, across=0.4)
+    for panel in axes:
+        panel.set_yticks(range(len(names)), names if panel is axes[0] else [""] * len(names))
+        panel.set_ylim(len(names) - 0.5, -0.5)
+        panel.grid(False, axis="y")
+    return figure, axes
+
+
+def dots(panel: Axes, results: Results, cells: Mapping[str, Cell], offset: float = 0, marker: str = "o") -> None:
+    """`cells` are those of `Results.across`."""
+    y, colours = np.arange(len(cells)) + offset, [results.colour(name) for name in results.variants]
+    panel.hlines(y, [cell.low for cell in cells.values()], [cell.high for cell in cells.values()], colours)
+    panel.scatter([cell.value for cell in cells.values()], y, 24, colours, marker=marker, zorder=3)  # type: ignore[arg-type]
+
+
+def logarithmic(panel: Axes, axis: Axis, ticks: Sequence[float] | None = None) -> None:
+    """Call it after drawing. Its labels are plain numbers, as matplotlib's own need the slow maths parser."""
+    (panel.set_xscale if axis is panel.xaxis else panel.set_yscale)("log")
+    panel.autoscale_view()
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(
+        LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,), numticks=6 if high > 60 * low else 9)
+    )
+    if ticks is not None:
+        axis.set_ticks(ticks)
+    elif high < 5 * low:
+        axis.set_major_locator(MaxNLocator(4))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())

@@ -1,0 +1,74 @@
+"""Average precision."""
+
+from uqdet.analysis.papers import thesis_row
+from uqdet.report.blocks import Cell, NothingToShow, Plot, Table
+from uqdet.report.panels import GUIDE, dot_panels, dots, lines, split_panels
+from uqdet.report.results import Results
+from uqdet.report.tabular import per_slice, per_variant, trimmed
+from uqdet.report.wording import sides, spread
+
+
+def ap_test(results: Results) -> Table:
+    return _class_table(results, "test")
+
+
+def ap_shifted(results: Results) -> Table:
+    return _class_table(results, "shifted")
+
+
+def _class_table(results: Results, split: str) -> Table:
+    classes = results.distinct("accuracy", "group", "ap")
+    rows = []
+    for name, model in results.variants.items():
+        own = [results.cell("accuracy", name, split, *key) for key in [("map", ""), *(("ap", c) for c in classes)]]
+        thesis = Cell(getattr(thesis_row(model), f"map_{split}")) if own[0].known else Cell()
+        rows.append([results.title(name), own[0], thesis, *own[1:]])
+    reading = (
+        f"All-point AP at IoU {results.statistics.iou:g} on {getattr(results.names, split)}; higher is better. "
+        "A class without objects is left out of the mean." + spread("mAP", results.across("accuracy", split, "map"))
+    )
+    return trimmed(["variant", "mAP", "thesis mAP", *classes], rows, reading)
+
+
+def map_differences(results: Results) -> Plot:
+    shown = {
+        f"{name}: minus {results.title(results.baseline)}": results.across("accuracy", split, "map_minus_baseline")
+        for split, name in results.splits.items()
+    }
+    drop = results.across("accuracy", "shifted", "map_drop")
+    shown[f"{results.names.test} minus {results.names.shifted}"] = drop
+    shown = {title: cells for title, cells in shown.items() if any(cell.known for cell in cells.values())}
+    if not shown:
+        raise NothingToShow("there is no baseline and no labelled shifted split to compare with")
+    figure, axes = dot_panels(results, list(shown), "difference in mAP", {})
+    for panel, cells in zip(axes, shown.values(), strict=True):
+        panel.axvline(0, **GUIDE)
+        dots(panel, results, cells)
+    reading = "A bar that crosses 0 shows no difference."
+    reading += sides(
+        f"On {results.names.test}, mAP minus the baseline's", results.across("accuracy", "test", "map_minus_baseline")
+    )
+    return Plot(figure, reading + sides("The loss from the shift", drop))
+
+
+def coco_ap(results: Results) -> Table:
+    columns = {"AP": ("coco_ap", ""), "AP minus baseline": ("coco_ap_minus_baseline", "")}
+    columns |= {f"AP{iou}": (f"coco_ap{iou}", "") for iou in (50, 75)}
+    columns |= {f"AP {size}": (f"coco_ap_{size}", "") for size in ("small", "medium", "large")}
+    reading = "COCO's AP averages over IoU 0.5 to 0.95, so it also rewards precise boxes."
+    return per_variant(results, "accuracy", columns, reading, "accuracy.coco is off")
+
+
+def precision_recall(results: Results) -> Plot:
+    points = results.curve("precision_recall", "there are no objects")
+    figure, parts = split_panels(results, points, "recall", "precision, mean over classes", {})
+    for panel, own in parts:
+        lines(panel, results, own, "recall", "precision")
+        panel.set(xlim=(0, 1), ylim=(-0.02, 1.02))
+    return Plot(figure, "The area under a line is its mAP: the further up and to the right, the better.")
+
+
+def accuracy_slices(results: Results) -> Table:
+    groups = results.distinct("accuracy", "group", "map", ".+")
+    reading = "By object size, frame attribute and occlusion, where the labels have them. Recall is at any score."
+    return per_slice(results, "accuracy", {"mAP": "map", "recall": "recall"}, groups, reading)

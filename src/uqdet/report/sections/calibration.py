@@ -1,0 +1,125 @@
+"""Scores as probabilities, and as a ranking."""
+
+import numpy as np
+import pandas as pd
+
+from uqdet.report.blocks import NothingToShow, Plot, Table
+from uqdet.report.panels import DASHED, GUIDE, SOLID, diagonal, lines, panels, split_panels
+from uqdet.report.results import Results
+from uqdet.report.tabular import per_slice, per_variant
+from uqdet.report.wording import sides, spread
+
+NO_DETECTIONS = "there are no detections"
+NO_VARIANCE = "no detector gives a variance of its scores"
+_PER_POINT, _PER_VARIANCE_BIN = 60, 3
+
+
+def score_variance(results: Results) -> Plot:
+    points = results.curve("score_variance", NO_VARIANCE)
+    points = points[points["detections"] >= _PER_VARIANCE_BIN]
+    if points.empty:
+        raise NothingToShow(f"no score bin has {_PER_VARIANCE_BIN} detections")
+    parts = dict(list(points.groupby("variant", sort=False)))
+    figure, axes = panels([results.title(name) for name in parts], "score", "variance of the score", {}, height=1.8)
+    top = 1.05 * (points["variance"] + points["variance_std"]).max() or 1
+    for panel, (name, own) in zip(axes, parts.items(), strict=True):
+        low, high = own["variance"] - own["variance_std"], own["variance"] + own["variance_std"]
+        panel.fill_between(own["score"], low.clip(lower=0), high, color=results.colour(name), alpha=0.25, linewidth=0)
+        lines(panel, results, own, "score", "variance")
+        panel.set(xlim=(0, 1), ylim=(0, top))
+    reading = (
+        f"Mean and ±1 SD in each score bin with at least {_PER_VARIANCE_BIN} detections, on {results.names.test}. "
+        "The narrower the band against the line's own rise and fall, the more the variance only repeats the score."
+    )
+    return Plot(figure, reading)
+
+
+def merge_thin_bins(points: pd.DataFrame, minimum: int = _PER_POINT) -> pd.DataFrame:
+    """One reliability curve, its neighbouring bins pooled from the highest score down until each has `minimum`."""
+    pool, pools, held = 0, [], 0
+    for count in points["detections"].to_numpy()[::-1]:
+        if held >= minimum:
+            pool, held = pool + 1, 0
+        pools.append(pool)
+        held += count
+    index = np.minimum(pools, pool - (held < minimum and pool > 0))[::-1]
+    sums = points[["score", "precision"]].mul(points["detections"], axis=0).groupby(-index).sum()
+    means = sums.div(points["detections"].groupby(-index).sum(), axis=0)
+    return means.assign(variant=points["variant"].iloc[0])
+
+
+def reliability(results: Results) -> Plot:
+    figure, parts = split_panels(
+        results, results.curve("reliability", NO_DETECTIONS), "score", "precision", {"calibrated": GUIDE}
+    )
+    for panel, points in parts:
+        diagonal(panel)
+        for _, own in points.groupby("variant", sort=False):
+            lines(panel, results, merge_thin_bins(own), "score", "precision", marker="o", markersize=2.5)
+    reading = (
+        "Below the diagonal a score is overconfident, and above it underconfident. For drawing, thin bins are pooled "
+        f"to {_PER_POINT} detections."
+        + spread(f"D-ECE on {results.names.test}", results.across("calibration", "test", "d_ece"))
+    )
+    return Plot(figure, reading)
+
+
+def calibration_errors(results: Results) -> Table:
+    columns = {
+        "D-ECE": ("d_ece", ""),
+        "D-ECE if perfect": ("d_ece_perfect", ""),
+        "D-ECE minus baseline": ("d_ece_minus_baseline", ""),
+        "LaECE": ("laece", ""),
+        "LaECE if perfect": ("laece_perfect", ""),
+        "Brier": ("brier", ""),
+    }
+    reading = (
+        'Lower is better. On finite data even perfect scores show an error, which "if perfect" gives; the intervals '
+        "allow for that bias. LaECE compares the score with the IoU."
+    )
+    return per_variant(results, "calibration", columns, reading)
+
+
+def risk_coverage(results: Results) -> Plot:
+    points = results.curve("risk_coverage", NO_DETECTIONS)
+    looks = {name: look for name, look in {"score": SOLID, "variance": DASHED}.items() if name in set(points["group"])}
+    key = {f"by {name}": look for name, look in looks.items()}
+    figure, parts = split_panels(results, points, "share of detections kept, most certain first", "share wrong", key)
+    for panel, own in parts:
+        for name, look in looks.items():
+            lines(panel, results, own[own["group"] == name], "coverage", "risk", **look)
+        panel.set(xlim=(0, 1), ylim=(-0.02, 1.02))
+    return Plot(
+        figure, "The most certain have the highest score, or the lowest variance. A lower line is a better ranking."
+    )
+
+
+def error_ranking(results: Results) -> Table:
+    metrics = {"AUROC": "auroc", "AURC": "aurc", "minimum uncertainty error": "min_uncertainty_error"}
+    columns = {f"{name}: {by}": (metric, by) for name, metric in metrics.items() for by in ("score", "variance")}
+    reading = (
+        "A low score or a high variance is taken to mean wrong. AUROC: higher is better, and 0.5 is chance. "
+        "The area under the risk-coverage curve (AURC) and the minimum uncertainty error: lower is better."
+    )
+    return per_variant(results, "calibration", columns, reading)
+
+
+def beyond_score(results: Results) -> Table:
+    columns = {
+        f"{name}: {heading}": (metric, by)
+        for by, name in {"variance": "variance", "box_std": "box SD"}.items()
+        for metric, heading in {"log_loss_gain": "fall in log loss", "auroc_gain": "gain in AUROC"}.items()
+    }
+    reading = (
+        "A small model of correctness is fitted on other frames, with and without the uncertainty; above 0, it helps."
+    )
+    gains = results.across("calibration", "test", "log_loss_gain", "variance")
+    return per_variant(
+        results, "calibration", columns, reading + sides(f"On {results.names.test}, the fall from variance", gains)
+    )
+
+
+def calibration_slices(results: Results) -> Table:
+    groups = results.distinct("calibration", "group", "d_ece", ".+")
+    reading = 'A small slice has a large error even when calibrated: compare each with its "if perfect".'
+    return per_slice(results, "calibration", {"D-ECE": "d_ece", "if perfect": "d_ece_perfect"}, groups, reading)

@@ -1,0 +1,122 @@
+"""Frames with their boxes."""
+
+from dataclasses import replace
+
+import numpy as np
+from PIL.Image import Image
+
+from uqdet.core.boxes import CORNERS
+from uqdet.predictions.detections import Provenance
+from uqdet.report.blocks import NothingToShow, Pictures
+from uqdet.report.draw import draw_detections
+from uqdet.report.results import Results
+from uqdet.report.survey import Model, Shot
+
+_BARS = "A bar reaches one standard deviation each way from its side."
+
+
+def example_frames(results: Results) -> Pictures:
+    model = results.models[0]
+    shots = [
+        replace(
+            shot, detections=replace(shot.detections, rows=shot.detections.rows[["label", "score", *CORNERS]].head(0))
+        )
+        for shot in model.shots.get("random", [])
+    ]
+    return _pictures(results, shots, "Random frames with their labels.")
+
+
+def boxes(results: Results) -> Pictures:
+    model = _learned(results)
+    reading = (
+        f"The same frames by {results.title(model.provenance.name)}, from score {results.settings.min_score:g}. {_BARS}"
+    )
+    return _pictures(results, model.shots.get("random", []), reading)
+
+
+def close_ups(results: Results) -> Pictures:
+    model = _learned(results)
+    reading = (
+        f"Matched boxes of {results.title(model.provenance.name)}, at even steps of the order by relative deviation. "
+        f"{_BARS}"
+    )
+    return _pictures(results, model.shots.get("deviations", []), reading, "no matched box has a deviation")
+
+
+def both_kinds(results: Results) -> Pictures:
+    model = _richest(results)
+    shots = model.shots.get("deviations", []) if _kinds(model.provenance) == (True, True) else []
+    reading = (
+        f"{results.title(model.provenance.name)}: the learned, aleatoric part beside the epistemic part from dropout. "
+        f"{_BARS}"
+    )
+    return _pictures(results, shots, reading, "no variant has both dropout and a learned deviation")
+
+
+def uncertain_frames(results: Results) -> Pictures:
+    model = _richest(results)
+    reading = (
+        f"By {results.title(model.provenance.name)}, summed over all of a frame's detections, so busy frames rank high."
+    )
+    return _pictures(results, model.shots.get("uncertain", []), reading, "there are no detections")
+
+
+def confident_mistakes(results: Results) -> Pictures:
+    model = _richest(results)
+    reading = (
+        f"The highest scores of {results.title(model.provenance.name)} that match no object: a wrong class, a loose "
+        "box, a duplicate, or an object that the labels lack."
+    )
+    return _pictures(results, model.shots.get("mistakes", []), reading, "no detection is wrong")
+
+
+def _kinds(model: Provenance) -> tuple[bool, bool]:
+    return model.dropout != "none" and model.passes + (model.method == "moments") > 1, model.head in (
+        "laplace",
+        "gaussian",
+    )
+
+
+def _richest(results: Results) -> Model:
+    return max(results.models, key=lambda model: _kinds(model.provenance))
+
+
+def _learned(results: Results) -> Model:
+    """As in the thesis, a learned deviation alone if there is one."""
+    alone = [model for model in results.models if _kinds(model.provenance) == (False, True)]
+    return alone[0] if alone else _richest(results)
+
+
+def _pictures(results: Results, shots: list[Shot], reading: str, reason: str = "there are no frames") -> Pictures:
+    if not results.settings.pictures:
+        raise NothingToShow("report.pictures is 0")
+    if results.read_frame is None or not any(model.shots for model in results.models):
+        raise NothingToShow("there are no images to draw on")
+    if not shots:
+        raise NothingToShow(reason)
+    pictures = []
+    for shot in shots:
+        pixels = results.read_frame(shot.source, shot.file)
+        picture = (
+            _close_up(pixels, shot)
+            if shot.close_up
+            else draw_detections(pixels, shot.detections, shot.truth, results.settings.min_score)
+        )
+        name = shot.detections.frames["image"].iloc[0]
+        pictures.append((picture, ", ".join(filter(None, [results.splits[shot.split], name, shot.remark]))))
+    return Pictures(pictures, reading)
+
+
+def _close_up(pixels: np.ndarray, shot: Shot) -> Image:
+    """A 16:9 crop around the detection, as far as the frame allows."""
+    box, frame = shot.detections.boxes[0], np.array(pixels.shape[1::-1])
+    width, height = box[2:] - box[:2]
+    size = np.minimum(np.ceil(max(1.7 * height, width, 32) * np.array([16 / 9, 1])), frame).astype(int)
+    left, top = ((box[:2] + box[2:] - size) / 2).clip(0, frame - size).astype(int)
+    rows, truth = (
+        table.assign(**{name: table[name] - shift for name, shift in zip(CORNERS, (left, top) * 2, strict=True)})
+        for table in (shot.detections.rows, shot.truth)
+    )
+    return draw_detections(
+        pixels[top : top + size[1], left : left + size[0]], replace(shot.detections, rows=rows), truth, 0
+    )

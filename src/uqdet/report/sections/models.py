@@ -1,0 +1,98 @@
+"""How the models were trained and run."""
+
+import math
+
+from uqdet.predictions.detections import Provenance
+from uqdet.report.blocks import Cell, NothingToShow, Row, Table
+from uqdet.report.results import Results
+from uqdet.report.tabular import trimmed
+from uqdet.report.wording import plain
+
+
+def inference(results: Results) -> Table:
+    rows: list[Row] = []
+    for model in results.models:
+        for split, made in model.by_split.items():
+            if made.method is None or (made.method == "plain" and split != "test"):
+                continue
+            screen = [(made.screen or {}).get(key) for key in ("threshold", "kept", "detections", "frames")]
+            where = "all" if made.method == "plain" else results.splits[split]
+            cells = [Cell(math.nan if value is None else value) for value in (made.passes, *screen)]
+            rows.append([results.title(made.name), where, made.method, *cells, _fallback(made, results.method)])
+    header = [
+        "variant",
+        "split",
+        "method",
+        "passes",
+        "screen threshold",
+        "share kept",
+        "of detections",
+        "in frames",
+        "fallback",
+    ]
+    reading = "The method that made the predictions."
+    if any(made.screen for model in results.models for made in model.by_split.values()):
+        reading += (
+            " The screen samples only cells whose plain score reaches its threshold. The audit counts the dense "
+            "detections that it keeps with the same masks, on the frames that set the threshold, so other frames may "
+            "lose more."
+        )
+    if not any(row[-1] for row in rows):
+        header, rows, reading = (
+            header[:-1],
+            [row[:-1] for row in rows],
+            f"{reading} Nothing fell back to another method.",
+        )
+    return trimmed(header, rows, reading, "the predictions do not say how they were made")
+
+
+def _fallback(made: Provenance, asked: str | None) -> str:
+    if made.method == "dense" and made.screen:
+        return "the screen lost too many detections, so every cell was sampled"
+    if made.method == "moments" and made.screen and made.screen.get("threshold") == 0:
+        return "the screen lost too many detections, so it was opened fully"
+    if asked == "moments" and made.method == "sparse":
+        return "moments needs element-wise subnet dropout without logit noise"
+    return ""
+
+
+def training(results: Results) -> Table:
+    columns = {"steps": "steps", "step kept": "best_step", "objects without an anchor": "uncovered_share"}
+    rows = [
+        [results.title(name), *(results.cell("training", name, "train", metric) for metric in columns.values())]
+        for name in results.distinct("training", "variant")
+    ]
+    reading = (
+        "The step with the lowest validation loss is kept. The last column is the share of objects that no anchor "
+        "covers."
+    )
+    return trimmed(["model", *columns], rows, reading, "only a pipeline trains models")
+
+
+def replicates(results: Results) -> Table:
+    rows: list[Row] = []
+    for analysis, table in results.metrics.items():
+        means = table[table["metric"].str.endswith("_replicate_mean") & table["value"].notna()] if len(table) else table
+        for row in means.itertuples():
+            metric = row.metric.removesuffix("_replicate_mean")
+            members = [name for name, model in results.variants.items() if (model.group or name) == row.variant]
+            values = [results.cell(analysis, name, row.split, metric, row.group).value for name in members]
+            rows.append(
+                [
+                    row.variant,
+                    results.splits[row.split],
+                    plain(f"{metric} {row.group}".strip()),
+                    Cell(len(members)),
+                    Cell(row.value, row.low, row.high),
+                    Cell(results.cell(analysis, row.variant, row.split, f"{metric}_replicate_std", row.group).value),
+                    Cell(min(values)),
+                    Cell(max(values)),
+                ]
+            )
+    if not rows:
+        raise NothingToShow("no two variants share a group")
+    reading = (
+        "The interval is over frames alone. A difference between variants that is smaller than this SD may be the "
+        "seed's."
+    )
+    return Table(["group", "split", "metric", "seeds", "mean", "SD over seeds", "lowest", "highest"], rows, reading)

@@ -1,0 +1,89 @@
+"""Handing detections to an oracle."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from uqdet.report.blocks import Plot, Table
+from uqdet.report.panels import DASHED, GREY, GUIDE, SOLID, Look, lines, panels, variant_key
+from uqdet.report.results import Results
+from uqdet.report.tabular import trimmed
+from uqdet.report.wording import plain, sides
+
+CRITERIA = ("score", "variance", "mean_variance", "mean_std")
+_LIMITS: dict[str, Look] = {"random": GUIDE, "oracle": {"color": GREY, "linestyle": "-.", "linewidth": 1.1}}
+
+
+def gain_metric(results: Results) -> str:
+    """At 10% referred, or else at the first share that is reported."""
+    metrics = results.distinct("referral", "metric", r"f1_gain[\d.]+")
+    return metrics[0] if metrics and "f1_gain10" not in metrics else "f1_gain10"
+
+
+def referral(results: Results) -> Plot:
+    points = results.curve("referral", "there are no candidates", split="test")
+    points = points.assign(gain=points["f1"] - points.groupby(["variant", "group"])["f1"].transform("first"))
+    key = {**variant_key(results, points["variant"]), "by score": SOLID}
+    if (points["group"] == "variance").any():
+        key["by variance"] = DASHED
+    figure, (left, right) = panels([results.names.test] * 2, "recall", "precision", key | _LIMITS, height=3.3)
+    _against_baseline(left, results, points, "variance")
+    for criterion, look in {"score": SOLID, "variance": DASHED, **_LIMITS}.items():
+        own = points[points["group"] == criterion]
+        own = own[own["variant"] == results.baseline] if criterion in _LIMITS else own
+        lines(right, results, own, "referred", "gain", **look)
+    right.set(xlabel="share of candidates referred", ylabel="gain in F1")
+    reading = (
+        "Left: from the square, each dot refers one more step of candidates, by the baseline's score or another's "
+        "variance. Right: every variant's own score too; random and oracle are the baseline's."
+    )
+    return Plot(figure, reading + _finding(results, "variance"))
+
+
+def referral_all_classes(results: Results) -> Plot:
+    criteria = ["mean_variance", "mean_std"]
+    having = results.curve("referral", "no detector gives a variance for every class", split="test", group=criteria)
+    points = results.curve("referral", "there are no candidates", split="test")
+    key = {**variant_key(results, [results.baseline, *having["variant"]]), "by score": SOLID, "by the panel's": DASHED}
+    titles = [f"{results.names.test}: {plain(name)} over classes" for name in criteria]
+    figure, axes = panels(titles, "recall", "precision", key, height=3.3)
+    for panel, criterion in zip(axes, criteria, strict=True):
+        _against_baseline(panel, results, points, criterion)
+    reading = "From the square, each dot refers one more step of candidates; up and to the right is better."
+    return Plot(figure, reading + _finding(results, "mean_std"))
+
+
+def referral_gains(results: Results) -> Table:
+    criteria = [*CRITERIA, *_LIMITS]
+    rows = [
+        [
+            name,
+            f"{metric.removeprefix('f1_gain')}%",
+            results.title(variant),
+            results.cell("referral", variant, split, "candidates_per_image"),
+            results.cell("referral", variant, split, "f1"),
+            *(results.cell("referral", variant, split, metric, criterion) for criterion in criteria),
+        ]
+        for split, name in results.splits.items()
+        for metric in [gain_metric(results)]
+        for variant in results.variants
+    ]
+    header = ["split", "referred", "variant", "candidates per frame", "F1 before", *map(plain, criteria)]
+    reading = (
+        "A referred candidate leaves the count, with its object. An object that was never detected stays missed, so "
+        "referring at random can lower F1. The oracle refers the mistakes first."
+    )
+    return trimmed(header, rows, reading)
+
+
+def _against_baseline(panel: Axes, results: Results, points: pd.DataFrame, criterion: str) -> None:
+    rivals = points[points["group"] == criterion]
+    scores = points[(points["group"] == "score") & ((points["variant"] == results.baseline) | rivals.empty)]
+    for own, look in ((rivals, DASHED), (scores, SOLID)):
+        lines(panel, results, own, "recall", "precision", marker="o", markersize=2.5, **look)
+        lines(panel, results, own[own["referred"] == 0], "recall", "precision", marker="s", markersize=6)
+
+
+def _finding(results: Results, criterion: str) -> str:
+    metric = gain_metric(results)
+    what = f"At {metric.removeprefix('f1_gain')}%, the F1 gain by {plain(criterion)} minus that by the baseline's score"
+    return sides(what, results.across("referral", "test", f"{metric}_minus_baseline", criterion))

@@ -1,0 +1,140 @@
+"""Box errors against predicted deviations."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from uqdet.analysis.box_errors import NO_MATCHES
+from uqdet.report.blocks import Plot, Table
+from uqdet.report.panels import GUIDE, Look, diagonal, lines, logarithmic, panels, split_panels, variant_key
+from uqdet.report.results import Results
+from uqdet.report.tabular import per_slice, per_variant
+from uqdet.report.wording import sides, spread
+
+NO_DEVIATION = "no detector gives box deviations for a matched detection"
+_AXES = {"residual": "side error, pixels", "std": "predicted SD, pixels", "normalised": "side error / predicted SD"}
+_DENSITIES: dict[str, Look] = {
+    "unit Laplace": {"color": "black", "linestyle": "--", "linewidth": 1},
+    "unit normal": {"color": "black", "linestyle": ":", "linewidth": 1},
+}
+
+
+def coverages(results: Results, analysis: str) -> dict[str, str]:
+    """The heading and the metric of each level that is reported."""
+    metrics = results.distinct(analysis, "metric", r"coverage[\d.]+")
+    return {f"{metric.removeprefix('coverage')}% coverage": metric for metric in metrics}
+
+
+def residuals(results: Results) -> Plot:
+    points = results.curve("residuals", NO_MATCHES)
+    having = set(points.loc[points["group"] == "std", "variant"])
+    kinds = {
+        name: "from dropout" if model.head == "smooth_l1" else "learned" if model.head else "as given"
+        for name, model in results.variants.items()
+        if name in having
+    }
+    if having:
+        points = points[points["variant"].isin(having)]
+    rows = points.groupby(points["variant"].map(lambda name: f"SD {kinds[name]}" if having else ""), sort=False)
+    parts = [(title, group, own) for title, row in rows for group, own in row.groupby("group", sort=False)]
+    key = variant_key(results, points["variant"]) | (_DENSITIES if having else {})
+    figure, axes = panels([title for title, _, _ in parts], "", "density", key, height=2.2)
+    for panel, (_, group, own) in zip(axes, parts, strict=True):
+        panel.set_xlabel(_AXES[group])
+        if group == "normalised":
+            lines(panel, results, own.assign(density=own["density"].where(own["density"] > 0)), "value", "density")
+            _unit_densities(panel)
+        else:
+            lines(panel, results, own, "value", "density")
+            panel.set_ylim(bottom=0)
+    reading = f"All four sides of the matched boxes on {results.names.test}."
+    if having:
+        reading += " Where the deviations are right, the last column, on a log scale, follows a unit density."
+    cells = results.across("regression", "test", "normalised_std")
+    return Plot(figure, reading + sides("The SD of error / predicted SD, which should be 1,", cells, 1))
+
+
+def _unit_densities(panel: Axes) -> None:
+    z = np.linspace(-6, 6, 121)
+    panel.plot(z, np.exp(-np.sqrt(2) * np.abs(z)) / np.sqrt(2), **_DENSITIES["unit Laplace"])
+    panel.plot(z, np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi), **_DENSITIES["unit normal"])
+    panel.set_ylim(5e-4, 2)
+    logarithmic(panel, panel.yaxis)
+
+
+def interval_coverage(results: Results) -> Plot:
+    points = results.curve("interval_coverage", NO_DEVIATION)
+    figure, parts = split_panels(
+        results, points, "level of the central interval", "share of sides covered", {"calibrated": GUIDE}
+    )
+    for panel, own in parts:
+        diagonal(panel)
+        lines(panel, results, own, "level", "coverage")
+    finding = spread(
+        f"At the 90% level on {results.names.test}, coverage", results.across("regression", "test", "coverage90")
+    )
+    return Plot(figure, "Below the diagonal the intervals are too narrow, and above it too wide." + finding)
+
+
+def box_scores(results: Results) -> Table:
+    metrics = {"matches": "matches", "mean error, px": "mean_error", "mean SD, px": "mean_std"}
+    metrics |= {"SD of error / SD": "normalised_std", "NLL": "nll", **coverages(results, "regression")}
+    metrics |= {"interval calibration error": "interval_calibration_error", "energy score, px": "energy_score"}
+    reading = (
+        "NLL and coverage are per side, in pixels, under each model's own family; dropout alone is read as Gaussian. "
+        "NLL, interval calibration error and energy score: lower is better."
+    )
+    return per_variant(results, "regression", {name: (metric, "") for name, metric in metrics.items()}, reading)
+
+
+def box_baselines(results: Results) -> Table:
+    columns = {"NLL of the size baseline": ("nll", "size_baseline"), "NLL minus it": ("nll_minus_size_baseline", "")}
+    references = results.distinct("regression", "group", "nll_minus_reference")
+    columns |= {f"NLL minus {results.title(name)}'s": ("nll_minus_reference", name) for name in references}
+    for loose in results.distinct("regression", "group", "matches", "iou:.*"):
+        at = f"IoU {loose.removeprefix('iou:')}:"
+        columns |= {f"{at} NLL": ("nll", loose), f"{at} SD of error / SD": ("normalised_std", loose)}
+        columns |= {
+            f"{at} {name}": (metric, loose) for name, metric in list(coverages(results, "regression").items())[-1:]
+        }
+        columns |= {
+            f"{at} NLL minus {results.title(name)}'s": ("nll_minus_reference_loose", name) for name in references
+        }
+    reading = (
+        "The size baseline's SD is a fitted share of the box's width or height. Two models are compared on the objects "
+        "that both match. The usual match cuts off large errors, and the looser one keeps them."
+    )
+    cells = results.across("regression", "test", "nll_minus_size_baseline")
+    return per_variant(
+        results,
+        "regression",
+        columns,
+        reading + sides(f"On {results.names.test}, NLL minus the size baseline's", cells),
+    )
+
+
+def label_noise(results: Results) -> Table:
+    groups = {
+        "in pixels": "pixels",
+        "relative to size": "relative",
+        "given size": "given_size",
+        "of size alone": "size_baseline",
+    }
+    columns = {name: ("noise_correlation", group) for name, group in groups.items()}
+    reading = (
+        "Rank correlation of the predicted SD with the noise that the labels were given. Large boxes have more of "
+        "both, "
+        'so "given size" is the strict test.'
+    )
+    return per_variant(
+        results, "regression", columns, reading, "it takes box deviations, and labels whose noise is known"
+    )
+
+
+def box_slices(results: Results) -> Table:
+    metrics = {"NLL": "nll", **dict(list(coverages(results, "regression").items())[-1:]), "mean SD, px": "mean_std"}
+    groups = results.distinct("regression", "group", "mean_std", "(?!iou:|size_baseline$).+")
+    reading = (
+        "By side, class, object size, frame attribute and occlusion. Coverage can be right overall and wrong in a "
+        "slice."
+    )
+    return per_slice(results, "regression", metrics, groups, reading)

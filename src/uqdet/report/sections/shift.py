@@ -1,0 +1,79 @@
+"""Test against shifted detections."""
+
+from uqdet.analysis.papers import thesis_row
+from uqdet.report.blocks import Cell, NothingToShow, Plot, Table
+from uqdet.report.panels import DASHED, SOLID, lines, logarithmic, panels, variant_key
+from uqdet.report.results import Results
+from uqdet.report.tabular import trimmed
+from uqdet.report.wording import plain, sides, spread
+
+_QUANTITIES = ("score", "variance", "adjusted_variance")
+
+
+def shift_subnets(results: Results) -> Plot:
+    return _cumulative(results, "subnets", "no variant has dropout in its subnets")
+
+
+def shift_backbone(results: Results) -> Plot:
+    return _cumulative(results, "backbone", "no variant has dropout in its backbone")
+
+
+def shift_others(results: Results) -> Plot:
+    return _cumulative(results, "none", "every variant has dropout")
+
+
+def _cumulative(results: Results, dropout: str, reason: str) -> Plot:
+    variants = [name for name, model in results.variants.items() if model.dropout == dropout]
+    if not variants:
+        raise NothingToShow(reason)
+    points = results.curve("shift", results.cell("shift", variants[0], "shifted", "ks", "score").note, variant=variants)
+    parts = dict(list(points.groupby("group", sort=False)))
+    key = {**variant_key(results, points["variant"]), results.names.test: SOLID, results.names.shifted: DASHED}
+    figure, axes = panels([""] * len(parts), "", "cumulative share of detections", key)
+    for panel, (quantity, own) in zip(axes, parts.items(), strict=True):
+        for split, look in (("test", SOLID), ("shifted", DASHED)):
+            lines(panel, results, own[own["split"] == split], "value", "cumulative", **look)
+        panel.set(xlabel=plain(quantity), ylim=(0, 1))
+        if quantity == "variance" and (own["value"] > 0).all():
+            logarithmic(panel, panel.xaxis)
+
+    def of_these(metric: str, group: str) -> dict[str, Cell]:
+        return {results.title(name): results.cell("shift", name, "shifted", metric, group) for name in variants}
+
+    finding = sides("KS of adjusted variance minus KS of the score", of_these("ks_minus_score", "adjusted_variance"))
+    reading = "The largest vertical gap between a variant's two lines is its KS statistic."
+    return Plot(figure, reading + (finding or spread("KS of the score", of_these("ks", "score"))))
+
+
+def ks(results: Results) -> Table:
+    rows = []
+    for name, model in results.variants.items():
+        thesis = thesis_row(model)
+        row: list[str | Cell] = [results.title(name)]
+        for quantity, theirs in zip(
+            _QUANTITIES, (thesis.ks_score, thesis.ks_variance, thesis.ks_adjusted), strict=True
+        ):
+            ours = results.cell("shift", name, "shifted", "ks", quantity)
+            row += [ours, Cell(theirs) if ours.known else Cell()]
+        rows.append(row)
+    header = ["variant", *(heading for name in _QUANTITIES for heading in (plain(name), "thesis"))]
+    reading = (
+        f"Between {results.names.test} and {results.names.shifted}, from the raw values; higher shows the shift "
+        "better. Adjusted variance is the variance standardised within its score bin. The intervals allow for KS's "
+        "upward bias."
+    )
+    return trimmed(header, rows, reading)
+
+
+def ks_checks(results: Results) -> Table:
+    metrics = {"by chance": "ks_by_chance", "p": "ks_p_value", "binned": "ks_binned"}
+    columns = {f"{plain(name)}: {text}": (metric, name) for name in _QUANTITIES for text, metric in metrics.items()}
+    rows = [
+        [results.title(name), *(results.cell("shift", name, "shifted", *key) for key in columns.values())]
+        for name in results.variants
+    ]
+    reading = (
+        '"By chance" and p come from dealing whole frames to the two sides anew. "Binned" is KS from histograms over '
+        "[0, 1], which can put nearly all variances into one bin; that may be why the thesis's are near 0."
+    )
+    return trimmed(["variant", *columns], rows, reading, "there are no shifted detections")

@@ -1,0 +1,96 @@
+"""The report's one pass over a variant's detections: it writes the match tables, and keeps a few frames to show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uqdet.analysis.ranking import rank_frames
+from uqdet.analysis.run import Run
+from uqdet.analysis.split import Split
+from uqdet.analysis.uncertainty_parts import relative_box_variance
+from uqdet.core.files import atomic_path
+from uqdet.core.seeds import shuffled
+from uqdet.params.report import Report
+from uqdet.predictions.detections import Detections, Provenance
+
+
+@dataclass(frozen=True)
+class Shot:
+    """All that it takes to draw one frame, but for its pixels."""
+
+    source: str
+    file: str
+    detections: Detections
+    truth: pd.DataFrame
+    split: str
+    remark: str = ""
+    close_up: bool = False
+    """Crop to the first detection."""
+
+
+@dataclass(frozen=True)
+class Model:
+    by_split: dict[str, Provenance]
+    """Inference may have fallen back to another method on one split alone."""
+    match_files: list[str]
+    shots: dict[str, list[Shot]]
+
+    @property
+    def provenance(self) -> Provenance:
+        return self.by_split["test"]
+
+
+def survey(run: Run, folder: Path, settings: Report) -> Model:
+    files = []
+    for split in run.labelled:
+        files.append(f"matches/{run.provenance.name}/{split.name}.parquet")
+        with atomic_path(folder / files[-1]) as partial:
+            split.match_table().to_parquet(partial, index=False)
+    shots: dict[str, list[Shot]] = {}
+    for split in run.labelled:
+        if settings.pictures and "file" in split.labels.frames:
+            for kind, chosen in _choose(split, settings).items():
+                shots.setdefault(kind, []).extend(chosen)
+    present = {name: split for name, split in run.splits.items() if name == "test" or len(split.images)}
+    return Model({name: split.detections.provenance for name, split in present.items()}, files, shots)
+
+
+def _choose(split: Split, settings: Report) -> dict[str, list[Shot]]:
+    """By fixed rules, so that no picture is picked for looking good."""
+    count = settings.pictures
+    drawn = shuffled(split.images, "gallery", split.statistics.seed)[: -(-count // 2)]
+    shots = {"random": [_shot(split, image) for image in drawn]}
+    if split.name != "test":
+        return shots
+    ranking = rank_frames(split.detections)
+    measure = "entropy" if ranking["mutual_information"].isna().any() else "mutual_information"
+    shots["uncertain"] = [
+        _shot(split, row["image"], f"{measure.replace('_', ' ')} {row[measure]:.2f} nats")
+        for _, row in ranking[ranking["detections"] > 0].head(count).iterrows()
+    ]
+    wrong = np.flatnonzero(~split.match.correct & ~split.match.ignored)
+    shots["mistakes"] = _close_ups(split, wrong[np.argsort(-split.score[wrong], kind="stable")[:count]])
+    if (variance := relative_box_variance(split)) is not None:
+        right = np.flatnonzero(split.match.correct & (split.score >= settings.min_score))
+        right = right[np.argsort(variance[right], kind="stable")]
+        rows = right[np.unique(np.linspace(0, len(right) - 1, count).round().astype(int))] if len(right) else right
+        shots["deviations"] = _close_ups(split, rows, [f"SD {np.sqrt(variance[row]):.1%} of the box" for row in rows])
+    return shots
+
+
+def _close_ups(split: Split, rows: np.ndarray, remarks: Sequence[str] | None = None) -> list[Shot]:
+    if remarks is None:
+        remarks = [f"{split.classes[split.label[row]]} at score {split.score[row]:.2f}" for row in rows]
+    return [_shot(split, split.images[split.frame[row]], text, row) for row, text in zip(rows, remarks, strict=True)]
+
+
+def _shot(split: Split, image: str, remark: str = "", only: int | None = None) -> Shot:
+    number, frames = split.images.get_loc(image), split.labels.frames
+    frame = frames[frames["image"] == image].iloc[0]
+    rows = split.detections.rows.iloc[np.flatnonzero(split.frame == number) if only is None else [only]]
+    detections = Detections(rows, split.detections.frames.iloc[[number]], split.detections.provenance)
+    truth = split.objects[split.object_frame == number]
+    return Shot(frame["source"], frame["file"], detections, truth, split.name, remark, close_up=only is not None)

@@ -1,0 +1,49 @@
+"""The shapes that most tables have."""
+
+from collections.abc import Mapping, Sequence
+
+from uqdet.report.blocks import Cell, NothingToShow, Row, Table
+from uqdet.report.results import Results
+
+Columns = Mapping[str, tuple[str, str]]
+"""A heading, and the metric and group under it."""
+
+
+def trimmed(header: Sequence[str], rows: Sequence[Row], reading: str, reason: str = "nothing has a value") -> Table:
+    """Without the rows and columns that hold only nulls. The page's last section gives the reasons for those."""
+
+    def says_something(cells: Sequence[str | Cell]) -> bool:
+        numbers = [cell for cell in cells if isinstance(cell, Cell)]
+        return not numbers or any(cell.known for cell in numbers)
+
+    kept = [row for row in rows if any(isinstance(cell, Cell) and cell.known for cell in row)]
+    if not kept:
+        raise NothingToShow("; ".join(list(Table(header, rows, reading).notes)[:3]) or reason)
+    columns = [index for index in range(len(header)) if says_something([row[index] for row in kept])]
+    return Table([header[index] for index in columns], [[row[index] for index in columns] for row in kept], reading)
+
+
+def per_variant(
+    results: Results, analysis: str, columns: Columns, reading: str, reason: str = "no variant has these figures"
+) -> Table:
+    """One row per split and variant."""
+    rows = [
+        [name, results.title(variant), *(results.cell(analysis, variant, split, *key) for key in columns.values())]
+        for split, name in results.splits.items()
+        for variant in results.variants
+    ]
+    return trimmed(["split", "variant", *columns], rows, reading, reason)
+
+
+def per_slice(
+    results: Results, analysis: str, metrics: Mapping[str, str], groups: Sequence[str], reading: str
+) -> Table:
+    """One row per split, slice and metric (by heading), and one column per variant."""
+    rows = [
+        [name, group, heading, *results.across(analysis, split, metric, group).values()]
+        for split, name in results.splits.items()
+        for group in groups
+        for heading, metric in metrics.items()
+    ]
+    header = ["split", "slice", "metric", *map(results.title, results.variants)]
+    return trimmed(header, rows, reading, "no slice has a value")
