@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from string import ascii_lowercase
 
 from matplotlib.figure import Figure
 from PIL.Image import Image
@@ -17,7 +18,7 @@ def number(value: float) -> str:
         return "n/a"
     if float(value).is_integer() or abs(value) >= 1000:
         return f"{value + 0.0:,.0f}"
-    return f"{value:#.2g}" if abs(value) < 0.01 else f"{value:.{3 if abs(value) < 10 else 1}f}"
+    return f"{value:.2g}" if abs(value) < 0.01 else f"{value:.{3 if abs(value) < 10 else 1}f}"
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,10 @@ class Table:
         return (cell for row in self.rows for cell in row if isinstance(cell, Cell))
 
     @property
-    def notes(self) -> dict[str, int]:
-        """Each distinct note, and the number of its footnote."""
+    def notes(self) -> dict[str, str]:
+        """Each distinct note and its mark: a letter, since a raised number would read as a power."""
         distinct = dict.fromkeys(cell.note for cell in self.cells if cell.note)
-        return {note: index for index, note in enumerate(distinct, start=1)}
+        return {note: ascii_lowercase[index % 26] * (1 + index // 26) for index, note in enumerate(distinct)}
 
     @property
     def numeric(self) -> list[bool]:

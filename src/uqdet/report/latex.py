@@ -36,13 +36,13 @@ def to_latex(table: Table, name: str, caption: str) -> str:
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{adjustbox}",
-        *(rf"\par{{\footnotesize\textsuperscript{{{index}}}{escape(note)}}}" for note, index in notes.items()),
+        *(rf"\par{{\footnotesize\textsuperscript{{{mark}}}{escape(note)}}}" for note, mark in notes.items()),
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
 
 
-def _cell(cell: str | Cell, notes: dict[str, int]) -> str:
+def _cell(cell: str | Cell, notes: dict[str, str]) -> str:
     if isinstance(cell, str):
         return escape(cell)
     mark = rf"\textsuperscript{{{notes[cell.note]}}}" if cell.note else ""

@@ -142,7 +142,7 @@ def logarithmic(panel: Axes, axis: Axis, ticks: Sequence[float] | None = None) -
     )
     if ticks is not None:
         axis.set_ticks(ticks)
-    elif high < 5 * low:
+    elif high < 8 * low:
         axis.set_major_locator(MaxNLocator(4))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())

@@ -32,8 +32,8 @@ def sides(what: str, cells: Mapping[str, Cell], mark: float = 0) -> str:
         if cell.interval:
             side = "above" if cell.low > mark else "below" if cell.high < mark else "not told apart from"
             groups.setdefault(side, []).append(name)
-    parts = [
-        f"{side} {mark:g} for {'every one' if len(groups) == 1 and len(names) > 2 else listed(names)}"
-        for side, names in sorted(groups.items())
-    ]
+    parts = []
+    for side, names in sorted(groups.items()):
+        who = f"all {len(names)} that have an interval" if len(groups) == 1 and len(names) > 3 else listed(names)
+        parts.append(f"{side} {mark:g} for {who}")
     return f" {what} is {'; '.join(parts)}." if parts else ""

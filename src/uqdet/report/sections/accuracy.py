@@ -44,7 +44,7 @@ def map_differences(results: Results) -> Plot:
     for panel, cells in zip(axes, shown.values(), strict=True):
         panel.axvline(0, **GUIDE)
         dots(panel, results, cells)
-    reading = "A bar that crosses 0 shows no difference."
+    reading = "A bar is an interval. Where it crosses 0, the sign of the difference is open."
     reading += sides(
         f"On {results.names.test}, mAP minus the baseline's", results.across("accuracy", "test", "map_minus_baseline")
     )

@@ -38,7 +38,7 @@ def choose(task: Task, level: float) -> tuple[Option, str]:
     better = [option for option in rivals if option.gain.low > 0]
     best = max(better or rivals, key=lambda option: option.gain.value)
     if not better:
-        return task.default, f"No rival of {len(rivals)} is shown to be better. Closest: {best.estimate}, {best.gain}."
+        return task.default, f"None of {len(rivals)} is shown to be better. Closest: {best.estimate}, {best.gain}."
     close = [option for option in better if option.gain.high >= best.gain.low]
     chosen = min(close, key=lambda option: (option.passes, -option.gain.value))
     reason = f"Better than {task.default.estimate}: {len(better)} of {len(rivals)} rivals."

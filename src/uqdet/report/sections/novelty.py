@@ -65,7 +65,7 @@ def never_detected(results: Results) -> Table:
     columns = {
         "never detected": "never_detected",
         "of the large ones": "never_detected_large",
-        "predictions above": "predictions",
+        "large predictions": "predictions",
     }
     rows = [
         [

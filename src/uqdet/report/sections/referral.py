@@ -10,12 +10,13 @@ from uqdet.report.tabular import trimmed
 from uqdet.report.wording import plain, sides
 
 CRITERIA = ("score", "variance", "mean_variance", "mean_std")
+_GAIN = r"f1_gain[\d.]+"
 _LIMITS: dict[str, Look] = {"random": GUIDE, "oracle": {"color": GREY, "linestyle": "-.", "linewidth": 1.1}}
 
 
 def gain_metric(results: Results) -> str:
     """At 10% referred, or else at the first share that is reported."""
-    metrics = results.distinct("referral", "metric", r"f1_gain[\d.]+")
+    metrics = results.distinct("referral", "metric", _GAIN)
     return metrics[0] if metrics and "f1_gain10" not in metrics else "f1_gain10"
 
 
@@ -43,7 +44,11 @@ def referral_all_classes(results: Results) -> Plot:
     criteria = ["mean_variance", "mean_std"]
     having = results.curve("referral", "no detector gives a variance for every class", split="test", group=criteria)
     points = results.curve("referral", "there are no candidates", split="test")
-    key = {**variant_key(results, [results.baseline, *having["variant"]]), "by score": SOLID, "by the panel's": DASHED}
+    key = {
+        **variant_key(results, [results.baseline, *having["variant"]]),
+        "by score": SOLID,
+        "by variance or SD": DASHED,
+    }
     titles = [f"{results.names.test}: {plain(name)} over classes" for name in criteria]
     figure, axes = panels(titles, "recall", "precision", key, height=3.3)
     for panel, criterion in zip(axes, criteria, strict=True):
@@ -64,7 +69,7 @@ def referral_gains(results: Results) -> Table:
             *(results.cell("referral", variant, split, metric, criterion) for criterion in criteria),
         ]
         for split, name in results.splits.items()
-        for metric in [gain_metric(results)]
+        for metric in results.distinct("referral", "metric", _GAIN)
         for variant in results.variants
     ]
     header = ["split", "referred", "variant", "candidates per frame", "F1 before", *map(plain, criteria)]

@@ -28,7 +28,11 @@ def residuals(results: Results) -> Plot:
     points = results.curve("residuals", NO_MATCHES)
     having = set(points.loc[points["group"] == "std", "variant"])
     kinds = {
-        name: "from dropout" if model.head == "smooth_l1" else "learned" if model.head else "as given"
+        name: "from dropout"
+        if model.head == "smooth_l1"
+        else "learned, plus any from dropout"
+        if model.head
+        else "as given"
         for name, model in results.variants.items()
         if name in having
     }

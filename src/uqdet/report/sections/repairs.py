@@ -1,5 +1,6 @@
 """Calibrators, conformal boxes and the alarm, on frames that they were not fitted on."""
 
+from uqdet.repairs.alarm import STATISTICS
 from uqdet.report.blocks import NothingToShow, Plot, Table
 from uqdet.report.panels import (
     DASHED,
@@ -48,7 +49,7 @@ def score_repairs(results: Results) -> Plot:
         for offset, (name, look) in zip((-0.27, 0, 0.27), _METHODS.items(), strict=True):
             dots(panel, results, results.across("repairs", split, "d_ece", name.lower()), offset, look["marker"])
         panel.set_xlim(left=0)
-    reading = "Lower is better. The calibrators were fitted on other frames, none of them shifted."
+    reading = "Lower is better. The calibrators were fitted on other frames."
     for split in splits:
         cells = results.across("repairs", split, "brier_minus_raw", "platt")
         reading += sides(f"On {results.splits[split]}, the change in Brier score from Platt scaling", cells)
@@ -115,17 +116,19 @@ def alarm(results: Results) -> Plot:
         "repairs", results.baseline, "test", f"alarm_rate_{max(results.repairs.windows, default=1)}", "score"
     )
     points = results.curve("alarm", first.note or "repairs.windows is empty")
-    parts = dict(list(points.groupby("group", sort=False)))
+    parts = {name: own for name in STATISTICS if len(own := points[points["group"] == name])}
     looks = {split: SOLID if split == "test" else DASHED for split in results.splits}
     key = variant_key(results, points["variant"]) | {results.splits[split]: look for split, look in looks.items()}
     titles = [f"baseline: {name}" if name in ("detections", "brightness") else plain(name) for name in parts]
     figure, axes = panels(
         titles, "frames in a window", "share of windows that fire", key | {"chosen rate": GUIDE}, height=1.9
     )
-    for panel, own in zip(axes, parts.values(), strict=True):
+    for panel, (name, own) in zip(axes, parts.items(), strict=True):
         panel.axhline(results.repairs.false_alarms, **GUIDE)
+        # Brightness is the frame's, so it takes no variant's colour.
+        dotted: Look = {"marker": "o", "markersize": 2.5} | ({"color": "black"} if name == "brightness" else {})
         for split, look in looks.items():
-            lines(panel, results, own[own["split"] == split], "window", "fired", marker="o", markersize=2.5, **look)
+            lines(panel, results, own[own["split"] == split], "window", "fired", **dotted, **look)
         logarithmic(panel, panel.xaxis, sorted(points["window"].unique()))
         panel.set_ylim(-0.03, 1.03)
     window = int(points["window"].min())

@@ -1,0 +1,32 @@
+from uqdet.report.blocks import Cell
+from uqdet.report.sections.advice import Option, Task, choose
+
+DEFAULT = Option("score", 1)
+
+
+def chosen(*rivals):
+    return choose(Task("task", "measure", DEFAULT, list(rivals)), 0.95)[0].estimate
+
+
+def rival(name, passes, gain, reach):
+    return Option(name, passes, Cell(gain, gain - reach, gain + reach))
+
+
+def test_a_gain_whose_interval_holds_zero_changes_nothing():
+    assert chosen(rival("variance", 30, 0.2, 0.3)) == "score"
+    assert chosen(Option("no interval", 30, Cell(0.5))) == "score"
+
+
+def test_a_clear_gain_is_worth_its_passes():
+    assert chosen(rival("learned", 1, 0.05, 0.01), rival("variance", 30, 0.2, 0.01)) == "variance"
+
+
+def test_of_two_that_overlap_the_cheaper_is_chosen():
+    assert chosen(rival("variance", 30, 0.21, 0.05), rival("learned", 1, 0.2, 0.05)) == "learned"
+
+
+def test_one_lucky_rival_among_many_is_not_chosen():
+    # Twenty rivals stretch 1.96 standard errors to 3.02.
+    lucky = rival("lucky", 30, 0.12, 0.1)
+    assert chosen(lucky) == "lucky"
+    assert chosen(lucky, *[rival("other", 30, 0.0, 0.1)] * 19) == "score"
