@@ -86,6 +86,7 @@ stages:
     desc: Make the model that all variants start from
     cmd: python src/stage.py base
     deps:
+      - data/raw/weights.json
       - data/splits/pretrain.parquet
       - data/splits/train.parquet
       - data/splits/val.parquet
@@ -196,6 +197,7 @@ stages:
       desc: Give a study a base that saw nothing it withholds
       cmd: python src/stage.py study_base ${key}
       deps:
+        - data/raw/weights.json
         - data/base/model.safetensors
         - data/splits/pretrain.parquet
         - data/splits/train.parquet
@@ -830,3 +832,68 @@ stages:
           x: value
           y: variant
           title: Claims
+
+  report:
+    desc: One page with the claims, the advice, every figure and a gallery
+    cmd: python src/stage.py report
+    deps:
+      - data/raw
+      - data/splits
+      - data/predictions
+      - metrics/data.csv
+      - metrics/training.csv
+      - metrics/accuracy.csv
+      - metrics/calibration.csv
+      - metrics/referral.csv
+      - metrics/shift.csv
+      - metrics/regression.csv
+      - metrics/repairs.csv
+      - metrics/novelty.csv
+      - metrics/epistemic.csv
+      - metrics/claims.csv
+      - plots/precision_recall.csv
+      - plots/reliability.csv
+      - plots/score_variance.csv
+      - plots/risk_coverage.csv
+      - plots/referral.csv
+      - plots/shift.csv
+      - plots/residuals.csv
+      - plots/interval_coverage.csv
+      - plots/reliability_repaired.csv
+      - plots/alarm.csv
+      - plots/novelty.csv
+      - plots/passes.csv
+      - plots/sparsification.csv
+      - src/stage.py
+      - src/uqdet/analysis
+      - src/uqdet/core
+      - src/uqdet/images
+      - src/uqdet/params/autoencoder.py
+      - src/uqdet/params/names.py
+      - src/uqdet/params/novelty.py
+      - src/uqdet/params/repairs.py
+      - src/uqdet/params/report.py
+      - src/uqdet/params/section.py
+      - src/uqdet/params/statistics.py
+      - src/uqdet/params/variants.py
+      - src/uqdet/predictions/detections.py
+      - src/uqdet/predictions/parquet.py
+      - src/uqdet/repairs
+      - src/uqdet/report
+      - src/uqdet/stages/declared.py
+      - src/uqdet/stages/frames.py
+      - src/uqdet/stages/paths.py
+      - src/uqdet/stages/report.py
+      - src/uqdet/stages/runs.py
+      - src/uqdet/stages/tables.py
+    params:
+      - report
+      - variants
+      - statistics
+      - names
+      - repairs
+      - autoencoder
+      - inference.method
+      - data.source
+    outs:
+      - report

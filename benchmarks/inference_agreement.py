@@ -36,8 +36,8 @@ def report_kept(trained: Predictor, frames: Frames, audited: Frames) -> None:
 
 def report_moments(trained: Predictor, frames: Frames) -> None:
     print(f"\n## Moments, and a second run, against {trained.passes} passes, at the first run's detections\n")
-    first = trained.with_settings(screen=trained.settings.screen / 2, min_score=trained.settings.min_score)
-    # The others must have a value wherever the first run detects, so their threshold is lower and their screen the same.
+    first = trained.with_settings(screen=trained.settings.screen / 2)
+    # The others need a value wherever the first run detects: their threshold is lower, and their screen the same.
     lower = first.with_settings(min_score=first.settings.min_score / 4, screen=first.settings.screen * 4)
     methods = {
         "first": first,

@@ -21,3 +21,5 @@ def exit_on_bad_input() -> Iterator[None]:
             message += ". Free some disk space and run the command again."
         print(f"error: {message}", file=sys.stderr)
         raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None

@@ -81,10 +81,10 @@ class ResNet(nn.Module):
 
     def set_trainable(self, frozen_stages: int, batch_norm: bool) -> None:
         """Freeze the first `frozen_stages` of the stem and the four stages, and all batch norm unless `batch_norm`."""
-        parts: list[list[nn.Module]] = [[self.conv1, self.bn1], *(list(stage) for stage in self.stages)]
+        parts = [nn.ModuleList([self.conv1, self.bn1]), *map(nn.ModuleList, self.stages)]
         for index, part in enumerate(parts):
             trained = index >= frozen_stages
-            for module in nn.ModuleList(part).requires_grad_(trained).modules():
+            for module in part.requires_grad_(trained).modules():
                 if isinstance(module, nn.BatchNorm2d):
                     module.requires_grad_(trained and batch_norm).train(trained and batch_norm)
 

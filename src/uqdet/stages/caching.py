@@ -111,7 +111,7 @@ def _run_part(
                 passes: FrameResult.of(frame, found.columns | (extra(image, found) if extra else {}))
                 for passes, found in predictor.detect(image, prefixes).items()
             }
-        bar.update(min(job.team.size, bar.total - bar.n))
+        bar.update(min(job.team.size, len(part) - (len(own) - 1) * job.team.size))
     merged = {name: result for share in job.team.gather(own) for name, result in share.items()}
     return [merged[name] for name, _, _ in part]
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import atomic_path
+from uqdet.core.files import atomic_path, sha256_of, write_json
 from uqdet.datasets.download import fetch, wrong_checksum
 from uqdet.datasets.manifest import checksums, digest_like
 from uqdet.datasets.names import is_image
@@ -14,6 +14,7 @@ from uqdet.datasets.scan import label_names, open_labels
 from uqdet.datasets.text import under_key
 from uqdet.images.location import is_url
 from uqdet.images.source import Source, open_source
+from uqdet.params.base import Base
 from uqdet.params.check import check_all
 from uqdet.params.data import Data
 from uqdet.params.section import Params
@@ -36,6 +37,9 @@ class _Input(NamedTuple):
 def run(params: Params) -> None:
     check_all(params)
     write_manifests(params)
+    # DVC tracks the path of a local weights file. This lets it notice new content too.
+    weights = params.get("base", Base).weights_file
+    write_json(RAW / "weights.json", {"sha256": weights and sha256_of(weights)})
 
 
 def write_manifests(params: Params) -> None:

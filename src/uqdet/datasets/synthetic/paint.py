@@ -87,7 +87,7 @@ def hidden_shares(camera: Camera, things: list[Thing]) -> list[float]:
         canvas = Canvas(camera, "L")
         canvas.thing(thing, {}, otherwise=1)
         silhouette = np.asarray(canvas.image).view(bool)
-        shares.append(np.count_nonzero(silhouette & covered) / max(np.count_nonzero(silhouette), 1))
+        shares.append(int(np.count_nonzero(silhouette & covered)) / max(int(np.count_nonzero(silhouette)), 1))
         covered |= silhouette
     return shares[::-1]
 
