@@ -356,9 +356,11 @@ stages:
       - data/base
       - data/models
       - src/stage.py
+      - src/uqdet/analysis/legend.py
       - src/uqdet/core
       - src/uqdet/params/section.py
       - src/uqdet/params/variants.py
+      - src/uqdet/predictions/detections.py
       - src/uqdet/stages/declared.py
       - src/uqdet/stages/losses.py
       - src/uqdet/stages/paths.py

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from uqdet.cli.evaluate import evaluate
 from uqdet.cli.init import init
 from uqdet.cli.inspect import inspect
 from uqdet.cli.monitor import monitor
@@ -17,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (init, profile, inspect, predict, monitor):
+for command in (init, profile, inspect, predict, evaluate, monitor):
     app.command()(command)
 
 
