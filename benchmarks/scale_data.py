@@ -1,9 +1,8 @@
-"""The data stages at BDD100K's real size: `python benchmarks/scale_data.py [--frames N] [--images N]`.
+"""The data stages at BDD100K's real size.
 
 Each measurement runs the stage in a process of its own, in a study that is generated in a temporary folder.
 """
 
-import argparse
 import io
 import json
 import random
@@ -58,31 +57,21 @@ def prepare_cost(packing: Literal["zip", "json"], frames: int = FRAMES) -> dict[
             for name, content in _images(frames):
                 archive.writestr(name, content)
         _set_up(study, "images.zip", labels.name)
-        _run(study, "download")
-        cost = _run(study, "prepare")
+        run_stage(study, "download")
+        cost = run_stage(study, "prepare")
         size = labels.stat().st_size / 1e6
         return {"frames": frames, "boxes": frames * BOXES_PER_FRAME, "labels_mb": size, **cost._asdict()}
 
 
-def download_check_cost(images: int = IMAGES) -> dict[str, float]:
-    """`download` on a folder of loose images: the first run, a run with nothing to do, and one after a change."""
-    with tempfile.TemporaryDirectory() as folder:
-        study = Path(folder)
-        for name, content in _images(images):
-            image = study / "images" / name
-            image.parent.mkdir(parents=True, exist_ok=True)
-            image.write_bytes(content)
-        _write_combined(study / "labels.json", 10)
-        _set_up(study, "images", "labels.json")
-        time.sleep(SETTLED_NS / 1e9)
-        first, again = _run(study, "download"), _run(study, "download")
-
-        manifest = study / "data/raw/images.parquet"
-        before = manifest.read_bytes()
-        image.write_bytes(content[::-1])
-        _run(study, "download")
-        noticed = manifest.read_bytes() != before
-        return {"images": images, "first_seconds": first.seconds, **again._asdict(), "noticed_change": noticed}
+def write_loose_data(folder: Path, images: int) -> tuple[Path, Path]:
+    """That many files in `folder/images`, and a few frames' labels. Returns one image and the label file."""
+    for name, content in _images(images):
+        image = folder / "images" / name
+        image.parent.mkdir(parents=True, exist_ok=True)
+        image.write_bytes(content)
+    _write_combined(folder / "labels.json", 10)
+    time.sleep(SETTLED_NS / 1e9)
+    return image, folder / "labels.json"
 
 
 def _set_up(study: Path, images: str, labels: str) -> None:
@@ -94,9 +83,9 @@ def _set_up(study: Path, images: str, labels: str) -> None:
     yaml.dump(params, study / "params.yaml")
 
 
-def _run(study: Path, stage: str) -> Cost:
+def run_stage(study: Path, *stage: str) -> Cost:
     start = time.perf_counter()
-    command = [sys.executable, "-c", _MEASURE, sys.executable, str(_REPOSITORY / "src/stage.py"), stage]
+    command = [sys.executable, "-c", _MEASURE, sys.executable, str(_REPOSITORY / "src/stage.py"), *stage]
     cpu_seconds, peak = map(float, subprocess.check_output(command, cwd=study).split())
     return Cost(time.perf_counter() - start, cpu_seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
@@ -146,18 +135,7 @@ def _write_combined(path: Path, frames: int) -> None:
         file.write("]")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=FRAMES, help="labelled frames for prepare")
-    parser.add_argument("--images", type=int, default=IMAGES, help="loose images for download's check")
-    options = parser.parse_args()
-    for title, measure in (
-        ("prepare, per-image files in a zip", lambda: prepare_cost("zip", options.frames)),
-        ("prepare, one JSON file", lambda: prepare_cost("json", options.frames)),
-        ("download with nothing to do", lambda: download_check_cost(options.images)),
-    ):
-        print(f"{title}:", ", ".join(f"{key} {round(value, 1):,}" for key, value in measure().items()), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def report() -> None:
+    for packing, title in (("zip", "per-image files in a zip"), ("json", "one JSON file")):
+        figures = ", ".join(f"{key} {round(value, 1):,}" for key, value in prepare_cost(packing).items())
+        print(f"prepare, {title}: {figures}", flush=True)

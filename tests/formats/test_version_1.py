@@ -1,0 +1,38 @@
+"""Files as version 1 wrote them. They must open in every later release, so never regenerate them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import uqdet
+from uqdet.predictions import parquet
+
+HERE = Path(__file__).parent
+PATTERN = (np.arange(75 * 205 * 3) ** 2 % 251).astype(np.uint8).reshape(75, 205, 3)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_the_stored_model_still_gives_the_stored_predictions(suffix):
+    stored = uqdet.read_predictions(HERE / f"predictions_v1.{suffix}")
+    fresh = uqdet.load_model(HERE / "model_v1.safetensors", device="cpu").predict(PATTERN, method="dense", passes=3)
+    assert len(stored.rows) == 5
+    assert stored.provenance == fresh.provenance
+    assert stored.frames[["width", "height"]].to_numpy().tolist() == [[205, 75]]
+    numbers = fresh.rows.select_dtypes("number").head(5)
+    np.testing.assert_allclose(stored.rows[numbers.columns], numbers, rtol=2e-3, atol=1e-6)
+
+
+def test_the_stored_scale_of_moments_still_serves_its_model():
+    found = uqdet.load_model(HERE / "model_v1.safetensors", device="cpu").predict(PATTERN, method="moments")
+    assert found.provenance.method == "moments"
+    assert len(found.rows)
+
+
+def test_newer_predictions_are_refused_by_name(tmp_path, monkeypatch):
+    stored = uqdet.read_predictions(HERE / "predictions_v1.parquet")
+    with monkeypatch.context() as later:
+        later.setattr(parquet, "FORMAT_VERSION", 2)
+        uqdet.write_predictions(stored, tmp_path / "later.parquet")
+    with pytest.raises(uqdet.UqdetError, match=r"later\.parquet has format version 2"):
+        uqdet.read_predictions(tmp_path / "later.parquet")

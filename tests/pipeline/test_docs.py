@@ -1,0 +1,78 @@
+"""Every example in the README and the docs, run in a finished study.
+
+Commands that would train are run with `--dry`; test_reruns.py runs them in full.
+"""
+
+import json
+import re
+import shlex
+from zipfile import ZipFile
+
+import pytest
+from ruamel.yaml import YAML
+
+import uqdet
+from tests.datasets.writers import coco_content
+from tests.pipeline.study import REPOSITORY
+from uqdet.core.labels import load_labels
+from uqdet.params.check import check_all
+from uqdet.params.section import Params, read_yaml
+from uqdet.report.sections import accuracy
+
+PAGES = {
+    page.name: blocks
+    for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))
+    if (blocks := re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text()))
+}
+SHELL = f"""
+set -e
+make() {{ command make --dry-run --directory {shlex.quote(str(REPOSITORY))} "$@"; }}
+source() {{ test "$1" = .venv/bin/activate; }}
+dvc() {{
+  case "$*" in
+    *--run-all*) command dvc queue status | grep -q Queued ;;
+    *--queue*) command dvc "$@" ;;
+    repro*|"exp run"*) command dvc "$@" --dry ;;
+    *) command dvc "$@" ;;
+  esac
+}}
+"""
+
+
+def add_example_files(folder):
+    labels = load_labels(folder / "data/splits/test.parquet")
+    (folder / "labels.json").write_text(json.dumps(coco_content(labels)))
+    uqdet.write_predictions(
+        uqdet.read_predictions(folder / "data/predictions/sn/test.parquet"), folder / "results.json"
+    )
+    with ZipFile(folder / "data/synthetic/images.zip") as archive:
+        archive.extractall(folder / "photos", labels.frames["file"])
+    for name in ("bdd100k_images_100k.zip", "bdd100k_labels.zip"):
+        (folder / name).touch()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_pages_examples_run(study, page):
+    add_example_files(study.folder)
+    study.run("git", "branch", "--move", "--force", "main")
+    for language, code in PAGES[page]:
+        if language == "sh":
+            study.run("bash", "-c", SHELL + code)
+        elif language == "yaml":
+            check_all(Params(read_yaml(study.folder / "params.yaml") | YAML(typ="safe").load(code)))
+        elif code.startswith("def "):
+            run_as_report_section(study, code)
+        else:
+            assert language == "python"
+            study.run("python", "-c", code)
+
+
+def run_as_report_section(study, code):
+    name = re.match(r"def (\w+)", code)[1]
+    assert not hasattr(accuracy, name)
+    with (study.folder / "src/uqdet/report/sections/accuracy.py").open("a") as module:
+        module.write(code)
+    with (study.folder / "src/uqdet/report/contents.py").open("a") as module:
+        module.write(f'CONTENTS = {{"Example": [Item(accuracy.{name}, "The example")]}}\n')
+    study.stage("report")
+    assert "<table" in (study.folder / "report/index.html").read_text()
