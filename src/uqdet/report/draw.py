@@ -32,15 +32,15 @@ def draw_detections(
     picture = Image.fromarray(pixels).convert("RGB")
     picture = picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.BICUBIC)
     pen = ImageDraw.Draw(picture)
-    stroke = max(2, round(max(picture.size) / 800))
-    font = ImageFont.load_default(8 * stroke)
+    stroke = max(2, round(max(picture.size) / 600))
+    font = ImageFont.load_default(9 * stroke)
     shown = detections.where(detections.rows["score"] >= min_score)
     boxes = shown.boxes * zoom
-    key = [(PREDICTED, "predicted")]
+    key = [(PREDICTED, "predicted")] if truth is None or len(detections.rows) else []
 
     if truth is not None:
         objects = truth[~truth["ignore"].astype(bool)] if "ignore" in truth else truth
-        _outline(pen, objects[CORNERS].to_numpy(float) * zoom, LABELLED, stroke // 2)
+        _outline(pen, objects[CORNERS].to_numpy(float) * zoom, LABELLED, stroke)
         key.append((LABELLED, "labelled"))
     _outline(pen, boxes, PREDICTED, stroke)
     _name_boxes(pen, shown, boxes, font, picture.width)
@@ -52,7 +52,7 @@ def draw_detections(
         key.append((colour, f"±1 SD {name}"))
     if detections.provenance.data_kind == "synthetic":
         key.append(("#BBBBBB", "synthetic"))
-    return _with_key(picture, key, font, 12 * stroke)
+    return _with_key(picture, key, font, 13 * stroke)
 
 
 def _outline(pen: ImageDraw.ImageDraw, boxes: np.ndarray, colour: str, stroke: int) -> None:
@@ -70,7 +70,8 @@ def _name_boxes(pen: ImageDraw.ImageDraw, shown: Detections, boxes: np.ndarray, 
         for top in (max(boxes[row, 1] - down - 4, 0), boxes[row, 3] + 2):
             if not any(left < x2 and x1 < left + across and top < y2 and y1 < top + down for x1, y1, x2, y2 in taken):
                 taken.append((left, top, left + across, top + down))
-                pen.text((left, top), text, PREDICTED, font, stroke_width=2, stroke_fill="black")
+                pen.rectangle((left - 1, top + 1, left + across + 1, top + down + 2), PREDICTED)
+                pen.text((left, top), text, "black", font)
                 break
 
 

@@ -129,7 +129,7 @@ def dots(panel: Axes, results: Results, cells: Mapping[str, Cell], offset: float
     """`cells` are those of `Results.across`."""
     y, colours = np.arange(len(cells)) + offset, [results.colour(name) for name in results.variants]
     panel.hlines(y, [cell.low for cell in cells.values()], [cell.high for cell in cells.values()], colours)
-    panel.scatter([cell.value for cell in cells.values()], y, 24, colours, marker=marker, zorder=3)  # type: ignore[arg-type]
+    panel.scatter([cell.value for cell in cells.values()], y, 24, colours, marker=marker, zorder=3)
 
 
 def logarithmic(panel: Axes, axis: Axis, ticks: Sequence[float] | None = None) -> None:

@@ -11,6 +11,7 @@ from uqdet.analysis.ranking import rank_frames
 from uqdet.analysis.run import Run
 from uqdet.analysis.split import Split
 from uqdet.analysis.uncertainty_parts import relative_box_variance
+from uqdet.core.boxes import iou
 from uqdet.core.files import atomic_path
 from uqdet.core.seeds import shuffled
 from uqdet.params.report import Report
@@ -72,7 +73,8 @@ def _choose(split: Split, settings: Report) -> dict[str, list[Shot]]:
         for _, row in ranking[ranking["detections"] > 0].head(count).iterrows()
     ]
     wrong = np.flatnonzero(~split.match.correct & ~split.match.ignored)
-    shots["mistakes"] = _close_ups(split, wrong[np.argsort(-split.score[wrong], kind="stable")[:count]])
+    wrong = wrong[np.argsort(-split.score[wrong], kind="stable")[:count]]
+    shots["mistakes"] = _close_ups(split, wrong, [_nearest_object(split, row) for row in wrong.tolist()])
     if (variance := relative_box_variance(split)) is not None:
         right = np.flatnonzero(split.match.correct & (split.score >= settings.min_score))
         right = right[np.argsort(variance[right], kind="stable")]
@@ -81,9 +83,15 @@ def _choose(split: Split, settings: Report) -> dict[str, list[Shot]]:
     return shots
 
 
-def _close_ups(split: Split, rows: np.ndarray, remarks: Sequence[str] | None = None) -> list[Shot]:
-    if remarks is None:
-        remarks = [f"{split.classes[split.label[row]]} at score {split.score[row]:.2f}" for row in rows]
+def _nearest_object(split: Split, row: int) -> str:
+    objects = np.flatnonzero(split.object_frame == split.frame[row])
+    overlap = iou(split.boxes[[row]], split.object_boxes[objects])[0]
+    if not overlap.any():
+        return "it overlaps no labelled object"
+    return f"nearest label: {split.classes[split.object_label[objects[overlap.argmax()]]]} at IoU {overlap.max():.2f}"
+
+
+def _close_ups(split: Split, rows: np.ndarray, remarks: Sequence[str]) -> list[Shot]:
     return [_shot(split, split.images[split.frame[row]], text, row) for row, text in zip(rows, remarks, strict=True)]
 
 

@@ -27,7 +27,7 @@ def per_variant(
     results: Results, analysis: str, columns: Columns, reading: str, reason: str = "no variant has these figures"
 ) -> Table:
     """One row per split and variant."""
-    rows = [
+    rows: list[Row] = [
         [name, results.title(variant), *(results.cell(analysis, variant, split, *key) for key in columns.values())]
         for split, name in results.splits.items()
         for variant in results.variants
@@ -39,7 +39,7 @@ def per_slice(
     results: Results, analysis: str, metrics: Mapping[str, str], groups: Sequence[str], reading: str
 ) -> Table:
     """One row per split, slice and metric (by heading), and one column per variant."""
-    rows = [
+    rows: list[Row] = [
         [name, group, heading, *results.across(analysis, split, metric, group).values()]
         for split, name in results.splits.items()
         for group in groups

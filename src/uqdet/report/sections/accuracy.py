@@ -1,7 +1,7 @@
 """Average precision."""
 
 from uqdet.analysis.papers import thesis_row
-from uqdet.report.blocks import Cell, NothingToShow, Plot, Table
+from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
 from uqdet.report.panels import GUIDE, dot_panels, dots, lines, split_panels
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_slice, per_variant, trimmed
@@ -18,7 +18,7 @@ def ap_shifted(results: Results) -> Table:
 
 def _class_table(results: Results, split: str) -> Table:
     classes = results.distinct("accuracy", "group", "ap")
-    rows = []
+    rows: list[Row] = []
     for name, model in results.variants.items():
         own = [results.cell("accuracy", name, split, *key) for key in [("map", ""), *(("ap", c) for c in classes)]]
         thesis = Cell(getattr(thesis_row(model), f"map_{split}")) if own[0].known else Cell()

@@ -38,14 +38,14 @@ def choose(task: Task, level: float) -> tuple[Option, str]:
     better = [option for option in rivals if option.gain.low > 0]
     best = max(better or rivals, key=lambda option: option.gain.value)
     if not better:
-        return task.default, f"None of {len(rivals)} is shown to be better. Closest: {best.estimate}, {best.gain}."
+        return task.default, f"No rival is shown to gain. Closest of {len(rivals)}: {best.estimate}, {best.gain}."
     close = [option for option in better if option.gain.high >= best.gain.low]
     chosen = min(close, key=lambda option: (option.passes, -option.gain.value))
     reason = f"Better than {task.default.estimate}: {len(better)} of {len(rivals)} rivals."
     if chosen is not best:
         reason += f" At {best.passes} passes, {best.estimate} gains {best.gain}, which overlaps this."
     elif len(close) > 1:
-        reason += f" Its interval overlaps {len(close) - 1} of the others'."
+        reason += f" Not told apart from {len(close) - 1} of those."
     return chosen, reason
 
 
@@ -89,7 +89,7 @@ def _tasks(results: Results) -> Iterator[Task]:
     rivals = each("accuracy", "test", "map_minus_baseline", {"": "detections"})
     yield Task("Detect objects", "mAP", option(base, "detections"), rivals)
     rivals = each("calibration", "test", "d_ece_minus_baseline", {"": "score"}, lower=True)
-    yield Task("A calibrated score without fitting", "fall in D-ECE", score, rivals)
+    yield Task("The best-calibrated raw score", "fall in D-ECE", score, rivals)
     rivals = [
         option(base, f"{name} score", -results.cell("repairs", base, "test", "brier_minus_raw", name.lower()))
         for name in ("Platt", "isotonic")
@@ -105,7 +105,7 @@ def _tasks(results: Results) -> Iterator[Task]:
     quantities = {name: name for name in ("score", "variance", "adjusted_variance")}
     yield Task("Measure a shift", "KS", score, each("shift", "shifted", "ks_minus_baseline", quantities))
     yield from _alarm(results, score)
-    rivals = each("regression", "test", "nll_minus_size_baseline", {"": "box SD"}, lower=True)
+    rivals = each("regression", "test", "nll_minus_size_baseline", {"": "unscaled box SD"}, lower=True)
     yield Task(
         "Put intervals on boxes", "fall in NLL", replace(score, estimate="an SD in proportion to box size"), rivals
     )

@@ -11,7 +11,7 @@ from uqdet.report.wording import sides, spread
 
 NO_DETECTIONS = "there are no detections"
 NO_VARIANCE = "no detector gives a variance of its scores"
-_PER_POINT, _PER_VARIANCE_BIN = 100, 3
+_PER_POINT, _PER_VARIANCE_BIN = 60, 3
 
 
 def score_variance(results: Results) -> Plot:

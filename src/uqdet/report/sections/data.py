@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from uqdet.report.blocks import Table
+from uqdet.report.blocks import Row, Table
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import listed
@@ -49,7 +49,7 @@ def cautions(results: Results) -> list[str]:
 def objects(results: Results) -> Table:
     classes = results.distinct("accuracy", "group", "ap")
     keys = [("frames", ""), ("objects", ""), *(("objects", name) for name in classes)]
-    rows = [
+    rows: list[Row] = [
         [name, *(results.cell("accuracy", results.baseline, split, *key) for key in keys)]
         for split, name in results.splits.items()
     ]
@@ -60,7 +60,7 @@ def objects(results: Results) -> Table:
 def splits(results: Results) -> Table:
     classes = results.distinct("data", "group", "boxes", ".+")
     keys = [("frames", ""), ("boxes", ""), *(("boxes", name) for name in classes)]
-    rows = [
+    rows: list[Row] = [
         [split, *(results.cell("data", "", split, *key) for key in keys)]
         for split in results.distinct("data", "split", "frames")
     ]

@@ -1,6 +1,6 @@
 """Aleatoric against epistemic uncertainty."""
 
-from uqdet.report.blocks import Cell, NothingToShow, Plot, Table
+from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
 from uqdet.report.panels import DASHED, GREY, GUIDE, SOLID, Look, lines, logarithmic, panels, variant_key, whiskers
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_variant, trimmed
@@ -54,7 +54,7 @@ def fractions(results: Results) -> Plot:
     metrics = {text: metric for text, metric in (_BOX_PARTS | {"mAP": "map"}).items() if metric in present}
     looks = {split: SOLID if split == "test" else DASHED for split in results.splits}
     key = variant_key(results, variants) | {results.splits[split]: look for split, look in looks.items()}
-    figure, axes = panels(list(metrics), "share of the training frames", "", key, height=2.3, left=0.95, across=0.95)
+    figure, axes = panels(list(metrics), "share of the training frames", "", key, height=2.3, left=0.95, across=1.05)
     for panel, metric in zip(axes, metrics.values(), strict=True):
         for variant in variants:
             for index, (split, look) in enumerate(looks.items()):
@@ -73,7 +73,7 @@ def fractions(results: Results) -> Plot:
             results.title(name): results.cell("epistemic", name, "test", f"{metric}_over_full", smallest)
             for name in variants
         }
-        reading += sides(f"With {share:g} of the data over all, {text}", ratios, 1)
+        reading += sides(f"The ratio of {text}, {share:g} of the data to all,", ratios, 1)
     return Plot(figure, reading)
 
 
@@ -81,9 +81,13 @@ def fraction_table(results: Results) -> Table:
     variants, shares = _fractions(results)
     columns = {"mAP": "map", **_BOX_PARTS, "mutual information": "mutual_information"}
     columns |= {f"{text.split()[0]} over all data": f"{metric}_over_full" for text, metric in _BOX_PARTS.items()}
-    rows = [
-        [name, results.title(variant), Cell(share)]
-        + [results.cell("epistemic", variant, split, metric, group) for metric in columns.values()]
+    rows: list[Row] = [
+        [
+            name,
+            results.title(variant),
+            Cell(share),
+            *(results.cell("epistemic", variant, split, metric, group) for metric in columns.values()),
+        ]
         for split, name in results.splits.items()
         for variant in variants
         for group, share in shares.items()
@@ -98,7 +102,7 @@ def passes(results: Results) -> Plot:
     # A logarithmic axis has no 0, so the pass with dropout off stands to the left of 1.
     off = 0.5
     key = variant_key(results, points["variant"]) | {"one pass, dropout off": {"marker": "D", "linestyle": ""}}
-    figure, axes = panels([results.names.test] * 3, "passes", "", key)
+    figure, axes = panels([results.names.test] * 3, "passes", "", key, across=0.95)
     for panel, (metric, text) in zip(
         axes, {"map": "mAP", "d_ece": "D-ECE", "brier": "Brier score"}.items(), strict=True
     ):

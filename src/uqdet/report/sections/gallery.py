@@ -29,7 +29,8 @@ def example_frames(results: Results) -> Pictures:
 def boxes(results: Results) -> Pictures:
     model = _learned(results)
     reading = (
-        f"The same frames by {results.title(model.provenance.name)}, from score {results.settings.min_score:g}. {_BARS}"
+        f"The example frames by {results.title(model.provenance.name)}, from score {results.settings.min_score:g}. "
+        f"{_BARS}"
     )
     return _pictures(results, model.shots.get("random", []), reading)
 
@@ -64,8 +65,8 @@ def uncertain_frames(results: Results) -> Pictures:
 def confident_mistakes(results: Results) -> Pictures:
     model = _richest(results)
     reading = (
-        f"The highest scores of {results.title(model.provenance.name)} that match no object: a wrong class, a loose "
-        "box, a duplicate, or an object that the labels lack."
+        f"The highest scores of {results.title(model.provenance.name)} that match no object: clutter, a wrong class, a "
+        "loose box, a duplicate, or an object that the labels lack."
     )
     return _pictures(results, model.shots.get("mistakes", []), reading, "no detection is wrong")
 

@@ -15,7 +15,10 @@ def inference(results: Results) -> Table:
         for split, made in model.by_split.items():
             if made.method is None or (made.method == "plain" and split != "test"):
                 continue
-            screen = [(made.screen or {}).get(key) for key in ("threshold", "kept", "detections", "frames")]
+            threshold, kept, audited, frames = map(
+                (made.screen or {}).get, ("threshold", "kept", "detections", "frames")
+            )
+            screen = threshold, kept, None if kept is None else round((1 - kept) * (audited or 0)), audited, frames
             where = "all" if made.method == "plain" else results.splits[split]
             cells = [Cell(math.nan if value is None else value) for value in (made.passes, *screen)]
             rows.append([results.title(made.name), where, made.method, *cells, _fallback(made, results.method)])
@@ -26,6 +29,7 @@ def inference(results: Results) -> Table:
         "passes",
         "screen threshold",
         "share kept",
+        "lost",
         "of detections",
         "in frames",
         "fallback",
@@ -34,8 +38,8 @@ def inference(results: Results) -> Table:
     if any(made.screen for model in results.models for made in model.by_split.values()):
         reading += (
             " The screen samples only cells whose plain score reaches its threshold. The audit counts the dense "
-            "detections that it keeps with the same masks, on the frames that set the threshold, so other frames may "
-            "lose more."
+            "detections that it keeps with the same masks, at every cached number of passes, on the frames that set "
+            "the threshold, so other frames may lose more."
         )
     if not any(row[-1] for row in rows):
         header, rows, reading = (
@@ -58,7 +62,7 @@ def _fallback(made: Provenance, asked: str | None) -> str:
 
 def training(results: Results) -> Table:
     columns = {"steps": "steps", "step kept": "best_step", "objects without an anchor": "uncovered_share"}
-    rows = [
+    rows: list[Row] = [
         [results.title(name), *(results.cell("training", name, "train", metric) for metric in columns.values())]
         for name in results.distinct("training", "variant")
     ]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from uqdet.analysis.novel_objects import ERROR_PREFIX
-from uqdet.report.blocks import Cell, NothingToShow, Plot, Table
+from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
 from uqdet.report.panels import Look, logarithmic, panels
 from uqdet.report.results import Results
 from uqdet.report.sections.data import COCO_WEIGHTS
@@ -47,7 +47,7 @@ def novelty_auroc(results: Results) -> Table:
         "novel flagged": ("novel", "flagged"),
         "known flagged": ("known_test", "flagged"),
     }
-    rows = [
+    rows: list[Row] = [
         [model, plain(name), *(results.cell("novelty", model, *key, name) for key in columns.values())]
         for model in _models(results)
         for name in results.distinct("novelty", "group", "novelty_auroc")
@@ -67,7 +67,7 @@ def never_detected(results: Results) -> Table:
         "of the large ones": "never_detected_large",
         "large predictions": "predictions",
     }
-    rows = [
+    rows: list[Row] = [
         [
             model,
             name or "all withheld",

@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
-from uqdet.report.blocks import Plot, Table
+from uqdet.report.blocks import Plot, Row, Table
 from uqdet.report.panels import DASHED, GREY, GUIDE, SOLID, Look, lines, panels, variant_key
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
@@ -35,7 +35,8 @@ def referral(results: Results) -> Plot:
     right.set(xlabel="share of candidates referred", ylabel="gain in F1")
     reading = (
         "Left: from the square, each dot refers one more step of candidates, by the baseline's score or another's "
-        "variance. Right: every variant's own score too; random and oracle are the baseline's."
+        "variance. Right: every variant's own score too; random and oracle are the baseline's. A variant with more "
+        "mistakes has more to gain."
     )
     return Plot(figure, reading + _finding(results, "variance"))
 
@@ -59,7 +60,7 @@ def referral_all_classes(results: Results) -> Plot:
 
 def referral_gains(results: Results) -> Table:
     criteria = [*CRITERIA, *_LIMITS]
-    rows = [
+    rows: list[Row] = [
         [
             name,
             f"{metric.removeprefix('f1_gain')}%",

@@ -37,7 +37,7 @@ def residuals(results: Results) -> Plot:
         if name in having
     }
     if having:
-        points = points[points["variant"].isin(having)]
+        points = points[points["variant"].isin(list(kinds))]
     rows = points.groupby(points["variant"].map(lambda name: f"SD {kinds[name]}" if having else ""), sort=False)
     parts = [(title, group, own) for title, row in rows for group, own in row.groupby("group", sort=False)]
     key = variant_key(results, points["variant"]) | (_DENSITIES if having else {})

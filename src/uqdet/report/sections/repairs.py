@@ -1,7 +1,7 @@
 """Calibrators, conformal boxes and the alarm, on frames that they were not fitted on."""
 
 from uqdet.repairs.alarm import STATISTICS
-from uqdet.report.blocks import NothingToShow, Plot, Table
+from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import (
     DASHED,
     GUIDE,
@@ -23,9 +23,9 @@ from uqdet.report.tabular import per_slice, per_variant, trimmed
 from uqdet.report.wording import plain, sides, spread
 
 _METHODS: dict[str, Look] = {
-    "raw": {"marker": "o", "linestyle": "-"},
-    "Platt": {"marker": "s", "linestyle": "--"},
-    "isotonic": {"marker": "^", "linestyle": "-."},
+    "raw": {"marker": "o", "linestyle": "-", "linewidth": 4, "alpha": 0.3},
+    "Platt": {"marker": "s", "linestyle": "-"},
+    "isotonic": {"marker": "^", "linestyle": "--"},
 }
 _INDEPENDENT = "The alarm assumes independent frames, which video is not."
 
@@ -77,9 +77,13 @@ def score_repair_errors(results: Results) -> Table:
 def box_scale(results: Results) -> Table:
     metrics = {"NLL": "nll", **coverages(results, "repairs")}
     columns = {f"{text}: {when}": (metric, when) for text, metric in metrics.items() for when in ("raw", "scaled")}
-    rows = [
-        [name, results.title(variant), results.cell("repairs", variant, "val", "box_scale")]
-        + [results.cell("repairs", variant, split, *key) for key in columns.values()]
+    rows: list[Row] = [
+        [
+            name,
+            results.title(variant),
+            results.cell("repairs", variant, "val", "box_scale"),
+            *(results.cell("repairs", variant, split, *key) for key in columns.values()),
+        ]
         for split, name in results.splits.items()
         for variant in results.variants
     ]
@@ -139,7 +143,7 @@ def alarm(results: Results) -> Plot:
 
 def alarm_rates(results: Results) -> Table:
     windows = sorted(set(results.repairs.windows))
-    rows = [
+    rows: list[Row] = [
         [plain(statistic), results.title(variant)]
         + [
             results.cell("repairs", variant, split, f"alarm_rate_{n}", statistic)

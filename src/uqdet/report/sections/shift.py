@@ -1,7 +1,7 @@
 """Test against shifted detections."""
 
 from uqdet.analysis.papers import thesis_row
-from uqdet.report.blocks import Cell, NothingToShow, Plot, Table
+from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
 from uqdet.report.panels import DASHED, SOLID, lines, logarithmic, panels, variant_key
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
@@ -34,7 +34,7 @@ def _cumulative(results: Results, dropout: str, reason: str) -> Plot:
         for split, look in (("test", SOLID), ("shifted", DASHED)):
             lines(panel, results, own[own["split"] == split], "value", "cumulative", **look)
         panel.set(xlabel=plain(quantity), ylim=(0, 1))
-        if quantity == "variance" and (own["value"] > 0).all():
+        if quantity != "adjusted_variance" and (own["value"] > 0).all():
             logarithmic(panel, panel.xaxis)
 
     def of_these(metric: str, group: str) -> dict[str, Cell]:
@@ -46,7 +46,7 @@ def _cumulative(results: Results, dropout: str, reason: str) -> Plot:
 
 
 def ks(results: Results) -> Table:
-    rows = []
+    rows: list[Row] = []
     for name, model in results.variants.items():
         thesis = thesis_row(model)
         row: list[str | Cell] = [results.title(name)]
@@ -68,7 +68,7 @@ def ks(results: Results) -> Table:
 def ks_checks(results: Results) -> Table:
     metrics = {"by chance": "ks_by_chance", "p": "ks_p_value", "binned": "ks_binned"}
     columns = {f"{plain(name)}: {text}": (metric, name) for name in _QUANTITIES for text, metric in metrics.items()}
-    rows = [
+    rows: list[Row] = [
         [results.title(name), *(results.cell("shift", name, "shifted", *key) for key in columns.values())]
         for name in results.variants
     ]

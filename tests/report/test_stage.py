@@ -1,0 +1,151 @@
+"""The stage, after the real analyses, on a simulated study."""
+
+import importlib
+import re
+import shutil
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from PIL import Image
+from ruamel.yaml import YAML
+
+from tests.analysis.simulate import write_study
+from uqdet.core.labels import load_labels, save_labels
+from uqdet.params.section import read_yaml
+from uqdet.predictions.parquet import load_detections, save_detections
+from uqdet.report.contents import CONTENTS
+from uqdet.stages.declared import declared_params
+
+ROOT = Path(__file__).parents[2]
+STAGES = ("accuracy", "calibration", "referral", "shift", "regression", "repairs", "novelty", "epistemic", "claims")
+PLAIN = {"dropout": "none", "rate": "dropout.none", "head": "smooth_l1"}
+VARIANTS = {
+    "nodrop": PLAIN,
+    "bb": PLAIN | {"dropout": "backbone", "rate": "dropout.p"},
+    "again": PLAIN | {"dropout": "backbone", "rate": "dropout.p", "group": "bb", "seed": 1},
+    "combined": {"dropout": "subnets", "rate": "dropout.p", "head": "laplace"},
+}
+STUDIES = {
+    "novelty": PLAIN | {"switch": "novelty.enabled", "head": "laplace"},
+    "quarter": VARIANTS["combined"] | {"switch": "epistemic.fractions", "fraction": 0.25},
+}
+
+
+def run_study(root, variants, studies, change=lambda detections: detections, **options):
+    write_study(root, variants, studies, **options)
+    (root / "images").mkdir()
+    Image.new("RGB", (1280, 720)).save(root / "images" / "frame.png")
+    for path in (root / "data" / "splits").iterdir():
+        labels = load_labels(path)
+        save_labels(replace(labels, frames=labels.frames.assign(source="main", file="frame.png")), path)
+    for path in (root / "data" / "predictions").glob("*/*.parquet"):
+        save_detections(change(load_detections(path)), path)
+    values = read_yaml(ROOT / "params.yaml") | {"variants": variants, "studies": studies, "report": {"pictures": 1}}
+    values |= {name: {} for name in STAGES[:-1]} | {"names": {}, "statistics": {"resamples": 40, "slice_by": []}}
+    values |= {"accuracy": {"coco": False}, "novelty": {"min_side": 0}, "shift": {"permutations": 19}}
+    values["data"] |= {"source": "files", "images": str(root / "images"), "shifted": {"images": None}}
+    YAML().dump(values, root / "params.yaml")
+    shutil.copy(ROOT / "dvc.yaml", root)
+    (root / "metrics").mkdir()
+    for name in ("data", "training"):
+        (root / "metrics" / f"{name}.csv").write_text("variant,split,metric,group,value,low,high,data\n")
+    return run_stages(root, *STAGES, "report")
+
+
+def run_stages(root, *stages):
+    with chdir(root):
+        for stage in stages:
+            importlib.import_module(f"uqdet.stages.{stage}").run(declared_params(stage))
+    return (root / "report" / "index.html").read_text(encoding="utf-8")
+
+
+def section(page, name):
+    return re.search(f'<section id="{name}">.*?</section>', page, re.DOTALL)[0]
+
+
+def fell_back(detections):
+    screen = {"threshold": None, "kept": 0.875, "frames": 4, "detections": 80}
+    made = detections.provenance
+    return (
+        replace(detections, provenance=made.model_copy(update={"screen": screen})) if made.name == "bb" else detections
+    )
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    root = tmp_path_factory.mktemp("study")
+    options = {"frames": 30, "per_frame": 12, "passes": (1, 5), "initial_weights": "coco", "overconfidence": 1.5}
+    return root, run_study(root, VARIANTS, STUDIES, fell_back, **options)
+
+
+def test_every_table_and_figure_of_the_thesis_has_a_counterpart(study):
+    root, page = study
+    shown = re.findall(r'<span>thesis (\w+ [\w.]+)</span> <a href="(.+?)"', page)
+    figures = [f"figure {number}" for number in (*(f"5.{n}" for n in range(1, 13)), "A.1", "B.1")]
+    assert sorted(name for name, _ in shown) == sorted([*figures, *(f"table 5.{n}" for n in range(1, 5))])
+    for name, file in shown:
+        assert (root / "report" / file).read_bytes().startswith(b"%PDF" if "figure" in name else rb"% \usepackage")
+
+
+def test_only_what_was_left_out_of_the_study_is_skipped(study):
+    names = [item.name for items in CONTENTS.values() for item in items]
+    assert len(set(names)) == len(names)
+    assert {name for name in names if f'<section id="{name}">' not in study[1]} == {"splits", "training", "coco_ap"}
+
+
+def test_the_page_loads_nothing_and_names_no_folder(study):
+    root, page = study
+    assert all(source.startswith("data:image/") for source in re.findall(r'src="(.{20})', page))
+    assert not re.search(r"<script|<link|https?://", page)
+    assert str(root) not in page
+
+
+def test_it_says_what_the_numbers_rest_on(study):
+    page = study[1]
+    assert "The data is synthetic." in page
+    assert "COCO weights have seen buses and trucks" in section(page, "novelty_auroc")
+    assert re.search(r"BB</td>.*?dense.*?0\.875.*?the screen lost too many", section(page, "inference"), re.DOTALL)
+
+
+def test_the_numbers_are_the_tables(study):
+    root, page = study
+    table = pd.read_csv(root / "metrics" / "accuracy.csv", keep_default_na=False)
+    maps = (
+        table.query("metric == 'map' and group == '' and split == 'test'").set_index("variant")["value"].astype(float)
+    )
+    for variant, value in maps.items():
+        assert re.search(rf'{variant.upper()}</td>\s*<td class="n">{value:.3f}', section(page, "ap_test"))
+    assert f"{min(maps['bb'], maps['again']):.3f}" in section(page, "replicates")
+
+
+def test_overconfident_scores_are_sent_to_a_calibrator(study):
+    advice = section(study[1], "recommendation")
+    assert re.search(r"detection is right</td>\s*<td[^>]*>(Platt|isotonic) score of NODROP", advice)
+
+
+def test_the_match_table_has_every_detection(study):
+    root = study[0]
+    matches = pd.read_parquet(root / "report" / "matches" / "bb" / "shifted.parquet")
+    assert matches["score"].equals(load_detections(root / "data/predictions/bb/shifted.parquet").rows["score"])
+    assert (matches["correct"] == (matches["iou"] >= 0.5)).all()
+
+
+def test_no_detections_nothing_shifted_and_no_study_give_the_same_report_twice(tmp_path):
+    def nothing(detections):
+        is_shifted = detections.frames["image"].str.startswith("shifted").any()
+        return detections.select([]) if is_shifted else detections.where(detections.rows["score"] > 1)
+
+    page = run_study(tmp_path, {"combined": VARIANTS["combined"]}, {}, nothing, frames=3)
+    for words in (
+        "Nothing is shifted",
+        "these checkpoints",
+        "the novelty study did not run",
+        "there are no detections",
+    ):
+        assert words in page
+    files = {path: path.read_bytes() for path in (tmp_path / "report").rglob("*.*")}
+    run_stages(tmp_path, "report")
+    assert {path: path.read_bytes() for path in files} == files
