@@ -29,7 +29,7 @@ class Item:
     source: str = ""
     """What it is the counterpart of."""
     folded: bool = False
-    """A long table, which opens on a click."""
+    """A table that, if it is long, opens on a click."""
 
     @property
     def name(self) -> str:

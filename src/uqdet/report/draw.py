@@ -43,12 +43,13 @@ def draw_detections(
         _outline(pen, objects[CORNERS].to_numpy(float) * zoom, LABELLED, stroke)
         key.append((LABELLED, "labelled"))
     _outline(pen, boxes, PREDICTED, stroke)
-    _name_boxes(pen, shown, boxes, font, picture.width)
-    variances = {part: variance for part in BARS if (variance := shown.box_variance(part)) is not None}
-    for number, (part, variance) in enumerate(variances.items(), start=1):
+    stds = {part: np.sqrt(var.clip(min=0)) * zoom for part in BARS if (var := shown.box_variance(part)) is not None}
+    reach = np.max([np.zeros_like(boxes), *stds.values()], axis=0)
+    _name_boxes(pen, shown, boxes + reach * [0, -1, 0, 1], font, picture.width)
+    for number, part in enumerate(stds, start=1):
         colour, name = BARS[part]
-        for box, std in zip(boxes, np.sqrt(variance.clip(min=0)) * zoom, strict=True):
-            _bars(pen, box, std, number / (len(variances) + 1), colour, stroke)
+        for box, std in zip(boxes, stds[part], strict=True):
+            _bars(pen, box, std, number / (len(stds) + 1), colour, stroke)
         key.append((colour, f"±1 SD {name}"))
     if detections.provenance.data_kind == "synthetic":
         key.append(("#BBBBBB", "synthetic"))
@@ -61,7 +62,7 @@ def _outline(pen: ImageDraw.ImageDraw, boxes: np.ndarray, colour: str, stroke: i
 
 
 def _name_boxes(pen: ImageDraw.ImageDraw, shown: Detections, boxes: np.ndarray, font: Font, width: int) -> None:
-    """Above its box, or else below. Where neither is free, the higher score keeps its name."""
+    """Above its box and bars, or else below. Where neither is free, the higher score keeps its name."""
     taken: list[tuple[float, float, float, float]] = []
     for row in np.argsort(-shown.rows["score"].to_numpy(), kind="stable"):
         text = f"{shown.rows['label'].iloc[row]} {shown.rows['score'].iloc[row]:.2f}"

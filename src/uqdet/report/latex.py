@@ -1,5 +1,7 @@
 """A table as LaTeX, for the packages booktabs and adjustbox."""
 
+import re
+
 from uqdet.report.blocks import Cell, Table
 
 _ESCAPES = str.maketrans(
@@ -13,7 +15,7 @@ _LONG_TEXT = 40
 
 
 def escape(text: str) -> str:
-    return text.translate(_ESCAPES)
+    return re.sub(r'"([^"]*)"', r"``\1''", text.translate(_ESCAPES))
 
 
 def to_latex(table: Table, name: str, caption: str) -> str:

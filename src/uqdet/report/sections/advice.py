@@ -51,11 +51,13 @@ def choose(task: Task, level: float) -> tuple[Option, str]:
 
 def recommendation(results: Results) -> Table:
     rows: list[Row] = []
+    is_stated = all(model.method for model in results.variants.values())
     for task in _tasks(results):
         if any(option.gain.interval for option in task.rivals):
             chosen, reason = choose(task, results.statistics.level)
             gain = chosen.gain if chosen.gain.known else "default"
-            rows.append([task.name, chosen.estimate, Cell(chosen.passes), task.measure, gain, reason])
+            passes = Cell(chosen.passes) if is_stated else Cell(note="another tool's file does not say its passes")
+            rows.append([task.name, chosen.estimate, passes, task.measure, gain, reason])
     if not rows:
         raise NothingToShow("no two estimates could be compared with an interval")
     reading = (

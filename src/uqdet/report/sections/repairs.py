@@ -65,7 +65,9 @@ def reliability_repaired(results: Results) -> Plot:
         for name, look in _METHODS.items():
             if len(curve := own[own["group"] == name.lower()]):
                 lines(panel, results, merge_thin_bins(curve, 20), "score", "precision", **look)
-    return Plot(figure, f"{results.title(results.baseline)} before and after: the closer to the diagonal, the better.")
+    return Plot(
+        figure, f"Before and after, for {results.title(results.baseline)}: the closer to the diagonal, the better."
+    )
 
 
 def score_repair_errors(results: Results) -> Table:
@@ -137,7 +139,7 @@ def alarm(results: Results) -> Plot:
         panel.set_ylim(-0.03, 1.03)
     window = int(points["window"].min())
     cells = results.across("repairs", "test", f"alarm_rate_{window}", "score")
-    reading = f"{results.names.test} windows should fire at the chosen rate, and shifted ones always. {_INDEPENDENT}"
+    reading = f"Windows of {results.names.test} should fire at the chosen rate, shifted ones always. {_INDEPENDENT}"
     return Plot(figure, reading + spread(f"By score, on {window}-frame windows, the false-alarm rate", cells))
 
 
