@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 from scipy.stats import norm
 
-from uqdet.analysis.measures.average_precision import average_precision
+from uqdet.analysis.measures.average_precision import average_precision, mean_ap
 from uqdet.analysis.measures.calibration_error import Forecasts, calibration_error
 from uqdet.analysis.measures.ranking import auroc, min_uncertainty_error
 from uqdet.analysis.stats.ks import Sample, ks_statistic
@@ -47,13 +47,27 @@ def ap(data, blur=0.0):
     )
 
 
+def rare_map(data):
+    label = _labels(data)
+    parts = (
+        data._replace(**{name: getattr(data, name)[label == number] for name in data._fields[1:]})
+        for number in range(4)
+    )
+    return mean_ap(map(ap, parts))
+
+
+def _labels(data):
+    """Four classes, with 70, 20, 8 and 2% of the detections."""
+    return np.searchsorted([0.7, 0.9, 0.98], np.random.default_rng(0).random(len(data.frame)))
+
+
 def d_ece(data, excess):
     return calibration_error(data.resamples, Forecasts(data.frame, data.chance + excess, data.correct), 60)
 
 
 def laece(data, excess):
     overlap = 0.95 + 0.1 * (norm.cdf(data.noise) - 0.5)
-    label = np.searchsorted([0.7, 0.9, 0.98], np.random.default_rng(0).random(len(data.frame)))
+    label = _labels(data)
     return calibration_error(
         data.resamples, Forecasts(data.frame, 0.95 * data.chance + excess, overlap * data.correct, label), 25
     )
@@ -76,6 +90,7 @@ CASES: dict[str, tuple[Callable, float | None]] = {
     "a mean": (lambda a, _: a.resamples.mean(a.frame, a.noise, ""), 0.0),
     "AP": (lambda a, _: ap(a), None),
     "AP, paired difference": (lambda a, _: ap(a, 0.5) - ap(a), None),
+    "mAP with a class of 2%": (lambda a, _: rare_map(a), None),
     "AUROC": (lambda a, _: auroc(a.resamples, a.frame, a.chance, a.correct), None),
     "minimum uncertainty error": (lambda a, _: min_uncertainty_error(a.resamples, a.frame, -a.chance, a.correct), None),
     **{f"D-ECE of {true}": (lambda a, _, true=true: d_ece(a, true), true) for true in (0, 0.01, 0.05)},
@@ -88,7 +103,7 @@ CASES: dict[str, tuple[Callable, float | None]] = {
 
 @cache
 def _population():
-    return draw(np.random.default_rng(99), 20_000, 1)
+    return draw(np.random.default_rng(99), 50_000, 1)
 
 
 def coverage(name, frames, trials, resamples):

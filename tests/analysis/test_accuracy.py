@@ -59,15 +59,16 @@ def test_coco_ap_equals_the_official_figures(shared_data):
     assert [estimate.value for estimate in metrics.values()] == pytest.approx(official, abs=1e-6)
 
 
-def test_a_resample_equals_the_data_with_its_frames_repeated():
-    split = simulated_split(frames=80, classes=("car",))
-    resamples, correct = Resamples(80, 3, seed=0), split.match.correct
+@pytest.mark.parametrize(("frames", "tolerance"), [(15, 1e-12), (200, 1e-3)], ids=["exact", "in rank cells"])
+def test_a_resample_equals_the_data_with_its_frames_repeated(frames, tolerance):
+    split = simulated_split(frames=frames, classes=("car",))
+    resamples, correct = Resamples(frames, 3, seed=0), split.match.correct
     draws = average_precision(resamples, split.frame, split.score, correct, split.object_frame).draws
     for draw, weights in zip(draws, resamples.weights[:, 1:].T.astype(int), strict=True):
         order = np.argsort(-split.score)
         hits = np.repeat(correct[order], weights[split.frame][order])
         envelope = np.maximum.accumulate((hits.cumsum() / np.arange(1, len(hits) + 1))[::-1])[::-1]
-        assert draw == pytest.approx(envelope[hits].sum() / weights[split.object_frame].sum())
+        assert draw == pytest.approx(envelope[hits].sum() / weights[split.object_frame].sum(), abs=tolerance)
 
 
 def test_a_slice_keeps_its_own_objects_and_false_detections():

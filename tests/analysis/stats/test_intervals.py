@@ -11,7 +11,8 @@ from uqdet.analysis.stats.resampling import Resamples
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_cover_the_truth(case):
     # Over 100 trials, a true 95% falls below 88% about once in 700.
-    assert coverage(case, frames=50, trials=100, resamples=100) >= 0.88
+    # A rare class needs more frames: nothing tells the spread of an AP from two or three objects.
+    assert coverage(case, frames=200 if "class of 2%" in case else 50, trials=100, resamples=100) >= 0.88
 
 
 def test_the_interval_of_a_mean_is_as_wide_as_the_t_interval_of_its_frames():

@@ -8,34 +8,29 @@ import numpy as np
 from uqdet.analysis.matching import Match
 from uqdet.analysis.split import Split
 from uqdet.analysis.stats.estimate import UNIT, Estimate, divide, mean_of
-from uqdet.analysis.stats.resampling import Resamples, cell_by_frame, count_frames
+from uqdet.analysis.stats.resampling import Resamples, count_frames
 
-_THRESHOLDS_AT_ONCE = 256
+_BIAS_FACTOR = 3
+"""The envelope makes AP too high on few objects. In simulation, resampling reproduces about a third of that."""
 
 
 def average_precision(
     resamples: Resamples, frame: np.ndarray, score: np.ndarray, correct: np.ndarray, object_frame: np.ndarray
 ) -> Estimate:
     """Of one class. Detections with equal scores enter together, so their order does not matter."""
-    weights = resamples.weights
-    thresholds = np.unique(score[correct])
-    step = np.searchsorted(thresholds, score, "right") - 1
-    frame, step, correct = frame[step >= 0], step[step >= 0], correct[step >= 0]
-    shape = len(thresholds), len(weights)
-    hits, misses = cell_by_frame(frame, step, shape, correct), cell_by_frame(frame, step, shape, ~correct)
+    # Precision is only read where recall rises, so a detection joins the first right one at or below its score.
+    step = np.searchsorted(np.unique(score[correct]), score, "right")
+    frame, step, correct = frame[step > 0], step[step > 0], correct[step > 0]
 
-    # Raise the threshold block by block, carrying the counts at or above it and the best precision so far.
-    right, wrong = resamples.total(frame, correct), resamples.total(frame, ~correct)
-    envelope, area = np.zeros_like(right), np.zeros_like(right)
-    for start in range(0, len(thresholds), _THRESHOLDS_AT_ONCE):
-        block = slice(start, start + _THRESHOLDS_AT_ONCE)
-        for hit, miss in zip(hits[block] @ weights, misses[block] @ weights, strict=True):
-            np.maximum(envelope, right / np.maximum(right + wrong, 1), out=envelope)
-            area += hit * envelope
-            right -= hit
-            wrong -= miss
-    values = divide(area, resamples.total(object_frame))
-    return Estimate.of(values, count_frames(object_frame), "no objects of this class", UNIT)
+    def area(totals: np.ndarray) -> np.ndarray:
+        right, wrong = totals.cumsum(axis=1)
+        precision = right / (right + wrong).clip(min=1)
+        return (totals[0] * np.maximum.accumulate(precision[::-1])[::-1]).sum(axis=0)
+
+    found = resamples.ranked(area, frame, -step, [correct, ~correct], mass=correct)
+    values = divide(found, resamples.total(object_frame))
+    ap = Estimate.of(values, count_frames(object_frame), "no objects of this class", UNIT)
+    return replace(ap, bias=_BIAS_FACTOR * float(np.nanmean(values) - ap.value)) if ap.known else ap
 
 
 def class_aps(

@@ -30,6 +30,10 @@ class Estimate:
     too_high: float = 0.0
     too_low: float = 0.0
     """How far bias may have moved the value up, and down."""
+    bias: float = 0.0
+    """A bias that is estimated, not only bounded, and so cancels in a difference. The interval allows for it."""
+    symmetric: bool = False
+    """Set for a difference, whose resamples' skew misleads: both arms of its interval take the longer's length."""
     trials: int = 0
     """Set for a share of this many independent trials, which has a closed-form interval."""
     note: str = ""
@@ -59,6 +63,8 @@ class Estimate:
             min(self.frames, other.frames),
             too_high=self.too_high + other.too_low,
             too_low=self.too_low + other.too_high,
+            bias=self.bias - other.bias,
+            symmetric=True,
         )
 
     def __truediv__(self, other: "Estimate") -> "Estimate":
@@ -88,9 +94,12 @@ class Estimate:
         if high - low < 1e-12:
             return math.nan, math.nan, "no interval: the resamples do not vary"
         stretch = stdtrit(self.frames - 1, tail) / ndtri(tail) * math.sqrt(self.frames / (self.frames - 1))
+        down, up = stretch * (middle - low), stretch * (high - middle)
+        if self.symmetric:
+            down = up = max(down, up)
         return (
-            max(self.value - stretch * (middle - low) - self.too_high, self.bounds[0]),
-            min(self.value + stretch * (high - middle) + self.too_low, self.bounds[1]),
+            max(self.value - down - self.too_high - max(self.bias, 0), self.bounds[0]),
+            min(self.value + up + self.too_low - min(self.bias, 0), self.bounds[1]),
             "",
         )
 
@@ -108,6 +117,7 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
         estimates[0].bounds,
         too_high=float(np.mean([estimate.too_high for estimate in estimates])),
         too_low=float(np.mean([estimate.too_low for estimate in estimates])),
+        bias=float(np.mean([estimate.bias for estimate in estimates])),
     )
 
 

@@ -43,14 +43,16 @@ class Resamples:
         frame: np.ndarray,
         key: np.ndarray,
         columns: Sequence[np.ndarray],
+        mass: np.ndarray | None = None,
     ) -> np.ndarray:
-        """A statistic of one or more rows in order of rising `key`, as `(..., 1 + resamples)`.
+        """A statistic of the rows in order of rising `key`, as `(..., 1 + resamples)`.
 
         `statistic` maps `(columns, cells, draws)` sums to `(..., draws)`. Rows with equal keys share a cell.
+        The resamples' cells hold about equally many rows, or equal sums of `mass`.
         """
         cell, cells = rank_cells(key)
         exact = statistic(np.stack([np.bincount(cell, column, cells) for column in columns])[..., None])
-        cell, cells = coarsen(cell, cells, RANK_CELLS)
+        cell, cells = coarsen(cell, cells, RANK_CELLS, mass)
         coarse = statistic(np.stack([self.totals(frame, cell, cells, column) for column in columns]))
         result = exact + (coarse - coarse[..., :1])
         result[..., :1] = exact
@@ -83,12 +85,12 @@ def rank_cells(key: np.ndarray) -> tuple[np.ndarray, int]:
     return cell, len(distinct)
 
 
-def coarsen(cell: np.ndarray, cells: int, limit: int) -> tuple[np.ndarray, int]:
+def coarsen(cell: np.ndarray, cells: int, limit: int, mass: np.ndarray | None = None) -> tuple[np.ndarray, int]:
     """Merge neighbouring cells into at most `limit` of about equal size."""
     if cells <= limit:
         return cell, cells
-    size = np.bincount(cell, minlength=cells)
-    merged, count = rank_cells((size.cumsum() - size) * limit // len(cell))
+    size = np.bincount(cell, mass, cells)
+    merged, count = rank_cells((size.cumsum() - size) * limit // size.sum())
     return merged[cell], count
 
 
