@@ -15,7 +15,7 @@ from measure import hardware
 from uqdet.core.labels import load_labels
 from uqdet.detector.devices import pick_device
 from uqdet.detector.model_file import load_model
-from uqdet.inference.audit import audit
+from uqdet.inference.audit import ROUNDS, audit
 from uqdet.inference.moments_scale import fit_scale
 from uqdet.inference.predictor import Predictor
 from uqdet.params.inference import Inference
@@ -71,14 +71,16 @@ def main() -> None:
     scale = fit_scale(trained, (trained.frame("", pixels) for pixels in frames_of("val", settings.moments_frames)))
     trained = replace(trained, scale=scale)
     print(f"\nscale of moments, fitted on val: {scale}")
-    drawn = {split: frames_of(split, settings.audit_frames + arguments.frames) for split in ("test", "shifted")}
-    audited = {split: images[: settings.audit_frames] for split, images in drawn.items()}
-    frames = {split: images[settings.audit_frames :] for split, images in drawn.items()}
+    for_audit = ROUNDS * settings.audit_frames
+    drawn = {split: frames_of(split, for_audit + arguments.frames) for split in ("test", "shifted")}
+    audited = {split: images[:for_audit] for split, images in drawn.items()}
+    frames = {split: images[for_audit:] for split, images in drawn.items()}
     if "agreement" in arguments.only:
         report_kept(trained, frames, audited)
         report_moments(trained, frames)
     if "speed" in arguments.only:
-        screened, _ = audit(trained, [trained.frame("", pixels) for images in audited.values() for pixels in images])
+        chosen = [audit(trained, [trained.frame("", pixels) for pixels in images])[0] for images in audited.values()]
+        screened = trained.with_settings(screen=min(each.settings.screen for each in chosen))
         by_turns = [pixels for pair in zip(*frames.values(), strict=True) for pixels in pair]
         report_speed(screened, by_turns[:12], by_turns[:6])
 

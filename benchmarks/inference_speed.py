@@ -9,7 +9,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 import torch.nn.functional as F
-from measure import seconds
+from measure import damp, seconds
 from torch import Tensor
 
 from uqdet.detector.anchors import level_shapes
@@ -18,7 +18,9 @@ from uqdet.detector.inputs import network_input
 from uqdet.detector.retinanet import RetinaNet
 from uqdet.inference.accumulate import OffsetAccumulator, ScoreAccumulator
 from uqdet.inference.cells import Plan, Shapes
+from uqdet.inference.moments import score_moments
 from uqdet.inference.predictor import Predictor
+from uqdet.inference.sampling import passes_at_once, plain_pass
 from uqdet.inference.select import select
 from uqdet.params.model import Model
 
@@ -32,6 +34,7 @@ def report_speed(trained: Predictor, frames: Sequence[np.ndarray], thesis_frames
         f"\n## Speed, thesis-size network, untrained, with the trained model's scores ({len(thesis_frames)} frames)\n"
     )
     network = RetinaNet(trained.model.spec.model_copy(update={"model": Model()})).place_on(trained.device)
+    damp(network)
     large = replace(trained, model=network)
     _report(large, thesis_frames, lambda pixels: _scores_of(trained, large, pixels), dense_frames=1)
 
@@ -39,9 +42,12 @@ def report_speed(trained: Predictor, frames: Sequence[np.ndarray], thesis_frames
 def _report(predictor: Predictor, frames: Sequence[np.ndarray], setting: Setting, dense_frames: int) -> None:
     """The dense methods do the same work on any frame, so they are timed on fewer."""
     dense, sparse, moments = (predictor.with_settings(method=name) for name in ("dense", "sparse", "moments"))
-    _detect(sparse.with_settings(passes=2), frames[0])
-    _whole_passes(dense, frames[0], dropout=False)
-    times: dict[str, list[float]] = {name: [] for name in ("whole", "dense", "sparse", "plain", "moments")}
+    with setting(frames[0]):
+        _detect(moments, frames[0])
+        _whole_passes(dense, frames[0], dropout=False)
+    times: dict[str, list[float]] = {
+        name: [] for name in ("whole", "dense", "sparse", "plain", "lean plain", "moments")
+    }
     shares = []
     for index, pixels in enumerate(frames):
         with setting(pixels):
@@ -50,6 +56,7 @@ def _report(predictor: Predictor, frames: Sequence[np.ndarray], setting: Setting
                 times["dense"].append(seconds(lambda p=pixels: _detect(dense, p), predictor.device))
             times["sparse"].append(seconds(lambda p=pixels: _detect(sparse, p), predictor.device))
             times["plain"].append(seconds(lambda p=pixels: _whole_passes(dense, p, dropout=False), predictor.device))
+            times["lean plain"].append(seconds(lambda p=pixels: _lean_plain_pass(dense, p), predictor.device))
             times["moments"].append(seconds(lambda p=pixels: _detect(moments, p), predictor.device))
             with sparse.encode(sparse.frame("", pixels)) as image:
                 cells = image.plain_scores.cells_reaching(sparse.screen_threshold)
@@ -63,11 +70,18 @@ def _report(predictor: Predictor, frames: Sequence[np.ndarray], setting: Setting
     print(f"sparse against a shared trunk with dense subnets: {mean['dense'] / mean['sparse']:.2f}x")
     print(f"sparse against {predictor.passes} whole passes: {mean['whole'] / mean['sparse']:.2f}x")
     print(f"moments against one plain pass: {mean['moments'] / mean['plain']:.2f}x its time")
+    print(f"moments against a plain pass with sparse boxes: {mean['moments'] / mean['lean plain']:.2f}x its time")
 
 
 def _detect(predictor: Predictor, pixels: np.ndarray) -> None:
     with predictor.encode(predictor.frame("", pixels)) as image:
         predictor.detect(image)
+
+
+def _lean_plain_pass(predictor: Predictor, pixels: np.ndarray) -> None:
+    """What a model without dropout runs: its box subnet computes only the cells that reach the threshold."""
+    with predictor.encode(predictor.frame("", pixels)) as image:
+        select(image, *plain_pass(image, predictor.settings.min_score), predictor.settings)
 
 
 def _whole_passes(predictor: Predictor, pixels: np.ndarray, dropout: bool) -> None:
@@ -76,10 +90,12 @@ def _whole_passes(predictor: Predictor, pixels: np.ndarray, dropout: bool) -> No
     with predictor.encode(predictor.frame("", pixels)) as image:
         images = network_input([image.frame.resized], spec, predictor.device)
         scores, offsets = (kind(spec, image.all_cells, dropout) for kind in (ScoreAccumulator, OffsetAccumulator))
-        for keys in mask_keys(range(predictor.passes), predictor.device).split(1) if dropout else [None]:
-            outputs = predictor.model(images, keys)
-            scores.add(outputs.classes[0])
-            offsets.add(outputs.boxes[0])
+        at_once = passes_at_once(image, predictor.memory_gb * 2**30)
+        for keys in mask_keys(range(predictor.passes), predictor.device).split(at_once) if dropout else [None]:
+            batch = images if keys is None else torch.cat([images] * len(keys))
+            for classes, boxes in zip(*predictor.model(batch, keys), strict=True):
+                scores.add(classes)
+                offsets.add(boxes)
         select(image, scores.snapshot(), offsets.snapshot(), predictor.settings)
 
 
@@ -92,7 +108,13 @@ def _scores_of(trained: Predictor, large: Predictor, pixels: np.ndarray) -> Iter
         scores = {False: image.plain_scores.mean, True: dense.estimate(image)[dense.passes][0].mean}
         logits = {sampled: _enlarged(mean.logit(), image.shapes, shapes) for sampled, mean in scores.items()}
     add = ScoreAccumulator.add
-    with patch.object(ScoreAccumulator, "add", lambda self, _: add(self, logits[self.stochastic][self.cells])):
+    with (
+        patch.object(ScoreAccumulator, "add", lambda self, _: add(self, logits[self.stochastic][self.cells])),
+        patch(
+            "uqdet.inference.moments.score_moments",
+            lambda cells, *_: score_moments(cells, logits[True][cells], 0 * logits[True][cells], 1),
+        ),
+    ):
         yield
 
 

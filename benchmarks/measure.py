@@ -28,3 +28,10 @@ def hardware(device: torch.device) -> str:
     return (
         f"{names[0] if names else platform.processor()}, {torch.get_num_threads()} threads, torch {torch.__version__}"
     )
+
+
+def damp(model: torch.nn.Module) -> None:
+    """Untrained and without normalisation, fifty layers blow up, and overflow or denormals would skew the times."""
+    for name, value in model.state_dict().items():
+        if name.endswith("bn3.weight"):
+            value.fill_(0.1)

@@ -4,7 +4,7 @@ import argparse
 from statistics import median
 
 import torch
-from measure import hardware, seconds
+from measure import damp, hardware, seconds
 from torchvision.models.detection import RetinaNet as TorchvisionRetinaNet
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.ops import FrozenBatchNorm2d
@@ -57,13 +57,6 @@ def random_sample() -> Sample:
     boxes = torch.cat([corners, corners + 20 + 180 * torch.rand(OBJECTS, 2)], dim=1)
     image = torch.randint(256, (HEIGHT, WIDTH, 3), dtype=torch.uint8)
     return Sample("", image, boxes, torch.randint(CLASSES, (OBJECTS,)), 0)
-
-
-def damp(model: torch.nn.Module) -> None:
-    """Untrained and without normalisation, fifty layers blow up, and overflow or denormals would skew the times."""
-    for name, value in model.state_dict().items():
-        if name.endswith("bn3.weight"):
-            value.fill_(0.1)
 
 
 def main() -> None:

@@ -80,3 +80,9 @@ def test_shift_by_another_attribute():
         review_shift(labels, "weather", ["rain"])
     with pytest.raises(UqdetError, match=r"data\.shifted\.attribute: .*wether"):
         review_shift(labels, "wether", ["rainy"])
+
+
+@pytest.mark.parametrize(("written", "meant"), [("Bus", "bus"), ("motorcycle", "motor")])
+def test_a_withheld_class_under_another_name_is_refused(written, meant):
+    with pytest.raises(UqdetError, match=f"write {written} as {meant}"):
+        make_splits(random_labels(), withheld=[written])

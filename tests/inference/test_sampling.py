@@ -5,13 +5,14 @@ import pytest
 import torch
 from torch.distributions import Bernoulli
 
-from tests.detector.models import CPU, noise_image
+from tests.detector.models import CPU, lively_model, noise_image
 from tests.inference.predictors import DROPOUTS, detect, predictor
 from uqdet.detector import devices
 from uqdet.detector.dropout import mask_keys
 from uqdet.detector.inputs import network_input
 from uqdet.inference import sampling
 from uqdet.inference.audit import audit
+from uqdet.inference.moments import MomentsScale
 from uqdet.inference.predictor import PLAIN
 from uqdet.inference.sampling import sample
 
@@ -96,21 +97,38 @@ def test_the_memory_budget_changes_nothing_but_rounding():
     np.testing.assert_allclose(roomy.columns["score_var"], tight.columns["score_var"], rtol=1e-3)
 
 
+def narrow_screen():
+    return predictor(method="sparse", screen=1, max_detections=1000, audit_frames=1)
+
+
 def test_the_audit_widens_a_screen_that_loses_detections():
-    narrow = predictor(method="sparse", screen=1, max_detections=1000)
-    dense = detect(narrow.with_settings(method="dense"), noise_image())[5].origins
-    assert len(detect(narrow, noise_image())[5].origins) < len(dense)
-    widened, record = audit(narrow, [narrow.frame("", noise_image())])
+    narrow = narrow_screen()
+    dense = detect(narrow.with_settings(method="dense"), noise_image(1))[5].origins
+    assert len(detect(narrow, noise_image(1))[5].origins) < len(dense)
+    widened, record = audit(narrow, [narrow.frame("", noise_image(seed)) for seed in (0, 1, 1)])
     assert (widened.method, record["kept"], record["detections"]) == ("sparse", 1, len(dense))
-    assert torch.equal(detect(widened, noise_image())[5].origins, dense)
+    assert torch.equal(detect(widened, noise_image(1))[5].origins, dense)
 
 
-def test_the_audit_falls_back_to_dense_when_widening_does_not_help(monkeypatch):
-    monkeypatch.setattr("uqdet.inference.audit.MARGIN", 1e9)
-    narrow = predictor(method="sparse", screen=1, max_detections=1000)
-    chosen, record = audit(narrow, [narrow.frame("", noise_image())])
+def test_a_screen_that_fails_on_new_frames_gives_way_to_dense():
+    """A flat grey frame has no detections, so it leaves the screen as narrow as it was."""
+    narrow = narrow_screen()
+    frames = [narrow.frame("", pixels) for pixels in (np.full((75, 205, 3), 116, np.uint8), noise_image())]
+    chosen, record = audit(narrow, frames)
+    dense, sparse = ({*map(tuple, detect(one, noise_image())[5].origins.tolist())} for one in (chosen, narrow))
     assert chosen.provenance().method == "dense"
+    assert record["kept"] == pytest.approx(len(dense & sparse) / len(dense), abs=0.03)
     assert record["kept"] < 0.999
+
+
+@pytest.mark.parametrize(("method", "logit_noise"), [("moments", False), ("sparse", True)])
+def test_quadrature_stays_in_float32_under_mixed_precision(monkeypatch, method, logit_noise):
+    monkeypatch.setattr(devices, "uses_half", lambda device, precision: True)
+    model = lively_model(**DROPOUTS["subnets"], logit_noise=logit_noise)
+    chosen = replace(predictor(method=method), model=model, scale=MomentsScale())
+    with chosen.encode(chosen.frame("", noise_image())) as image:
+        scores, _ = chosen.estimate(image)[chosen.passes]
+    assert scores.mean.dtype == scores.variance.dtype == scores.expected_entropy.dtype == torch.float32
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

@@ -41,7 +41,7 @@ def command(monkeypatch, capsys):
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv", "json"])
 def test_predict_gives_what_the_pipeline_cached(photos, command, suffix):
-    command(f"predict data/models/sn.safetensors photos --method dense --passes 3 --out found.{suffix}")
+    command(f"predict data/models/sn.safetensors photos --calibration data/calibration/sn.json --out found.{suffix}")
     found, cached = map(uqdet.read_predictions, (f"found.{suffix}", "data/predictions/sn/test.parquet"))
     assert len(cached.rows)
     assert found.rows["image"].tolist() == cached.rows["image"].tolist()

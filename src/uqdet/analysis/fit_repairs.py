@@ -41,6 +41,7 @@ def fit_repairs(run: Run, settings: RepairSettings) -> FittedRepairs:
         model_hash=run.provenance.model_hash,
         method=run.provenance.method,
         passes=run.provenance.passes,
+        selection=run.provenance.selection,
         scores=fit_scores(fit.score[rows], labels, fit.match.correct[rows], settings.repairs.min_per_class),
         min_std=regression.min_std,
         box_scale=None if std is None else fit_scale(errors.residual, std, errors.family),

@@ -47,8 +47,8 @@ def make_splits(
     train = shuffled(all_train, seed, "train")[:max_train_frames]
     if labels.kind == "full" and len(train) < len(all_train):
         labels = replace(labels, kind="sample")
-    novel_classes = [name for name in labels.classes if meaning(name) in map(meaning, withheld)]
-    with_novel = set(labels.boxes.loc[labels.boxes["label"].isin(novel_classes), "image"].unique())
+    _require_exact_names(withheld, labels.classes)
+    with_novel = set(labels.boxes.loc[labels.boxes["label"].isin(list(withheld)), "image"].unique())
 
     members = {"train": train, "pretrain": list(pretrain["image"])}
     members["shifted"] = list(frames.loc[is_second, "image"] if is_second.any() else main.loc[is_picked, "image"])
@@ -59,6 +59,14 @@ def make_splits(
 
     splits = {split: _own_columns(labels.select(members[split])) for split in (*SPLITS, "pretrain")}
     return splits | {split: _with_half(splits[split], seed) for split in ("val", "known_val")}
+
+
+def _require_exact_names(withheld: Collection[str], classes: Collection[str]) -> None:
+    """Training and the analyses compare names as they are, so a synonym would withhold nothing from them."""
+    for name in withheld:
+        meant = [own for own in classes if meaning(own) == meaning(name)]
+        if meant and name not in classes:
+            raise UqdetError(f"novelty.withheld: write {name} as {meant[0]}, which is its name in data.classes.")
 
 
 def review_shift(labels: Labels, attribute: str | None, values: Collection[str]) -> list[str]:

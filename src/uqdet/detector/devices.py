@@ -9,7 +9,8 @@ from uqdet.core.errors import UqdetError
 
 def pick_device(name: str = "auto") -> torch.device:
     """Under torchrun, each process takes the GPU of its local rank."""
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    has_mps = torch.backends.mps.is_available() and "LOCAL_RANK" not in os.environ  # gloo cannot send from MPS
+    available = {"cuda": torch.cuda.is_available(), "mps": has_mps, "cpu": True}
     if name == "auto":
         name = next(kind for kind, present in available.items() if present)
     if not available.get(name.partition(":")[0]):
@@ -21,6 +22,8 @@ def pick_device(name: str = "auto") -> torch.device:
     if index >= torch.cuda.device_count():
         raise UqdetError(f"device cuda:{index} is not available here. Lower runtime.processes or runtime.device.")
     torch.cuda.set_device(index)
+    # TF32 would round the float32 output layers as coarsely as half precision.
+    torch.backends.cudnn.allow_tf32 = False
     return torch.device("cuda", index)
 
 

@@ -1,7 +1,7 @@
 """The processes that share one job under torchrun. A process on its own is a team of one."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -29,6 +29,11 @@ class Team:
             values = values.clone()
             dist.all_reduce(values)
         return values
+
+    def align(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite every process's tensors with the first one's."""
+        for tensor in tensors if self.size > 1 else ():
+            dist.broadcast(tensor, 0)
 
     def gather(self, value: T) -> list[T]:
         """Every process's value, by rank."""

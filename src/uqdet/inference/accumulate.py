@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from uqdet.detector.spec import ModelSpec
-from uqdet.inference.estimates import Offsets, Scores, binary_entropy, box_variance, sigmoid_at_nodes
+from uqdet.inference.estimates import Offsets, Scores, binary_entropy, box_variance, expectation, sigmoid_at_nodes
 
 
 class Running:
@@ -43,8 +43,7 @@ class ScoreAccumulator:
         if self.spec.logit_noise:
             logits, log_variance = outputs.chunk(2, dim=-1)
             self.logit_variance.add(log_variance.exp())
-            at_nodes, weights = sigmoid_at_nodes(logits, (log_variance / 2).exp())
-            score = (at_nodes @ weights).clamp_(max=1)
+            score = expectation(sigmoid_at_nodes(logits, (log_variance / 2).exp())).clamp_(max=1)
         else:
             score = outputs.sigmoid()
         self.score.add(score)

@@ -47,10 +47,15 @@ def box_variance(log_spread: Tensor, head: str) -> Tensor:
     return torch.exp(2 * log_spread + math.log(2)) if head == "laplace" else torch.exp(log_spread)
 
 
-def sigmoid_at_nodes(mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
-    """Gauss-Hermite quadrature over a normal logit: `(..., nodes)` scores, and their `(nodes,)` weights."""
-    nodes, weights = _hermite_rule(mean.device)
-    return torch.addcmul(mean[..., None], std[..., None], nodes).sigmoid_(), weights
+def sigmoid_at_nodes(mean: Tensor, std: Tensor) -> Tensor:
+    """`(..., nodes)` scores at the Gauss-Hermite nodes of a normal logit."""
+    return torch.addcmul(mean[..., None], std[..., None], _hermite_rule(mean.device)[0]).sigmoid_()
+
+
+def expectation(at_nodes: Tensor) -> Tensor:
+    """Over the last dimension. Autocast would take the product in half precision."""
+    with torch.autocast(at_nodes.device.type, enabled=False):
+        return at_nodes @ _hermite_rule(at_nodes.device)[1]
 
 
 @cache

@@ -14,7 +14,7 @@ from uqdet.detector.spec import ModelSpec
 from uqdet.detector.subnet import Subnet
 from uqdet.inference.cells import Plan, as_matrix, convolve, with_zero_padding
 from uqdet.inference.encoded import Encoded
-from uqdet.inference.estimates import Offsets, Scores, binary_entropy, box_variance, sigmoid_at_nodes
+from uqdet.inference.estimates import Offsets, Scores, binary_entropy, box_variance, expectation, sigmoid_at_nodes
 
 
 class MomentsScale(BaseModel):
@@ -44,9 +44,11 @@ def estimate_moments(image: Encoded, cells: Tensor, scale: MomentsScale, min_sco
 
 
 def score_moments(cells: Tensor, logit_mean: Tensor, logit_variance: Tensor, scale: float) -> Scores:
-    at_nodes, weights = sigmoid_at_nodes(logit_mean, scale * logit_variance.sqrt())
-    mean = (at_nodes @ weights).clamp_(max=1)
-    return Scores(cells, mean, (at_nodes - mean[..., None]).square_() @ weights, binary_entropy(at_nodes) @ weights)
+    at_nodes = sigmoid_at_nodes(logit_mean, scale * logit_variance.sqrt())
+    mean = expectation(at_nodes).clamp_(max=1)
+    return Scores(
+        cells, mean, expectation((at_nodes - mean[..., None]).square_()), expectation(binary_entropy(at_nodes))
+    )
 
 
 def propagate(image: Encoded, subnet: Subnet, cells: Tensor) -> tuple[Tensor, Tensor]:

@@ -96,6 +96,7 @@ class Predictor:
             box_family=sampled_family if spec.head == "smooth_l1" else spec.head,
             passes=max(passes, 1),
             method="plain" if is_plain else self.method,
+            selection=self.settings.model_dump(include={"min_score", "nms_iou", "max_detections"}),
             model_hash=self.model_hash,
         )
 

@@ -24,7 +24,7 @@ class Inference(Section):
     max_detections: PositiveInt = 100
     frames: Frames = Frames()
     screen: Share = 0.5
-    audit_frames: PositiveInt = 4
+    audit_frames: PositiveInt = 3
     audit_min_kept: Share = 0.999
     moments_frames: PositiveInt = 16
     precision: Literal["float32", "mixed"] = "mixed"

@@ -56,6 +56,7 @@ class Detector:
             if repairs.model_hash != self._hash:
                 raise UqdetError(f"{calibration} was fitted for another model than {self._path}.")
             chosen = {"method": "sparse" if repairs.method == "plain" else repairs.method, "passes": repairs.passes}
+            chosen |= repairs.selection
         chosen |= {key: value for key, value in (("method", method), ("passes", passes)) if value is not None}
         predictor = self._predictor(validate(chosen, Inference))
         if repairs is not None and _sampling(predictor.method, predictor.passes) != _sampling(

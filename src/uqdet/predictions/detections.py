@@ -36,6 +36,8 @@ class Provenance(BaseModel):
     passes: int = 1
     method: Literal["plain", "dense", "sparse", "moments"] | None = None
     """The method that ran, after any fallback. `plain` is one pass with dropout off."""
+    selection: dict[str, int | float] = {}
+    """`min_score`, `nms_iou` and `max_detections`."""
     data_kind: DataKind = "custom"
     model_hash: str | None = None
     initial_weights: str | None = None

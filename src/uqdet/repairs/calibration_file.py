@@ -27,6 +27,8 @@ class FittedRepairs(Stored):
     model_hash: str | None
     method: str | None
     passes: int
+    selection: dict[str, int | float] = {}
+    """As in Provenance: the repairs hold for detections that were selected this way."""
     scores: ScoreCalibration | None
     min_std: PositiveFloat
     box_scale: PositiveFloat | None

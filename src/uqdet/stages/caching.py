@@ -12,7 +12,7 @@ from uqdet.core.files import sha256_of
 from uqdet.core.labels import Labels
 from uqdet.detector.inputs import prefetched
 from uqdet.detector.model_file import load_model
-from uqdet.inference.audit import audit
+from uqdet.inference.audit import ROUNDS, audit
 from uqdet.inference.encoded import Encoded, Frame
 from uqdet.inference.moments import supports_moments
 from uqdet.inference.moments_scale import FILE_NAME, fit_scale, save_scale
@@ -58,13 +58,13 @@ def cache_split(
     """Write the result on `labels`' frames to `out`, and that of each number of passes in `prefixes` to its path."""
     team, split, name = job.team, out.stem, predictor.model.spec.name
     prefixes = prefixes or {}
-    audited = _sources(labels.sample(predictor.settings.audit_frames, predictor.settings.seed, "audit"))
+    audited = _sources(labels.sample(ROUNDS * predictor.settings.audit_frames, predictor.settings.seed, "audit"))
     verdict = None
     if team.rank == 0:
-        chosen, record = audit(predictor, list(_load(job, predictor, audited)), prefixes)
+        chosen, record = audit(predictor, _load(job, predictor, audited), prefixes)
         verdict = chosen.settings, record
-        if chosen.method != predictor.method:
-            print(f"{name}: the screen loses too many detections on {split}, so it runs {chosen.method}")
+        if audited and chosen.method != predictor.method:
+            print(f"{name}: no screen passed the audit on {split}, so it runs {chosen.method}")
     settings, screen = team.first(verdict) or (predictor.settings, None)
     predictor = replace(predictor, settings=settings)
 

@@ -50,7 +50,7 @@ def fit(
         trainer.model.load_state_dict(progress.best_weights)
     else:
         progress.best_step = progress.step
-    trainer.model.eval()
+    trainer.enter_evaluation_mode()
     return progress
 
 

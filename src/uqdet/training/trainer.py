@@ -66,7 +66,7 @@ class Trainer:
     @torch.no_grad()
     def validation_loss(self, samples: Iterable[Sample]) -> float:
         """The loss per positive anchor over all processes' samples, with dropout off."""
-        self.model.eval()
+        self.enter_evaluation_mode()
         sums = torch.zeros(2, device=self.team.device)
         for sample in samples:
             summed, counts = self._losses(self.model, [sample], dropout=False)
@@ -74,6 +74,10 @@ class Trainer:
         self._enter_training_mode()
         total, positives = self.team.sum(sums).tolist()
         return total / max(positives, 1)
+
+    def enter_evaluation_mode(self) -> None:
+        # A trained batch norm has gathered statistics of each process's own share.
+        self.team.align(self.model.eval().buffers())
 
     def _enter_training_mode(self) -> None:
         self.model.backbone.set_trainable(self.settings.frozen_stages, self.settings.batch_norm == "trained")

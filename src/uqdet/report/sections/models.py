@@ -38,8 +38,8 @@ def inference(results: Results) -> Table:
     if any(made.screen for model in results.models for made in model.by_split.values()):
         reading += (
             " The screen samples only cells whose plain score reaches its threshold. The audit counts the dense "
-            "detections that it keeps with the same masks, at every cached number of passes, on the frames that set "
-            "the threshold, so other frames may lose more."
+            "detections that it keeps with the same masks, at every cached number of passes, on a few frames that "
+            "had no part in setting the threshold."
         )
     if not any(row[-1] for row in rows):
         header, rows, reading = (
@@ -52,9 +52,9 @@ def inference(results: Results) -> Table:
 
 def _fallback(made: Provenance, asked: str | None) -> str:
     if made.method == "dense" and made.screen:
-        return "the screen lost too many detections, so every cell was sampled"
+        return "no screen passed the audit, so every cell was sampled"
     if made.method == "moments" and made.screen and made.screen.get("threshold") == 0:
-        return "the screen lost too many detections, so it was opened fully"
+        return "no screen passed the audit, so every cell was computed"
     if asked == "moments" and made.method == "sparse":
         return "moments needs element-wise subnet dropout without logit noise"
     return ""
