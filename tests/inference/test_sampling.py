@@ -143,3 +143,9 @@ def test_mixed_precision_keeps_float32_moments_near_the_exact_ones(monkeypatch, 
     mixed = detect(on_device, noise_image())[5].columns
     assert mixed["score_var"].dtype == np.float32
     np.testing.assert_allclose(mixed["score"][:3], exact["score"][:3], rtol=0.02)
+
+
+@pytest.mark.parametrize("limit", [1, 3, 40])
+def test_a_limit_on_detections_gives_the_first_of_the_unlimited_ones(limit):
+    many, few = (predictor("none", min_score=0.005, nms_iou=0.1, max_detections=count) for count in (10_000, limit))
+    assert torch.equal(detect(few, noise_image())[1].origins, detect(many, noise_image())[1].origins[:limit])

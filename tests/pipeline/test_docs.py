@@ -1,11 +1,12 @@
 """Every example in the README and the docs, run in a finished study.
 
-Commands that would train are run with `--dry`; test_reruns.py runs them in full.
+Commands that would train stop after the stage `download`; test_reruns.py runs them in full.
 """
 
 import json
 import re
 import shlex
+import shutil
 from zipfile import ZipFile
 
 import pytest
@@ -30,9 +31,8 @@ make() {{ command make --dry-run --directory {shlex.quote(str(REPOSITORY))} "$@"
 source() {{ test "$1" = .venv/bin/activate; }}
 dvc() {{
   case "$*" in
-    *--run-all*) command dvc queue status | grep -q Queued ;;
-    *--queue*) command dvc "$@" ;;
-    repro*|"exp run"*) command dvc "$@" --dry ;;
+    *--run-all*) command dvc queue status | grep Queued ;;
+    repro*|"exp run"*) command dvc "$@" download ;;
     *) command dvc "$@" ;;
   esac
 }}
@@ -47,8 +47,8 @@ def add_example_files(folder):
     )
     with ZipFile(folder / "data/synthetic/images.zip") as archive:
         archive.extractall(folder / "photos", labels.frames["file"])
-    for name in ("bdd100k_images_100k.zip", "bdd100k_labels.zip"):
-        (folder / name).touch()
+    shutil.copy(folder / "data/synthetic/images.zip", folder / "bdd100k_images_100k.zip")
+    shutil.copy(folder / "data/synthetic/labels.zip", folder / "bdd100k_labels.zip")
 
 
 @pytest.mark.parametrize("page", PAGES)

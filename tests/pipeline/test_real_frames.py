@@ -1,5 +1,7 @@
 """The profiles for real data, on real frames."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -18,9 +20,13 @@ def fresh(tmp_path):
 
 def test_the_thesis_network_trains_and_infers_at_full_size(fresh, shared_data):
     det20 = shared_data / "label-formats" / "det20"
-    short = ["base.weights=scratch", "train.steps=1", "train.batch=1", "inference.passes=2", "splits.held_out=0.5"]
-    fresh.run("uqdet", "profile", "thesis", f"data.images={det20}", f"data.labels={det20}", *short)
-    fresh.set({"data.shifted.attribute": None, "train.check_frames": 1})
+    (labels := fresh.folder / "labels").mkdir()
+    frames = json.loads((det20 / "labels/det_20/det_train.json").read_text())
+    for part, frame in zip(("train", "val"), frames, strict=True):
+        (labels / f"det_{part}.json").write_text(json.dumps([frame]))
+    short = ["base.weights=scratch", "train.steps=1", "train.batch=1", "inference.passes=2"]
+    data = [f"data.images={det20}", f"data.labels={labels}", "data.shifted.attribute=null"]
+    fresh.run("uqdet", "profile", "thesis", *data, *short)
     for stage in (["download"], ["prepare"], ["split"], ["base"], ["train", "sn2d"], ["infer", "sn2d"]):
         fresh.stage(*stage, OMP_NUM_THREADS="2")
     base, trained = (

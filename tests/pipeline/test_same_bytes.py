@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import time
+from functools import partial
 
 import pytest
 
@@ -13,7 +14,9 @@ from uqdet.stages.scratch import scratch_folder
 
 def kill_once_there_is(study, pattern, sign, *arguments):
     command = ["python", "src/stage.py", *arguments]
-    with subprocess.Popen(command, cwd=study.folder, env=study.environment, stderr=subprocess.DEVNULL) as process:
+    # A test run in the background ignores Ctrl-C, and its children would too.
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=study.folder, env=study.environment, preexec_fn=listening) as process:
         while not list(study.folder.glob(pattern)):
             assert process.poll() is None, "the stage ended before it could be interrupted"
             time.sleep(0.005)
@@ -27,8 +30,8 @@ def test_training_goes_on_after_each_kind_of_kill(study):
     study.set({"runtime.checkpoint_seconds": 0})
     kill_once_there_is(study, ".scratch/base-*/checkpoint", signal.SIGKILL, "base")
     for sign in (signal.SIGTERM, signal.SIGINT):
-        for partial in study.folder.glob(".scratch/base-*/.*.partial"):
-            partial.unlink()
+        for unfinished in study.folder.glob(".scratch/base-*/.*.partial"):
+            unfinished.unlink()
         kill_once_there_is(study, ".scratch/base-*/.*.partial", sign, "base")
     assert "resuming at step" in study.stage("base").stdout
     assert study.bytes_of("data/base/*") == expected

@@ -14,6 +14,8 @@ from uqdet.inference.estimates import Offsets, Scores
 from uqdet.params.inference import Inference
 from uqdet.predictions.detections import variance_columns
 
+_CANDIDATES_PER_DETECTION = 20
+
 
 @dataclass(frozen=True)
 class Selected:
@@ -58,12 +60,20 @@ def select(image: Encoded, scores: Scores, offsets: Offsets, settings: Inference
 
 
 def _suppress(boxes: Tensor, scores: Tensor, labels: Tensor, settings: Inference) -> Tensor:
-    """Indices of the survivors, best first. A box that is empty within the frame is none."""
+    """Indices of the best survivors, best first. A box that is empty within the frame is none."""
     is_box = (boxes[:, 2:] > boxes[:, :2]).all(dim=1)
-    survives = torch.zeros_like(is_box)
-    # `batched_nms` shifts each class by the largest coordinate, which lets unrelated boxes change the rounding.
-    for label in labels.unique().tolist():
-        members = (is_box & (labels == label)).nonzero()[:, 0]
-        survives[members[nms(boxes[members], scores[members], settings.nms_iou)]] = True
-    survivors = survives.nonzero()[:, 0]
-    return survivors[scores[survivors].argsort(descending=True, stable=True)[: settings.max_detections]]
+    order = scores.argsort(descending=True, stable=True)
+    order = order[is_box[order]]
+    # No box suppresses a better one, so NMS on the best few is exact once enough of them survive.
+    count = _CANDIDATES_PER_DETECTION * settings.max_detections
+    while True:
+        best = order[:count]
+        survives = torch.zeros_like(is_box)
+        # `batched_nms` shifts each class by the largest coordinate, which lets unrelated boxes change the rounding.
+        for label in labels[best].unique().tolist():
+            members = best[labels[best] == label]
+            survives[members[nms(boxes[members], scores[members], settings.nms_iou)]] = True
+        survivors = best[survives[best]]
+        if len(survivors) >= settings.max_detections or count >= len(order):
+            return survivors[: settings.max_detections]
+        count *= 4

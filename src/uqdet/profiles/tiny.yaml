@@ -7,3 +7,6 @@ train: {steps: 6, learning_rate: 1.0e-3, check_every: 3, best_anchor: true}
 inference: {method: sparse, passes: 3, max_detections: 20, audit_frames: 1, moments_frames: 2}
 autoencoder: {steps: 10, check_every: 5, hidden: 8, code: 4, models: {mse: {loss: mse, activation: relu, min_score: 0.05}}}
 epistemic: {passes: [1, 3]}
+statistics: {resamples: 100}
+shift: {permutations: 99}
+report: {pictures: 1}
