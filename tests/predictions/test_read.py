@@ -195,3 +195,10 @@ def test_the_official_evaluation_case_comes_out_exactly(shared_data, tmp_path):
 
     empty = read_predictions(folder / "predictions_empty.json", labels)
     assert (len(empty.rows), len(empty.frames)) == (0, 202)
+
+
+def test_exact_copies_are_read_once(read, results, tmp_path, caplog):
+    assert_perfect(read(results + results))
+    assert f"copies of another detection are left out: {len(results)}." in caplog.text
+    (tmp_path / "p.csv").write_text("\n".join([HEADER, *["a,car,1,1,9,9,0.5"] * 3, "a,car,1,1,9,9,0.4"]))
+    assert list(read_predictions(tmp_path / "p.csv").rows["score"]) == [0.5, 0.4]

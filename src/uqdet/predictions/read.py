@@ -7,6 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
+from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
 from uqdet.datasets.classes import ClassMap, resolve
@@ -19,6 +20,9 @@ from uqdet.predictions.detections import Detections, Provenance
 from uqdet.predictions.foreign import Stated, frames_named
 from uqdet.predictions.jsonformats import read_json
 from uqdet.predictions.parquet import load_detections
+
+Listing = Literal["every", "stated", "none"]
+"""Of the frames without detections, a file lists every one (uqdet's own), those that its tool stated, or none."""
 
 
 def read_predictions(
@@ -34,6 +38,17 @@ def read_predictions(
     frame without detections from one never seen. There, `frames="labelled"` counts every labelled frame of the parts
     (train, val) that the file touches, and `"named"` only the frames that it names. Remarks are logged.
     """
+    return read_with_listing(path, labels, class_map=class_map, frames=frames)[0]
+
+
+def read_with_listing(
+    path: str | Path,
+    labels: Labels | None = None,
+    *,
+    class_map: ClassMap | None = None,
+    frames: Literal["labelled", "named"] = "labelled",
+) -> tuple[Detections, Listing]:
+    """As `read_predictions`, and whether the file lists the frames without detections."""
     path = Path(path).expanduser()
     stated = _stated(path, labels)
     check_values(stated, path)
@@ -55,9 +70,24 @@ def read_predictions(
         provenance = provenance.model_copy(update={"classes": labels.classes})
     if stated.provenance is None:
         check_order(stated)
+    if path.suffix.lower() != ".parquet" and stated.layout != "inclusive":
+        # A copy would count as a false positive. Scalabel's repeats come as whole frames, which its reader drops.
+        repeated = rows.duplicated(["image", "label", *CORNERS, "score"])
+        if repeated.any():
+            remarks.append(f"exact copies of another detection are left out: {repeated.sum():,}.")
+            rows = rows[~repeated]
     for remark in remarks:
         logging.getLogger("uqdet").warning("warning: %s: %s", path, remark)
-    return Detections(rows.assign(score=rows["score"].clip(upper=1)).reset_index(drop=True), seen, provenance)
+    rows = rows.assign(score=rows["score"].clip(upper=1)).reset_index(drop=True)
+    return Detections(rows, seen, provenance), _listing(stated)
+
+
+def _listing(stated: Stated) -> Listing:
+    if stated.lists_every_frame:
+        return "every"
+    # A CSV has a place for an empty frame, but few tools use it, so it has to show one.
+    has_empty = not stated.frames["image"].isin(stated.rows["image"]).all()
+    return "stated" if stated.layout == "inclusive" or has_empty else "none"
 
 
 def _stated(path: Path, labels: Labels | None) -> Stated:
