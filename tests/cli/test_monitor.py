@@ -7,7 +7,9 @@ from uqdet.analysis.fit_repairs import RepairSettings, fit_repairs
 from uqdet.cli.monitor import monitor
 from uqdet.core.errors import UqdetError
 from uqdet.predictions.parquet import save_detections
+from uqdet.predictions.write import write_predictions
 from uqdet.repairs.calibration_file import save_calibration
+from uqdet.repairs.reference import values_to_watch
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +66,18 @@ def test_windows_that_fire_by_chance_do_not_fail_the_run(run, statistic):
 def test_bad_input_is_named(run, arguments, message):
     with pytest.raises(UqdetError, match=message):
         run(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("reference", "watched", "frames"),
+    [("parquet", "json", 20), ("json", "csv", 20), ("json", "json", 20), ("csv", "parquet", 40)],
+)
+def test_empty_frames_count_only_if_both_files_list_them(tmp_path, caplog, reference, watched, frames):
+    detections = simulate(40)[1]
+    detections = detections.where(detections.rows["image"].isin(detections.frames["image"][::2]))
+    paths = tmp_path / f"reference.{reference}", tmp_path / f"watched.{watched}"
+    for path in paths:
+        write_predictions(detections, path)
+    known, stream, images = values_to_watch(*paths, "detections")
+    assert known.tolist() == stream.tolist() and len(stream) == len(images) == frames
+    assert caplog.text.count("cannot list frames") == [reference, watched].count("json")

@@ -60,7 +60,11 @@ def _analyse(run: Run, fitted: FittedRepairs, settings: RepairSettings) -> Findi
     found.skip(run.unusable, "d_ece", group="platt")
     found.skip(run.unusable, "conformal_coverage")
     for split in run.held_out.values():
-        _add_alarm(found, split, fitted.alarm, settings)
+        if run.omits_empty_frames:
+            alarm, images = fitted.alarm.without_empty_frames(split.detections)
+            _add_alarm(found, split.select(images), alarm, settings)
+        else:
+            _add_alarm(found, split, fitted.alarm, settings)
     return found
 
 

@@ -19,6 +19,8 @@ class Run:
     """For conformal quantiles and the alarm's reference."""
     held_out: dict[str, Split]
     """`splits` without any frame of `fit` or `cal`. Whatever was fitted is scored here."""
+    omits_empty_frames: bool = False
+    """Whether `shifted` lacks its frames without detections, so that the alarm must leave out all such frames."""
 
     @property
     def provenance(self) -> Provenance:

@@ -26,15 +26,14 @@ def monitor(
     if not 0 < false_alarms < 1:
         raise UqdetError(f"--false-alarms: {false_alarms:g} is not a rate. Give one between 0 and 1, such as 0.05.")
 
-    from uqdet.predictions.read import read_predictions
     from uqdet.repairs.alarm import watch
     from uqdet.repairs.reference import values_to_watch
 
-    detections = read_predictions(predictions)
-    images = detections.frames["image"].tolist()
+    known, stream, images = values_to_watch(reference, predictions, statistic)
     if len(images) < window:
-        raise UqdetError(f"{predictions} has {len(images)} frames, fewer than one window of {window}. Lower --window.")
-    known, stream = values_to_watch(reference, detections, statistic)
+        raise UqdetError(
+            f"{predictions} has {len(images)} frames to test, fewer than one window of {window}. Lower --window."
+        )
     result = watch(known, stream, window, false_alarms)
 
     for number in result.fired.nonzero()[0]:

@@ -4,6 +4,7 @@ It assumes independent frames. Consecutive frames of a video are not, and fire m
 """
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, get_args
 
 import numpy as np
@@ -49,6 +50,17 @@ class Alarm(Stored):
         if statistic == "detections":
             return count
         return np.bincount(frame, values[kept], len(frames)) / np.where(count > 0, count, np.nan)
+
+    def without_empty_frames(self, detections: Detections) -> tuple["Alarm", list[str]]:
+        """The alarm on its frames that have detections, and such frames of `detections`.
+
+        Empty frames rank lowest, so windows would fire if only one side listed them.
+        """
+        kept = [value is not None for value in self.reference["score"]]
+        reference = {statistic: list(compress(values, kept)) for statistic, values in self.reference.items()}
+        rows = detections.rows
+        images = rows.loc[rows["score"].to_numpy(float) >= self.min_score, "image"].unique()
+        return self.model_copy(update={"reference": reference}), list(images)
 
 
 @dataclass(frozen=True)
