@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.analysis.simulate import simulate
+from tests.analysis.simulate import QUICK, simulate
 from tests.datasets.writers import WRITERS, random_labels, write_bdd_combined, write_json
 from uqdet.analysis.tables import look_up
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
+from uqdet.evaluation.inputs import load_runs
 from uqdet.evaluation.run import evaluate
 
 REQUIRED = ("map50", "coco_ap", "coco_ap50", "d_ece", "laece", "box_nll", "box_coverage90")
@@ -106,7 +107,7 @@ def test_several_predictions_are_compared_with_the_first():
 
 def test_shifted_and_fit_frames_in_the_same_labels_are_not_missed_on_test(tmp_path):
     labels = random_labels(12)
-    labels = replace(labels, frames=labels.frames.assign(part="val"))
+    labels = replace(labels, frames=labels.frames.assign(part="val")).select(labels.boxes["image"])
     files = {
         role: write_json(tmp_path / f"{role}.json", results_for(labels.select(labels.frames["image"][start::3])))
         for start, role in enumerate(("test", "shifted", "fit"))
@@ -115,8 +116,7 @@ def test_shifted_and_fit_frames_in_the_same_labels_are_not_missed_on_test(tmp_pa
         write_bdd_combined(labels, tmp_path / "labels"), files["test"], shifted=files["shifted"], fit=files["fit"]
     )
     assert (result.summary["map50"], result.summary["map50_shifted"]) == (1, 1)
-    # The last frame has no object, so no file names it.
-    assert [value(result, "accuracy", "test", split, "frames") for split in ("test", "shifted")] == [5, 4]
+    assert [value(result, "accuracy", "test", split, "frames") for split in ("test", "shifted")] == [4, 4]
 
 
 def test_shifted_frames_need_no_labels():
@@ -143,3 +143,60 @@ def test_mistakes_get_a_message_and_no_number(tmp_path):
     for message, arguments in cases.items():
         with pytest.raises(UqdetError, match=message):
             evaluate(labels, **arguments)
+
+
+def one_car_each(path, times):
+    car = {"category": "car", "box2d": {"x1": 10, "y1": 10, "x2": 59, "y2": 59}}
+    frames = [{"name": f"{n}.jpg", "attributes": {"timeofday": time}, "labels": [car]} for n, time in enumerate(times)]
+    return write_json(path, frames)
+
+
+def cars_found(path, numbers):
+    car = {"category_name": "car", "bbox": [10, 10, 50, 50], "score": 0.9}
+    return write_json(path, [car | {"file_name": f"{number}.jpg"} for number in numbers])
+
+
+def test_frames_that_no_file_names_go_by_their_attribute_or_are_refused(tmp_path):
+    day, night = cars_found(tmp_path / "day.json", range(8)), cars_found(tmp_path / "night.json", range(10, 15))
+    labels = one_car_each(tmp_path / "det_val.json", ["daytime"] * 10 + ["night"] * 10 + ["dawn/dusk"] * 3)
+    summary = evaluate(labels, day, shifted=night).summary
+    assert (summary["map50"], summary["map50_shifted"]) == pytest.approx((0.8, 0.5))
+    for arguments in (
+        {"shifted": night, "fit": cars_found(tmp_path / "fit.json", [8])},
+        {"shifted": cars_found(tmp_path / "none.json", [])},
+    ):
+        with pytest.raises(UqdetError, match="in none of the files"):
+            evaluate(labels, day, **arguments)
+    for times in (["daytime"] * 20, [f"at {number}" for number in range(20)]):
+        with pytest.raises(UqdetError, match=r"7 labelled frames.*test or shifted.*empty `labels`"):
+            evaluate(one_car_each(tmp_path / "det_val.json", times), day, shifted=night)
+
+
+def test_unlabelled_coco_results_raise_no_alarm_by_lacking_empty_frames(tmp_path, caplog):
+    labels = one_car_each(tmp_path / "det_val.json", ["daytime"] * 800)
+    day, more = (
+        cars_found(tmp_path / "day.json", range(0, 800, 2)),
+        cars_found(tmp_path / "more.json", range(1000, 1400)),
+    )
+    # The frames with detections are all alike, so about 5% of windows fire.
+    assert value(evaluate(labels, day, shifted=more), "repairs", "day", "shifted", "alarm_rate_10", "score") < 0.15
+    assert "more.json cannot list frames without detections" in caplog.text
+
+
+@pytest.mark.parametrize("role", ["shifted", "fit"])
+def test_one_detectors_files_must_be_made_the_same_way(role):
+    labels, detections = simulate(4, 4)
+
+    def made(**changes):
+        stated = {"model_hash": "h", "method": "dense", "passes": 30, "selection": {"min_score": 0.05}} | changes
+        return [replace(detections, provenance=detections.provenance.model_copy(update=stated))]
+
+    assert len(load_runs(labels, {"test": made(), role: made(method="sparse")}, QUICK)) == 1
+    cases = {
+        "method moments": {"method": "moments"},
+        "2 passes": {"passes": 2},
+        "min_score 0.3": {"selection": {"min_score": 0.3}},
+    }
+    for message, changes in cases.items():
+        with pytest.raises(UqdetError, match=f"{role}: .*{message}"):
+            load_runs(labels, {"test": made(), role: made(**changes)}, QUICK)

@@ -13,10 +13,12 @@ from uqdet.analysis.split import Split
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
 from uqdet.datasets.names import NameIndex
+from uqdet.evaluation.unnamed import share_unnamed
 from uqdet.params.statistics import Statistics
 from uqdet.predictions.detections import Detections
 from uqdet.predictions.parquet import save_detections
-from uqdet.predictions.read import read_predictions
+from uqdet.predictions.read import Listing, read_with_listing
+from uqdet.repairs.reference import require_same_detector, warn_of_unlisted_frames
 
 Source = str | Path | Detections
 BORROWED = 0.5
@@ -37,50 +39,48 @@ def load_runs(labels: Labels, sources: dict[str, list[Source]], statistics: Stat
             )
     shares = _share_frames(labels, {role: given for role, given in sources.items() if given})
     read = {role: [_read(source, own) for source in sources[role]] for role, own in shares.items()}
-    names = _distinct_names(sources["test"], read["test"])
+    names = _distinct_names(sources["test"], [detections for detections, _ in read["test"]])
     runs = []
     for index, (name, title) in enumerate(names):
-        splits = {}
+        splits, omits_empty_frames = {}, False
         for role, own in shares.items():
-            detections = read[role][index]
-            _require_same_model(read["test"][index], detections, role, title)
+            detections, listing = read[role][index]
+            _require_same_model(read["test"][index][0], detections, role, title)
+            if own is None and listing == "none":
+                warn_of_unlisted_frames(sources[role][index])
+                omits_empty_frames = True
             provenance = detections.provenance.model_copy(update={"name": name, "title": title})
             splits[role] = Split(role, replace(detections, provenance=provenance), own, statistics)
         if "fit" in splits and (shared := splits["test"].images.isin(splits["fit"].images).sum()):
             _log.warning(f"warning: {shared:,} frames to fit on are test frames too; no repair is scored on those.")
-        runs.append(build_run(splits["test"], splits.get("shifted"), splits.get("fit"), BORROWED))
+        run = build_run(splits["test"], splits.get("shifted"), splits.get("fit"), BORROWED)
+        runs.append(replace(run, omits_empty_frames=omits_empty_frames))
     return runs
 
 
 def _share_frames(labels: Labels, sources: dict[str, list[Source]]) -> dict[str, Labels | None]:
-    """The labels of each role's frames, so that the shifted frames' objects are not counted as missed on test.
-
-    A frame that no file names goes to the first role that has frames of its part, where it has no detections.
-    """
+    """The labels of each role's frames, so that the shifted frames' objects are not counted as missed on test."""
     if len(sources) == 1:
         return {"test": labels}
-    named = {role: [_named_frames(source, labels, role) for source in given] for role, given in sources.items()}
-    frames = labels.frames
-    free = ~frames["image"].isin({image for each in named.values() for images in each for image in images or ()})
-    shares: dict[str, Labels | None] = {}
-    for role, each in named.items():
-        if None in each:
+    named, complete = {}, set()
+    for role, given in sources.items():
+        read = [each for source in given if (each := _read_named(source, labels, role))]
+        if len(read) < len(given):
             _log.warning("warning: no shifted frame is in the labels, so only the analyses that need none use them.")
-            shares[role] = None
             continue
-        own = frames["image"].isin({image for images in each for image in images or ()})
-        unnamed = free & (frames["part"].isin(frames.loc[own, "part"]) | (role == "test" and not own.any()))
-        shares[role] = labels.select(frames.loc[own | unnamed, "image"])
-        free &= ~unnamed
-    return shares
+        named[role] = {image for detections, _ in read for image in detections.frames["image"]}
+        if all(listing == "every" for _, listing in read):
+            complete.add(role)
+    shares = share_unnamed(labels.frames, named, complete)
+    return {role: labels.select(shares[role]) if role in shares else None for role in sources}
 
 
-def _named_frames(source: Source, labels: Labels, role: str) -> list[str] | None:
+def _read_named(source: Source, labels: Labels, role: str) -> tuple[Detections, Listing] | None:
     """None for shifted predictions of which no frame has labels."""
     try:
-        return list(_read(source, labels, "named").frames["image"])
+        return _read(source, labels, "named")
     except UqdetError:
-        if role != "shifted" or _any_labelled(_read(source, None).frames["image"], labels):
+        if role != "shifted" or _any_labelled(_read(source, None)[0].frames["image"], labels):
             raise
         return None
 
@@ -90,15 +90,17 @@ def _any_labelled(images: Iterable[str], labels: Labels) -> bool:
     return any(image in ids or index.find(image) for image in images)
 
 
-def _read(source: Source, labels: Labels | None, frames: Literal["labelled", "named"] = "labelled") -> Detections:
+def _read(
+    source: Source, labels: Labels | None, frames: Literal["labelled", "named"] = "labelled"
+) -> tuple[Detections, Listing]:
     if not isinstance(source, Detections):
-        return read_predictions(source, labels, frames=frames)
+        return read_with_listing(source, labels, frames=frames)
     # Through a file, so that an object is checked and aligned exactly as a file is.
     with TemporaryDirectory() as folder:
         path = Path(folder) / "detections.parquet"
         save_detections(source, path)
         try:
-            return read_predictions(path, labels, frames=frames)
+            return read_with_listing(path, labels, frames=frames)
         except UqdetError as error:
             raise UqdetError(str(error).replace(str(path), source.provenance.name)) from None
 
@@ -110,6 +112,7 @@ def _require_same_model(test: Detections, other: Detections, role: str, title: s
             f"{role}: the file for {title} was made by another model ({theirs.title}). "
             "Give each detector's own, in the order of the predictions."
         )
+    require_same_detector(f"{role}: the file for {title}", theirs, ours)
 
 
 def _distinct_names(sources: Sequence[Source], read: Sequence[Detections]) -> list[tuple[str, str]]:
