@@ -86,3 +86,18 @@ def test_a_newer_csv_is_refused_by_name(tmp_path):
     path.write_text(path.read_text().replace('""format_version"": 1', '""format_version"": 99'))
     with pytest.raises(UqdetError, match=r"p\.csv has format version 99"):
         read_predictions(path)
+
+
+def test_coco_results_keep_what_a_calibration_adds(tmp_path):
+    columns = {"calibrated_score": 0.25, "calibrated_score_isotonic": np.nan}
+    columns |= {f"calibrated_std_{side}": 2.0 for side in ("left", "top", "right", "bottom")}
+    columns |= {"inner_x1": 14, "inner_y1": 12, "inner_x2": 10, "inner_y2": 20}
+    columns |= {"outer_x1": 1, "outer_y1": 2, "outer_x2": 30, "outer_y2": 40}
+    rows = DETECTIONS.rows.assign(**columns)
+    rows["outer_x1"] = rows["outer_x1"].where(rows.index == 0)
+    write_predictions(replace(DETECTIONS, rows=rows), tmp_path / "p.json")
+    first, second, *_ = json.loads((tmp_path / "p.json").read_text())
+    expected = {"calibrated_score": 0.25, "calibrated_score_isotonic": None, "calibrated_bbox_std": [2, 2, 2, 2]}
+    expected |= {"inner_bbox": [12, 12, 0, 8], "outer_bbox": [1, 2, 29, 38]}
+    assert {key: first[key] for key in expected} == expected
+    assert second["outer_bbox"] is None
