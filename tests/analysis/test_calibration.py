@@ -78,3 +78,13 @@ def test_the_analyses_load_neither_torch_nor_scikit_learn_on_import():
     modules = "accuracy, calibration, claims, epistemic, novelty, referral, regression, repairs, shift, summary"
     code = f"import sys; from uqdet.stages import {modules}; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+def test_laece_leaves_out_and_names_classes_without_objects_or_detections():
+    objects, stray = [("a", "car", box(0)), ("a", "bike", box(1))], ("a", "bus", box(2), 0.06)
+    split = split_of(objects, [("a", "car", box(0), 0.7), stray], classes=("car", "bus", "bike"))
+    laece = score_errors(split, split.score, Calibration())["laece"]
+    assert laece.value == pytest.approx(0.3)
+    assert "having no objects: bus" in laece.note and "having no detections: bike" in laece.note
+    split = split_of(objects[:1], [stray])
+    assert not score_errors(split, split.score, Calibration())["laece"].known

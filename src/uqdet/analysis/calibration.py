@@ -34,7 +34,7 @@ def score_errors(split: Split, score: np.ndarray, settings: Calibration) -> dict
     plain, located = _forecasts(split, score, settings)
     return {
         "d_ece": calibration_error(split.resamples, plain, settings.bins),
-        "laece": calibration_error(split.resamples, located, settings.laece_bins),
+        "laece": _noting_classes(calibration_error(split.resamples, located, settings.laece_bins), split, settings),
         "brier": split.resamples.mean(plain.frame, (plain.score - plain.target) ** 2, NO_DETECTIONS, UNIT),
     }
 
@@ -43,7 +43,9 @@ def errors_when_perfect(split: Split, score: np.ndarray, settings: Calibration) 
     plain, located = _forecasts(split, score, settings)
     return {
         "d_ece_perfect": error_when_perfect(plain, settings.bins, split.statistics.seed),
-        "laece_perfect": error_when_perfect(located, settings.laece_bins, split.statistics.seed),
+        "laece_perfect": _noting_classes(
+            error_when_perfect(located, settings.laece_bins, split.statistics.seed), split, settings
+        ),
     }
 
 
@@ -77,10 +79,26 @@ def _analyse(run: Run, settings: Calibration) -> Findings:
 
 def _forecasts(split: Split, score: np.ndarray, settings: Calibration) -> tuple[Forecasts, Forecasts]:
     rows = split.judged(settings.min_score)
+    # A class without objects has only false positives, whose low scores would lower the mean over classes.
+    real = rows[np.isin(split.label[rows], split.object_label)]
     return (
         Forecasts(split.frame[rows], score[rows], split.match.correct[rows]),
-        Forecasts(split.frame[rows], score[rows], split.match.iou[rows], split.label[rows]),
+        Forecasts(split.frame[real], score[real], split.match.iou[real], split.label[real]),
     )
+
+
+def _noting_classes(laece: Estimate, split: Split, settings: Calibration) -> Estimate:
+    detected, present = set(split.label[split.judged(settings.min_score)]), set(split.object_label)
+    if not detected:
+        return laece
+    if not detected & present:
+        return Estimate.missing("no class has both objects and detections")
+    for lacking, numbers in (("objects", set(range(len(split.classes))) - present), ("detections", present - detected)):
+        if numbers:
+            laece = laece.noting(
+                f"left out, having no {lacking}: {', '.join(split.classes[n] for n in sorted(numbers))}"
+            )
+    return laece
 
 
 def _add_rankings(found: Findings, split: Split, rows: np.ndarray) -> None:

@@ -1,7 +1,7 @@
 """Binned calibration errors: Σ (n_b / N) |mean target_b - mean score_b|.
 
 With correctness as the target this is D-ECE (Küppers et al., 2020). With the IoU of a match, 0 without one, and a mean
-over classes, it is LaECE (Oksuz et al., 2023).
+over the classes that have both objects and detections, it is LaECE (Oksuz et al., 2023).
 """
 
 from dataclasses import dataclass
