@@ -153,3 +153,11 @@ def test_any_value_anywhere_gives_labels_or_a_message(tmp_path_factory, coco, va
         assert "any.json" in str(error)
     else:
         assert ((boxes["x1"] < boxes["x2"]) & (boxes["y1"] < boxes["y2"])).all()
+
+
+def test_a_reversed_inclusive_box_keeps_its_last_pixel(tmp_path, caplog):
+    corners = [(0, 0, 9, 9 + number) for number in range(9)] + [(110, 60, 100, 50)]
+    objects = [{"category": "car", "box2d": dict(zip(("x1", "y1", "x2", "y2"), each, strict=True))} for each in corners]
+    labels = read_labels(write_json(tmp_path / "labels.json", [{"name": "a.jpg", "labels": objects}]))
+    assert labels.boxes.iloc[-1][["x1", "y1", "x2", "y2"]].tolist() == [100, 50, 111, 61]
+    assert "reversed corners" in caplog.text

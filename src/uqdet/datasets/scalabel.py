@@ -41,7 +41,13 @@ def corners_of(item: dict[str, Any]) -> tuple[float, float, float, float]:
     """BDD100K's boxes include their last pixel, so width = x2 - x1 + 1."""
     box = mapping(item["box2d"], "box2d")
     x1, y1, x2, y2 = (number(box.get(corner), corner) for corner in ("x1", "y1", "x2", "y2"))
-    return x1, y1, x2 + 1, y2 + 1
+    (x1, x2), (y1, y2) = _with_last_pixel(x1, x2), _with_last_pixel(y1, y2)
+    return x1, y1, x2, y2
+
+
+def _with_last_pixel(first: float, second: float) -> tuple[float, float]:
+    """Reversed ends stay reversed, to be counted or refused later. An extent from 0 to 1 pixel is not reversed."""
+    return (first + 1, second) if second + 1 < first else (first, second + 1)
 
 
 def read_scalabel(file: JsonFile, name: str, part: str, found: Found) -> None:
