@@ -30,3 +30,8 @@ def test_one_lucky_rival_among_many_is_not_chosen():
     lucky = rival("lucky", 30, 0.12, 0.1)
     assert chosen(lucky) == "lucky"
     assert chosen(lucky, *[rival("other", 30, 0.0, 0.1)] * 19) == "score"
+
+
+def test_a_gain_over_a_variants_own_score_is_not_called_one_over_the_default():
+    task = Task("task", "measure", DEFAULT, [rival("variance", 30, 0.2, 0.01)], "the same variant's score alone")
+    assert choose(task, 0.95)[1].startswith("Better than the same variant's score alone: 1 of 1")

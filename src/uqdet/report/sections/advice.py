@@ -18,7 +18,7 @@ class Option:
     estimate: str
     passes: int
     gain: Cell = _NO_GAIN
-    """Over the task's default. Above 0 is better."""
+    """Over the task's default, or over what its `against` names. Above 0 is better."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Task:
     measure: str
     default: Option
     rivals: list[Option]
+    against: str = ""
+    """What each rival's gain is measured from, where that is its own and not the default."""
 
 
 def choose(task: Task, level: float) -> tuple[Option, str]:
@@ -41,11 +43,13 @@ def choose(task: Task, level: float) -> tuple[Option, str]:
         return task.default, f"No rival is shown to gain. Closest of {len(rivals)}: {best.estimate}, {best.gain}."
     close = [option for option in better if option.gain.high >= best.gain.low]
     chosen = min(close, key=lambda option: (option.passes, -option.gain.value))
-    reason = f"Better than {task.default.estimate}: {len(better)} of {len(rivals)} rivals."
+    reason = f"Better than {task.against or task.default.estimate}: {len(better)} of {len(rivals)} rivals."
     if chosen is not best:
         reason += f" At {best.passes} passes, {best.estimate} gains {best.gain}, which overlaps this."
     elif len(close) > 1:
         reason += f" Not told apart from {len(close) - 1} of those."
+    if task.against:
+        reason += " The largest gain need not be the best variant."
     return chosen, reason
 
 
@@ -100,7 +104,10 @@ def _tasks(results: Results) -> Iterator[Task]:
     rivals = each(
         "calibration", "test", "log_loss_gain", {"variance": "score and variance", "box_std": "score and box SD"}
     )
-    yield Task("Find wrong detections", "fall in log loss", replace(score, estimate="the score alone"), rivals)
+    own = "the same variant's score alone"
+    yield Task(
+        "Find wrong detections", f"fall in log loss from {own}", replace(score, estimate="the score alone"), rivals, own
+    )
     metric = gain_metric(results)
     rivals = each("referral", "test", f"{metric}_minus_baseline", {name: name for name in CRITERIA})
     yield Task("Refer detections to a person", f"F1 gain at {metric.removeprefix('f1_gain')}%", score, rivals)
@@ -108,9 +115,9 @@ def _tasks(results: Results) -> Iterator[Task]:
     yield Task("Measure a shift", "KS", score, each("shift", "shifted", "ks_minus_baseline", quantities))
     yield from _alarm(results, score)
     rivals = each("regression", "test", "nll_minus_size_baseline", {"": "unscaled box SD"}, lower=True)
-    yield Task(
-        "Put intervals on boxes", "fall in NLL", replace(score, estimate="an SD in proportion to box size"), rivals
-    )
+    sized = "an SD in proportion to box size"
+    own = f"{sized}, on the same variant's boxes"
+    yield Task("Put intervals on boxes", f"fall in NLL from {own}", replace(score, estimate=sized), rivals, own)
     rivals = [
         Option(f"score and {plain(name)}", 1, results.cell("novelty", model, "novel", "auroc_gain", name))
         for model in results.distinct("novelty", "variant")[:1]
