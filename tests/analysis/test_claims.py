@@ -85,3 +85,12 @@ def test_every_claim_has_a_row_even_if_nothing_was_run():
     result = claims({}, [model("nodrop")], 0.95)
     assert " ".join(result["claim"]) == "1 2 3 4 5a 5b 6a 6b 6c 7a 7b 8 9a 9b 9c 10a 10b"
     assert set(result["verdict"]) == {"inconclusive"} and result["note"].str.startswith("not tested: ").all()
+
+
+def test_claim_4_is_not_tested_against_a_baseline_with_dropout():
+    row = ("sn", "test", "f1_gain10_minus_baseline", "variance", -0.03, -0.05, -0.02, "custom", "")
+    tables = {"referral": pd.DataFrame([row], columns=METRIC_COLUMNS)}
+    own, plain = (claims(tables, [model("nodrop"), SN], 0.95, name).set_index("claim") for name in ("sn", "nodrop"))
+    assert own.loc["4", ["verdict", "note"]].tolist() == ["inconclusive", "not tested: the baseline has dropout itself"]
+    assert plain.loc["4", "verdict"] == "holds"
+    assert plain.loc["7a", "note"] == "not tested: the study that measures it is off or was not run"

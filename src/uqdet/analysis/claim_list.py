@@ -46,7 +46,7 @@ _QUARTER = r"fraction:0\.25(:.*)?"
 CLAIMS = (
     Claim(
         "1",
-        "MC dropout costs little accuracy",
+        "MC dropout costs little accuracy on test",
         "mAP minus the baseline's",
         Side(above=-0.02),
         ("accuracy", "test", "map_minus_baseline", ""),
@@ -55,7 +55,7 @@ CLAIMS = (
     ),
     Claim(
         "2",
-        "Night lowers accuracy",
+        "The shift lowers accuracy",
         "mAP on test minus on shifted",
         Side(above=0),
         ("accuracy", "shifted", "map_drop", ""),

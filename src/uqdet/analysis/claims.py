@@ -29,15 +29,20 @@ COLUMNS = [
 SOURCES = tuple(dict.fromkeys(claim.source[0] for claim in CLAIMS))
 
 
-def claims(tables: Mapping[str, pd.DataFrame], models: Sequence[Provenance], level: float) -> pd.DataFrame:
+def claims(
+    tables: Mapping[str, pd.DataFrame], models: Sequence[Provenance], level: float, baseline: str | None = None
+) -> pd.DataFrame:
     """One row per claim and variant that it names. `tables` holds those of SOURCES that were run.
 
     A claim that could not be tested is inconclusive, with no value and a note that starts "not tested".
+    So is one that needs a baseline without dropout, if `baseline` names a model that has it.
     """
     by_name = {model.name: model for model in models}
     result = []
     for claim in CLAIMS:
         rows = _rows(claim, tables.get(claim.source[0], pd.DataFrame(columns=METRIC_COLUMNS)), models)
+        if claim.source[2].endswith("_minus_baseline") and baseline in by_name and by_name[baseline].dropout != "none":
+            rows = rows.assign(value=math.nan, low=math.nan, high=math.nan, note="the baseline has dropout itself")
         tested = max(int(rows["value"].notna().sum()), 1)
         for row in rows.itertuples():
             value, low, high = row.value, *adjust(row.value, row.low, row.high, level, tested, claim.ratio)
@@ -70,7 +75,7 @@ def claims(tables: Mapping[str, pd.DataFrame], models: Sequence[Provenance], lev
 
 def _rows(claim: Claim, table: pd.DataFrame, models: Sequence[Provenance]) -> pd.DataFrame:
     """`variant`, `value`, `low`, `high` and `note`; at least one row."""
-    analysis, split, metric, group = claim.source
+    _, split, metric, group = claim.source
     laplace = "|".join(re.escape(model.name) for model in models if model.head == "laplace" and model.dropout == "none")
     rows = table[(table["split"] == split) & (table["metric"] == metric)]
     rows = rows[rows["group"].astype("str").str.fullmatch(group.replace("{laplace}", f"({laplace})"))]
@@ -79,6 +84,11 @@ def _rows(claim: Claim, table: pd.DataFrame, models: Sequence[Provenance]) -> pd
     names = (
         [model.name for model in models if claim.applies(model)] if claim.applies else list(rows["variant"].unique())
     )
-    reason = f"{analysis} has no {metric}" if names or not claim.applies else "no variant is of this kind"
+    if claim.applies and not names:
+        reason = "no variant is of this kind"
+    elif "{laplace}" in group and not laplace:
+        reason = "there is no Laplace model to compare with"
+    else:
+        reason = "the study that measures it is off or was not run"
     named = pd.DataFrame({"variant": names or [""]}, dtype="str").merge(rows.astype({"variant": "str"}), how="left")
     return named.astype({"value": float, "low": float, "high": float}).fillna({"note": reason})

@@ -134,7 +134,7 @@ def _write_report(
         models=[survey(run, folder, Report(pictures=0)) for run in runs],
         metrics=metrics,
         curves={name: curve for each in analyses.values() for name, curve in each.curves.items()},
-        claims=claims(metrics, models, statistics.level) if _suits_claims(models) else None,
+        claims=claims(metrics, models, statistics.level, statistics.baseline) if _suits_claims(models) else None,
         names=Names(test="test", shifted="shifted"),
         statistics=statistics,
         remarks=remarks,
