@@ -13,4 +13,5 @@ from uqdet.stages.tables import read_metrics
 def run(params: Params) -> None:
     models = [load_named(name, predictions_file(name, "test")).provenance for name in params.get("variants", Variants)]
     tables = {name: read_metrics(name) for name in SOURCES}
-    write_csv(METRICS / "claims.csv", claims(tables, models, params.get("statistics", Statistics).level))
+    statistics = params.get("statistics", Statistics)
+    write_csv(METRICS / "claims.csv", claims(tables, models, statistics.level, statistics.baseline))
