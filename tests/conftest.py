@@ -24,3 +24,8 @@ def loopback_only(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def pytest_collection_modifyitems(items):
+    """The pipeline's tests go first, so that other processes run the rest while their study is made."""
+    items.sort(key=lambda item: "finished" not in item.fixturenames)

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from filelock import FileLock
 
 from tests.pipeline.study import REPOSITORY, Study
 
@@ -9,15 +10,25 @@ LEFT_OUT = [f"variants.{name}" for name in ("bb", "bb2d10", "sn2d", "laplace", "
 
 
 @pytest.fixture(scope="session")
-def finished(tmp_path_factory):
+def finished(tmp_path_factory, worker_id):
     """The tiny profile, run to the end in a study that the built wheel made. Tests must not change it."""
-    root = tmp_path_factory.mktemp("pipeline")
+    own = tmp_path_factory.getbasetemp()
+    root = (own if worker_id == "master" else own.parent) / "pipeline"
+    study = Study(root / "study", package=root / "site")
+    with FileLock(root.with_suffix(".lock")):
+        if not root.exists():
+            make_study(root, study)
+            (root / "done").touch()
+    assert (root / "done").exists(), "the study failed in another test process"
+    return study
+
+
+def make_study(root, study):
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", root, REPOSITORY], check=True
     )
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-compile", "--target", root / "site"]
     subprocess.run([*pip, *root.glob("*.whl")], check=True)
-    study = Study(root / "study", package=root / "site")
     assert str(root) in study.run("python", "-c", "import uqdet; print(uqdet.__file__)").stdout
     study.run("uqdet", "init", ".")
     study.run("git", "config", "user.name", "test")
@@ -26,7 +37,6 @@ def finished(tmp_path_factory):
     study.set(dict.fromkeys(LEFT_OUT, ...))
     study.run("dvc", "repro")
     study.commit()
-    return study
 
 
 @pytest.fixture

@@ -25,11 +25,9 @@ class Study:
         if package:
             self.environment["PYTHONPATH"] = str(package)
 
-    def run(self, *command, status=0, **environment):
+    def run(self, *command, status=0):
         self.folder.mkdir(exist_ok=True)
-        result = subprocess.run(
-            command, cwd=self.folder, env=self.environment | environment, capture_output=True, text=True
-        )
+        result = subprocess.run(command, cwd=self.folder, env=self.environment, capture_output=True, text=True)
         assert result.returncode == status, result.stdout[-2000:] + result.stderr[-4000:]
         return result
 

@@ -28,7 +28,7 @@ def test_the_thesis_network_trains_and_infers_at_full_size(fresh, shared_data):
     data = [f"data.images={det20}", f"data.labels={labels}", "data.shifted.attribute=null"]
     fresh.run("uqdet", "profile", "thesis", *data, *short)
     for stage in (["download"], ["prepare"], ["split"], ["base"], ["train", "sn2d"], ["infer", "sn2d"]):
-        fresh.stage(*stage, OMP_NUM_THREADS="2")
+        fresh.stage(*stage)
     base, trained = (
         load_model(fresh.folder / "data" / name) for name in ("base/model.safetensors", "models/sn2d.safetensors")
     )
