@@ -42,7 +42,7 @@ def test_the_direction_is_never_flipped():
 
 def test_three_frames_give_reasons():
     metrics = tables_with(error_hint=1.0, frames=3).metrics
-    assert metrics.query("metric == 'auroc_gain'")["value"].isna().all()
+    assert metrics.query("metric in ('novelty_auroc', 'auroc_gain')")["value"].isna().all()
     assert (metrics.loc[metrics["value"].isna(), "note"] != "").all()
 
 

@@ -20,7 +20,8 @@ from uqdet.repairs.scores import logit
 
 CURVES = {"novelty": ["group", "label", "score", "value"]}
 _POINTS_PER_CLASS = 150
-_NEEDS_BOTH = "it needs large, matched predictions on both known and novel objects"
+_MIN_OBJECTS = 5
+_NEEDS_BOTH = f"it needs large, matched predictions on {_MIN_OBJECTS} known and {_MIN_OBJECTS} novel objects"
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
         if values.isna().any():
             found.skip({split.name: f"some predictions lack {name}"}, "novelty_auroc", "auroc_gain", group=name)
             continue
-        estimate = auroc(split.resamples, frame, _suspicion(measures, name), novel, _NEEDS_BOTH)
+        estimate = Estimate.missing(_NEEDS_BOTH)
+        if min(novel.sum(), (~novel).sum()) >= _MIN_OBJECTS:
+            estimate = auroc(split.resamples, frame, _suspicion(measures, name), novel, _NEEDS_BOTH)
         seen = name == "score" and found.provenance.initial_weights == "coco"
         found.add(split.name, "novelty_auroc", estimate.noting("COCO weights have seen buses and trucks" * seen), name)
         if name != "score":

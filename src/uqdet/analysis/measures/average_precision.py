@@ -23,9 +23,12 @@ def average_precision(
     frame, step, correct = frame[step > 0], step[step > 0], correct[step > 0]
 
     def area(totals: np.ndarray) -> np.ndarray:
-        right, wrong = totals.cumsum(axis=1)
-        precision = right / (right + wrong).clip(min=1)
-        return (totals[0] * np.maximum.accumulate(precision[::-1])[::-1]).sum(axis=0)
+        # In place: this runs thousands of times, and fresh arrays of this size cost more than the arithmetic.
+        hits, seen = totals
+        seen += hits
+        np.maximum(seen.cumsum(axis=0, out=seen), 1, out=seen)
+        envelope = np.divide(hits.cumsum(axis=0), seen, out=seen)[::-1]
+        return np.einsum("ij,ij->j", hits[::-1], np.maximum.accumulate(envelope, out=envelope))
 
     found = resamples.ranked(area, frame, -step, [correct, ~correct], mass=correct)
     values = divide(found, resamples.total(object_frame))

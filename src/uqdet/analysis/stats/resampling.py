@@ -51,9 +51,11 @@ class Resamples:
         The resamples' cells hold about equally many rows, or equal sums of `mass`.
         """
         cell, cells = rank_cells(key)
-        exact = statistic(np.stack([np.bincount(cell, column, cells) for column in columns])[..., None])
+        exact = statistic(np.array([np.bincount(cell, column, cells) for column in columns], float)[..., None])
         cell, cells = coarsen(cell, cells, RANK_CELLS, mass)
-        coarse = statistic(np.stack([self.totals(frame, cell, cells, column) for column in columns]))
+        stacked = np.concatenate([cell + number * cells for number in range(len(columns))])
+        totals = self.totals(np.tile(frame, len(columns)), stacked, len(columns) * cells, np.concatenate(columns))
+        coarse = statistic(totals.reshape(len(columns), cells, self.weights.shape[1]))
         result = exact + (coarse - coarse[..., :1])
         result[..., :1] = exact
         return result
