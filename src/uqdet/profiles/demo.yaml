@@ -27,6 +27,6 @@ train:
   check_frames: 32
   frozen_stages: 1
   best_anchor: true
-inference: {method: sparse, frames: {val: 100, test: 120, shifted: 100}, moments_frames: 8}
+inference: {method: sparse, frames: {val: 100, test: 100, shifted: 60}, moments_frames: 8}
 features: {known_train: 300, known_val: 60, known_test: 60, novel: 300}
 autoencoder: {steps: 1500, batch: 32, learning_rate: 1.0e-3, check_every: 250, hidden: 48, code: 16}
