@@ -60,7 +60,7 @@ def report_memory(variant: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variant", default="sn", help="a variant with element-wise subnet dropout")
-    parser.add_argument("--frames", type=int, default=16, help="of test and of shifted, for the agreement")
+    parser.add_argument("--frames", type=int, default=12, help="of test and of shifted, for the agreement")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     arguments = parser.parse_args()
     trained = open_model(arguments.variant)
@@ -82,7 +82,7 @@ def main() -> None:
         chosen = [audit(trained, [trained.frame("", pixels) for pixels in images])[0] for images in audited.values()]
         screened = trained.with_settings(screen=min(each.settings.screen for each in chosen))
         by_turns = [pixels for pair in zip(*frames.values(), strict=True) for pixels in pair]
-        report_speed(screened, by_turns[:12], by_turns[:6])
+        report_speed(screened, by_turns[:8], by_turns[:4])
 
 
 if __name__ == "__main__":

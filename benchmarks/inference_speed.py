@@ -29,7 +29,7 @@ Setting = Callable[[np.ndarray], AbstractContextManager[None]]
 
 def report_speed(trained: Predictor, frames: Sequence[np.ndarray], thesis_frames: Sequence[np.ndarray]) -> None:
     print(f"\n## Speed, trained model ({len(frames)} frames)\n")
-    _report(trained, frames, lambda _: nullcontext(), dense_frames=4)
+    _report(trained, frames, lambda _: nullcontext(), dense_frames=2)
     print(
         f"\n## Speed, thesis-size network, untrained, with the trained model's scores ({len(thesis_frames)} frames)\n"
     )
