@@ -67,6 +67,6 @@ def _at_detections(methods: Mapping[str, Predictor], pixels: np.ndarray) -> np.n
             scores, offsets = method.estimate(image)[method.passes]
             box_std = torch.full(image.anchors.shape[:2], torch.nan, device=first.device)
             box_std[offsets.cells] = offsets.epistemic.sqrt().mean(dim=-1)
-            where = torch.searchsorted(scores.cells, cell), anchor, label
+            where = torch.searchsorted(scores.cells, cell.contiguous()), anchor, label
             rows.append(torch.stack([scores.mean[where], scores.variance[where].sqrt(), box_std[cell, anchor]]))
     return torch.stack(rows).cpu().numpy()

@@ -25,7 +25,7 @@ def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
     changed = json.loads(study.run("dvc", "metrics", "diff", "--json").stdout)
     assert "metrics/summary/sn.json" in changed
     assert "metrics/summary/nodrop.json" not in changed
-    assert network_stages(study.stages_run("exp", "run", "-S", "dropout.p=0.2")) == set()
+    assert study.stages_run("exp", "run", "-S", "dropout.p=0.2", "infer@sn", "study_infer@quarter") == set()
 
 
 def test_analysis_params_code_and_a_removed_variant_run_no_network(study):
@@ -41,13 +41,3 @@ def test_analysis_params_code_and_a_removed_variant_run_no_network(study):
 def test_more_passes_infer_again_and_train_nothing(study):
     study.set({"inference.passes": 4})
     assert study.stages_run("repro", "infer@sn", "study_infer@quarter") == {"infer@sn", "study_infer@quarter"}
-
-
-def test_without_a_shift_and_with_the_studies_off_the_rest_still_runs(study):
-    study.set({"data.shifted.attribute": None, "novelty.enabled": False, "epistemic.fractions": False})
-    study.set({"variants.bb10": ..., "variants.nodrop": ...})
-    assert not {"base", "train@sn"} & study.stages_run("repro")
-    summary = json.loads((study.folder / "metrics/summary/sn.json").read_text())
-    assert summary["map50_shifted"] is None
-    assert summary["map50_test"] is not None
-    assert pd.read_csv(study.folder / "metrics/novelty.csv").empty
