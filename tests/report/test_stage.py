@@ -107,7 +107,7 @@ def test_it_says_what_the_numbers_rest_on(study):
     page = study[1]
     assert "The data is synthetic." in page
     assert "COCO weights have seen buses and trucks" in section(page, "novelty_auroc")
-    assert re.search(r"BB</td>.*?dense.*?0\.875.*?the screen lost too many", section(page, "inference"), re.DOTALL)
+    assert re.search(r"BB</td>.*?dense.*?0\.875.*?no screen passed the audit", section(page, "inference"), re.DOTALL)
 
 
 def test_the_numbers_are_the_tables(study):
