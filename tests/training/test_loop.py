@@ -1,3 +1,5 @@
+import resource
+
 import pytest
 import torch
 
@@ -9,6 +11,7 @@ from uqdet.detector.retinanet import RetinaNet
 from uqdet.detector.team import Team
 from uqdet.params.runtime import Runtime
 from uqdet.params.train import Train
+from uqdet.training.checkpoint import save_checkpoint
 from uqdet.training.loop import fit
 from uqdet.training.schedule import Plateau
 from uqdet.training.trainer import Trainer
@@ -93,3 +96,18 @@ def test_mixed_precision_gives_nearly_the_float32_loss(monkeypatch, device):
     assert mixed.finite
     assert mixed.loss != full.loss
     assert mixed.loss == pytest.approx(full.loss, rel=0.01)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.999])
+def test_a_disk_that_fills_during_a_checkpoint_keeps_the_last_one(tmp_path, share):
+    path = tmp_path / "checkpoint"
+    trainer, progress = train(path, steps=1)
+    before = path.read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(before)), limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            save_checkpoint(path, trainer, progress)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == {"checkpoint": before}

@@ -1,12 +1,13 @@
 """All that a run needs to go on exactly where it stopped."""
 
+import io
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from uqdet.core.files import atomic_path
+from uqdet.core.files import write_bytes
 from uqdet.training.schedule import Plateau
 from uqdet.training.trainer import Trainer
 
@@ -32,8 +33,9 @@ def save_checkpoint(path: Path, trainer: Trainer, progress: Progress) -> None:
         "scaler": trainer.scaler.state_dict(),
         "progress": vars(progress) | {"plateau": asdict(progress.plateau)},
     }
-    with atomic_path(path) as partial, partial.open("wb") as file:
-        torch.save(state, file)
+    # Through memory: writing a file itself, torch reports a full disk as a failed assertion.
+    torch.save(state, buffer := io.BytesIO())
+    write_bytes(path, buffer.getvalue())
 
 
 def restore_checkpoint(path: Path, trainer: Trainer) -> Progress | None:
