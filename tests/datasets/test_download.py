@@ -1,7 +1,10 @@
 import hashlib
 import io
 import random
+import subprocess
+import sys
 import threading
+import time
 import zipfile
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -87,6 +90,20 @@ def test_the_next_run_resumes(server):
     assert not server.target.exists()
     assert fetched(server, {}) == OLD
     assert server.starts[-1] > 200_000
+
+
+def test_the_next_run_resumes_after_a_kill(server):
+    server.script = [{"cut": 300_000, "stall": True}]
+    code = "import sys, pathlib, uqdet.datasets.download as d; d.fetch(sys.argv[1], pathlib.Path(sys.argv[2]))"
+    partial = server.target.with_name("a.zip.partial")
+    with subprocess.Popen([sys.executable, "-c", code, server.url, server.target]) as process:
+        while not partial.exists() or partial.stat().st_size < 150_000:
+            assert process.poll() is None, "the download ended before it could be killed"
+            time.sleep(0.005)
+        process.kill()
+    assert not server.target.exists()
+    assert fetched(server, {}) == OLD
+    assert server.starts[-1] > 100_000
 
 
 def test_a_server_that_ignores_ranges(server):
