@@ -54,7 +54,8 @@ class SampleSource:
         scale = np.array([width / pixels.shape[1], height / pixels.shape[0]] * 2, np.float32)
         boxes = self.boxes[rows] * scale
         if flip:
-            image = image.flip(1)
+            # A torch kernel would start a team of threads for this loader, which slows the network's own.
+            image = torch.from_numpy(image.numpy()[:, ::-1].copy())
             boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
         return Sample(name, pinned(image, self.device), torch.tensor(boxes), torch.tensor(self.classes[rows]), seed)
 
