@@ -11,8 +11,9 @@ from uqdet.inference.cells import Plan, run_on_cells
 from uqdet.inference.encoded import Encoded
 from uqdet.inference.estimates import Offsets, Scores
 
-_MOST_PASSES_AT_ONCE = 10
+_MOST_PASSES_ON_A_GPU = 10
 _CPU_BATCH_BYTES = 2**25
+"""A CPU gains from a batch only while it fits the cache."""
 
 
 class SubnetRun:
@@ -81,9 +82,8 @@ def passes_at_once(image: Encoded, memory_bytes: float) -> int:
     values = len(image.all_cells) * (12 * model.spec.model.pyramid_channels)
     if model.spec.dropout == "backbone":
         values += 4 * image.prefix[0].numel()
-    if image.device.type == "cpu":
-        memory_bytes = min(memory_bytes, _CPU_BATCH_BYTES)
-    return max(1, min(_MOST_PASSES_AT_ONCE, int(memory_bytes / (4 * values))))
+    limit = _CPU_BATCH_BYTES if image.device.type == "cpu" else _MOST_PASSES_ON_A_GPU * 4 * values
+    return max(1, int(min(memory_bytes, limit) / (4 * values)))
 
 
 def _backbone_passes(
