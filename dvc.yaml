@@ -9,8 +9,7 @@ stages:
       - src/uqdet/datasets/synthetic
       - src/uqdet/params/section.py
       - src/uqdet/params/synthetic.py
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/synthetic.py
     params:
       - data.source
@@ -44,10 +43,9 @@ stages:
       - src/uqdet/images
       - src/uqdet/params/data.py
       - src/uqdet/params/section.py
-      - src/uqdet/stages/declared.py
       - src/uqdet/stages/frames.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/prepare.py
+      - src/uqdet/stages/shared
     params:
       - data.source
       - data.classes
@@ -68,8 +66,7 @@ stages:
       - src/uqdet/params/data.py
       - src/uqdet/params/section.py
       - src/uqdet/params/splits.py
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/split.py
     params:
       - splits
@@ -102,12 +99,10 @@ stages:
       - src/uqdet/params/train.py
       - src/uqdet/params/variants.py
       - src/uqdet/stages/base.py
-      - src/uqdet/stages/declared.py
       - src/uqdet/stages/fitting.py
       - src/uqdet/stages/frames.py
       - src/uqdet/stages/job.py
-      - src/uqdet/stages/paths.py
-      - src/uqdet/stages/scratch.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/training_data.py
       - src/uqdet/training
     params:
@@ -137,12 +132,10 @@ stages:
         - src/uqdet/params/studies.py
         - src/uqdet/params/train.py
         - src/uqdet/params/variants.py
-        - src/uqdet/stages/declared.py
         - src/uqdet/stages/fitting.py
         - src/uqdet/stages/frames.py
         - src/uqdet/stages/job.py
-        - src/uqdet/stages/paths.py
-        - src/uqdet/stages/scratch.py
+        - src/uqdet/stages/shared
         - src/uqdet/stages/train.py
         - src/uqdet/stages/training_data.py
         - src/uqdet/training
@@ -178,12 +171,10 @@ stages:
         - src/uqdet/predictions/detections.py
         - src/uqdet/predictions/parquet.py
         - src/uqdet/stages/caching.py
-        - src/uqdet/stages/declared.py
         - src/uqdet/stages/frames.py
         - src/uqdet/stages/infer.py
         - src/uqdet/stages/job.py
-        - src/uqdet/stages/paths.py
-        - src/uqdet/stages/scratch.py
+        - src/uqdet/stages/shared
       params:
         - data.source
         - inference
@@ -216,12 +207,10 @@ stages:
         - src/uqdet/params/studies.py
         - src/uqdet/params/train.py
         - src/uqdet/params/variants.py
-        - src/uqdet/stages/declared.py
         - src/uqdet/stages/fitting.py
         - src/uqdet/stages/frames.py
         - src/uqdet/stages/job.py
-        - src/uqdet/stages/paths.py
-        - src/uqdet/stages/scratch.py
+        - src/uqdet/stages/shared
         - src/uqdet/stages/study_base.py
         - src/uqdet/stages/switches.py
         - src/uqdet/stages/training_data.py
@@ -260,12 +249,10 @@ stages:
         - src/uqdet/params/studies.py
         - src/uqdet/params/train.py
         - src/uqdet/params/variants.py
-        - src/uqdet/stages/declared.py
         - src/uqdet/stages/fitting.py
         - src/uqdet/stages/frames.py
         - src/uqdet/stages/job.py
-        - src/uqdet/stages/paths.py
-        - src/uqdet/stages/scratch.py
+        - src/uqdet/stages/shared
         - src/uqdet/stages/study_train.py
         - src/uqdet/stages/switches.py
         - src/uqdet/stages/training_data.py
@@ -304,11 +291,9 @@ stages:
         - src/uqdet/predictions/detections.py
         - src/uqdet/predictions/parquet.py
         - src/uqdet/stages/caching.py
-        - src/uqdet/stages/declared.py
         - src/uqdet/stages/frames.py
         - src/uqdet/stages/job.py
-        - src/uqdet/stages/paths.py
-        - src/uqdet/stages/scratch.py
+        - src/uqdet/stages/shared
         - src/uqdet/stages/study_infer.py
         - src/uqdet/stages/switches.py
       params:
@@ -338,8 +323,7 @@ stages:
       - src/uqdet/predictions/detections.py
       - src/uqdet/predictions/parquet.py
       - src/uqdet/stages/autoencoder.py
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/switches.py
       - src/uqdet/training/schedule.py
     params:
@@ -361,9 +345,8 @@ stages:
       - src/uqdet/params/section.py
       - src/uqdet/params/variants.py
       - src/uqdet/predictions/detections.py
-      - src/uqdet/stages/declared.py
       - src/uqdet/stages/losses.py
-      - src/uqdet/stages/paths.py
+      - src/uqdet/stages/shared
     params:
       - variants
     plots:
@@ -391,9 +374,8 @@ stages:
       - src/uqdet/params/variants.py
       - src/uqdet/predictions
       - src/uqdet/stages/accuracy.py
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/runs.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/tables.py
     params:
       - accuracy
@@ -433,9 +415,8 @@ stages:
       - src/uqdet/predictions
       - src/uqdet/repairs
       - src/uqdet/stages/calibration.py
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/runs.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/tables.py
     params:
       - calibration
@@ -489,10 +470,9 @@ stages:
       - src/uqdet/params/statistics.py
       - src/uqdet/params/variants.py
       - src/uqdet/predictions
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/referral.py
       - src/uqdet/stages/runs.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/tables.py
     params:
       - referral
@@ -531,9 +511,8 @@ stages:
       - src/uqdet/params/variants.py
       - src/uqdet/predictions
       - src/uqdet/repairs
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/runs.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/shift.py
       - src/uqdet/stages/tables.py
     params:
@@ -573,10 +552,9 @@ stages:
       - src/uqdet/params/variants.py
       - src/uqdet/predictions
       - src/uqdet/repairs
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/regression.py
       - src/uqdet/stages/runs.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/tables.py
     params:
       - regression
@@ -626,10 +604,9 @@ stages:
       - src/uqdet/params/variants.py
       - src/uqdet/predictions
       - src/uqdet/repairs
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/repairs.py
       - src/uqdet/stages/runs.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/tables.py
     params:
       - repairs
@@ -682,10 +659,9 @@ stages:
       - src/uqdet/params/variants.py
       - src/uqdet/predictions
       - src/uqdet/repairs
-      - src/uqdet/stages/declared.py
       - src/uqdet/stages/novelty.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/runs.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/tables.py
     params:
       - novelty
@@ -727,10 +703,9 @@ stages:
       - src/uqdet/params/variants.py
       - src/uqdet/predictions
       - src/uqdet/repairs
-      - src/uqdet/stages/declared.py
       - src/uqdet/stages/epistemic.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/runs.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/tables.py
     params:
       - epistemic
@@ -788,8 +763,7 @@ stages:
       - src/uqdet/params/statistics.py
       - src/uqdet/params/variants.py
       - src/uqdet/predictions
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/summary.py
       - src/uqdet/stages/tables.py
     params:
@@ -820,9 +794,8 @@ stages:
       - src/uqdet/params/variants.py
       - src/uqdet/predictions
       - src/uqdet/stages/claims.py
-      - src/uqdet/stages/declared.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/runs.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/tables.py
     params:
       - variants
@@ -882,11 +855,10 @@ stages:
       - src/uqdet/predictions/parquet.py
       - src/uqdet/repairs
       - src/uqdet/report
-      - src/uqdet/stages/declared.py
       - src/uqdet/stages/frames.py
-      - src/uqdet/stages/paths.py
       - src/uqdet/stages/report.py
       - src/uqdet/stages/runs.py
+      - src/uqdet/stages/shared
       - src/uqdet/stages/tables.py
     params:
       - report

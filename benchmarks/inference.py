@@ -21,7 +21,7 @@ from uqdet.inference.predictor import Predictor
 from uqdet.params.inference import Inference
 from uqdet.params.section import Params, read_yaml
 from uqdet.stages.frames import frame_reader
-from uqdet.stages.paths import MODELS, split_file
+from uqdet.stages.shared.paths import MODELS, split_file
 
 PARTS = ("agreement", "memory", "speed")
 

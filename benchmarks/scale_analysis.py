@@ -85,7 +85,7 @@ def _write(sizes: dict[str, int], detections: int) -> None:
     from tests.analysis.simulate import simulate
     from uqdet.core.labels import save_labels
     from uqdet.predictions.parquet import save_detections
-    from uqdet.stages.paths import predictions_file, split_file
+    from uqdet.stages.shared.paths import predictions_file, split_file
 
     for split, frames in sizes.items():
         # This difficulty gives about 20 objects per 100 detections; BDD100K by day has 14 a frame.

@@ -3,13 +3,19 @@
 Run as a script, it imports the `uqdet` beside it. So an experiment in a temporary copy runs that copy's code.
 """
 
+import gc
 import importlib
 import sys
 
 from uqdet.core.errors import exit_on_bad_input
-from uqdet.stages.declared import declared_params
+from uqdet.stages.shared.declared import declared_params
+from uqdet.stages.shared.scratch import clear_finished
 
 if __name__ == "__main__":
+    # Full collections while torch is imported, and the one at exit, would cost each stage seconds and free nothing.
+    gc.set_threshold(2_000, 10, 100)
     stage, *key = sys.argv[1:]
     with exit_on_bad_input():
+        clear_finished(stage, *key)
         importlib.import_module(f"uqdet.stages.{stage}").run(declared_params(stage, *key), *key)
+    gc.freeze()

@@ -3,7 +3,7 @@ import math
 import pandas as pd
 import pytest
 
-from uqdet.analysis.ranking import rank_frames
+from uqdet.analysis.frame_ranking import rank_frames
 from uqdet.predictions.detections import Detections, Provenance
 
 LN2 = math.log(2)

@@ -8,7 +8,7 @@ import pytest
 from tests.pipeline.study import REPOSITORY
 from uqdet.core.errors import UqdetError
 from uqdet.params.section import read_yaml
-from uqdet.stages.declared import declared_params
+from uqdet.stages.shared.declared import declared_params
 
 STAGES = {name: entry.get("do", entry) for name, entry in read_yaml(REPOSITORY / "dvc.yaml")["stages"].items()}
 GRAPH = grimp.build_graph("uqdet", cache_dir=None, exclude_type_checking_imports=True)

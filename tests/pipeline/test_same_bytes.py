@@ -8,8 +8,8 @@ from functools import partial
 
 import pytest
 
-from uqdet.stages.declared import declared_params
-from uqdet.stages.scratch import scratch_folder
+from uqdet.stages.shared.declared import declared_params
+from uqdet.stages.shared.scratch import scratch_folder
 
 
 def kill_once_there_is(study, pattern, sign, *arguments):
@@ -35,7 +35,14 @@ def test_training_goes_on_after_each_kind_of_kill(study):
         kill_once_there_is(study, ".scratch/base-*/.*.partial", sign, "base")
     assert "resuming at step" in study.stage("base").stdout
     assert study.bytes_of("data/base/*") == expected
-    assert not list(study.folder.glob(".scratch/base-*/"))
+
+    # As after a kill between the stage's end and DVC's record of it.
+    shutil.rmtree(study.folder / "data/base")
+    study.stage("download")
+    assert "resuming at step 40" in study.stage("base").stdout
+    assert study.bytes_of("data/base/*") == expected
+    study.stage("losses")
+    assert not list(study.folder.glob(".scratch/*/"))
 
 
 def test_inference_goes_on_after_a_kill(study):

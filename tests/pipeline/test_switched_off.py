@@ -7,7 +7,7 @@ import shutil
 import pandas as pd
 
 from uqdet.params.section import read_yaml
-from uqdet.stages.declared import declared_params
+from uqdet.stages.shared.declared import declared_params
 
 
 def test_the_report_says_what_was_left_out(study, monkeypatch):

@@ -9,8 +9,8 @@ from uqdet.images.reader import FrameReader
 from uqdet.novelty import autoencoder as autoencoder_module
 from uqdet.predictions.parquet import load_detections
 from uqdet.stages import autoencoder, base, study_base, study_train
-from uqdet.stages.declared import declared_params
-from uqdet.stages.paths import BASE, SPLITS, STUDIES, split_file
+from uqdet.stages.shared.declared import declared_params
+from uqdet.stages.shared.paths import BASE, SPLITS, STUDIES, split_file
 
 
 @pytest.fixture

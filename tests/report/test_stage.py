@@ -17,7 +17,7 @@ from uqdet.core.labels import load_labels, save_labels
 from uqdet.params.section import read_yaml
 from uqdet.predictions.parquet import load_detections, save_detections
 from uqdet.report.contents import CONTENTS
-from uqdet.stages.declared import declared_params
+from uqdet.stages.shared.declared import declared_params
 
 ROOT = Path(__file__).parents[2]
 STAGES = ("accuracy", "calibration", "referral", "shift", "regression", "repairs", "novelty", "epistemic", "claims")

@@ -15,7 +15,7 @@ from uqdet.params.data import Data
 from uqdet.params.section import Params, validate
 from uqdet.stages import download, prepare, split
 from uqdet.stages.frames import frame_reader
-from uqdet.stages.paths import split_file
+from uqdet.stages.shared.paths import split_file
 
 LABELS = random_labels(24)
 

@@ -105,7 +105,8 @@ def _add_rankings(found: Findings, split: Split, rows: np.ndarray) -> None:
     frame, correct, resamples = split.frame[rows], split.match.correct[rows], split.resamples
     for name, column in {"score": -split.score, "variance": split.column("score_var")}.items():
         if column is None:
-            found.skip({split.name: "the detector gives no variance"}, "aurc", "min_uncertainty_error", group=name)
+            reason = {split.name: "the detector gives no variance"}
+            found.skip(reason, "aurc", "min_uncertainty_error", "auroc", group=name)
             continue
         uncertainty = column[rows]
         found.add(split.name, "aurc", aurc(resamples, frame, uncertainty, correct), name)

@@ -1,32 +1,54 @@
-"""The dozen numbers that stand for a variant in `dvc metrics show`."""
+"""The few numbers that stand for a detector: in `dvc metrics show`, and in summary.json of `uqdet evaluate`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from uqdet.analysis.tables import look_up, percent
 
+Summary = dict[str, float | str | None]
+"""What does not apply is None."""
 SOURCES = ("accuracy", "calibration", "referral", "shift", "regression")
 
+# The analysis, split, metric and group of each key.
+_Keys = dict[str, tuple[str, str, str, str]]
+_MAP_TEST, _MAP_SHIFTED = ("accuracy", "test", "map", ""), ("accuracy", "shifted", "map", "")
+_IN_BOTH: _Keys = {
+    "coco_ap": ("accuracy", "test", "coco_ap", ""),
+    "d_ece": ("calibration", "test", "d_ece", ""),
+    "laece": ("calibration", "test", "laece", ""),
+    "f1_gain_score": ("referral", "test", "f1_gain10", "score"),
+    "f1_gain_var": ("referral", "test", "f1_gain10", "variance"),
+    "ks_score": ("shift", "shifted", "ks", "score"),
+    "ks_adjusted": ("shift", "shifted", "ks", "adjusted_variance"),
+    "box_nll": ("regression", "test", "nll", ""),
+    "box_coverage90": ("regression", "test", "coverage90", ""),
+}
+_COCO_PARTS = ("coco_ap", "coco_ap50", "coco_ap75", "coco_ap_small", "coco_ap_medium", "coco_ap_large")
 
-def summarise(tables: Mapping[str, pd.DataFrame], variant: str, iou: float) -> dict[str, str | float | None]:
-    """From the tidy tables of SOURCES. What does not apply is None."""
-    rows = {
-        f"map{percent(iou)}_test": ("accuracy", "test", "map", ""),
-        f"map{percent(iou)}_shifted": ("accuracy", "shifted", "map", ""),
-        "coco_ap": ("accuracy", "test", "coco_ap", ""),
-        "d_ece": ("calibration", "test", "d_ece", ""),
-        "laece": ("calibration", "test", "laece", ""),
-        "f1_gain_score": ("referral", "test", "f1_gain10", "score"),
-        "f1_gain_var": ("referral", "test", "f1_gain10", "variance"),
-        "ks_score": ("shift", "shifted", "ks", "score"),
-        "ks_adjusted": ("shift", "shifted", "ks", "adjusted_variance"),
-        "box_nll": ("regression", "test", "nll", ""),
-        "box_coverage90": ("regression", "test", "coverage90", ""),
-    }
-    accuracy = tables["accuracy"]
-    summary: dict[str, str | float | None] = {"data": accuracy.loc[accuracy["variant"] == variant, "data"].iloc[0]}
-    for name, (source, *key) in rows.items():
-        row = look_up(tables[source], variant, *key)
-        summary[name] = None if row is None or pd.isna(row["value"]) else round(float(row["value"]), 4)
+
+def variant_summary(tables: Mapping[str, pd.DataFrame], variant: str, iou: float) -> Summary:
+    """From the tidy tables of SOURCES, rounded so that a row fits a terminal."""
+    keys = {f"map{percent(iou)}_test": _MAP_TEST, f"map{percent(iou)}_shifted": _MAP_SHIFTED} | _IN_BOTH
+    values = _values(tables, variant, keys)
+    return _kind_of_data(tables, variant) | {key: value and round(value, 4) for key, value in values.items()}
+
+
+def evaluation_summary(tables: Mapping[str, pd.DataFrame], names: Sequence[str]) -> Summary:
+    """The plain keys are the first detector's. With several, each also has its own, as `<name>.<key>`."""
+    coco = {name: ("accuracy", "test", name, "") for name in _COCO_PARTS}
+    keys = {"map50": _MAP_TEST, "map50_shifted": _MAP_SHIFTED} | coco | _IN_BOTH
+    summary = _kind_of_data(tables, names[0])
+    for prefix, name in [("", names[0]), *((f"{name}.", name) for name in names if len(names) > 1)]:
+        summary |= {prefix + key: value for key, value in _values(tables, name, keys).items()}
     return summary
+
+
+def _kind_of_data(tables: Mapping[str, pd.DataFrame], variant: str) -> Summary:
+    accuracy = tables["accuracy"]
+    return {"data": accuracy.loc[accuracy["variant"] == variant, "data"].iloc[0]}
+
+
+def _values(tables: Mapping[str, pd.DataFrame], variant: str, keys: _Keys) -> dict[str, float | None]:
+    rows = {key: look_up(tables[analysis], variant, *where) for key, (analysis, *where) in keys.items()}
+    return {key: None if row is None or pd.isna(row["value"]) else float(row["value"]) for key, row in rows.items()}

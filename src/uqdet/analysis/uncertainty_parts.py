@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import entr
 
 from uqdet.analysis.split import Split
-from uqdet.predictions.detections import VariancePart
+from uqdet.predictions.detections import Detections, VariancePart
 from uqdet.repairs.boxes import box_lengths
 
 
@@ -14,18 +14,23 @@ def relative_box_variance(split: Split, *parts: VariancePart) -> np.ndarray | No
     return None if variance is None else (variance / box_lengths(split.boxes) ** 2).mean(axis=1)
 
 
-def uncertainty_parts(split: Split) -> dict[str, np.ndarray]:
-    """Those that the detector has, each `(detections,)`. Entropies are of the predicted class's score, in nats."""
-    score = split.score.clip(0, 1)
+def entropies(detections: Detections) -> dict[str, np.ndarray]:
+    """Of the predicted class's score, in nats: `entropy`, and with dropout its two parts. Each is `(detections,)`."""
+    score = detections.rows["score"].to_numpy(float).clip(0, 1)
     entropy = entr(score) + entr(1 - score)
     # One pass has an expected entropy too, but it says nothing about the spread.
-    expected = split.column("expected_entropy") if split.detections.has("score_var") else None
+    if not (detections.has("expected_entropy") and detections.has("score_var")):
+        return {"entropy": entropy}
+    expected = detections.rows["expected_entropy"].to_numpy(float)
+    return {"entropy": entropy, "expected_entropy": expected, "mutual_information": (entropy - expected).clip(min=0)}
+
+
+def uncertainty_parts(split: Split) -> dict[str, np.ndarray]:
+    """Those that the detector has, each `(detections,)`."""
     parts = {
         "aleatoric_variance": relative_box_variance(split, "aleatoric"),
         "epistemic_variance": relative_box_variance(split, "epistemic"),
-        "entropy": entropy,
-        "expected_entropy": expected,
-        "mutual_information": None if expected is None else (entropy - expected).clip(min=0),
+        **entropies(split.detections),
         "logit_variance": split.column("logit_var"),
     }
     return {name: values for name, values in parts.items() if values is not None}

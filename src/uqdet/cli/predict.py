@@ -18,7 +18,7 @@ def predict(
     device: Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N")] = "auto",
 ) -> None:
     """Detect objects in your own images, with uncertainty."""
-    from uqdet.analysis.ranking import rank_frames
+    from uqdet.analysis.frame_ranking import rank_frames
     from uqdet.core.csv import write_csv
     from uqdet.predict.detector import load_model
     from uqdet.predict.pictures import check_folder, write_pictures

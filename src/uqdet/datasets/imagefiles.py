@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 
 from uqdet.core.errors import UqdetError
 from uqdet.datasets.names import NameIndex, folder_of, is_image, part_of, steps
-from uqdet.images.decode import _FORMATS
+from uqdet.images.decode import IMAGE_FORMATS
 from uqdet.images.source import Source, opened
 
 # BDD100K's 10k folder repeats names of 100k, and KITTI's image_3 is the other camera.
@@ -47,7 +47,7 @@ class ImageFiles:
         if not is_image(file):
             return None
         try:
-            with opened(self.source, file) as content, Image.open(content, formats=_FORMATS) as image:
+            with opened(self.source, file) as content, Image.open(content, formats=IMAGE_FORMATS) as image:
                 turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
                 upright = image.format == "TIFF" or not turned  # Pillow turns a TIFF's size by itself
                 return image.size if upright else (image.height, image.width)

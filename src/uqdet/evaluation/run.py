@@ -19,6 +19,7 @@ from uqdet.analysis.regression import regression
 from uqdet.analysis.repairs import repairs
 from uqdet.analysis.run import Run
 from uqdet.analysis.shift import shift
+from uqdet.analysis.summary import Summary, evaluation_summary
 from uqdet.analysis.tables import Tables
 from uqdet.core.csv import write_csv
 from uqdet.core.errors import UqdetError
@@ -26,7 +27,6 @@ from uqdet.core.files import write_json
 from uqdet.core.labels import Labels
 from uqdet.datasets.read import read_labels
 from uqdet.evaluation.inputs import BORROWED, Source, load_runs
-from uqdet.evaluation.summary import Summary, flat_summary
 from uqdet.params.accuracy import Accuracy
 from uqdet.params.epistemic import Epistemic
 from uqdet.params.names import Names
@@ -69,7 +69,7 @@ def evaluate(
     statistics = Statistics(baseline=names[0])
     analyses, fitted = _analyse(runs, statistics)
     tables = {name: each.metrics for name, each in analyses.items()}
-    result = Evaluation(flat_summary(tables, names, runs[0].provenance.data_kind), tables)
+    result = Evaluation(evaluation_summary(tables, names), tables)
     if folder is not None:
         if not sources["fit"]:
             remarks.append(f"Repairs are fitted on a seeded {BORROWED:.0%} of the frames, and scored on the rest.")

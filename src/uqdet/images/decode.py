@@ -12,7 +12,7 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".p
 MAX_PIXELS = 80_000_000
 
 # The content decides the format, not the suffix. Pillow knows more, but some of those run other programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS refuses these files
 
@@ -21,7 +21,7 @@ def decode(content: bytes, name: str) -> np.ndarray:
     """`(height, width, 3)` uint8 RGB. `name` is for messages."""
     too_large = UqdetError(f"{name} has more than {MAX_PIXELS:,} pixels. Scale it down or cut it into tiles.")
     try:
-        with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+        with Image.open(io.BytesIO(content), formats=IMAGE_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
             return to_rgb(image)

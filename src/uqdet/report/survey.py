@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.ranking import rank_frames
+from uqdet.analysis.frame_ranking import rank_frames
 from uqdet.analysis.run import Run
 from uqdet.analysis.split import Split
 from uqdet.analysis.uncertainty_parts import relative_box_variance

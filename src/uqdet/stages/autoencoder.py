@@ -10,7 +10,7 @@ from uqdet.params.section import Params
 from uqdet.params.studies import Studies
 from uqdet.predictions.detections import Detections
 from uqdet.predictions.parquet import load_detections, save_detections
-from uqdet.stages.paths import NOVELTY, STUDIES, split_file
+from uqdet.stages.shared.paths import NOVELTY, STUDIES, split_file
 from uqdet.stages.switches import is_on, mark_off
 
 _FEATURES = r"^feature_\d+$"

@@ -4,7 +4,7 @@ from uqdet.params.base import Base
 from uqdet.params.section import Params
 from uqdet.stages.fitting import fit_base
 from uqdet.stages.job import start_job
-from uqdet.stages.paths import BASE
+from uqdet.stages.shared.paths import BASE
 from uqdet.stages.training_data import base_data
 
 

@@ -5,8 +5,8 @@ from uqdet.core.csv import write_csv
 from uqdet.params.section import Params
 from uqdet.params.statistics import Statistics
 from uqdet.params.variants import Variants
-from uqdet.stages.paths import METRICS, predictions_file
 from uqdet.stages.runs import load_named
+from uqdet.stages.shared.paths import METRICS, predictions_file
 from uqdet.stages.tables import read_metrics
 
 

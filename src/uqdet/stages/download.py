@@ -19,7 +19,7 @@ from uqdet.params.check import check_all
 from uqdet.params.data import Data
 from uqdet.params.section import Params
 from uqdet.stages.frames import sources
-from uqdet.stages.paths import RAW
+from uqdet.stages.shared.paths import RAW
 
 Content = Literal["labels", "images"]
 _CONTENTS: tuple[Content, ...] = ("labels", "images")

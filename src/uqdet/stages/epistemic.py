@@ -13,8 +13,8 @@ from uqdet.params.section import Params
 from uqdet.params.statistics import Statistics
 from uqdet.params.studies import Studies, Study
 from uqdet.params.variants import Variant, Variants
-from uqdet.stages.paths import PREDICTIONS, STUDIES
 from uqdet.stages.runs import load_run, load_split
+from uqdet.stages.shared.paths import PREDICTIONS, STUDIES
 from uqdet.stages.tables import write_tables
 
 _SAME_MODEL = {"dropout", "whole_channels", "rate", "head", "logit_noise"}

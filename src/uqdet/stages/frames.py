@@ -6,7 +6,7 @@ from typing import Literal
 from uqdet.images.location import local_path
 from uqdet.images.reader import FrameReader
 from uqdet.params.section import Params
-from uqdet.stages.paths import SYNTHETIC
+from uqdet.stages.shared.paths import SYNTHETIC
 
 
 def frame_reader(params: Params) -> FrameReader:

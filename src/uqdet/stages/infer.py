@@ -6,7 +6,7 @@ from uqdet.params.inference import Inference
 from uqdet.params.section import Params
 from uqdet.stages.caching import cache_split, open_predictor
 from uqdet.stages.job import start_job
-from uqdet.stages.paths import MODELS, PREDICTIONS, predictions_file, split_file
+from uqdet.stages.shared.paths import MODELS, PREDICTIONS, predictions_file, split_file
 
 
 def run(params: Params, name: str) -> None:

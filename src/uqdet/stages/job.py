@@ -14,7 +14,7 @@ from uqdet.images.reader import FrameReader
 from uqdet.params.runtime import Runtime
 from uqdet.params.section import Params
 from uqdet.stages.frames import frame_reader
-from uqdet.stages.scratch import claimed, scratch_folder
+from uqdet.stages.shared.scratch import claimed, scratch_folder
 
 
 @dataclass(frozen=True)

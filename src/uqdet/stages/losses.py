@@ -9,7 +9,7 @@ from uqdet.core.csv import write_csv
 from uqdet.params.section import Params
 from uqdet.params.variants import Variants
 from uqdet.predictions.detections import Provenance
-from uqdet.stages.paths import BASE, METRICS, MODELS, PLOTS
+from uqdet.stages.shared.paths import BASE, METRICS, MODELS, PLOTS
 
 _BASE_COLOUR = "#555555"
 

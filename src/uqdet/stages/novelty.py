@@ -6,8 +6,8 @@ from uqdet.params.novelty import Novelty
 from uqdet.params.section import Params
 from uqdet.params.statistics import Statistics
 from uqdet.params.studies import Studies
-from uqdet.stages.paths import NOVELTY
 from uqdet.stages.runs import load_split
+from uqdet.stages.shared.paths import NOVELTY
 from uqdet.stages.tables import write_tables
 
 

@@ -13,7 +13,7 @@ from uqdet.images.source import open_source
 from uqdet.params.data import Data
 from uqdet.params.section import Params, validate
 from uqdet.stages.frames import sources
-from uqdet.stages.paths import PREPARED, RAW
+from uqdet.stages.shared.paths import PREPARED, RAW
 
 _KEYS = ("source", "classes", "class_map", "max_left_out")
 

@@ -9,8 +9,8 @@ from uqdet.params.section import Params
 from uqdet.params.shift import Shift
 from uqdet.params.statistics import Statistics
 from uqdet.repairs.calibration_file import save_calibration
-from uqdet.stages.paths import CALIBRATION
 from uqdet.stages.runs import variant_runs
+from uqdet.stages.shared.paths import CALIBRATION
 from uqdet.stages.tables import write_tables
 
 

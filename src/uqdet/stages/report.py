@@ -14,10 +14,10 @@ from uqdet.params.statistics import Statistics
 from uqdet.report.results import Results
 from uqdet.report.survey import survey
 from uqdet.report.write import write_report
-from uqdet.stages.declared import declared_inputs
 from uqdet.stages.frames import frame_reader
-from uqdet.stages.paths import METRICS, PLOTS, REPORT
 from uqdet.stages.runs import variant_runs
+from uqdet.stages.shared.declared import declared_inputs
+from uqdet.stages.shared.paths import METRICS, PLOTS, REPORT
 from uqdet.stages.tables import read_metrics
 
 _TEXT_COLUMNS = ["variant", "title", "colour", "data", "split", "split_name", "group", "label"]

@@ -12,7 +12,7 @@ from uqdet.params.statistics import Statistics
 from uqdet.params.variants import Variants
 from uqdet.predictions.detections import Detections
 from uqdet.predictions.parquet import load_detections
-from uqdet.stages.paths import PREDICTIONS, split_file
+from uqdet.stages.shared.paths import PREDICTIONS, split_file
 
 
 def variant_runs(params: Params) -> Iterator[Run]:

@@ -10,7 +10,7 @@ from uqdet.datasets.splits import SPLITS, make_splits, review_shift
 from uqdet.params.data import Shifted, Text
 from uqdet.params.section import Params, validate
 from uqdet.params.splits import Splits
-from uqdet.stages.paths import METRICS, PREPARED, split_file
+from uqdet.stages.shared.paths import METRICS, PREPARED, split_file
 
 
 def run(params: Params) -> None:

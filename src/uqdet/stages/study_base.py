@@ -4,7 +4,7 @@ from uqdet.core.files import write_bytes
 from uqdet.params.base import Base
 from uqdet.params.section import Params
 from uqdet.params.studies import Study
-from uqdet.stages.paths import BASE, STUDIES
+from uqdet.stages.shared.paths import BASE, STUDIES
 from uqdet.stages.switches import is_on, mark_off
 from uqdet.stages.training_data import study_base_data
 

@@ -4,7 +4,7 @@ from uqdet.core.labels import load_labels
 from uqdet.params.features import Features
 from uqdet.params.inference import Inference
 from uqdet.params.section import Params
-from uqdet.stages.paths import STUDIES, split_file
+from uqdet.stages.shared.paths import STUDIES, split_file
 from uqdet.stages.switches import is_on, mark_off
 
 

@@ -2,7 +2,7 @@
 
 from uqdet.params.section import Params
 from uqdet.params.studies import Study
-from uqdet.stages.paths import STUDIES
+from uqdet.stages.shared.paths import STUDIES
 from uqdet.stages.switches import is_on, mark_off
 from uqdet.stages.training_data import study_data
 

@@ -1,11 +1,11 @@
 """Stage `summary`: one flat file of metrics per variant."""
 
-from uqdet.analysis.summary import SOURCES, summarise
+from uqdet.analysis.summary import SOURCES, variant_summary
 from uqdet.core.files import write_json
 from uqdet.params.section import Params
 from uqdet.params.statistics import Statistics
 from uqdet.params.variants import Variants
-from uqdet.stages.paths import METRICS
+from uqdet.stages.shared.paths import METRICS
 from uqdet.stages.tables import read_metrics
 
 
@@ -16,4 +16,4 @@ def run(params: Params) -> None:
     for stale in folder.glob("*.json"):
         stale.unlink()
     for variant in params.get("variants", Variants):
-        write_json(folder / f"{variant}.json", summarise(tables, variant, iou))
+        write_json(folder / f"{variant}.json", variant_summary(tables, variant, iou))

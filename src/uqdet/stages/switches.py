@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 
 from uqdet.core.files import write_text
 from uqdet.params.section import Params
-from uqdet.stages.paths import split_file
+from uqdet.stages.shared.paths import split_file
 
 
 def is_on(params: Params, name: str) -> bool:

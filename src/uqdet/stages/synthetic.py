@@ -4,7 +4,7 @@ from uqdet.core.files import write_text
 from uqdet.datasets.synthetic.archives import write_archives
 from uqdet.params.section import Params
 from uqdet.params.synthetic import Synthetic
-from uqdet.stages.paths import SYNTHETIC
+from uqdet.stages.shared.paths import SYNTHETIC
 
 
 def run(params: Params) -> None:

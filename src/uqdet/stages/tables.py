@@ -6,7 +6,7 @@ from uqdet.analysis.tables import Tables
 from uqdet.core.csv import unescape_formulas, write_csv
 from uqdet.params.names import Names
 from uqdet.params.section import Params
-from uqdet.stages.paths import METRICS, PLOTS
+from uqdet.stages.shared.paths import METRICS, PLOTS
 
 
 def write_tables(analysis: str, tables: Tables, params: Params) -> None:

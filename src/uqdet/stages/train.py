@@ -4,7 +4,7 @@ from uqdet.params.section import Params
 from uqdet.params.variants import Variant
 from uqdet.stages.fitting import fit_variant
 from uqdet.stages.job import start_job
-from uqdet.stages.paths import BASE, MODELS
+from uqdet.stages.shared.paths import BASE, MODELS
 from uqdet.stages.training_data import variant_data
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from uqdet.core.labels import Labels, load_labels
 from uqdet.params.base import Base
 from uqdet.params.studies import Study
-from uqdet.stages.paths import split_file
+from uqdet.stages.shared.paths import split_file
 
 _PRETRAIN_CHECK_SHARE = 0.05
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 
+from uqdet.analysis.uncertainty_parts import entropies
 from uqdet.predictions.detections import Detections
 
 
@@ -16,19 +16,9 @@ def rank_frames(detections: Detections) -> pd.DataFrame:
     """
     images = pd.Index(detections.frames["image"])
     frame = images.get_indexer(detections.rows["image"])
-    score = detections.rows["score"].to_numpy(float)
-    entropy = entr(score) + entr(1 - score)
-    information = np.full(len(images), np.nan)
-    if detections.has("expected_entropy") and detections.has("score_var"):
-        disagreement = (entropy - detections.rows["expected_entropy"].to_numpy(float)).clip(min=0)
-        information = np.bincount(frame, disagreement, len(images)).astype(float)
-    table = pd.DataFrame(
-        {
-            "image": images,
-            "detections": np.bincount(frame, minlength=len(images)),
-            "entropy": np.bincount(frame, entropy, len(images)).astype(float),
-            "mutual_information": information,
-        }
-    )
+    parts = entropies(detections)
+    table = pd.DataFrame({"image": images, "detections": np.bincount(frame, minlength=len(images))})
+    for name in ("entropy", "mutual_information"):
+        table[name] = np.bincount(frame, parts[name], len(images)).astype(float) if name in parts else np.nan
     order = ["mutual_information", "entropy", "image"]
     return table.sort_values(order, ascending=[False, False, True], ignore_index=True)
