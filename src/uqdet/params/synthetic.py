@@ -8,10 +8,10 @@ from uqdet.params.section import Section
 class Synthetic(Section):
     seed: int = 0
     width: int = Field(default=192, ge=64)
-    height: int = Field(default=128, ge=48)
+    height: int = Field(default=80, ge=48)
     pretrain: NonNegativeInt = 1_500
     train: PositiveInt = 800
-    val: PositiveInt = 300
-    night: NonNegativeInt = 150
+    val: PositiveInt = 180
+    night: NonNegativeInt = 50
     label_noise: NonNegativeFloat = 0.015
     occlusion_noise: NonNegativeFloat = 0.1

@@ -1,6 +1,6 @@
 # Synthetic scenes and a small network trained from scratch: no download, no GPU.
 data: {source: synthetic}
-model: {depth: 10, width: 16, pyramid_channels: 32, smallest_anchor: 18, anchor_scales: 2, shorter_side: 128, longer_side: 192}
+model: {depth: 10, width: 16, pyramid_channels: 32, smallest_anchor: 18, anchor_scales: 2, shorter_side: 80, longer_side: 192}
 base:
   weights: scratch
   split: pretrain
@@ -15,7 +15,7 @@ base:
   batch_norm: trained
   best_anchor: true
 train:
-  steps: 120
+  steps: 100
   batch: 8
   optimizer: adamw
   learning_rate: 1.5e-3
@@ -23,10 +23,10 @@ train:
   weight_decay: 1.0e-2
   clip_norm: 5.0
   schedule: one_cycle
-  check_every: 40
+  check_every: 50
   check_frames: 32
   frozen_stages: 1
   best_anchor: true
-inference: {method: sparse, frames: {val: 100, test: 100, shifted: 60}, moments_frames: 8}
-features: {known_train: 300, known_val: 60, known_test: 60, novel: 300}
+inference: {method: sparse, frames: {shifted: null}, moments_frames: 8}
+features: {known_train: 300, known_val: null, known_test: null, novel: 300}
 autoencoder: {steps: 1500, batch: 32, learning_rate: 1.0e-3, check_every: 250, hidden: 48, code: 16}

@@ -45,7 +45,7 @@ def make_frame(
     """A frame and its label record. Both depend on the name and the settings alone."""
     rng = np.random.default_rng(stable_seed(settings.seed, name))
     width, height = settings.width, settings.height
-    camera = Camera(width, height, horizon=rng.uniform(0.36, 0.46) * height, centre=rng.uniform(0.44, 0.56) * width)
+    camera = Camera(width, height, horizon=rng.uniform(0.32, 0.4) * height, centre=rng.uniform(0.44, 0.56) * width)
     things = place_things(rng, camera, without)
     weather = str(rng.choice(list(_WEATHER), p=list(_WEATHER.values())))
     image = paint(rng, camera, things, night, weather)

@@ -70,7 +70,7 @@ def paint(rng: np.random.Generator, camera: Camera, things: list[Thing], night: 
     if weather != "clear":
         pixels = 0.75 * pixels + 0.25 * 140
     if night:
-        glow = np.asarray(lights.frame().filter(ImageFilter.GaussianBlur(camera.height / 50)), float)
+        glow = np.asarray(lights.frame().filter(ImageFilter.GaussianBlur(camera.width / 75)), float)
         headlights = np.linspace(0.6, 1.3, camera.height)[:, None, None]
         pixels = (
             pixels * rng.uniform(0.3, 0.55) * headlights * (0.9, 0.9, 1.1) + 0.6 * np.asarray(lights.frame()) + glow
@@ -100,7 +100,7 @@ def _paint_street(rng: np.random.Generator, camera: Camera, scene: Canvas, light
         scene.box((left, camera.horizon - height, left + width, camera.horizon), _colour(rng, (0.05, 0.3), (0.4, 0.75)))
         for x, y in rng.uniform(0.1, 0.7, size=(rng.integers(5), 2)):
             corner = np.array([left + x * width, camera.horizon - (1 - y) * height])
-            window = (*corner, *(corner + 0.03 * camera.height))
+            window = (*corner, *(corner + 0.02 * camera.width))
             scene.box(window, _PAINTS["glass"])
             lights.box(window, (255, 215, 130))
         left += width * rng.uniform(0.8, 1.3)

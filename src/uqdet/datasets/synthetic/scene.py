@@ -30,7 +30,7 @@ KINDS = {
     "tyres": Kind(0.02, 1.8, 1.0, on_pavement=True),
 }
 CLUTTER = ("skip", "post", "kiosk", "tyres")
-CAMERA_HEIGHT = 2.2
+CAMERA_HEIGHT = 1.8
 ROAD_HALF_WIDTH = 5.0
 
 
@@ -43,7 +43,7 @@ class Camera:
     """The vanishing point's column."""
 
     def pixels_per_metre(self, distance: float) -> float:
-        return 1.25 * self.height / distance
+        return 0.83 * self.width / distance
 
     def project(self, across: float, distance: float) -> tuple[float, float]:
         """The pixel of a point on the ground."""
