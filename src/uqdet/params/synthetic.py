@@ -9,9 +9,9 @@ class Synthetic(Section):
     seed: int = 0
     width: int = Field(default=192, ge=64)
     height: int = Field(default=80, ge=48)
-    pretrain: NonNegativeInt = 1_500
-    train: PositiveInt = 800
-    val: PositiveInt = 180
-    night: NonNegativeInt = 50
+    pretrain: NonNegativeInt = 1_200
+    train: PositiveInt = 600
+    val: PositiveInt = 160
+    night: NonNegativeInt = 40
     label_noise: NonNegativeFloat = 0.015
     occlusion_noise: NonNegativeFloat = 0.1

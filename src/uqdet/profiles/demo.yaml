@@ -4,14 +4,14 @@ model: {depth: 10, width: 16, pyramid_channels: 32, smallest_anchor: 18, anchor_
 base:
   weights: scratch
   split: pretrain
-  steps: 900
+  steps: 800
   batch: 8
   optimizer: adamw
   learning_rate: 3.0e-3
   weight_decay: 1.0e-2
   clip_norm: 5.0
   schedule: one_cycle
-  check_every: 300
+  check_every: 400
   batch_norm: trained
   best_anchor: true
 train:
@@ -27,6 +27,6 @@ train:
   check_frames: 32
   frozen_stages: 1
   best_anchor: true
-inference: {method: sparse, frames: {shifted: null}, moments_frames: 8}
-features: {known_train: 300, known_val: null, known_test: null, novel: 300}
+inference: {method: sparse, frames: {shifted: null}, audit_frames: 2, moments_frames: 4}
+features: {known_train: null, known_val: null, known_test: null, novel: 300}
 autoencoder: {steps: 1500, batch: 32, learning_rate: 1.0e-3, check_every: 250, hidden: 48, code: 16}
