@@ -16,6 +16,6 @@ if __name__ == "__main__":
     gc.set_threshold(2_000, 10, 100)
     stage, *key = sys.argv[1:]
     with exit_on_bad_input():
-        clear_finished(stage, *key)
+        clear_finished()
         importlib.import_module(f"uqdet.stages.{stage}").run(declared_params(stage, *key), *key)
     gc.freeze()

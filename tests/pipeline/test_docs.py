@@ -1,6 +1,6 @@
 """Every example in the README and the docs, run in a finished study.
 
-Commands that would train stop after the stage `download`; test_reruns.py runs them in full.
+Commands that would train stop after the stage `download`; test_reruns.py lets such commands train.
 """
 
 import json
@@ -31,7 +31,7 @@ make() {{ command make --dry-run --directory {shlex.quote(str(REPOSITORY))} "$@"
 source() {{ test "$1" = .venv/bin/activate; }}
 dvc() {{
   case "$*" in
-    *--run-all*) command dvc queue status | grep Queued ;;
+    *--run-all*) command dvc "$@"; test "$(command dvc queue status | grep -c Success)" = 3 ;;
     repro*|"exp run"*) command dvc "$@" download ;;
     *) command dvc "$@" ;;
   esac

@@ -41,3 +41,9 @@ def test_analysis_params_code_and_a_removed_variant_run_no_network(study):
 def test_more_passes_infer_again_and_train_nothing(study):
     study.set({"inference.passes": 4})
     assert study.stages_run("repro", "infer@sn", "study_infer@quarter") == {"infer@sn", "study_infer@quarter"}
+
+
+def test_an_experiment_in_a_temporary_copy_leaves_the_workspace_alone(study):
+    before = study.bytes_of("data/predictions/sn/*")
+    assert study.stages_run("exp", "run", "--temp", "-S", "inference.passes=4", "infer@sn") == {"infer@sn"}
+    assert study.bytes_of("data/predictions/sn/*") == before

@@ -1,5 +1,6 @@
 """However a stage gets to its end, its outputs are the same."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -36,13 +37,26 @@ def test_training_goes_on_after_each_kind_of_kill(study):
     assert "resuming at step" in study.stage("base").stdout
     assert study.bytes_of("data/base/*") == expected
 
-    # As after a kill between the stage's end and DVC's record of it.
-    shutil.rmtree(study.folder / "data/base")
-    study.stage("download")
-    assert "resuming at step 40" in study.stage("base").stdout
-    assert study.bytes_of("data/base/*") == expected
-    study.stage("losses")
-    assert not list(study.folder.glob(".scratch/*/"))
+
+def test_a_kill_of_dvc_before_it_records_a_stage_loses_nothing(study):
+    study.set({"train.steps": 5})
+    command = ["dvc", "repro", "--single-item", "train@sn"]
+    with subprocess.Popen(command, cwd=study.folder, env=study.environment, start_new_session=True) as dvc:
+        while not list(study.folder.glob(".scratch/train-sn-*/")):
+            assert dvc.poll() is None
+            time.sleep(0.005)
+        dvc.send_signal(signal.SIGSTOP)
+        try:
+            deadline = time.monotonic() + 300
+            while not list(study.folder.glob(".scratch/train-sn-*/finished")) and time.monotonic() < deadline:
+                time.sleep(0.005)
+        finally:
+            os.killpg(dvc.pid, signal.SIGKILL)
+    expected = study.bytes_of("data/models/sn.*")
+    assert "resuming at step 5" in study.run("dvc", "repro", "train@sn").stdout
+    assert study.bytes_of("data/models/sn.*") == expected
+    assert "resuming" not in study.run(*command, "--force").stdout
+    assert study.bytes_of("data/models/sn.*") == expected
 
 
 def test_inference_goes_on_after_a_kill(study):

@@ -46,6 +46,8 @@ def fit(
                 saved_at = time.monotonic()
             bar.set_postfix(loss=f"{result.loss:.3f}", refresh=False)
             bar.update()
+    if team.rank == 0:
+        save_checkpoint(checkpoint, trainer, progress)
     if progress.best_weights:
         trainer.model.load_state_dict(progress.best_weights)
     else:

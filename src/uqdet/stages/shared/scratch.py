@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,11 +10,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from uqdet.core.files import sha256_of, study_root
+from uqdet.core.files import sha256_of, study_root, write_bytes
 from uqdet.params.section import Params
 from uqdet.stages.shared.declared import declared_inputs
 
 _FINISHED = "finished"
+"""A file that names the workspace whose stage succeeded: the study, or an experiment's temporary copy."""
 
 
 def scratch_folder(params: Params, stage: str, key: str | None = None) -> Path:
@@ -24,7 +26,7 @@ def scratch_folder(params: Params, stage: str, key: str | None = None) -> Path:
         "files": {path.as_posix(): sha256_of(path) for path in files},
     }
     digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
-    return study_root() / ".scratch" / f"{_prefix(stage, key)}-{digest}"
+    return study_root() / ".scratch" / "-".join(filter(None, (stage, key, digest)))
 
 
 @contextmanager
@@ -35,27 +37,23 @@ def claimed(folder: Path) -> Iterator[None]:
         folder.mkdir(exist_ok=True)
         (folder / _FINISHED).unlink(missing_ok=True)
         yield
-        (folder / _FINISHED).touch()
+        write_bytes(folder / _FINISHED, os.fsencode(Path.cwd()))
 
 
-def clear_finished(stage: str, key: str | None = None) -> None:
-    """Remove the work of other stages that succeeded.
+def clear_finished() -> None:
+    """Remove the work that DVC has recorded, which it does only some seconds after a stage has ended.
 
-    DVC records a stage only after its process has ended, and runs it again if it is killed in between. That another
-    stage starts is the sign that it was recorded, unless that stage is `download`, which always runs.
+    If this workspace's last run was killed in between, DVC runs that stage again, so its work counts as unfinished.
     """
-    if stage == "download":
-        return
     for mark in list(study_root().glob(f".scratch/*/{_FINISHED}")):
         folder = mark.parent
-        if folder.name.rpartition("-")[0] != _prefix(stage, key):
-            with suppress(Timeout), FileLock(folder.with_suffix(".lock"), timeout=0):
-                if mark.exists():
-                    shutil.rmtree(folder)
-
-
-def _prefix(stage: str, key: str | None) -> str:
-    return f"{stage}-{key}" if key else stage
+        with suppress(Timeout, FileNotFoundError), FileLock(folder.with_suffix(".lock"), timeout=0):
+            workspace = Path(os.fsdecode(mark.read_bytes()))
+            record = workspace / "dvc.lock"
+            if not record.exists() or record.stat().st_mtime_ns >= mark.stat().st_mtime_ns:
+                shutil.rmtree(folder)
+            elif workspace == Path.cwd():
+                mark.unlink()
 
 
 def _is_input(path: Path) -> bool:
