@@ -81,6 +81,17 @@ def ks(first, second, distance):
     )
 
 
+def ks_with_a_steady_tail(first, second):
+    """A gap of 0.04 among the highest values, which hardly varies, and the largest, of 0.06, in the noisy middle."""
+
+    def sample(data, offset, in_tail):
+        place = np.arange(len(data.frame)) % 50
+        values = np.where(place < in_tail, 200, np.where(place < 5, 100, data.noise + offset))
+        return Sample(values, data.frame, data.resamples)
+
+    return ks_statistic(sample(first, 0, 3), sample(second, 2 * norm.ppf((1 + 0.06 / 0.9) / 2), 1))
+
+
 def _score_ks(a, b):
     return ks_statistic(Sample(a.chance, a.frame, a.resamples), Sample(b.chance, b.frame, b.resamples))
 
@@ -97,6 +108,7 @@ CASES: dict[str, tuple[Callable, float | None]] = {
     "D-ECE, paired difference of 0.05": (lambda a, _: d_ece(a, 0.05) - d_ece(a, 0), 0.05),
     **{f"LaECE of {true}": (lambda a, _, true=true: laece(a, true), true) for true in (0, 0.05)},
     **{f"KS of {true}": (partial(ks, distance=true), true) for true in (0, 0.03, 0.3)},
+    "KS of 0.06, beside a steady gap of 0.04": (ks_with_a_steady_tail, 0.06),
     "KS, paired difference of 0.1": (lambda a, b: ks(a, b, 0.1) - _score_ks(a, b), 0.1),
 }
 

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from tests.analysis.coverage import CASES, coverage, draw
+from uqdet.analysis.stats.biased import maximum
 from uqdet.analysis.stats.estimate import Estimate, wilson
 from uqdet.analysis.stats.ks import Sample, ks_permutation_test
 from uqdet.analysis.stats.resampling import Resamples
@@ -21,6 +22,12 @@ def test_the_interval_of_a_mean_is_as_wide_as_the_t_interval_of_its_frames():
     estimate = Resamples(15, 20_000, seed=0).mean(np.repeat(np.arange(15), 10), np.repeat(values, 10), "")
     expected = stats.t.interval(0.95, 14, values.mean(), stats.sem(values))
     assert np.diff(estimate.interval(0.95)[:2]) == pytest.approx(np.diff(expected), rel=0.03)
+
+
+def test_a_steady_maximum_does_not_hide_a_noisy_rival():
+    noise = np.random.default_rng(0).normal(size=(2, 2000)) * [[0.001], [0.02]]
+    terms = np.array([[0.04], [0.03]]) + np.column_stack([[0, 0], noise])
+    assert 0.03 + 1.96 * 0.02 < maximum(terms, 0.04, 1000).interval(0.95)[1] < 0.03 + 2.6 * 0.02
 
 
 def test_wilson_equals_scipy():

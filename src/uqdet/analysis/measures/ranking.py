@@ -49,4 +49,6 @@ def min_uncertainty_error(
     right, wrong = (Sample(uncertainty[rows], frame[rows], resamples) for rows in (correct, ~correct))
     gap = ks_statistic(right, wrong, one_sided=True)
     assert gap.draws is not None
-    return replace(gap, value=(1 - gap.value) / 2, draws=(1 - gap.draws) / 2, too_high=0.0, too_low=gap.too_high / 2)
+    return replace(
+        gap, value=(1 - gap.value) / 2, draws=(1 - gap.draws) / 2, too_high=gap.too_low / 2, too_low=gap.too_high / 2
+    )

@@ -28,11 +28,15 @@ def sum_of_magnitudes(terms: np.ndarray, frames: int, least_error: np.ndarray | 
 def maximum(terms: np.ndarray, value: float, frames: int) -> Estimate:
     """The largest of `(terms, 1 + resamples)` values, a grid on a curve whose exact maximum is `value`.
 
-    The bias is at most the expected largest noise among the terms that may be the true maximum.
+    The bias is at most the expected largest noise among the terms that may be the true maximum. The draws are those
+    of the largest term, so the upper end also makes room for a noisier one that may lie above it in truth.
     """
     point = terms[:, 0]
     noise = terms[:, 1:] - terms[:, :1]
     filled = np.nan_to_num(noise)
-    contenders = point >= point.max() - SURE * filled.std(axis=1).max()
+    error, largest = filled.std(axis=1), point.argmax()
+    contenders = point >= point.max() - SURE * error.max()
     bias = max(float(filled[contenders].max(axis=0).mean()), 0.0)
-    return Estimate(value, value + noise[point.argmax()], frames, UNIT, too_high=bias)
+    reach = point + SURE * error
+    room = float(reach.max() - reach[largest])
+    return Estimate(value, value + noise[largest], frames, UNIT, too_high=bias, too_low=room)
