@@ -108,9 +108,12 @@ def _tasks(results: Results) -> Iterator[Task]:
     yield Task(
         "Find wrong detections", f"fall in log loss from {own}", replace(score, estimate="the score alone"), rivals, own
     )
-    metric = gain_metric(results)
-    rivals = each("referral", "test", f"{metric}_minus_baseline", {name: name for name in CRITERIA})
-    yield Task("Refer detections to a person", f"F1 gain at {metric.removeprefix('f1_gain')}%", score, rivals)
+    metric, criteria = gain_metric(results), {name: name for name in CRITERIA}
+    default, rivals = score, each("referral", "test", f"{metric}_minus_baseline", criteria)
+    if results.cell("referral", base, "test", metric, "score").value < 0:
+        # A criterion that merely does less harm than the score is no gain.
+        default, rivals = replace(score, estimate="no referral"), each("referral", "test", metric, criteria)
+    yield Task("Refer detections to a person", f"F1 gain at {metric.removeprefix('f1_gain')}%", default, rivals)
     quantities = {name: name for name in ("score", "variance", "adjusted_variance")}
     yield Task("Measure a shift", "KS", score, each("shift", "shifted", "ks_minus_baseline", quantities))
     yield from _alarm(results, score)
