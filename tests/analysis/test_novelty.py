@@ -10,9 +10,9 @@ from uqdet.analysis.split import Split
 from uqdet.params.novelty import Novelty
 
 
-def tables_with(error_hint, frames=300):
+def tables_with(error_hint, frames=300, **options):
     made = {
-        name: simulate_novelty(frames, split=name, error_hint=error_hint)
+        name: simulate_novelty(frames, split=name, error_hint=error_hint, **options)
         for name in ("known_val", "known_test", "novel")
     }
     run = NoveltyRun(**{name: Split(name, detections, labels, QUICK) for name, (labels, detections) in made.items()})
@@ -32,6 +32,14 @@ def test_auroc_is_that_of_two_normals_and_only_a_real_signal_gains():
     assert novel_row(tables, "auroc_gain", "reconstruction_error_mae")["low"] < 0.02
     assert value_of(tables, "flagged", "mahalanobis", "known_test", "novelty") == pytest.approx(0.05, abs=0.02)
     assert novel_row(tables, "flagged", "mahalanobis")["value"] == pytest.approx(norm.sf(norm.ppf(0.95) - 2), abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("weights", "caution"), [("coco", "COCO"), ("hf:timm/resnet18.a1_in1k", "ImageNet"), ("scratch", None)]
+)
+def test_pretrained_weights_come_with_a_caution(weights, caution):
+    note = novel_row(tables_with(0.0, frames=20, initial_weights=weights), "novelty_auroc", "score")["note"]
+    assert caution in note if caution else not note
 
 
 def test_the_direction_is_never_flipped():

@@ -49,8 +49,8 @@ def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
         estimate = Estimate.missing(_NEEDS_BOTH)
         if min(novel.sum(), (~novel).sum()) >= _MIN_OBJECTS:
             estimate = auroc(split.resamples, frame, _suspicion(measures, name), novel, _NEEDS_BOTH)
-        seen = name == "score" and found.provenance.initial_weights == "coco"
-        found.add(split.name, "novelty_auroc", estimate.noting("COCO weights have seen buses and trucks" * seen), name)
+        caution = _seen_before(found.provenance.initial_weights) if name == "score" else ""
+        found.add(split.name, "novelty_auroc", estimate.noting(caution), name)
         if name != "score":
             features = np.column_stack([logit(measures["score"].to_numpy()), safe_log(values.to_numpy())])
             together = _out_of_fold(split, frame, features, novel, settings.folds)
@@ -63,6 +63,14 @@ def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
     found.add(run.known_test.name, "map", mean_ap(class_aps(run.known_test, run.known_test.match).values()))
     _add_points(found, split, matched, measures)
     return found
+
+
+def _seen_before(initial_weights: str | None) -> str:
+    if initial_weights == "coco":
+        return "COCO weights have seen buses and trucks"
+    if initial_weights in (None, "scratch"):
+        return ""
+    return "the pretrained weights may have seen the withheld classes: ImageNet holds buses and trucks"
 
 
 def _suspicion(measures: pd.DataFrame, name: str) -> np.ndarray:

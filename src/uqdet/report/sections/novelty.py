@@ -11,7 +11,6 @@ from uqdet.analysis.novel_objects import ERROR_PREFIX
 from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
 from uqdet.report.panels import Look, logarithmic, panels
 from uqdet.report.results import Results
-from uqdet.report.sections.data import COCO_WEIGHTS
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import plain, sides
 
@@ -57,8 +56,7 @@ def novelty_auroc(results: Results) -> Table:
         "other way. The gain is cross-validated by frame, and may use either direction. Thresholds were set on other "
         "frames."
     )
-    seen = any(model.initial_weights == "coco" for model in results.variants.values())
-    return trimmed(["model", "measure", *columns], rows, f"{reading} {COCO_WEIGHTS}" if seen else reading)
+    return trimmed(["model", "measure", *columns], rows, reading)
 
 
 def never_detected(results: Results) -> Table:
