@@ -88,7 +88,9 @@ def _nearest_object(split: Split, row: int) -> str:
     overlap = iou(split.boxes[[row]], split.object_boxes[objects])[0]
     if not overlap.any():
         return "it overlaps no labelled object"
-    return f"nearest label: {split.classes[split.object_label[objects[overlap.argmax()]]]} at IoU {overlap.max():.2f}"
+    label = split.classes[split.object_label[objects[overlap.argmax()]]]
+    # Rounded down, so that a near miss does not read as the threshold.
+    return f"nearest label: {label} at IoU {np.floor(100 * overlap.max()) / 100:.2f}"
 
 
 def _close_ups(split: Split, rows: np.ndarray, remarks: Sequence[str]) -> list[Shot]:
