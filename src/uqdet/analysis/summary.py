@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from uqdet.analysis.measures.coco import COCO_METRICS
 from uqdet.analysis.tables import look_up, percent
 
 Summary = dict[str, float | str | None]
@@ -24,7 +25,6 @@ _IN_BOTH: _Keys = {
     "box_nll": ("regression", "test", "nll", ""),
     "box_coverage90": ("regression", "test", "coverage90", ""),
 }
-_COCO_PARTS = ("coco_ap", "coco_ap50", "coco_ap75", "coco_ap_small", "coco_ap_medium", "coco_ap_large")
 
 
 def variant_summary(tables: Mapping[str, pd.DataFrame], variant: str, iou: float) -> Summary:
@@ -36,7 +36,7 @@ def variant_summary(tables: Mapping[str, pd.DataFrame], variant: str, iou: float
 
 def evaluation_summary(tables: Mapping[str, pd.DataFrame], names: Sequence[str]) -> Summary:
     """The plain keys are the first detector's. With several, each also has its own, as `<name>.<key>`."""
-    coco = {name: ("accuracy", "test", name, "") for name in _COCO_PARTS}
+    coco = {name: ("accuracy", "test", name, "") for name in COCO_METRICS}
     keys = {"map50": _MAP_TEST, "map50_shifted": _MAP_SHIFTED} | coco | _IN_BOTH
     summary = _kind_of_data(tables, names[0])
     for prefix, name in [("", names[0]), *((f"{name}.", name) for name in names if len(names) > 1)]:

@@ -13,7 +13,7 @@ from uqdet.core.labels import ANY_CLASS
 
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)
 # Name: which thresholds, and which of COCO's area ranges.
-_METRICS = {
+COCO_METRICS = {
     "coco_ap": (slice(None), 0),
     "coco_ap50": (slice(0, 1), 0),
     "coco_ap75": (slice(5, 6), 0),
@@ -27,11 +27,11 @@ def coco_metrics(split: Split) -> dict[str, Estimate]:
     """The values are hotcoco's. Their spread is that of the all-point AP at the same thresholds."""
     present = np.unique(split.object_label)
     if not len(present):
-        return dict.fromkeys(_METRICS, Estimate.missing("there are no objects"))
+        return dict.fromkeys(COCO_METRICS, Estimate.missing("there are no objects"))
     precision = np.stack([_class_precision(split, number) for number in present])
     all_point = [mean_ap(class_aps(split, split.match_at(iou)).values()) for iou in _THRESHOLDS]
     metrics = {}
-    for name, (thresholds, size) in _METRICS.items():
+    for name, (thresholds, size) in COCO_METRICS.items():
         values = precision[:, thresholds, :, size]
         defined = values[values >= 0]
         if not len(defined):
