@@ -27,6 +27,17 @@ def test_work_that_failed_stays(work, tmp_path):
     assert work.exists()
 
 
+def test_work_that_another_experiment_takes_over_is_unfinished_again(work, tmp_path, monkeypatch):
+    with claimed(work):
+        pass
+    monkeypatch.chdir(tmp_path / "other")
+    with pytest.raises(KeyboardInterrupt), claimed(work):
+        raise KeyboardInterrupt
+    (tmp_path / "copy/dvc.lock").touch()
+    clear_finished()
+    assert work.exists()
+
+
 @pytest.mark.parametrize("end", ["recorded", "removed"])
 def test_another_experiment_removes_finished_work_only_once_it_is_done_with(work, tmp_path, monkeypatch, end):
     with claimed(work):
