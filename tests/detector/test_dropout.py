@@ -24,6 +24,11 @@ def test_no_two_passes_cells_or_channels_are_correlated(axis):
     assert correlation.std().item() == pytest.approx(1, abs=0.1)
 
 
+def test_bfloat16_features_are_scaled_by_the_exact_factor():
+    dropped = Masks(mask_keys("a", CPU), 0.1).drop(torch.ones(1, 16, 3, 5, dtype=torch.bfloat16), "a")
+    assert dropped.max().item() == pytest.approx(1 / 0.9)
+
+
 def test_layers_have_masks_of_their_own():
     assert torch.corrcoef(torch.stack([draw(site="a").flatten(), draw(site="b").flatten()]))[0, 1].abs() < 0.004
 

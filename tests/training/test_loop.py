@@ -98,6 +98,17 @@ def test_mixed_precision_gives_nearly_the_float32_loss(monkeypatch, device):
     assert mixed.loss == pytest.approx(full.loss, rel=0.01)
 
 
+@pytest.mark.parametrize(("width", "rounded"), [(64, False), (66, True), (256, True)])
+def test_bfloat16_gives_nearly_the_float32_gradient(width, rounded):
+    sized = SPEC.model.model_copy(update={"shorter_side": width // 2, "longer_side": width})
+    wide = SPEC.model_copy(update={"model": sized})
+    samples = [squares(wide).load(index) for index in range(2)]
+    full, half = (Trainer(RetinaNet(wide), Train(precision=name), Team(CPU)) for name in ("float32", "bfloat16"))
+    assert (full.step(samples, 1e-4).loss != half.step(samples, 1e-4).loss) == rounded
+    exact, nearly = (torch.cat([value.grad.flatten() for value in each.trained]) for each in (full, half))
+    assert (exact - nearly).norm() < 0.1 * exact.norm()
+
+
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.999])
 def test_a_disk_that_fills_during_a_checkpoint_keeps_the_last_one(tmp_path, share):
     path = tmp_path / "checkpoint"

@@ -33,4 +33,6 @@ def uses_half(device: torch.device, precision: str) -> bool:
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:
+    if precision == "bfloat16":
+        return torch.autocast(device.type, torch.bfloat16)
     return torch.autocast(device.type, torch.float16, enabled=uses_half(device, precision))

@@ -48,7 +48,8 @@ class Masks:
         """`(passes or 1, channels, height, width)` features to `(passes, channels, height, width)`."""
         _, channels, height, width = features.shape
         cells = torch.arange(first_cell, first_cell + height * width, device=features.device)
-        mask = self.at(site, cells, channels, features.dtype)
+        # bfloat16 would round 1 / (1 - rate), and so bias every layer the same way.
+        mask = self.at(site, cells, channels, torch.float32 if features.dtype == torch.bfloat16 else features.dtype)
         size = (1, 1) if self.whole_channels else (height, width)
         return features * mask.view(-1, *size, channels).permute(0, 3, 1, 2)
 

@@ -30,7 +30,7 @@ class Train(Section):
     focal_gamma: NonNegativeFloat = 2.0
     smooth_l1_beta: NonNegativeFloat = 1 / 9
     logit_samples: int = Field(default=10, ge=2, multiple_of=2)
-    precision: Literal["float32", "mixed"] = "mixed"
+    precision: Literal["float32", "mixed", "bfloat16"] = "mixed"
 
     @model_validator(mode="after")
     def _negatives_lie_below_positives(self) -> Self:

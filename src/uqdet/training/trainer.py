@@ -18,6 +18,8 @@ from uqdet.training.losses import summed_losses
 from uqdet.training.samples import Sample
 from uqdet.training.targets import assign
 
+_P6_STRIDE = 64
+
 
 @dataclass(frozen=True)
 class StepResult:
@@ -90,7 +92,9 @@ class Trainer:
         rule = (settings.positive_iou, settings.negative_iou, settings.best_anchor)
         targets = [assign(anchors, sample.boxes.to(device), sample.classes.to(device), *rule) for sample in samples]
         seeds = [sample.seed for sample in samples]
-        with devices.autocast(device, settings.precision):
+        too_narrow = settings.precision == "bfloat16" and images.shape[3] <= _P6_STRIDE
+        # torch's CPU kernel gives a strided bfloat16 convolution a garbage gradient if its input is one cell wide.
+        with devices.autocast(device, "float32" if too_narrow else settings.precision):
             outputs = network(images, mask_keys(seeds, device) if dropout else None)
         covered = torch.cat([target.covered for target in targets])
         counts = [sum(len(target.positives) for target in targets), len(covered), int((~covered).sum())]
