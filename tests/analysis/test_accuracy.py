@@ -113,3 +113,32 @@ def test_the_order_of_frames_and_rows_does_not_matter():
         accuracy([build_run(each)], NO_COCO, QUICK) for each in (split, Split("test", shuffled, split.labels, QUICK))
     ]
     assert tables[0].metrics.equals(tables[1].metrics)
+
+
+def test_full_frames_are_counted_with_the_score_at_which_they_were_cut():
+    scores = {"a": [0.9, 0.4], "b": [0.8, 0.2], "c": [0.06]}
+    detections = [(image, "car", box(place), score) for image in scores for place, score in enumerate(scores[image])]
+    split = split_of([("a", "car", box(0))], detections, frames=[*scores, "empty"])
+    split.detections.provenance.selection["max_detections"] = 2
+    tables = accuracy([build_run(split)], NO_COCO, QUICK)
+    assert value_of(tables, "share_at_limit") == 0.5
+    assert value_of(tables, "lowest_score_at_limit") == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize(
+    ("other_objects", "note"),
+    [
+        (["car"], "left out, having no objects: bus"),
+        (["car", "bus"], "the baseline (left out, having no objects: bus)"),
+    ],
+)
+def test_a_difference_from_the_baseline_keeps_the_notes_of_both(other_objects, note):
+    def run(name, labels):
+        images = [f"{frame:02d}" for frame in range(12)]
+        objects = [(image, label, box(place)) for image in images for place, label in enumerate(labels)]
+        split = split_of(objects, [(image, "car", box(0), 0.9) for image in images[:6]])
+        detections = replace(split.detections, provenance=split.detections.provenance.model_copy(update={"name": name}))
+        return build_run(Split("test", detections, split.labels, QUICK))
+
+    tables = accuracy([run("nodrop", ["car"]), run("other", other_objects)], NO_COCO, QUICK)
+    assert row_of(tables, "map_minus_baseline", variant="other")["note"].startswith(note)

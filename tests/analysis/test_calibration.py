@@ -88,3 +88,14 @@ def test_laece_leaves_out_and_names_classes_without_objects_or_detections():
     assert "having no objects: bus" in laece.note and "having no detections: bike" in laece.note
     split = split_of(objects[:1], [stray])
     assert not score_errors(split, split.score, Calibration())["laece"].known
+
+
+def test_a_class_detected_in_one_frame_cannot_make_laece_clearly_positive():
+    # The cars err by 0.02. The one bus detection errs by 0.9, and weighs as much as all of them.
+    objects = [(f"{frame:02d}", "car", box(0)) for frame in range(40)] + [("00", "bus", box(1))]
+    detections = [(f"{frame:02d}", "car", box(frame % 2), 0.52) for frame in range(40)] + [("00", "bus", box(5), 0.9)]
+    split = split_of(objects, detections)
+    laece = score_errors(split, split.score, Calibration())["laece"]
+    assert laece.value == pytest.approx(0.46)
+    assert laece.interval(0.95)[0] == 0
+    assert laece.note == "detected in under 10 frames: bus"

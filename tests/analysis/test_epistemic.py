@@ -44,6 +44,7 @@ def test_passes_fractions_and_parts():
     assert gain["value"] == pytest.approx(value_of(tables, "map", "passes:30") - value_of(tables, "map", "passes:0"))
     assert value_of(tables, "epistemic_variance_over_full", "fraction:0.25") == pytest.approx(4, rel=0.02)
     assert value_of(tables, "aleatoric_variance_over_full", "fraction:0.25") == pytest.approx(0.6 / 0.9, rel=0.02)
+    assert "two training runs" in row_of(tables, "epistemic_variance_over_full", "fraction:0.25")["note"]
     ratio = row_of(tables, "epistemic_variance_over_test", split="shifted")
     assert ratio["low"] < 1 < ratio["high"]
     assert value_of(tables, "box_ause", "total") < value_of(tables, "box_ause", "score")

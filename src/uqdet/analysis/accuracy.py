@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from uqdet.analysis.measures.average_precision import class_aps, mean_ap
+from uqdet.analysis.measures.average_precision import class_aps, mean_ap, noted_mean_ap
 from uqdet.analysis.measures.coco import coco_metrics
 from uqdet.analysis.run import Run
 from uqdet.analysis.slices import class_slices, detection_slices, object_slices
 from uqdet.analysis.split import Split
-from uqdet.analysis.stats.estimate import MIN_FRAMES, UNIT, Estimate
+from uqdet.analysis.stats.estimate import UNIT, Estimate
 from uqdet.analysis.tables import Findings, Tables, tabulate
 from uqdet.params.accuracy import Accuracy
 from uqdet.params.statistics import Statistics
@@ -26,7 +26,7 @@ def _analyse(run: Run, settings: Accuracy) -> Findings:
     found = Findings(*run.splits.values())
     aps = {split.name: class_aps(split, split.match) for split in run.labelled}
     for split in run.labelled:
-        found.headline(split.name, "map", _noting_classes(aps[split.name]))
+        found.headline(split.name, "map", noted_mean_ap(aps[split.name]))
         for metric, estimate in (coco_metrics(split) if settings.coco else {}).items():
             (found.headline if metric == "coco_ap" else found.add)(split.name, metric, estimate)
         for name, ap in aps[split.name].items():
@@ -40,15 +40,6 @@ def _analyse(run: Run, settings: Accuracy) -> Findings:
     else:
         found.add("shifted", "map_drop", _drop(aps["test"], aps["shifted"]))
     return found
-
-
-def _noting_classes(aps: dict[str, Estimate]) -> Estimate:
-    mean = mean_ap(aps.values())
-    if absent := [name for name, ap in aps.items() if not ap.known]:
-        mean = mean.noting(f"left out, having no objects: {', '.join(absent)}")
-    if rare := [name for name, ap in aps.items() if ap.known and ap.frames < MIN_FRAMES]:
-        mean = mean.noting(f"in under {MIN_FRAMES} frames: {', '.join(rare)}")
-    return mean
 
 
 def _drop(test: dict[str, Estimate], shifted: dict[str, Estimate]) -> Estimate:
@@ -76,9 +67,21 @@ def _add_slices(found: Findings, split: Split) -> None:
 def _add_counts(found: Findings, split: Split) -> None:
     found.add(split.name, "frames", len(split.images))
     found.add(split.name, "detections", len(split.score))
+    _add_limit(found, split)
     found.add(split.name, "objects", len(split.objects))
     for name, objects in (class_slices(split, split.object_label) | object_slices(split)).items():
         found.add(split.name, "objects", int(objects.sum()), name)
+
+
+def _add_limit(found: Findings, split: Split) -> None:
+    """In a frame that is full, the limit on detections cuts the low scores, and `min_score` does not."""
+    if (limit := split.detections.provenance.selection.get("max_detections")) is None:
+        return
+    scores = split.detections.rows.groupby("image")["score"]
+    lowest = scores.min()[scores.size() >= limit]
+    found.add(split.name, "share_at_limit", len(lowest) / len(split.images))
+    if len(lowest):
+        found.add(split.name, "lowest_score_at_limit", float(lowest.median()))
 
 
 def _add_curve(found: Findings, split: Split) -> None:

@@ -11,7 +11,8 @@ from uqdet.analysis.measures.ranking import aurc, auroc, min_uncertainty_error
 from uqdet.analysis.run import Run
 from uqdet.analysis.slices import class_slices, detection_slices
 from uqdet.analysis.split import Split
-from uqdet.analysis.stats.estimate import UNIT, Estimate
+from uqdet.analysis.stats.estimate import MIN_FRAMES, UNIT, Estimate
+from uqdet.analysis.stats.resampling import count_frames
 from uqdet.analysis.tables import Findings, Tables, tabulate
 from uqdet.params.calibration import Calibration
 from uqdet.params.statistics import Statistics
@@ -88,16 +89,22 @@ def _forecasts(split: Split, score: np.ndarray, settings: Calibration) -> tuple[
 
 
 def _noting_classes(laece: Estimate, split: Split, settings: Calibration) -> Estimate:
-    detected, present = set(split.label[split.judged(settings.min_score)]), set(split.object_label)
+    rows = split.judged(settings.min_score)
+    detected, present = set(split.label[rows]), set(split.object_label)
     if not detected:
         return laece
     if not detected & present:
         return Estimate.missing("no class has both objects and detections")
-    for lacking, numbers in (("objects", set(range(len(split.classes))) - present), ("detections", present - detected)):
+    cautions = {
+        "left out, having no objects": set(range(len(split.classes))) - present,
+        "left out, having no detections": present - detected,
+        f"detected in under {MIN_FRAMES} frames": {
+            n for n in detected & present if count_frames(split.frame[rows[split.label[rows] == n]]) < MIN_FRAMES
+        },
+    }
+    for caution, numbers in cautions.items():
         if numbers:
-            laece = laece.noting(
-                f"left out, having no {lacking}: {', '.join(split.classes[n] for n in sorted(numbers))}"
-            )
+            laece = laece.noting(f"{caution}: {', '.join(split.classes[n] for n in sorted(numbers))}")
     return laece
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from uqdet.analysis.box_errors import NO_DEVIATION, NO_MATCHES, BoxErrors
 from uqdet.analysis.calibration import score_errors
-from uqdet.analysis.measures.average_precision import class_aps, mean_ap
+from uqdet.analysis.measures.average_precision import split_map
 from uqdet.analysis.measures.calibration_error import NO_DETECTIONS
 from uqdet.analysis.measures.sparsification import REMOVED, Sparsification
 from uqdet.analysis.run import Run
@@ -59,10 +59,6 @@ def _means(split: Split, rows: np.ndarray, reason: str = NO_MATCHES) -> dict[str
         name: split.resamples.mean(frame, values[rows], reason, POSITIVE)
         for name, values in uncertainty_parts(split).items()
     }
-
-
-def _map(split: Split) -> Estimate:
-    return mean_ap(class_aps(split, split.match).values())
 
 
 def _add_parts(found: Findings, run: Run) -> None:
@@ -127,13 +123,13 @@ def _add_sparsification(
 def _add_passes(found: Findings, test: Split, prefixes: Iterable[tuple[int, Split]], calibration: Calibration) -> None:
     plain = None
     for passes, split in prefixes:
-        metrics = {"map": _map(split)} | score_errors(split, split.score, calibration)
+        metrics = {"map": split_map(split)} | score_errors(split, split.score, calibration)
         for metric, estimate in metrics.items():
             found.add("test", metric, estimate, f"passes:{passes}")
             found.curve("passes", "test", group=metric, passes=[passes], value=[estimate.value])
         if passes == 0:
             plain = metrics["map"]
-            found.add("test", "map_minus_plain", _map(test) - plain)
+            found.add("test", "map_minus_plain", split_map(test) - plain)
         elif plain is not None:
             found.add("test", "map_minus_plain", metrics["map"] - plain, f"passes:{passes}")
 
@@ -152,7 +148,7 @@ def _add_fractions(found: Findings, full: Run, fractions: Iterable[tuple[float, 
 
 
 def _add_fraction(found: Findings, split: Split, fraction: float, group: str) -> None:
-    for metric, estimate in ({"map": _map(split)} | _means(split, split.match.correct)).items():
+    for metric, estimate in ({"map": split_map(split)} | _means(split, split.match.correct)).items():
         found.add(split.name, metric, estimate, group)
         found.curve("fractions", split.name, group=metric, fraction=[fraction], value=[estimate.value])
 
@@ -165,4 +161,5 @@ def _ratios(part: Split, full: Split) -> dict[str, Estimate]:
     mine, theirs = (
         _means(split, np.isin(split.match.object, both), "no object is matched by both") for split in (part, full)
     )
-    return {name: mine[name] / theirs[name] for name in mine if name in theirs}
+    caution = "two training runs differ by chance too, which the interval leaves out"
+    return {name: (mine[name] / theirs[name]).noting(caution) for name in mine if name in theirs}

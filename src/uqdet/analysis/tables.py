@@ -101,9 +101,18 @@ def _differences(found: Findings, baseline: Findings | None, name: str) -> dict[
             difference = Estimate.missing(f"the baseline {name} saw other frames")
         else:
             theirs = baseline.estimates.get(rival, Estimate.missing(f"the baseline {name} has no {metric}"))
-            difference = found.estimates[split, metric, group] - theirs
+            difference = _minus_baseline(found.estimates[split, metric, group], theirs)
         differences[split, f"{metric}_minus_baseline", group] = difference
     return differences
+
+
+def _minus_baseline(own: Estimate, theirs: Estimate) -> Estimate:
+    """Notes that differ may name other classes, so both are kept."""
+    difference = own - theirs
+    if not difference.known or own.note == theirs.note:
+        return difference
+    notes = {"this variant": own.note, "the baseline": theirs.note}
+    return difference.noting("; ".join(f"{side} ({note})" for side, note in notes.items() if note))
 
 
 def _replicates(everything: list[Findings]) -> dict[str, list[Findings]]:

@@ -32,6 +32,7 @@ def test_a_steady_maximum_does_not_hide_a_noisy_rival():
 
 def test_wilson_equals_scipy():
     assert wilson(3 / 40, 40, 0.95) == pytest.approx(tuple(stats.binomtest(3, 40).proportion_ci(0.95, "wilson")))
+    assert all(wilson(0, trials, 0.95)[0] == 0 and wilson(1, trials, 0.95)[1] == 1 for trials in range(1, 101))
 
 
 @pytest.mark.parametrize(("values", "reason"), [(np.arange(3.0), "fewer than 10 frames"), (np.ones(50), "do not vary")])

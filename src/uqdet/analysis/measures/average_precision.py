@@ -7,7 +7,7 @@ import numpy as np
 
 from uqdet.analysis.matching import Match
 from uqdet.analysis.split import Split
-from uqdet.analysis.stats.estimate import UNIT, Estimate, divide, mean_of
+from uqdet.analysis.stats.estimate import MIN_FRAMES, UNIT, Estimate, divide, mean_of
 from uqdet.analysis.stats.resampling import Resamples, count_frames
 
 _BIAS_FACTOR = 3
@@ -60,3 +60,17 @@ def mean_ap(aps: Iterable[Estimate]) -> Estimate:
     if not present:
         return Estimate.missing("there are no objects")
     return replace(mean_of(present), frames=max(ap.frames for ap in present))
+
+
+def noted_mean_ap(aps: dict[str, Estimate]) -> Estimate:
+    """`mean_ap`, with a note that names the absent and the rare classes."""
+    mean = mean_ap(aps.values())
+    if absent := [name for name, ap in aps.items() if not ap.known]:
+        mean = mean.noting(f"left out, having no objects: {', '.join(absent)}")
+    if rare := [name for name, ap in aps.items() if ap.known and ap.frames < MIN_FRAMES]:
+        mean = mean.noting(f"in under {MIN_FRAMES} frames: {', '.join(rare)}")
+    return mean
+
+
+def split_map(split: Split) -> Estimate:
+    return noted_mean_ap(class_aps(split, split.match))

@@ -4,12 +4,12 @@ With correctness as the target this is D-ECE (Küppers et al., 2020). With the I
 over the classes that have both objects and detections, it is LaECE (Oksuz et al., 2023).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uqdet.analysis.stats.biased import sum_of_magnitudes
-from uqdet.analysis.stats.estimate import Estimate, divide
+from uqdet.analysis.stats.estimate import MIN_FRAMES, Estimate, divide
 from uqdet.analysis.stats.resampling import Resamples, count_frames, rank_cells
 from uqdet.core.seeds import stable_seed
 from uqdet.repairs.bins import score_bin
@@ -39,7 +39,10 @@ def calibration_error(resamples: Resamples, forecasts: Forecasts, bins: int) -> 
     chance, stretch, shortfall = _perfect_model(score, target)
     variance = chance * (1 - 2 * stretch * shortfall.mean() + stretch**2 * np.mean(shortfall**2)) - score**2
     least_error = np.sqrt(np.bincount(cell, variance.clip(min=0), groups * bins)) / sizes[:, 0]
-    return sum_of_magnitudes(gaps, count_frames(frame), least_error)
+    error = sum_of_magnitudes(gaps, count_frames(frame), least_error)
+    # A class in a handful of frames weighs as much as any other, and all of its error may be chance.
+    rare = np.repeat([count_frames(frame[group == number]) < MIN_FRAMES for number in range(groups)], bins)
+    return replace(error, too_high=error.too_high + float(np.abs(gaps[rare, 0]).sum()))
 
 
 def error_when_perfect(forecasts: Forecasts, bins: int, seed: int) -> Estimate:

@@ -65,6 +65,7 @@ class Estimate:
             too_low=self.too_low + other.too_high,
             bias=self.bias - other.bias,
             symmetric=True,
+            note=self.note if self.note == other.note else "",
         )
 
     def __truediv__(self, other: "Estimate") -> "Estimate":
@@ -127,7 +128,7 @@ def wilson(share: float, trials: int, level: float) -> Bounds:
     centre = share + z**2 / (2 * trials)
     reach = z * math.sqrt(share * (1 - share) / trials + z**2 / (4 * trials**2))
     shrink = 1 + z**2 / trials
-    return max((centre - reach) / shrink, 0.0), min((centre + reach) / shrink, 1.0)
+    return (centre - reach) / shrink if share > 0 else 0.0, (centre + reach) / shrink if share < 1 else 1.0
 
 
 def divide(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

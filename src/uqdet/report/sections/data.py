@@ -16,7 +16,8 @@ DATA_KINDS = {
     "full": ("The data is the full BDD100K.", "The table of frames says how much of each split was scored."),
     "custom": ("The data is a custom data set.", "The papers' figures were measured on other data."),
 }
-COCO_WEIGHTS = "COCO weights have seen buses and trucks, so these are not wholly new to a model that starts from them."
+_OFTEN_FULL = 0.05
+_COCO_WEIGHTS = "COCO weights have seen buses and trucks, so these are not wholly new to a model that starts from them."
 
 
 def cautions(results: Results) -> list[str]:
@@ -42,8 +43,27 @@ def cautions(results: Results) -> list[str]:
     if "shifted" not in results.splits:
         lines.append("Nothing is shifted, so the analyses of shift are skipped.")
     if any(model.initial_weights == "coco" for model in results.variants.values()):
-        lines.append(COCO_WEIGHTS)
-    return [*lines, *results.remarks]
+        lines.append(_COCO_WEIGHTS)
+    return [*lines, *_detection_limit(results), *results.remarks]
+
+
+def _detection_limit(results: Results) -> list[str]:
+    shares, lowest = (
+        [
+            cell.value
+            for split in results.splits
+            for cell in results.across("accuracy", split, metric).values()
+            if cell.known
+        ]
+        for metric in ("share_at_limit", "lowest_score_at_limit")
+    )
+    if max(shares, default=0) < _OFTEN_FULL:
+        return []
+    return [
+        f"Up to {max(shares):.0%} of a split's frames reach the limit on detections, which there cuts the scores below "
+        f"up to {max(lowest):.2f}. Calibration, shift and recall describe what is left, and a full frame's number of "
+        "detections tells the alarm nothing."
+    ]
 
 
 def objects(results: Results) -> Table:
