@@ -13,6 +13,7 @@ from scipy.stats import norm
 
 from uqdet.analysis.measures.average_precision import average_precision, mean_ap
 from uqdet.analysis.measures.calibration_error import Forecasts, calibration_error
+from uqdet.analysis.measures.cross_validation import cross_validated_auroc
 from uqdet.analysis.measures.ranking import auroc, min_uncertainty_error
 from uqdet.analysis.stats.ks import Sample, ks_statistic
 from uqdet.analysis.stats.resampling import Resamples
@@ -92,6 +93,20 @@ def ks_with_a_steady_tail(first, second):
     return ks_statistic(sample(first, 0, 3), sample(second, 2 * norm.ppf((1 + 0.06 / 0.9) / 2), 1))
 
 
+def auroc_gain(data, gain):
+    """Of a second normal feature, over a first with an AUROC of 0.65, on a fifth of the rows."""
+    rng = np.random.default_rng(int(1e9 * data.chance[0]))
+    rows = rng.random(len(data.frame)) < 0.2
+    frame, positive = data.frame[rows], rng.random(rows.sum()) < 0.25
+    first, both = np.sqrt(2) * norm.ppf([0.65, 0.65 + gain])
+    features = np.column_stack([rng.normal(size=len(frame)), data.noise[rows]])
+    features += positive[:, None] * [first, np.sqrt(both**2 - first**2)]
+    together, alone = (
+        cross_validated_auroc(data.resamples, frame, frame % 5, features[:, :count], positive, "") for count in (2, 1)
+    )
+    return together - alone
+
+
 def _score_ks(a, b):
     return ks_statistic(Sample(a.chance, a.frame, a.resamples), Sample(b.chance, b.frame, b.resamples))
 
@@ -103,6 +118,10 @@ CASES: dict[str, tuple[Callable, float | None]] = {
     "AP, paired difference": (lambda a, _: ap(a, 0.5) - ap(a), None),
     "mAP with a class of 2%": (lambda a, _: rare_map(a), None),
     "AUROC": (lambda a, _: auroc(a.resamples, a.frame, a.chance, a.correct), None),
+    **{
+        f"cross-validated AUROC gain of {true}": (lambda a, _, true=true: auroc_gain(a, true), true)
+        for true in (0, 0.02)
+    },
     "minimum uncertainty error": (lambda a, _: min_uncertainty_error(a.resamples, a.frame, -a.chance, a.correct), None),
     **{f"D-ECE of {true}": (lambda a, _, true=true: d_ece(a, true), true) for true in (0, 0.01, 0.05)},
     "D-ECE, paired difference of 0.05": (lambda a, _: d_ece(a, 0.05) - d_ece(a, 0), 0.05),

@@ -38,8 +38,10 @@ def test_auroc_is_that_of_two_normals_and_only_a_real_signal_gains():
     ("weights", "caution"), [("coco", "COCO"), ("hf:timm/resnet18.a1_in1k", "ImageNet"), ("scratch", None)]
 )
 def test_pretrained_weights_come_with_a_caution(weights, caution):
-    note = novel_row(tables_with(0.0, frames=20, initial_weights=weights), "novelty_auroc", "score")["note"]
-    assert caution in note if caution else not note
+    tables = tables_with(0.0, frames=20, initial_weights=weights)
+    for metric, group in (("novelty_auroc", "score"), ("novelty_auroc", "mahalanobis"), ("auroc_gain", "box_std")):
+        note = novel_row(tables, metric, group)["note"]
+        assert caution in note if caution else not note
 
 
 def test_the_direction_is_never_flipped():

@@ -1,21 +1,22 @@
 """Can a detector tell that an object is of a class that it never saw?"""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.measures.average_precision import class_aps, mean_ap
+from uqdet.analysis.measures.average_precision import split_map
+from uqdet.analysis.measures.cross_validation import cross_validated_auroc
 from uqdet.analysis.measures.ranking import auroc
 from uqdet.analysis.novel_objects import LOWER_IS_NOVEL, candidates, is_large, never_detected
 from uqdet.analysis.split import Split
 from uqdet.analysis.stats.estimate import UNIT, Estimate
-from uqdet.analysis.stats.logistic import Logistic, can_fit, safe_log
+from uqdet.analysis.stats.logistic import safe_log
 from uqdet.analysis.tables import Findings, Tables, tabulate
 from uqdet.params.novelty import Novelty
 from uqdet.params.statistics import Statistics
+from uqdet.repairs.boxes import conformal_rank
 from uqdet.repairs.scores import logit
 
 CURVES = {"novelty": ["group", "label", "score", "value"]}
@@ -42,6 +43,7 @@ def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
     matched, measures = candidates(split, settings)
     frame, novel = matched["frame"].to_numpy(int), matched["label"].isin(settings.withheld).to_numpy(bool)
     alone = _out_of_fold(split, frame, logit(measures[["score"]].to_numpy()), novel, settings.folds)
+    caution = _seen_before(found.provenance.initial_weights)
     for name, values in measures.items():
         if values.isna().any():
             found.skip({split.name: f"some predictions lack {name}"}, "novelty_auroc", "auroc_gain", group=name)
@@ -49,18 +51,19 @@ def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
         estimate = Estimate.missing(_NEEDS_BOTH)
         if min(novel.sum(), (~novel).sum()) >= _MIN_OBJECTS:
             estimate = auroc(split.resamples, frame, _suspicion(measures, name), novel, _NEEDS_BOTH)
-        caution = _seen_before(found.provenance.initial_weights) if name == "score" else ""
         found.add(split.name, "novelty_auroc", estimate.noting(caution), name)
         if name != "score":
             features = np.column_stack([logit(measures["score"].to_numpy()), safe_log(values.to_numpy())])
             together = _out_of_fold(split, frame, features, novel, settings.folds)
             found.add(split.name, "auroc_with_score", together, name)
-            found.add(split.name, "auroc_gain", together - alone, name)
+            found.add(split.name, "auroc_gain", (together - alone).noting(caution), name)
     for label in (settings.known, *settings.withheld):
         found.add(split.name, "predictions", int((matched["label"] == label).sum()), label)
     _add_thresholds(found, run, frame[novel], measures[novel], settings)
     _add_missed(found, split, settings)
-    found.add(run.known_test.name, "map", mean_ap(class_aps(run.known_test, run.known_test.match).values()))
+    found.add(run.known_test.name, "map", split_map(run.known_test))
+    for scored in (run.known_test, split):
+        found.add(scored.name, "frames", len(scored.images))
     _add_points(found, split, matched, measures)
     return found
 
@@ -78,16 +81,9 @@ def _suspicion(measures: pd.DataFrame, name: str) -> np.ndarray:
 
 
 def _out_of_fold(split: Split, frame: np.ndarray, features: np.ndarray, novel: np.ndarray, folds: int) -> Estimate:
-    """The AUROC of a logistic model, each frame's rows predicted by a fit on the other folds of frames."""
     fold = np.random.default_rng(split.statistics.seed).permutation(len(split.images))[frame] % folds
-    if not all(can_fit(novel[fold != number]) for number in range(folds)):
-        return Estimate.missing("there are too few known or novel objects to cross-validate")
-    odds = np.zeros(len(frame))
-    for number in range(folds):
-        held = fold == number
-        # Balanced, or each fold's intercept would mirror the share of novel objects that it left out.
-        odds[held] = Logistic(features[~held], novel[~held], balanced=True).log_odds(features[held])
-    return auroc(split.resamples, frame, odds, novel, _NEEDS_BOTH)
+    reason = "there are too few known or novel objects to cross-validate"
+    return cross_validated_auroc(split.resamples, frame, fold, features, novel, reason)
 
 
 def _add_thresholds(
@@ -96,7 +92,7 @@ def _add_thresholds(
     """The share flagged by a threshold that `known_val` sets: of known objects on `known_test`, and of novel ones."""
     _, reference = candidates(run.known_val, settings)
     known, known_measures = candidates(run.known_test, settings)
-    rank = math.ceil((len(reference) + 1) * (1 - settings.false_alarms) - 1e-9)
+    rank = conformal_rank(len(reference), 1 - settings.false_alarms)
     scored = (run.known_test, known["frame"].to_numpy(int), known_measures), (run.novel, novel_frame, novel)
     for name in novel:
         for split, frame, measures in scored:

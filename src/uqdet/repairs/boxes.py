@@ -34,7 +34,7 @@ class Conformal(Stored):
         """The level holds on average over calibration sets. One set's coverage follows a beta law (Vovk, 2012)."""
         from scipy.special import betaincinv
 
-        rank = _rank(self.frames, self.level)
+        rank = conformal_rank(self.frames, self.level)
         low, high = betaincinv(rank, self.frames + 1 - rank, [(1 - confidence) / 2, (1 + confidence) / 2])
         return float(low), float(high)
 
@@ -64,10 +64,10 @@ def conformal_quantile(scores: np.ndarray, frame: np.ndarray, level: float, seed
     """
     order = np.random.default_rng(seed).permutation(len(scores))
     chosen = scores[order[np.unique(frame[order], return_index=True)[1]]]
-    rank = _rank(len(chosen), level)
+    rank = conformal_rank(len(chosen), level)
     return float(np.sort(chosen)[rank - 1]) if rank <= len(chosen) else None
 
 
-def _rank(count: int, level: float) -> int:
+def conformal_rank(count: int, level: float) -> int:
     # The allowance keeps a product that is whole, but for rounding, from going up by one.
     return max(math.ceil((count + 1) * level - 1e-9), 1)

@@ -16,7 +16,7 @@ def run(params: Params) -> None:
     names = [
         name
         for name, study in params.get("studies", Studies).items()
-        if study.switch == "novelty.enabled" and settings.enabled and (NOVELTY / name / "novel.parquet").exists()
+        if study.is_novelty and settings.enabled and (NOVELTY / name / "novel.parquet").exists()
     ]
     runs = (_load(name, settings, statistics) for name in names)
     write_tables("novelty", novelty(runs, settings, statistics), params)

@@ -6,9 +6,9 @@ from uqdet.analysis.measures.calibration_error import NO_DETECTIONS
 from uqdet.analysis.measures.ranking import auroc
 from uqdet.analysis.split import Split
 from uqdet.analysis.stats.estimate import Estimate
-from uqdet.analysis.stats.logistic import MIN_PER_OUTCOME, Logistic, can_fit, safe_log
+from uqdet.analysis.stats.logistic import Logistic, can_fit, safe_log
 from uqdet.repairs.boxes import box_lengths
-from uqdet.repairs.scores import logit
+from uqdet.repairs.scores import MIN_PER_OUTCOME, logit
 
 GAINS = ("log_loss_gain", "auroc_gain")
 UNCERTAINTIES = ("variance", "box_std")

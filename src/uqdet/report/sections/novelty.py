@@ -54,8 +54,16 @@ def novelty_auroc(results: Results) -> Table:
     reading = (
         "0.5 is chance. Each direction was fixed in advance, so an AUROC below 0.5 means that the measure points the "
         "other way. The gain is cross-validated by frame, and may use either direction. Thresholds were set on other "
-        "frames."
+        "frames. The shares flagged are of the large, matched predictions, not of all objects."
     )
+    for model in _models(results):
+        frames, known = (
+            results.cell("novelty", model, "novel", "frames"),
+            results.cell("novelty", model, "known_test", "map"),
+        )
+        reading += (
+            f" The model {model} was scored on {frames} frames; its mAP on {results.names.known_test} is {known}."
+        )
     return trimmed(["model", "measure", *columns], rows, reading)
 
 
