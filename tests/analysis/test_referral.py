@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.analysis.cases import box, split_of, value_of
+from tests.analysis.cases import box, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK
 from uqdet.analysis.referral import referral
 from uqdet.analysis.run import build_run
@@ -54,3 +54,8 @@ def test_the_curve_starts_without_referral_and_counts_empty_frames(tables):
 def test_variance_is_compared_with_the_score(tables):
     assert value_of(tables, "f1_gain20_minus_baseline", "variance") == pytest.approx(2 / 7 - 6 / 9)
     assert value_of(tables, "f1_gain20_minus_score", "variance") == pytest.approx(2 / 7 - 6 / 9)
+
+
+def test_a_loss_of_f1_is_named(tables):
+    assert "referral lowers F1" in row_of(tables, "f1_gain20", "variance")["note"]
+    assert "referral lowers F1" not in row_of(tables, "f1_gain20", "score")["note"]

@@ -26,6 +26,7 @@ class Claim:
     distance_from: float | None = None
     first_only: bool = False
     """Of a model's rows that fit the group, only the first counts."""
+    caution: str = ""
 
 
 def _has_dropout(model: Provenance) -> bool:
@@ -129,6 +130,7 @@ CLAIMS = (
         "cross-validated AUROC with it minus the score's alone",
         Side(below=0.02),
         ("novelty", "novel", "auroc_gain", "box_std"),
+        caution="a deviation in pixels follows the size of the box, so compare the gain of box size",
     ),
     Claim(
         "7b",

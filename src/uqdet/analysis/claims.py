@@ -51,7 +51,9 @@ def claims(
             if claim.distance_from is not None:
                 value, low, high = distance(value, low, high, claim.distance_from)
             paper = claim.paper(thesis_row(by_name[row.variant]) if row.variant in by_name else ThesisRow())
-            note = f"not tested: {row.note}" if math.isnan(value) else row.note
+            note = (
+                f"not tested: {row.note}" if math.isnan(value) else "; ".join(filter(None, [row.note, claim.caution]))
+            )
             data = models[0].data_kind if models else ""
             verdict = claim.side.verdict(low, high)
             result.append(

@@ -60,7 +60,8 @@ def _add_split(found: Findings, split: Split, rows: np.ndarray, settings: Referr
             if criterion in ("random", "oracle"):
                 found.add(split.name, name, gain, criterion)
             else:
-                found.headline(split.name, name, gain, criterion, rival="score")
+                harm = "referral lowers F1" if gain.value < 0 else ""
+                found.headline(split.name, name, gain.noting(harm), criterion, rival="score")
             if criterion != "score":
                 found.add(
                     split.name, f"{name}_minus_score", gain - found.estimates[split.name, name, "score"], criterion

@@ -29,6 +29,8 @@ class Task:
     rivals: list[Option]
     against: str = ""
     """What each rival's gain is measured from, where that is its own and not the default."""
+    caution: str = ""
+    """Said whenever a rival is chosen."""
 
 
 def choose(task: Task, level: float) -> tuple[Option, str]:
@@ -50,7 +52,7 @@ def choose(task: Task, level: float) -> tuple[Option, str]:
         reason += f" Not told apart from {len(close) - 1} of those."
     if task.against:
         reason += " The largest gain need not be the best variant."
-    return chosen, reason
+    return chosen, f"{reason} {task.caution}".strip()
 
 
 def recommendation(results: Results) -> Table:
@@ -126,7 +128,8 @@ def _tasks(results: Results) -> Iterator[Task]:
         for model in results.distinct("novelty", "variant")[:1]
         for name in results.distinct("novelty", "group", "auroc_gain")
     ]
-    yield Task("Flag novel objects", "AUROC", Option("the score alone", 1), rivals)
+    caution = "This gain takes labelled novel objects to learn from, and may reverse the measure's direction."
+    yield Task("Flag novel objects", "AUROC", Option("the score alone", 1), rivals, caution=caution)
 
 
 def _alarm(results: Results, default: Option) -> Iterator[Task]:

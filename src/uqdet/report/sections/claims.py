@@ -29,6 +29,7 @@ def claims(results: Results) -> Table:
         "A claim holds if its whole interval lies on the claimed side, and does not hold if it lies on the other; the "
         f"intervals are widened for the rows of each claim. Of {len(tested)} tested rows: holds "
         f"{counts.get('holds', 0)}, does not hold {counts.get('does not hold', 0)}, inconclusive "
-        f"{counts.get('inconclusive', 0)}."
+        f"{counts.get('inconclusive', 0)}. The papers' figures for 9 and 10b are from depth regression and "
+        "segmentation, so only their direction carries over."
     )
     return Table(["#", "claim", "it holds if", "variant", "verdict", "ours", "paper"], rows, reading)

@@ -76,7 +76,7 @@ def referral_gains(results: Results) -> Table:
     header = ["split", "referred", "variant", "candidates per frame", "F1 before", *map(plain, criteria)]
     reading = (
         "A referred candidate leaves the count, with its object. An object that was never detected stays missed, so "
-        "referring at random can lower F1. The oracle refers the mistakes first."
+        "referral can lower F1, above all where it removes true positives. The oracle refers the mistakes first."
     )
     return trimmed(header, rows, reading)
 
@@ -92,4 +92,5 @@ def _against_baseline(panel: Axes, results: Results, points: pd.DataFrame, crite
 def _finding(results: Results, criterion: str) -> str:
     metric = gain_metric(results)
     what = f"At {metric.removeprefix('f1_gain')}%, the F1 gain by {plain(criterion)} minus that by the baseline's score"
-    return sides(what, results.across("referral", "test", f"{metric}_minus_baseline", criterion))
+    compared = sides(what, results.across("referral", "test", f"{metric}_minus_baseline", criterion))
+    return compared and compared + sides("That gain itself", results.across("referral", "test", metric, criterion))

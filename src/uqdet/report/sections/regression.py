@@ -92,6 +92,7 @@ def box_scores(results: Results) -> Table:
 
 def box_baselines(results: Results) -> Table:
     columns = {"NLL of the size baseline": ("nll", "size_baseline"), "NLL minus it": ("nll_minus_size_baseline", "")}
+    columns |= {f"its {name}": (metric, "size_baseline") for name, metric in coverages(results, "regression").items()}
     references = results.distinct("regression", "group", "nll_minus_reference")
     columns |= {f"NLL minus {results.title(name)}'s": ("nll_minus_reference", name) for name in references}
     for loose in results.distinct("regression", "group", "matches", "iou:.*"):
