@@ -60,9 +60,9 @@ def _detection_limit(results: Results) -> list[str]:
     if max(shares, default=0) < _OFTEN_FULL:
         return []
     return [
-        f"Up to {max(shares):.0%} of a split's frames reach the limit on detections, which there cuts the scores below "
-        f"up to {max(lowest):.2f}. Calibration, shift and recall describe what is left, and a full frame's number of "
-        "detections tells the alarm nothing."
+        f"Up to {max(shares):.0%} of a split's frames reach the limit on detections, so scores under about "
+        f"{max(lowest):.2f} may be cut. Calibration, shift and recall describe what is left, and a full frame's number "
+        "of detections tells the alarm nothing."
     ]
 
 
