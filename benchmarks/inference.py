@@ -13,14 +13,14 @@ from inference_speed import report_speed
 from measure import hardware
 
 from uqdet.core.labels import load_labels
-from uqdet.detector.devices import pick_device
-from uqdet.detector.model_file import load_model
-from uqdet.inference.audit import ROUNDS, audit
-from uqdet.inference.moments_scale import fit_scale
+from uqdet.core.params import Params, read_yaml
+from uqdet.inference.params import Inference
 from uqdet.inference.predictor import Predictor
-from uqdet.params.inference import Inference
-from uqdet.params.section import Params, read_yaml
-from uqdet.stages.frames import frame_reader
+from uqdet.inference.retinanet.audit import ROUNDS, audit
+from uqdet.inference.retinanet.moments_scale import fit_scale
+from uqdet.models.shared.devices import pick_device
+from uqdet.models.shared.file import read_model
+from uqdet.stages.shared.frames import frame_reader
 from uqdet.stages.shared.paths import MODELS, split_file
 
 PARTS = ("agreement", "memory", "speed")
@@ -35,7 +35,7 @@ def frames_of(split: str, count: int) -> list[np.ndarray]:
 
 def open_model(variant: str, **settings: object) -> Predictor:
     device = pick_device()
-    model = load_model(MODELS / f"{variant}.safetensors").place_on(device)
+    model = read_model(MODELS / f"{variant}.safetensors").place_on(device)
     return Predictor(model, Inference.model_validate({"method": "sparse"} | settings), device)
 
 

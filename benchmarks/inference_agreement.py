@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from scipy.stats import spearmanr
 
-from uqdet.detector.retinanet import RetinaNet
-from uqdet.inference.audit import audit
 from uqdet.inference.predictor import Predictor
+from uqdet.inference.retinanet.audit import audit
+from uqdet.models.retinanet.network import RetinaNet
 
 Frames = Mapping[str, Sequence[np.ndarray]]
 

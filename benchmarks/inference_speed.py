@@ -12,17 +12,17 @@ import torch.nn.functional as F
 from measure import damp, seconds
 from torch import Tensor
 
-from uqdet.detector.anchors import level_shapes
-from uqdet.detector.dropout import mask_keys
-from uqdet.detector.inputs import network_input
-from uqdet.detector.retinanet import RetinaNet
+from uqdet.fusion.nms import select
 from uqdet.inference.accumulate import OffsetAccumulator, ScoreAccumulator
-from uqdet.inference.cells import Plan, Shapes
-from uqdet.inference.moments import score_moments
 from uqdet.inference.predictor import Predictor
-from uqdet.inference.sampling import passes_at_once, plain_pass
-from uqdet.inference.select import select
-from uqdet.params.model import Model
+from uqdet.inference.retinanet.cells import Plan, Shapes
+from uqdet.inference.retinanet.moments import score_moments
+from uqdet.inference.retinanet.sparse import passes_at_once, plain_pass
+from uqdet.models.retinanet.anchors import level_shapes
+from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.shared.dropout import mask_keys
+from uqdet.models.shared.inputs import network_input
 
 Setting = Callable[[np.ndarray], AbstractContextManager[None]]
 
@@ -33,7 +33,7 @@ def report_speed(trained: Predictor, frames: Sequence[np.ndarray], thesis_frames
     print(
         f"\n## Speed, thesis-size network, untrained, with the trained model's scores ({len(thesis_frames)} frames)\n"
     )
-    network = RetinaNet(trained.model.spec.model_copy(update={"model": Model()})).place_on(trained.device)
+    network = RetinaNet(trained.model.spec.model_copy(update={"model": RetinaNetParams()})).place_on(trained.device)
     damp(network)
     large = replace(trained, model=network)
     _report(large, thesis_frames, lambda pixels: _scores_of(trained, large, pixels), dense_frames=1)
@@ -111,7 +111,7 @@ def _scores_of(trained: Predictor, large: Predictor, pixels: np.ndarray) -> Iter
     with (
         patch.object(ScoreAccumulator, "add", lambda self, _: add(self, logits[self.stochastic][self.cells])),
         patch(
-            "uqdet.inference.moments.score_moments",
+            "uqdet.inference.retinanet.moments.score_moments",
             lambda cells, *_: score_moments(cells, logits[True][cells], 0 * logits[True][cells], 1),
         ),
     ):

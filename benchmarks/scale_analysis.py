@@ -4,7 +4,6 @@ Run `python benchmarks/scale_analysis.py`. Each stage runs in a process of its o
 """
 
 import argparse
-import importlib
 import json
 import os
 import subprocess
@@ -84,7 +83,7 @@ def _write(sizes: dict[str, int], detections: int) -> None:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     from tests.analysis.simulate import simulate
     from uqdet.core.labels import save_labels
-    from uqdet.predictions.parquet import save_detections
+    from uqdet.data.detections.parquet import save_detections
     from uqdet.stages.shared.paths import predictions_file, split_file
 
     for split, frames in sizes.items():
@@ -96,10 +95,12 @@ def _write(sizes: dict[str, int], detections: int) -> None:
 
 
 def _run_stage(stage: str) -> None:
-    from uqdet.params.section import Params
+    from uqdet.core.params import Params
 
     values = {name: {} for name in (*STAGES, "statistics", "names", "studies")} | {"variants": VARIANTS}
-    importlib.import_module(f"uqdet.stages.{stage}").run(Params(values))
+    from uqdet.stages.entry import run_stage
+
+    run_stage(stage, Params(values))
 
 
 if __name__ == "__main__":

@@ -10,12 +10,12 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
-from uqdet.detector.devices import autocast, pick_device, uses_half
-from uqdet.detector.retinanet import RetinaNet
-from uqdet.detector.spec import ModelSpec
-from uqdet.detector.team import Team
-from uqdet.params.model import Model
-from uqdet.params.train import Train
+from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.shared.devices import autocast, pick_device, uses_half
+from uqdet.models.shared.distributed import Distributed
+from uqdet.models.shared.spec import ModelSpec
+from uqdet.training.params import Train
 from uqdet.training.samples import Sample
 from uqdet.training.trainer import Trainer
 
@@ -66,8 +66,8 @@ def main() -> None:
     torch.manual_seed(0)
     device = pick_device()
     samples = [random_sample() for _ in range(Train().batch)]
-    spec = ModelSpec(name="nodrop", model=Model(), classes=tuple(map(str, range(CLASSES))))
-    ours, theirs = Trainer(RetinaNet(spec), Train(), Team(device)), TorchvisionTrainer(device)
+    spec = ModelSpec(name="nodrop", model=RetinaNetParams(), classes=tuple(map(str, range(CLASSES))))
+    ours, theirs = Trainer(RetinaNet(spec), Train(), Distributed(device)), TorchvisionTrainer(device)
     damp(ours.model)
     damp(theirs.model)
     work = (lambda: ours.step(samples, LEARNING_RATE), lambda: theirs.step(samples))

@@ -4,10 +4,10 @@ Run as a script, it imports the `uqdet` beside it. So an experiment in a tempora
 """
 
 import gc
-import importlib
 import sys
 
 from uqdet.core.errors import exit_on_bad_input
+from uqdet.stages.entry import run_stage
 from uqdet.stages.shared.declared import declared_params
 from uqdet.stages.shared.scratch import clear_finished
 
@@ -17,5 +17,5 @@ if __name__ == "__main__":
     stage, *key = sys.argv[1:]
     with exit_on_bad_input():
         clear_finished()
-        importlib.import_module(f"uqdet.stages.{stage}").run(declared_params(stage, *key), *key)
+        run_stage(stage, declared_params(stage, *key), *key)
     gc.freeze()

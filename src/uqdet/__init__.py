@@ -4,14 +4,14 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from uqdet.api.evaluate.run import evaluate
+    from uqdet.api.predict.detector import Detector, load_model
     from uqdet.core.errors import UqdetError
     from uqdet.core.labels import Labels
-    from uqdet.datasets.read import read_labels
-    from uqdet.evaluation.run import evaluate
-    from uqdet.predict.detector import Detector, load_model
-    from uqdet.predictions.detections import Detections
-    from uqdet.predictions.read import read_predictions
-    from uqdet.predictions.write import write_predictions
+    from uqdet.data.detections.read import read_predictions
+    from uqdet.data.detections.table import Detections
+    from uqdet.data.detections.write import write_predictions
+    from uqdet.data.labels.read import read_labels
 
 __all__ = [
     "Detections",
@@ -27,15 +27,15 @@ __all__ = [
 
 # Imported on first use: every stage and command passes through here, and most need no torch.
 _MODULES = {
-    "Detections": "predictions.detections",
-    "Detector": "predict.detector",
+    "Detections": "data.detections.table",
+    "Detector": "api.predict.detector",
     "Labels": "core.labels",
     "UqdetError": "core.errors",
-    "evaluate": "evaluation.run",
-    "load_model": "predict.detector",
-    "read_labels": "datasets.read",
-    "read_predictions": "predictions.read",
-    "write_predictions": "predictions.write",
+    "evaluate": "api.evaluate.run",
+    "load_model": "api.predict.detector",
+    "read_labels": "data.labels.read",
+    "read_predictions": "data.detections.read",
+    "write_predictions": "data.detections.write",
 }
 
 

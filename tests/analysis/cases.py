@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from tests.analysis.simulate import QUICK
-from uqdet.analysis.split import Split
-from uqdet.analysis.tables import look_up
+from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.core.boxes import CORNERS
 from uqdet.core.labels import ANY_CLASS, Labels
-from uqdet.predictions.detections import Detections, Provenance
+from uqdet.data.detections.table import Detections, Provenance
+from uqdet.stats.tables import look_up
 
 
 def box(place, size=10):
@@ -31,7 +31,7 @@ def split_of(objects, detections, frames=None, classes=("car", "bus"), name="tes
     images = pd.DataFrame({"image": frames or sorted({*boxes["image"], *rows["image"]})}, dtype="str")
     seen = images.assign(width=1280.0, height=720.0, brightness=np.nan)
     provenance = Provenance(name="nodrop", title="noDrop", classes=classes)
-    return Split(name, Detections(rows, seen, provenance), Labels(images, boxes, classes), QUICK)
+    return MatchedDetections(name, Detections(rows, seen, provenance), Labels(images, boxes, classes), QUICK)
 
 
 def crowded_split(seed, frames=12):

@@ -11,12 +11,12 @@ import numpy as np
 from scipy.special import expit, logit
 from scipy.stats import norm
 
-from uqdet.analysis.measures.average_precision import average_precision, mean_ap
-from uqdet.analysis.measures.calibration_error import Forecasts, calibration_error
-from uqdet.analysis.measures.cross_validation import cross_validated_auroc
-from uqdet.analysis.measures.ranking import auroc, min_uncertainty_error
-from uqdet.analysis.stats.ks import Sample, ks_statistic
-from uqdet.analysis.stats.resampling import Resamples
+from uqdet.metrics.average_precision import average_precision, mean_ap
+from uqdet.metrics.calibration_error import Forecasts, calibration_error
+from uqdet.metrics.cross_validation import cross_validated_auroc
+from uqdet.metrics.ranking import auroc, min_uncertainty_error
+from uqdet.stats.ks import ClusteredValues, ks_statistic
+from uqdet.stats.resampling import Resamples
 
 PER_FRAME = 15
 
@@ -78,7 +78,8 @@ def ks(first, second, distance):
     """Between two normal distributions whose true KS statistic is `distance`."""
     offset = 2 * norm.ppf((1 + distance) / 2)
     return ks_statistic(
-        Sample(first.noise, first.frame, first.resamples), Sample(second.noise + offset, second.frame, second.resamples)
+        ClusteredValues(first.noise, first.frame, first.resamples),
+        ClusteredValues(second.noise + offset, second.frame, second.resamples),
     )
 
 
@@ -88,7 +89,7 @@ def ks_with_a_steady_tail(first, second):
     def sample(data, offset, in_tail):
         place = np.arange(len(data.frame)) % 50
         values = np.where(place < in_tail, 200, np.where(place < 5, 100, data.noise + offset))
-        return Sample(values, data.frame, data.resamples)
+        return ClusteredValues(values, data.frame, data.resamples)
 
     return ks_statistic(sample(first, 0, 3), sample(second, 2 * norm.ppf((1 + 0.06 / 0.9) / 2), 1))
 
@@ -108,7 +109,9 @@ def auroc_gain(data, gain):
 
 
 def _score_ks(a, b):
-    return ks_statistic(Sample(a.chance, a.frame, a.resamples), Sample(b.chance, b.frame, b.resamples))
+    return ks_statistic(
+        ClusteredValues(a.chance, a.frame, a.resamples), ClusteredValues(b.chance, b.frame, b.resamples)
+    )
 
 
 # Name: the estimate from two independent draws, and its true value (None: from a very large draw).

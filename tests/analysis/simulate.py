@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from uqdet.analysis.run import build_run
-from uqdet.analysis.split import Split
+from uqdet.analysis.params import Statistics
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import build_run
 from uqdet.core.boxes import CORNERS, side_lengths
 from uqdet.core.labels import Labels, save_labels
 from uqdet.core.seeds import stable_seed
-from uqdet.params.statistics import Statistics
-from uqdet.predictions.detections import Detections, Provenance, variance_columns
-from uqdet.predictions.parquet import save_detections
+from uqdet.data.detections.parquet import save_detections
+from uqdet.data.detections.table import Detections, Provenance, variance_columns
 
 CLASSES = ("car", "person", "bus", "truck")
 QUICK = Statistics(resamples=200)
@@ -124,7 +124,7 @@ def simulate(
 
 def simulated_split(split="test", statistics=QUICK, **options):
     labels, detections = simulate(split=split, **options)
-    return Split(split, detections, labels, statistics)
+    return MatchedDetections(split, detections, labels, statistics)
 
 
 def simulated_run(statistics=QUICK, shift=1.0, **options):

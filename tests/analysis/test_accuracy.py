@@ -6,12 +6,12 @@ import pytest
 from tests.analysis.cases import box, crowded_split, pycocotools_evaluation, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK, simulated_run, simulated_split
 from uqdet.analysis.accuracy import accuracy
-from uqdet.analysis.measures.average_precision import average_precision, class_aps
-from uqdet.analysis.measures.coco import coco_metrics
-from uqdet.analysis.run import build_run
-from uqdet.analysis.split import Split
-from uqdet.analysis.stats.resampling import Resamples
-from uqdet.params.accuracy import Accuracy
+from uqdet.analysis.params import Accuracy
+from uqdet.analysis.shared.coco import coco_metrics
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import build_run
+from uqdet.metrics.average_precision import average_precision, class_aps
+from uqdet.stats.resampling import Resamples
 
 NO_COCO = Accuracy(coco=False)
 
@@ -49,12 +49,14 @@ def test_coco_ap_equals_pycocotools_with_crowds_and_ignore_regions(seed):
 
 
 def test_coco_ap_equals_the_official_figures(shared_data):
-    from uqdet.datasets.read import read_labels
-    from uqdet.predictions.read import read_predictions
+    from uqdet.data.detections.read import read_predictions
+    from uqdet.data.labels.read import read_labels
 
     folder = shared_data / "label-formats" / "scalabel-eval"
     labels = read_labels(folder / "labels.json")
-    metrics = coco_metrics(Split("test", read_predictions(folder / "predictions.json", labels), labels, QUICK))
+    metrics = coco_metrics(
+        MatchedDetections("test", read_predictions(folder / "predictions.json", labels), labels, QUICK)
+    )
     official = [0.34029393, 0.55323900, 0.34938734, 0.20916248, 0.48436465, 0.64285305]
     assert [estimate.value for estimate in metrics.values()] == pytest.approx(official, abs=1e-6)
 
@@ -110,7 +112,8 @@ def test_the_order_of_frames_and_rows_does_not_matter():
     split = simulated_split(frames=20)
     shuffled = replace(split.detections, rows=split.detections.rows[::-1], frames=split.detections.frames[::-1])
     tables = [
-        accuracy([build_run(each)], NO_COCO, QUICK) for each in (split, Split("test", shuffled, split.labels, QUICK))
+        accuracy([build_run(each)], NO_COCO, QUICK)
+        for each in (split, MatchedDetections("test", shuffled, split.labels, QUICK))
     ]
     assert tables[0].metrics.equals(tables[1].metrics)
 
@@ -138,7 +141,7 @@ def test_a_difference_from_the_baseline_keeps_the_notes_of_both(other_objects, n
         objects = [(image, label, box(place)) for image in images for place, label in enumerate(labels)]
         split = split_of(objects, [(image, "car", box(0), 0.9) for image in images[:6]])
         detections = replace(split.detections, provenance=split.detections.provenance.model_copy(update={"name": name}))
-        return build_run(Split("test", detections, split.labels, QUICK))
+        return build_run(MatchedDetections("test", detections, split.labels, QUICK))
 
     tables = accuracy([run("nodrop", ["car"]), run("other", other_objects)], NO_COCO, QUICK)
     assert row_of(tables, "map_minus_baseline", variant="other")["note"].startswith(note)

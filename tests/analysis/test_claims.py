@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from uqdet.analysis.claims import claims
-from uqdet.analysis.tables import METRIC_COLUMNS
-from uqdet.analysis.verdict import Side, adjust
-from uqdet.predictions.detections import Provenance
+from uqdet.data.detections.table import Provenance
+from uqdet.stats.tables import METRIC_COLUMNS
+from uqdet.stats.verdict import Side, adjust
 
 
 def model(name, head="smooth_l1", **options):

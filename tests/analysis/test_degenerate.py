@@ -12,26 +12,23 @@ from uqdet.analysis.accuracy import accuracy
 from uqdet.analysis.calibration import calibration
 from uqdet.analysis.claims import claims
 from uqdet.analysis.epistemic import epistemic
-from uqdet.analysis.fit_repairs import RepairSettings
+from uqdet.analysis.params import Accuracy, Epistemic, Referral, Statistics
 from uqdet.analysis.referral import referral
 from uqdet.analysis.regression import regression
 from uqdet.analysis.repairs import repairs
-from uqdet.analysis.run import build_run
+from uqdet.analysis.shared.fit_calibration import CalibrationSettings
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import build_run
 from uqdet.analysis.shift import shift
-from uqdet.analysis.split import Split
-from uqdet.analysis.tables import Tables
-from uqdet.params.accuracy import Accuracy
-from uqdet.params.epistemic import Epistemic
-from uqdet.params.referral import Referral
-from uqdet.params.statistics import Statistics
-from uqdet.repairs.calibration_file import load_calibration, save_calibration
+from uqdet.calibration.file import load_calibration, save_calibration
+from uqdet.stats.tables import Tables
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 FEW = Statistics(resamples=20)
 
 
 def correct(labels, detections):
-    return Split("any", detections, labels, FEW).match.correct
+    return MatchedDetections("any", detections, labels, FEW).match.correct
 
 
 def with_rows(detections, **columns):
@@ -64,8 +61,8 @@ def test_what_is_undefined_is_null_with_a_reason(case, tmp_path):
     splits = {}
     for name in ("test", "shifted", "val"):
         labels, detections = change(*simulate(24, 10, split=name, dropout="subnets", head="laplace"))
-        splits[name] = Split(name, detections, labels, FEW)
-    runs, settings = [build_run(**splits)], RepairSettings()
+        splits[name] = MatchedDetections(name, detections, labels, FEW)
+    runs, settings = [build_run(**splits)], CalibrationSettings()
     repaired, fitted = repairs(runs, settings, FEW)
     tables = {
         "accuracy": accuracy(runs, Accuracy(), FEW),

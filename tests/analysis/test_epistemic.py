@@ -5,13 +5,12 @@ from scipy.stats import bernoulli
 from tests.analysis.cases import box, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK, simulated_run, simulated_split
 from uqdet.analysis.epistemic import epistemic
-from uqdet.analysis.measures.sparsification import Sparsification
-from uqdet.analysis.run import build_run
-from uqdet.analysis.stats.resampling import Resamples
-from uqdet.analysis.uncertainty_parts import uncertainty_parts
-from uqdet.params.calibration import Calibration
-from uqdet.params.epistemic import Epistemic
-from uqdet.predictions.detections import variance_columns
+from uqdet.analysis.params import Calibration, Epistemic
+from uqdet.analysis.shared.run import build_run
+from uqdet.analysis.shared.uncertainty_parts import uncertainty_parts
+from uqdet.data.detections.table import variance_columns
+from uqdet.metrics.sparsification import Sparsification
+from uqdet.stats.resampling import Resamples
 
 
 def test_mutual_information_of_two_passes_that_disagree():
@@ -34,10 +33,10 @@ def test_sparsification_of_evenly_spread_errors():
 
 def test_passes_fractions_and_parts():
     model = {"dropout": "subnets", "head": "laplace"}
-    prefixes = [(0, simulated_split(score_noise=2, **model)), (30, simulated_split(**model))]
+    pass_counts = [(0, simulated_split(score_noise=2, **model)), (30, simulated_split(**model))]
     quarter = simulated_run(name="quarter", epistemic_share=0.4, **model)
     tables = epistemic(
-        [simulated_run(**model)], Epistemic(), Calibration(), QUICK, lambda _: prefixes, lambda _: [(0.25, quarter)]
+        [simulated_run(**model)], Epistemic(), Calibration(), QUICK, lambda _: pass_counts, lambda _: [(0.25, quarter)]
     )
     gain = row_of(tables, "map_minus_plain")
     assert gain["low"] > 0

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from uqdet.analysis.frame_ranking import rank_frames
-from uqdet.predictions.detections import Detections, Provenance
+from uqdet.data.detections.table import Detections, Provenance
 
 LN2 = math.log(2)
 

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.analysis.cases import box, crowded_split, pycocotools_evaluation, split_of
-from uqdet.analysis import matching
-from uqdet.analysis.split import Split
+from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.core.boxes import iou
 from uqdet.core.errors import UqdetError
+from uqdet.metrics import matching
 
 # Small whole numbers make ties, touching boxes and empty boxes common.
 boxes = st.tuples(*[st.integers(0, 4)] * 4).map(lambda n: (n[0], n[1], n[0] + n[2], n[1] + n[3]))
@@ -39,7 +39,7 @@ def test_a_match_is_one_to_one_and_no_free_object_was_passed_over(split, thresho
 @given(scenes)
 def test_dropping_low_scores_leaves_the_other_matches_alone(split):
     high = split.score >= 0.5
-    fewer = Split("test", split.detections.where(high), split.labels, split.statistics)
+    fewer = MatchedDetections("test", split.detections.where(high), split.labels, split.statistics)
     assert fewer.match.object.tolist() == split.match.object[high].tolist()
 
 
@@ -70,4 +70,4 @@ def test_unknown_classes_and_frames_are_named():
         split_of([], [("a", "tram", box(0), 0.9)]).match_at(0.5)
     split = split_of([("a", "car", box(0))], [("b", "car", box(0), 0.9)])
     with pytest.raises(UqdetError, match="lack the frame: 'b'"):
-        Split("test", split.detections, split.labels.select(["a"]), split.statistics)
+        MatchedDetections("test", split.detections, split.labels.select(["a"]), split.statistics)

@@ -4,10 +4,10 @@ from scipy.stats import norm
 
 from tests.analysis.cases import box, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK, simulate_novelty
-from uqdet.analysis.novel_objects import candidates, is_large, never_detected
 from uqdet.analysis.novelty import NoveltyRun, novelty
-from uqdet.analysis.split import Split
-from uqdet.params.novelty import Novelty
+from uqdet.analysis.params import Novelty
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.novel_objects import candidates, is_large, never_detected
 
 
 def tables_with(error_hint, frames=300, **options):
@@ -15,7 +15,9 @@ def tables_with(error_hint, frames=300, **options):
         name: simulate_novelty(frames, split=name, error_hint=error_hint, **options)
         for name in ("known_val", "known_test", "novel")
     }
-    run = NoveltyRun(**{name: Split(name, detections, labels, QUICK) for name, (labels, detections) in made.items()})
+    run = NoveltyRun(
+        **{name: MatchedDetections(name, detections, labels, QUICK) for name, (labels, detections) in made.items()}
+    )
     return novelty([run], Novelty(min_side=0), QUICK)
 
 

@@ -3,9 +3,9 @@ import pytest
 
 from tests.analysis.cases import row_of, value_of
 from tests.analysis.simulate import QUICK, simulated_run, simulated_split
-from uqdet.analysis.fit_repairs import RepairSettings, fit_repairs
 from uqdet.analysis.repairs import repairs
-from uqdet.analysis.run import build_run
+from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration
+from uqdet.analysis.shared.run import build_run
 
 FLAWED = {"overconfidence": 1.0, "std_factor": 0.5, "head": "laplace"}
 
@@ -17,7 +17,7 @@ def run():
 
 @pytest.fixture(scope="module")
 def result(run):
-    tables, fitted = repairs([run], RepairSettings(), QUICK)
+    tables, fitted = repairs([run], CalibrationSettings(), QUICK)
     return tables, fitted["nodrop"]
 
 
@@ -60,4 +60,4 @@ def test_the_alarm_is_quiet_on_test_and_catches_longer_shifted_windows(result):
 def test_the_test_split_has_no_say_in_what_is_fitted():
     val = simulated_split("val", **FLAWED)
     first, second = (build_run(simulated_split(seed=seed, **FLAWED), val=val) for seed in (1, 2))
-    assert fit_repairs(first, RepairSettings()) == fit_repairs(second, RepairSettings())
+    assert fit_calibration(first, CalibrationSettings()) == fit_calibration(second, CalibrationSettings())

@@ -4,10 +4,10 @@ from scipy.stats import ks_2samp
 
 from tests.analysis.cases import row_of, value_of
 from tests.analysis.simulate import QUICK, simulate, simulated_run, simulated_split
-from uqdet.analysis.run import build_run
+from uqdet.analysis.params import Shift
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import build_run
 from uqdet.analysis.shift import shift
-from uqdet.analysis.split import Split
-from uqdet.params.shift import Shift
 
 SETTINGS = Shift(permutations=199)
 
@@ -30,7 +30,7 @@ def test_adjusted_variance_sees_only_what_the_score_does_not_explain():
     # Unlabelled frames with the same scores, whose variance is twice as large.
     _, detections = simulate(split="shifted", **options)
     detections.rows["score_var"] *= 2
-    shifted = Split("shifted", detections, None, QUICK)
+    shifted = MatchedDetections("shifted", detections, None, QUICK)
     tables = shift([build_run(simulated_split(**options), shifted, simulated_split("val", **options))], SETTINGS, QUICK)
     assert row_of(tables, "ks_minus_score", "adjusted_variance", "shifted")["low"] > 0.3
 

@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from tests.datasets.writers import random_labels, write_bdd_combined, write_yolo
+from tests.data.writers import random_labels, write_bdd_combined, write_yolo
 from uqdet.cli.inspect import inspect
 
 

@@ -3,13 +3,13 @@ import typer
 from typer.testing import CliRunner
 
 from tests.analysis.simulate import simulate, simulated_run
-from uqdet.analysis.fit_repairs import RepairSettings, fit_repairs
+from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration
+from uqdet.api.monitor import values_to_watch
+from uqdet.calibration.file import save_calibration
 from uqdet.cli.monitor import monitor
 from uqdet.core.errors import UqdetError
-from uqdet.predictions.parquet import save_detections
-from uqdet.predictions.write import write_predictions
-from uqdet.repairs.calibration_file import save_calibration
-from uqdet.repairs.reference import values_to_watch
+from uqdet.data.detections.parquet import save_detections
+from uqdet.data.detections.write import write_predictions
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def run(tmp_path_factory):
     }
     for name, options in files.items():
         save_detections(simulate(105, **{"dropout": "subnets"} | options)[1], folder / f"{name}.parquet")
-    save_calibration(fit_repairs(simulated_run(dropout="subnets"), RepairSettings()), folder / "fitted.json")
+    save_calibration(fit_calibration(simulated_run(dropout="subnets"), CalibrationSettings()), folder / "fitted.json")
 
     def invoke(predictions, *options, reference="reference.parquet"):
         paths = ["--reference", str(folder / reference), "--predictions", str(folder / f"{predictions}.parquet")]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import uqdet
-from uqdet.predictions import parquet
+from uqdet.data.detections import parquet
 
 HERE = Path(__file__).parent
 PATTERN = (np.arange(75 * 205 * 3) ** 2 % 251).astype(np.uint8).reshape(75, 205, 3)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.datasets.writers import random_labels, write_images, zipped
+from tests.data.writers import random_labels, write_images, zipped
 from uqdet.core.errors import UqdetError
 from uqdet.images import source
 from uqdet.images.location import local_path

@@ -1,6 +1,6 @@
-from tests.detector.models import CPU, lively_model
+from tests.models.models import CPU, lively_model
+from uqdet.inference.params import Inference
 from uqdet.inference.predictor import Predictor
-from uqdet.params.inference import Inference
 
 DROPOUTS = {
     "subnets": {"dropout": "subnets", "rate": 0.2},
@@ -14,6 +14,6 @@ def predictor(dropout="subnets", head="laplace", **settings):
     return Predictor(lively_model(**DROPOUTS.get(dropout, {}), head=head), Inference(**{"passes": 5} | settings), CPU)
 
 
-def detect(predictor, pixels, prefixes=()):
+def detect(predictor, pixels, pass_counts=()):
     with predictor.encode(predictor.frame("frame", pixels)) as image:
-        return predictor.detect(image, prefixes)
+        return predictor.detect(image, pass_counts)

@@ -4,12 +4,12 @@ import pytest
 import torch
 from scipy import integrate, special, stats
 
-from tests.detector.models import CPU, noise_image
 from tests.inference.predictors import detect, predictor
+from tests.models.models import CPU, noise_image
 from uqdet.core.errors import UqdetError
-from uqdet.detector.dropout import mask_keys
-from uqdet.inference.moments import MomentsScale, propagate, relu_moments, score_moments
-from uqdet.inference.moments_scale import fit_scale, load_scale, save_scale
+from uqdet.inference.retinanet.moments import MomentsScale, propagate, relu_moments, score_moments
+from uqdet.inference.retinanet.moments_scale import fit_scale, load_scale, save_scale
+from uqdet.models.shared.dropout import mask_keys
 
 
 def moments_by_integration(function, mean, std):

@@ -5,16 +5,16 @@ import pytest
 import torch
 from torch.distributions import Bernoulli
 
-from tests.detector.models import CPU, lively_model, noise_image
 from tests.inference.predictors import DROPOUTS, detect, predictor
-from uqdet.detector import devices
-from uqdet.detector.dropout import mask_keys
-from uqdet.detector.inputs import network_input
-from uqdet.inference import sampling
-from uqdet.inference.audit import audit
-from uqdet.inference.moments import MomentsScale
+from tests.models.models import CPU, lively_model, noise_image
 from uqdet.inference.predictor import PLAIN
-from uqdet.inference.sampling import sample
+from uqdet.inference.retinanet import sparse as sampling
+from uqdet.inference.retinanet.audit import audit
+from uqdet.inference.retinanet.moments import MomentsScale
+from uqdet.inference.retinanet.sparse import sample
+from uqdet.models.shared import devices
+from uqdet.models.shared.dropout import mask_keys
+from uqdet.models.shared.inputs import network_input
 
 KEYS = mask_keys(range(7), CPU)
 
@@ -69,13 +69,13 @@ def test_no_candidate_gives_no_detection_and_the_usual_columns(dropout):
 
 
 def test_a_prefix_is_what_a_shorter_run_gives():
-    prefixes = detect(predictor(passes=6), noise_image(), {PLAIN, 1, 3})
-    assert not torch.equal(prefixes[3].origins, prefixes[6].origins)
+    pass_counts = detect(predictor(passes=6), noise_image(), {PLAIN, 1, 3})
+    assert not torch.equal(pass_counts[3].origins, pass_counts[6].origins)
     for passes, alone in [(3, predictor(passes=3)), (1, predictor(passes=1)), (PLAIN, predictor("none"))]:
         (expected,) = detect(alone, noise_image()).values()
-        assert torch.equal(prefixes[passes].origins, expected.origins)
-        np.testing.assert_allclose(prefixes[passes].columns["score"], expected.columns["score"], rtol=1e-5)
-    assert np.isnan(prefixes[1].columns["score_var"]).all()
+        assert torch.equal(pass_counts[passes].origins, expected.origins)
+        np.testing.assert_allclose(pass_counts[passes].columns["score"], expected.columns["score"], rtol=1e-5)
+    assert np.isnan(pass_counts[1].columns["score_var"]).all()
 
 
 def test_boxes_and_variances_are_in_the_original_images_pixels():

@@ -5,7 +5,7 @@ from scipy.spatial.distance import mahalanobis
 
 from uqdet.novelty.autoencoder import fit_autoencoder, reconstruction_error
 from uqdet.novelty.mahalanobis import Mahalanobis
-from uqdet.params.autoencoder import Autoencoder, Options
+from uqdet.novelty.params import Autoencoder, Options
 
 
 @pytest.mark.parametrize("options", [Options(), Options(loss="mae", activation="linear")])

@@ -7,7 +7,8 @@ import pytest
 
 from tests.pipeline.study import REPOSITORY
 from uqdet.core.errors import UqdetError
-from uqdet.params.section import read_yaml
+from uqdet.core.params import read_yaml
+from uqdet.stages.entry import module_of
 from uqdet.stages.shared.declared import declared_params
 
 STAGES = {name: entry.get("do", entry) for name, entry in read_yaml(REPOSITORY / "dvc.yaml")["stages"].items()}
@@ -22,14 +23,14 @@ def file_of(module):
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_stages_imports_lie_within_its_deps(stage):
     entry = STAGES[stage]
-    module = f"uqdet.stages.{stage}"
+    module = module_of(stage)
     imported = [file_of(name) for name in {module, *GRAPH.find_upstream_modules(module)}]
     undeclared = [
         str(file)
         for file in imported
         if file.name != "__init__.py" and not any(file.is_relative_to(dep) for dep in entry["deps"])
     ]
-    assert undeclared == [] or entry.get("always_changed")
+    assert undeclared == []
 
 
 def test_a_stage_cannot_read_a_key_that_it_does_not_declare(monkeypatch):

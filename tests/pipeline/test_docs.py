@@ -13,12 +13,12 @@ import pytest
 from ruamel.yaml import YAML
 
 import uqdet
-from tests.datasets.writers import coco_content
+from tests.data.writers import coco_content
 from tests.pipeline.study import REPOSITORY
 from uqdet.core.labels import load_labels
-from uqdet.params.check import check_all
-from uqdet.params.section import Params, read_yaml
+from uqdet.core.params import Params, read_yaml
 from uqdet.report.sections import accuracy
+from uqdet.stages.data.validation import validate_params
 
 PAGES = {
     page.name: blocks
@@ -59,7 +59,7 @@ def test_the_pages_examples_run(study, page):
         if language == "sh":
             study.run("bash", "-c", SHELL + code)
         elif language == "yaml":
-            check_all(Params(read_yaml(study.folder / "params.yaml") | YAML(typ="safe").load(code)))
+            validate_params(Params(read_yaml(study.folder / "params.yaml") | YAML(typ="safe").load(code)))
         elif code.startswith("def "):
             run_as_report_section(study, code)
         else:

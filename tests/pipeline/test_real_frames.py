@@ -7,8 +7,8 @@ import pytest
 
 from tests.pipeline.study import Study
 from uqdet.core.labels import load_labels
-from uqdet.detector.model_file import load_model
-from uqdet.predictions.parquet import load_detections
+from uqdet.data.detections.parquet import load_detections
+from uqdet.models.shared.file import read_model
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_the_thesis_network_trains_and_infers_at_full_size(fresh, shared_data):
     for stage in (["download"], ["prepare"], ["split"], ["base"], ["train", "sn2d"], ["infer", "sn2d"]):
         fresh.stage(*stage)
     base, trained = (
-        load_model(fresh.folder / "data" / name) for name in ("base/model.safetensors", "models/sn2d.safetensors")
+        read_model(fresh.folder / "data" / name) for name in ("base/model.safetensors", "models/sn2d.safetensors")
     )
     assert (trained.spec.model.depth, trained.spec.model.pyramid_channels) == (50, 256)
     assert not trained.backbone.conv1.weight.equal(base.backbone.conv1.weight)

@@ -1,12 +1,12 @@
 """With nothing shifted and the studies off, the rest still runs."""
 
-import importlib
 import json
 import shutil
 
 import pandas as pd
 
-from uqdet.params.section import read_yaml
+from uqdet.core.params import read_yaml
+from uqdet.stages.entry import run_stage
 from uqdet.stages.shared.declared import declared_params
 
 
@@ -21,7 +21,7 @@ def test_the_report_says_what_was_left_out(study, monkeypatch):
     for stage, entry in read_yaml(study.folder / "dvc.yaml")["stages"].items():
         keys = [[key] for key in values[entry["foreach"].strip("${}")]] if "foreach" in entry else [[]]
         for key in keys if stage not in ("synthetic", "download", "prepare", "base", "train") else []:
-            importlib.import_module(f"uqdet.stages.{stage}").run(declared_params(stage, *key), *key)
+            run_stage(stage, declared_params(stage, *key), *key)
     summary = json.loads((study.folder / "metrics/summary/sn.json").read_text())
     assert summary["map50_shifted"] is None
     assert summary["map50_test"] is not None

@@ -4,13 +4,14 @@ import pytest
 import torch
 
 from uqdet.core.labels import load_labels
-from uqdet.detector.model_file import load_model
+from uqdet.data.detections.parquet import load_detections
 from uqdet.images.reader import FrameReader
+from uqdet.models.shared.file import read_model
 from uqdet.novelty import autoencoder as autoencoder_module
-from uqdet.predictions.parquet import load_detections
-from uqdet.stages import autoencoder, base, study_base, study_train
+from uqdet.stages.analyse import autoencoder
 from uqdet.stages.shared.declared import declared_params
 from uqdet.stages.shared.paths import BASE, SPLITS, STUDIES, split_file
+from uqdet.stages.train import base, study_base, study_train
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_no_frame_with_a_withheld_class_reaches_the_novelty_model_or_its_base(st
         read = frames_read(stage, "novelty")
         assert read
         assert not read & (frames_with(withheld) | frames_of("known_test"))
-    assert not set(load_model(STUDIES / "novelty/model/model.safetensors").spec.classes) & set(withheld)
+    assert not set(read_model(STUDIES / "novelty/model/model.safetensors").spec.classes) & set(withheld)
 
 
 def test_the_demos_shared_base_sees_no_bus_no_truck_and_no_frame_of_another_split(study, frames_read):

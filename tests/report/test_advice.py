@@ -2,11 +2,11 @@ import pandas as pd
 import pytest
 
 from tests.analysis.simulate import QUICK, simulate
-from uqdet.params.names import Names
+from uqdet.analysis.params import Names
 from uqdet.report.blocks import Cell
 from uqdet.report.results import Results
 from uqdet.report.sections.advice import Option, Task, choose, recommendation
-from uqdet.report.survey import Model
+from uqdet.report.survey import Survey
 
 DEFAULT = Option("score", 1)
 
@@ -56,6 +56,6 @@ def test_referral_is_advised_only_where_it_raises_f1(by_score, by_variance, advi
     ]
     table = pd.DataFrame(gains, columns=["variant", "metric", "group", "value"])
     table = table.assign(split="test", low=table["value"] - 0.01, high=table["value"] + 0.01)
-    models = [Model({"test": simulate(2, name=name)[1].provenance}, [], {}) for name in ("nodrop", "sn")]
+    models = [Survey({"test": simulate(2, name=name)[1].provenance}, [], {}) for name in ("nodrop", "sn")]
     (row,) = recommendation(Results(models, {"referral": table}, {}, None, Names(), QUICK)).rows
     assert row[1] == advice

@@ -2,17 +2,17 @@ import pandas as pd
 import pytest
 
 from tests.analysis.simulate import QUICK, simulate
-from uqdet.params.names import Names
+from uqdet.analysis.params import Names
 from uqdet.report.results import Results
 from uqdet.report.sections.data import cautions
-from uqdet.report.survey import Model
+from uqdet.report.survey import Survey
 
 
 @pytest.mark.parametrize(("share", "said"), [(0.99, True), (0.01, False)])
 def test_the_limit_on_detections_is_named_where_many_frames_reach_it(share, said):
     table = pd.DataFrame({"metric": ["share_at_limit", "lowest_score_at_limit"], "value": [share, 0.134]})
     table = table.assign(variant="nodrop", split="test", group="", low=float("nan"), high=float("nan"))
-    models = [Model({"test": simulate(2)[1].provenance}, [], {})]
+    models = [Survey({"test": simulate(2)[1].provenance}, [], {})]
     text = " ".join(cautions(Results(models, {"accuracy": table}, {}, None, Names(), QUICK)))
     assert ("reach the limit on detections" in text) == said
     assert ("99% of a split's frames" in text and "0.13" in text) == said

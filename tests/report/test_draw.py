@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from PIL import ImageColor
 
-from uqdet.predictions.detections import Detections, Provenance, variance_columns
+from uqdet.data.detections.table import Detections, Provenance, variance_columns
 from uqdet.report.draw import BARS, LABELLED, PREDICTED, draw_detections
 
 BLACK = np.zeros((120, 180, 3), np.uint8)

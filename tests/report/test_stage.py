@@ -1,6 +1,5 @@
 """The stage, after the real analyses, on a simulated study."""
 
-import importlib
 import re
 import shutil
 from contextlib import chdir
@@ -14,9 +13,10 @@ from ruamel.yaml import YAML
 
 from tests.analysis.simulate import write_study
 from uqdet.core.labels import load_labels, save_labels
-from uqdet.params.section import read_yaml
-from uqdet.predictions.parquet import load_detections, save_detections
+from uqdet.core.params import read_yaml
+from uqdet.data.detections.parquet import load_detections, save_detections
 from uqdet.report.contents import CONTENTS
+from uqdet.stages.entry import run_stage
 from uqdet.stages.shared.declared import declared_params
 
 ROOT = Path(__file__).parents[2]
@@ -58,7 +58,7 @@ def run_study(root, variants, studies, change=lambda detections: detections, **o
 def run_stages(root, *stages):
     with chdir(root):
         for stage in stages:
-            importlib.import_module(f"uqdet.stages.{stage}").run(declared_params(stage))
+            run_stage(stage, declared_params(stage))
     return (root / "report" / "index.html").read_text(encoding="utf-8")
 
 

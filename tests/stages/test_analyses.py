@@ -1,17 +1,17 @@
 """The analysis stages, from a prediction cache to their files."""
 
-import importlib
 import json
 
 import pandas as pd
 import pytest
 
 from tests.analysis.simulate import write_study
-from uqdet.analysis.tables import METRIC_COLUMNS, look_up
 from uqdet.core.labels import load_labels, save_labels
-from uqdet.params.section import Params
-from uqdet.predictions.parquet import load_detections, save_detections
-from uqdet.stages.tables import read_metrics
+from uqdet.core.params import Params
+from uqdet.data.detections.parquet import load_detections, save_detections
+from uqdet.stages.analyse.tables import read_metrics
+from uqdet.stages.entry import run_stage
+from uqdet.stats.tables import METRIC_COLUMNS, look_up
 
 ANALYSES = ["accuracy", "calibration", "referral", "shift", "regression", "repairs", "novelty", "epistemic"]
 BOTH = {"dropout": "subnets", "rate": "dropout.p", "head": "laplace"}
@@ -33,7 +33,7 @@ def run_stages(stages=(*ANALYSES, "summary", "claims"), **changes):
     values = {name: {} for name in (*ANALYSES, "names")} | {"variants": VARIANTS, "studies": STUDIES}
     values |= {"statistics": {"resamples": 40}, "novelty": {"min_side": 0}, "shift": {"permutations": 9}}
     for stage in stages:
-        importlib.import_module(f"uqdet.stages.{stage}").run(Params(values | changes))
+        run_stage(stage, Params(values | changes))
 
 
 def test_a_whole_study_tests_every_claim(tmp_path, monkeypatch):

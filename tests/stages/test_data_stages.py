@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from tests.datasets import writers
-from tests.datasets.writers import WRITERS, assert_same_labels, random_labels, zipped
+from tests.data import writers
+from tests.data.writers import WRITERS, assert_same_labels, random_labels, zipped
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import load_labels
-from uqdet.params.data import Data
-from uqdet.params.section import Params, validate
-from uqdet.stages import download, prepare, split
-from uqdet.stages.frames import frame_reader
+from uqdet.core.params import Params, validate
+from uqdet.data.params import Data
+from uqdet.stages.data import download, prepare, split
+from uqdet.stages.shared.frames import frame_reader
 from uqdet.stages.shared.paths import split_file
 
 LABELS = random_labels(24)

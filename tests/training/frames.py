@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from tests.detector.models import CPU, small_spec
+from tests.models.models import CPU, small_spec
 from uqdet.core.labels import Labels
-from uqdet.params.model import Model
+from uqdet.models.retinanet.params import RetinaNetParams
 from uqdet.training.samples import SampleSource
 
-MODEL = Model(
+MODEL = RetinaNetParams(
     depth=10, width=8, pyramid_channels=8, smallest_anchor=16, anchor_scales=1, shorter_side=32, longer_side=64
 )
 

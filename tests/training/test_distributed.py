@@ -5,19 +5,19 @@ from pathlib import Path
 
 import torch
 
-from tests.detector.models import CPU
+from tests.models.models import CPU
 from tests.training.frames import spec, squares
-from uqdet.detector.retinanet import RetinaNet
-from uqdet.detector.team import Team, join_team
-from uqdet.params.train import Train
+from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.shared.distributed import Distributed, joined
+from uqdet.training.params import Train
 from uqdet.training.trainer import Trainer
 
 
-def gradients(team):
+def gradients(distributed):
     """The frames have unequal numbers of positive anchors, so a mean of the processes' losses would differ."""
     model_spec = spec(dropout="subnets", rate=0.2, head="laplace", logit_noise=True)
-    trainer = Trainer(RetinaNet(model_spec), Train(batch=4), team)
-    trainer.step([squares(model_spec).load(index, seed=index) for index in team.share([0, 1, 2, 7])], 1e-3)
+    trainer = Trainer(RetinaNet(model_spec), Train(batch=4), distributed)
+    trainer.step([squares(model_spec).load(index, seed=index) for index in distributed.share([0, 1, 2, 7])], 1e-3)
     return [value.grad for value in trainer.trained]
 
 
@@ -25,11 +25,11 @@ def test_two_processes_get_the_gradients_of_one(tmp_path, loopback_only):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     command = [*torchrun, f"--master-port={loopback_only}", __file__, tmp_path / "gradients"]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])})
-    torch.testing.assert_close(torch.load(tmp_path / "gradients"), gradients(Team(CPU)), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(torch.load(tmp_path / "gradients"), gradients(Distributed(CPU)), atol=1e-5, rtol=1e-4)
 
 
 if __name__ == "__main__":
-    with join_team(CPU) as team:
-        result = gradients(team)
-        if team.writes:
+    with joined(CPU) as distributed:
+        result = gradients(distributed)
+        if distributed.writes:
             torch.save(result, sys.argv[1])

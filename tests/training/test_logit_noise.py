@@ -1,16 +1,16 @@
 import numpy as np
 import torch
 
-from tests.detector.models import CPU
+from tests.models.models import CPU
 from tests.training.frames import spec
-from uqdet.detector.anchors import make_anchors
-from uqdet.detector.inputs import network_input
-from uqdet.detector.retinanet import RetinaNet
-from uqdet.detector.team import Team
-from uqdet.params.train import Train
+from uqdet.models.retinanet.anchors import make_anchors
+from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.targets import assign
+from uqdet.models.shared.distributed import Distributed
+from uqdet.models.shared.inputs import network_input
+from uqdet.training.params import Train
 from uqdet.training.samples import Sample
 from uqdet.training.schedule import one_cycle
-from uqdet.training.targets import assign
 from uqdet.training.trainer import Trainer
 
 BOXES = torch.tensor([[4.0, 4, 20, 20], [44, 12, 60, 28]])
@@ -27,7 +27,7 @@ def sample(rng):
 def test_mislabelled_objects_get_more_logit_variance():
     rng = np.random.default_rng(0)
     model = RetinaNet(spec(logit_noise=True))
-    trainer = Trainer(model, Train(clip_norm=5), Team(CPU))
+    trainer = Trainer(model, Train(clip_norm=5), Distributed(CPU))
     for step in range(200):
         trainer.step([sample(rng) for _ in range(4)], 5e-3 * one_cycle(step, 200))
     seen = sample(rng)

@@ -3,16 +3,16 @@ import resource
 import pytest
 import torch
 
-from tests.detector.models import CPU
+from tests.models.models import CPU
 from tests.training.frames import Squares, spec, squares
 from uqdet.core.errors import UqdetError
-from uqdet.detector import devices
-from uqdet.detector.retinanet import RetinaNet
-from uqdet.detector.team import Team
-from uqdet.params.runtime import Runtime
-from uqdet.params.train import Train
+from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.shared import devices
+from uqdet.models.shared.distributed import Distributed
+from uqdet.models.shared.runtime import Runtime
 from uqdet.training.checkpoint import save_checkpoint
 from uqdet.training.loop import fit
+from uqdet.training.params import Train
 from uqdet.training.schedule import Plateau
 from uqdet.training.trainer import Trainer
 
@@ -21,7 +21,7 @@ SPEC = spec(dropout="subnets", rate=0.2, head="laplace")
 
 def train(checkpoint, reader=None, workers=0, **settings):
     settings = Train(**{"steps": 12, "check_every": 4, "learning_rate": 3e-3} | settings)
-    trainer = Trainer(RetinaNet(SPEC), settings, Team(CPU))
+    trainer = Trainer(RetinaNet(SPEC), settings, Distributed(CPU))
     runtime = Runtime(workers=workers, checkpoint_seconds=0)
     return trainer, fit(trainer, squares(SPEC, reader=reader), squares(SPEC, 3), 0, checkpoint, runtime)
 
@@ -89,9 +89,10 @@ def test_mixed_precision_gives_nearly_the_float32_loss(monkeypatch, device):
         pytest.skip("no CUDA device")
     monkeypatch.setattr(devices, "uses_half", lambda device, precision: precision == "mixed")
     samples = [squares(SPEC).load(index) for index in range(2)]
-    team = Team(devices.pick_device(device))
+    distributed = Distributed(devices.pick_device(device))
     full, mixed = (
-        Trainer(RetinaNet(SPEC), Train(precision=name), team).step(samples, 1e-4) for name in ("float32", "mixed")
+        Trainer(RetinaNet(SPEC), Train(precision=name), distributed).step(samples, 1e-4)
+        for name in ("float32", "mixed")
     )
     assert mixed.finite
     assert mixed.loss != full.loss
@@ -103,7 +104,7 @@ def test_bfloat16_gives_nearly_the_float32_gradient(width, rounded):
     sized = SPEC.model.model_copy(update={"shorter_side": width // 2, "longer_side": width})
     wide = SPEC.model_copy(update={"model": sized})
     samples = [squares(wide).load(index) for index in range(2)]
-    full, half = (Trainer(RetinaNet(wide), Train(precision=name), Team(CPU)) for name in ("float32", "bfloat16"))
+    full, half = (Trainer(RetinaNet(wide), Train(precision=name), Distributed(CPU)) for name in ("float32", "bfloat16"))
     assert (full.step(samples, 1e-4).loss != half.step(samples, 1e-4).loss) == rounded
     exact, nearly = (torch.cat([value.grad.flatten() for value in each.trained]) for each in (full, half))
     assert (exact - nearly).norm() < 0.1 * exact.norm()

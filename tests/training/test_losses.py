@@ -3,8 +3,8 @@ import torch
 from torch.distributions import Laplace, Normal
 from torchvision.ops import sigmoid_focal_loss
 
-from uqdet.inference.estimates import box_variance
-from uqdet.training.losses import focal_loss, gaussian_nll, laplace_nll, sampled_focal_loss
+from uqdet.inference.retinanet.estimates import box_variance
+from uqdet.models.retinanet.losses import focal_loss, gaussian_nll, laplace_nll, sampled_focal_loss
 
 VALUES, SPREADS = torch.randn(2, 200, generator=torch.Generator().manual_seed(0))
 

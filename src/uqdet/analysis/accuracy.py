@@ -4,15 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from uqdet.analysis.measures.average_precision import class_aps, mean_ap, noted_mean_ap
-from uqdet.analysis.measures.coco import coco_metrics
-from uqdet.analysis.run import Run
-from uqdet.analysis.slices import class_slices, detection_slices, object_slices
-from uqdet.analysis.split import Split
-from uqdet.analysis.stats.estimate import UNIT, Estimate
-from uqdet.analysis.tables import Findings, Tables, tabulate
-from uqdet.params.accuracy import Accuracy
-from uqdet.params.statistics import Statistics
+from uqdet.analysis.params import Accuracy, Statistics
+from uqdet.analysis.shared.coco import coco_metrics
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import Run
+from uqdet.analysis.shared.slices import class_slices, detection_slices, object_slices
+from uqdet.metrics.average_precision import class_aps, mean_ap, noted_mean_ap
+from uqdet.stats.estimate import UNIT, Estimate
+from uqdet.stats.tables import Findings, Tables, tabulate
 
 CURVES = {"precision_recall": ["recall", "precision"]}
 _RECALLS = np.linspace(0, 1, 41)
@@ -23,23 +22,23 @@ def accuracy(runs: Iterable[Run], settings: Accuracy, statistics: Statistics) ->
 
 
 def _analyse(run: Run, settings: Accuracy) -> Findings:
-    found = Findings(*run.splits.values())
+    findings = Findings(*run.splits.values())
     aps = {split.name: class_aps(split, split.match) for split in run.labelled}
     for split in run.labelled:
-        found.headline(split.name, "map", noted_mean_ap(aps[split.name]))
+        findings.headline(split.name, "map", noted_mean_ap(aps[split.name]))
         for metric, estimate in (coco_metrics(split) if settings.coco else {}).items():
-            (found.headline if metric == "coco_ap" else found.add)(split.name, metric, estimate)
+            (findings.headline if metric == "coco_ap" else findings.add)(split.name, metric, estimate)
         for name, ap in aps[split.name].items():
-            found.add(split.name, "ap", ap, name)
-        _add_slices(found, split)
-        _add_counts(found, split)
-        _add_curve(found, split)
-    found.skip(run.unusable, "map", "coco_ap")
+            findings.add(split.name, "ap", ap, name)
+        _add_slices(findings, split)
+        _add_counts(findings, split)
+        _add_curve(findings, split)
+    findings.skip(run.unusable, "map", "coco_ap")
     if run.unusable:
-        found.skip({"shifted": "; ".join(run.unusable.values())}, "map_drop")
+        findings.skip({"shifted": "; ".join(run.unusable.values())}, "map_drop")
     else:
-        found.add("shifted", "map_drop", _drop(aps["test"], aps["shifted"]))
-    return found
+        findings.add("shifted", "map_drop", _drop(aps["test"], aps["shifted"]))
+    return findings
 
 
 def _drop(test: dict[str, Estimate], shifted: dict[str, Estimate]) -> Estimate:
@@ -50,41 +49,41 @@ def _drop(test: dict[str, Estimate], shifted: dict[str, Estimate]) -> Estimate:
     return drop.noting(f"left out, being in one split only: {', '.join(in_one)}" if in_one else "")
 
 
-def _add_slices(found: Findings, split: Split) -> None:
+def _add_slices(findings: Findings, split: MatchedDetections) -> None:
     match = split.match
     detected = np.isin(np.arange(len(split.objects)), match.object)
-    found.add(split.name, "recall", split.resamples.mean(split.object_frame, detected, "there are no objects", UNIT))
+    findings.add(split.name, "recall", split.resamples.mean(split.object_frame, detected, "there are no objects", UNIT))
     own_slices = detection_slices(split)
     for name, objects in object_slices(split).items():
         # A match belongs where its object does. A false detection has no occlusion, and counts in both slices.
         detections = np.where(match.correct, objects[match.object], own_slices.get(name, True))
-        found.add(split.name, "map", mean_ap(class_aps(split, match, detections, objects).values()), name)
-        found.add(
+        findings.add(split.name, "map", mean_ap(class_aps(split, match, detections, objects).values()), name)
+        findings.add(
             split.name, "recall", split.resamples.mean(split.object_frame[objects], detected[objects], "", UNIT), name
         )
 
 
-def _add_counts(found: Findings, split: Split) -> None:
-    found.add(split.name, "frames", len(split.images))
-    found.add(split.name, "detections", len(split.score))
-    _add_limit(found, split)
-    found.add(split.name, "objects", len(split.objects))
+def _add_counts(findings: Findings, split: MatchedDetections) -> None:
+    findings.add(split.name, "frames", len(split.images))
+    findings.add(split.name, "detections", len(split.score))
+    _add_limit(findings, split)
+    findings.add(split.name, "objects", len(split.objects))
     for name, objects in (class_slices(split, split.object_label) | object_slices(split)).items():
-        found.add(split.name, "objects", int(objects.sum()), name)
+        findings.add(split.name, "objects", int(objects.sum()), name)
 
 
-def _add_limit(found: Findings, split: Split) -> None:
+def _add_limit(findings: Findings, split: MatchedDetections) -> None:
     """In a frame that is full, the limit on detections cuts the low scores, and `min_score` does not."""
     if (limit := split.detections.provenance.selection.get("max_detections")) is None:
         return
     scores = split.detections.rows.groupby("image")["score"]
     lowest = scores.min()[scores.size() >= limit]
-    found.add(split.name, "share_at_limit", len(lowest) / len(split.images))
+    findings.add(split.name, "share_at_limit", len(lowest) / len(split.images))
     if len(lowest):
-        found.add(split.name, "lowest_score_at_limit", float(lowest.median()))
+        findings.add(split.name, "lowest_score_at_limit", float(lowest.median()))
 
 
-def _add_curve(found: Findings, split: Split) -> None:
+def _add_curve(findings: Findings, split: MatchedDetections) -> None:
     """The precision envelope, averaged over the classes that have objects."""
     envelopes = []
     for number, objects in zip(*np.unique(split.object_label, return_counts=True), strict=True):
@@ -93,4 +92,4 @@ def _add_curve(found: Findings, split: Split) -> None:
         precision = np.append(hits / np.arange(1, len(hits) + 1), 0)
         envelopes.append(np.maximum.accumulate(precision[::-1])[::-1][np.searchsorted(hits / objects, _RECALLS)])
     if envelopes:
-        found.curve("precision_recall", split.name, recall=_RECALLS, precision=np.mean(envelopes, axis=0))
+        findings.curve("precision_recall", split.name, recall=_RECALLS, precision=np.mean(envelopes, axis=0))

@@ -5,18 +5,17 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.measures.beyond_score import UNCERTAINTIES, gain_beyond_score
-from uqdet.analysis.measures.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect
-from uqdet.analysis.measures.ranking import aurc, auroc, min_uncertainty_error
-from uqdet.analysis.run import Run
-from uqdet.analysis.slices import class_slices, detection_slices
-from uqdet.analysis.split import Split
-from uqdet.analysis.stats.estimate import MIN_FRAMES, UNIT, Estimate
-from uqdet.analysis.stats.resampling import count_frames
-from uqdet.analysis.tables import Findings, Tables, tabulate
-from uqdet.params.calibration import Calibration
-from uqdet.params.statistics import Statistics
-from uqdet.repairs.bins import score_bin
+from uqdet.analysis.params import Calibration, Statistics
+from uqdet.analysis.shared.beyond_score import UNCERTAINTIES, gain_beyond_score
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import Run
+from uqdet.analysis.shared.slices import class_slices, detection_slices
+from uqdet.calibration.bins import score_bin
+from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect
+from uqdet.metrics.ranking import aurc, auroc, min_uncertainty_error
+from uqdet.stats.estimate import MIN_FRAMES, UNIT, Estimate
+from uqdet.stats.resampling import count_frames
+from uqdet.stats.tables import Findings, Tables, tabulate
 
 CURVES = {
     "reliability": ["score", "precision", "detections"],
@@ -30,7 +29,7 @@ def calibration(runs: Iterable[Run], settings: Calibration, statistics: Statisti
     return tabulate((_analyse(run, settings) for run in runs), statistics, CURVES)
 
 
-def score_errors(split: Split, score: np.ndarray, settings: Calibration) -> dict[str, Estimate]:
+def score_errors(split: MatchedDetections, score: np.ndarray, settings: Calibration) -> dict[str, Estimate]:
     """D-ECE, LaECE and the Brier score of `score`, which has one entry per detection of the split."""
     plain, located = _forecasts(split, score, settings)
     return {
@@ -40,7 +39,7 @@ def score_errors(split: Split, score: np.ndarray, settings: Calibration) -> dict
     }
 
 
-def errors_when_perfect(split: Split, score: np.ndarray, settings: Calibration) -> dict[str, Estimate]:
+def errors_when_perfect(split: MatchedDetections, score: np.ndarray, settings: Calibration) -> dict[str, Estimate]:
     plain, located = _forecasts(split, score, settings)
     return {
         "d_ece_perfect": error_when_perfect(plain, settings.bins, split.statistics.seed),
@@ -57,28 +56,28 @@ def reliability(score: np.ndarray, correct: np.ndarray, bins: int) -> pd.DataFra
 
 
 def _analyse(run: Run, settings: Calibration) -> Findings:
-    found = Findings(*run.splits.values())
+    findings = Findings(*run.splits.values())
     for split in run.labelled:
         for metric, estimate in score_errors(split, split.score, settings).items():
-            found.headline(split.name, metric, estimate)
+            findings.headline(split.name, metric, estimate)
         for metric, estimate in errors_when_perfect(split, split.score, settings).items():
-            found.add(split.name, metric, estimate)
+            findings.add(split.name, metric, estimate)
         rows = split.judged(settings.min_score)
-        found.curve(
+        findings.curve(
             "reliability", split.name, **reliability(split.score[rows], split.match.correct[rows], settings.bins)
         )
-        _add_rankings(found, split, rows)
+        _add_rankings(findings, split, rows)
         for uncertainty in UNCERTAINTIES:
             gains = gain_beyond_score(run.fit, run.held_out[split.name], uncertainty, settings.min_score)
             for metric, gain in gains.items():
-                found.add(split.name, metric, gain, uncertainty)
-        _add_slices(found, split, rows, settings.bins)
-    found.skip(run.unusable, "d_ece", "laece", "brier")
-    _add_variance_curve(found, run.splits["test"], settings)
-    return found
+                findings.add(split.name, metric, gain, uncertainty)
+        _add_slices(findings, split, rows, settings.bins)
+    findings.skip(run.unusable, "d_ece", "laece", "brier")
+    _add_variance_curve(findings, run.splits["test"], settings)
+    return findings
 
 
-def _forecasts(split: Split, score: np.ndarray, settings: Calibration) -> tuple[Forecasts, Forecasts]:
+def _forecasts(split: MatchedDetections, score: np.ndarray, settings: Calibration) -> tuple[Forecasts, Forecasts]:
     rows = split.judged(settings.min_score)
     # A class without objects has only false positives, whose low scores would lower the mean over classes.
     real = rows[np.isin(split.label[rows], split.object_label)]
@@ -88,7 +87,7 @@ def _forecasts(split: Split, score: np.ndarray, settings: Calibration) -> tuple[
     )
 
 
-def _noting_classes(laece: Estimate, split: Split, settings: Calibration) -> Estimate:
+def _noting_classes(laece: Estimate, split: MatchedDetections, settings: Calibration) -> Estimate:
     rows = split.judged(settings.min_score)
     detected, present = set(split.label[rows]), set(split.object_label)
     if not detected:
@@ -108,35 +107,35 @@ def _noting_classes(laece: Estimate, split: Split, settings: Calibration) -> Est
     return laece
 
 
-def _add_rankings(found: Findings, split: Split, rows: np.ndarray) -> None:
+def _add_rankings(findings: Findings, split: MatchedDetections, rows: np.ndarray) -> None:
     frame, correct, resamples = split.frame[rows], split.match.correct[rows], split.resamples
     for name, column in {"score": -split.score, "variance": split.column("score_var")}.items():
         if column is None:
             reason = {split.name: "the detector gives no variance"}
-            found.skip(reason, "aurc", "min_uncertainty_error", "auroc", group=name)
+            findings.skip(reason, "aurc", "min_uncertainty_error", "auroc", group=name)
             continue
         uncertainty = column[rows]
-        found.add(split.name, "aurc", aurc(resamples, frame, uncertainty, correct), name)
-        found.add(
+        findings.add(split.name, "aurc", aurc(resamples, frame, uncertainty, correct), name)
+        findings.add(
             split.name, "min_uncertainty_error", min_uncertainty_error(resamples, frame, uncertainty, correct), name
         )
-        found.add(split.name, "auroc", auroc(resamples, frame, uncertainty, ~correct), name)
+        findings.add(split.name, "auroc", auroc(resamples, frame, uncertainty, ~correct), name)
         if len(rows):
             kept = np.ceil(_COVERAGES * len(rows)).astype(int).clip(1, len(rows))
             wrong = (~correct[np.argsort(uncertainty, kind="stable")]).cumsum()[kept - 1]
-            found.curve("risk_coverage", split.name, group=name, coverage=_COVERAGES, risk=wrong / kept)
+            findings.curve("risk_coverage", split.name, group=name, coverage=_COVERAGES, risk=wrong / kept)
 
 
-def _add_slices(found: Findings, split: Split, rows: np.ndarray, bins: int) -> None:
+def _add_slices(findings: Findings, split: MatchedDetections, rows: np.ndarray, bins: int) -> None:
     correct = split.match.correct
     for name, mask in (class_slices(split, split.label) | detection_slices(split)).items():
         within = rows[mask[rows]]
         forecasts = Forecasts(split.frame[within], split.score[within], correct[within])
-        found.add(split.name, "d_ece", calibration_error(split.resamples, forecasts, bins), name)
-        found.add(split.name, "d_ece_perfect", error_when_perfect(forecasts, bins, split.statistics.seed), name)
+        findings.add(split.name, "d_ece", calibration_error(split.resamples, forecasts, bins), name)
+        findings.add(split.name, "d_ece_perfect", error_when_perfect(forecasts, bins, split.statistics.seed), name)
 
 
-def _add_variance_curve(found: Findings, split: Split, settings: Calibration) -> None:
+def _add_variance_curve(findings: Findings, split: MatchedDetections, settings: Calibration) -> None:
     variance = split.column("score_var")
     if variance is None:
         return
@@ -147,4 +146,4 @@ def _add_variance_curve(found: Findings, split: Split, settings: Calibration) ->
         variance_std=("variance", "std"),
         detections=("score", "size"),
     )
-    found.curve("score_variance", split.name, **curve)
+    findings.curve("score_variance", split.name, **curve)

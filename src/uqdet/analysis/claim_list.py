@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from uqdet.analysis import papers
 from uqdet.analysis.papers import NO_DROP, ThesisRow
-from uqdet.analysis.verdict import Side
-from uqdet.predictions.detections import Provenance
+from uqdet.data.detections.table import Provenance
+from uqdet.stats.verdict import Side
 
 
 @dataclass(frozen=True)

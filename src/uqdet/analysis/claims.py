@@ -8,9 +8,9 @@ import pandas as pd
 
 from uqdet.analysis.claim_list import CLAIMS, Claim
 from uqdet.analysis.papers import ThesisRow, thesis_row
-from uqdet.analysis.tables import METRIC_COLUMNS
-from uqdet.analysis.verdict import adjust, distance
-from uqdet.predictions.detections import Provenance
+from uqdet.data.detections.table import Provenance
+from uqdet.stats.tables import METRIC_COLUMNS
+from uqdet.stats.verdict import adjust, distance
 
 COLUMNS = [
     "claim",

@@ -4,20 +4,18 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from uqdet.analysis.box_errors import NO_DEVIATION, NO_MATCHES, BoxErrors
 from uqdet.analysis.calibration import score_errors
-from uqdet.analysis.measures.average_precision import split_map
-from uqdet.analysis.measures.calibration_error import NO_DETECTIONS
-from uqdet.analysis.measures.sparsification import REMOVED, Sparsification
-from uqdet.analysis.run import Run
-from uqdet.analysis.split import Split
-from uqdet.analysis.stats.estimate import POSITIVE, Estimate
-from uqdet.analysis.tables import Findings, Tables, tabulate
-from uqdet.analysis.uncertainty_parts import relative_box_variance, uncertainty_parts
-from uqdet.params.calibration import Calibration
-from uqdet.params.epistemic import Epistemic
-from uqdet.params.statistics import Statistics
-from uqdet.repairs.boxes import box_lengths
+from uqdet.analysis.params import Calibration, Epistemic, Statistics
+from uqdet.analysis.shared.box_errors import NO_DEVIATION, NO_MATCHES, BoxErrors
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import Run
+from uqdet.analysis.shared.uncertainty_parts import relative_box_variance, uncertainty_parts
+from uqdet.calibration.boxes import box_lengths
+from uqdet.metrics.average_precision import split_map
+from uqdet.metrics.calibration_error import NO_DETECTIONS
+from uqdet.metrics.sparsification import REMOVED, Sparsification
+from uqdet.stats.estimate import POSITIVE, Estimate
+from uqdet.stats.tables import Findings, Tables, tabulate
 
 CURVES = {
     "passes": ["group", "passes", "value"],
@@ -26,7 +24,7 @@ CURVES = {
 }
 _BOX_PARTS = ("aleatoric_variance", "epistemic_variance")
 
-Prefixes = Callable[[str], Iterable[tuple[int, Split]]]
+PassCounts = Callable[[str], Iterable[tuple[int, MatchedDetections]]]
 """For a variant's name, its test split after each number of passes. 0 is one pass with dropout off."""
 Fractions = Callable[[str], Iterable[tuple[float, Run]]]
 """For a variant's name, the same model trained on each share of the data, in rising order."""
@@ -37,23 +35,23 @@ def epistemic(
     settings: Epistemic,
     calibration: Calibration,
     statistics: Statistics,
-    prefixes: Prefixes = lambda _: (),
+    pass_counts: PassCounts = lambda _: (),
     fractions: Fractions = lambda _: (),
 ) -> Tables:
-    findings = []
+    everything = []
     for run in runs:
-        found = Findings(*run.splits.values())
-        _add_parts(found, run)
+        findings = Findings(*run.splits.values())
+        _add_parts(findings, run)
         for split in run.labelled if settings.sparsification else ():
-            _add_box_sparsification(found, split)
-            _add_score_sparsification(found, split, calibration.min_score)
-        _add_passes(found, run.splits["test"], prefixes(run.provenance.name), calibration)
-        _add_fractions(found, run, fractions(run.provenance.name))
-        findings.append(found)
-    return tabulate(findings, statistics, CURVES)
+            _add_box_sparsification(findings, split)
+            _add_score_sparsification(findings, split, calibration.min_score)
+        _add_passes(findings, run.splits["test"], pass_counts(run.provenance.name), calibration)
+        _add_fractions(findings, run, fractions(run.provenance.name))
+        everything.append(findings)
+    return tabulate(everything, statistics, CURVES)
 
 
-def _means(split: Split, rows: np.ndarray, reason: str = NO_MATCHES) -> dict[str, Estimate]:
+def _means(split: MatchedDetections, rows: np.ndarray, reason: str = NO_MATCHES) -> dict[str, Estimate]:
     frame = split.frame[rows]
     return {
         name: split.resamples.mean(frame, values[rows], reason, POSITIVE)
@@ -61,7 +59,7 @@ def _means(split: Split, rows: np.ndarray, reason: str = NO_MATCHES) -> dict[str
     }
 
 
-def _add_parts(found: Findings, run: Run) -> None:
+def _add_parts(findings: Findings, run: Run) -> None:
     """Over matched detections first: the mix of false ones changes between splits, and would move any mean."""
     for group in ("", "all_detections"):
         means = {
@@ -70,17 +68,19 @@ def _add_parts(found: Findings, run: Run) -> None:
         }
         for name, parts in means.items():
             for metric, estimate in parts.items():
-                found.add(name, metric, estimate, group)
+                findings.add(name, metric, estimate, group)
         for metric, on_test in means.get("test", {}).items():
             absent = Estimate.missing(run.unusable.get("shifted", f"the shifted frames have no {metric}"))
-            found.add("shifted", f"{metric}_over_test", means.get("shifted", {}).get(metric, absent) / on_test, group)
+            findings.add(
+                "shifted", f"{metric}_over_test", means.get("shifted", {}).get(metric, absent) / on_test, group
+            )
 
 
-def _add_box_sparsification(found: Findings, split: Split) -> None:
+def _add_box_sparsification(findings: Findings, split: MatchedDetections) -> None:
     """Errors and deviations are relative to the box, since in pixels both mostly follow its size."""
     errors, total = BoxErrors.of(split), relative_box_variance(split)
     if total is None or not len(errors.rows):
-        found.skip(
+        findings.skip(
             {split.name: NO_DEVIATION if total is None else NO_MATCHES}, "box_ause", "box_error_drop", group="total"
         )
         return
@@ -92,19 +92,19 @@ def _add_box_sparsification(found: Findings, split: Split) -> None:
         "size": -box_lengths(split.boxes)[:, :2].prod(axis=1),
     }
     error = (np.abs(errors.residual) / box_lengths(split.object_boxes[errors.objects])).mean(axis=1)
-    _add_sparsification(found, split, "box", errors.rows, error, criteria)
+    _add_sparsification(findings, split, "box", errors.rows, error, criteria)
 
 
-def _add_score_sparsification(found: Findings, split: Split, min_score: float) -> None:
+def _add_score_sparsification(findings: Findings, split: MatchedDetections, min_score: float) -> None:
     rows, parts = split.judged(min_score), uncertainty_parts(split)
     if len(rows):
         criteria = {name: parts.get(name) for name in ("expected_entropy", "mutual_information", "entropy")}
-        _add_sparsification(found, split, "score", rows, (split.score - split.match.correct)[rows] ** 2, criteria)
+        _add_sparsification(findings, split, "score", rows, (split.score - split.match.correct)[rows] ** 2, criteria)
 
 
 def _add_sparsification(
-    found: Findings,
-    split: Split,
+    findings: Findings,
+    split: MatchedDetections,
     task: str,
     rows: np.ndarray,
     error: np.ndarray,
@@ -113,47 +113,54 @@ def _add_sparsification(
     keys = {name: values[rows] for name, values in criteria.items() if values is not None} | {"oracle": error}
     curves = {name: Sparsification.of(split.resamples, split.frame[rows], key, error) for name, key in keys.items()}
     for name, curve in curves.items():
-        found.add(split.name, f"{task}_error_drop", curve.drop_at_half(), name)
+        findings.add(split.name, f"{task}_error_drop", curve.drop_at_half(), name)
         if name != "oracle":
-            found.add(split.name, f"{task}_ause", curve.ause(curves["oracle"]), name)
+            findings.add(split.name, f"{task}_ause", curve.ause(curves["oracle"]), name)
         if split.name == "test":
-            found.curve("sparsification", split.name, group=f"{task}:{name}", removed=REMOVED, error=curve.errors[:, 0])
+            findings.curve(
+                "sparsification", split.name, group=f"{task}:{name}", removed=REMOVED, error=curve.errors[:, 0]
+            )
 
 
-def _add_passes(found: Findings, test: Split, prefixes: Iterable[tuple[int, Split]], calibration: Calibration) -> None:
+def _add_passes(
+    findings: Findings,
+    test: MatchedDetections,
+    pass_counts: Iterable[tuple[int, MatchedDetections]],
+    calibration: Calibration,
+) -> None:
     plain = None
-    for passes, split in prefixes:
+    for passes, split in pass_counts:
         metrics = {"map": split_map(split)} | score_errors(split, split.score, calibration)
         for metric, estimate in metrics.items():
-            found.add("test", metric, estimate, f"passes:{passes}")
-            found.curve("passes", "test", group=metric, passes=[passes], value=[estimate.value])
+            findings.add("test", metric, estimate, f"passes:{passes}")
+            findings.curve("passes", "test", group=metric, passes=[passes], value=[estimate.value])
         if passes == 0:
             plain = metrics["map"]
-            found.add("test", "map_minus_plain", split_map(test) - plain)
+            findings.add("test", "map_minus_plain", split_map(test) - plain)
         elif plain is not None:
-            found.add("test", "map_minus_plain", metrics["map"] - plain, f"passes:{passes}")
+            findings.add("test", "map_minus_plain", metrics["map"] - plain, f"passes:{passes}")
 
 
-def _add_fractions(found: Findings, full: Run, fractions: Iterable[tuple[float, Run]]) -> None:
+def _add_fractions(findings: Findings, full: Run, fractions: Iterable[tuple[float, Run]]) -> None:
     groups: list[str] = []
     for fraction, run in fractions:
         group = f"fraction:{fraction:g}"
         groups.append(f"{group}:{run.provenance.name}" if group in groups else group)
         for split in run.labelled:
-            _add_fraction(found, split, fraction, groups[-1])
+            _add_fraction(findings, split, fraction, groups[-1])
             for metric, ratio in _ratios(split, full.splits[split.name]).items():
-                found.add(split.name, f"{metric}_over_full", ratio, groups[-1])
+                findings.add(split.name, f"{metric}_over_full", ratio, groups[-1])
     for split in full.labelled if groups else ():
-        _add_fraction(found, split, 1.0, "fraction:1")
+        _add_fraction(findings, split, 1.0, "fraction:1")
 
 
-def _add_fraction(found: Findings, split: Split, fraction: float, group: str) -> None:
+def _add_fraction(findings: Findings, split: MatchedDetections, fraction: float, group: str) -> None:
     for metric, estimate in ({"map": split_map(split)} | _means(split, split.match.correct)).items():
-        found.add(split.name, metric, estimate, group)
-        found.curve("fractions", split.name, group=metric, fraction=[fraction], value=[estimate.value])
+        findings.add(split.name, metric, estimate, group)
+        findings.curve("fractions", split.name, group=metric, fraction=[fraction], value=[estimate.value])
 
 
-def _ratios(part: Split, full: Split) -> dict[str, Estimate]:
+def _ratios(part: MatchedDetections, full: MatchedDetections) -> dict[str, Estimate]:
     """On the objects that both models match: the better model also finds harder ones."""
     if part.fingerprint != full.fingerprint:
         return dict.fromkeys(_BOX_PARTS, Estimate.missing("the two models saw other frames"))

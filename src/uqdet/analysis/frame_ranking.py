@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.uncertainty_parts import entropies
-from uqdet.predictions.detections import Detections
+from uqdet.analysis.shared.uncertainty_parts import entropies
+from uqdet.data.detections.table import Detections
 
 
 def rank_frames(detections: Detections) -> pd.DataFrame:

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.measures.average_precision import split_map
-from uqdet.analysis.measures.cross_validation import cross_validated_auroc
-from uqdet.analysis.measures.ranking import auroc
-from uqdet.analysis.novel_objects import LOWER_IS_NOVEL, candidates, is_large, never_detected
-from uqdet.analysis.split import Split
-from uqdet.analysis.stats.estimate import UNIT, Estimate
-from uqdet.analysis.stats.logistic import safe_log
-from uqdet.analysis.tables import Findings, Tables, tabulate
-from uqdet.params.novelty import Novelty
-from uqdet.params.statistics import Statistics
-from uqdet.repairs.boxes import conformal_rank
-from uqdet.repairs.scores import logit
+from uqdet.analysis.params import Novelty, Statistics
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.novel_objects import LOWER_IS_NOVEL, candidates, is_large, never_detected
+from uqdet.calibration.boxes import conformal_rank
+from uqdet.calibration.scores import logit
+from uqdet.metrics.average_precision import split_map
+from uqdet.metrics.cross_validation import cross_validated_auroc
+from uqdet.metrics.ranking import auroc
+from uqdet.stats.estimate import UNIT, Estimate
+from uqdet.stats.logistic import safe_log
+from uqdet.stats.tables import Findings, Tables, tabulate
 
 CURVES = {"novelty": ["group", "label", "score", "value"]}
 _POINTS_PER_CLASS = 150
@@ -29,9 +28,9 @@ _NEEDS_BOTH = f"it needs large, matched predictions on {_MIN_OBJECTS} known and 
 class NoveltyRun:
     """One model that was trained without the withheld classes."""
 
-    known_val: Split
-    known_test: Split
-    novel: Split
+    known_val: MatchedDetections
+    known_test: MatchedDetections
+    novel: MatchedDetections
 
 
 def novelty(runs: Iterable[NoveltyRun], settings: Novelty, statistics: Statistics) -> Tables:
@@ -39,33 +38,33 @@ def novelty(runs: Iterable[NoveltyRun], settings: Novelty, statistics: Statistic
 
 
 def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
-    found, split = Findings(run.novel), run.novel
+    findings, split = Findings(run.novel), run.novel
     matched, measures = candidates(split, settings)
     frame, novel = matched["frame"].to_numpy(int), matched["label"].isin(settings.withheld).to_numpy(bool)
     alone = _out_of_fold(split, frame, logit(measures[["score"]].to_numpy()), novel, settings.folds)
-    caution = _seen_before(found.provenance.initial_weights)
+    caution = _seen_before(findings.provenance.initial_weights)
     for name, values in measures.items():
         if values.isna().any():
-            found.skip({split.name: f"some predictions lack {name}"}, "novelty_auroc", "auroc_gain", group=name)
+            findings.skip({split.name: f"some predictions lack {name}"}, "novelty_auroc", "auroc_gain", group=name)
             continue
         estimate = Estimate.missing(_NEEDS_BOTH)
         if min(novel.sum(), (~novel).sum()) >= _MIN_OBJECTS:
             estimate = auroc(split.resamples, frame, _suspicion(measures, name), novel, _NEEDS_BOTH)
-        found.add(split.name, "novelty_auroc", estimate.noting(caution), name)
+        findings.add(split.name, "novelty_auroc", estimate.noting(caution), name)
         if name != "score":
             features = np.column_stack([logit(measures["score"].to_numpy()), safe_log(values.to_numpy())])
             together = _out_of_fold(split, frame, features, novel, settings.folds)
-            found.add(split.name, "auroc_with_score", together, name)
-            found.add(split.name, "auroc_gain", (together - alone).noting(caution), name)
+            findings.add(split.name, "auroc_with_score", together, name)
+            findings.add(split.name, "auroc_gain", (together - alone).noting(caution), name)
     for label in (settings.known, *settings.withheld):
-        found.add(split.name, "predictions", int((matched["label"] == label).sum()), label)
-    _add_thresholds(found, run, frame[novel], measures[novel], settings)
-    _add_missed(found, split, settings)
-    found.add(run.known_test.name, "map", split_map(run.known_test))
+        findings.add(split.name, "predictions", int((matched["label"] == label).sum()), label)
+    _add_thresholds(findings, run, frame[novel], measures[novel], settings)
+    _add_missed(findings, split, settings)
+    findings.add(run.known_test.name, "map", split_map(run.known_test))
     for scored in (run.known_test, split):
-        found.add(scored.name, "frames", len(scored.images))
-    _add_points(found, split, matched, measures)
-    return found
+        findings.add(scored.name, "frames", len(scored.images))
+    _add_points(findings, split, matched, measures)
+    return findings
 
 
 def _seen_before(initial_weights: str | None) -> str:
@@ -80,14 +79,16 @@ def _suspicion(measures: pd.DataFrame, name: str) -> np.ndarray:
     return measures[name].to_numpy() * (-1 if name in LOWER_IS_NOVEL else 1)
 
 
-def _out_of_fold(split: Split, frame: np.ndarray, features: np.ndarray, novel: np.ndarray, folds: int) -> Estimate:
+def _out_of_fold(
+    split: MatchedDetections, frame: np.ndarray, features: np.ndarray, novel: np.ndarray, folds: int
+) -> Estimate:
     fold = np.random.default_rng(split.statistics.seed).permutation(len(split.images))[frame] % folds
     reason = "there are too few known or novel objects to cross-validate"
     return cross_validated_auroc(split.resamples, frame, fold, features, novel, reason)
 
 
 def _add_thresholds(
-    found: Findings, run: NoveltyRun, novel_frame: np.ndarray, novel: pd.DataFrame, settings: Novelty
+    findings: Findings, run: NoveltyRun, novel_frame: np.ndarray, novel: pd.DataFrame, settings: Novelty
 ) -> None:
     """The share flagged by a threshold that `known_val` sets: of known objects on `known_test`, and of novel ones."""
     _, reference = candidates(run.known_val, settings)
@@ -103,10 +104,10 @@ def _add_thresholds(
             else:
                 flagged = _suspicion(measures, name) > np.sort(_suspicion(reference, name))[rank - 1]
                 share = split.resamples.mean(frame, flagged, "there are no large, matched predictions", UNIT)
-            found.add(split.name, "flagged", share, name)
+            findings.add(split.name, "flagged", share, name)
 
 
-def _add_missed(found: Findings, split: Split, settings: Novelty) -> None:
+def _add_missed(findings: Findings, split: MatchedDetections, settings: Novelty) -> None:
     missed, labels = never_detected(split), split.objects["label"]
     large = is_large(split, split.object_boxes, split.object_frame, settings.min_side)
     groups = {"": settings.withheld} | {label: [label] for label in (*settings.withheld, settings.known)}
@@ -114,12 +115,14 @@ def _add_missed(found: Findings, split: Split, settings: Novelty) -> None:
         wanted = labels.isin(members).to_numpy(bool)
         for metric, rows in (("never_detected", wanted), ("never_detected_large", wanted & large)):
             share = split.resamples.mean(split.object_frame[rows], missed[rows], "there are no such objects", UNIT)
-            found.add(split.name, metric, share, group)
+            findings.add(split.name, metric, share, group)
 
 
-def _add_points(found: Findings, split: Split, matched: pd.DataFrame, measures: pd.DataFrame) -> None:
+def _add_points(findings: Findings, split: MatchedDetections, matched: pd.DataFrame, measures: pd.DataFrame) -> None:
     shuffled = matched.iloc[np.random.default_rng(split.statistics.seed).permutation(len(matched))]
     shown = shuffled.groupby("label").head(_POINTS_PER_CLASS).sort_values("label", kind="stable")
     points = measures.loc[shown.index]
     for name in measures.columns.drop(["score", "relative_box_std", "box_size"], errors="ignore"):
-        found.curve("novelty", split.name, group=name, label=shown["label"], score=points["score"], value=points[name])
+        findings.curve(
+            "novelty", split.name, group=name, label=shown["label"], score=points["score"], value=points[name]
+        )

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from uqdet.analysis.run import Run
-from uqdet.analysis.split import Split
-from uqdet.analysis.stats.estimate import UNIT, Estimate, divide
-from uqdet.analysis.stats.resampling import count_frames, leading_totals
-from uqdet.analysis.tables import Findings, Tables, percent, tabulate
-from uqdet.params.referral import Referral
-from uqdet.params.statistics import Statistics
+from uqdet.analysis.params import Referral, Statistics
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import Run
+from uqdet.stats.estimate import UNIT, Estimate, divide
+from uqdet.stats.resampling import count_frames, leading_totals
+from uqdet.stats.tables import Findings, Tables, percent, tabulate
 
 CURVES = {"referral": ["group", "referred", "per_image", "precision", "recall", "f1"]}
 _UNDEFINED = {"precision": "no detection is accepted", "recall": "there are no objects", "f1": "there are no objects"}
@@ -21,24 +20,24 @@ def referral(runs: Iterable[Run], settings: Referral, statistics: Statistics) ->
 
 
 def _analyse(run: Run, settings: Referral) -> Findings:
-    found = Findings(*run.splits.values())
+    findings = Findings(*run.splits.values())
     reasons = dict(run.unusable)
     for split in run.labelled:
         rows = split.judged(settings.min_score)
         if len(rows):
-            _add_split(found, split, rows, settings)
+            _add_split(findings, split, rows, settings)
         else:
             reasons[split.name] = "there are no candidates"
     for criterion in ("score", "variance"):
-        found.skip(reasons, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=criterion)
-    return found
+        findings.skip(reasons, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=criterion)
+    return findings
 
 
-def _add_split(found: Findings, split: Split, rows: np.ndarray, settings: Referral) -> None:
+def _add_split(findings: Findings, split: MatchedDetections, rows: np.ndarray, settings: Referral) -> None:
     steps = np.arange(0, settings.max_share + 1e-9, settings.step)
     shares = np.concatenate([steps, settings.report_at])
     per_image, frames = len(rows) / len(split.images), count_frames(split.frame[rows])
-    found.add(split.name, "candidates_per_image", per_image)
+    findings.add(split.name, "candidates_per_image", per_image)
 
     def estimate(curves: dict[str, np.ndarray], metric: str, index: int) -> Estimate:
         return Estimate.of(curves[metric][index], frames, _UNDEFINED[metric], UNIT)
@@ -46,29 +45,29 @@ def _add_split(found: Findings, split: Split, rows: np.ndarray, settings: Referr
     for criterion, urgency in _criteria(split, rows, settings.accept_score).items():
         if urgency is None:
             reason = {split.name: f"the detector gives no {criterion}"}
-            found.skip(reason, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=criterion)
+            findings.skip(reason, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=criterion)
             continue
         curves = _after_referring(split, rows, urgency, shares, settings.accept_score)
         points = {metric: values[: len(steps), 0] for metric, values in curves.items()}
-        found.curve("referral", split.name, group=criterion, referred=steps, per_image=steps * per_image, **points)
+        findings.curve("referral", split.name, group=criterion, referred=steps, per_image=steps * per_image, **points)
         for metric in curves if criterion == "score" else ():
-            found.add(split.name, metric, estimate(curves, metric, 0))
+            findings.add(split.name, metric, estimate(curves, metric, 0))
         for index, share in enumerate(settings.report_at, start=len(steps)):
             for metric in ("precision", "recall"):
-                found.add(split.name, f"{metric}{percent(share)}", estimate(curves, metric, index), criterion)
+                findings.add(split.name, f"{metric}{percent(share)}", estimate(curves, metric, index), criterion)
             name, gain = f"f1_gain{percent(share)}", estimate(curves, "f1", index) - estimate(curves, "f1", 0)
             if criterion in ("random", "oracle"):
-                found.add(split.name, name, gain, criterion)
+                findings.add(split.name, name, gain, criterion)
             else:
                 harm = "referral lowers F1" if gain.value < 0 else ""
-                found.headline(split.name, name, gain.noting(harm), criterion, rival="score")
+                findings.headline(split.name, name, gain.noting(harm), criterion, rival="score")
             if criterion != "score":
-                found.add(
-                    split.name, f"{name}_minus_score", gain - found.estimates[split.name, name, "score"], criterion
+                findings.add(
+                    split.name, f"{name}_minus_score", gain - findings.estimates[split.name, name, "score"], criterion
                 )
 
 
-def _criteria(split: Split, rows: np.ndarray, accept_score: float) -> dict[str, np.ndarray | None]:
+def _criteria(split: MatchedDetections, rows: np.ndarray, accept_score: float) -> dict[str, np.ndarray | None]:
     """How urgent each candidate is by each criterion. All are equally so at random, which gives its exact mean."""
     score, correct = split.score[rows], split.match.correct[rows]
     variance = split.column("score_var")
@@ -88,7 +87,7 @@ def _criteria(split: Split, rows: np.ndarray, accept_score: float) -> dict[str, 
 
 
 def _after_referring(
-    split: Split, rows: np.ndarray, urgency: np.ndarray, shares: np.ndarray, accept_score: float
+    split: MatchedDetections, rows: np.ndarray, urgency: np.ndarray, shares: np.ndarray, accept_score: float
 ) -> dict[str, np.ndarray]:
     """Precision, recall and F1, each `(shares, 1 + resamples)`."""
     frame, correct, accepted = split.frame[rows], split.match.correct[rows], split.score[rows] >= accept_score

@@ -5,20 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uqdet.analysis.box_errors import NO_DEVIATION, NO_MATCHES, BoxErrors
-from uqdet.analysis.measures import box_scores
-from uqdet.analysis.run import Run
-from uqdet.analysis.slices import class_slices, object_slices
-from uqdet.analysis.split import Split
-from uqdet.analysis.stats.correlation import spearman
-from uqdet.analysis.stats.estimate import POSITIVE, Estimate
-from uqdet.analysis.stats.resampling import Resamples
-from uqdet.analysis.tables import Findings, Tables, percent, tabulate
+from uqdet.analysis.params import Regression, Statistics
+from uqdet.analysis.shared.box_errors import NO_DEVIATION, NO_MATCHES, BoxErrors
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import Run
+from uqdet.analysis.shared.slices import class_slices, object_slices
+from uqdet.calibration.boxes import MIN_MATCHES, fit_scale
 from uqdet.core.boxes import SIDES, area
-from uqdet.params.regression import Regression
-from uqdet.params.statistics import Statistics
-from uqdet.predictions.detections import BoxFamily
-from uqdet.repairs.boxes import MIN_MATCHES, fit_scale
+from uqdet.data.detections.table import BoxFamily
+from uqdet.metrics import box_scores
+from uqdet.stats.correlation import spearman
+from uqdet.stats.estimate import POSITIVE, Estimate
+from uqdet.stats.resampling import Resamples
+from uqdet.stats.tables import Findings, Tables, percent, tabulate
 
 CURVES = {"residuals": ["group", "value", "density"], "interval_coverage": ["level", "coverage"]}
 _HISTOGRAM_BINS = 41
@@ -41,53 +40,53 @@ def regression(runs: Iterable[Run], settings: Regression, statistics: Statistics
     results = [_analyse(run, settings) for run in runs]
     candidates = [result for result in results if result[1]]
     named = [result for result in candidates if result[0].provenance.name == settings.reference]
-    for found, losses in candidates:
+    for findings, losses in candidates:
         reference, theirs = (named or candidates)[0]
-        for (split, metric), own in losses.items() if found is not reference else ():
+        for (split, metric), own in losses.items() if findings is not reference else ():
             other = theirs.get((split, metric))
-            if other is None or found.fingerprints[split] != reference.fingerprints[split]:
+            if other is None or findings.fingerprints[split] != reference.fingerprints[split]:
                 difference = Estimate.missing("the reference has no deviations on these frames")
             else:
                 both = np.isfinite(own.nll - other.nll)
                 difference = own.resamples.mean(
                     own.frame[both], (own.nll - other.nll)[both], "no object is matched by both"
                 )
-            found.add(split, metric, difference, reference.provenance.name)
-    return tabulate((found for found, _ in results), statistics, CURVES)
+            findings.add(split, metric, difference, reference.provenance.name)
+    return tabulate((findings for findings, _ in results), statistics, CURVES)
 
 
 def _analyse(run: Run, settings: Regression) -> tuple[Findings, _Losses]:
-    found, losses = Findings(*run.splits.values()), {}
+    findings, losses = Findings(*run.splits.values()), {}
     reasons = dict(run.unusable)
     for split in run.labelled:
         loose = BoxErrors.of(split, settings.min_score, split.match_at(settings.loose_iou))
         errors = BoxErrors.of(split, settings.min_score)
         for group, suffix, matched in (("", "", errors), (f"iou:{settings.loose_iou:g}", "_loose", loose)):
-            found.add(split.name, "matches", len(matched.rows), group)
+            findings.add(split.name, "matches", len(matched.rows), group)
             error = split.resamples.mean(matched.frame, np.abs(matched.residual).mean(axis=1), NO_MATCHES, POSITIVE)
-            found.add(split.name, "mean_error", error, group)
+            findings.add(split.name, "mean_error", error, group)
             if (std := matched.std(floor=settings.min_std)) is not None:
-                _add_scores(found, matched, std, matched.family, group, settings)
+                _add_scores(findings, matched, std, matched.family, group, settings)
                 nll = np.full(len(split.objects), np.nan)
                 nll[matched.objects] = box_scores.nll(matched.residual, std, matched.family).mean(axis=1)
                 losses[split.name, f"nll_minus_reference{suffix}"] = _ObjectLosses(
                     split.resamples, split.object_frame, nll
                 )
-        _add_size_baseline(found, run.fit, run.held_out[split.name], settings)
+        _add_size_baseline(findings, run.fit, run.held_out[split.name], settings)
         std = errors.std(floor=settings.min_std)
         if std is None:
             reasons[split.name] = NO_DEVIATION
         else:
-            _add_slices(found, errors, std, settings)
-            _add_noise_correlations(found, errors, std)
+            _add_slices(findings, errors, std, settings)
+            _add_noise_correlations(findings, errors, std)
         if len(errors.rows):
-            _add_curves(found, errors, std)
-    found.skip(reasons, "nll", *(f"coverage{percent(level)}" for level in settings.levels), "normalised_std")
-    return found, losses
+            _add_curves(findings, errors, std)
+    findings.skip(reasons, "nll", *(f"coverage{percent(level)}" for level in settings.levels), "normalised_std")
+    return findings, losses
 
 
 def _add_scores(
-    found: Findings, errors: BoxErrors, std: np.ndarray, family: BoxFamily, group: str, settings: Regression
+    findings: Findings, errors: BoxErrors, std: np.ndarray, family: BoxFamily, group: str, settings: Regression
 ) -> None:
     split, frame, residual = errors.split, errors.frame, errors.residual
     energy = box_scores.energy_score(residual, std, family, split.statistics.seed)
@@ -102,31 +101,33 @@ def _add_scores(
     floored = np.count_nonzero(std <= settings.min_std * (1 + 1e-9))
     note = f"{floored} of {std.size} deviations were raised to {settings.min_std:g} px" if floored else ""
     for metric, estimate in scores.items():
-        found.add(split.name, metric, estimate.noting(note), group)
+        findings.add(split.name, metric, estimate.noting(note), group)
         if not group:
-            found.replicated.append((split.name, metric, group))
+            findings.replicated.append((split.name, metric, group))
 
 
-def _add_size_baseline(found: Findings, fit: Split, split: Split, settings: Regression) -> None:
+def _add_size_baseline(
+    findings: Findings, fit: MatchedDetections, split: MatchedDetections, settings: Regression
+) -> None:
     """A Laplace deviation that is a fixed share of the box's width or height: what a model has to beat."""
     fitted, errors = BoxErrors.of(fit, settings.min_score), BoxErrors.of(split, settings.min_score)
     share = fit_scale(fitted.residual, fitted.lengths, "laplace")
     if share is None:
         reason = f"the fit frames have fewer than {MIN_MATCHES} matches, or no box error"
-        found.skip({split.name: reason}, "nll", group="size_baseline")
+        findings.skip({split.name: reason}, "nll", group="size_baseline")
         return
     baseline = share * errors.lengths
-    _add_scores(found, errors, baseline, "laplace", "size_baseline", settings)
+    _add_scores(findings, errors, baseline, "laplace", "size_baseline", settings)
     if (std := errors.std(floor=settings.min_std)) is not None:
         own, theirs = (
             box_scores.nll(errors.residual, std, errors.family),
             box_scores.nll(errors.residual, baseline, "laplace"),
         )
         difference = split.resamples.mean(errors.frame, (own - theirs).mean(axis=1), NO_MATCHES)
-        found.add(split.name, "nll_minus_size_baseline", difference)
+        findings.add(split.name, "nll_minus_size_baseline", difference)
 
 
-def _add_slices(found: Findings, errors: BoxErrors, std: np.ndarray, settings: Regression) -> None:
+def _add_slices(findings: Findings, errors: BoxErrors, std: np.ndarray, settings: Regression) -> None:
     split, frame, residual = errors.split, errors.frame, errors.residual
     parts = {f"side:{side}": (frame, residual[:, [index]], std[:, [index]]) for index, side in enumerate(SIDES)}
     for name, objects in (class_slices(split, split.object_label) | object_slices(split)).items():
@@ -136,10 +137,10 @@ def _add_slices(found: Findings, errors: BoxErrors, std: np.ndarray, settings: R
         scores = box_scores.likelihood_and_coverage(split.resamples, *part, errors.family, settings.levels[-1:])
         scores["mean_std"] = split.resamples.mean(part[0], part[2].mean(axis=1), NO_MATCHES, POSITIVE)
         for metric, estimate in scores.items():
-            found.add(split.name, metric, estimate, name)
+            findings.add(split.name, metric, estimate, name)
 
 
-def _add_noise_correlations(found: Findings, errors: BoxErrors, std: np.ndarray) -> None:
+def _add_noise_correlations(findings: Findings, errors: BoxErrors, std: np.ndarray) -> None:
     """Where the label noise is known: does the learned scale follow it, beyond what size alone explains?"""
     split = errors.split
     if "noise" not in split.objects or split.objects.empty or split.objects["noise"].isna().any():
@@ -155,10 +156,10 @@ def _add_noise_correlations(found: Findings, errors: BoxErrors, std: np.ndarray)
         "given_size": (scale, noise, size),
         "size_baseline": (size, noise),
     }.items():
-        found.add(split.name, "noise_correlation", spearman(split.resamples, errors.frame, *arguments), group)
+        findings.add(split.name, "noise_correlation", spearman(split.resamples, errors.frame, *arguments), group)
 
 
-def _add_curves(found: Findings, errors: BoxErrors, std: np.ndarray | None) -> None:
+def _add_curves(findings: Findings, errors: BoxErrors, std: np.ndarray | None) -> None:
     split, residual = errors.split, errors.residual
     # The range comes from the labels, so that all variants share their bins.
     reach = 0.3 * float(np.sqrt(np.median(area(split.object_boxes))))
@@ -166,8 +167,10 @@ def _add_curves(found: Findings, errors: BoxErrors, std: np.ndarray | None) -> N
     if std is not None:
         quantities |= {"std": (std, 0.0, reach), "normalised": (residual / std, -6.0, 6.0)}
         coverage = [box_scores.covered(residual, std, errors.family, level).mean() for level in box_scores.LEVELS]
-        found.curve("interval_coverage", split.name, level=box_scores.LEVELS, coverage=coverage)
+        findings.curve("interval_coverage", split.name, level=box_scores.LEVELS, coverage=coverage)
     for name, (values, low, high) in quantities.items() if split.name == "test" else ():
         counts, edges = np.histogram(values, _HISTOGRAM_BINS, (low, high))
         density = counts / (values.size * np.diff(edges))
-        found.curve("residuals", split.name, group=name, value=((edges[:-1] + edges[1:]) / 2).round(9), density=density)
+        findings.curve(
+            "residuals", split.name, group=name, value=((edges[:-1] + edges[1:]) / 2).round(9), density=density
+        )

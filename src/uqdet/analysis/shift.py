@@ -4,14 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from uqdet.analysis.run import Run
-from uqdet.analysis.split import Split
-from uqdet.analysis.stats.estimate import Estimate
-from uqdet.analysis.stats.ks import Sample, ks_permutation_test, ks_statistic
-from uqdet.analysis.tables import Findings, Tables, tabulate
-from uqdet.params.shift import Shift
-from uqdet.params.statistics import Statistics
-from uqdet.repairs.bins import VarianceBins, fit_variance_bins, score_bin
+from uqdet.analysis.params import Shift, Statistics
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import Run
+from uqdet.calibration.bins import VarianceBins, fit_variance_bins, score_bin
+from uqdet.stats.estimate import Estimate
+from uqdet.stats.ks import ClusteredValues, ks_permutation_test, ks_statistic
+from uqdet.stats.tables import Findings, Tables, tabulate
 
 CURVES = {"shift": ["group", "value", "cumulative"]}
 _QUANTILES = np.linspace(0.01, 0.99, 29)
@@ -22,34 +21,36 @@ def shift(runs: Iterable[Run], settings: Shift, statistics: Statistics) -> Table
 
 
 def _analyse(run: Run, settings: Shift) -> Findings:
-    found = Findings(*run.splits.values())
+    findings = Findings(*run.splits.values())
     bins = fit_variance_bins(run.fit.detections, settings.min_score, settings.bins, settings.min_bin_count)
     for quantity in ("score", "variance", "adjusted_variance"):
         splits = run.held_out if quantity == "adjusted_variance" else run.splits
         if reason := _obstacle(splits, quantity, bins, settings):
-            found.skip({"shifted": reason}, "ks", group=quantity)
+            findings.skip({"shifted": reason}, "ks", group=quantity)
             if quantity != "score":
-                found.skip({"shifted": reason}, "ks_minus_score", group=quantity)
+                findings.skip({"shifted": reason}, "ks_minus_score", group=quantity)
             continue
         test, shifted = (_sample(splits[name], quantity, bins, settings) for name in ("test", "shifted"))
         ks = ks_statistic(test, shifted)
-        found.headline("shifted", "ks", ks, quantity, rival="score")
+        findings.headline("shifted", "ks", ks, quantity, rival="score")
         p_value, by_chance = ks_permutation_test(test, shifted, settings.permutations, run.fit.statistics.seed)
-        found.add("shifted", "ks_p_value", p_value, quantity)
-        found.add("shifted", "ks_by_chance", by_chance, quantity)
+        findings.add("shifted", "ks_p_value", p_value, quantity)
+        findings.add("shifted", "ks_by_chance", by_chance, quantity)
         if quantity != "score":
             before, after = (_sample(splits[name], "score", bins, settings) for name in ("test", "shifted"))
-            found.add("shifted", "ks_minus_score", ks - ks_statistic(before, after), quantity)
+            findings.add("shifted", "ks_minus_score", ks - ks_statistic(before, after), quantity)
         if quantity != "adjusted_variance":
-            found.add("shifted", "ks_binned", _binned_ks(test.values, shifted.values, settings.bins), quantity)
+            findings.add("shifted", "ks_binned", _binned_ks(test.values, shifted.values, settings.bins), quantity)
         for name, sample in (("test", test), ("shifted", shifted)):
-            found.curve(
+            findings.curve(
                 "shift", name, group=quantity, value=np.quantile(sample.values, _QUANTILES), cumulative=_QUANTILES
             )
-    return found
+    return findings
 
 
-def _obstacle(splits: dict[str, Split], quantity: str, bins: VarianceBins | None, settings: Shift) -> str | None:
+def _obstacle(
+    splits: dict[str, MatchedDetections], quantity: str, bins: VarianceBins | None, settings: Shift
+) -> str | None:
     for name in ("test", "shifted"):
         if name not in splits or splits[name].images.empty:
             return f"there are no {name} frames"
@@ -62,12 +63,12 @@ def _obstacle(splits: dict[str, Split], quantity: str, bins: VarianceBins | None
     return None
 
 
-def _sample(split: Split, quantity: str, bins: VarianceBins | None, settings: Shift) -> Sample:
+def _sample(split: MatchedDetections, quantity: str, bins: VarianceBins | None, settings: Shift) -> ClusteredValues:
     values = split.score if quantity == "score" else split.detections.rows["score_var"].to_numpy(float)
     if quantity == "adjusted_variance" and bins is not None:
         values = bins.adjust(split.score, values)
     rows = split.score >= settings.min_score
-    return Sample(values[rows], split.frame[rows], split.resamples)
+    return ClusteredValues(values[rows], split.frame[rows], split.resamples)
 
 
 def _binned_ks(first: np.ndarray, second: np.ndarray, bins: int) -> Estimate:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from uqdet.analysis.measures.coco import COCO_METRICS
-from uqdet.analysis.tables import look_up, percent
+from uqdet.analysis.shared.coco import COCO_METRICS
+from uqdet.stats.tables import look_up, percent
 
 Summary = dict[str, float | str | None]
 """What does not apply is None."""

@@ -21,7 +21,7 @@ def evaluate(
     ] = None,
 ) -> None:
     """Run every analysis that any detector's predictions allow, and write the report."""
-    from uqdet.evaluation import run
+    from uqdet.api.evaluate import run
 
     summary = run.evaluate(labels, predictions, shifted=shifted, fit=fit, out=out).summary
     shown = {key: value for key, value in summary.items() if "." in key or len(predictions) == 1 or key == "data"}

@@ -26,8 +26,8 @@ def monitor(
     if not 0 < false_alarms < 1:
         raise UqdetError(f"--false-alarms: {false_alarms:g} is not a rate. Give one between 0 and 1, such as 0.05.")
 
-    from uqdet.repairs.alarm import watch
-    from uqdet.repairs.reference import values_to_watch
+    from uqdet.api.monitor import values_to_watch
+    from uqdet.calibration.alarm import watch
 
     known, stream, images = values_to_watch(reference, predictions, statistic)
     if len(images) < window:

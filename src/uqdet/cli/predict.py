@@ -19,10 +19,10 @@ def predict(
 ) -> None:
     """Detect objects in your own images, with uncertainty."""
     from uqdet.analysis.frame_ranking import rank_frames
+    from uqdet.api.predict.detector import load_model
+    from uqdet.api.predict.pictures import check_folder, write_pictures
     from uqdet.core.csv import write_csv
-    from uqdet.predict.detector import load_model
-    from uqdet.predict.pictures import check_folder, write_pictures
-    from uqdet.predictions.write import check_output_name, write_predictions
+    from uqdet.data.detections.write import check_output_name, write_predictions
 
     check_output_name(out)
     if draw is not None:

@@ -11,7 +11,7 @@ def profile(
     pairs: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Values to set on top")] = None,
 ) -> None:
     """Rewrite params.yaml to a profile."""
-    from uqdet.profiles.apply import apply_profile
+    from uqdet.api.profiles.apply import apply_profile
 
     apply_profile(Path("params.yaml"), name, pairs or ())
     print(f"params.yaml now holds the {name} profile. Run `dvc repro`.")

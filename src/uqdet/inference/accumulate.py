@@ -3,8 +3,15 @@
 import torch
 from torch import Tensor
 
-from uqdet.detector.spec import ModelSpec
-from uqdet.inference.estimates import Offsets, Scores, binary_entropy, box_variance, expectation, sigmoid_at_nodes
+from uqdet.inference.retinanet.estimates import (
+    Offsets,
+    Scores,
+    binary_entropy,
+    box_variance,
+    expectation,
+    sigmoid_at_nodes,
+)
+from uqdet.models.shared.spec import ModelSpec
 
 
 class Running:

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from uqdet.detector.devices import autocast
-from uqdet.detector.dropout import mask_keys
-from uqdet.detector.retinanet import RetinaNet
-from uqdet.inference.encoded import Encoded, Frame
-from uqdet.inference.estimates import Offsets, Scores
-from uqdet.inference.moments import MomentsScale, estimate_moments, supports_moments
-from uqdet.inference.sampling import plain_pass, sample
-from uqdet.inference.select import Selected, select
-from uqdet.params.inference import Inference
-from uqdet.predictions.detections import Detections, Provenance
+from uqdet.data.detections.table import Detections, Provenance
+from uqdet.fusion.nms import Selected, select
+from uqdet.inference.params import Inference
+from uqdet.inference.retinanet.encoded import Encoded, Frame
+from uqdet.inference.retinanet.estimates import Offsets, Scores
+from uqdet.inference.retinanet.moments import MomentsScale, estimate_moments, supports_moments
+from uqdet.inference.retinanet.sparse import plain_pass, sample
+from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.shared.devices import autocast
+from uqdet.models.shared.dropout import mask_keys
 
 PLAIN = 0
 """As a number of passes: one pass with dropout off."""
@@ -63,10 +63,10 @@ class Predictor:
         with torch.inference_mode(), autocast(self.device, self.settings.precision):
             yield Encoded(self.model, frame, self.device)
 
-    def estimate(self, image: Encoded, prefixes: Collection[int] = ()) -> dict[int, tuple[Scores, Offsets]]:
-        """By number of passes: the full result, and those of `prefixes`, which may hold PLAIN."""
+    def estimate(self, image: Encoded, pass_counts: Collection[int] = ()) -> dict[int, tuple[Scores, Offsets]]:
+        """By number of passes: the full result, and those of `pass_counts`, which may hold PLAIN."""
         min_score = self.settings.min_score
-        results = {PLAIN: plain_pass(image, min_score)} if PLAIN in prefixes else {}
+        results = {PLAIN: plain_pass(image, min_score)} if PLAIN in pass_counts else {}
         if self.method == "plain":
             return results | {self.passes: plain_pass(image, min_score)}
         cells = None if self.method == "dense" else image.plain_scores.cells_reaching(self.screen_threshold)
@@ -76,12 +76,12 @@ class Predictor:
         keys = mask_keys(
             ((self.settings.seed, image.frame.checksum, index) for index in range(self.passes)), self.device
         )
-        stops = {self.passes, *prefixes} - {PLAIN}
+        stops = {self.passes, *pass_counts} - {PLAIN}
         return results | sample(image, keys, stops, cells, min_score, self.memory_gb * 2**30)
 
-    def detect(self, image: Encoded, prefixes: Collection[int] = ()) -> dict[int, Selected]:
+    def detect(self, image: Encoded, pass_counts: Collection[int] = ()) -> dict[int, Selected]:
         """The threshold and NMS run anew for each number of passes."""
-        estimates = self.estimate(image, prefixes)
+        estimates = self.estimate(image, pass_counts)
         return {passes: select(image, *estimate, self.settings) for passes, estimate in estimates.items()}
 
     def provenance(self, passes: int | None = None) -> Provenance:

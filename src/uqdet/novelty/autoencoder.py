@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from uqdet.params.autoencoder import Autoencoder, Options
+from uqdet.novelty.params import Autoencoder, Options
 from uqdet.training.schedule import Plateau
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
 from uqdet.core.boxes import CORNERS
-from uqdet.predictions.detections import Detections, VariancePart
+from uqdet.data.detections.table import Detections, VariancePart
 
 LEGIBLE_SIDE = 720
 """A smaller frame is enlarged by a whole factor until its longer side has this many pixels."""

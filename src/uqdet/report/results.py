@@ -7,22 +7,20 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.legend import legend
-from uqdet.params.autoencoder import Autoencoder
-from uqdet.params.names import Names
-from uqdet.params.repairs import Repairs
-from uqdet.params.report import Report
-from uqdet.params.statistics import Statistics
-from uqdet.predictions.detections import Provenance
+from uqdet.analysis.params import Names, Repairs, Statistics
+from uqdet.data.detections.table import Provenance
+from uqdet.novelty.params import Autoencoder
 from uqdet.report.blocks import Cell, NothingToShow
-from uqdet.report.survey import Model
+from uqdet.report.params import Report
+from uqdet.report.survey import Survey
+from uqdet.stats.legend import legend
 
 _NO_VARIANT = "#555555"
 
 
 @dataclass(frozen=True)
 class Results:
-    models: Sequence[Model]
+    models: Sequence[Survey]
     metrics: Mapping[str, pd.DataFrame]
     """The tidy tables, by analysis."""
     curves: Mapping[str, pd.DataFrame]
@@ -90,7 +88,7 @@ class Results:
 
     @cached_property
     def _legend(self) -> pd.DataFrame:
-        return legend(self.variants.values()).set_index("variant")
+        return legend({name: model.title for name, model in self.variants.items()}).set_index("variant")
 
     @cached_property
     def _cells(self) -> dict[tuple[str, ...], Cell]:

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from uqdet.analysis.frame_ranking import rank_frames
-from uqdet.analysis.run import Run
-from uqdet.analysis.split import Split
-from uqdet.analysis.uncertainty_parts import relative_box_variance
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.run import Run
+from uqdet.analysis.shared.uncertainty_parts import relative_box_variance
 from uqdet.core.boxes import iou
 from uqdet.core.files import atomic_path
 from uqdet.core.seeds import shuffled
-from uqdet.params.report import Report
-from uqdet.predictions.detections import Detections, Provenance
+from uqdet.data.detections.table import Detections, Provenance
+from uqdet.report.params import Report
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Shot:
 
 
 @dataclass(frozen=True)
-class Model:
+class Survey:
     by_split: dict[str, Provenance]
     """Inference may have fallen back to another method on one split alone."""
     match_files: list[str]
@@ -44,7 +44,7 @@ class Model:
         return self.by_split["test"]
 
 
-def survey(run: Run, folder: Path, settings: Report) -> Model:
+def survey(run: Run, folder: Path, settings: Report) -> Survey:
     files = []
     for split in run.labelled:
         files.append(f"matches/{run.provenance.name}/{split.name}.parquet")
@@ -56,10 +56,10 @@ def survey(run: Run, folder: Path, settings: Report) -> Model:
             for kind, chosen in _choose(split, settings).items():
                 shots.setdefault(kind, []).extend(chosen)
     present = {name: split for name, split in run.splits.items() if name == "test" or len(split.images)}
-    return Model({name: split.detections.provenance for name, split in present.items()}, files, shots)
+    return Survey({name: split.detections.provenance for name, split in present.items()}, files, shots)
 
 
-def _choose(split: Split, settings: Report) -> dict[str, list[Shot]]:
+def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]:
     """By fixed rules, so that no picture is picked for looking good."""
     count = settings.pictures
     drawn = shuffled(split.images, "gallery", split.statistics.seed)[: -(-count // 2)]
@@ -83,7 +83,7 @@ def _choose(split: Split, settings: Report) -> dict[str, list[Shot]]:
     return shots
 
 
-def _nearest_object(split: Split, row: int) -> str:
+def _nearest_object(split: MatchedDetections, row: int) -> str:
     objects = np.flatnonzero(split.object_frame == split.frame[row])
     overlap = iou(split.boxes[[row]], split.object_boxes[objects])[0]
     if not overlap.any():
@@ -93,11 +93,11 @@ def _nearest_object(split: Split, row: int) -> str:
     return f"nearest label: {label} at IoU {np.floor(100 * overlap.max()) / 100:.2f}"
 
 
-def _close_ups(split: Split, rows: np.ndarray, remarks: Sequence[str]) -> list[Shot]:
+def _close_ups(split: MatchedDetections, rows: np.ndarray, remarks: Sequence[str]) -> list[Shot]:
     return [_shot(split, split.images[split.frame[row]], text, row) for row, text in zip(rows, remarks, strict=True)]
 
 
-def _shot(split: Split, image: str, remark: str = "", only: int | None = None) -> Shot:
+def _shot(split: MatchedDetections, image: str, remark: str = "", only: int | None = None) -> Shot:
     number, frames = split.images.get_loc(image), split.labels.frames
     frame = frames[frames["image"] == image].iloc[0]
     rows = split.detections.rows.iloc[np.flatnonzero(split.frame == number) if only is None else [only]]

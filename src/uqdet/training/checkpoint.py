@@ -40,8 +40,8 @@ def save_checkpoint(path: Path, trainer: Trainer, progress: Progress) -> None:
 
 def restore_checkpoint(path: Path, trainer: Trainer) -> Progress | None:
     """Bring `trainer` to the checkpoint's state, if there is one. All processes take the first one's."""
-    is_here = trainer.team.rank == 0 and path.exists()
-    state = trainer.team.first(torch.load(path, map_location="cpu", weights_only=True) if is_here else None)
+    is_here = trainer.distributed.rank == 0 and path.exists()
+    state = trainer.distributed.first(torch.load(path, map_location="cpu", weights_only=True) if is_here else None)
     if state is None:
         return None
     trainer.model.load_state_dict(state["model"])

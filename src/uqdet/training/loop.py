@@ -9,8 +9,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uqdet.core.errors import UqdetError
-from uqdet.detector.inputs import prefetched
-from uqdet.params.runtime import Runtime
+from uqdet.models.shared.inputs import prefetched
+from uqdet.models.shared.runtime import Runtime
 from uqdet.training.checkpoint import Progress, restore_checkpoint, save_checkpoint
 from uqdet.training.samples import Sample, SampleSource, draws
 from uqdet.training.schedule import Plateau, one_cycle
@@ -21,9 +21,9 @@ def fit(
     trainer: Trainer, train: SampleSource, val: SampleSource, seed: int, checkpoint: Path, runtime: Runtime
 ) -> Progress:
     """Train `trainer.model` in place and leave it with the weights of its best check; without `val`, its last."""
-    settings, team, name = trainer.settings, trainer.team, trainer.model.spec.name
+    settings, distributed, name = trainer.settings, trainer.distributed, trainer.model.spec.name
     progress = restore_checkpoint(checkpoint, trainer) or Progress(Plateau(settings.halve_after, settings.stop_after))
-    if progress.step and team.writes:
+    if progress.step and distributed.writes:
         tqdm.write(f"{name}: resuming at step {progress.step}")
     saved_at = time.monotonic()
     bar = tqdm(
@@ -32,7 +32,7 @@ def fit(
         initial=progress.step,
         unit="step",
         mininterval=1,
-        disable=not team.writes,
+        disable=not distributed.writes,
     )
     with bar:
         for samples in _batches(trainer, train, seed, progress.step, runtime.workers):
@@ -41,12 +41,12 @@ def fit(
             result = _step(trainer, samples, progress)
             if len(val) and (progress.step % settings.check_every == 0 or progress.step == settings.steps):
                 _check(trainer, val, progress, runtime.workers)
-            if team.rank == 0 and time.monotonic() - saved_at >= runtime.checkpoint_seconds:
+            if distributed.rank == 0 and time.monotonic() - saved_at >= runtime.checkpoint_seconds:
                 save_checkpoint(checkpoint, trainer, progress)
                 saved_at = time.monotonic()
             bar.set_postfix(loss=f"{result.loss:.3f}", refresh=False)
             bar.update()
-    if team.rank == 0:
+    if distributed.rank == 0:
         save_checkpoint(checkpoint, trainer, progress)
     if progress.best_weights:
         trainer.model.load_state_dict(progress.best_weights)
@@ -59,7 +59,7 @@ def fit(
 def _batches(trainer: Trainer, source: SampleSource, seed: int, start: int, workers: int) -> Iterator[list[Sample]]:
     settings = trainer.settings
     planned = islice(draws(len(source), settings.batch, seed, settings.flip), start, settings.steps)
-    return prefetched(lambda batch: [source.load(*draw) for draw in trainer.team.share(batch)], planned, workers)
+    return prefetched(lambda batch: [source.load(*draw) for draw in trainer.distributed.share(batch)], planned, workers)
 
 
 def _step(trainer: Trainer, samples: list[Sample], progress: Progress) -> StepResult:
@@ -68,7 +68,7 @@ def _step(trainer: Trainer, samples: list[Sample], progress: Progress) -> StepRe
     result = trainer.step(samples, settings.learning_rate * factor)
     progress.step += 1
     if not result.finite:
-        names = [name for share in trainer.team.gather([sample.name for sample in samples]) for name in share]
+        names = [name for share in trainer.distributed.gather([sample.name for sample in samples]) for name in share]
         raise _diverged(
             trainer, f"the loss or its gradient is not finite at step {progress.step}, on {', '.join(names)}"
         )
@@ -79,7 +79,7 @@ def _step(trainer: Trainer, samples: list[Sample], progress: Progress) -> StepRe
 
 
 def _check(trainer: Trainer, val: SampleSource, progress: Progress, workers: int) -> None:
-    loss = trainer.validation_loss(prefetched(val.load, trainer.team.share(range(len(val))), workers))
+    loss = trainer.validation_loss(prefetched(val.load, trainer.distributed.share(range(len(val))), workers))
     if not math.isfinite(loss):
         raise _diverged(trainer, f"the validation loss is not finite at step {progress.step}")
     progress.val_losses[progress.step] = loss

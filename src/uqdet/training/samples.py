@@ -11,10 +11,10 @@ from torch import Tensor
 from uqdet.core.boxes import CORNERS
 from uqdet.core.labels import Labels
 from uqdet.core.seeds import stable_seed
-from uqdet.detector.inputs import pinned, resize
-from uqdet.detector.spec import ModelSpec
 from uqdet.images.reader import FrameReader
-from uqdet.training.targets import IGNORE_REGION
+from uqdet.models.retinanet.targets import IGNORE_REGION
+from uqdet.models.shared.inputs import pinned, resize
+from uqdet.models.shared.spec import ModelSpec
 
 
 @dataclass(frozen=True)

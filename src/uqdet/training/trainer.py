@@ -7,16 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from uqdet.detector import devices
-from uqdet.detector.anchors import make_anchors
-from uqdet.detector.dropout import mask_keys
-from uqdet.detector.inputs import network_input
-from uqdet.detector.retinanet import RetinaNet
-from uqdet.detector.team import Team
-from uqdet.params.train import Train
-from uqdet.training.losses import summed_losses
+from uqdet.models.retinanet.anchors import make_anchors
+from uqdet.models.retinanet.losses import summed_losses
+from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.targets import assign
+from uqdet.models.shared import devices
+from uqdet.models.shared.distributed import Distributed
+from uqdet.models.shared.dropout import mask_keys
+from uqdet.models.shared.inputs import network_input
+from uqdet.training.params import Train
 from uqdet.training.samples import Sample
-from uqdet.training.targets import assign
 
 _P6_STRIDE = 64
 
@@ -30,10 +30,10 @@ class StepResult:
 
 
 class Trainer:
-    def __init__(self, model: RetinaNet, settings: Train, team: Team) -> None:
-        self.model, self.settings, self.team = model.place_on(team.device), settings, team
+    def __init__(self, model: RetinaNet, settings: Train, distributed: Distributed) -> None:
+        self.model, self.settings, self.distributed = model.place_on(distributed.device), settings, distributed
         self._enter_training_mode()
-        self.network: nn.Module = DistributedDataParallel(model) if team.size > 1 else model
+        self.network: nn.Module = DistributedDataParallel(model) if distributed.size > 1 else model
         trained = {name: value for name, value in model.named_parameters() if value.requires_grad}
         self.trained = list(trained.values())
         backbone = [value for name, value in trained.items() if name.startswith("backbone.")]
@@ -42,7 +42,9 @@ class Trainer:
         self.optimizer = optimizer(
             [{"params": backbone}, {"params": rest}], weight_decay=settings.weight_decay, fused=True
         )
-        self.scaler = torch.GradScaler(team.device.type, enabled=devices.uses_half(team.device, settings.precision))
+        self.scaler = torch.GradScaler(
+            distributed.device.type, enabled=devices.uses_half(distributed.device, settings.precision)
+        )
 
     def step(self, samples: Sequence[Sample], learning_rate: float) -> StepResult:
         """Learn from this process's share of a batch. A step that is not finite leaves the weights as they were."""
@@ -50,10 +52,10 @@ class Trainer:
         backbone["lr"], rest["lr"] = learning_rate * self.settings.backbone_factor, learning_rate
         self.optimizer.zero_grad()
         summed, counts = self._losses(self.network, samples, dropout=True)
-        total, positives, objects, uncovered = self.team.sum(torch.cat([summed.detach()[None], counts]))
+        total, positives, objects, uncovered = self.distributed.sum(torch.cat([summed.detach()[None], counts]))
         positives = positives.clamp(min=1)
         # DistributedDataParallel averages the gradients, and the batch's loss is their sum.
-        self.scaler.scale(summed * self.team.size / positives).backward()
+        self.scaler.scale(summed * self.distributed.size / positives).backward()
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm([value.grad for value in self.trained if value.grad is not None])
         if self.settings.clip_norm is not None:
@@ -69,24 +71,24 @@ class Trainer:
     def validation_loss(self, samples: Iterable[Sample]) -> float:
         """The loss per positive anchor over all processes' samples, with dropout off."""
         self.enter_evaluation_mode()
-        sums = torch.zeros(2, device=self.team.device)
+        sums = torch.zeros(2, device=self.distributed.device)
         for sample in samples:
             summed, counts = self._losses(self.model, [sample], dropout=False)
             sums += torch.stack([summed, counts[0]])
         self._enter_training_mode()
-        total, positives = self.team.sum(sums).tolist()
+        total, positives = self.distributed.sum(sums).tolist()
         return total / max(positives, 1)
 
     def enter_evaluation_mode(self) -> None:
         # A trained batch norm has gathered statistics of each process's own share.
-        self.team.align(self.model.eval().buffers())
+        self.distributed.broadcast(self.model.eval().buffers())
 
     def _enter_training_mode(self) -> None:
         self.model.backbone.set_trainable(self.settings.frozen_stages, self.settings.batch_norm == "trained")
 
     def _losses(self, network: nn.Module, samples: Sequence[Sample], dropout: bool) -> tuple[Tensor, Tensor]:
         """The summed loss, and the numbers of positive anchors, objects and objects that no anchor covers."""
-        spec, settings, device = self.model.spec, self.settings, self.team.device
+        spec, settings, device = self.model.spec, self.settings, self.distributed.device
         images = network_input([sample.image for sample in samples], spec, device)
         anchors = make_anchors(spec.model, *images.shape[2:], device).flatten(0, 1)
         rule = (settings.positive_iou, settings.negative_iou, settings.best_anchor)

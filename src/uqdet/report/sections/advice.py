@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from uqdet.analysis.verdict import adjust
 from uqdet.report.blocks import Cell, NothingToShow, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.sections.referral import CRITERIA, gain_metric
 from uqdet.report.wording import plain
+from uqdet.stats.verdict import adjust
 
 _NO_GAIN = Cell()
 

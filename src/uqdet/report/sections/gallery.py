@@ -6,11 +6,11 @@ import numpy as np
 from PIL.Image import Image
 
 from uqdet.core.boxes import CORNERS
-from uqdet.predictions.detections import Provenance
+from uqdet.data.detections.table import Provenance
 from uqdet.report.blocks import NothingToShow, Pictures
 from uqdet.report.draw import draw_detections
 from uqdet.report.results import Results
-from uqdet.report.survey import Model, Shot
+from uqdet.report.survey import Shot, Survey
 
 _BARS = "A bar reaches one standard deviation each way from its side."
 
@@ -78,11 +78,11 @@ def _kinds(model: Provenance) -> tuple[bool, bool]:
     )
 
 
-def _richest(results: Results) -> Model:
+def _richest(results: Results) -> Survey:
     return max(results.models, key=lambda model: _kinds(model.provenance))
 
 
-def _learned(results: Results) -> Model:
+def _learned(results: Results) -> Survey:
     """As in the thesis, a learned deviation alone if there is one."""
     alone = [model for model in results.models if _kinds(model.provenance) == (False, True)]
     return alone[0] if alone else _richest(results)

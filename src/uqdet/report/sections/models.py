@@ -2,7 +2,7 @@
 
 import math
 
-from uqdet.predictions.detections import Provenance
+from uqdet.data.detections.table import Provenance
 from uqdet.report.blocks import Cell, NothingToShow, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed

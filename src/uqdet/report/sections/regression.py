@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from uqdet.analysis.box_errors import NO_MATCHES
+from uqdet.analysis.shared.box_errors import NO_MATCHES
 from uqdet.report.blocks import Plot, Table
 from uqdet.report.panels import GUIDE, Look, diagonal, lines, logarithmic, panels, split_panels, variant_key
 from uqdet.report.results import Results

@@ -1,6 +1,6 @@
 """Calibrators, conformal boxes and the alarm, on frames that they were not fitted on."""
 
-from uqdet.repairs.alarm import STATISTICS
+from uqdet.calibration.alarm import STATISTICS
 from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import (
     DASHED,

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from uqdet.params.section import Params, read_yaml
+from uqdet.core.params import Params, read_yaml
 
 UNTRACKED = ("runtime", "data.images", "data.labels", "data.shifted.images", "data.shifted.labels")
 """Keys that any stage may read: they say where things are and run, not what comes out."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from uqdet.core.files import sha256_of, study_root, write_bytes
-from uqdet.params.section import Params
+from uqdet.core.params import Params
 from uqdet.stages.shared.declared import declared_inputs
 
 _FINISHED = "finished"

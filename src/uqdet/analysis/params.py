@@ -1,0 +1,112 @@
+"""The analyses' sections of params.yaml. The defaults are the thesis's values."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from uqdet.core.params import OpenShare, Section, Share
+
+
+class Statistics(Section):
+    """`statistics`: what all analyses share."""
+
+    resamples: Annotated[int, Field(ge=20)] = 1000
+    level: OpenShare = 0.95
+    seed: int = 0
+    baseline: str = "nodrop"
+    iou: OpenShare = 0.5
+    slice_by: list[str] = Field(default=["weather"])
+    size_limits: tuple[PositiveFloat, PositiveFloat] = (32, 96)
+
+
+class Names(Section):
+    """`names`: what plots and the report call the splits."""
+
+    test: str = "DAY"
+    shifted: str = "NIGHT"
+    known_test: str = "DAY-Car"
+    novel: str = "DAY-TB"
+
+
+class Accuracy(Section):
+    """`accuracy`: average precision."""
+
+    coco: bool = True
+
+
+class Calibration(Section):
+    """`calibration`: whether a score is the chance of being right."""
+
+    min_score: Share = 0.05
+    bins: PositiveInt = 60
+    laece_bins: PositiveInt = 25
+
+
+class Referral(Section):
+    """`referral`: handing the most uncertain detections to an oracle."""
+
+    min_score: Share = 0.1
+    accept_score: Share = 0.5
+    step: OpenShare = 0.05
+    max_share: OpenShare = 0.5
+    report_at: list[OpenShare] = Field(default=[0.05, 0.1])
+
+
+class Shift(Section):
+    """`shift`: whether the detections show that the data changed."""
+
+    min_score: Share = 0.05
+    bins: PositiveInt = 60
+    min_bin_count: Annotated[int, Field(ge=2)] = 30
+    permutations: PositiveInt = 999
+
+
+class Regression(Section):
+    """`regression`: whether the predicted deviations fit the box errors."""
+
+    min_score: Share = 0.05
+    loose_iou: OpenShare = 0.1
+    levels: list[OpenShare] = Field(default=[0.5, 0.9])
+    min_std: PositiveFloat = 0.01
+    reference: str = "laplace"
+
+
+class Repairs(Section):
+    """`repairs`: calibrators, conformal boxes and the shift alarm."""
+
+    min_per_class: PositiveInt = 50
+    conformal_level: OpenShare = 0.9
+    false_alarms: OpenShare = 0.05
+    windows: list[PositiveInt] = Field(default=[1, 5, 10, 30])
+
+
+class Novelty(Section):
+    """`novelty`: objects of classes that the detector never saw."""
+
+    enabled: bool = True
+    withheld: list[str] = Field(default=["bus", "truck"])
+    known: str = "car"
+    min_score: Share = 0.25
+    min_side: NonNegativeFloat = 100
+    folds: Annotated[int, Field(ge=2)] = 5
+    false_alarms: OpenShare = 0.05
+
+    @model_validator(mode="after")
+    def _known_is_not_withheld(self) -> Self:
+        if self.known in self.withheld:
+            raise ValueError(f"{self.known} is both `known` and `withheld`. Set `known` to a class that is trained on.")
+        return self
+
+
+class Epistemic(Section):
+    """`epistemic`: aleatoric against epistemic uncertainty."""
+
+    fractions: bool = True
+    passes: list[PositiveInt] = Field(default=[1, 2, 5, 10, 20, 30])
+    sparsification: bool = True
+
+
+ANALYSIS_SECTIONS: dict[str, type[Section]] = {
+    section.__name__.lower(): section
+    for section in (Statistics, Names, Accuracy, Calibration, Referral, Shift, Regression, Repairs, Novelty, Epistemic)
+}

@@ -1,0 +1,1 @@
+"""What the analyses are built from."""

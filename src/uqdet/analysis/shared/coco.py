@@ -1,0 +1,69 @@
+"""COCO's AP (Lin et al., 2014), from hotcoco: 101 recall points, ten IoU thresholds, 100 detections a class."""
+
+from dataclasses import replace
+
+import hotcoco
+import numpy as np
+
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.core.boxes import CORNERS
+from uqdet.core.labels import ANY_CLASS
+from uqdet.metrics.average_precision import class_aps, mean_ap
+from uqdet.stats.estimate import Estimate, mean_of
+
+_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+# Name: which thresholds, and which of COCO's area ranges.
+COCO_METRICS = {
+    "coco_ap": (slice(None), 0),
+    "coco_ap50": (slice(0, 1), 0),
+    "coco_ap75": (slice(5, 6), 0),
+    "coco_ap_small": (slice(None), 1),
+    "coco_ap_medium": (slice(None), 2),
+    "coco_ap_large": (slice(None), 3),
+}
+
+
+def coco_metrics(split: MatchedDetections) -> dict[str, Estimate]:
+    """The values are hotcoco's. Their spread is that of the all-point AP at the same thresholds."""
+    present = np.unique(split.object_label)
+    if not len(present):
+        return dict.fromkeys(COCO_METRICS, Estimate.missing("there are no objects"))
+    precision = np.stack([_class_precision(split, number) for number in present])
+    all_point = [mean_ap(class_aps(split, split.match_at(iou)).values()) for iou in _THRESHOLDS]
+    metrics = {}
+    for name, (thresholds, size) in COCO_METRICS.items():
+        values = precision[:, thresholds, :, size]
+        defined = values[values >= 0]
+        if not len(defined):
+            metrics[name] = Estimate.missing("there are no objects of this size")
+        elif size:
+            metrics[name] = Estimate(float(defined.mean()))
+        else:
+            metrics[name] = replace(mean_of(all_point[thresholds]), value=float(defined.mean()))
+    return metrics
+
+
+def _class_precision(split: MatchedDetections, number: int) -> np.ndarray:
+    """`(thresholds, recalls, area ranges)`; -1 without objects. One class at a time bounds the memory."""
+    boxes = split.labels.boxes
+    boxes = boxes[boxes["label"].isin([split.classes[number], ANY_CLASS])]
+    truth = hotcoco.COCO.from_arrays(
+        images=[{"id": frame + 1, "width": 0, "height": 0} for frame in range(len(split.images))],
+        categories=[{"id": 1, "name": "object"}],
+        image_ids=split.images.get_indexer(boxes["image"]) + 1,
+        category_ids=np.ones(len(boxes), int),
+        boxes=_xywh(boxes[CORNERS].to_numpy(float)),
+        iscrowd=boxes["ignore"].to_numpy(bool),
+    )
+    rows = np.flatnonzero(split.label == number)
+    results = np.column_stack([split.frame[rows] + 1, _xywh(split.boxes[rows]), split.score[rows], np.ones(len(rows))])
+    evaluation = hotcoco.COCOeval(truth, truth.load_res(results), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    accumulated = evaluation.eval
+    assert accumulated is not None
+    return np.asarray(accumulated["precision"])[:, :, 0, :, -1]
+
+
+def _xywh(corners: np.ndarray) -> np.ndarray:
+    return np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])

@@ -1,0 +1,128 @@
+"""Rewriting params.yaml to a profile, with its comments kept."""
+
+import io
+import re
+from collections.abc import Mapping, MutableMapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import write_text
+from uqdet.core.params import Params, read_yaml, validate
+from uqdet.core.variants import DEFAULT_RATES, DEFAULT_STUDIES
+from uqdet.stages.data.validation import schema_of, validate_params
+from uqdet.training.params import Base
+
+PROFILES = ("tiny", "demo", "laptop", "thesis")
+_LOCATIONS = ("data.images", "data.labels", "data.shifted.images", "data.shifted.labels")
+_KEPT = ("variants", "runtime", "data.checksums", *_LOCATIONS)
+
+
+def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> None:
+    """The result depends on `name` and `pairs` alone, but for variants, runtime and the data's location."""
+    if name not in PROFILES:
+        raise UqdetError(f"there is no profile {name}. Choose from {', '.join(PROFILES)}.")
+    current = read_yaml(path)
+    values = _profile_values(name, current)
+    rates = set(values["dropout"])
+    for pair in pairs:
+        key, value = _parse(pair)
+        section, leaf = _parent(values, key)
+        section[leaf] = _absolute(key, value)
+    validate_params(Params(values))
+    _check_new_rates(values, set(values["dropout"]) - rates)
+    yaml = YAML()
+    yaml.width = 4096
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    document = yaml.load(path)
+    _update(document, values)
+    text = io.StringIO()
+    yaml.dump(document, text)
+    # ruamel holds a comment at its old column, which would let the previous profile show through.
+    write_text(path, re.sub(r"(?<=\S) {2,}# ", " # ", text.getvalue()))
+
+
+def _profile_values(name: str, current: dict[str, Any]) -> dict[str, Any]:
+    overrides = read_yaml(Path(__file__).with_name(f"{name}.yaml"))
+    # A rate of the user's own stays, because a variant of theirs may name it.
+    values: dict[str, Any] = {
+        "dropout": current.get("dropout", {}) | DEFAULT_RATES,
+        "studies": {key: dict(study) for key, study in DEFAULT_STUDIES.items()},
+        "variants": {},
+    }
+    for section in current | overrides:
+        if section not in values:
+            values[section] = validate(overrides.get(section, {}), schema_of(section), section).model_dump(mode="json")
+    for key in _KEPT:
+        (source, leaf), (target, _) = _parent(current, key), _parent(values, key)
+        if leaf in source:
+            target[leaf] = source[leaf]
+    return values
+
+
+def _check_new_rates(values: dict[str, Any], new: set[str]) -> None:
+    used = {model["rate"] for section in ("variants", "studies") for model in values[section].values()}
+    for name in sorted(new):
+        if f"dropout.{name}" not in used:
+            raise UqdetError(f"dropout.{name}: no variant has this rate. Theirs are {', '.join(sorted(used))}.")
+
+
+def _parse(pair: str) -> tuple[str, Any]:
+    key, equals, text = pair.partition("=")
+    if not equals or not key:
+        raise UqdetError(f"{pair} is not KEY=VALUE, as in dropout.p=0.1.")
+    if key in _LOCATIONS and text != "null":
+        return key, text
+    try:
+        return key, YAML(typ="safe").load(text)
+    except YAMLError:
+        raise UqdetError(f"{key}: {text} is not a YAML value.") from None
+
+
+def _absolute(key: str, value: Any) -> Any:
+    """Local paths are stored whole, because `dvc exp run --temp` runs in another folder."""
+    if key == "base.weights" and isinstance(value, str) and (file := Base(weights=value).weights_file):
+        return str(file.resolve())
+    if key not in _LOCATIONS or value is None or "://" in value:
+        return value
+    path = Path(value).expanduser()
+    if not path.exists():
+        raise UqdetError(f"{key}: {value} does not exist. Give a URL, a zip or a folder.")
+    return str(path.resolve())
+
+
+def _parent(values: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
+    """The mapping that holds a dotted key, made where it is missing, and the key's last part."""
+    *sections, leaf = key.split(".")
+    for section in sections:
+        values = values.setdefault(section, {})
+        if not isinstance(values, dict):
+            raise UqdetError(f"{key}: no such key. {section} holds a value, not more keys.")
+    return values, leaf
+
+
+def _update(document: MutableMapping[str, Any], values: Mapping[str, Any]) -> None:
+    """Change only what differs, in place, since comments hang on the existing nodes."""
+    for key in [key for key in document if key not in values]:
+        del document[key]
+    for key, value in values.items():
+        if isinstance(value, dict) and isinstance(document.get(key), dict):
+            _update(document[key], value)
+        elif isinstance(value, list) and isinstance(document.get(key), list):
+            if document[key] != value:
+                document[key][:] = value
+        elif key not in document or document[key] != value:
+            document[key] = _on_one_line(value)
+
+
+def _on_one_line(value: Any) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    node = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
+    node.fa.set_flow_style()
+    return node

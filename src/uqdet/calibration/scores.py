@@ -1,0 +1,85 @@
+"""Maps from a detection's score to its chance of being right."""
+
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from uqdet.calibration.stored import Stored
+
+Method = Literal["platt", "isotonic"]
+METHODS: tuple[Method, ...] = ("platt", "isotonic")
+MIN_PER_OUTCOME = 10
+
+
+class ScoreMap(Stored):
+    slope: float
+    intercept: float
+    """Platt (1999): sigmoid(slope * logit(score) + intercept)."""
+    scores: list[float] = Field(min_length=1)
+    chances: list[float]
+    """Isotonic regression (Zadrozny and Elkan, 2002): the knots of a rising line."""
+
+    @model_validator(mode="after")
+    def _knots_pair_up(self) -> Self:
+        if len(self.scores) != len(self.chances):
+            raise ValueError("scores and chances differ in length.")
+        return self
+
+    def apply(self, score: np.ndarray, method: Method) -> np.ndarray:
+        if method == "platt":
+            return np.exp(-np.logaddexp(0, -(self.slope * logit(score) + self.intercept)))
+        return np.interp(score, self.scores, self.chances)
+
+
+class ScoreCalibration(Stored):
+    pooled: ScoreMap
+    by_class: dict[str, ScoreMap]
+    """The classes that had enough detections for a map of their own."""
+
+    def apply(self, score: np.ndarray, label: pd.Series, method: Method) -> np.ndarray:
+        calibrated = self.pooled.apply(score, method)
+        for name, own in self.by_class.items():
+            rows = (label == name).to_numpy(bool)
+            calibrated[rows] = own.apply(score[rows], method)
+        return calibrated
+
+
+def fit_scores(score: np.ndarray, label: pd.Series, correct: np.ndarray, min_per_class: int) -> ScoreCalibration | None:
+    """A class gets its own map if it has `min_per_class` right and as many wrong detections. None on too few of all."""
+    if _rarer(correct) < MIN_PER_OUTCOME:
+        return None
+    masks = {name: (label == name).to_numpy(bool) for name in sorted(label.unique())}
+    return ScoreCalibration(
+        pooled=_fit_map(score, correct),
+        by_class={
+            name: _fit_map(score[rows], correct[rows])
+            for name, rows in masks.items()
+            if _rarer(correct[rows]) >= min_per_class
+        },
+    )
+
+
+def logit(score: np.ndarray) -> np.ndarray:
+    inside = score.clip(1e-6, 1 - 1e-6)
+    return np.log(inside) - np.log1p(-inside)
+
+
+def _rarer(correct: np.ndarray) -> int:
+    return int(min(correct.sum(), (~correct).sum()))
+
+
+def _fit_map(score: np.ndarray, correct: np.ndarray) -> ScoreMap:
+    from sklearn.isotonic import IsotonicRegression
+    from sklearn.linear_model import LogisticRegression
+
+    # The weak penalty keeps the slope finite when the score separates right from wrong perfectly.
+    platt = LogisticRegression(C=100, tol=1e-8).fit(logit(score)[:, None], correct)
+    isotonic = IsotonicRegression().fit(score, correct.astype(float))
+    return ScoreMap(
+        slope=float(platt.coef_[0, 0]),
+        intercept=float(platt.intercept_[0]),
+        scores=isotonic.X_thresholds_.tolist(),
+        chances=isotonic.y_thresholds_.tolist(),
+    )

@@ -1,0 +1,44 @@
+"""What the readers of CSV and JSON predictions hand on: rows as the file states them, not yet checked or aligned."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from uqdet.data.detections.table import BoxFamily, Provenance
+
+_FAMILIES: dict[str, BoxFamily] = {"laplace": "laplace", "laplacian": "laplace"}
+_FAMILIES |= {"gaussian": "gaussian", "gauss": "gaussian", "normal": "gaussian"}
+
+
+@dataclass(frozen=True)
+class RawDetections:
+    rows: pd.DataFrame
+    """As Detections.rows, with the file's own names for images and classes."""
+    frames: pd.DataFrame
+    """As Detections.frames: every image that the file names."""
+    place: Callable[[int], str]
+    """Where in the file a row is."""
+    layout: Literal["corners", "inclusive", "xywh"] = "corners"
+    """What the file's four numbers were read as."""
+    family: BoxFamily | None = None
+    provenance: Provenance | None = None
+    """Of a file that uqdet wrote."""
+    lists_every_frame: bool = False
+    remarks: tuple[str, ...] = ()
+
+
+def frames_named(images: list[str]) -> pd.DataFrame:
+    frames = pd.DataFrame({"image": pd.array(list(dict.fromkeys(images)), dtype="str")})
+    return frames.assign(**dict.fromkeys(["width", "height", "brightness"], float("nan")))
+
+
+def box_family(names: set[str]) -> BoxFamily | None:
+    """The one family that a file's `bbox_family` values name."""
+    if unknown := [name for name in sorted(names) if name.strip().lower() not in _FAMILIES]:
+        raise ValueError(f"bbox_family is {unknown[0]!r:.40}; it must be laplace or gaussian")
+    families = {_FAMILIES[name.strip().lower()] for name in names}
+    if len(families) > 1:
+        raise ValueError("bbox_family is laplace for some detections and gaussian for others")
+    return next(iter(families), None)

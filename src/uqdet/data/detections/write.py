@@ -1,0 +1,87 @@
+"""Predictions as Parquet, CSV or COCO results."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uqdet.core.boxes import CORNERS, SIDES
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import atomic_path
+from uqdet.data.detections.csv import save_csv
+from uqdet.data.detections.parquet import save_detections
+from uqdet.data.detections.table import Detections
+from uqdet.data.names import steps
+
+
+def check_output_name(path: str | Path) -> None:
+    """For a command to call before it spends time predicting."""
+    if Path(path).suffix.lower() not in _WRITERS:
+        raise UqdetError(f"{path}: the extension picks the format. End the name with .parquet, .csv or .json.")
+
+
+def write_predictions(detections: Detections, path: str | Path) -> None:
+    """Parquet and CSV keep every numeric column and every frame. COCO results have no place for an empty frame."""
+    check_output_name(path)
+    _WRITERS[Path(path).suffix.lower()](detections, Path(path).expanduser())
+
+
+def _save_coco(detections: Detections, path: Path) -> None:
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        file.write("[")
+        for count, result in enumerate(_coco_results(detections)):
+            file.write(("," if count else "") + "\n" + json.dumps(result, allow_nan=False))
+        file.write("\n]\n")
+
+
+def _coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
+    rows, boxes = detections.rows, detections.boxes
+    image_ids = _image_ids(list(detections.frames["image"]))
+    classes = dict.fromkeys([*detections.provenance.classes, *rows["label"].unique()])
+    category_ids = {name: number for number, name in enumerate(classes, start=1)}
+    numbers = {"bbox": np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), "score": rows["score"].to_numpy(float)}
+    constants = {}
+    if detections.has("score_var"):
+        numbers["score_var"] = rows["score_var"].to_numpy(float)
+    if (variance := detections.box_variance()) is not None:
+        numbers["bbox_std"] = np.sqrt(variance)
+        constants["bbox_family"] = detections.provenance.box_family or "gaussian"
+    repaired = _repaired(detections)
+    for row, (image, label) in enumerate(zip(rows["image"], rows["label"], strict=True)):
+        names = {"image_id": image_ids[image], "file_name": image}
+        names |= {"category_id": category_ids[label], "category_name": label}
+        extras = {
+            key: values[row].tolist() if np.isfinite(values[row]).all() else None for key, values in repaired.items()
+        }
+        yield names | {key: values[row].tolist() for key, values in numbers.items()} | constants | extras
+
+
+def _repaired(detections: Detections) -> dict[str, np.ndarray]:
+    """The columns that a calibration adds, by the name of their field."""
+    rows = detections.rows
+    fields = {
+        name: rows[name].to_numpy(float) for name in ("calibrated_score", "calibrated_score_isotonic") if name in rows
+    }
+    deviations = [f"calibrated_std_{side}" for side in SIDES]
+    if set(deviations) <= set(rows):
+        fields["calibrated_bbox_std"] = rows[deviations].to_numpy(float)
+    for name in ("inner", "outer"):
+        corners = [f"{name}_{corner}" for corner in CORNERS]
+        if set(corners) <= set(rows):
+            low, high = np.hsplit(rows[corners].to_numpy(float), 2)
+            # An inner box whose sides cross is empty: it gets no extent, midway between them.
+            fields[f"{name}_bbox"] = np.hstack([np.minimum(low, (low + high) / 2), (high - low).clip(min=0)])
+    return fields
+
+
+def _image_ids(images: list[str]) -> dict[str, int | str]:
+    """The numbers, where images are named by number as COCO's are. Otherwise the names."""
+    stems = [steps(image)[-1] for image in images]
+    if all(map(str.isdecimal, stems)) and len(set(map(int, stems))) == len(stems):
+        return dict(zip(images, map(int, stems), strict=True))
+    return {image: image for image in images}
+
+
+_WRITERS = {".parquet": save_detections, ".csv": save_csv, ".json": _save_coco}

@@ -1,0 +1,1 @@
+"""Reading labels: one module per format, and the rules that all share."""

@@ -1,0 +1,150 @@
+"""Labels in any supported format, as one Labels table."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uqdet.core.boxes import CORNERS
+from uqdet.core.errors import UqdetError
+from uqdet.core.labels import DataKind, Labels
+from uqdet.data.imagefiles import ImageFiles
+from uqdet.data.labels.classes import BDD_CLASSES, ClassMap, class_key, in_bdd, meaning, own_classes, resolve
+from uqdet.data.labels.coco import NumberedLabels
+from uqdet.data.labels.geometry import fit_to_frames, mend
+from uqdet.data.labels.raw import RawFrame, RawLabels
+from uqdet.data.labels.repeats import name_frames
+from uqdet.data.labels.scan import open_labels, scan
+from uqdet.images.source import open_source
+
+_BDD_NAME = re.compile(r"[0-9a-f]{8}-[0-9a-f]{8}")
+_BDD_FRAMES = {"train": 70_000, "val": 10_000}
+
+
+def read_labels(
+    path: str | Path,
+    classes: Sequence[str] | None = None,
+    *,
+    class_map: ClassMap | None = None,
+    images: str | Path | None = None,
+    image_size: tuple[float, float] | None = None,
+    max_left_out: float = 0.25,
+) -> Labels:
+    """Read BDD100K (Scalabel), COCO, YOLO or KITTI labels from a file, a folder or a zip.
+
+    Without `classes` they come from the labels; BDD100K's are the eight under their 2018 names. Boxes are not cut
+    to their frames. Only YOLO needs the images' sizes: from the images beside the labels, from the folder or zip
+    `images`, or one `image_size` (width, height) for all. Faulty frames and boxes are logged, and refused above the
+    share `max_left_out`.
+    """
+    image_files = ImageFiles(open_source(Path(images).expanduser())) if images else None
+    raw = scan(open_labels(Path(path)), image_size or image_files)
+    labels = to_labels(raw, classes, class_map or {}, path)
+    if raw.format == "YOLO":
+        unsized = labels.frames.loc[labels.frames["width"].isna(), "image"]
+        reason = "left out, no readable image to give YOLO boxes their size"
+        raw.tally.add("frames", reason, len(unsized), min(unsized, default=""), fault=True)
+        labels = labels.select(labels.frames["image"].drop(unsized.index))
+    labels = fit_to_frames(labels, raw.tally, clip=False)
+    raw.tally.refuse_above(max_left_out, path, "Check that the labels follow their format, and fit their images.")
+    for entry in raw.tally.entries:
+        if entry.fault or entry.unit == "frames":
+            logging.getLogger("uqdet").warning("warning: %s: %s", path, entry)
+    return labels
+
+
+def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap, where: object) -> Labels:
+    """Name the frames, map the classes and mend the boxes. `raw.tally` is told of every change."""
+    boxes = raw.boxes()
+    kept = name_frames(raw, boxes, where)
+    if not kept:
+        raise UqdetError(f"{where} holds no labelled frames. Check the path.")
+    frames = [raw.frames[number] for number in kept]
+    position = np.full(len(raw.frames), -1)
+    position[kept] = np.arange(len(kept))
+    boxes["frame"] = position[boxes["frame"]]
+    boxes = boxes[boxes["frame"] >= 0].sort_values("frame", kind="stable")
+    if raw.format != "YOLO" and len(boxes) and boxes[CORNERS].max(axis=None) <= 2.1:
+        raise UqdetError(f"{where}: the boxes look like fractions of the image. {raw.format} boxes are in pixels.")
+
+    classes = _classes_of(raw, boxes, class_map) if classes is None else tuple(classes)
+    boxes = _with_labels(boxes, raw, classes, class_map, where)
+    table = _frame_table(frames)
+    boxes.insert(0, "image", table["image"].array.take(boxes.pop("frame").to_numpy()))
+    unread = sum(entry.count for entry in raw.tally.entries if entry.fault and entry.unit == "frames")
+    raw.tally.totals = {"frames": len(table) + unread, "boxes": len(boxes)}
+
+    content = table, boxes.reset_index(drop=True), classes, _kind(raw, table, boxes)
+    if raw.format == "YOLO":
+        by_number = {str(number): {name} for number, name in enumerate(raw.declared)}
+        return mend(NumberedLabels(*content, category_ids=by_number), raw.tally)
+    if raw.format == "COCO":
+        return mend(NumberedLabels(*content, _image_ids(raw), raw.category_ids), raw.tally)
+    return mend(Labels(*content), raw.tally)
+
+
+def _classes_of(raw: RawLabels, boxes: pd.DataFrame, class_map: ClassMap) -> tuple[str, ...]:
+    if raw.declared:
+        return own_classes(raw.declared, class_map)
+    names = own_classes(sorted(boxes["category"].unique()), class_map)
+    if raw.format == "KITTI":
+        return BDD_CLASSES if all(map(in_bdd, names)) else names
+    others = tuple(name for name in names if not in_bdd(meaning(name)))
+    is_street = len(others) < len(names) or not names
+    return (*BDD_CLASSES, *others) if is_street else others
+
+
+def _with_labels(
+    boxes: pd.DataFrame, raw: RawLabels, classes: Sequence[str], class_map: ClassMap, where: object
+) -> pd.DataFrame:
+    counts = boxes["category"].value_counts(sort=False)
+    targets = [resolve(name, classes, class_map, kitti=raw.format == "KITTI") for name in counts.index]
+    for (name, count), target in zip(counts.items(), targets, strict=True):
+        if target.label is None:
+            raw.tally.add("boxes", f"left out, {name} is not among the classes", count)
+        elif target.ignore:
+            raw.tally.add("boxes", f"kept, {name} read as an ignore region", count)
+        elif class_key(target.label) != class_key(name):
+            raw.tally.add("boxes", f"kept, {name} read as {target.label}", count)
+    codes = boxes["category"].cat.codes.to_numpy()
+    label = pd.array([target.label for target in targets], dtype="str").take(codes)
+    ignore = boxes["ignore"] | np.array([target.ignore for target in targets], bool)[codes]
+    if not all(in_bdd(meaning(name)) for name in counts.index) and not label.isin(list(classes)).any():
+        raise UqdetError(
+            f"{where} has no object of the classes {', '.join(classes[:10])}; it has "
+            f"{', '.join(sorted(counts.index)[:10])}. Set data.classes to those, or map them with data.class_map."
+        )
+    boxes = boxes.assign(category=label, ignore=ignore).rename(columns={"category": "label"})
+    return boxes[boxes["label"].notna()]
+
+
+def _frame_table(frames: list[RawFrame]) -> pd.DataFrame:
+    attributes = sorted({key for frame in frames for key in frame.attributes})
+    sizes = np.array([frame.size or (np.nan, np.nan) for frame in frames], float)
+    texts = {key: [frame.attributes.get(key) for frame in frames] for key in attributes}
+    names = {"image": [frame.image for frame in frames], "part": [frame.part for frame in frames]}
+    return pd.DataFrame(names | texts, dtype="str").assign(width=sizes[:, 0], height=sizes[:, 1])
+
+
+def _image_ids(raw: RawLabels) -> dict[str, set[str]]:
+    named = {(frame.part, frame.path): frame.image for frame in raw.frames if frame.image}
+    ids: dict[str, set[str]] = {}
+    for frame in raw.frames:
+        if frame.coco_id is not None and (frame.part, frame.path) in named:
+            ids.setdefault(frame.coco_id, set()).add(named[frame.part, frame.path])
+    return ids
+
+
+def _kind(raw: RawLabels, frames: pd.DataFrame, boxes: pd.DataFrame) -> DataKind:
+    if boxes["noise"].notna().any():
+        return "synthetic"
+    first = raw.frames[0]
+    is_bdd = "timeofday" in frames or "100k" in first.origin or _BDD_NAME.search(first.path)
+    if raw.format != "BDD100K" or not is_bdd:
+        return "custom"
+    # Each generation of the labels lacks a few frames.
+    is_whole = all((frames["part"] == part).sum() >= 0.99 * count for part, count in _BDD_FRAMES.items())
+    return "full" if is_whole else "sample"

@@ -1,0 +1,155 @@
+"""Find the label files in a folder or an archive, tell their format, and read them."""
+
+from pathlib import Path
+
+from tqdm import tqdm
+
+from uqdet.core.errors import UqdetError
+from uqdet.data.imagefiles import ImageFiles
+from uqdet.data.jsonfile import JsonFile
+from uqdet.data.labels.coco import is_coco, read_coco
+from uqdet.data.labels.kitti import is_kitti, read_kitti
+from uqdet.data.labels.raw import Format, RawLabels
+from uqdet.data.labels.scalabel import is_scalabel, is_single_frame, read_scalabel
+from uqdet.data.labels.textlabels import image_of, label_files, rows_of
+from uqdet.data.labels.yolo import CLASS_FILES, is_yolo, read_yolo
+from uqdet.data.names import folder_of, is_image, part_within
+from uqdet.images.source import Folder, SingleFile, Source, open_source
+
+_OTHER_COCO_TASKS = ("captions_", "person_keypoints_")
+_OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
+
+
+class _YoloSubfolder(Folder):
+    """A folder of labels, seen from the folder above it that names the classes, with the images that go with it."""
+
+    def __init__(self, root: Path, labels: Path) -> None:
+        super().__init__(root)
+        inner = labels.relative_to(root).as_posix()
+        self._folders = {inner, folder_of(image_of(f"{inner}/.txt"))}
+
+    def names(self) -> list[str]:
+        inner = [folder for folder in self._folders if (self.path / folder).is_dir()]
+        below = [f"{folder}/{name}" for folder in inner for name in Folder(self.path / folder).names()]
+        return sorted([*_class_files(self.path), *below])
+
+
+class _YoloConfig(Folder):
+    """The folder of a data.yaml, less any other such file."""
+
+    def __init__(self, config: Path) -> None:
+        super().__init__(config.parent)
+        self._config = config.name
+
+    def names(self) -> list[str]:
+        return [name for name in super().names() if name == self._config or not name.endswith((*CLASS_FILES, ".json"))]
+
+
+def open_labels(path: Path) -> Source:
+    """As `open_source`, but a YOLO data set may also be given by its data.yaml or by a folder of its labels."""
+    path = path.expanduser().absolute()
+    if path.suffix in (".yaml", ".yml") and path.is_file():
+        return _YoloConfig(path)
+    if path.is_dir() and next(path.glob("*.json"), None) is None and not _class_files(path):
+        for root in path.parents[:2]:
+            is_yolo_folder = "labels" in path.relative_to(root).parts or (path / "labels").is_dir()
+            if is_yolo_folder and any(name.startswith(("data", "classes", "obj")) for name in _class_files(root)):
+                return _YoloSubfolder(root, path)
+    return open_source(path)
+
+
+def label_names(source: Source) -> list[str]:
+    """Every file that may bear on the labels."""
+    names = source.names()
+    if isinstance(source, SingleFile) and not is_image(source.name):
+        if source.name.lower().endswith(_OTHER_ARCHIVES):
+            raise UqdetError(f"{source.describe(source.name)} is not a zip. Unpack it and give the folder.")
+        return names
+    if found := [name for name in names if name.lower().endswith((".json", ".txt", *CLASS_FILES))]:
+        return found
+    raise _no_labels(source)
+
+
+def scan(source: Source, images: ImageFiles | tuple[float, float] | None = None) -> RawLabels:
+    """`images` matters to YOLO alone; by default they are looked for beside the labels."""
+    names, raw = label_names(source), RawLabels()
+    is_lone_json = isinstance(source, SingleFile) and not source.name.lower().endswith(".txt")
+    _read_json(source, [name for name in names if is_lone_json or name.lower().endswith(".json")], raw)
+    if raw.frames:
+        raw.tally.add("files", "not read, text files beside JSON labels", len(label_files(names)))
+        return raw
+    raw = RawLabels()
+    raw.format = _text_format(source, names)
+    if raw.format == "KITTI":
+        read_kitti(source, names, raw)
+    else:
+        read_yolo(source, names, images or _images_beside(source), raw)
+    return raw
+
+
+def _read_json(source: Source, names: list[str], raw: RawLabels) -> None:
+    first_of: dict[Format, str] = {}
+    skipped, per_image_folders = [], set()
+    for name in tqdm(names, desc="labels", unit="file", disable=None, delay=2):
+        file = (
+            None if name.rpartition("/")[2].startswith(_OTHER_COCO_TASKS) and len(names) > 1 else JsonFile(source, name)
+        )
+        if file and is_single_frame(file):
+            raw.format = "BDD100K"
+            per_image_folders.add(folder_of(name))
+            read_scalabel(file, name, part_within(source.path, folder_of(name)), raw)
+        elif file and is_coco(file):
+            raw.format = "COCO"
+            read_coco(file, name, part_within(source.path, name), raw)
+        elif file and is_scalabel(file):
+            raw.format = "BDD100K"
+            read_scalabel(file, name, part_within(source.path, name), raw)
+        else:
+            skipped.append(name)
+            continue
+        first_of.setdefault(raw.format, name)
+        if len(first_of) > 1:
+            raise UqdetError(
+                f"{source.path} holds labels in two formats: {' and '.join(first_of.values())}. "
+                "Give the file or the folder of one of them."
+            )
+    for name in skipped:
+        if folder_of(name) in per_image_folders:
+            raw.tally.add("frames", "left out, its JSON file is not a frame's labels", example=name, fault=True)
+        else:
+            raw.tally.add("files", "not read, JSON without detection labels", example=name)
+
+
+def _text_format(source: Source, names: list[str]) -> Format:
+    files = label_files(names)
+    for name in files[:1000]:
+        for _, fields in rows_of(source, name):
+            if is_kitti(fields) or is_yolo(fields):
+                return "KITTI" if is_kitti(fields) else "YOLO"
+    if files and any(name.endswith(CLASS_FILES) for name in names):
+        return "YOLO"
+    raise _no_labels(source)
+
+
+def _images_beside(source: Source) -> ImageFiles:
+    images = ImageFiles(source)
+    if not images.names:
+        raise UqdetError(
+            f"{source.path}: YOLO boxes are fractions of their images, and there are no images here. "
+            "Give the folder that holds data.yaml, `images` and `labels`."
+        )
+    return images
+
+
+def _class_files(folder: Path) -> list[str]:
+    return [path.name for path in folder.glob("[!.]*") if path.name.lower().endswith(CLASS_FILES)]
+
+
+def _no_labels(source: Source) -> UqdetError:
+    if isinstance(source, SingleFile):
+        problem = f"{source.describe(source.name)} holds no labelled frames"
+    elif images := sum(map(is_image, source.names())):
+        problem = f"{source.path} holds {images:,} images and no label files"
+    else:
+        problem = f"{source.path} holds no label files"
+    return UqdetError(f"{problem}. Use bdd100k_labels.zip, or other labels in BDD100K, COCO, YOLO or KITTI format.")

@@ -1,0 +1,1 @@
+"""From many candidate boxes to one detection per object, on arrays."""

@@ -1,0 +1,39 @@
+"""`inference` and `features`: from a model to its cached predictions."""
+
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from uqdet.core.params import OpenShare, Section, Share
+
+Method = Literal["dense", "sparse", "moments"]
+
+
+class Frames(Section):
+    val: PositiveInt | None = None
+    test: PositiveInt | None = None
+    shifted: PositiveInt | None = 1_000
+
+
+class Inference(Section):
+    method: Method = "dense"
+    passes: PositiveInt = 30
+    seed: int = 0
+    min_score: OpenShare = 0.05
+    nms_iou: Share = 0.5
+    max_detections: PositiveInt = 100
+    frames: Frames = Frames()
+    screen: Share = 0.5
+    audit_frames: PositiveInt = 3
+    audit_min_kept: Share = 0.999
+    moments_frames: PositiveInt = 16
+    precision: Literal["float32", "mixed"] = "mixed"
+
+
+class Features(Section):
+    """`features`: on how many frames of each split the novelty model's features are cached."""
+
+    known_train: PositiveInt | None = 4_000
+    known_val: PositiveInt | None = 1_000
+    known_test: PositiveInt | None = 1_000
+    novel: PositiveInt | None = 1_000

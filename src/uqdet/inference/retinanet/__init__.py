@@ -1,0 +1,1 @@
+"""RetinaNet's faster methods: sparse sampling and moments."""

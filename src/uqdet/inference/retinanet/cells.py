@@ -1,0 +1,92 @@
+"""Running a subnet on chosen cells of the pyramid alone.
+
+An output cell reads its 3x3 neighbours in the layer below, which read theirs. So each layer is computed on the chosen
+cells, grown by one ring for every layer above it: gather each cell's nine neighbours, then one matrix product.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from uqdet.models.retinanet.pyramid import flatten_levels
+from uqdet.models.retinanet.subnet import HIDDEN_LAYERS, Subnet
+from uqdet.models.shared.dropout import Masks
+
+Shapes = tuple[tuple[int, int], ...]
+# On a CPU the gathered block should stay in the cache until it is multiplied.
+_CPU_BLOCK_VALUES = 2**21
+
+
+class Plan:
+    """For each of a subnet's five convolutions, the cells it reads and where each output's neighbours lie in them.
+
+    Every set of input cells ends with one cell past the pyramid. It stands for the zero padding.
+    """
+
+    def __init__(self, shapes: Shapes, cells: Tensor) -> None:
+        neighbours = _neighbours(shapes, cells.device)
+        self.inputs: list[Tensor] = []
+        self.gathers: list[Tensor] = []
+        outputs = cells
+        for _ in range(HIDDEN_LAYERS + 1):
+            read = neighbours[outputs]
+            is_read = torch.zeros(len(neighbours), dtype=torch.bool, device=cells.device)
+            is_read[read] = is_read[-1] = True
+            outputs = is_read.nonzero()[:, 0]
+            self.inputs.insert(0, outputs)
+            self.gathers.insert(0, (is_read.cumsum(dim=0) - 1)[read])
+        self.work_share = sum(map(len, self.gathers)) / (len(self.gathers) * len(neighbours))
+        """Of a dense run's work, roughly."""
+
+    def first_features(self, levels: Sequence[Tensor]) -> Tensor:
+        """`(n, cells, channels)` for the first convolution."""
+        flat = flatten_levels(list(levels))
+        return with_zero_padding(flat.index_select(1, self.inputs[0].clamp(max=flat.shape[1] - 1)))
+
+
+def with_zero_padding(features: Tensor) -> Tensor:
+    features[:, -1] = 0
+    return features
+
+
+def as_matrix(conv: nn.Conv2d) -> Tensor:
+    """`(outputs, 9 * inputs)`, in the order of a gathered row. With channels-last weights this copies nothing."""
+    return conv.weight.permute(0, 2, 3, 1).flatten(1)
+
+
+def convolve(features: Tensor, gather: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
+    """`(n, input cells, channels)` and `(output cells, 9)` to `(n, output cells, outputs)`."""
+    passes, cells, channels = features.shape
+    rows = (gather + cells * torch.arange(passes, device=gather.device)[:, None, None]).flatten(0, 1)
+    flat = features.reshape(-1, channels)
+    blocks = rows.split(max(1, _CPU_BLOCK_VALUES // (9 * channels))) if rows.device.type == "cpu" else (rows,)
+    products = [
+        F.linear(flat.index_select(0, block.flatten()).view(-1, 9 * channels), matrix, bias) for block in blocks
+    ]
+    return torch.cat(products).view(passes, len(gather), len(matrix))
+
+
+def run_on_cells(subnet: Subnet, plan: Plan, features: Tensor, masks: Masks | None) -> Tensor:
+    """What `subnet(levels, masks)[:, cells]` gives, from `plan.first_features(levels)`."""
+    for site, conv, cells, gather in zip(subnet.sites, subnet.convs, plan.inputs, plan.gathers, strict=False):
+        if masks is not None:
+            features = features * masks.at(site, cells, features.shape[2], features.dtype)
+        features = with_zero_padding(convolve(features, gather, as_matrix(conv), conv.bias).relu_())
+    with torch.autocast(features.device.type, enabled=False):
+        outputs = convolve(features.float(), plan.gathers[-1], as_matrix(subnet.output), subnet.output.bias)
+    return outputs.unflatten(-1, (subnet.anchors, subnet.values))
+
+
+@lru_cache(maxsize=8)
+def _neighbours(shapes: Shapes, device: torch.device) -> Tensor:
+    """`(cells + 1, 9)`: each cell's 3x3 neighbourhood, row by row."""
+    outside = sum(height * width for height, width in shapes)
+    tables, first = [], 0
+    for height, width in shapes:
+        grid = F.pad(torch.arange(first, first + height * width).view(height, width), (1, 1, 1, 1), value=outside)
+        tables.append(grid.unfold(0, 3, 1).unfold(1, 3, 1).reshape(-1, 9))
+        first += height * width
+    return torch.cat([*tables, torch.full((1, 9), outside)]).to(device)

@@ -1,0 +1,90 @@
+"""Dropout's mean and variance in closed form, with no sampling (Postels et al. 2019; Brach et al. 2020).
+
+Each activation is taken as an independent normal. Neighbouring activations are in fact correlated, so the deviations
+come out too small, by factors that `MomentsScale` holds.
+"""
+
+import math
+
+import torch
+from pydantic import BaseModel, ConfigDict, PositiveFloat
+from torch import Tensor, nn
+
+from uqdet.inference.retinanet.cells import Plan, as_matrix, convolve, with_zero_padding
+from uqdet.inference.retinanet.encoded import Encoded
+from uqdet.inference.retinanet.estimates import (
+    Offsets,
+    Scores,
+    binary_entropy,
+    box_variance,
+    expectation,
+    sigmoid_at_nodes,
+)
+from uqdet.models.retinanet.subnet import Subnet
+from uqdet.models.shared.spec import ModelSpec
+
+
+class MomentsScale(BaseModel):
+    """Sampled over propagated standard deviation, fitted on `val`."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    logit: PositiveFloat = 1.0
+    box: PositiveFloat = 1.0
+
+
+def supports_moments(spec: ModelSpec) -> bool:
+    return spec.is_stochastic and spec.dropout == "subnets" and not spec.whole_channels and not spec.logit_noise
+
+
+def estimate_moments(image: Encoded, cells: Tensor, scale: MomentsScale, min_score: float) -> tuple[Scores, Offsets]:
+    scores = score_moments(cells, *propagate(image, image.model.class_subnet, cells), scale.logit)
+    cells = scores.cells_reaching(min_score)
+    mean, variance = propagate(image, image.model.box_subnet, cells)
+    variance = variance * scale.box**2
+    aleatoric = None
+    if (head := image.model.spec.head) != "smooth_l1":
+        # The predicted variance is log-normal, and its mean lies above the variance at the mean log spread.
+        excess = variance[..., 4:] if head == "laplace" else variance[..., 4:] / 2
+        aleatoric = box_variance(mean[..., 4:] + excess, head)
+    return scores, Offsets(cells, mean[..., :4], variance[..., :4], aleatoric)
+
+
+def score_moments(cells: Tensor, logit_mean: Tensor, logit_variance: Tensor, scale: float) -> Scores:
+    at_nodes = sigmoid_at_nodes(logit_mean, scale * logit_variance.sqrt())
+    mean = expectation(at_nodes).clamp_(max=1)
+    return Scores(
+        cells, mean, expectation((at_nodes - mean[..., None]).square_()), expectation(binary_entropy(at_nodes))
+    )
+
+
+def propagate(image: Encoded, subnet: Subnet, cells: Tensor) -> tuple[Tensor, Tensor]:
+    """Mean and variance of the subnet's outputs, each `(cells, anchors, values)`."""
+    plan = Plan(image.shapes, cells)
+    rate = image.model.spec.rate
+    mean = plan.first_features(image.levels).float()
+    variance = torch.zeros_like(mean)
+    with torch.autocast(mean.device.type, enabled=False):
+        for conv, gather in zip(subnet.convs, plan.gathers, strict=False):
+            variance = torch.addcmul(variance, mean, mean, value=rate).div_(1 - rate)
+            mean, variance = map(with_zero_padding, relu_moments(*_convolve(mean, variance, gather, conv)))
+        mean, variance = _convolve(mean, variance, plan.gathers[-1], subnet.output)
+    shape = (len(cells), subnet.anchors, subnet.values)
+    return mean.view(shape), variance.view(shape)
+
+
+def relu_moments(mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """Mean and variance of max(x, 0) for a normal x."""
+    std = variance.sqrt().clamp_(min=1e-12)
+    # Past 6 deviations the ReLU is linear or off to within rounding, and the bound avoids cancellation and denormals.
+    z = (mean / std).clamp_(-6, 6)
+    cdf = torch.special.ndtr(z)
+    pdf = z.square().mul_(-0.5).exp_().mul_(1 / math.sqrt(2 * math.pi))
+    first = torch.addcmul(pdf, z, cdf)
+    spread = torch.addcmul(cdf, first, z - first).clamp_(min=0)
+    return torch.maximum(first * std, mean), spread.mul_(variance)
+
+
+def _convolve(mean: Tensor, variance: Tensor, gather: Tensor, conv: nn.Conv2d) -> tuple[Tensor, Tensor]:
+    matrix = as_matrix(conv)
+    return convolve(mean, gather, matrix, conv.bias), convolve(variance, gather, matrix.square(), None)

@@ -1,0 +1,76 @@
+"""All-point average precision: the area under the precision envelope, as in PASCAL VOC since 2010."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.metrics.matching import Match
+from uqdet.stats.estimate import MIN_FRAMES, UNIT, Estimate, divide, mean_of
+from uqdet.stats.resampling import Resamples, count_frames
+
+_BIAS_FACTOR = 3
+"""The envelope makes AP too high on few objects. In simulation, resampling reproduces about a third of that."""
+
+
+def average_precision(
+    resamples: Resamples, frame: np.ndarray, score: np.ndarray, correct: np.ndarray, object_frame: np.ndarray
+) -> Estimate:
+    """Of one class. Detections with equal scores enter together, so their order does not matter."""
+    # Precision is only read where recall rises, so a detection joins the first right one at or below its score.
+    step = np.searchsorted(np.unique(score[correct]), score, "right")
+    frame, step, correct = frame[step > 0], step[step > 0], correct[step > 0]
+
+    def area(totals: np.ndarray) -> np.ndarray:
+        # In place: this runs thousands of times, and fresh arrays of this size cost more than the arithmetic.
+        hits, seen = totals
+        seen += hits
+        np.maximum(seen.cumsum(axis=0, out=seen), 1, out=seen)
+        envelope = np.divide(hits.cumsum(axis=0), seen, out=seen)[::-1]
+        return np.einsum("ij,ij->j", hits[::-1], np.maximum.accumulate(envelope, out=envelope))
+
+    found = resamples.ranked(area, frame, -step, [correct, ~correct], mass=correct)
+    values = divide(found, resamples.total(object_frame))
+    ap = Estimate.of(values, count_frames(object_frame), "no objects of this class", UNIT)
+    return replace(ap, bias=_BIAS_FACTOR * float(np.nanmean(values) - ap.value)) if ap.known else ap
+
+
+def class_aps(
+    split: MatchedDetections, match: Match, detections: np.ndarray | bool = True, objects: np.ndarray | bool = True
+) -> dict[str, Estimate]:
+    """AP by class, of the detections and objects that the two masks keep."""
+    counted, correct = ~match.ignored & detections, match.correct
+    aps = {}
+    for number, name in enumerate(split.classes):
+        rows = np.flatnonzero(counted & (split.label == number))
+        object_frame = split.object_frame[(split.object_label == number) & objects]
+        aps[name] = average_precision(
+            split.resamples, split.frame[rows], split.score[rows], correct[rows], object_frame
+        )
+    return aps
+
+
+def mean_ap(aps: Iterable[Estimate]) -> Estimate:
+    """The mean over the classes that have objects.
+
+    A resample that loses a rare class keeps that class's AP, so that every resample averages the same classes.
+    """
+    present = [replace(ap, draws=np.nan_to_num(ap.draws, nan=ap.value)) for ap in aps if ap.draws is not None]
+    if not present:
+        return Estimate.missing("there are no objects")
+    return replace(mean_of(present), frames=max(ap.frames for ap in present))
+
+
+def noted_mean_ap(aps: dict[str, Estimate]) -> Estimate:
+    """`mean_ap`, with a note that names the absent and the rare classes."""
+    mean = mean_ap(aps.values())
+    if absent := [name for name, ap in aps.items() if not ap.known]:
+        mean = mean.noting(f"left out, having no objects: {', '.join(absent)}")
+    if rare := [name for name, ap in aps.items() if ap.known and ap.frames < MIN_FRAMES]:
+        mean = mean.noting(f"in under {MIN_FRAMES} frames: {', '.join(rare)}")
+    return mean
+
+
+def split_map(split: MatchedDetections) -> Estimate:
+    return noted_mean_ap(class_aps(split, split.match))

@@ -1,0 +1,79 @@
+"""Scores of a predicted distribution of box errors. `residual` and `std` are `(n, 4)` pixels."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtri
+
+from uqdet.analysis.shared.box_errors import NO_MATCHES
+from uqdet.data.detections.table import BoxFamily
+from uqdet.stats.biased import sum_of_magnitudes
+from uqdet.stats.estimate import POSITIVE, UNIT, Estimate, divide
+from uqdet.stats.resampling import Resamples, count_frames
+from uqdet.stats.tables import percent
+
+LEVELS = np.linspace(0.05, 0.95, 19)
+_ENERGY_SAMPLES = 32
+
+
+def nll(residual: np.ndarray, std: np.ndarray, family: BoxFamily) -> np.ndarray:
+    """The negative log-likelihood of each side. A Laplace distribution's scale is std / √2."""
+    if family == "laplace":
+        return math.sqrt(2) * np.abs(residual) / std + np.log(math.sqrt(2) * std)
+    return (residual / std) ** 2 / 2 + np.log(math.sqrt(2 * math.pi) * std)
+
+
+def covered(residual: np.ndarray, std: np.ndarray, family: BoxFamily, level: float) -> np.ndarray:
+    """Whether each side lies within the central interval of that level."""
+    reach = -math.log(1 - level) / math.sqrt(2) if family == "laplace" else ndtri((1 + level) / 2)
+    return np.abs(residual) <= reach * std
+
+
+def energy_score(residual: np.ndarray, std: np.ndarray, family: BoxFamily, seed: int) -> np.ndarray:
+    """`(n,)` E‖X - y‖ - E‖X - X'‖ / 2 over the four sides (Gneiting and Raftery, 2007), by unbiased sampling."""
+    rng = np.random.default_rng(seed)
+
+    def draw() -> np.ndarray:
+        return std * (rng.laplace(0, math.sqrt(0.5), std.shape) if family == "laplace" else rng.normal(size=std.shape))
+
+    total, previous = np.zeros(len(std)), draw()
+    for _ in range(_ENERGY_SAMPLES):
+        sample = draw()
+        total += np.linalg.norm(sample - residual, axis=1) - np.linalg.norm(sample - previous, axis=1) / 2
+        previous = sample
+    return total / _ENERGY_SAMPLES
+
+
+def likelihood_and_coverage(
+    resamples: Resamples,
+    frame: np.ndarray,
+    residual: np.ndarray,
+    std: np.ndarray,
+    family: BoxFamily,
+    levels: Sequence[float],
+) -> dict[str, Estimate]:
+    """`nll` and `coverage<level>`, each per side."""
+    scores = {"nll": resamples.mean(frame, nll(residual, std, family).mean(axis=1), NO_MATCHES)}
+    for level in levels:
+        inside = covered(residual, std, family, level).mean(axis=1)
+        scores[f"coverage{percent(level)}"] = resamples.mean(frame, inside, NO_MATCHES, UNIT)
+    return scores
+
+
+def normalised_std(resamples: Resamples, frame: np.ndarray, ratio: np.ndarray) -> Estimate:
+    """The standard deviation of residual / std over all sides: 1 if the deviations are right."""
+    count = resamples.total(frame)
+    mean, square = (divide(resamples.total(frame, term.mean(axis=1)), count) for term in (ratio, ratio**2))
+    return Estimate.of(np.sqrt((square - mean**2).clip(min=0)), count_frames(frame), NO_MATCHES, POSITIVE)
+
+
+def interval_calibration_error(
+    resamples: Resamples, frame: np.ndarray, residual: np.ndarray, std: np.ndarray, family: BoxFamily
+) -> Estimate:
+    """The mean of |coverage - level| over LEVELS (after Kuleshov et al., 2018)."""
+    if not len(frame):
+        return Estimate.missing(NO_MATCHES)
+    inside = np.stack([resamples.total(frame, covered(residual, std, family, level).mean(axis=1)) for level in LEVELS])
+    gaps = (divide(inside, resamples.total(frame)) - LEVELS[:, None]) / len(LEVELS)
+    return sum_of_magnitudes(gaps, count_frames(frame))

@@ -1,0 +1,76 @@
+"""Binned calibration errors: Σ (n_b / N) |mean target_b - mean score_b|.
+
+With correctness as the target this is D-ECE (Küppers et al., 2020). With the IoU of a match, 0 without one, and a mean
+over the classes that have both objects and detections, it is LaECE (Oksuz et al., 2023).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uqdet.calibration.bins import score_bin
+from uqdet.core.seeds import stable_seed
+from uqdet.stats.biased import sum_of_magnitudes
+from uqdet.stats.estimate import MIN_FRAMES, Estimate, divide
+from uqdet.stats.resampling import Resamples, count_frames, rank_cells
+
+NO_DETECTIONS = "there are no detections"
+_SIMULATIONS = 40
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """One entry per detection. With `label`, errors are taken within each class and averaged."""
+
+    frame: np.ndarray
+    score: np.ndarray
+    target: np.ndarray
+    label: np.ndarray | None = None
+
+
+def calibration_error(resamples: Resamples, forecasts: Forecasts, bins: int) -> Estimate:
+    frame, score, target = forecasts.frame, forecasts.score, forecasts.target
+    if not len(score):
+        return Estimate.missing(NO_DETECTIONS)
+    group, groups, cell = _cells(forecasts, bins)
+    sizes = np.repeat(groups * resamples.totals(frame, group, groups), bins, axis=0)
+    gaps = divide(resamples.totals(frame, cell, groups * bins, target - score), sizes)
+    # A thin bin whose few detections agree looks free of noise to the bootstrap. Chance says otherwise.
+    chance, stretch, shortfall = _perfect_model(score, target)
+    variance = chance * (1 - 2 * stretch * shortfall.mean() + stretch**2 * np.mean(shortfall**2)) - score**2
+    least_error = np.sqrt(np.bincount(cell, variance.clip(min=0), groups * bins)) / sizes[:, 0]
+    error = sum_of_magnitudes(gaps, count_frames(frame), least_error)
+    # A class in a handful of frames weighs as much as any other, and all of its error may be chance.
+    rare = np.repeat([count_frames(frame[group == number]) < MIN_FRAMES for number in range(groups)], bins)
+    return replace(error, too_high=error.too_high + float(np.abs(gaps[rare, 0]).sum()))
+
+
+def error_when_perfect(forecasts: Forecasts, bins: int, seed: int) -> Estimate:
+    """What `calibration_error` gives on average if these scores are perfectly calibrated and targets independent."""
+    score = forecasts.score
+    if not len(score):
+        return Estimate.missing(NO_DETECTIONS)
+    group, groups, cell = _cells(forecasts, bins)
+    weight = 1 / (groups * np.bincount(group)[group])
+    chance, stretch, shortfall = _perfect_model(score, forecasts.target)
+    rng = np.random.default_rng(stable_seed("perfect", seed))
+    errors = []
+    for _ in range(_SIMULATIONS):
+        target = (rng.random(len(score)) < chance) * (1 - stretch * rng.choice(shortfall, len(score)))
+        errors.append(np.abs(np.bincount(cell, weight * (target - score))).sum())
+    return Estimate(float(np.mean(errors)))
+
+
+def _cells(forecasts: Forecasts, bins: int) -> tuple[np.ndarray, int, np.ndarray]:
+    group, groups = (np.zeros(len(forecasts.score), int), 1) if forecasts.label is None else rank_cells(forecasts.label)
+    return group, groups, group * bins + score_bin(forecasts.score, bins)
+
+
+def _perfect_model(score: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A target whose mean is the score: 1 - stretch * shortfall with probability `chance`, and 0 otherwise.
+
+    The shortfall is that of a random actual match, so for a target of 0 or 1 this is Bernoulli(score).
+    """
+    shortfall = 1 - target[target > 0].astype(float) if target.any() else np.zeros(1)
+    typical = shortfall.mean()
+    return np.minimum(score / (1 - typical), 1), np.minimum((1 - score) / max(typical, 1e-12), 1), shortfall

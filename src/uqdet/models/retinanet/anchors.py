@@ -1,0 +1,28 @@
+"""Anchors for P3 to P7."""
+
+import math
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from uqdet.models.retinanet.params import RetinaNetParams
+
+STRIDES = (8, 16, 32, 64, 128)
+
+
+def level_shapes(height: int, width: int) -> tuple[tuple[int, int], ...]:
+    return tuple((math.ceil(height / stride), math.ceil(width / stride)) for stride in STRIDES)
+
+
+@lru_cache(maxsize=8)
+def make_anchors(model: RetinaNetParams, height: int, width: int, device: torch.device) -> Tensor:
+    """`(cells, anchors, 4)` xyxy, in pixels of the network's input. Within a cell: by ratio, then by scale."""
+    scales = [2 ** (index / model.anchor_scales) for index in range(model.anchor_scales)]
+    unit = torch.tensor([(scale / ratio**0.5, scale * ratio**0.5) for ratio in model.anchor_ratios for scale in scales])
+    levels = []
+    for level, (stride, (rows, columns)) in enumerate(zip(STRIDES, level_shapes(height, width), strict=True)):
+        centres = (torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1)[:, None] + 0.5) * stride
+        half_sizes = unit * model.smallest_anchor * 2**level / 2
+        levels.append(torch.cat([centres - half_sizes, centres + half_sizes], dim=-1))
+    return torch.cat(levels).to(device)

@@ -1,0 +1,71 @@
+"""RetinaNet (Lin et al. 2017), with optional dropout and learned output distributions."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from uqdet.models.retinanet.backbone import ResNet
+from uqdet.models.retinanet.pyramid import Pyramid
+from uqdet.models.retinanet.subnet import Subnet
+from uqdet.models.shared.dropout import Masks
+from uqdet.models.shared.spec import ModelSpec
+
+_PRIOR_SCORE = 0.01
+
+
+class Outputs(NamedTuple):
+    classes: Tensor
+    """`(n, cells, anchors, K)` logits; with logit noise, K log variances follow them."""
+    boxes: Tensor
+    """`(n, cells, anchors, 4)` offsets; four log b (Laplace) or log σ² (Gaussian) follow them."""
+
+
+class RetinaNet(nn.Module):
+    """Dropout is on exactly when `keys` are given, one for each image or pass; `train()` has no say in it."""
+
+    def __init__(self, spec: ModelSpec, seed: int = 0) -> None:
+        super().__init__()
+        self.spec = spec
+        model, channels = spec.model, spec.model.pyramid_channels
+        anchors = model.anchor_scales * len(model.anchor_ratios)
+        self.backbone = ResNet(model.depth, model.width)
+        self.pyramid = Pyramid(self.backbone.output_channels, channels)
+        self.class_subnet = Subnet("class", channels, anchors, len(spec.classes) * (2 if spec.logit_noise else 1))
+        self.box_subnet = Subnet("box", channels, anchors, 4 if spec.head == "smooth_l1" else 8)
+        self._initialise(torch.Generator().manual_seed(seed))
+        self.eval()
+
+    def masks(self, place: str, keys: Tensor | None) -> Masks | None:
+        if keys is None or not self.spec.is_stochastic or place != self.spec.dropout:
+            return None
+        return Masks(keys, self.spec.rate, self.spec.whole_channels)
+
+    def trunk(self, prefix: tuple[Tensor, Tensor], keys: Tensor | None = None) -> list[Tensor]:
+        """P3 to P7, from `backbone.prefix`."""
+        return self.pyramid(self.backbone(prefix, self.masks("backbone", keys)))
+
+    def forward(self, images: Tensor, keys: Tensor | None = None) -> Outputs:
+        levels = self.trunk(self.backbone.prefix(images), keys)
+        masks = self.masks("subnets", keys)
+        return Outputs(self.class_subnet(levels, masks), self.box_subnet(levels, masks))
+
+    def place_on(self, device: torch.device) -> "RetinaNet":
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @torch.no_grad()
+    def _initialise(self, generator: torch.Generator) -> None:
+        for name, module in self.named_modules():
+            if not isinstance(module, nn.Conv2d):
+                continue
+            if name.endswith("output"):
+                nn.init.normal_(module.weight, std=0.01, generator=generator)
+            else:
+                follows = "linear" if name.startswith("pyramid") else "relu"
+                nn.init.kaiming_normal_(module.weight, nonlinearity=follows, generator=generator)  # type: ignore[arg-type]
+            if module.bias is not None:
+                module.bias.zero_()
+        bias = self.class_subnet.output.bias
+        assert bias is not None
+        bias.view(self.class_subnet.anchors, -1)[:, : len(self.spec.classes)] = -math.log(1 / _PRIOR_SCORE - 1)

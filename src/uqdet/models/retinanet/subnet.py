@@ -1,0 +1,38 @@
+"""A subnet: four hidden 3x3 convolutions and an output layer, shared across the pyramid's levels."""
+
+import torch
+from torch import Tensor, nn
+
+from uqdet.models.retinanet.pyramid import flatten_levels
+from uqdet.models.shared.dropout import Masks
+
+HIDDEN_LAYERS = 4
+
+
+class Subnet(nn.Module):
+    def __init__(self, name: str, channels: int, anchors: int, values: int) -> None:
+        super().__init__()
+        self.anchors, self.values = anchors, values
+        self.sites = [f"{name}.{index}" for index in range(HIDDEN_LAYERS)]
+        self.convs = [nn.Conv2d(channels, channels, 3, padding=1) for _ in self.sites]
+        self.hidden = nn.ModuleList(self.convs)
+        self.output = nn.Conv2d(channels, anchors * values, 3, padding=1)
+
+    def last_hidden(self, levels: list[Tensor], masks: Masks | None = None) -> list[Tensor]:
+        outputs = []
+        first_cell = 0
+        for features in levels:
+            for site, conv in zip(self.sites, self.convs, strict=True):
+                features = conv(features if masks is None else masks.drop(features, site, first_cell)).relu_()
+            outputs.append(features)
+            first_cell += features.shape[2] * features.shape[3]
+        return outputs
+
+    def forward(self, levels: list[Tensor], masks: Masks | None = None) -> Tensor:
+        return self.from_hidden(self.last_hidden(levels, masks))
+
+    def from_hidden(self, hidden: list[Tensor]) -> Tensor:
+        """`(n, cells, anchors, values)`, in float32: half-precision rounding would pass for dropout variance."""
+        with torch.autocast(hidden[0].device.type, enabled=False):
+            outputs = flatten_levels([self.output(level.float()) for level in hidden])
+        return outputs.unflatten(-1, (self.anchors, self.values))

@@ -1,0 +1,68 @@
+"""Which anchors learn which object."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from uqdet.models.retinanet.coding import encode
+
+IGNORE_REGION = -1
+"""The class index of a crowd or an ignore region."""
+
+
+class Targets(NamedTuple):
+    counted: Tensor
+    """`(anchors,)` whether the anchor takes part in the class loss."""
+    positives: Tensor
+    """`(positives,)` anchor indices."""
+    classes: Tensor
+    """`(positives,)`"""
+    offsets: Tensor
+    """`(positives, 4)`"""
+    covered: Tensor
+    """`(objects,)` whether some anchor reaches the positive IoU."""
+
+
+def assign(
+    anchors: Tensor, boxes: Tensor, classes: Tensor, positive_iou: float, negative_iou: float, best_anchor: bool
+) -> Targets:
+    """Match `(anchors, 4)` to `(n, 4)` xyxy boxes.
+
+    An anchor is positive for the object it overlaps most, from `positive_iou` on, and background below `negative_iou`,
+    unless half of it lies in an ignore region. With `best_anchor`, each object also gets the anchor that fits it best.
+    """
+    is_object = classes != IGNORE_REGION
+    regions, boxes, classes = boxes[~is_object], boxes[is_object], classes[is_object]
+    anchor_area = _area(anchors)
+    in_region = (_intersection(regions, anchors) >= anchor_area / 2).any(dim=0)
+    if len(boxes) == 0:
+        return Targets(~in_region, classes, classes, boxes, classes.bool())
+    overlap = _intersection(boxes, anchors)
+    iou = overlap / (_area(boxes)[:, None] + anchor_area - overlap)
+    anchor_iou, owner = iou.max(dim=0)
+    object_iou, favourite = iou.max(dim=1)
+    is_positive = anchor_iou >= positive_iou
+    if best_anchor:
+        needy = ((object_iou > 0) & (object_iou < positive_iou)).nonzero()[:, 0]
+        # An anchor that already has an object keeps it, and one that two objects want goes to the later one.
+        needy = needy[~is_positive[favourite[needy]]]
+        owner.scatter_reduce_(0, favourite[needy], needy, "amax", include_self=False)
+        is_positive[favourite[needy]] = True
+    positives = is_positive.nonzero()[:, 0]
+    counted = is_positive | ((anchor_iou < negative_iou) & ~in_region)
+    owners = owner[positives]
+    offsets = encode(boxes[owners], anchors[positives])
+    return Targets(counted, positives, classes[owners], offsets, object_iou >= positive_iou)
+
+
+def _area(boxes: Tensor) -> Tensor:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def _intersection(boxes: Tensor, anchors: Tensor) -> Tensor:
+    """`(boxes, anchors)`. Side by side on contiguous rows, which is several times faster than `box_iou`."""
+    left, top, right, bottom = anchors.T.contiguous()
+    width = torch.minimum(boxes[:, 2:3], right) - torch.maximum(boxes[:, 0:1], left)
+    height = torch.minimum(boxes[:, 3:4], bottom) - torch.maximum(boxes[:, 1:2], top)
+    return width.clamp_(min=0).mul_(height.clamp_(min=0))

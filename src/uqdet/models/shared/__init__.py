@@ -1,0 +1,1 @@
+"""What every architecture uses. An edit here retrains every model."""

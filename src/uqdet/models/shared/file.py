@@ -1,0 +1,49 @@
+"""The model file: safetensors that describe themselves. Nothing is ever unpickled."""
+
+import json
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import require_format_version, write_bytes
+from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.shared.spec import ModelSpec
+
+FORMAT_VERSION = 1
+# A single key, because safetensors writes several in a random order.
+METADATA_KEY = "uqdet.model"
+
+
+def write_model(model: RetinaNet, path: Path) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    description = {"format_version": FORMAT_VERSION, "spec": model.spec.model_dump(mode="json")}
+    write_bytes(path, save(tensors, {METADATA_KEY: json.dumps(description)}))
+
+
+def read_model(path: Path) -> RetinaNet:
+    tensors, metadata = read_tensors(path)
+    if METADATA_KEY not in metadata:
+        raise UqdetError(f"{path} is not a uqdet model. Use a file from data/models/.")
+    try:
+        description = json.loads(metadata[METADATA_KEY])
+        require_format_version(path, description["format_version"], FORMAT_VERSION)
+        model = RetinaNet(ModelSpec.model_validate(description["spec"]))
+        model.load_state_dict(tensors)
+    except (ValueError, KeyError, RuntimeError):
+        raise UqdetError(f"{path} is damaged: its description and its weights do not fit. Restore it.") from None
+    return model
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    if not path.is_file():
+        raise UqdetError(f"{path}: no such model file.")
+    try:
+        with safe_open(path, framework="pt") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    except SafetensorError:
+        raise UqdetError(
+            f"{path} is not a whole safetensors file. Pickled checkpoints (.pt, .pth) are never opened: convert it."
+        ) from None

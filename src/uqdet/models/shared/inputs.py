@@ -1,0 +1,54 @@
+"""From decoded pixels to the network's input."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.shared.spec import ModelSpec
+
+Item = TypeVar("Item")
+Loaded = TypeVar("Loaded")
+
+
+def resize(pixels: np.ndarray, model: RetinaNetParams) -> Tensor:
+    """`(height, width, 3)` uint8, scaled to the model's shorter side unless the longer one would pass its limit."""
+    height, width = pixels.shape[:2]
+    scale = min(model.shorter_side / min(height, width), model.longer_side / max(height, width))
+    size = (max(1, round(width * scale)), max(1, round(height * scale)))
+    return torch.from_numpy(np.array(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR)))
+
+
+def pinned(tensor: Tensor, device: torch.device) -> Tensor:
+    return tensor.pin_memory() if device.type == "cuda" else tensor
+
+
+def network_input(images: Sequence[Tensor], spec: ModelSpec, device: torch.device) -> Tensor:
+    """Resized images to one normalised `(n, 3, height, width)` batch, channels last, padded at the right and bottom."""
+    height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
+    mean, std = 255 * torch.tensor([spec.pixel_mean, spec.pixel_std], device=device)
+    batch = torch.zeros(len(images), height, width, 3, device=device)
+    for slot, image in zip(batch, images, strict=True):
+        on_device = image.to(device, non_blocking=device.type == "cuda")
+        slot[: image.shape[0], : image.shape[1]] = (on_device - mean) / std
+    return batch.permute(0, 3, 1, 2)
+
+
+def prefetched(load: Callable[[Item], Loaded], items: Iterable[Item], workers: int) -> Iterator[Loaded]:
+    """`map(load, items)`, with threads working a few items ahead. Decoding and resizing release the GIL."""
+    if workers == 0:
+        yield from map(load, items)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[Loaded]] = deque()
+        for item in items:
+            pending.append(pool.submit(load, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)

@@ -1,0 +1,1 @@
+"""What a model reads of `train` and `base`."""

@@ -1,1 +1,0 @@
-"""One schema per section of params.yaml. The defaults are the thesis's values."""

@@ -1,7 +1,0 @@
-"""`accuracy`: average precision."""
-
-from uqdet.params.section import Section
-
-
-class Accuracy(Section):
-    coco: bool = True

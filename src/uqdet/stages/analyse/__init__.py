@@ -1,0 +1,1 @@
+"""The stages that read the cached predictions. None loads a detector."""

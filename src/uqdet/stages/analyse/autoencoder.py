@@ -1,0 +1,63 @@
+"""Score novelty from the cached features. No detector runs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from uqdet.core.labels import load_labels
+from uqdet.core.params import Params
+from uqdet.core.variants import Studies
+from uqdet.data.detections.parquet import load_detections, save_detections
+from uqdet.data.detections.table import Detections
+from uqdet.novelty.params import Autoencoder
+from uqdet.stages.shared.paths import NOVELTY, STUDIES, split_file
+from uqdet.stages.shared.switches import is_on, mark_off
+
+_FEATURES = r"^feature_\d+$"
+
+
+def run(params: Params) -> None:
+    names = [name for name, study in params.get("studies", Studies).items() if study.is_novelty and is_on(params, name)]
+    for name in names:
+        _score(name, params.get("autoencoder", Autoencoder))
+    if not names:
+        mark_off(NOVELTY)
+
+
+def _score(name: str, settings: Autoencoder) -> None:
+    """A score that has too few detections to learn from is null."""
+    import torch
+
+    from uqdet.novelty.autoencoder import fit_autoencoder, reconstruction_error
+    from uqdet.novelty.mahalanobis import Mahalanobis
+
+    cache = STUDIES / name / "predictions"
+    train = load_detections(cache / "known_train.parquet")
+    scored = {split: load_detections(cache / f"{split}.parquet") for split in ("known_val", "known_test", "novel")}
+    val = scored["known_val"].select(load_labels(split_file("known_val")).half("fit").frames["image"])
+    networks = {}
+    for key, options in settings.models.items():
+        learned, checked = (torch.tensor(_features(_confident(part, options.min_score))) for part in (train, val))
+        networks[key] = fit_autoencoder(learned, checked, settings, options) if len(learned) else None
+    # The rival learns from the same detections as the first autoencoder.
+    confident = _confident(train, next(iter(settings.models.values())).min_score)
+    labels = confident.rows["label"].to_numpy(str)
+    rival = Mahalanobis(_features(confident), labels) if len(labels) > len(set(labels)) else None
+    for split, detections in scored.items():
+        features = _features(detections)
+        rows = detections.rows.drop(columns=detections.rows.filter(regex=_FEATURES).columns)
+        for key, network in networks.items():
+            error = np.nan
+            if network is not None and len(rows):
+                error = reconstruction_error(network, torch.tensor(features), settings.models[key]).numpy()  # type: ignore[assignment]
+            rows[f"reconstruction_error_{key}"] = error
+        rows["mahalanobis"] = rival.distance(features) if rival and len(rows) else np.nan
+        save_detections(replace(detections, rows=rows), NOVELTY / name / f"{split}.parquet")
+
+
+def _confident(detections: Detections, min_score: float) -> Detections:
+    return detections.where(detections.rows["score"] >= min_score)
+
+
+def _features(detections: Detections) -> np.ndarray:
+    return detections.rows.filter(regex=_FEATURES).to_numpy(np.float32)

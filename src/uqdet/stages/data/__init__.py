@@ -1,0 +1,1 @@
+"""The stages from raw files to splits."""

@@ -1,0 +1,89 @@
+"""Check params.yaml, fetch the data that is not here yet, and list its files with their checksums."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import pandas as pd
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import atomic_path, sha256_of, write_json
+from uqdet.core.params import Params
+from uqdet.data.download import fetch, wrong_checksum
+from uqdet.data.labels.scan import label_names, open_labels
+from uqdet.data.manifest import checksums, digest_like
+from uqdet.data.names import is_image
+from uqdet.data.params import Data
+from uqdet.data.text import under_key
+from uqdet.images.location import is_url
+from uqdet.images.source import Source, open_source
+from uqdet.stages.data.validation import validate_params
+from uqdet.stages.shared.frames import sources
+from uqdet.stages.shared.paths import RAW
+from uqdet.training.params import Base
+
+Content = Literal["labels", "images"]
+_CONTENTS: tuple[Content, ...] = ("labels", "images")
+
+
+class _Input(NamedTuple):
+    key: str
+    source: str
+    content: Content
+    path: Path
+    url: str | None
+    checksum: str | None
+
+
+def run(params: Params) -> None:
+    validate_params(params)
+    write_manifests(params)
+    # DVC tracks the path of a local weights file. This lets it notice new content too.
+    weights = params.get("base", Base).weights_file
+    write_json(RAW / "weights.json", {"sha256": weights and sha256_of(weights)})
+
+
+def write_manifests(params: Params) -> None:
+    tables = {}
+    # Local paths and then labels come first, so that a mistake shows before gigabytes of images are fetched.
+    for item in sorted(_inputs(params), key=lambda item: item.url is not None):
+        with under_key(item.key):
+            tables[item.content, item.source] = _manifest(item)
+    for content in _CONTENTS:
+        with atomic_path(RAW / f"{content}.parquet") as partial:
+            pd.concat(tables[key] for key in sorted(tables) if key[0] == content).to_parquet(partial, index=False)
+
+
+def _inputs(params: Params) -> list[_Input]:
+    data = params.get("data", Data)
+    inputs = []
+    for content in _CONTENTS:
+        for source, path in sources(params, content).items():
+            if source == "main" and data.source == "synthetic":
+                inputs.append(_Input("data.source", source, content, path, None, None))
+                continue
+            name = content if source == "main" else f"shifted.{content}"
+            location = params.get(f"data.{name}", str)
+            checksum = getattr(data.checksums, name.replace(".", "_"))
+            inputs.append(
+                _Input(f"data.{name}", source, content, path, location if is_url(location) else None, checksum)
+            )
+    return inputs
+
+
+def _manifest(item: _Input) -> pd.DataFrame:
+    if item.url:
+        fetch(item.url, item.path, item.checksum)
+    elif item.checksum and item.path.is_dir():
+        raise UqdetError(f"{item.path} is a folder, which has no checksum. Set its key in data.checksums to null.")
+    elif item.checksum and item.path.exists() and (actual := digest_like(item.path, item.checksum)) != item.checksum:
+        raise UqdetError(wrong_checksum(item.path, actual, item.checksum))
+    source = open_labels(item.path) if item.content == "labels" else open_source(item.path)
+    names = label_names(source) if item.content == "labels" else _image_names(source, item.path)
+    table = {"source": item.source, "file": names, "checksum": checksums(source, names, item.content)}
+    return pd.DataFrame(table, dtype="str")
+
+
+def _image_names(source: Source, path: Path) -> list[str]:
+    if names := [name for name in source.names() if is_image(name)]:
+        return names
+    raise UqdetError(f"{path} holds no images. Give the zip or the folder of the images.")

@@ -1,0 +1,84 @@
+"""The whole of params.yaml, checked at once, so that a mistake shows before any training starts."""
+
+import difflib
+from typing import Any
+
+from uqdet.analysis.params import ANALYSIS_SECTIONS
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import Params
+from uqdet.core.variants import Rate, Studies, Variants
+from uqdet.data.params import Data, Splits
+from uqdet.data.synthetic.params import Synthetic
+from uqdet.inference.params import Features, Inference
+from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.shared.runtime import Runtime
+from uqdet.novelty.params import Autoencoder
+from uqdet.report.params import Report
+from uqdet.training.params import Base, Train
+
+SCHEMAS: dict[str, Any] = {
+    "dropout": dict[str, Rate],
+    "variants": Variants,
+    "studies": Studies,
+    "data": Data,
+    "splits": Splits,
+    "synthetic": Synthetic,
+    "model": RetinaNetParams,
+    "base": Base,
+    "train": Train,
+    "inference": Inference,
+    "features": Features,
+    "autoencoder": Autoencoder,
+    "report": Report,
+    "runtime": Runtime,
+    **ANALYSIS_SECTIONS,
+}
+"""By section of params.yaml. Each lies beside the code that it configures, and none imports torch."""
+
+
+def schema_of(section: str) -> Any:
+    if section not in SCHEMAS:
+        raise UqdetError(f"{section}: no such section of params.yaml. Check its spelling.")
+    return SCHEMAS[section]
+
+
+def validate_params(params: Params) -> None:
+    for section in params.values:
+        params.get(section, schema_of(section))
+    _check_rates(params)
+    _check_base(params)
+    _check_batches(params)
+
+
+def _check_rates(params: Params) -> None:
+    rates = params.get("dropout", dict[str, float])
+    if rates.get("none") != 0:
+        raise UqdetError(f"dropout.none: must be 0, not {rates.get('none')}. It is the rate of models without dropout.")
+    if not params.get("variants", Variants):
+        raise UqdetError("variants: there must be at least one.")
+    for section in ("variants", "studies"):
+        for name, model in params.get(section, SCHEMAS[section]).items():
+            if model.rate.removeprefix("dropout.") not in rates:
+                similar = difflib.get_close_matches(model.rate, [f"dropout.{key}" for key in rates], n=1, cutoff=0)
+                raise UqdetError(f"{section}.{name}.rate: there is no {model.rate}. Did you mean {similar[0]}?")
+
+
+def _check_base(params: Params) -> None:
+    base = params.get("base", Base)
+    if base.weights_file is not None and not base.weights_file.is_file():
+        raise UqdetError(
+            f"base.weights: {base.weights} is not a file. Give scratch, coco, hf:OWNER/NAME or a .safetensors file."
+        )
+    if base.split == "pretrain" and params.get("data.source", str) != "synthetic":
+        raise UqdetError("base.split: only synthetic data has a pretrain split. Use train, or `uqdet profile laptop`.")
+
+
+def _check_batches(params: Params) -> None:
+    runtime = params.get("runtime", Runtime)
+    processes = runtime.processes * runtime.machines
+    for name, settings in (("base", params.get("base", Base)), ("train", params.get("train", Train))):
+        if settings.steps and settings.batch % processes:
+            raise UqdetError(
+                f"{name}.batch: a total of {settings.batch} cannot be shared among {processes} processes. "
+                "Change it, or runtime.processes."
+            )

@@ -1,0 +1,56 @@
+"""What the stages that run a network share: processes, a device, the images and a scratch folder."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from uqdet.core.params import Params
+from uqdet.images.reader import FrameReader
+from uqdet.models.shared.devices import pick_device
+from uqdet.models.shared.distributed import Distributed, joined
+from uqdet.models.shared.runtime import Runtime
+from uqdet.stages.shared.frames import frame_reader
+from uqdet.stages.shared.scratch import claimed, scratch_folder
+
+
+@dataclass(frozen=True)
+class RunContext:
+    runtime: Runtime
+    distributed: Distributed
+    reader: FrameReader
+    scratch: Path
+
+
+@contextmanager
+def run_context(params: Params, stage: str, key: str | None = None) -> Iterator[RunContext]:
+    """If `runtime` asks for several processes, this one becomes torchrun, and each of those enters here anew."""
+    runtime = params.get("runtime", Runtime)
+    if runtime.processes * runtime.machines > 1 and "LOCAL_RANK" not in os.environ:
+        _become_torchrun(runtime)
+    scratch = scratch_folder(params, stage, key)
+    with joined(pick_device(runtime.device)) as distributed, claimed(scratch) if distributed.writes else nullcontext():
+        yield RunContext(runtime, distributed, frame_reader(params), scratch)
+
+
+def _become_torchrun(runtime: Runtime) -> None:
+    host, _, port = (runtime.address or f"127.0.0.1:{_free_port()}").rpartition(":")
+    options = {
+        "nproc-per-node": runtime.processes,
+        "nnodes": runtime.machines,
+        "node-rank": runtime.machine_rank,
+        "master-addr": host,
+        "master-port": port,
+    }
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    # torchrun would leave each process one thread.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // runtime.processes)))
+    os.execv(sys.executable, [sys.executable, "-m", "torch.distributed.run", *flags, *sys.argv])
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])

@@ -1,0 +1,96 @@
+"""Training a base or a variant, from labels to files."""
+
+from pathlib import Path
+from statistics import fmean
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import write_json
+from uqdet.core.labels import Labels
+from uqdet.core.params import Params
+from uqdet.core.variants import Variant
+from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.retinanet.weights import inherit, load_initial_weights
+from uqdet.models.shared.file import read_model, write_model
+from uqdet.models.shared.spec import ModelSpec
+from uqdet.stages.shared.context import RunContext
+from uqdet.training.checkpoint import Progress
+from uqdet.training.loop import fit
+from uqdet.training.params import Base, Train
+from uqdet.training.samples import SampleSource
+from uqdet.training.trainer import Trainer
+
+_CURVE_POINTS = 40
+
+
+def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, out: Path) -> None:
+    base = params.get("base", Base)
+    # A class without objects would be trained to silence, which is a worse start for it than none.
+    seen = set(train.boxes["label"])
+    spec = ModelSpec(
+        name="base",
+        model=params.get("model", RetinaNetParams),
+        classes=tuple(name for name in train.classes if name in seen or base.steps == 0),
+        data_kind=train.kind,
+        initial_weights=base.weights_file.name if base.weights_file else base.weights,
+    )
+    _require_objects(spec.name, train)
+    model = RetinaNet(spec, base.seed)
+    load_initial_weights(model, base.weights)
+    _fit_and_save(context, model, base, base.seed, train, val, out)
+
+
+def fit_variant(
+    context: RunContext, params: Params, name: str, variant: Variant, base: Path, train: Labels, val: Labels, out: Path
+) -> None:
+    _require_objects(name, train)
+    parent = read_model(base)
+    own = variant.model_dump(include={"dropout", "whole_channels", "head", "logit_noise", "group"})
+    own |= {"name": name, "classes": train.classes, "rate": params.get(variant.rate, float)}
+    model = RetinaNet(parent.spec.model_copy(update=own), variant.seed)
+    inherit(model, parent)
+    _fit_and_save(context, model, params.get("train", Train), variant.seed, train, val, out)
+
+
+def _require_objects(name: str, train: Labels) -> None:
+    if train.boxes["ignore"].all():
+        raise UqdetError(
+            f"{name}: its {len(train.frames)} training frames hold no object. Check data.classes and the splits."
+        )
+
+
+def _fit_and_save(
+    context: RunContext, model: RetinaNet, settings: Train, seed: int, train: Labels, val: Labels, out: Path
+) -> None:
+    checked = val.sample(settings.check_frames, "checks")
+    train_samples, val_samples = (
+        SampleSource(part, context.reader, model.spec, context.distributed.device) for part in (train, checked)
+    )
+    trainer = Trainer(model, settings, context.distributed)
+    progress = fit(trainer, train_samples, val_samples, seed, context.scratch / "checkpoint", context.runtime)
+    if not context.distributed.writes:
+        return
+    write_model(model, out)
+    write_json(out.with_suffix(".history.json"), _history(model.spec, progress))
+    if progress.objects:
+        share = progress.uncovered / progress.objects
+        print(f"{model.spec.name}: no anchor reaches IoU {settings.positive_iou} for {share:.1%} of the objects")
+
+
+def _history(spec: ModelSpec, progress: Progress) -> dict[str, object]:
+    window = max(1, progress.step // _CURVE_POINTS)
+    losses = progress.train_losses
+    return {
+        "title": "base" if spec.name == "base" else spec.title,
+        "data": spec.data_kind,
+        "steps": progress.step,
+        "best_step": progress.best_step,
+        "uncovered_share": progress.uncovered / progress.objects if progress.objects else None,
+        "losses": {
+            "train": {
+                min(start + window, len(losses)): fmean(losses[start : start + window])
+                for start in range(0, len(losses), window)
+            },
+            "val": progress.val_losses,
+        },
+    }

@@ -1,0 +1,108 @@
+"""The bootstrap over frames. A resample is a weight per frame, so nothing is matched or sorted twice."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+from uqdet.core.seeds import stable_seed
+from uqdet.stats.estimate import ANY, Bounds, Estimate, divide
+
+RANK_CELLS = 200
+"""Resamples of a rank statistic are computed on this many quantile cells. Its value never is."""
+
+
+class Resamples:
+    """`weights` is `(frames, 1 + resamples)`: how often each frame is drawn. The first column is the data as it is.
+
+    Methods take `frame`, the index of each row's frame, and their last axis runs over those columns.
+    """
+
+    def __init__(self, frames: int, count: int, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        self.weights = np.ones((frames, 1 + count))
+        for column in range(1, 1 + count if frames else 0):
+            self.weights[:, column] = np.bincount(rng.integers(frames, size=frames), minlength=frames)
+
+    def total(self, frame: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        """`(1 + resamples,)` sums of `values`, or counts of rows."""
+        return np.bincount(frame, values, minlength=len(self.weights)) @ self.weights
+
+    def totals(self, frame: np.ndarray, cell: np.ndarray, cells: int, values: np.ndarray | None = None) -> np.ndarray:
+        """`(cells, 1 + resamples)` sums or counts within each cell."""
+        return cell_by_frame(frame, cell, (cells, len(self.weights)), values) @ self.weights
+
+    def mean(self, frame: np.ndarray, values: np.ndarray, reason: str, bounds: Bounds = ANY) -> Estimate:
+        """The mean over rows. `reason` says what it means that there are none."""
+        return Estimate.of(divide(self.total(frame, values), self.total(frame)), count_frames(frame), reason, bounds)
+
+    def ranked(
+        self,
+        statistic: Callable[[np.ndarray], np.ndarray],
+        frame: np.ndarray,
+        key: np.ndarray,
+        columns: Sequence[np.ndarray],
+        mass: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """A statistic of the rows in order of rising `key`, as `(..., 1 + resamples)`.
+
+        `statistic` maps `(columns, cells, draws)` sums to `(..., draws)`. Rows with equal keys share a cell.
+        The resamples' cells hold about equally many rows, or equal sums of `mass`.
+        """
+        cell, cells = rank_cells(key)
+        exact = statistic(np.array([np.bincount(cell, column, cells) for column in columns], float)[..., None])
+        cell, cells = coarsen(cell, cells, RANK_CELLS, mass)
+        stacked = np.concatenate([cell + number * cells for number in range(len(columns))])
+        totals = self.totals(np.tile(frame, len(columns)), stacked, len(columns) * cells, np.concatenate(columns))
+        coarse = statistic(totals.reshape(len(columns), cells, self.weights.shape[1]))
+        result = exact + (coarse - coarse[..., :1])
+        result[..., :1] = exact
+        return result
+
+
+@lru_cache(maxsize=4)
+def resamples_of(frames: int, fingerprint: int, count: int, seed: int) -> Resamples:
+    """The same frames get the same resamples, which pairs variants. Other frames get independent ones."""
+    return Resamples(frames, count, stable_seed("resamples", fingerprint, seed))
+
+
+def cell_by_frame(
+    frame: np.ndarray, cell: np.ndarray, shape: tuple[int, int], values: np.ndarray | None = None
+) -> sparse.csr_array:
+    """`(cells, frames)` sums of `values`, or counts of rows."""
+    if values is None:
+        return sparse.csr_array((np.ones(len(frame)), (cell, frame)), shape=shape)
+    used = values != 0
+    return sparse.csr_array((values[used].astype(float), (cell[used], frame[used])), shape=shape)
+
+
+def count_frames(frame: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(frame)))
+
+
+def rank_cells(key: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each row's place among the distinct keys, and their number."""
+    distinct, cell = np.unique(key, return_inverse=True)
+    return cell, len(distinct)
+
+
+def coarsen(cell: np.ndarray, cells: int, limit: int, mass: np.ndarray | None = None) -> tuple[np.ndarray, int]:
+    """Merge neighbouring cells into at most `limit` of about equal size."""
+    if cells <= limit:
+        return cell, cells
+    size = np.bincount(cell, mass, cells)
+    merged, count = rank_cells((size.cumsum() - size) * limit // size.sum())
+    return merged[cell], count
+
+
+def leading_totals(totals: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """`(columns, shares, draws)` sums over the first share of the rows, from `(columns, cells, draws)` sums.
+
+    The first column counts rows. A cell that is cut counts in proportion, as if ties were broken at random.
+    """
+    running = totals.cumsum(axis=1)
+    wanted = shares[:, None] * running[0, -1]
+    cut = np.stack([(running[0] < rows).sum(axis=0) for rows in wanted]).clip(max=totals.shape[1] - 1)[None]
+    through, within = np.take_along_axis(running, cut, axis=1), np.take_along_axis(totals, cut, axis=1)
+    return through - within * np.nan_to_num(divide(through[0] - wanted, within[0]))

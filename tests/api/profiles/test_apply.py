@@ -1,0 +1,71 @@
+import re
+import shutil
+
+import pytest
+
+from tests.pipeline.study import REPOSITORY
+from uqdet.api.profiles.apply import PROFILES, apply_profile
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import read_yaml
+from uqdet.stages.data.validation import schema_of
+
+
+@pytest.fixture
+def params(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return shutil.copy(REPOSITORY / "params.yaml", tmp_path / "params.yaml")
+
+
+@pytest.mark.parametrize("before", PROFILES)
+def test_the_result_does_not_depend_on_the_profile_before(params, before):
+    apply_profile(params, "demo")
+    expected = read_yaml(params)
+    comments = re.findall("# .*", params.read_text())
+    apply_profile(
+        params, before, ["dropout.p=0.4", "train.learning_rate=3e-05", "data.classes=[car]", "studies.half.seed=3"]
+    )
+    assert read_yaml(params)["train"]["learning_rate"] == 3e-5
+    apply_profile(params, "demo")
+    assert read_yaml(params) == expected
+    assert re.findall("# .*", params.read_text()) == comments
+
+
+def test_variants_runtime_and_data_paths_stay_and_paths_become_absolute(params, tmp_path):
+    (tmp_path / "my frames").mkdir()
+    variant = "variants.sn30={dropout: subnets, rate: dropout.high}"
+    apply_profile(params, "laptop", ["data.images=my frames", "runtime.workers=7", "dropout.high=0.3", variant])
+    apply_profile(params, "thesis")
+    values = read_yaml(params)
+    assert (values["data"]["images"], values["runtime"]["workers"]) == (str(tmp_path / "my frames"), 7)
+    assert (values["variants"]["sn30"]["rate"], values["dropout"]["high"]) == ("dropout.high", 0.3)
+    assert (values["model"]["depth"], values["train"]["steps"], values["inference"]["method"]) == (50, 80_000, "dense")
+
+
+@pytest.mark.parametrize(
+    ("pair", "message"),
+    [
+        ("dropout.p=1.5", r"dropout\.p: .* less than 1, not 1\.5"),
+        ("dropout.none=0.1", r"dropout\.none: must be 0"),
+        ("dropout.pp=0.1", r"dropout\.pp: .*dropout\.p\b"),
+        ("inference.pases=3", r"inference\.pases: no such key\. Did you mean passes\?"),
+        ("inferense.passes=3", "inferense: no such section"),
+        ("variants.sn.rate=dropout.q", r"variants\.sn\.rate: there is no dropout\.q"),
+        ("variants.nodrop.rate=dropout.p", r"variants\.nodrop: with `dropout: none`"),
+        ("data.labels=nowhere.zip", r"data\.labels: nowhere\.zip does not exist"),
+        ("base.weights=nowhere.safetensors", r"base\.weights: .*nowhere"),
+        ("runtime.processes=3", r"base\.batch: .* 3 processes"),
+        ("train.steps", "not KEY=VALUE"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(params, pair, message):
+    before = params.read_bytes()
+    with pytest.raises(UqdetError, match=message):
+        apply_profile(params, "demo", [pair])
+    assert params.read_bytes() == before
+
+
+def test_every_key_is_in_params_yaml_with_a_comment():
+    text = (REPOSITORY / "params.yaml").read_text()
+    for section, values in read_yaml(REPOSITORY / "params.yaml").items():
+        assert set(values) >= set(getattr(schema_of(section), "model_fields", ()))
+    assert re.findall(r"(?m)^ +\w+: [^{#\n][^#\n]*$", text) == []

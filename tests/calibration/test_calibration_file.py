@@ -1,0 +1,57 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.analysis.cases import split_of
+from tests.analysis.simulate import simulated_run
+from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration
+from uqdet.calibration.file import load_calibration, save_calibration
+from uqdet.core.errors import UqdetError
+from uqdet.data.detections.table import variance_columns
+
+VERSION_1 = Path(__file__).with_name("calibration_v1.json")
+ROWS = [("a", label, (10, 10, 50, 30), 0.75) for label in ("car", "bus")]
+
+
+def test_a_version_1_file_is_still_read_and_applied():
+    variances = dict(zip(variance_columns("aleatoric"), [1.0, 4.0, 9.0, 16.0], strict=True))
+    fitted = load_calibration(VERSION_1)
+    rows = fitted.apply(split_of([], ROWS, **variances).detections).rows
+    assert (fitted.model_hash, fitted.method, fitted.passes) == ("abc", "plain", 1)
+    assert rows["calibrated_score"].tolist() == pytest.approx([0.75, 0.9])
+    assert rows["calibrated_score_isotonic"].tolist() == [0.375, 0.25]
+    assert rows.filter(like="calibrated_std_").iloc[0].tolist() == [1.5, 3, 4.5, 6]
+    assert rows.filter(like="inner_").iloc[0].tolist() == [12, 14, 44, 22]
+    assert rows.filter(like="outer_").iloc[0].tolist() == [8, 6, 56, 38]
+
+
+def test_a_saved_file_reads_back_the_same(tmp_path):
+    fitted = fit_calibration(simulated_run(dropout="subnets"), CalibrationSettings())
+    save_calibration(fitted, tmp_path / "sn.json")
+    assert load_calibration(tmp_path / "sn.json") == fitted
+
+
+def test_predictions_that_it_was_not_fitted_for_are_refused():
+    detections = split_of([], ROWS).detections
+    with pytest.raises(UqdetError, match="these predictions have none"):
+        load_calibration(VERSION_1).apply(detections)
+    other = replace(detections, provenance=detections.provenance.model_copy(update={"model_hash": "xyz"}))
+    with pytest.raises(UqdetError, match="another model"):
+        load_calibration(VERSION_1).apply(other)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "format version 2"),
+        (lambda text: text[:100], "cut short"),
+        (lambda text: "[]", "not a calibration file"),
+        (lambda text: text.replace("1.5", "NaN"), "damaged at box_scale"),
+        (lambda text: text.replace("[0.25]", "[0.25, 0.5]"), "damaged at scores.by_class.bus"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name(tmp_path, change, message):
+    (tmp_path / "bad.json").write_text(change(VERSION_1.read_text()))
+    with pytest.raises(UqdetError, match=f"bad.json .*{message}"):
+        load_calibration(tmp_path / "bad.json")

@@ -1,0 +1,30 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.analysis.simulate import simulate
+from uqdet.calibration.bins import fit_variance_bins
+from uqdet.calibration.scores import METHODS, fit_scores
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_common_class_gets_its_own_map_and_a_rare_one_the_pooled(method):
+    rng = np.random.default_rng(0)
+    label = pd.Series(["car"] * 10_000 + ["bus"] * 10_000 + ["train"] * 40)
+    score = rng.uniform(0.05, 0.95, len(label))
+    # Cars are right at their score, and the others at a quarter of its odds.
+    correct = rng.random(len(label)) < np.where(label == "car", score, score / (4 - 3 * score))
+    fitted = fit_scores(score, label, correct, min_per_class=50)
+    assert list(fitted.by_class) == ["bus", "car"]
+    assert fitted.apply(np.full(3, 0.5), pd.Series(["car", "bus", "train"]), method) == pytest.approx(
+        [0.5, 0.2, 0.35], abs=0.05
+    )
+
+
+def test_adjusted_variance_is_standard_within_bins_that_are_never_thin():
+    _, detections = simulate(dropout="subnets")
+    score, variance = detections.rows["score"].to_numpy(), detections.rows["score_var"].to_numpy()
+    bins = fit_variance_bins(detections, min_score=0.05, bins=60, min_count=30)
+    groups = pd.Series(bins.adjust(score, variance)).groupby(np.digitize(score, bins.edges))
+    assert 10 < len(groups) < 60 and groups.size().min() >= 30
+    assert groups.mean().abs().max() < 1e-9 and (groups.std() - 1).abs().max() < 1e-9

@@ -1,0 +1,86 @@
+import json
+import pickle
+
+import pytest
+import torch
+import torchvision
+from safetensors.torch import save_file
+from torchvision.models.detection import retinanet_resnet50_fpn
+
+from tests.models.models import lively_model, small_spec
+from uqdet.core.errors import UqdetError
+from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.retinanet.weights import inherit, load_initial_weights, load_torchvision_retinanet
+from uqdet.models.shared.file import METADATA_KEY, read_model, write_model
+
+
+def scramble_norms(network):
+    for name, buffer in network.state_dict().items():
+        if name.endswith(("running_mean", "bias")):
+            buffer.normal_(std=0.1)
+        elif name.endswith("running_var"):
+            buffer.uniform_(1, 3)
+
+
+@torch.no_grad()
+def test_coco_import_gives_torchvisions_class_logits():
+    torch.manual_seed(0)
+    theirs = retinanet_resnet50_fpn(weights=None, weights_backbone=None, num_classes=91).eval()
+    scramble_norms(theirs)
+    for norm in theirs.modules():
+        if isinstance(norm, torch.nn.BatchNorm2d):
+            norm.eps = 1e-30
+    # So small a variance tells an epsilon of 0, which the COCO weights have, from the usual one.
+    theirs.backbone.body.bn1.running_var[:] = 1e-5
+    theirs.backbone.body.bn1.weight[:] = 3e-3
+    ours = RetinaNet(small_spec(model=RetinaNetParams(), classes=("bike", "car", "rider", "motor", "person")))
+    load_torchvision_retinanet(ours, theirs.state_dict())
+    images = torch.randn(1, 3, 96, 160)
+    expected = theirs.head.classification_head(list(theirs.backbone(images).values()))[0, :, [2, 3, 4, 1]]
+    assert expected.std(dim=0).min() > 0.02
+    torch.testing.assert_close(ours(images).classes[0].flatten(0, 1)[:, [0, 1, 3, 4]], expected, atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_an_imagenet_file_gives_torchvisions_features(tmp_path):
+    theirs = torchvision.models.resnet18().eval()
+    scramble_norms(theirs)
+    save_file(theirs.state_dict(), tmp_path / "resnet.safetensors")
+    ours = RetinaNet(small_spec(model=RetinaNetParams(depth=18, pyramid_channels=8)))
+    load_initial_weights(ours, str(tmp_path / "resnet.safetensors"))
+    images = torch.randn(1, 3, 65, 97)
+    expected = torch.nn.Sequential(*list(theirs.children())[:-2])(images)
+    torch.testing.assert_close(ours.backbone(ours.backbone.prefix(images))[-1], expected, atol=1e-4, rtol=1e-4)
+    with pytest.raises(UqdetError, match=r"model\.depth"):
+        load_initial_weights(RetinaNet(small_spec()), str(tmp_path / "resnet.safetensors"))
+
+
+def test_a_variant_starts_with_its_bases_outputs_for_the_classes_they_share():
+    base, variant = lively_model(), RetinaNet(small_spec(classes=("bus", "person", "car"), head="laplace"), seed=1)
+    inherit(variant, base)
+    images = torch.randn(1, 3, 40, 40)
+    torch.testing.assert_close(variant(images).classes[..., [2, 1]], base(images).classes)
+    torch.testing.assert_close(variant(images).boxes[..., :4], base(images).boxes)
+
+
+def test_a_model_file_loads_alone(tmp_path):
+    model = lively_model(dropout="subnets", rate=0.2, head="gaussian")
+    write_model(model, tmp_path / "m.safetensors")
+    loaded = read_model(tmp_path / "m.safetensors")
+    assert loaded.spec == model.spec
+    torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+def test_files_that_are_not_our_models_are_refused_by_name(tmp_path):
+    (tmp_path / "pickled.pt").write_bytes(pickle.dumps({"weight": [1.0]}))
+    save_file({"weight": torch.ones(1)}, tmp_path / "other.safetensors")
+    save_file({}, tmp_path / "newer.safetensors", {METADATA_KEY: json.dumps({"format_version": 2})})
+    for name, message in [
+        ("pickled.pt", "never opened"),
+        ("other.safetensors", "not a uqdet model"),
+        ("newer.safetensors", "format version 2"),
+        ("absent.safetensors", "no such model"),
+    ]:
+        with pytest.raises(UqdetError, match=f"{name}.*{message}"):
+            read_model(tmp_path / name)
