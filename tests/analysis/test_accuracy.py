@@ -7,10 +7,11 @@ from tests.analysis.cases import box, crowded_split, pycocotools_evaluation, row
 from tests.analysis.simulate import QUICK, simulated_run, simulated_split
 from uqdet.analysis.accuracy import accuracy
 from uqdet.analysis.params import Accuracy
+from uqdet.analysis.shared.class_aps import class_aps
 from uqdet.analysis.shared.coco import coco_metrics
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.analysis.shared.run import build_run
-from uqdet.metrics.average_precision import average_precision, class_aps
+from uqdet.metrics.average_precision import average_precision
 from uqdet.stats.resampling import Resamples
 
 NO_COCO = Accuracy(coco=False)

@@ -12,6 +12,7 @@ from PIL import Image
 from ruamel.yaml import YAML
 
 from tests.analysis.simulate import write_study
+from uqdet.analysis.analyses import ANALYSES
 from uqdet.core.labels import load_labels, save_labels
 from uqdet.core.params import read_yaml
 from uqdet.data.detections.parquet import load_detections, save_detections
@@ -20,7 +21,7 @@ from uqdet.stages.entry import run_stage
 from uqdet.stages.shared.declared import declared_params
 
 ROOT = Path(__file__).parents[2]
-STAGES = ("accuracy", "calibration", "referral", "shift", "regression", "repairs", "novelty", "epistemic", "claims")
+STAGES = (*ANALYSES, "claims")
 PLAIN = {"dropout": "none", "rate": "dropout.none", "head": "smooth_l1"}
 VARIANTS = {
     "nodrop": PLAIN,

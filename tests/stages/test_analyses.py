@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.analysis.simulate import write_study
+from uqdet.analysis.analyses import ANALYSES
 from uqdet.core.labels import load_labels, save_labels
 from uqdet.core.params import Params
 from uqdet.data.detections.parquet import load_detections, save_detections
@@ -13,7 +14,6 @@ from uqdet.stages.analyse.tables import read_metrics
 from uqdet.stages.entry import run_stage
 from uqdet.stats.tables import METRIC_COLUMNS, look_up
 
-ANALYSES = ["accuracy", "calibration", "referral", "shift", "regression", "repairs", "novelty", "epistemic"]
 BOTH = {"dropout": "subnets", "rate": "dropout.p", "head": "laplace"}
 VARIANTS = {
     "nodrop": {"rate": "dropout.none"},

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from uqdet.analysis.params import Accuracy, Statistics
+from uqdet.analysis.shared.class_aps import class_aps
 from uqdet.analysis.shared.coco import coco_metrics
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, detection_slices, object_slices
-from uqdet.metrics.average_precision import class_aps, mean_ap, noted_mean_ap
+from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
 from uqdet.stats.estimate import UNIT, Estimate
 from uqdet.stats.tables import Findings, Tables, tabulate
 
@@ -22,7 +23,7 @@ def accuracy(runs: Iterable[Run], settings: Accuracy, statistics: Statistics) ->
 
 
 def _analyse(run: Run, settings: Accuracy) -> Findings:
-    findings = Findings(*run.splits.values())
+    findings = findings_on(*run.splits.values())
     aps = {split.name: class_aps(split, split.match) for split in run.labelled}
     for split in run.labelled:
         findings.headline(split.name, "map", noted_mean_ap(aps[split.name]))

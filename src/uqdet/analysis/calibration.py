@@ -7,11 +7,10 @@ import pandas as pd
 
 from uqdet.analysis.params import Calibration, Statistics
 from uqdet.analysis.shared.beyond_score import UNCERTAINTIES, gain_beyond_score
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, detection_slices
-from uqdet.calibration.bins import score_bin
-from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect
+from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect, score_bin
 from uqdet.metrics.ranking import aurc, auroc, min_uncertainty_error
 from uqdet.stats.estimate import MIN_FRAMES, UNIT, Estimate
 from uqdet.stats.resampling import count_frames
@@ -56,7 +55,7 @@ def reliability(score: np.ndarray, correct: np.ndarray, bins: int) -> pd.DataFra
 
 
 def _analyse(run: Run, settings: Calibration) -> Findings:
-    findings = Findings(*run.splits.values())
+    findings = findings_on(*run.splits.values())
     for split in run.labelled:
         for metric, estimate in score_errors(split, split.score, settings).items():
             findings.headline(split.name, metric, estimate)

@@ -29,17 +29,9 @@ class Claim:
     caution: str = ""
 
 
-def _has_dropout(model: Provenance) -> bool:
-    return model.dropout != "none"
-
-
-def _learns_deviation(model: Provenance) -> bool:
-    return model.head in ("laplace", "gaussian")
-
-
 def _dropout_alone(model: Provenance) -> bool:
     """A learned deviation changes the loss as well, which would confound a claim about dropout."""
-    return _has_dropout(model) and not _learns_deviation(model)
+    return model.has_dropout and not model.learns_box_std
 
 
 _QUARTER = r"fraction:0\.25(:.*)?"
@@ -104,7 +96,7 @@ CLAIMS = (
         "distance of 90% coverage from 0.9",
         Side(below=0.05),
         ("regression", "test", "coverage90", ""),
-        lambda model: model.box_family == "laplace" and not _has_dropout(model),
+        lambda model: model.box_family == "laplace" and not model.has_dropout,
         distance_from=0.9,
     ),
     Claim(
@@ -113,7 +105,7 @@ CLAIMS = (
         "NLL minus the Laplace model's",
         Side(above=0),
         ("regression", "test", "nll_minus_reference", "{laplace}"),
-        lambda model: model.head == "gaussian" and not _has_dropout(model),
+        lambda model: model.head == "gaussian" and not model.has_dropout,
     ),
     Claim(
         "6c",
@@ -146,7 +138,7 @@ CLAIMS = (
         "the difference in mAP",
         Side(above=0),
         ("epistemic", "test", "map_minus_plain", ""),
-        _has_dropout,
+        lambda model: model.has_dropout,
     ),
     Claim(
         "9a",
@@ -163,7 +155,7 @@ CLAIMS = (
         "relative epistemic box variance: shifted over test",
         Side(above=1),
         ("epistemic", "shifted", "epistemic_variance_over_test", ""),
-        _has_dropout,
+        lambda model: model.has_dropout,
         paper=lambda _: papers.EPISTEMIC_SHIFTED_OVER_TEST,
         ratio=True,
     ),
@@ -182,7 +174,7 @@ CLAIMS = (
         "relative box error of all minus that of the more certain half",
         Side(above=0),
         ("epistemic", "test", "box_error_drop", "total"),
-        lambda model: model.box_family is not None or _has_dropout(model),
+        lambda model: model.box_family is not None or model.has_dropout,
     ),
     Claim(
         "10b",
@@ -190,7 +182,7 @@ CLAIMS = (
         "mAP minus the baseline's",
         Side(above=0),
         ("accuracy", "test", "map_minus_baseline", ""),
-        lambda model: _has_dropout(model) and _learns_deviation(model),
+        lambda model: model.has_dropout and model.learns_box_std,
         paper=lambda _: papers.BOTH_KINDS_GAIN,
     ),
 )

@@ -41,7 +41,7 @@ def claims(
     result = []
     for claim in CLAIMS:
         rows = _rows(claim, tables.get(claim.source[0], pd.DataFrame(columns=METRIC_COLUMNS)), models)
-        if claim.source[2].endswith("_minus_baseline") and baseline in by_name and by_name[baseline].dropout != "none":
+        if claim.source[2].endswith("_minus_baseline") and baseline in by_name and by_name[baseline].has_dropout:
             rows = rows.assign(value=math.nan, low=math.nan, high=math.nan, note="the baseline has dropout itself")
         tested = max(int(rows["value"].notna().sum()), 1)
         for row in rows.itertuples():
@@ -78,7 +78,7 @@ def claims(
 def _rows(claim: Claim, table: pd.DataFrame, models: Sequence[Provenance]) -> pd.DataFrame:
     """`variant`, `value`, `low`, `high` and `note`; at least one row."""
     _, split, metric, group = claim.source
-    laplace = "|".join(re.escape(model.name) for model in models if model.head == "laplace" and model.dropout == "none")
+    laplace = "|".join(re.escape(model.name) for model in models if model.head == "laplace" and not model.has_dropout)
     rows = table[(table["split"] == split) & (table["metric"] == metric)]
     rows = rows[rows["group"].astype("str").str.fullmatch(group.replace("{laplace}", f"({laplace})"))]
     if claim.first_only:

@@ -6,12 +6,13 @@ import numpy as np
 
 from uqdet.analysis.calibration import score_errors
 from uqdet.analysis.params import Calibration, Epistemic, Statistics
-from uqdet.analysis.shared.box_errors import NO_DEVIATION, NO_MATCHES, BoxErrors
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.box_errors import NO_DEVIATION, BoxErrors
+from uqdet.analysis.shared.class_aps import split_map
+from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.uncertainty_parts import relative_box_variance, uncertainty_parts
 from uqdet.calibration.boxes import box_lengths
-from uqdet.metrics.average_precision import split_map
+from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.calibration_error import NO_DETECTIONS
 from uqdet.metrics.sparsification import REMOVED, Sparsification
 from uqdet.stats.estimate import POSITIVE, Estimate
@@ -24,7 +25,7 @@ CURVES = {
 }
 _BOX_PARTS = ("aleatoric_variance", "epistemic_variance")
 
-PassCounts = Callable[[str], Iterable[tuple[int, MatchedDetections]]]
+AfterPasses = Callable[[str], Iterable[tuple[int, MatchedDetections]]]
 """For a variant's name, its test split after each number of passes. 0 is one pass with dropout off."""
 Fractions = Callable[[str], Iterable[tuple[float, Run]]]
 """For a variant's name, the same model trained on each share of the data, in rising order."""
@@ -35,17 +36,18 @@ def epistemic(
     settings: Epistemic,
     calibration: Calibration,
     statistics: Statistics,
-    pass_counts: PassCounts = lambda _: (),
+    after_passes: AfterPasses = lambda _: (),
     fractions: Fractions = lambda _: (),
 ) -> Tables:
     everything = []
     for run in runs:
-        findings = Findings(*run.splits.values())
+        findings = findings_on(*run.splits.values())
         _add_parts(findings, run)
-        for split in run.labelled if settings.sparsification else ():
-            _add_box_sparsification(findings, split)
-            _add_score_sparsification(findings, split, calibration.min_score)
-        _add_passes(findings, run.splits["test"], pass_counts(run.provenance.name), calibration)
+        if settings.sparsification:
+            for split in run.labelled:
+                _add_box_sparsification(findings, split)
+                _add_score_sparsification(findings, split, calibration.min_score)
+        _add_passes(findings, run.splits["test"], after_passes(run.provenance.name), calibration)
         _add_fractions(findings, run, fractions(run.provenance.name))
         everything.append(findings)
     return tabulate(everything, statistics, CURVES)
@@ -125,11 +127,11 @@ def _add_sparsification(
 def _add_passes(
     findings: Findings,
     test: MatchedDetections,
-    pass_counts: Iterable[tuple[int, MatchedDetections]],
+    by_passes: Iterable[tuple[int, MatchedDetections]],
     calibration: Calibration,
 ) -> None:
     plain = None
-    for passes, split in pass_counts:
+    for passes, split in by_passes:
         metrics = {"map": split_map(split)} | score_errors(split, split.score, calibration)
         for metric, estimate in metrics.items():
             findings.add("test", metric, estimate, f"passes:{passes}")
@@ -150,8 +152,9 @@ def _add_fractions(findings: Findings, full: Run, fractions: Iterable[tuple[floa
             _add_fraction(findings, split, fraction, groups[-1])
             for metric, ratio in _ratios(split, full.splits[split.name]).items():
                 findings.add(split.name, f"{metric}_over_full", ratio, groups[-1])
-    for split in full.labelled if groups else ():
-        _add_fraction(findings, split, 1.0, "fraction:1")
+    if groups:
+        for split in full.labelled:
+            _add_fraction(findings, split, 1.0, "fraction:1")
 
 
 def _add_fraction(findings: Findings, split: MatchedDetections, fraction: float, group: str) -> None:

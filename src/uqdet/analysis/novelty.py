@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from uqdet.analysis.params import Novelty, Statistics
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.class_aps import split_map
+from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.novel_objects import LOWER_IS_NOVEL, candidates, is_large, never_detected
 from uqdet.calibration.boxes import conformal_rank
 from uqdet.calibration.scores import logit
-from uqdet.metrics.average_precision import split_map
 from uqdet.metrics.cross_validation import cross_validated_auroc
 from uqdet.metrics.ranking import auroc
 from uqdet.stats.estimate import UNIT, Estimate
@@ -38,11 +38,11 @@ def novelty(runs: Iterable[NoveltyRun], settings: Novelty, statistics: Statistic
 
 
 def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
-    findings, split = Findings(run.novel), run.novel
+    findings, split = findings_on(run.novel), run.novel
     matched, measures = candidates(split, settings)
     frame, novel = matched["frame"].to_numpy(int), matched["label"].isin(settings.withheld).to_numpy(bool)
     alone = _out_of_fold(split, frame, logit(measures[["score"]].to_numpy()), novel, settings.folds)
-    caution = _seen_before(findings.provenance.initial_weights)
+    caution = _seen_before(split.detections.provenance.initial_weights)
     for name, values in measures.items():
         if values.isna().any():
             findings.skip({split.name: f"some predictions lack {name}"}, "novelty_auroc", "auroc_gain", group=name)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from uqdet.analysis.params import Referral, Statistics
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.stats.estimate import UNIT, Estimate, divide
 from uqdet.stats.resampling import count_frames, leading_totals
@@ -20,7 +20,7 @@ def referral(runs: Iterable[Run], settings: Referral, statistics: Statistics) ->
 
 
 def _analyse(run: Run, settings: Referral) -> Findings:
-    findings = Findings(*run.splits.values())
+    findings = findings_on(*run.splits.values())
     reasons = dict(run.unusable)
     for split in run.labelled:
         rows = split.judged(settings.min_score)
@@ -50,8 +50,9 @@ def _add_split(findings: Findings, split: MatchedDetections, rows: np.ndarray, s
         curves = _after_referring(split, rows, urgency, shares, settings.accept_score)
         points = {metric: values[: len(steps), 0] for metric, values in curves.items()}
         findings.curve("referral", split.name, group=criterion, referred=steps, per_image=steps * per_image, **points)
-        for metric in curves if criterion == "score" else ():
-            findings.add(split.name, metric, estimate(curves, metric, 0))
+        if criterion == "score":
+            for metric in curves:
+                findings.add(split.name, metric, estimate(curves, metric, 0))
         for index, share in enumerate(settings.report_at, start=len(steps)):
             for metric in ("precision", "recall"):
                 findings.add(split.name, f"{metric}{percent(share)}", estimate(curves, metric, index), criterion)

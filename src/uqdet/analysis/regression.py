@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from uqdet.analysis.params import Regression, Statistics
-from uqdet.analysis.shared.box_errors import NO_DEVIATION, NO_MATCHES, BoxErrors
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.box_errors import NO_DEVIATION, BoxErrors
+from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, object_slices
 from uqdet.calibration.boxes import MIN_MATCHES, fit_scale
 from uqdet.core.boxes import SIDES, area
-from uqdet.data.detections.table import BoxFamily
+from uqdet.core.variants import BoxFamily
 from uqdet.metrics import box_scores
+from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.stats.correlation import spearman
 from uqdet.stats.estimate import POSITIVE, Estimate
 from uqdet.stats.resampling import Resamples
@@ -39,24 +40,25 @@ _Losses = dict[tuple[str, str], _ObjectLosses]
 def regression(runs: Iterable[Run], settings: Regression, statistics: Statistics) -> Tables:
     results = [_analyse(run, settings) for run in runs]
     candidates = [result for result in results if result[1]]
-    named = [result for result in candidates if result[0].provenance.name == settings.reference]
+    named = [result for result in candidates if result[0].subject.name == settings.reference]
     for findings, losses in candidates:
         reference, theirs = (named or candidates)[0]
-        for (split, metric), own in losses.items() if findings is not reference else ():
-            other = theirs.get((split, metric))
-            if other is None or findings.fingerprints[split] != reference.fingerprints[split]:
-                difference = Estimate.missing("the reference has no deviations on these frames")
-            else:
-                both = np.isfinite(own.nll - other.nll)
-                difference = own.resamples.mean(
-                    own.frame[both], (own.nll - other.nll)[both], "no object is matched by both"
-                )
-            findings.add(split, metric, difference, reference.provenance.name)
+        if findings is not reference:
+            for (split, metric), own in losses.items():
+                other = theirs.get((split, metric))
+                if other is None or findings.fingerprints[split] != reference.fingerprints[split]:
+                    difference = Estimate.missing("the reference has no deviations on these frames")
+                else:
+                    both = np.isfinite(own.nll - other.nll)
+                    difference = own.resamples.mean(
+                        own.frame[both], (own.nll - other.nll)[both], "no object is matched by both"
+                    )
+                findings.add(split, metric, difference, reference.subject.name)
     return tabulate((findings for findings, _ in results), statistics, CURVES)
 
 
 def _analyse(run: Run, settings: Regression) -> tuple[Findings, _Losses]:
-    findings, losses = Findings(*run.splits.values()), {}
+    findings, losses = findings_on(*run.splits.values()), {}
     reasons = dict(run.unusable)
     for split in run.labelled:
         loose = BoxErrors.of(split, settings.min_score, split.match_at(settings.loose_iou))
@@ -168,9 +170,10 @@ def _add_curves(findings: Findings, errors: BoxErrors, std: np.ndarray | None) -
         quantities |= {"std": (std, 0.0, reach), "normalised": (residual / std, -6.0, 6.0)}
         coverage = [box_scores.covered(residual, std, errors.family, level).mean() for level in box_scores.LEVELS]
         findings.curve("interval_coverage", split.name, level=box_scores.LEVELS, coverage=coverage)
-    for name, (values, low, high) in quantities.items() if split.name == "test" else ():
-        counts, edges = np.histogram(values, _HISTOGRAM_BINS, (low, high))
-        density = counts / (values.size * np.diff(edges))
-        findings.curve(
-            "residuals", split.name, group=name, value=((edges[:-1] + edges[1:]) / 2).round(9), density=density
-        )
+    if split.name == "test":
+        for name, (values, low, high) in quantities.items():
+            counts, edges = np.histogram(values, _HISTOGRAM_BINS, (low, high))
+            density = counts / (values.size * np.diff(edges))
+            findings.curve(
+                "residuals", split.name, group=name, value=((edges[:-1] + edges[1:]) / 2).round(9), density=density
+            )

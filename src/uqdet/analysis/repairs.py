@@ -6,18 +6,20 @@ import numpy as np
 
 from uqdet.analysis.calibration import errors_when_perfect, reliability, score_errors
 from uqdet.analysis.params import Statistics
-from uqdet.analysis.shared.box_errors import NO_DEVIATION, NO_MATCHES, BoxErrors
+from uqdet.analysis.shared.box_errors import NO_DEVIATION, BoxErrors
 from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, object_slices
 from uqdet.calibration.alarm import STATISTICS, Alarm
 from uqdet.calibration.alarm_rate import alarm_rate
 from uqdet.calibration.boxes import MIN_MATCHES, Conformal, nonconformity
 from uqdet.calibration.file import FittedCalibration
-from uqdet.calibration.scores import METHODS, MIN_PER_OUTCOME
+from uqdet.calibration.scores import METHODS
 from uqdet.metrics import box_scores
+from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate
+from uqdet.stats.logistic import MIN_PER_OUTCOME
 from uqdet.stats.tables import Findings, Tables, tabulate
 
 CURVES = {"reliability_repaired": ["group", "score", "precision", "detections"], "alarm": ["group", "window", "fired"]}
@@ -36,7 +38,7 @@ def repairs(
 
 
 def _analyse(run: Run, fitted: FittedCalibration, settings: CalibrationSettings) -> Findings:
-    findings = Findings(*run.held_out.values())
+    findings = findings_on(*run.held_out.values())
     regression = settings.regression
     by_size = fit_conformal(BoxErrors.of(run.cal, regression.min_score), None, fitted.conformal.level)
     findings.add("val", "frames", len(run.fit.images), "fit")

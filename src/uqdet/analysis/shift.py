@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from uqdet.analysis.params import Shift, Statistics
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
-from uqdet.calibration.bins import VarianceBins, fit_variance_bins, score_bin
+from uqdet.calibration.bins import VarianceBins, fit_variance_bins
+from uqdet.metrics.calibration_error import score_bin
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.ks import ClusteredValues, ks_permutation_test, ks_statistic
 from uqdet.stats.tables import Findings, Tables, tabulate
@@ -21,7 +22,7 @@ def shift(runs: Iterable[Run], settings: Shift, statistics: Statistics) -> Table
 
 
 def _analyse(run: Run, settings: Shift) -> Findings:
-    findings = Findings(*run.splits.values())
+    findings = findings_on(*run.splits.values())
     bins = fit_variance_bins(run.fit.detections, settings.min_score, settings.bins, settings.min_bin_count)
     for quantity in ("score", "variance", "adjusted_variance"):
         splits = run.held_out if quantity == "adjusted_variance" else run.splits

@@ -1,10 +1,11 @@
-"""Score bins, and the adjusted variance: how unusual a variance is for a detection with that score."""
+"""The adjusted variance: how unusual a variance is for a detection with that score."""
 
 import numpy as np
 from pydantic import PositiveFloat
 
 from uqdet.calibration.stored import Stored
 from uqdet.data.detections.table import Detections
+from uqdet.metrics.calibration_error import score_bin
 
 
 class VarianceBins(Stored):
@@ -16,11 +17,6 @@ class VarianceBins(Stored):
     def adjust(self, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
         index = np.searchsorted(self.edges, score, "right")
         return (variance - np.array(self.mean)[index]) / np.array(self.std)[index]
-
-
-def score_bin(score: np.ndarray, bins: int) -> np.ndarray:
-    """The index among equal bins over [0, 1]. Each holds its lower edge, and the last holds 1 too."""
-    return np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], score, "right")
 
 
 def fit_variance_bins(detections: Detections, min_score: float, bins: int, min_count: int) -> VarianceBins | None:

@@ -11,7 +11,8 @@ from pydantic import NonNegativeFloat
 
 from uqdet.calibration.stored import Stored
 from uqdet.core.boxes import side_lengths
-from uqdet.data.detections.table import BoxFamily
+from uqdet.core.variants import BoxFamily
+from uqdet.metrics.families import FAMILIES
 
 MIN_MATCHES = 10
 _INWARD = np.array([1, 1, -1, -1])
@@ -48,8 +49,7 @@ def fit_scale(residual: np.ndarray, std: np.ndarray, family: BoxFamily) -> float
     """The maximum-likelihood factor on `std`. None on too few boxes, or if they have no error."""
     if len(residual) < MIN_MATCHES or not residual.any():
         return None
-    ratio = residual / std
-    return float(math.sqrt(2) * np.abs(ratio).mean() if family == "laplace" else math.sqrt(np.mean(ratio**2)))
+    return FAMILIES[family].fit_std(residual / std)
 
 
 def nonconformity(residual: np.ndarray, units: np.ndarray) -> np.ndarray:

@@ -7,10 +7,10 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from uqdet.calibration.stored import Stored
+from uqdet.stats.logistic import can_fit
 
 Method = Literal["platt", "isotonic"]
 METHODS: tuple[Method, ...] = ("platt", "isotonic")
-MIN_PER_OUTCOME = 10
 
 
 class ScoreMap(Stored):
@@ -48,7 +48,7 @@ class ScoreCalibration(Stored):
 
 def fit_scores(score: np.ndarray, label: pd.Series, correct: np.ndarray, min_per_class: int) -> ScoreCalibration | None:
     """A class gets its own map if it has `min_per_class` right and as many wrong detections. None on too few of all."""
-    if _rarer(correct) < MIN_PER_OUTCOME:
+    if not can_fit(correct):
         return None
     masks = {name: (label == name).to_numpy(bool) for name in sorted(label.unique())}
     return ScoreCalibration(

@@ -10,14 +10,20 @@ Rate = Annotated[float, Field(ge=0, lt=1)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 """Of a variant or a study. It becomes part of a stage name and of file names."""
 
+DropoutPlace = Literal["none", "backbone", "subnets"]
+BoxFamily = Literal["laplace", "gaussian"]
+HeadName = Literal["smooth_l1", BoxFamily]
+"""A box head gives a point estimate, or learns a distribution of each side."""
+
+NOVELTY_SWITCH = "novelty.enabled"
 DEFAULT_RATES = {"none": 0.0, "p_low": 0.1, "p": 0.2}
 
 
 class Variant(Section):
-    dropout: Literal["none", "backbone", "subnets"] = "none"
+    dropout: DropoutPlace = "none"
     whole_channels: bool = False
     rate: Annotated[str, StringConstraints(pattern=r"^dropout\.\w+$")]
-    head: Literal["smooth_l1", "laplace", "gaussian"] = "smooth_l1"
+    head: HeadName = "smooth_l1"
     logit_noise: bool = False
     seed: int = 0
     group: str | None = None
@@ -41,7 +47,7 @@ class Study(Variant):
 
     @property
     def is_novelty(self) -> bool:
-        return self.switch == "novelty.enabled"
+        return self.switch == NOVELTY_SWITCH
 
 
 Studies = dict[Name, Study]

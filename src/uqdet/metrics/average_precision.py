@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.metrics.matching import Match
 from uqdet.stats.estimate import MIN_FRAMES, UNIT, Estimate, divide, mean_of
 from uqdet.stats.resampling import Resamples, count_frames
 
@@ -36,21 +34,6 @@ def average_precision(
     return replace(ap, bias=_BIAS_FACTOR * float(np.nanmean(values) - ap.value)) if ap.known else ap
 
 
-def class_aps(
-    split: MatchedDetections, match: Match, detections: np.ndarray | bool = True, objects: np.ndarray | bool = True
-) -> dict[str, Estimate]:
-    """AP by class, of the detections and objects that the two masks keep."""
-    counted, correct = ~match.ignored & detections, match.correct
-    aps = {}
-    for number, name in enumerate(split.classes):
-        rows = np.flatnonzero(counted & (split.label == number))
-        object_frame = split.object_frame[(split.object_label == number) & objects]
-        aps[name] = average_precision(
-            split.resamples, split.frame[rows], split.score[rows], correct[rows], object_frame
-        )
-    return aps
-
-
 def mean_ap(aps: Iterable[Estimate]) -> Estimate:
     """The mean over the classes that have objects.
 
@@ -70,7 +53,3 @@ def noted_mean_ap(aps: dict[str, Estimate]) -> Estimate:
     if rare := [name for name, ap in aps.items() if ap.known and ap.frames < MIN_FRAMES]:
         mean = mean.noting(f"in under {MIN_FRAMES} frames: {', '.join(rare)}")
     return mean
-
-
-def split_map(split: MatchedDetections) -> Estimate:
-    return noted_mean_ap(class_aps(split, split.match))

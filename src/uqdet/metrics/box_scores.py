@@ -1,33 +1,29 @@
 """Scores of a predicted distribution of box errors. `residual` and `std` are `(n, 4)` pixels."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtri
 
-from uqdet.analysis.shared.box_errors import NO_MATCHES
-from uqdet.data.detections.table import BoxFamily
+from uqdet.core.variants import BoxFamily
+from uqdet.metrics.families import FAMILIES
 from uqdet.stats.biased import sum_of_magnitudes
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate, divide
 from uqdet.stats.resampling import Resamples, count_frames
 from uqdet.stats.tables import percent
 
+NO_MATCHES = "no detection matches an object"
 LEVELS = np.linspace(0.05, 0.95, 19)
 _ENERGY_SAMPLES = 32
 
 
 def nll(residual: np.ndarray, std: np.ndarray, family: BoxFamily) -> np.ndarray:
-    """The negative log-likelihood of each side. A Laplace distribution's scale is std / √2."""
-    if family == "laplace":
-        return math.sqrt(2) * np.abs(residual) / std + np.log(math.sqrt(2) * std)
-    return (residual / std) ** 2 / 2 + np.log(math.sqrt(2 * math.pi) * std)
+    """The negative log-likelihood of each side."""
+    return FAMILIES[family].nll(residual, std)
 
 
 def covered(residual: np.ndarray, std: np.ndarray, family: BoxFamily, level: float) -> np.ndarray:
     """Whether each side lies within the central interval of that level."""
-    reach = -math.log(1 - level) / math.sqrt(2) if family == "laplace" else ndtri((1 + level) / 2)
-    return np.abs(residual) <= reach * std
+    return np.abs(residual) <= FAMILIES[family].half_width(level) * std
 
 
 def energy_score(residual: np.ndarray, std: np.ndarray, family: BoxFamily, seed: int) -> np.ndarray:
@@ -35,7 +31,7 @@ def energy_score(residual: np.ndarray, std: np.ndarray, family: BoxFamily, seed:
     rng = np.random.default_rng(seed)
 
     def draw() -> np.ndarray:
-        return std * (rng.laplace(0, math.sqrt(0.5), std.shape) if family == "laplace" else rng.normal(size=std.shape))
+        return std * FAMILIES[family].sample(rng, std.shape)
 
     total, previous = np.zeros(len(std)), draw()
     for _ in range(_ENERGY_SAMPLES):

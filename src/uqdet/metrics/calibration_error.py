@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uqdet.calibration.bins import score_bin
 from uqdet.core.seeds import stable_seed
 from uqdet.stats.biased import sum_of_magnitudes
 from uqdet.stats.estimate import MIN_FRAMES, Estimate, divide
@@ -26,6 +25,11 @@ class Forecasts:
     score: np.ndarray
     target: np.ndarray
     label: np.ndarray | None = None
+
+
+def score_bin(score: np.ndarray, bins: int) -> np.ndarray:
+    """The index among equal bins over [0, 1]. Each holds its lower edge, and the last holds 1 too."""
+    return np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], score, "right")
 
 
 def calibration_error(resamples: Resamples, forecasts: Forecasts, bins: int) -> Estimate:

@@ -80,8 +80,9 @@ class Results:
     def curve(self, name: str, reason: str, **wanted: str | Iterable[str]) -> pd.DataFrame:
         """The points that have these values in these columns. Without any, there is nothing to show, for `reason`."""
         points = self.curves.get(name, pd.DataFrame())
-        for column, values in wanted.items() if len(points) else ():
-            points = points[points[column].isin([values] if isinstance(values, str) else list(values))]
+        if len(points):
+            for column, values in wanted.items():
+                points = points[points[column].isin([values] if isinstance(values, str) else list(values))]
         if points.empty:
             raise NothingToShow(reason)
         return points

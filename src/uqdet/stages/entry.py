@@ -3,18 +3,38 @@
 import importlib
 
 from uqdet.core.params import Params
+from uqdet.stages.shared.models import PipelineModel
 
-_FOLDERS = {
-    "data": ("synthetic", "download", "prepare", "split"),
-    "train": ("base", "train", "study_base", "study_train"),
-    "infer": ("infer", "study_infer"),
+_MODULES = {
+    "synthetic": "data.synthetic",
+    "download": "data.download",
+    "prepare": "data.prepare",
+    "split": "data.split",
+    "base": "train.base",
+    "train": "train.train",
+    "infer": "infer.infer",
+    "study_base": "train.base",
+    "study_train": "train.train",
+    "study_infer": "infer.infer",
+    "autoencoder": "analyse.autoencoder",
+    "losses": "analyse.losses",
+    "summary": "analyse.summary",
+    "claims": "analyse.claims",
+    "report": "analyse.report",
 }
+"""Any other stage is one of `ANALYSES`."""
 
 
 def module_of(stage: str) -> str:
-    folder = next((folder for folder, stages in _FOLDERS.items() if stage in stages), "analyse")
-    return f"uqdet.stages.{folder}.{stage}"
+    return f"uqdet.stages.{_MODULES.get(stage, 'analyse.analysis')}"
 
 
-def run_stage(stage: str, params: Params, *key: str) -> None:
-    importlib.import_module(module_of(stage)).run(params, *key)
+def run_stage(stage: str, params: Params, key: str | None = None) -> None:
+    """`key` names the variant or the study, in a stage that runs once for each."""
+    run = importlib.import_module(module_of(stage)).run
+    if stage not in _MODULES:
+        run(params, stage)
+    elif key is None:
+        run(params)
+    else:
+        run(params, PipelineModel(key, is_study=stage.startswith("study_")))

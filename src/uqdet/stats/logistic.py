@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from uqdet.calibration.scores import MIN_PER_OUTCOME
-
+MIN_PER_OUTCOME = 10
 _NEWTON_STEPS = 30
 
 

@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from uqdet.analysis.params import Statistics
-from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.data.detections.table import Provenance
 from uqdet.stats.estimate import Estimate, mean_of
 from uqdet.stats.legend import legend
 
@@ -22,6 +20,28 @@ Key = tuple[str, str, str]
 """MatchedDetections, metric and group."""
 
 
+class Subject(Protocol):
+    """The model that findings are about."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def title(self) -> str: ...
+    @property
+    def group(self) -> str | None: ...
+    @property
+    def data_kind(self) -> str: ...
+
+
+class Comparison(Protocol):
+    """The level of the intervals, and the variant that differences are taken from."""
+
+    @property
+    def level(self) -> float: ...
+    @property
+    def baseline(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Tables:
     metrics: pd.DataFrame
@@ -30,11 +50,11 @@ class Tables:
 
 
 class Findings:
-    """One variant's estimates and curves. It holds no detections, so those of many variants fit in memory."""
+    """One variant's estimates and curves. It holds no predictions, so those of many variants fit in memory."""
 
-    def __init__(self, *splits: MatchedDetections) -> None:
-        self.provenance: Provenance = splits[0].detections.provenance
-        self.fingerprints = {split.name: split.fingerprint for split in splits}
+    def __init__(self, subject: Subject, fingerprints: Mapping[str, int]) -> None:
+        """Two variants are paired on a split only if its `fingerprints` say that they saw the same frames."""
+        self.subject, self.fingerprints = subject, fingerprints
         self.estimates: dict[Key, Estimate] = {}
         self.compared: dict[Key, Key] = {}
         self.replicated: list[Key] = []
@@ -59,12 +79,12 @@ class Findings:
         self.curves[name].append(pd.DataFrame({"split": split, **columns}))
 
 
-def tabulate(findings: Iterable[Findings], statistics: Statistics, curves: Mapping[str, Sequence[str]]) -> Tables:
+def tabulate(findings: Iterable[Findings], statistics: Comparison, curves: Mapping[str, Sequence[str]]) -> Tables:
     """`curves` names each curve's own columns, so that a curve without points still has its header."""
     everything = list(findings)
-    baseline = next((found for found in everything if found.provenance.name == statistics.baseline), None)
+    baseline = next((found for found in everything if found.subject.name == statistics.baseline), None)
     sections = [
-        (found.provenance.name, found, found.estimates | _differences(found, baseline, statistics.baseline))
+        (found.subject.name, found, found.estimates | _differences(found, baseline, statistics.baseline))
         for found in everything
     ]
     sections += [(name, members[0], _spread(members)) for name, members in _replicates(everything).items()]
@@ -73,7 +93,7 @@ def tabulate(findings: Iterable[Findings], statistics: Statistics, curves: Mappi
         for key, estimate in estimates.items():
             low, high, reason = estimate.interval(statistics.level)
             rows.append(
-                (variant, *key, estimate.value, low, high, found.provenance.data_kind, estimate.noting(reason).note)
+                (variant, *key, estimate.value, low, high, found.subject.data_kind, estimate.noting(reason).note)
             )
     metrics = pd.DataFrame(rows, columns=METRIC_COLUMNS).astype({"value": float, "low": float, "high": float})
     return Tables(metrics, {name: _curve_table(everything, name, columns) for name, columns in curves.items()})
@@ -118,7 +138,7 @@ def _minus_baseline(own: Estimate, theirs: Estimate) -> Estimate:
 def _replicates(everything: list[Findings]) -> dict[str, list[Findings]]:
     groups = defaultdict(list)
     for found in everything:
-        groups[found.provenance.group or found.provenance.name].append(found)
+        groups[found.subject.group or found.subject.name].append(found)
     return {name: members for name, members in groups.items() if len(members) > 1}
 
 
@@ -135,11 +155,9 @@ def _spread(members: list[Findings]) -> dict[Key, Estimate]:
 
 
 def _curve_table(everything: list[Findings], name: str, columns: Sequence[str]) -> pd.DataFrame:
-    looks = legend({found.provenance.name: found.provenance.title for found in everything}).set_index(
-        "variant", drop=False
-    )
+    looks = legend({found.subject.name: found.subject.title for found in everything}).set_index("variant", drop=False)
     parts = [
-        part.assign(**looks.loc[found.provenance.name], data=found.provenance.data_kind)
+        part.assign(**looks.loc[found.subject.name], data=found.subject.data_kind)
         for found in everything
         for part in found.curves.get(name, [])
         if len(part)

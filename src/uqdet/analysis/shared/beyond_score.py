@@ -4,11 +4,11 @@ import numpy as np
 
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.calibration.boxes import box_lengths
-from uqdet.calibration.scores import MIN_PER_OUTCOME, logit
+from uqdet.calibration.scores import logit
 from uqdet.metrics.calibration_error import NO_DETECTIONS
 from uqdet.metrics.ranking import auroc
 from uqdet.stats.estimate import Estimate
-from uqdet.stats.logistic import Logistic, can_fit, safe_log
+from uqdet.stats.logistic import MIN_PER_OUTCOME, Logistic, can_fit, safe_log
 
 GAINS = ("log_loss_gain", "auroc_gain")
 UNCERTAINTIES = ("variance", "box_std")

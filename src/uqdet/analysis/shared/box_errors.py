@@ -6,10 +6,10 @@ import numpy as np
 
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.calibration.boxes import box_lengths
-from uqdet.data.detections.table import BoxFamily, VariancePart
+from uqdet.core.variants import BoxFamily
+from uqdet.data.detections.table import VariancePart
 from uqdet.metrics.matching import Match
 
-NO_MATCHES = "no detection matches an object"
 NO_DEVIATION = "the detector gives no box deviation"
 
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 import hotcoco
 import numpy as np
 
+from uqdet.analysis.shared.class_aps import class_aps
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.core.boxes import CORNERS
 from uqdet.core.labels import ANY_CLASS
-from uqdet.metrics.average_precision import class_aps, mean_ap
+from uqdet.metrics.average_precision import mean_ap
 from uqdet.stats.estimate import Estimate, mean_of
 
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)

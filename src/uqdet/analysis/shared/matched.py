@@ -15,6 +15,7 @@ from uqdet.core.seeds import stable_seed
 from uqdet.data.detections.table import Detections
 from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, find_overlaps, share_inside
 from uqdet.stats.resampling import Resamples, resamples_of
+from uqdet.stats.tables import Findings
 
 
 class MatchedDetections:
@@ -128,6 +129,11 @@ class MatchedDetections:
 
     def _class_numbers(self, labels: pd.Series) -> np.ndarray:
         return _positions(pd.Index(self.classes, dtype="str"), labels, f"{self.name}: the labels have no class")
+
+
+def findings_on(*splits: MatchedDetections) -> Findings:
+    """Empty findings about the detector that made these splits."""
+    return Findings(splits[0].detections.provenance, {split.name: split.fingerprint for split in splits})
 
 
 def _positions(known: pd.Index, names: pd.Series | pd.Index, problem: str) -> np.ndarray:

@@ -9,17 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from uqdet.analysis.accuracy import accuracy
-from uqdet.analysis.calibration import calibration
+from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.claims import claims
-from uqdet.analysis.epistemic import epistemic
-from uqdet.analysis.params import Accuracy, Epistemic, Names, Referral, Statistics
-from uqdet.analysis.referral import referral
-from uqdet.analysis.regression import regression
-from uqdet.analysis.repairs import repairs
-from uqdet.analysis.shared.fit_calibration import CalibrationSettings
+from uqdet.analysis.inputs import Inputs
+from uqdet.analysis.params import ANALYSIS_SECTIONS, Names, Statistics
 from uqdet.analysis.shared.run import Run
-from uqdet.analysis.shift import shift
 from uqdet.analysis.summary import Summary, evaluation_summary
 from uqdet.api.evaluate.inputs import BORROWED, Predictions, load_runs
 from uqdet.calibration.file import FittedCalibration, save_calibration
@@ -27,6 +21,7 @@ from uqdet.core.csv import write_csv
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
 from uqdet.core.labels import Labels
+from uqdet.core.params import Params
 from uqdet.data.detections.table import Detections, Provenance
 from uqdet.data.labels.read import read_labels
 from uqdet.report.params import Report
@@ -103,18 +98,10 @@ def _remarks() -> Iterator[list[str]]:
 
 
 def _analyse(runs: list[Run], statistics: Statistics) -> tuple[dict[str, Tables], dict[str, FittedCalibration]]:
-    settings = CalibrationSettings()
-    repaired, fitted = repairs(runs, settings, statistics)
-    analyses = {
-        "accuracy": accuracy(runs, Accuracy(), statistics),
-        "calibration": calibration(runs, settings.calibration, statistics),
-        "referral": referral(runs, Referral(), statistics),
-        "shift": shift(runs, settings.shift, statistics),
-        "regression": regression(runs, settings.regression, statistics),
-        "repairs": repaired,
-        "epistemic": epistemic(runs, Epistemic(), settings.calibration, statistics),
-    }
-    return analyses, fitted
+    defaults = Params({section: {} for section in ANALYSIS_SECTIONS} | {"statistics": statistics.model_dump()})
+    results = {name: each.run(Inputs(runs), defaults) for name, each in ANALYSES.items() if not each.needs_study}
+    fitted = {name: each for result in results.values() for name, each in result.calibrations.items()}
+    return {name: result.tables for name, result in results.items()}, fitted
 
 
 def _write_report(
@@ -140,5 +127,5 @@ def _write_report(
 
 def _suits_claims(models: list[Provenance]) -> bool:
     """A difference from the baseline says something about dropout only if that is the same detector without it."""
-    is_plain = models[0].dropout == "none" and models[0].head == "smooth_l1"
-    return is_plain or len(models) == 1 or all(model.dropout == "none" for model in models)
+    is_plain = not models[0].has_dropout and models[0].head is not None and not models[0].learns_box_std
+    return is_plain or len(models) == 1 or all(not model.has_dropout for model in models)

@@ -6,7 +6,8 @@ from typing import Literal
 
 import pandas as pd
 
-from uqdet.data.detections.table import BoxFamily, Provenance
+from uqdet.core.variants import BoxFamily
+from uqdet.data.detections.table import Provenance
 
 _FAMILIES: dict[str, BoxFamily] = {"laplace": "laplace", "laplacian": "laplace"}
 _FAMILIES |= {"gaussian": "gaussian", "gauss": "gaussian", "normal": "gaussian"}

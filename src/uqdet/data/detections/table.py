@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict
 
 from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.core.labels import DataKind
+from uqdet.core.variants import BoxFamily, DropoutPlace, HeadName
 
-BoxFamily = Literal["laplace", "gaussian"]
 VariancePart = Literal["aleatoric", "epistemic", "box"]
 """Learned, from dropout, or another tool's total whose parts are unknown."""
 
@@ -27,10 +27,10 @@ class Provenance(BaseModel):
     classes: tuple[str, ...]
     group: str | None = None
     """Replicates share a group."""
-    dropout: Literal["none", "backbone", "subnets"] = "none"
+    dropout: DropoutPlace = "none"
     whole_channels: bool = False
     rate: float = 0.0
-    head: Literal["smooth_l1", "laplace", "gaussian"] | None = None
+    head: HeadName | None = None
     box_family: BoxFamily | None = None
     """The distribution to score box errors under. Variance from dropout alone is read as Gaussian."""
     passes: int = 1
@@ -44,6 +44,14 @@ class Provenance(BaseModel):
     """`coco` weights have seen buses and trucks."""
     screen: dict[str, Any] | None = None
     """The audit of the sparse screen: `threshold`, `kept` (a share), `frames`, `detections`."""
+
+    @property
+    def has_dropout(self) -> bool:
+        return self.dropout != "none"
+
+    @property
+    def learns_box_std(self) -> bool:
+        return self.head in get_args(BoxFamily)
 
 
 @dataclass(frozen=True)

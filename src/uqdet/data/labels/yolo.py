@@ -34,14 +34,15 @@ def read_yolo(source: Source, names: list[str], images: ImageFiles | tuple[float
         size = images if isinstance(images, tuple) else images.size_of(image)
         part = parts.get(image) or part_within(source.path, folder_of(name or image))
         frame = raw.add_frame(image, part, name or image, size=size)
-        for place, fields in rows_of(source, name) if name else ():
-            with at(place):
-                key, *values = (number(field, "a field") for field in fields)
-                if key not in classes:
-                    raise ValueError(f"class {fields[0]} is not among the {len(classes)} names of {config_name}")
-                x1, y1, x2, y2 = _fractions(values[:4] if "kpt_shape" in config else values)
-                width, height = size or (1, 1)  # without its image, the frame is left out later
-                raw.add_box(frame, classes[key], (x1 * width, y1 * height, x2 * width, y2 * height))
+        if name:
+            for place, fields in rows_of(source, name):
+                with at(place):
+                    key, *values = (number(field, "a field") for field in fields)
+                    if key not in classes:
+                        raise ValueError(f"class {fields[0]} is not among the {len(classes)} names of {config_name}")
+                    x1, y1, x2, y2 = _fractions(values[:4] if "kpt_shape" in config else values)
+                    width, height = size or (1, 1)  # without its image, the frame is left out later
+                    raw.add_box(frame, classes[key], (x1 * width, y1 * height, x2 * width, y2 * height))
 
 
 def _fractions(values: list[float]) -> tuple[float, float, float, float]:

@@ -72,10 +72,8 @@ def confident_mistakes(results: Results) -> Pictures:
 
 
 def _kinds(model: Provenance) -> tuple[bool, bool]:
-    return model.dropout != "none" and model.passes + (model.method == "moments") > 1, model.head in (
-        "laplace",
-        "gaussian",
-    )
+    """Whether it has epistemic and aleatoric box variance."""
+    return model.has_dropout and (model.passes > 1 or model.method == "moments"), model.learns_box_std
 
 
 def _richest(results: Results) -> Survey:

@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from uqdet.analysis.shared.box_errors import NO_MATCHES
+from uqdet.data.detections.table import Provenance
+from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.report.blocks import Plot, Table
 from uqdet.report.panels import GUIDE, Look, diagonal, lines, logarithmic, panels, split_panels, variant_key
 from uqdet.report.results import Results
@@ -27,15 +28,7 @@ def coverages(results: Results, analysis: str) -> dict[str, str]:
 def residuals(results: Results) -> Plot:
     points = results.curve("residuals", NO_MATCHES)
     having = set(points.loc[points["group"] == "std", "variant"])
-    kinds = {
-        name: "from dropout"
-        if model.head == "smooth_l1"
-        else "learned, plus any from dropout"
-        if model.head
-        else "as given"
-        for name, model in results.variants.items()
-        if name in having
-    }
+    kinds = {name: _origin(model) for name, model in results.variants.items() if name in having}
     if having:
         points = points[points["variant"].isin(list(kinds))]
     rows = points.groupby(points["variant"].map(lambda name: f"SD {kinds[name]}" if having else ""), sort=False)
@@ -55,6 +48,12 @@ def residuals(results: Results) -> Plot:
         reading += " Where the deviations are right, the last column, on a log scale, follows a unit density."
     cells = results.across("regression", "test", "normalised_std")
     return Plot(figure, reading + sides("The SD of error / predicted SD, which should be 1,", cells, 1))
+
+
+def _origin(model: Provenance) -> str:
+    if model.head is None:
+        return "as given"
+    return "learned, plus any from dropout" if model.learns_box_std else "from dropout"
 
 
 def _unit_densities(panel: Axes) -> None:

@@ -10,35 +10,35 @@ from uqdet.core.variants import Studies
 from uqdet.data.detections.parquet import load_detections, save_detections
 from uqdet.data.detections.table import Detections
 from uqdet.novelty.params import Autoencoder
-from uqdet.stages.shared.paths import NOVELTY, STUDIES, split_file
-from uqdet.stages.shared.switches import is_on, mark_off
+from uqdet.stages.shared.models import PipelineModel, mark_off
+from uqdet.stages.shared.paths import NOVELTY, split_file
 
 _FEATURES = r"^feature_\d+$"
 
 
 def run(params: Params) -> None:
-    names = [name for name, study in params.get("studies", Studies).items() if study.is_novelty and is_on(params, name)]
-    for name in names:
-        _score(name, params.get("autoencoder", Autoencoder))
-    if not names:
+    studies = (PipelineModel(name, is_study=True) for name in params.get("studies", Studies))
+    running = [study for study in studies if study.withholds_classes(params) and study.is_on(params)]
+    for study in running:
+        _score(study, params.get("autoencoder", Autoencoder))
+    if not running:
         mark_off(NOVELTY)
 
 
-def _score(name: str, settings: Autoencoder) -> None:
+def _score(study: PipelineModel, settings: Autoencoder) -> None:
     """A score that has too few detections to learn from is null."""
     import torch
 
     from uqdet.novelty.autoencoder import fit_autoencoder, reconstruction_error
     from uqdet.novelty.mahalanobis import Mahalanobis
 
-    cache = STUDIES / name / "predictions"
-    train = load_detections(cache / "known_train.parquet")
-    scored = {split: load_detections(cache / f"{split}.parquet") for split in ("known_val", "known_test", "novel")}
+    train = load_detections(study.predictions_file("known_train"))
+    scored = {split: load_detections(study.predictions_file(split)) for split in ("known_val", "known_test", "novel")}
     val = scored["known_val"].select(load_labels(split_file("known_val")).half("fit").frames["image"])
     networks = {}
     for key, options in settings.models.items():
-        learned, checked = (torch.tensor(_features(_confident(part, options.min_score))) for part in (train, val))
-        networks[key] = fit_autoencoder(learned, checked, settings, options) if len(learned) else None
+        learned, held_out = (torch.tensor(_features(_confident(part, options.min_score))) for part in (train, val))
+        networks[key] = fit_autoencoder(learned, held_out, settings, options) if len(learned) else None
     # The rival learns from the same detections as the first autoencoder.
     confident = _confident(train, next(iter(settings.models.values())).min_score)
     labels = confident.rows["label"].to_numpy(str)
@@ -52,7 +52,7 @@ def _score(name: str, settings: Autoencoder) -> None:
                 error = reconstruction_error(network, torch.tensor(features), settings.models[key]).numpy()  # type: ignore[assignment]
             rows[f"reconstruction_error_{key}"] = error
         rows["mahalanobis"] = rival.distance(features) if rival and len(rows) else np.nan
-        save_detections(replace(detections, rows=rows), NOVELTY / name / f"{split}.parquet")
+        save_detections(replace(detections, rows=rows), NOVELTY / study.name / f"{split}.parquet")
 
 
 def _confident(detections: Detections, min_score: float) -> Detections:

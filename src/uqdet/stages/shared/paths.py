@@ -19,7 +19,3 @@ REPORT = Path("report")
 
 def split_file(split: str) -> Path:
     return SPLITS / f"{split}.parquet"
-
-
-def predictions_file(variant: str, split: str) -> Path:
-    return PREDICTIONS / variant / f"{split}.parquet"

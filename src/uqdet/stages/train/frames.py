@@ -1,49 +1,48 @@
-"""The frames that each model may learn from. Every result is `(training frames, frames for early stopping)`."""
+"""The frames that each model may learn from, as `(training frames, validation frames for early stopping)`."""
 
 import math
 from dataclasses import replace
 
 from uqdet.core.labels import Labels, load_labels
-from uqdet.core.variants import Study
+from uqdet.core.params import Params
+from uqdet.stages.shared.models import PipelineModel
 from uqdet.stages.shared.paths import split_file
 from uqdet.training.params import Base
 
-_PRETRAIN_CHECK_SHARE = 0.05
+_PRETRAIN_VALIDATION_SHARE = 0.05
 
 
-def variant_data() -> tuple[Labels, Labels]:
-    return load_labels(split_file("train")), load_labels(split_file("val")).half("fit")
-
-
-def base_data(base: Base, withheld: list[str]) -> tuple[Labels, Labels]:
-    """`withheld` applies to the pretrain split, which holds out frames of its own for early stopping."""
-    if base.split == "train":
-        return variant_data()
-    scenes = _without(load_labels(split_file("pretrain")), withheld)
-    checked = scenes.sample(int(_PRETRAIN_CHECK_SHARE * len(scenes.frames)), "pretrain")
-    return scenes.select(set(scenes.frames["image"]) - set(checked.frames["image"])), checked
-
-
-def study_data(study: Study, withheld: list[str]) -> tuple[Labels, Labels]:
+def training_frames(params: Params, model: PipelineModel) -> tuple[Labels, Labels]:
     """Fractions share one shuffle, so they are nested."""
-    if study.is_novelty:
-        known = load_labels(split_file("known_train")), load_labels(split_file("known_val")).half("fit")
-        train, val = (_without(part, withheld) for part in known)
-    else:
-        train, val = variant_data()
-    train, val = (part.sample(math.ceil(study.fraction * len(part.frames)), "fraction") for part in (train, val))
+    prefix = "known_" if model.withholds_classes(params) else ""
+    parts = load_labels(split_file(f"{prefix}train")), load_labels(split_file(f"{prefix}val")).half("fit")
+    allowed = (_without(part, _withheld(params, model)) for part in parts)
+    train, val = (part.sample(math.ceil(model.fraction(params) * len(part.frames)), "fraction") for part in allowed)
     return train, val
 
 
-def study_base_data(study: Study, base: Base, withheld: list[str]) -> tuple[Labels, Labels] | None:
-    """What a study's own base learns from, or None if the shared base saw nothing that the study withholds."""
+def base_frames(params: Params, model: PipelineModel) -> tuple[Labels, Labels]:
+    """The pretrain split holds out validation frames of its own."""
+    if params.get("base", Base).split == "train":
+        return training_frames(params, model)
+    scenes = _without(load_labels(split_file("pretrain")), _withheld(params, model))
+    val = scenes.sample(int(_PRETRAIN_VALIDATION_SHARE * len(scenes.frames)), "pretrain")
+    return scenes.select(set(scenes.frames["image"]) - set(val.frames["image"])), val
+
+
+def needs_own_base(params: Params, study: PipelineModel) -> bool:
+    """Whether the shared base saw anything that the study withholds."""
+    base = params.get("base", Base)
     if base.steps == 0:
-        return None
+        return False
     if base.split == "train":
-        return study_data(study, withheld) if study.is_novelty or study.fraction < 1 else None
-    if study.is_novelty and load_labels(split_file("pretrain")).boxes["label"].isin(withheld).any():
-        return base_data(base, withheld)
-    return None
+        return study.withholds_classes(params) or study.fraction(params) < 1
+    withheld = _withheld(params, study)
+    return bool(withheld and load_labels(split_file("pretrain")).boxes["label"].isin(withheld).any())
+
+
+def _withheld(params: Params, model: PipelineModel) -> list[str]:
+    return params.get("novelty.withheld", list[str]) if model.withholds_classes(params) else []
 
 
 def _without(labels: Labels, withheld: list[str]) -> Labels:

@@ -1,16 +1,16 @@
-"""Train one variant from the base."""
+"""Stages `train` and `study_train`: train one model from its base."""
 
 from uqdet.core.params import Params
-from uqdet.core.variants import Variant
-from uqdet.stages.shared.context import run_context
-from uqdet.stages.shared.paths import BASE, MODELS
-from uqdet.stages.train.fitting import fit_variant
-from uqdet.stages.train.frames import variant_data
+from uqdet.stages.shared.models import PipelineModel, mark_off
+from uqdet.stages.train.frames import training_frames
 
 
-def run(params: Params, name: str) -> None:
-    variant = params.get(f"variants.{name}", Variant)
-    with run_context(params, "train", name) as context:
-        fit_variant(
-            context, params, name, variant, BASE / "model.safetensors", *variant_data(), MODELS / f"{name}.safetensors"
-        )
+def run(params: Params, model: PipelineModel) -> None:
+    if not model.is_on(params):
+        return mark_off(model.model_file.parent)
+
+    from uqdet.stages.shared.context import run_context
+    from uqdet.stages.train.fitting import fit_variant
+
+    with run_context(params, *model.stage("train")) as context:
+        fit_variant(context, params, model, *training_frames(params, model))

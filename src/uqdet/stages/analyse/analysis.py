@@ -1,0 +1,15 @@
+"""The stage of each analysis in `ANALYSES`."""
+
+from uqdet.analysis.analyses import ANALYSES
+from uqdet.calibration.file import save_calibration
+from uqdet.core.params import Params
+from uqdet.stages.analyse.inputs import CachedInputs
+from uqdet.stages.analyse.tables import write_tables
+from uqdet.stages.shared.paths import CALIBRATION
+
+
+def run(params: Params, name: str) -> None:
+    result = ANALYSES[name].run(CachedInputs(params), params)
+    write_tables(name, result.tables, params)
+    for variant, calibration in result.calibrations.items():
+        save_calibration(calibration, CALIBRATION / f"{variant}.json")
