@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from inference_agreement import report_kept, report_moments
+from inference_agreement import audited_on, report_kept, report_moments
 from inference_speed import report_speed
 from measure import hardware
 
 from uqdet.core.labels import load_labels
 from uqdet.core.params import Params, read_yaml
 from uqdet.inference.params import Inference
-from uqdet.inference.predictor import Predictor
-from uqdet.inference.retinanet.audit import ROUNDS, audit
+from uqdet.inference.retinanet.audit import ROUNDS
 from uqdet.inference.retinanet.moments_scale import fit_scale
+from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.shared.devices import pick_device
 from uqdet.models.shared.file import read_model
 from uqdet.stages.shared.frames import frame_reader
@@ -33,10 +33,10 @@ def frames_of(split: str, count: int) -> list[np.ndarray]:
     return [reader.read(source, file) for source, file in zip(chosen["source"], chosen["file"], strict=True)]
 
 
-def open_model(variant: str, **settings: object) -> Predictor:
+def open_model(variant: str, **settings: object) -> RetinaNetPredictor:
     device = pick_device()
     model = read_model(MODELS / f"{variant}.safetensors").place_on(device)
-    return Predictor(model, Inference.model_validate({"method": "sparse"} | settings), device)
+    return RetinaNetPredictor(model, Inference.model_validate({"method": "sparse"} | settings))
 
 
 def peak_memory(variant: str, method: str, passes: int) -> int:
@@ -44,7 +44,7 @@ def peak_memory(variant: str, method: str, passes: int) -> int:
     predictor = open_model(variant, method=method, passes=passes)
     with predictor.encode(predictor.frame("", frames_of("test", 1)[0])) as image:
         predictor.detect(image)
-    if predictor.device.type == "cuda":
+    if predictor.model.device.type == "cuda":
         return torch.cuda.max_memory_allocated()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     arguments = parser.parse_args()
     trained = open_model(arguments.variant)
-    print(f"{hardware(trained.device)}; {trained.model.spec.title}, T = {trained.passes}")
+    print(f"{hardware(trained.model.device)}; {trained.model.spec.title}, T = {trained.passes}")
     if "memory" in arguments.only:
         report_memory(arguments.variant)
     settings = trained.settings
@@ -79,7 +79,7 @@ def main() -> None:
         report_kept(trained, frames, audited)
         report_moments(trained, frames)
     if "speed" in arguments.only:
-        chosen = [audit(trained, [trained.frame("", pixels) for pixels in images])[0] for images in audited.values()]
+        chosen = [audited_on(trained, images) for images in audited.values()]
         screened = trained.with_settings(screen=min(each.settings.screen for each in chosen))
         by_turns = [pixels for pair in zip(*frames.values(), strict=True) for pixels in pair]
         report_speed(screened, by_turns[:8], by_turns[:4])

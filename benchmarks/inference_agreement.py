@@ -7,26 +7,32 @@ import numpy as np
 import torch
 from scipy.stats import spearmanr
 
-from uqdet.inference.predictor import Predictor
-from uqdet.inference.retinanet.audit import audit
-from uqdet.models.retinanet.network import RetinaNet
+from uqdet.inference.retinanet.predictor import RetinaNetPredictor
+from uqdet.models.retinanet.detector import RetinaNet
+from uqdet.models.retinanet.encoded import EncodedPyramid
 
 Frames = Mapping[str, Sequence[np.ndarray]]
 
 
-def report_kept(trained: Predictor, frames: Frames, audited: Frames) -> None:
+def audited_on(predictor: RetinaNetPredictor, images: Sequence[np.ndarray]) -> RetinaNetPredictor:
+    """As for a split that is larger than these images, which the audit picks from it."""
+    names = [str(number) for number in range(len(images) + 1)]
+    return predictor.audited(names, lambda _: (predictor.frame("", pixels) for pixels in images))
+
+
+def report_kept(trained: RetinaNetPredictor, frames: Frames, audited: Frames) -> None:
     print("\n## Dense detections that sparse keeps with the same masks (the trained weights at each rate)\n")
     for rate in (0.1, 0.2, 0.5):
-        model = RetinaNet(trained.model.spec.model_copy(update={"rate": rate})).place_on(trained.device)
+        model = RetinaNet(trained.model.spec.model_copy(update={"rate": rate})).place_on(trained.model.device)
         model.load_state_dict(trained.model.state_dict())
         at_rate = replace(trained, model=model)
         for split, images in frames.items():
-            sparse, _ = audit(at_rate, [at_rate.frame("", pixels) for pixels in audited[split]])
+            sparse = audited_on(at_rate, audited[split])
             kept = total = 0
             for pixels in images:
                 with sparse.encode(sparse.frame("", pixels)) as image:
                     wanted, found = (
-                        set(map(tuple, method.detect(image)[method.passes].origins.tolist()))
+                        set(zip(*_origins(method, image), strict=True))
                         for method in (sparse.with_settings(method="dense"), sparse)
                     )
                 kept, total = kept + len(wanted & found), total + len(wanted)
@@ -34,7 +40,7 @@ def report_kept(trained: Predictor, frames: Frames, audited: Frames) -> None:
             print(f"rate {rate}, {split}: {kept} of {total} = {kept / max(total, 1):.3%} ({how})")
 
 
-def report_moments(trained: Predictor, frames: Frames) -> None:
+def report_moments(trained: RetinaNetPredictor, frames: Frames) -> None:
     print(f"\n## Moments, and a second run, against {trained.passes} passes, at the first run's detections\n")
     first = trained.with_settings(screen=trained.settings.screen / 2)
     # The others need a value wherever the first run detects: their threshold is lower, and their screen the same.
@@ -57,15 +63,22 @@ def report_moments(trained: Predictor, frames: Frames) -> None:
             )
 
 
-def _at_detections(methods: Mapping[str, Predictor], pixels: np.ndarray) -> np.ndarray:
+def _origins(predictor: RetinaNetPredictor, image: EncodedPyramid) -> tuple[np.ndarray, np.ndarray]:
+    """Each detection's anchor and class."""
+    candidates, label = predictor.detect(image)[predictor.passes]
+    return candidates.origin, label
+
+
+def _at_detections(methods: Mapping[str, RetinaNetPredictor], pixels: np.ndarray) -> np.ndarray:
     """`(methods, 3, detections)`: score, its deviation, and the mean box deviation. NaN where a method has none."""
     first = methods["first"]
     rows = []
     with first.encode(first.frame("", pixels)) as image:
-        cell, anchor, label = first.detect(image)[first.passes].origins.to(first.device).unbind(dim=1)
+        origin, label = (torch.from_numpy(part).to(image.device) for part in _origins(first, image))
+        cell, anchor = origin // image.anchors.shape[1], origin % image.anchors.shape[1]
         for method in methods.values():
-            scores, offsets = method.estimate(image)[method.passes]
-            box_std = torch.full(image.anchors.shape[:2], torch.nan, device=first.device)
+            scores, offsets = method.estimate(image, {method.passes})[method.passes]
+            box_std = torch.full(image.anchors.shape[:2], torch.nan, device=first.model.device)
             box_std[offsets.cells] = offsets.epistemic.sqrt().mean(dim=-1)
             where = torch.searchsorted(scores.cells, cell.contiguous()), anchor, label
             rows.append(torch.stack([scores.mean[where], scores.variance[where].sqrt(), box_std[cell, anchor]]))

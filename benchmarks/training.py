@@ -10,13 +10,13 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
-from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.retinanet.spec import RetinaNetSpec
+from uqdet.models.shared.detector import Sample
 from uqdet.models.shared.devices import autocast, pick_device, uses_half
 from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.spec import ModelSpec
 from uqdet.training.params import Train
-from uqdet.training.samples import Sample
 from uqdet.training.trainer import Trainer
 
 HEIGHT, WIDTH, OBJECTS, CLASSES = 750, 1333, 14, 8
@@ -66,7 +66,7 @@ def main() -> None:
     torch.manual_seed(0)
     device = pick_device()
     samples = [random_sample() for _ in range(Train().batch)]
-    spec = ModelSpec(name="nodrop", model=RetinaNetParams(), classes=tuple(map(str, range(CLASSES))))
+    spec = RetinaNetSpec(name="nodrop", model=RetinaNetParams(), classes=tuple(map(str, range(CLASSES))))
     ours, theirs = Trainer(RetinaNet(spec), Train(), Distributed(device)), TorchvisionTrainer(device)
     damp(ours.model)
     damp(theirs.model)

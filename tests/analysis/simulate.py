@@ -174,8 +174,7 @@ def write_study(root, variants, studies=None, passes=(), **options):
             labels, detections = simulate(split=split, difficulty=float(split == "shifted"), **made)
             save_labels(labels, data / "splits" / f"{split}.parquet")
             save_detections(detections, folder / f"{split}.parquet")
-        for count in (
-            (0, *passes) if passes and "switch" not in entry and entry.get("dropout", "none") != "none" else ()
-        ):
-            _, detections = simulate(**made | {"score_noise": 0.3 + 1 / max(count, 1), "passes": max(count, 1)})
-            save_detections(detections, folder / "passes" / f"{count}.parquet")
+        if passes and "switch" not in entry and entry.get("dropout", "none") != "none":
+            for count in (0, *passes):
+                _, detections = simulate(**made | {"score_noise": 0.3 + 1 / max(count, 1), "passes": max(count, 1)})
+                save_detections(detections, folder / "passes" / f"{count}.parquet")

@@ -8,19 +8,14 @@ import pytest
 
 from tests.analysis.cases import row_of
 from tests.analysis.simulate import simulate
-from uqdet.analysis.accuracy import accuracy
-from uqdet.analysis.calibration import calibration
+from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.claims import claims
-from uqdet.analysis.epistemic import epistemic
-from uqdet.analysis.params import Accuracy, Epistemic, Referral, Statistics
-from uqdet.analysis.referral import referral
-from uqdet.analysis.regression import regression
-from uqdet.analysis.repairs import repairs
-from uqdet.analysis.shared.fit_calibration import CalibrationSettings
+from uqdet.analysis.inputs import Inputs
+from uqdet.analysis.params import ANALYSIS_SECTIONS, Statistics
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.analysis.shared.run import build_run
-from uqdet.analysis.shift import shift
 from uqdet.calibration.file import load_calibration, save_calibration
+from uqdet.core.params import Params
 from uqdet.stats.tables import Tables
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -62,19 +57,11 @@ def test_what_is_undefined_is_null_with_a_reason(case, tmp_path):
     for name in ("test", "shifted", "val"):
         labels, detections = change(*simulate(24, 10, split=name, dropout="subnets", head="laplace"))
         splits[name] = MatchedDetections(name, detections, labels, FEW)
-    runs, settings = [build_run(**splits)], CalibrationSettings()
-    repaired, fitted = repairs(runs, settings, FEW)
-    tables = {
-        "accuracy": accuracy(runs, Accuracy(), FEW),
-        "calibration": calibration(runs, settings.calibration, FEW),
-        "referral": referral(runs, Referral(), FEW),
-        "shift": shift(runs, settings.shift, FEW),
-        "regression": regression(runs, settings.regression, FEW),
-        "epistemic": epistemic(
-            runs, Epistemic(), settings.calibration, FEW, lambda _: [(0, splits["test"])], lambda _: [(0.25, runs[0])]
-        ),
-        "repairs": repaired,
-    }
+    runs = [build_run(**splits)]
+    inputs, params = Inputs(runs), Params({name: {} for name in ANALYSIS_SECTIONS} | {"statistics": FEW.model_dump()})
+    inputs.after_passes, inputs.fractions = lambda _: [(0, splits["test"])], lambda _: [(0.25, runs[0])]
+    results = {name: analysis.run(inputs, params) for name, analysis in ANALYSES.items() if not analysis.needs_study}
+    tables, fitted = {name: result.tables for name, result in results.items()}, results["repairs"].calibrations
     metrics = pd.concat(each.metrics for each in tables.values())
     assert np.isnan(row_of(Tables(metrics, {}), metric, group)["value"])
     assert (metrics.loc[metrics["value"].isna(), "note"] != "").all()

@@ -1,6 +1,7 @@
-from tests.models.models import CPU, lively_model
+from tests.models.models import lively_model
 from uqdet.inference.params import Inference
-from uqdet.inference.predictor import Predictor
+from uqdet.inference.results import columns_of
+from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 
 DROPOUTS = {
     "subnets": {"dropout": "subnets", "rate": 0.2},
@@ -11,9 +12,20 @@ DROPOUTS = {
 
 
 def predictor(dropout="subnets", head="laplace", **settings):
-    return Predictor(lively_model(**DROPOUTS.get(dropout, {}), head=head), Inference(**{"passes": 5} | settings), CPU)
+    return RetinaNetPredictor(
+        lively_model(**DROPOUTS.get(dropout, {}), head=head), Inference(**{"passes": 5} | settings)
+    )
 
 
 def detect(predictor, pixels, pass_counts=()):
     with predictor.encode(predictor.frame("frame", pixels)) as image:
         return predictor.detect(image, pass_counts)
+
+
+def origins(fused):
+    """Each detection's anchor and class."""
+    return list(zip(fused.candidates.origin.tolist(), fused.label.tolist(), strict=True))
+
+
+def columns(fused):
+    return columns_of(fused, ("car", "person"))

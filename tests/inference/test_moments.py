@@ -4,7 +4,7 @@ import pytest
 import torch
 from scipy import integrate, special, stats
 
-from tests.inference.predictors import detect, predictor
+from tests.inference.predictors import detect, origins, predictor
 from tests.models.models import CPU, noise_image
 from uqdet.core.errors import UqdetError
 from uqdet.inference.retinanet.moments import MomentsScale, propagate, relu_moments, score_moments
@@ -54,14 +54,15 @@ def test_propagation_is_exact_where_activations_are_independent():
 
 
 def test_the_fitted_scale_brings_deviations_to_those_of_sampling_on_other_frames():
-    sampler = predictor(method="dense", passes=100, min_score=0.02)
+    sampler = predictor(method="sparse", screen=0, passes=100, min_score=0.02)
     scale = fit_scale(sampler, [sampler.frame("", noise_image(seed)) for seed in (1, 2)])
     closed_form = replace(sampler.with_settings(method="moments"), scale=scale)
     with sampler.encode(sampler.frame("", noise_image())) as image:
-        (_, sampled), (_, propagated) = sampler.estimate(image)[100], closed_form.estimate(image)[1]
-    ratio = propagated.epistemic.sqrt().mean() / sampled.epistemic[propagated.cells].sqrt().mean()
+        (_, sampled), (_, propagated) = sampler.estimate(image, {100})[100], closed_form.estimate(image, {1})[1]
+    own, theirs = (torch.isin(a.cells, b.cells) for a, b in ((propagated, sampled), (sampled, propagated)))
+    ratio = propagated.epistemic[own].sqrt().mean() / sampled.epistemic[theirs].sqrt().mean()
     assert ratio.item() == pytest.approx(1, abs=0.1)
-    assert len(detect(closed_form.with_settings(min_score=0.999), noise_image())[1].origins) == 0
+    assert origins(detect(closed_form.with_settings(min_score=0.999), noise_image())[1]) == []
 
 
 @pytest.mark.parametrize("dropout", ["backbone", "subnet channels"])

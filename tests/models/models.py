@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.params import RetinaNetParams
-from uqdet.models.shared.spec import ModelSpec
+from uqdet.models.retinanet.spec import RetinaNetSpec
 
 CPU = torch.device("cpu")
 SMALL = RetinaNetParams(
@@ -14,7 +14,7 @@ SMALL = RetinaNetParams(
 
 
 def small_spec(**changes):
-    return ModelSpec(**{"name": "small", "model": SMALL, "classes": ("car", "person")} | changes)
+    return RetinaNetSpec(**{"name": "small", "model": SMALL, "classes": ("car", "person")} | changes)
 
 
 def lively_model(**changes):

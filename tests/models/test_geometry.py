@@ -38,4 +38,4 @@ def test_every_output_has_its_anchor_at_odd_sizes(size):
 
 @pytest.mark.parametrize(("size", "resized"), [((720, 1280), (750, 1333)), ((400, 400), (800, 800))])
 def test_the_shorter_side_gives_way_to_the_longer_ones_limit(size, resized):
-    assert resize(noise_image(0, *size), RetinaNetParams()).shape[:2] == resized
+    assert resize(noise_image(0, *size), 800, 1333).shape[:2] == resized

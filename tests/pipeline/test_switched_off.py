@@ -20,8 +20,9 @@ def test_the_report_says_what_was_left_out(study, monkeypatch):
     values = read_yaml(study.folder / "params.yaml")
     for stage, entry in read_yaml(study.folder / "dvc.yaml")["stages"].items():
         keys = [[key] for key in values[entry["foreach"].strip("${}")]] if "foreach" in entry else [[]]
-        for key in keys if stage not in ("synthetic", "download", "prepare", "base", "train") else []:
-            run_stage(stage, declared_params(stage, *key), *key)
+        if stage not in ("synthetic", "download", "prepare", "base", "train"):
+            for key in keys:
+                run_stage(stage, declared_params(stage, *key), *key)
     summary = json.loads((study.folder / "metrics/summary/sn.json").read_text())
     assert summary["map50_shifted"] is None
     assert summary["map50_test"] is not None

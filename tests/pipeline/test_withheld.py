@@ -8,10 +8,9 @@ from uqdet.data.detections.parquet import load_detections
 from uqdet.images.reader import FrameReader
 from uqdet.models.shared.file import read_model
 from uqdet.novelty import autoencoder as autoencoder_module
-from uqdet.stages.analyse import autoencoder
+from uqdet.stages.entry import run_stage
 from uqdet.stages.shared.declared import declared_params
 from uqdet.stages.shared.paths import BASE, SPLITS, STUDIES, split_file
-from uqdet.stages.train import base, study_base, study_train
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def frames_read(study, monkeypatch):
 
     def run(stage, *key):
         files.clear()
-        stage.run(declared_params(stage.__name__.rpartition(".")[2], *key), *key)
+        run_stage(stage, declared_params(stage, *key), *key)
         return {file.rpartition("/")[2].removesuffix(".jpg") for file in files}
 
     return run
@@ -44,8 +43,8 @@ def frames_with(classes):
 def test_no_frame_with_a_withheld_class_reaches_the_novelty_model_or_its_base(study, frames_read, base_split, withheld):
     study.set({"base.split": base_split, "base.steps": 8, "novelty.withheld": withheld})
     study.stage("split")
-    assert frames_read(base) & frames_with(withheld)
-    for stage in (study_base, study_train):
+    assert frames_read("base") & frames_with(withheld)
+    for stage in ("study_base", "study_train"):
         read = frames_read(stage, "novelty")
         assert read
         assert not read & (frames_with(withheld) | frames_of("known_test"))
@@ -54,8 +53,8 @@ def test_no_frame_with_a_withheld_class_reaches_the_novelty_model_or_its_base(st
 
 def test_the_demos_shared_base_sees_no_bus_no_truck_and_no_frame_of_another_split(study, frames_read):
     study.set({"base.steps": 8})
-    assert frames_read(base) <= frames_of("pretrain") - frames_with(["bus", "truck"]) - frames_of("train")
-    assert frames_read(study_base, "novelty") == set()
+    assert frames_read("base") <= frames_of("pretrain") - frames_with(["bus", "truck"]) - frames_of("train")
+    assert frames_read("study_base", "novelty") == set()
     assert (STUDIES / "novelty/base/model.safetensors").read_bytes() == (BASE / "model.safetensors").read_bytes()
 
 
@@ -65,8 +64,8 @@ def test_a_fraction_reads_its_share_alone_and_fractions_are_nested(study, frames
     read = {}
     for fraction in (0.25, 0.5):
         study.set({"studies.quarter.fraction": fraction})
-        read[fraction] = frames_read(study_base, "quarter")
-        assert frames_read(study_train, "quarter") == read[fraction] <= train | fit
+        read[fraction] = frames_read("study_base", "quarter")
+        assert frames_read("study_train", "quarter") == read[fraction] <= train | fit
         assert (len(read[fraction] & train), len(read[fraction] & fit)) == (fraction * len(train), fraction * len(fit))
     assert read[0.25] < read[0.5]
 
@@ -76,7 +75,7 @@ def test_the_autoencoder_learns_from_known_train_and_stops_on_known_val(frames_r
     monkeypatch.setattr(
         autoencoder_module, "fit_autoencoder", lambda *args: given.append(args[:2]) or torch.nn.Identity()
     )
-    assert frames_read(autoencoder) == set()
+    assert frames_read("autoencoder") == set()
     ((train, val),) = given
     assert len(train)
     for features, split in ((train, "known_train"), (val, "known_val")):

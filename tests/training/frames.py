@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from tests.models.models import CPU, small_spec
+from tests.models.models import small_spec
 from uqdet.core.labels import Labels
+from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.params import RetinaNetParams
 from uqdet.training.samples import SampleSource
 
@@ -26,11 +27,11 @@ class Squares:
         return pixels
 
 
-def squares(model_spec, count=8, reader=None):
+def squares(model_spec, count=8, reader=None, model=None):
     """The last frame has no label."""
     names = [str(index) for index in range(count)]
     left = 4.0 * np.arange(count)
     boxes = pd.DataFrame({"image": names, "label": "car", "x1": left, "y1": 4.0, "x2": left + 16, "y2": 20.0})
     frames = pd.DataFrame({"image": names, "source": "main", "file": names})
     labels = Labels(frames, boxes.assign(ignore=False)[:-1], model_spec.classes)
-    return SampleSource(labels, reader or Squares(), model_spec, CPU)
+    return SampleSource(labels, reader or Squares(), model or RetinaNet(model_spec))

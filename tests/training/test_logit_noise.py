@@ -4,12 +4,12 @@ import torch
 from tests.models.models import CPU
 from tests.training.frames import spec
 from uqdet.models.retinanet.anchors import make_anchors
-from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.targets import assign
+from uqdet.models.shared.detector import Sample
 from uqdet.models.shared.distributed import Distributed
 from uqdet.models.shared.inputs import network_input
 from uqdet.training.params import Train
-from uqdet.training.samples import Sample
 from uqdet.training.schedule import one_cycle
 from uqdet.training.trainer import Trainer
 

@@ -6,7 +6,7 @@ import torch
 from tests.models.models import CPU
 from tests.training.frames import Squares, spec, squares
 from uqdet.core.errors import UqdetError
-from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.shared import devices
 from uqdet.models.shared.distributed import Distributed
 from uqdet.models.shared.runtime import Runtime

@@ -1,17 +1,32 @@
 """Moments over passes, taken one pass at a time, so that memory does not grow with their number."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
-from uqdet.inference.retinanet.estimates import (
-    Offsets,
-    Scores,
-    binary_entropy,
-    box_variance,
-    expectation,
-    sigmoid_at_nodes,
-)
-from uqdet.models.shared.spec import ModelSpec
+
+class ScoreMoments(NamedTuple):
+    """Each is `(..., classes)`, or None where the model has no such thing."""
+
+    mean: Tensor
+    variance: Tensor | None
+    expected_entropy: Tensor | None
+    logit_variance: Tensor | None
+
+    def at(self, *index: Tensor) -> "ScoreMoments":
+        return ScoreMoments(self.mean[index], *(None if part is None else part[index] for part in self[1:]))
+
+
+class BoxMoments(NamedTuple):
+    """Each is `(..., 4)` in the units that were added, or None where the model has no such variance."""
+
+    mean: Tensor
+    epistemic: Tensor | None
+    aleatoric: Tensor | None
+
+    def at(self, *index: Tensor) -> "BoxMoments":
+        return BoxMoments(self.mean[index], *(None if part is None else part[index] for part in self[1:]))
 
 
 class Running:
@@ -41,40 +56,39 @@ class Running:
 
 
 class ScoreAccumulator:
-    def __init__(self, spec: ModelSpec, cells: Tensor, stochastic: bool) -> None:
-        self.spec, self.cells, self.stochastic = spec, cells, stochastic
+    def __init__(self, stochastic: bool) -> None:
+        self.stochastic = stochastic
         self.score, self.entropy, self.logit_variance = Running(stochastic), Running(), Running()
 
-    def add(self, outputs: Tensor) -> None:
-        """One pass of the class subnet, `(cells, anchors, values)`."""
-        if self.spec.logit_noise:
-            logits, log_variance = outputs.chunk(2, dim=-1)
-            self.logit_variance.add(log_variance.exp())
-            score = expectation(sigmoid_at_nodes(logits, (log_variance / 2).exp())).clamp_(max=1)
-        else:
-            score = outputs.sigmoid()
-        self.score.add(score)
+    def add(self, scores: Tensor, logit_variance: Tensor | None) -> None:
+        self.score.add(scores)
         if self.stochastic:
-            self.entropy.add(binary_entropy(score))
+            self.entropy.add(binary_entropy(scores))
+        if logit_variance is not None:
+            self.logit_variance.add(logit_variance)
 
-    def snapshot(self) -> Scores:
+    def snapshot(self) -> ScoreMoments:
         assert self.score.mean is not None
         variance = self.score.variance() if self.stochastic else None
-        return Scores(self.cells, self.score.mean, variance, self.entropy.mean, self.logit_variance.mean)
+        return ScoreMoments(self.score.mean, variance, self.entropy.mean, self.logit_variance.mean)
 
 
-class OffsetAccumulator:
-    def __init__(self, spec: ModelSpec, cells: Tensor, stochastic: bool) -> None:
-        self.spec, self.cells, self.stochastic = spec, cells, stochastic
-        self.offset, self.learned = Running(stochastic), Running()
+class BoxAccumulator:
+    def __init__(self, stochastic: bool) -> None:
+        self.stochastic = stochastic
+        self.sides, self.learned = Running(stochastic), Running()
 
-    def add(self, outputs: Tensor) -> None:
-        """One pass of the box subnet, `(cells, anchors, values)`."""
-        self.offset.add(outputs[..., :4])
-        if self.spec.head != "smooth_l1":
-            self.learned.add(box_variance(outputs[..., 4:], self.spec.head))
+    def add(self, sides: Tensor, variance: Tensor | None) -> None:
+        self.sides.add(sides)
+        if variance is not None:
+            self.learned.add(variance)
 
-    def snapshot(self) -> Offsets:
-        assert self.offset.mean is not None
-        epistemic = self.offset.variance() if self.stochastic else None
-        return Offsets(self.cells, self.offset.mean, epistemic, self.learned.mean)
+    def snapshot(self) -> BoxMoments:
+        assert self.sides.mean is not None
+        return BoxMoments(self.sides.mean, self.sides.variance() if self.stochastic else None, self.learned.mean)
+
+
+def binary_entropy(probability: Tensor) -> Tensor:
+    """In nats. The floors keep it finite at 0 and 1."""
+    complement = 1 - probability
+    return -probability * probability.clamp(min=1e-30).log() - complement * complement.clamp(min=1e-30).log()

@@ -20,6 +20,7 @@ class Inference(Section):
     passes: PositiveInt = 30
     seed: int = 0
     min_score: OpenShare = 0.05
+    fusion: Literal["nms"] = "nms"
     nms_iou: Share = 0.5
     max_detections: PositiveInt = 100
     frames: Frames = Frames()

@@ -1,130 +1,122 @@
-"""One interface over the methods: a frame in, detections out."""
+"""A frame in, detections out, for any detector. An architecture with faster methods has a subclass."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 import torch
+from torch import Tensor
 
-from uqdet.data.detections.table import Detections, Provenance
-from uqdet.fusion.nms import Selected, select
-from uqdet.inference.params import Inference
-from uqdet.inference.retinanet.encoded import Encoded, Frame
-from uqdet.inference.retinanet.estimates import Offsets, Scores
-from uqdet.inference.retinanet.moments import MomentsScale, estimate_moments, supports_moments
-from uqdet.inference.retinanet.sparse import plain_pass, sample
-from uqdet.models.retinanet.network import RetinaNet
+from uqdet.data.detections.table import Provenance
+from uqdet.fusion.candidates import Candidates, Fused
+from uqdet.fusion.fusions import FUSIONS
+from uqdet.inference.params import Inference, Method
+from uqdet.inference.results import FrameResult, columns_of
+from uqdet.inference.sampling import sample
+from uqdet.models.shared.detector import DetectionModel, EncodedFrame
 from uqdet.models.shared.devices import autocast
 from uqdet.models.shared.dropout import mask_keys
+from uqdet.models.shared.inputs import Frame, pinned
 
 PLAIN = 0
 """As a number of passes: one pass with dropout off."""
 
+LoadFrames = Callable[[Sequence[str]], Iterable[Frame]]
+"""From names to their frames."""
+
 
 @dataclass(frozen=True)
 class Predictor:
-    """`model` must lie on `device`. `moments` needs a `scale`."""
-
-    model: RetinaNet
+    model: DetectionModel
     settings: Inference
-    device: torch.device
     memory_gb: float = 4.0
-    scale: MomentsScale | None = None
     model_hash: str | None = None
+    audit: dict[str, Any] | None = None
+    """The record of `audited`."""
 
     @property
-    def method(self) -> Literal["plain", "dense", "sparse", "moments"]:
+    def method(self) -> Literal["plain"] | Method:
         """The method that runs, which the model may not let be the one asked for."""
-        if not self.model.spec.is_stochastic:
-            return "plain"
-        if self.settings.method == "moments" and not supports_moments(self.model.spec):
-            return "sparse"
-        return self.settings.method
+        return "dense" if self.model.spec.is_stochastic else "plain"
 
     @property
     def passes(self) -> int:
         return self.settings.passes if self.method in ("dense", "sparse") else 1
 
-    @property
-    def screen_threshold(self) -> float:
-        return self.settings.screen * self.settings.min_score
-
-    def with_settings(self, **changes: object) -> "Predictor":
+    def with_settings(self, **changes: object) -> Self:
         return replace(self, settings=self.settings.model_copy(update=changes))
 
+    def audited(self, names: Sequence[str], load: LoadFrames, pass_counts: Collection[int] = ()) -> Self:
+        """The predictor to run on these frames. Only an approximate method has anything to audit."""
+        return self
+
     def frame(self, name: str, pixels: np.ndarray) -> Frame:
-        return Frame(name, pixels, self.model.spec.model, self.device)
+        return Frame(name, pixels, pinned(self.model.resize(pixels), self.model.device))
+
+    def run(self, frame: Frame, pass_counts: Collection[int] = (), features: bool = False) -> dict[int, FrameResult]:
+        """By number of passes: the full result, and those after `pass_counts`, which may hold PLAIN."""
+        results = {}
+        with self.encode(frame) as image:
+            for passes, fused in self.detect(image, pass_counts).items():
+                columns = columns_of(fused, self.model.spec.classes)
+                if features:
+                    seen = image.features(torch.from_numpy(fused.candidates.origin).to(self.model.device))
+                    columns |= {f"feature_{index}": values for index, values in enumerate(seen.cpu().numpy().T)}
+                results[passes] = FrameResult.of(frame, columns)
+        return results
 
     @contextmanager
-    def encode(self, frame: Frame) -> Iterator[Encoded]:
-        with torch.inference_mode(), autocast(self.device, self.settings.precision):
-            yield Encoded(self.model, frame, self.device)
+    def encode(self, frame: Frame) -> Iterator[Any]:
+        """It gives the model's own kind of `EncodedFrame`."""
+        with torch.inference_mode(), autocast(self.model.device, self.settings.precision):
+            yield self.model.encode(frame)
 
-    def estimate(self, image: Encoded, pass_counts: Collection[int] = ()) -> dict[int, tuple[Scores, Offsets]]:
-        """By number of passes: the full result, and those of `pass_counts`, which may hold PLAIN."""
-        min_score = self.settings.min_score
-        results = {PLAIN: plain_pass(image, min_score)} if PLAIN in pass_counts else {}
+    def detect(self, image: EncodedFrame, pass_counts: Collection[int] = ()) -> dict[int, Fused]:
+        """The threshold and the fusion run anew for each number of passes."""
         if self.method == "plain":
-            return results | {self.passes: plain_pass(image, min_score)}
-        cells = None if self.method == "dense" else image.plain_scores.cells_reaching(self.screen_threshold)
-        if self.method == "moments":
-            assert cells is not None and self.scale is not None
-            return results | {self.passes: estimate_moments(image, cells, self.scale, min_score)}
-        keys = mask_keys(
-            ((self.settings.seed, image.frame.checksum, index) for index in range(self.passes)), self.device
-        )
-        stops = {self.passes, *pass_counts} - {PLAIN}
-        return results | sample(image, keys, stops, cells, min_score, self.memory_gb * 2**30)
+            candidates = {self.passes: self.plain_pass(image)}
+        else:
+            candidates = self.sample(image, {self.passes, *pass_counts} - {PLAIN})
+        if PLAIN in pass_counts:
+            candidates[PLAIN] = self.plain_pass(image)
+        return {passes: self.fuse(each, image.frame) for passes, each in candidates.items()}
 
-    def detect(self, image: Encoded, pass_counts: Collection[int] = ()) -> dict[int, Selected]:
-        """The threshold and NMS run anew for each number of passes."""
-        estimates = self.estimate(image, pass_counts)
-        return {passes: select(image, *estimate, self.settings) for passes, estimate in estimates.items()}
+    def plain_pass(self, image: Any) -> Candidates:
+        return sample(image.passes(None, self.memory_bytes), {1}, self.settings.min_score, stochastic=False)[1]
+
+    def sample(self, image: Any, pass_counts: Collection[int]) -> dict[int, Candidates]:
+        return sample(image.passes(self.keys(image.frame), self.memory_bytes), pass_counts, self.settings.min_score)
+
+    def keys(self, frame: Frame) -> Tensor:
+        """Of each pass's dropout masks."""
+        seeds = ((self.settings.seed, frame.checksum, index) for index in range(self.passes))
+        return mask_keys(seeds, self.model.device)
+
+    @property
+    def memory_bytes(self) -> float:
+        return self.memory_gb * 2**30
 
     def provenance(self, passes: int | None = None) -> Provenance:
-        """Of the full result, or of a prefix."""
+        """Of the full result, or of that after fewer passes."""
         spec = self.model.spec
         passes = self.passes if passes is None else passes
         is_plain = self.method == "plain" or passes == PLAIN
-        sampled_family: Literal["gaussian"] | None = None if is_plain else "gaussian"
         return Provenance(
             **spec.model_dump(include=set(Provenance.model_fields)),
             title=spec.title,
-            box_family=sampled_family if spec.head == "smooth_l1" else spec.head,
+            box_family=spec.box_head.family or (None if is_plain else "gaussian"),
             passes=max(passes, 1),
             method="plain" if is_plain else self.method,
             selection=self.settings.model_dump(include={"min_score", "nms_iou", "max_detections"}),
             model_hash=self.model_hash,
+            screen=self.audit,
         )
 
-
-@dataclass(frozen=True)
-class FrameResult:
-    """What is kept of a frame once its pixels are gone."""
-
-    name: str
-    width: int
-    height: int
-    brightness: float
-    columns: dict[str, np.ndarray]
-
-    @classmethod
-    def of(cls, frame: Frame, columns: dict[str, np.ndarray]) -> "FrameResult":
-        return cls(frame.name, frame.width, frame.height, frame.brightness, columns)
-
-
-def to_detections(results: Sequence[FrameResult], provenance: Provenance) -> Detections:
-    frames = pd.DataFrame(
-        [(result.name, result.width, result.height, result.brightness) for result in results],
-        columns=["image", "width", "height", "brightness"],
-    )
-    if not results:
-        numbers = dict.fromkeys(("x1", "y1", "x2", "y2", "score"), np.empty(0, np.float32))
-        return Detections(pd.DataFrame({"image": [], "label": []}, dtype="str").assign(**numbers), frames, provenance)
-    columns = {name: np.concatenate([result.columns[name] for result in results]) for name in results[0].columns}
-    images = np.repeat(frames["image"].to_numpy(), [len(result.columns["score"]) for result in results])
-    rows = pd.DataFrame({"image": images} | columns).astype({"image": "str", "label": "str"})
-    return Detections(rows, frames, provenance)
+    def fuse(self, candidates: Candidates, frame: Frame) -> Fused:
+        """Boxes are cut to the frame first. One that is empty within it is no box."""
+        boxes = candidates.boxes.clip(0, np.array([frame.width, frame.height] * 2, np.float32))
+        inside = replace(candidates, boxes=boxes).take((boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1]))
+        settings = self.settings
+        return FUSIONS[settings.fusion](inside, settings.min_score, settings.nms_iou, settings.max_detections)

@@ -1,1 +1,1 @@
-"""RetinaNet."""
+"""The detector protocol in `shared`, and one folder for each architecture."""

@@ -1,4 +1,4 @@
-"""The training loop: steps, checks, checkpoints."""
+"""The training loop: steps, validation, checkpoints."""
 
 import math
 import time
@@ -9,10 +9,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uqdet.core.errors import UqdetError
+from uqdet.models.shared.detector import Sample
 from uqdet.models.shared.inputs import prefetched
 from uqdet.models.shared.runtime import Runtime
 from uqdet.training.checkpoint import Progress, restore_checkpoint, save_checkpoint
-from uqdet.training.samples import Sample, SampleSource, draws
+from uqdet.training.samples import SampleSource, draws
 from uqdet.training.schedule import Plateau, one_cycle
 from uqdet.training.trainer import StepResult, Trainer
 
@@ -20,7 +21,7 @@ from uqdet.training.trainer import StepResult, Trainer
 def fit(
     trainer: Trainer, train: SampleSource, val: SampleSource, seed: int, checkpoint: Path, runtime: Runtime
 ) -> Progress:
-    """Train `trainer.model` in place and leave it with the weights of its best check; without `val`, its last."""
+    """Train `trainer.model` in place and leave it with the weights of its lowest validation loss; without `val`, its last."""
     settings, distributed, name = trainer.settings, trainer.distributed, trainer.model.spec.name
     progress = restore_checkpoint(checkpoint, trainer) or Progress(Plateau(settings.halve_after, settings.stop_after))
     if progress.step and distributed.writes:
@@ -40,7 +41,7 @@ def fit(
                 break
             result = _step(trainer, samples, progress)
             if len(val) and (progress.step % settings.check_every == 0 or progress.step == settings.steps):
-                _check(trainer, val, progress, runtime.workers)
+                _validate(trainer, val, progress, runtime.workers)
             if distributed.rank == 0 and time.monotonic() - saved_at >= runtime.checkpoint_seconds:
                 save_checkpoint(checkpoint, trainer, progress)
                 saved_at = time.monotonic()
@@ -78,7 +79,7 @@ def _step(trainer: Trainer, samples: list[Sample], progress: Progress) -> StepRe
     return result
 
 
-def _check(trainer: Trainer, val: SampleSource, progress: Progress, workers: int) -> None:
+def _validate(trainer: Trainer, val: SampleSource, progress: Progress, workers: int) -> None:
     loss = trainer.validation_loss(prefetched(val.load, trainer.distributed.share(range(len(val))), workers))
     if not math.isfinite(loss):
         raise _diverged(trainer, f"the validation loss is not finite at step {progress.step}")

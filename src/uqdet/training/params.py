@@ -1,14 +1,14 @@
 """`train` and `base`: how every variant is trained from the base, and the base itself."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from uqdet.core.params import OpenShare, Section
+from uqdet.models.shared.params import Learning
 
 
-class Train(Section):
+class Train(Learning):
     steps: NonNegativeInt = 80_000
     batch: PositiveInt = 2
     optimizer: Literal["adam", "adamw"] = "adam"
@@ -21,23 +21,7 @@ class Train(Section):
     check_frames: PositiveInt | None = None
     halve_after: PositiveInt = 2
     stop_after: PositiveInt = 3
-    frozen_stages: int = Field(default=0, ge=0, le=5)
-    batch_norm: Literal["frozen", "trained"] = "frozen"
     flip: bool = True
-    positive_iou: OpenShare = 0.5
-    negative_iou: OpenShare = 0.4
-    best_anchor: bool = False
-    focal_alpha: OpenShare = 0.25
-    focal_gamma: NonNegativeFloat = 2.0
-    smooth_l1_beta: NonNegativeFloat = 1 / 9
-    logit_samples: int = Field(default=10, ge=2, multiple_of=2)
-    precision: Literal["float32", "mixed", "bfloat16"] = "mixed"
-
-    @model_validator(mode="after")
-    def _negatives_lie_below_positives(self) -> Self:
-        if self.negative_iou > self.positive_iou:
-            raise ValueError(f"negative_iou ({self.negative_iou}) is above positive_iou ({self.positive_iou}).")
-        return self
 
 
 class Base(Train):

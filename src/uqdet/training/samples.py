@@ -1,44 +1,28 @@
 """Training samples. The n-th sample of a run is a function of n and the seed, so resuming needs no loader state."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import count, islice
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.labels import Labels
 from uqdet.core.seeds import stable_seed
 from uqdet.images.reader import FrameReader
-from uqdet.models.retinanet.targets import IGNORE_REGION
-from uqdet.models.shared.inputs import pinned, resize
-from uqdet.models.shared.spec import ModelSpec
-
-
-@dataclass(frozen=True)
-class Sample:
-    name: str
-    image: Tensor
-    """`(height, width, 3)` uint8, resized."""
-    boxes: Tensor
-    """`(n, 4)` xyxy, pixels of the resized image."""
-    classes: Tensor
-    """`(n,)` indices into the model's classes, or IGNORE_REGION."""
-    seed: int
-    """Of its dropout masks and logit noise."""
+from uqdet.models.shared.detector import IGNORE_REGION, DetectionModel, Sample
+from uqdet.models.shared.inputs import pinned
 
 
 class SampleSource:
     """Objects of a class that the model lacks are ignore regions."""
 
-    def __init__(self, labels: Labels, reader: FrameReader, spec: ModelSpec, device: torch.device) -> None:
-        self.reader, self.spec, self.device = reader, spec, device
+    def __init__(self, labels: Labels, reader: FrameReader, model: DetectionModel) -> None:
+        self.reader, self.resize, self.device = reader, model.resize, model.device
         self.frames = list(labels.frames[["image", "source", "file"]].itertuples(index=False, name=None))
         self.rows_of = labels.boxes.groupby("image").indices
         self.boxes = labels.boxes[CORNERS].to_numpy(np.float32)
-        index_of = {name: index for index, name in enumerate(spec.classes)}
+        index_of = {name: index for index, name in enumerate(model.spec.classes)}
         classes = labels.boxes["label"].map(index_of).mask(labels.boxes["ignore"])
         self.classes = classes.fillna(IGNORE_REGION).to_numpy(np.int64)
 
@@ -48,13 +32,13 @@ class SampleSource:
     def load(self, index: int, seed: int = 0, flip: bool = False) -> Sample:
         name, source, file = self.frames[index]
         pixels = self.reader.read(source, file)
-        image = resize(pixels, self.spec.model)
+        image = self.resize(pixels)
         height, width = image.shape[:2]
         rows = self.rows_of.get(name, [])
         scale = np.array([width / pixels.shape[1], height / pixels.shape[0]] * 2, np.float32)
         boxes = self.boxes[rows] * scale
         if flip:
-            # A torch kernel would start a team of threads for this loader, which slows the network's own.
+            # A torch kernel would start a pool of threads for this loader, which slows the network's own.
             image = torch.from_numpy(image.numpy()[:, ::-1].copy())
             boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
         return Sample(name, pinned(image, self.device), torch.tensor(boxes), torch.tensor(self.classes[rows]), seed)

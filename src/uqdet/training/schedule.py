@@ -8,27 +8,27 @@ _WARM_UP_SHARE = 0.1
 
 @dataclass
 class Plateau:
-    """Halve the rate after `halve_after` checks without a gain, and stop after `stop_after`."""
+    """Halve the rate after `halve_after` validations without a gain, and stop after `stop_after`."""
 
     halve_after: int = 2
     stop_after: int = 3
     best_loss: float = math.inf
-    checks_without_gain: int = 0
+    validations_without_gain: int = 0
     factor: float = 1.0
 
     def record(self, loss: float) -> bool:
-        """Note a check's validation loss; return whether it is the best so far."""
+        """Note a validation loss; return whether it is the best so far."""
         if loss < self.best_loss:
-            self.best_loss, self.checks_without_gain = loss, 0
+            self.best_loss, self.validations_without_gain = loss, 0
             return True
-        self.checks_without_gain += 1
-        if self.checks_without_gain % self.halve_after == 0:
+        self.validations_without_gain += 1
+        if self.validations_without_gain % self.halve_after == 0:
             self.factor /= 2
         return False
 
     @property
     def exhausted(self) -> bool:
-        return self.checks_without_gain >= self.stop_after
+        return self.validations_without_gain >= self.stop_after
 
 
 def one_cycle(step: int, steps: int) -> float:

@@ -7,18 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from uqdet.models.retinanet.anchors import make_anchors
-from uqdet.models.retinanet.losses import summed_losses
-from uqdet.models.retinanet.network import RetinaNet
-from uqdet.models.retinanet.targets import assign
 from uqdet.models.shared import devices
+from uqdet.models.shared.detector import DetectionModel, Sample
 from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.dropout import mask_keys
-from uqdet.models.shared.inputs import network_input
 from uqdet.training.params import Train
-from uqdet.training.samples import Sample
-
-_P6_STRIDE = 64
 
 
 @dataclass(frozen=True)
@@ -29,11 +21,25 @@ class StepResult:
     finite: bool
 
 
+class _Loss(nn.Module):
+    """A model's loss as a `forward`, which is the one method that DistributedDataParallel can wrap."""
+
+    def __init__(self, model: DetectionModel, settings: Train) -> None:
+        super().__init__()
+        self.model, self.settings = model, settings
+
+    def forward(self, samples: Sequence[Sample], dropout: bool) -> tuple[Tensor, Tensor]:
+        """The summed loss, and the numbers of positives, of objects and of uncovered objects."""
+        summed, *counts = self.model.loss(samples, self.settings, dropout)
+        return summed, torch.tensor(counts, device=self.model.device).float()
+
+
 class Trainer:
-    def __init__(self, model: RetinaNet, settings: Train, distributed: Distributed) -> None:
+    def __init__(self, model: DetectionModel, settings: Train, distributed: Distributed) -> None:
         self.model, self.settings, self.distributed = model.place_on(distributed.device), settings, distributed
-        self._enter_training_mode()
-        self.network: nn.Module = DistributedDataParallel(model) if distributed.size > 1 else model
+        model.set_trainable(settings)
+        self._loss = _Loss(model, settings)
+        self._shared_loss = DistributedDataParallel(self._loss) if distributed.size > 1 else self._loss
         trained = {name: value for name, value in model.named_parameters() if value.requires_grad}
         self.trained = list(trained.values())
         backbone = [value for name, value in trained.items() if name.startswith("backbone.")]
@@ -51,7 +57,7 @@ class Trainer:
         backbone, rest = self.optimizer.param_groups
         backbone["lr"], rest["lr"] = learning_rate * self.settings.backbone_factor, learning_rate
         self.optimizer.zero_grad()
-        summed, counts = self._losses(self.network, samples, dropout=True)
+        summed, counts = self._shared_loss(samples, dropout=True)
         total, positives, objects, uncovered = self.distributed.sum(torch.cat([summed.detach()[None], counts]))
         positives = positives.clamp(min=1)
         # DistributedDataParallel averages the gradients, and the batch's loss is their sum.
@@ -73,31 +79,12 @@ class Trainer:
         self.enter_evaluation_mode()
         sums = torch.zeros(2, device=self.distributed.device)
         for sample in samples:
-            summed, counts = self._losses(self.model, [sample], dropout=False)
+            summed, counts = self._loss([sample], dropout=False)
             sums += torch.stack([summed, counts[0]])
-        self._enter_training_mode()
+        self.model.set_trainable(self.settings)
         total, positives = self.distributed.sum(sums).tolist()
         return total / max(positives, 1)
 
     def enter_evaluation_mode(self) -> None:
         # A trained batch norm has gathered statistics of each process's own share.
         self.distributed.broadcast(self.model.eval().buffers())
-
-    def _enter_training_mode(self) -> None:
-        self.model.backbone.set_trainable(self.settings.frozen_stages, self.settings.batch_norm == "trained")
-
-    def _losses(self, network: nn.Module, samples: Sequence[Sample], dropout: bool) -> tuple[Tensor, Tensor]:
-        """The summed loss, and the numbers of positive anchors, objects and objects that no anchor covers."""
-        spec, settings, device = self.model.spec, self.settings, self.distributed.device
-        images = network_input([sample.image for sample in samples], spec, device)
-        anchors = make_anchors(spec.model, *images.shape[2:], device).flatten(0, 1)
-        rule = (settings.positive_iou, settings.negative_iou, settings.best_anchor)
-        targets = [assign(anchors, sample.boxes.to(device), sample.classes.to(device), *rule) for sample in samples]
-        seeds = [sample.seed for sample in samples]
-        too_narrow = settings.precision == "bfloat16" and images.shape[3] <= _P6_STRIDE
-        # torch's CPU kernel gives a strided bfloat16 convolution a garbage gradient if its input is one cell wide.
-        with devices.autocast(device, "float32" if too_narrow else settings.precision):
-            outputs = network(images, mask_keys(seeds, device) if dropout else None)
-        covered = torch.cat([target.covered for target in targets])
-        counts = [sum(len(target.positives) for target in targets), len(covered), int((~covered).sum())]
-        return summed_losses(outputs, targets, seeds, spec, settings).sum(), torch.tensor(counts, device=device).float()

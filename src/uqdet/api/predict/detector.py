@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,12 +15,15 @@ from uqdet.core.files import sha256_of
 from uqdet.core.params import validate
 from uqdet.data.detections.table import Detections
 from uqdet.inference.params import Inference, Method
-from uqdet.inference.predictor import FrameResult, Predictor, to_detections
+from uqdet.inference.predictor import Predictor
+from uqdet.inference.predictors import predictor_for
+from uqdet.inference.results import to_detections
 from uqdet.inference.retinanet.moments import MomentsScale
 from uqdet.inference.retinanet.moments_scale import FILE_NAME, load_scale
+from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.shared.devices import pick_device
 from uqdet.models.shared.file import read_model
-from uqdet.models.shared.inputs import prefetched
+from uqdet.models.shared.inputs import Frame, prefetched
 
 _LOADING_THREADS = 2
 
@@ -49,37 +52,41 @@ class Detector:
         """Detect objects in files, folders, `(height, width, 3)` uint8 RGB arrays or PIL images.
 
         `method` and `passes` default to those that `calibration` was fitted with, or else to sparse and 30.
+        The screen of sparse and moments is audited on a few of the images; on up to nine images it is not used.
         """
-        repairs = None if calibration is None else load_calibration(Path(calibration))
+        fitted = None if calibration is None else load_calibration(Path(calibration))
         chosen: dict[str, object] = {"method": "sparse"}
-        if repairs is not None:
-            if repairs.model_hash != self._hash:
+        if fitted is not None:
+            if fitted.model_hash != self._hash:
                 raise UqdetError(f"{calibration} was fitted for another model than {self._path}.")
-            chosen = {"method": "sparse" if repairs.method == "plain" else repairs.method, "passes": repairs.passes}
-            chosen |= repairs.selection
+            chosen = {"method": "sparse" if fitted.method == "plain" else fitted.method, "passes": fitted.passes}
+            chosen |= fitted.selection
         chosen |= {key: value for key, value in (("method", method), ("passes", passes)) if value is not None}
         predictor = self._predictor(validate(chosen, Inference))
-        if repairs is not None and _sampling(predictor.method, predictor.passes) != _sampling(
-            repairs.method, repairs.passes
+        if fitted is not None and _sampling(predictor.method, predictor.passes) != _sampling(
+            fitted.method, fitted.passes
         ):
             raise UqdetError(
-                f"{calibration} was fitted with the method {repairs.method} at {repairs.passes} passes, and would be "
+                f"{calibration} was fitted with the method {fitted.method} at {fitted.passes} passes, and would be "
                 "wrong for others. Leave out the method and the passes."
             )
         pictures = named_pictures(images)
-        frames = prefetched(lambda name: predictor.frame(name, pixels_of(pictures[name])), pictures, _LOADING_THREADS)
-        results = []
-        for frame in tqdm(frames, desc="predict", total=len(pictures), unit="image", disable=not progress):
-            with predictor.encode(frame) as image:
-                results.append(FrameResult.of(frame, predictor.detect(image)[predictor.passes].columns))
-        detections = to_detections(results, predictor.provenance())
-        return detections if repairs is None else repairs.apply(detections)
+
+        def load(names: Sequence[str]) -> Iterator[Frame]:
+            return prefetched(lambda name: predictor.frame(name, pixels_of(pictures[name])), names, _LOADING_THREADS)
+
+        audited = predictor.audited(list(pictures), load)
+        frames = tqdm(load(list(pictures)), desc="predict", total=len(pictures), unit="image", disable=not progress)
+        detections = to_detections([audited.run(frame)[audited.passes] for frame in frames], audited.provenance())
+        return detections if fitted is None else fitted.apply(detections)
 
     def _predictor(self, settings: Inference) -> Predictor:
-        predictor = Predictor(self._model, settings, self._device, model_hash=self._hash)
-        if predictor.method not in (settings.method, "plain"):
+        predictor = predictor_for(self._model, settings, self._hash)
+        if settings.method == "moments" and predictor.method == "sparse":
             logging.getLogger("uqdet").warning("warning: moments needs element-wise subnet dropout, so sparse runs")
-        return replace(predictor, scale=self._scale()) if predictor.method == "moments" else predictor
+        if isinstance(predictor, RetinaNetPredictor) and predictor.method == "moments":
+            return replace(predictor, scale=self._scale())
+        return predictor
 
     def _scale(self) -> MomentsScale:
         """From `<model>.moments.json` beside the model, or from where the pipeline writes it."""

@@ -1,14 +1,13 @@
-"""Holding the sparse screen against dense inference with the same masks."""
+"""Holding the screen against sampling every cell with the same masks."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from uqdet.inference.predictor import PLAIN, Predictor
-from uqdet.inference.retinanet.encoded import Frame
+from uqdet.core.seeds import shuffled
+from uqdet.inference.params import Inference
 
 ROUNDS = 3
 """Of `audit_frames` frames each: one to set the screen, and up to two to try it."""
@@ -16,38 +15,32 @@ ROUNDS = 3
 MARGIN = 0.6
 
 
-def audit(
-    predictor: Predictor, frames: Iterable[Frame], pass_counts: Collection[int] = ()
-) -> tuple[Predictor, dict[str, Any] | None]:
-    """The predictor to use on frames like these, with its screen widened or turned off if need be, and the record.
+def frames_to_audit(names: Sequence[str], settings: Inference) -> list[str]:
+    """None of so few frames that the audit would cost as much as running them all without a screen."""
+    count = ROUNDS * settings.audit_frames
+    if len(names) <= count:
+        return []
+    chosen = set(shuffled(names, settings.seed, "audit")[:count])
+    return [name for name in names if name in chosen]
 
-    A screen is accepted only on frames that had no part in setting it.
+
+def audit_screen(frames: Iterable[np.ndarray], settings: Inference) -> tuple[float | None, dict[str, Any]]:
+    """The value for `settings.screen`, or None if no screen passes, and the record of the last trial.
+
+    `frames` gives, frame by frame, the plain score of the cell of each detection that an open screen finds. A screen is
+    accepted only on frames that had no part in setting it. Without frames, the screen is open.
     """
-    if predictor.method not in ("sparse", "moments"):
-        return predictor, None
-    settings, remaining = predictor.settings, iter(frames)
+    screen, remaining = settings.screen, iter(frames)
     record: dict[str, Any] = {"kept": None, "frames": 0, "detections": 0}
     for number in range(ROUNDS):
-        batch = list(islice(remaining, settings.audit_frames))
-        if not batch:
-            break
-        plain = torch.cat([_plain_scores_of_dense_detections(predictor, frame, pass_counts) for frame in batch])
+        if not (batch := list(islice(remaining, settings.audit_frames))):
+            return 0.0, record
+        plain = np.concatenate(batch)
         if number > 0:
-            kept = int((plain >= predictor.screen_threshold).sum()) / len(plain) if len(plain) else None
+            kept = float(np.mean(plain >= screen * settings.min_score)) if len(plain) else None
             record = {"kept": kept, "frames": len(batch), "detections": len(plain)}
             if kept is None or kept >= settings.audit_min_kept:
-                return predictor, record | {"threshold": predictor.screen_threshold}
+                return screen, record
         if len(plain):
-            wide_enough = MARGIN * float(plain.min()) / settings.min_score
-            predictor = predictor.with_settings(screen=min(predictor.settings.screen, wide_enough))
-    if predictor.method == "moments":
-        return predictor.with_settings(screen=0.0), record | {"threshold": 0.0}
-    return predictor.with_settings(method="dense"), record | {"threshold": None}
-
-
-def _plain_scores_of_dense_detections(predictor: Predictor, frame: Frame, pass_counts: Collection[int]) -> Tensor:
-    """What the screen sees of each. If all their cells pass it, sparse gives these detections and no others."""
-    dense = predictor.with_settings(method="dense")
-    with dense.encode(frame) as image:
-        cells = torch.cat([found.origins[:, 0] for found in dense.detect(image, set(pass_counts) - {PLAIN}).values()])
-        return image.plain_scores.mean.flatten(1).amax(dim=1).cpu()[cells]
+            screen = min(screen, MARGIN * float(plain.min()) / settings.min_score)
+    return None, record

@@ -28,6 +28,7 @@ class Plan:
 
     def __init__(self, shapes: Shapes, cells: Tensor) -> None:
         neighbours = _neighbours(shapes, cells.device)
+        self.cells = cells
         self.inputs: list[Tensor] = []
         self.gathers: list[Tensor] = []
         outputs = cells

@@ -1,14 +1,14 @@
-"""What every method delivers: moments per anchor, before NMS."""
+"""What sparse sampling and moments deliver: moments of the anchors of chosen cells."""
 
-import math
 from dataclasses import dataclass
-from functools import cache
 
-import numpy as np
 import torch
 from torch import Tensor
 
-_QUADRATURE_NODES = 16
+from uqdet.fusion.candidates import Candidates
+from uqdet.inference.accumulate import BoxMoments, ScoreMoments
+from uqdet.inference.sampling import to_candidates
+from uqdet.models.retinanet.encoded import EncodedPyramid
 
 
 @dataclass(frozen=True)
@@ -36,29 +36,15 @@ class Offsets:
     aleatoric: Tensor | None = None
 
 
-def binary_entropy(probability: Tensor) -> Tensor:
-    """In nats. The floors keep it finite at 0 and 1."""
-    complement = 1 - probability
-    return -probability * probability.clamp(min=1e-30).log() - complement * complement.clamp(min=1e-30).log()
-
-
-def box_variance(log_spread: Tensor, head: str) -> Tensor:
-    """The variance that a head predicts: 2b² from log b, or σ² from log σ²."""
-    return torch.exp(2 * log_spread + math.log(2)) if head == "laplace" else torch.exp(log_spread)
-
-
-def sigmoid_at_nodes(mean: Tensor, std: Tensor) -> Tensor:
-    """`(..., nodes)` scores at the Gauss-Hermite nodes of a normal logit."""
-    return torch.addcmul(mean[..., None], std[..., None], _hermite_rule(mean.device)[0]).sigmoid_()
-
-
-def expectation(at_nodes: Tensor) -> Tensor:
-    """Over the last dimension. Autocast would take the product in half precision."""
-    with torch.autocast(at_nodes.device.type, enabled=False):
-        return at_nodes @ _hermite_rule(at_nodes.device)[1]
-
-
-@cache
-def _hermite_rule(device: torch.device) -> Tensor:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_NODES)
-    return torch.tensor(np.array([nodes, weights / weights.sum()]), dtype=torch.float32, device=device)
+def candidates_of(image: EncodedPyramid, scores: Scores, offsets: Offsets, min_score: float) -> Candidates:
+    """The anchors at which a score reaches `min_score`. `offsets` must hold their cells."""
+    row, anchor = (scores.mean.amax(dim=2) >= min_score).nonzero().unbind(dim=1)
+    cell = scores.cells[row]
+    origin = cell * image.anchors.shape[1] + anchor
+    box_row = torch.searchsorted(offsets.cells, cell)
+    of_scores = ScoreMoments(scores.mean, scores.variance, scores.expected_entropy, scores.logit_variance)
+    mean, epistemic, aleatoric = BoxMoments(offsets.mean, offsets.epistemic, offsets.aleatoric).at(box_row, anchor)
+    boxes = BoxMoments(
+        image.in_pixels(mean, origin), *(image.in_square_pixels(part, origin) for part in (epistemic, aleatoric))
+    )
+    return to_candidates(origin, of_scores.at(row, anchor), boxes)

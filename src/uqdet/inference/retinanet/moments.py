@@ -10,17 +10,12 @@ import torch
 from pydantic import BaseModel, ConfigDict, PositiveFloat
 from torch import Tensor, nn
 
+from uqdet.inference.accumulate import binary_entropy
 from uqdet.inference.retinanet.cells import Plan, as_matrix, convolve, with_zero_padding
-from uqdet.inference.retinanet.encoded import Encoded
-from uqdet.inference.retinanet.estimates import (
-    Offsets,
-    Scores,
-    binary_entropy,
-    box_variance,
-    expectation,
-    sigmoid_at_nodes,
-)
+from uqdet.inference.retinanet.estimates import Offsets, Scores
+from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.retinanet.subnet import Subnet
+from uqdet.models.shared.quadrature import expectation, sigmoid_at_nodes
 from uqdet.models.shared.spec import ModelSpec
 
 
@@ -37,16 +32,14 @@ def supports_moments(spec: ModelSpec) -> bool:
     return spec.is_stochastic and spec.dropout == "subnets" and not spec.whole_channels and not spec.logit_noise
 
 
-def estimate_moments(image: Encoded, cells: Tensor, scale: MomentsScale, min_score: float) -> tuple[Scores, Offsets]:
+def estimate_moments(
+    image: EncodedPyramid, cells: Tensor, scale: MomentsScale, min_score: float
+) -> tuple[Scores, Offsets]:
     scores = score_moments(cells, *propagate(image, image.model.class_subnet, cells), scale.logit)
     cells = scores.cells_reaching(min_score)
     mean, variance = propagate(image, image.model.box_subnet, cells)
     variance = variance * scale.box**2
-    aleatoric = None
-    if (head := image.model.spec.head) != "smooth_l1":
-        # The predicted variance is log-normal, and its mean lies above the variance at the mean log spread.
-        excess = variance[..., 4:] if head == "laplace" else variance[..., 4:] / 2
-        aleatoric = box_variance(mean[..., 4:] + excess, head)
+    aleatoric = image.model.spec.box_head.variance(mean, noise=variance)
     return scores, Offsets(cells, mean[..., :4], variance[..., :4], aleatoric)
 
 
@@ -58,7 +51,7 @@ def score_moments(cells: Tensor, logit_mean: Tensor, logit_variance: Tensor, sca
     )
 
 
-def propagate(image: Encoded, subnet: Subnet, cells: Tensor) -> tuple[Tensor, Tensor]:
+def propagate(image: EncodedPyramid, subnet: Subnet, cells: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and variance of the subnet's outputs, each `(cells, anchors, values)`."""
     plan = Plan(image.shapes, cells)
     rate = image.model.spec.rate

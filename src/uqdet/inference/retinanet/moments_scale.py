@@ -8,23 +8,23 @@ import torch
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_format_version, write_json
-from uqdet.inference.predictor import Predictor
-from uqdet.inference.retinanet.encoded import Frame
 from uqdet.inference.retinanet.moments import MomentsScale, propagate, score_moments
+from uqdet.inference.retinanet.predictor import RetinaNetPredictor
+from uqdet.models.shared.inputs import Frame
 
 FORMAT_VERSION = 1
 FILE_NAME = "moments.json"
 _REFERENCE_PASSES = 30
 
 
-def fit_scale(predictor: Predictor, frames: Iterable[Frame]) -> MomentsScale | None:
+def fit_scale(predictor: RetinaNetPredictor, frames: Iterable[Frame]) -> MomentsScale | None:
     """Match the mean deviations of scores and of box sides, on anchors that reach `min_score`. None if none does."""
     sampler = predictor.with_settings(method="sparse", passes=_REFERENCE_PASSES)
     model = predictor.model
     logits, boxes = [], []
     for frame in frames:
         with sampler.encode(frame) as image:
-            scores, offsets = sampler.estimate(image)[sampler.passes]
+            scores, offsets = sampler.estimate(image, {sampler.passes})[sampler.passes]
             assert scores.variance is not None and offsets.epistemic is not None
             passed = scores.mean >= predictor.settings.min_score
             mean, variance = propagate(image, model.class_subnet, scores.cells)

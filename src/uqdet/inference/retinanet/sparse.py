@@ -1,25 +1,21 @@
-"""Monte Carlo dropout, on every cell (dense) or on chosen ones (sparse)."""
+"""Monte Carlo dropout on chosen cells of the pyramid."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 import torch
 from torch import Tensor
 
-from uqdet.inference.accumulate import OffsetAccumulator, ScoreAccumulator
+from uqdet.inference.accumulate import BoxAccumulator, ScoreAccumulator
 from uqdet.inference.retinanet.cells import Plan, run_on_cells
-from uqdet.inference.retinanet.encoded import Encoded
 from uqdet.inference.retinanet.estimates import Offsets, Scores
+from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.retinanet.subnet import Subnet
-
-_MOST_PASSES_ON_A_GPU = 10
-_CPU_BATCH_BYTES = 2**25
-"""A CPU gains from a batch only while it fits the cache."""
 
 
 class SubnetRun:
     """A subnet's outputs on fixed cells, by whichever way is faster."""
 
-    def __init__(self, image: Encoded, subnet: Subnet, cells: Tensor) -> None:
+    def __init__(self, image: EncodedPyramid, subnet: Subnet, cells: Tensor) -> None:
         self.image, self.subnet, self.cells = image, subnet, cells
         self.is_everywhere = len(cells) == len(image.all_cells)
         plan = None if self.is_everywhere else Plan(image.shapes, cells)
@@ -42,64 +38,71 @@ def gathering_pays(work_share: float, channels: int) -> bool:
     return work_share * (1.1 + 40 / channels) < 1
 
 
-def plain_pass(image: Encoded, min_score: float) -> tuple[Scores, Offsets]:
+def plain_pass(image: EncodedPyramid, min_score: float) -> tuple[Scores, Offsets]:
     """One pass with dropout off. Boxes are computed where a score reaches `min_score`."""
-    cells = image.plain_scores.cells_reaching(min_score)
-    offsets = OffsetAccumulator(image.model.spec, cells, stochastic=False)
-    offsets.add(SubnetRun(image, image.model.box_subnet, cells)(image.levels, None)[0])
-    return image.plain_scores, offsets.snapshot()
+    (scores, logit_variance), cells = image.plain_scores, image.all_cells[image.best_plain_score >= min_score]
+    outputs = SubnetRun(image, image.model.box_subnet, cells)(image.levels, None)[0]
+    offsets = Offsets(cells, outputs[..., :4], aleatoric=image.model.spec.box_head.variance(outputs))
+    return Scores(image.all_cells, scores, logit_variance=logit_variance), offsets
 
 
-def sample(
-    image: Encoded, keys: Tensor, stops: Collection[int], cells: Tensor | None, min_score: float, memory_bytes: float
+def sample_cells(
+    image: EncodedPyramid,
+    keys: Tensor,
+    pass_counts: Collection[int],
+    cells: Tensor,
+    min_score: float,
+    memory_bytes: float,
 ) -> dict[int, tuple[Scores, Offsets]]:
-    """The moments over the first k passes for each k of `stops`, on `cells` (None: all)."""
-    model = image.model
-    scored = image.all_cells if cells is None else cells
-    batches = keys.split(passes_at_once(image, memory_bytes))
-    class_run, scores = SubnetRun(image, model.class_subnet, scored), ScoreAccumulator(model.spec, scored, True)
+    """The moments over the first k passes for each k of `pass_counts`."""
+    model, batches = image.model, keys.split(image.passes_at_once(memory_bytes))
+
+    def passes(cells: Tensor, *subnets: Subnet) -> Iterator[tuple[Tensor, ...]]:
+        runs = [SubnetRun(image, subnet, cells) for subnet in subnets]
+        for batch in batches:
+            levels = image.levels_of(batch)
+            yield from zip(*(run(levels, batch) for run in runs), strict=True)
+
+    scores = _Scores(image, cells, pass_counts)
     if model.spec.dropout == "backbone":
         # The pyramid differs in each pass and is not kept, so both subnets must read it now.
-        box_run, offsets = SubnetRun(image, model.box_subnet, scored), OffsetAccumulator(model.spec, scored, True)
-        results = {}
-        for count, (classes, boxes) in enumerate(_backbone_passes(image, batches, class_run, box_run), start=1):
+        offsets = _Offsets(image, cells, pass_counts)
+        for classes, boxes in passes(cells, model.class_subnet, model.box_subnet):
             scores.add(classes)
             offsets.add(boxes)
-            if count in stops:
-                results[count] = scores.snapshot(), offsets.snapshot()
-        return results
-    score_stops = [scores.snapshot() for _ in _subnet_passes(class_run, scores, batches, stops)]
-    if cells is not None:
-        scored = torch.cat([stop.cells_reaching(min_score) for stop in score_stops]).unique()
-    box_run, offsets = SubnetRun(image, model.box_subnet, scored), OffsetAccumulator(model.spec, scored, True)
-    offset_stops = [offsets.snapshot() for _ in _subnet_passes(box_run, offsets, batches, stops)]
-    return dict(zip(sorted(stops), zip(score_stops, offset_stops, strict=True), strict=True))
+    else:
+        for (classes,) in passes(cells, model.class_subnet):
+            scores.add(classes)
+        cells = torch.cat([each.cells_reaching(min_score) for each in scores.after.values()]).unique()
+        offsets = _Offsets(image, cells, pass_counts)
+        for (boxes,) in passes(cells, model.box_subnet):
+            offsets.add(boxes)
+    return {count: (scores.after[count], offsets.after[count]) for count in scores.after}
 
 
-def passes_at_once(image: Encoded, memory_bytes: float) -> int:
-    """As many as fit the budget, by a generous estimate of one pass's live activations."""
-    model = image.model
-    values = len(image.all_cells) * (12 * model.spec.model.pyramid_channels)
-    if model.spec.dropout == "backbone":
-        values += 4 * image.prefix[0].numel()
-    limit = _CPU_BATCH_BYTES if image.device.type == "cpu" else _MOST_PASSES_ON_A_GPU * 4 * values
-    return max(1, int(min(memory_bytes, limit) / (4 * values)))
+class _Scores:
+    """It takes the class subnet's outputs pass by pass, and keeps the moments after each of `pass_counts`."""
+
+    def __init__(self, image: EncodedPyramid, cells: Tensor, pass_counts: Collection[int]) -> None:
+        self.model, self.cells, self.pass_counts = image.model, cells, pass_counts
+        self.moments = ScoreAccumulator(stochastic=True)
+        self.after: dict[int, Scores] = {}
+
+    def add(self, outputs: Tensor) -> None:
+        self.moments.add(*self.model.scores(outputs))
+        if (count := self.moments.score.count) in self.pass_counts:
+            self.after[count] = Scores(self.cells, *self.moments.snapshot())
 
 
-def _backbone_passes(
-    image: Encoded, batches: Sequence[Tensor], class_run: SubnetRun, box_run: SubnetRun
-) -> Iterator[tuple[Tensor, Tensor]]:
-    for keys in batches:
-        levels = image.model.trunk(image.prefix, keys)
-        yield from zip(class_run(levels, keys), box_run(levels, keys), strict=True)
+class _Offsets:
+    """The same for the box subnet."""
 
+    def __init__(self, image: EncodedPyramid, cells: Tensor, pass_counts: Collection[int]) -> None:
+        self.head, self.cells, self.pass_counts = image.model.spec.box_head, cells, pass_counts
+        self.moments = BoxAccumulator(stochastic=True)
+        self.after: dict[int, Offsets] = {}
 
-def _subnet_passes(
-    run: SubnetRun, moments: ScoreAccumulator | OffsetAccumulator, batches: Sequence[Tensor], stops: Collection[int]
-) -> Iterator[None]:
-    """Feed every pass to `moments`, pausing at each stop."""
-    passes = (outputs for keys in batches for outputs in run(run.image.levels, keys))
-    for count, outputs in enumerate(passes, start=1):
-        moments.add(outputs)
-        if count in stops:
-            yield
+    def add(self, outputs: Tensor) -> None:
+        self.moments.add(outputs[..., :4], self.head.variance(outputs))
+        if (count := self.moments.sides.count) in self.pass_counts:
+            self.after[count] = Offsets(self.cells, *self.moments.snapshot())

@@ -1,4 +1,4 @@
-"""The losses, element by element, and their sum over a batch."""
+"""The focal loss, and the sum of both losses over a batch."""
 
 import math
 from collections.abc import Sequence
@@ -9,21 +9,8 @@ from torch import Tensor
 
 from uqdet.models.retinanet.network import Outputs
 from uqdet.models.retinanet.targets import Targets
+from uqdet.models.shared.params import Learning
 from uqdet.models.shared.spec import ModelSpec
-from uqdet.training.params import Train
-
-LOG_2 = math.log(2)
-LOG_2_PI = math.log(2 * math.pi)
-
-
-def laplace_nll(residual: Tensor, log_scale: Tensor) -> Tensor:
-    """Negative log-likelihood of each residual under Laplace(0, b), where b = exp(log_scale)."""
-    return residual.abs() * torch.exp(-log_scale) + log_scale + LOG_2
-
-
-def gaussian_nll(residual: Tensor, log_variance: Tensor) -> Tensor:
-    """Negative log-likelihood of each residual under Normal(0, exp(log_variance))."""
-    return (residual.square() * torch.exp(-log_variance) + log_variance + LOG_2_PI) / 2
 
 
 def focal_loss(logits: Tensor, is_target: Tensor, alpha: float, gamma: float) -> Tensor:
@@ -51,7 +38,7 @@ def _focal(log_right: Tensor, is_target: Tensor, alpha: float, gamma: float) -> 
 
 
 def summed_losses(
-    outputs: Outputs, targets: Sequence[Targets], seeds: Sequence[int], spec: ModelSpec, settings: Train
+    outputs: Outputs, targets: Sequence[Targets], seeds: Sequence[int], spec: ModelSpec, settings: Learning
 ) -> Tensor:
     """`(2,)` the class loss summed over anchors, and the box loss summed over positives and averaged over sides."""
     class_outputs, box_outputs = (output.flatten(1, 2) for output in outputs)
@@ -69,15 +56,8 @@ def summed_losses(
         class_loss = focal_loss(class_outputs, *focal)
     counted = torch.stack([target.counted for target in targets])
     offsets = torch.cat([target.offsets for target in targets])
-    box_loss = _box_loss(box_outputs[image, anchor], offsets, spec.head, settings.smooth_l1_beta)
+    box_loss = spec.box_head.loss(box_outputs[image, anchor], offsets, settings)
     return torch.stack([(class_loss * counted[..., None]).sum(), box_loss.sum() / 4])
-
-
-def _box_loss(outputs: Tensor, offsets: Tensor, head: str, beta: float) -> Tensor:
-    if head == "smooth_l1":
-        return F.smooth_l1_loss(outputs, offsets, reduction="none", beta=beta)
-    nll = laplace_nll if head == "laplace" else gaussian_nll
-    return nll(outputs[:, :4] - offsets, outputs[:, 4:])
 
 
 def _antithetic_draws(count: int, seed: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""RetinaNet (Lin et al. 2017), with optional dropout and learned output distributions."""
+"""The layers of RetinaNet (Lin et al. 2017), with optional dropout and learned output distributions."""
 
 import math
 from typing import NamedTuple
@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from uqdet.models.retinanet.backbone import ResNet
 from uqdet.models.retinanet.pyramid import Pyramid
+from uqdet.models.retinanet.spec import RetinaNetSpec
 from uqdet.models.retinanet.subnet import Subnet
 from uqdet.models.shared.dropout import Masks
-from uqdet.models.shared.spec import ModelSpec
+from uqdet.models.shared.quadrature import expectation, sigmoid_at_nodes
 
 _PRIOR_SCORE = 0.01
 
@@ -22,10 +23,10 @@ class Outputs(NamedTuple):
     """`(n, cells, anchors, 4)` offsets; four log b (Laplace) or log σ² (Gaussian) follow them."""
 
 
-class RetinaNet(nn.Module):
+class Network(nn.Module):
     """Dropout is on exactly when `keys` are given, one for each image or pass; `train()` has no say in it."""
 
-    def __init__(self, spec: ModelSpec, seed: int = 0) -> None:
+    def __init__(self, spec: RetinaNetSpec, seed: int = 0) -> None:
         super().__init__()
         self.spec = spec
         model, channels = spec.model, spec.model.pyramid_channels
@@ -33,7 +34,7 @@ class RetinaNet(nn.Module):
         self.backbone = ResNet(model.depth, model.width)
         self.pyramid = Pyramid(self.backbone.output_channels, channels)
         self.class_subnet = Subnet("class", channels, anchors, len(spec.classes) * (2 if spec.logit_noise else 1))
-        self.box_subnet = Subnet("box", channels, anchors, 4 if spec.head == "smooth_l1" else 8)
+        self.box_subnet = Subnet("box", channels, anchors, spec.box_head.values)
         self._initialise(torch.Generator().manual_seed(seed))
         self.eval()
 
@@ -51,8 +52,12 @@ class RetinaNet(nn.Module):
         masks = self.masks("subnets", keys)
         return Outputs(self.class_subnet(levels, masks), self.box_subnet(levels, masks))
 
-    def place_on(self, device: torch.device) -> "RetinaNet":
-        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def scores(self, outputs: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The class subnet's outputs as scores, and with logit noise the logits' variances."""
+        if not self.spec.logit_noise:
+            return outputs.sigmoid(), None
+        logits, log_variance = outputs.chunk(2, dim=-1)
+        return expectation(sigmoid_at_nodes(logits, (log_variance / 2).exp())).clamp_(max=1), log_variance.exp()
 
     @torch.no_grad()
     def _initialise(self, generator: torch.Generator) -> None:

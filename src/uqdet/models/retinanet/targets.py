@@ -6,9 +6,7 @@ import torch
 from torch import Tensor
 
 from uqdet.models.retinanet.coding import encode
-
-IGNORE_REGION = -1
-"""The class index of a crowd or an ignore region."""
+from uqdet.models.shared.detector import IGNORE_REGION
 
 
 class Targets(NamedTuple):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from uqdet.core.errors import UqdetError
-from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.network import Network
 from uqdet.models.retinanet.subnet import Subnet
 from uqdet.models.shared.file import METADATA_KEY, read_model, read_tensors
 
@@ -24,7 +24,7 @@ _FROM_TORCHVISION = {
 }
 
 
-def load_initial_weights(model: RetinaNet, source: str) -> None:
+def load_initial_weights(model: Network, source: str) -> None:
     """`source` is `scratch`, `coco`, `hf:OWNER/NAME` or the path of a safetensors file."""
     if source == "scratch":
         return
@@ -34,7 +34,9 @@ def load_initial_weights(model: RetinaNet, source: str) -> None:
     path = _download_from_hub(source.removeprefix("hf:")) if source.startswith("hf:") else Path(source).expanduser()
     tensors, metadata = read_tensors(path)
     if METADATA_KEY in metadata:
-        inherit(model, read_model(path))
+        if not isinstance(parent := read_model(path), Network):
+            raise UqdetError(f"base.weights: {path} holds a {parent.architecture} model. Give a RetinaNet.")
+        inherit(model, parent)
     elif "head.classification_head.cls_logits.weight" in tensors:
         load_torchvision_retinanet(model, tensors)
     else:
@@ -42,7 +44,7 @@ def load_initial_weights(model: RetinaNet, source: str) -> None:
         _copy(model, backbone, "backbone.")
 
 
-def inherit(model: RetinaNet, parent: RetinaNet) -> None:
+def inherit(model: Network, parent: Network) -> None:
     """Take over all that `parent` has. New classes, box scales and logit variances keep their initial values."""
     tensors = parent.state_dict()
     _copy(model, tensors, "")
@@ -53,7 +55,7 @@ def inherit(model: RetinaNet, parent: RetinaNet) -> None:
     _copy_outputs(model.box_subnet, tensors, "box_subnet", {row: row for row in range(shared)})
 
 
-def load_torchvision_retinanet(model: RetinaNet, tensors: Mapping[str, Tensor]) -> None:
+def load_torchvision_retinanet(model: Network, tensors: Mapping[str, Tensor]) -> None:
     """Keep the trunk, the hidden layers and the class rows that match. The box coding differs, so that starts anew."""
     from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights
 
@@ -78,7 +80,7 @@ def _class_rows(wanted: Sequence[str], known: Sequence[str]) -> dict[int, int]:
 
 
 @torch.no_grad()
-def _copy(model: RetinaNet, tensors: Mapping[str, Tensor], prefix: str) -> None:
+def _copy(model: Network, tensors: Mapping[str, Tensor], prefix: str) -> None:
     """Copy every tensor under `prefix` but the output layers. The two sides must fit exactly."""
 
     def wanted(state: Mapping[str, Tensor]) -> dict[str, Tensor]:

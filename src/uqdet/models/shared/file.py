@@ -9,28 +9,36 @@ from torch import Tensor
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_format_version, write_bytes
-from uqdet.models.retinanet.network import RetinaNet
-from uqdet.models.shared.spec import ModelSpec
+from uqdet.models.shared.detector import DetectionModel, architecture_named
 
 FORMAT_VERSION = 1
 # A single key, because safetensors writes several in a random order.
 METADATA_KEY = "uqdet.model"
+_UNNAMED = "retinanet"
+"""The architecture of a file that names none."""
 
 
-def write_model(model: RetinaNet, path: Path) -> None:
+def write_model(model: DetectionModel, path: Path) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-    description = {"format_version": FORMAT_VERSION, "spec": model.spec.model_dump(mode="json")}
+    description = {
+        "format_version": FORMAT_VERSION,
+        "architecture": model.architecture,
+        "spec": model.spec.model_dump(mode="json"),
+    }
     write_bytes(path, save(tensors, {METADATA_KEY: json.dumps(description)}))
 
 
-def read_model(path: Path) -> RetinaNet:
+def read_model(path: Path) -> DetectionModel:
     tensors, metadata = read_tensors(path)
     if METADATA_KEY not in metadata:
         raise UqdetError(f"{path} is not a uqdet model. Use a file from data/models/.")
     try:
         description = json.loads(metadata[METADATA_KEY])
         require_format_version(path, description["format_version"], FORMAT_VERSION)
-        model = RetinaNet(ModelSpec.model_validate(description["spec"]))
+        name = str(description.get("architecture", _UNNAMED))
+        if (architecture := architecture_named(name)) is None:
+            raise UqdetError(f"{path} holds a {name} model, and this uqdet has no such architecture. Upgrade uqdet.")
+        model = architecture.build(architecture.spec_type.model_validate(description["spec"]))
         model.load_state_dict(tensors)
     except (ValueError, KeyError, RuntimeError):
         raise UqdetError(f"{path} is damaged: its description and its weights do not fit. Restore it.") from None

@@ -1,5 +1,6 @@
 """From decoded pixels to the network's input."""
 
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,17 +11,27 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from uqdet.models.retinanet.params import RetinaNetParams
 from uqdet.models.shared.spec import ModelSpec
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 
 
-def resize(pixels: np.ndarray, model: RetinaNetParams) -> Tensor:
-    """`(height, width, 3)` uint8, scaled to the model's shorter side unless the longer one would pass its limit."""
+class Frame:
+    """An image to run inference on, with the part of the work done that loading threads can do."""
+
+    def __init__(self, name: str, pixels: np.ndarray, resized: Tensor) -> None:
+        self.name, self.resized = name, resized
+        self.height, self.width = pixels.shape[:2]
+        self.brightness = float(pixels.mean()) / 255
+        self.checksum = zlib.crc32(np.ascontiguousarray(pixels).data)
+        """Seeds the masks, so the same picture gives the same result under any name and in any company."""
+
+
+def resize(pixels: np.ndarray, shorter_side: int, longer_side: int) -> Tensor:
+    """`(height, width, 3)` uint8, scaled to `shorter_side` unless the longer one would pass its limit."""
     height, width = pixels.shape[:2]
-    scale = min(model.shorter_side / min(height, width), model.longer_side / max(height, width))
+    scale = min(shorter_side / min(height, width), longer_side / max(height, width))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     return torch.from_numpy(np.array(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR)))
 

@@ -1,130 +1,98 @@
-"""Running a predictor over a split into the cache: shared among processes, and resumable part by part."""
+"""Running a predictor over splits into the cache: shared among processes, and resumable part by part."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
-from uqdet.core.errors import UqdetError
-from uqdet.core.files import sha256_of
 from uqdet.core.labels import Labels
 from uqdet.data.detections.parquet import load_detections, save_detections, save_parts
-from uqdet.fusion.nms import Selected
-from uqdet.inference.params import Inference
-from uqdet.inference.predictor import FrameResult, Predictor, to_detections
-from uqdet.inference.retinanet.audit import ROUNDS, audit
-from uqdet.inference.retinanet.encoded import Encoded, Frame
-from uqdet.inference.retinanet.moments import supports_moments
-from uqdet.inference.retinanet.moments_scale import FILE_NAME, fit_scale, save_scale
-from uqdet.models.shared.file import read_model
-from uqdet.models.shared.inputs import prefetched
+from uqdet.inference.predictor import PLAIN, LoadFrames, Predictor
+from uqdet.inference.results import FrameResult, to_detections
+from uqdet.stages.infer.predictor import frame_loader
 from uqdet.stages.shared.context import RunContext
+from uqdet.stages.shared.models import PipelineModel
 
 FRAMES_PER_PART = 64
-FrameFile = tuple[str, str, str]
-ExtraColumns = Callable[[Encoded, Selected], dict[str, np.ndarray]]
 
 
-def open_predictor(context: RunContext, model_file: Path, settings: Inference, val: Labels, out: Path) -> Predictor:
-    """Where the model allows `moments`, its scale is fitted on the `fit` half of `val` and written to `out`."""
-    model = read_model(model_file).place_on(context.distributed.device)
-    predictor = Predictor(
-        model, settings, context.distributed.device, context.runtime.memory_gb, model_hash=sha256_of(model_file)
-    )
-    if settings.method == "moments" and predictor.method == "sparse":
-        print(f"{model.spec.name}: moments needs element-wise subnet dropout without logit noise, so it runs sparse")
-    if not supports_moments(model.spec):
-        return predictor
-    chosen = _frame_files(val.half("fit").sample(settings.moments_frames, settings.seed, "moments"))
-    scale = context.distributed.first(
-        fit_scale(predictor, _load(context, predictor, chosen)) if context.distributed.rank == 0 else None
-    )
-    if scale is None and predictor.method == "moments":
-        raise UqdetError(
-            f"inference.method: {model.spec.name} detects nothing on {len(chosen)} val frames, so the scale of moments "
-            "cannot be fitted. Use sparse, or raise inference.moments_frames."
-        )
-    if scale is not None and context.distributed.writes:
-        save_scale(scale, predictor.model_hash, out / FILE_NAME)
-    return replace(predictor, scale=scale)
-
-
-def cache_split(
+def cache_predictions(
     context: RunContext,
+    model: PipelineModel,
     predictor: Predictor,
-    labels: Labels,
-    out: Path,
-    pass_counts: Mapping[int, Path] | None = None,
-    extra_columns: ExtraColumns | None = None,
+    splits: Mapping[str, Labels],
+    pass_counts: Collection[int],
+    features: bool,
 ) -> None:
-    """Write the result on `labels`' frames to `out`, and that of each number of passes in `pass_counts` to its path."""
-    distributed, split, name = context.distributed, out.stem, predictor.model.spec.name
-    pass_counts = pass_counts or {}
-    audited = _frame_files(labels.sample(ROUNDS * predictor.settings.audit_frames, predictor.settings.seed, "audit"))
-    verdict = None
-    if distributed.rank == 0:
-        chosen, record = audit(predictor, _load(context, predictor, audited), pass_counts)
-        verdict = chosen.settings, record
-        if audited and chosen.method != predictor.method:
-            print(f"{name}: no screen passed the audit on {split}, so it runs {chosen.method}")
-    settings, screen = distributed.first(verdict) or (predictor.settings, None)
-    predictor = replace(predictor, settings=settings)
+    """Write each split's predictions, and for test also those after each of `pass_counts` that the method has."""
+    frames, writes = sum(len(labels.frames) for labels in splits.values()), context.distributed.writes
+    with tqdm(desc=f"infer {model.name}", total=frames, unit="frame", mininterval=1, disable=not writes) as bar:
+        for split, labels in splits.items():
+            counts = _available(predictor, pass_counts) if split == "test" else []
+            files = [(predictor.passes, model.predictions_file(split)), *((n, model.passes_file(n)) for n in counts)]
+            load = frame_loader(context, predictor, labels)
+            _SplitCache(context, split, load, counts, features, bar).write(
+                predictor, list(labels.frames["image"]), files
+            )
 
-    files = _frame_files(labels)
-    parts = [files[start : start + FRAMES_PER_PART] for start in range(0, max(len(files), 1), FRAMES_PER_PART)]
-    part_files = {
-        passes: [context.scratch / f"{split}-{passes}-{index}.parquet" for index in range(len(parts))]
-        for passes in {predictor.passes, *pass_counts}
-    }
-    written = [all(paths[index].exists() for paths in part_files.values()) for index in range(len(parts))]
-    done = min(distributed.gather([*written, False].index(False) if distributed.writes else len(parts)))
-    if done and distributed.writes:
-        print(f"{name}: resuming {split} after {done} of {len(parts)} parts")
-    with tqdm(
-        desc=f"infer {name} {split}",
-        total=len(files),
-        initial=sum(map(len, parts[:done])),
-        unit="frame",
-        mininterval=1,
-        disable=not distributed.writes,
-    ) as bar:
+
+def _available(predictor: Predictor, asked: Collection[int]) -> list[int]:
+    if not asked or predictor.method == "plain":
+        return []
+    return [PLAIN, *(count for count in asked if count <= predictor.passes and predictor.method != "moments")]
+
+
+@dataclass(frozen=True)
+class _SplitCache:
+    context: RunContext
+    split: str
+    load: LoadFrames
+    pass_counts: Collection[int]
+    features: bool
+    bar: tqdm
+
+    def write(self, predictor: Predictor, names: Sequence[str], files: Sequence[tuple[int, Path]]) -> None:
+        """`files` pairs each output with its number of passes."""
+        distributed = self.context.distributed
+        predictor = self._audited(predictor, names)
+        parts = [names[start : start + FRAMES_PER_PART] for start in range(0, max(len(names), 1), FRAMES_PER_PART)]
+        part_files = {
+            passes: [self.context.scratch / f"{self.split}-{passes}-{index}.parquet" for index in range(len(parts))]
+            for passes, _ in files
+        }
+        written = [all(paths[index].exists() for paths in part_files.values()) for index in range(len(parts))]
+        done = min(distributed.gather([*written, False].index(False) if distributed.writes else len(parts)))
+        if done and distributed.writes:
+            self.bar.write(f"{predictor.model.spec.name}: resuming {self.split} after {done} of {len(parts)} parts")
+            # Frames that cost no time now would make the time left look short.
+            self.bar.total = (self.bar.total or 0) - sum(map(len, parts[:done]))
         for index in range(done, len(parts)):
-            results = _run_part(context, predictor, parts[index], pass_counts, extra_columns, bar)
-            for passes, paths in part_files.items() if distributed.writes else ():
-                provenance = predictor.provenance(passes).model_copy(update={"screen": screen})
-                save_detections(to_detections([result[passes] for result in results], provenance), paths[index])
-    for passes, path in [(predictor.passes, out), *pass_counts.items()] if distributed.writes else ():
-        save_parts(map(load_detections, part_files[passes]), path)
+            results = self._run_part(predictor, parts[index])
+            if distributed.writes:
+                for passes, paths in part_files.items():
+                    detections = to_detections([result[passes] for result in results], predictor.provenance(passes))
+                    save_detections(detections, paths[index])
+        if distributed.writes:
+            for passes, path in files:
+                save_parts(map(load_detections, part_files[passes]), path)
 
+    def _audited(self, predictor: Predictor, names: Sequence[str]) -> Predictor:
+        """The first process audits, and all take its result."""
+        distributed = self.context.distributed
+        own = predictor.audited(names, self.load, self.pass_counts) if distributed.rank == 0 else predictor
+        if own.method != predictor.method:
+            self.bar.write(
+                f"{own.model.spec.name}: no screen passed the audit on {self.split}, so it runs {own.method}"
+            )
+        settings, audit = distributed.first((own.settings, own.audit))
+        return replace(predictor, settings=settings, audit=audit)
 
-def _run_part(
-    context: RunContext,
-    predictor: Predictor,
-    part: Sequence[FrameFile],
-    pass_counts: Mapping[int, Path],
-    extra: ExtraColumns | None,
-    bar: tqdm,
-) -> list[dict[int, FrameResult]]:
-    """Every process's results, in the part's order."""
-    own = {}
-    for frame in _load(context, predictor, context.distributed.share(part)):
-        with predictor.encode(frame) as image:
-            own[frame.name] = {
-                passes: FrameResult.of(frame, found.columns | (extra(image, found) if extra else {}))
-                for passes, found in predictor.detect(image, pass_counts).items()
-            }
-        bar.update(min(context.distributed.size, len(part) - (len(own) - 1) * context.distributed.size))
-    merged = {name: result for share in context.distributed.gather(own) for name, result in share.items()}
-    return [merged[name] for name, _, _ in part]
-
-
-def _frame_files(labels: Labels) -> list[FrameFile]:
-    return list(labels.frames[["image", "source", "file"]].itertuples(index=False, name=None))
-
-
-def _load(context: RunContext, predictor: Predictor, files: Sequence[FrameFile]) -> Iterator[Frame]:
-    return prefetched(
-        lambda item: predictor.frame(item[0], context.reader.read(*item[1:])), files, context.runtime.workers
-    )
+    def _run_part(self, predictor: Predictor, names: Sequence[str]) -> list[dict[int, FrameResult]]:
+        """Every process's results, in the order of `names`."""
+        distributed, own = self.context.distributed, {}
+        for frame in self.load(distributed.share(names)):
+            own[frame.name] = predictor.run(frame, self.pass_counts, self.features)
+            self.bar.update(min(distributed.size, len(names) - (len(own) - 1) * distributed.size))
+        merged = {name: result for share in distributed.gather(own) for name, result in share.items()}
+        return [merged[name] for name in names]

@@ -1,27 +1,36 @@
-"""Cache one variant's predictions."""
+"""Stages `infer` and `study_infer`: cache one model's predictions."""
 
-from uqdet.core.labels import load_labels
+from uqdet.core.labels import Labels, load_labels
 from uqdet.core.params import Params
-from uqdet.inference.params import Inference
-from uqdet.inference.predictor import PLAIN, Predictor
-from uqdet.stages.infer.caching import cache_split, open_predictor
-from uqdet.stages.shared.context import run_context
-from uqdet.stages.shared.paths import MODELS, PREDICTIONS, predictions_file, split_file
+from uqdet.inference.params import Features, Inference
+from uqdet.stages.shared.models import PipelineModel, mark_off
+from uqdet.stages.shared.paths import split_file
 
 
-def run(params: Params, name: str) -> None:
+def run(params: Params, model: PipelineModel) -> None:
+    if not model.is_on(params):
+        return mark_off(model.predictions)
+
+    from uqdet.stages.infer.caching import cache_predictions
+    from uqdet.stages.infer.predictor import open_predictor
+    from uqdet.stages.shared.context import run_context
+
+    settings, for_novelty = params.get("inference", Inference), model.withholds_classes(params)
+    with run_context(params, *model.stage("infer")) as context:
+        predictor = open_predictor(
+            context, model, settings, load_labels(split_file("known_val" if for_novelty else "val"))
+        )
+        pass_counts = [] if model.is_study else params.get("epistemic.passes", list[int])
+        cache_predictions(context, model, predictor, _splits(params, model), pass_counts, features=for_novelty)
+
+
+def _splits(params: Params, model: PipelineModel) -> dict[str, Labels]:
+    """The frames to predict on. Nothing is fitted for a study of less data, so it needs no val."""
     settings = params.get("inference", Inference)
-    with run_context(params, "infer", name) as context:
-        val = load_labels(split_file("val"))
-        predictor = open_predictor(context, MODELS / f"{name}.safetensors", settings, val, PREDICTIONS / name)
-        for split, limit in settings.frames:
-            labels = load_labels(split_file(split)).sample(limit, settings.seed, "inference")
-            counts = _pass_counts(predictor, params.get("epistemic.passes", list[int])) if split == "test" else []
-            pass_counts = {count: PREDICTIONS / name / "passes" / f"{count}.parquet" for count in counts}
-            cache_split(context, predictor, labels, predictions_file(name, split), pass_counts)
-
-
-def _pass_counts(predictor: Predictor, asked: list[int]) -> list[int]:
-    if not asked or predictor.method == "plain":
-        return []
-    return [PLAIN, *(count for count in asked if count <= predictor.passes and predictor.method != "moments")]
+    if model.withholds_classes(params):
+        limits = params.get("features", Features).model_dump()
+    else:
+        limits = settings.frames.model_dump(exclude={"val"} if model.is_study else None)
+    return {
+        name: load_labels(split_file(name)).sample(limit, settings.seed, "inference") for name, limit in limits.items()
+    }

@@ -7,13 +7,14 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
 from uqdet.core.labels import Labels
 from uqdet.core.params import Params
-from uqdet.core.variants import Variant
-from uqdet.models.retinanet.network import RetinaNet
+from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.params import RetinaNetParams
-from uqdet.models.retinanet.weights import inherit, load_initial_weights
+from uqdet.models.retinanet.spec import RetinaNetSpec
+from uqdet.models.shared.detector import DetectionModel
 from uqdet.models.shared.file import read_model, write_model
 from uqdet.models.shared.spec import ModelSpec
 from uqdet.stages.shared.context import RunContext
+from uqdet.stages.shared.models import PipelineModel
 from uqdet.training.checkpoint import Progress
 from uqdet.training.loop import fit
 from uqdet.training.params import Base, Train
@@ -27,7 +28,7 @@ def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, ou
     base = params.get("base", Base)
     # A class without objects would be trained to silence, which is a worse start for it than none.
     seen = set(train.boxes["label"])
-    spec = ModelSpec(
+    spec = RetinaNetSpec(
         name="base",
         model=params.get("model", RetinaNetParams),
         classes=tuple(name for name in train.classes if name in seen or base.steps == 0),
@@ -35,21 +36,20 @@ def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, ou
         initial_weights=base.weights_file.name if base.weights_file else base.weights,
     )
     _require_objects(spec.name, train)
-    model = RetinaNet(spec, base.seed)
-    load_initial_weights(model, base.weights)
+    model = RetinaNet.build(spec, base.seed)
+    model.load_initial_weights(base.weights)
     _fit_and_save(context, model, base, base.seed, train, val, out)
 
 
-def fit_variant(
-    context: RunContext, params: Params, name: str, variant: Variant, base: Path, train: Labels, val: Labels, out: Path
-) -> None:
-    _require_objects(name, train)
-    parent = read_model(base)
+def fit_variant(context: RunContext, params: Params, planned: PipelineModel, train: Labels, val: Labels) -> None:
+    """It has the architecture of its base."""
+    _require_objects(planned.name, train)
+    variant, base = planned.variant(params), read_model(planned.base_file)
     own = variant.model_dump(include={"dropout", "whole_channels", "head", "logit_noise", "group"})
-    own |= {"name": name, "classes": train.classes, "rate": params.get(variant.rate, float)}
-    model = RetinaNet(parent.spec.model_copy(update=own), variant.seed)
-    inherit(model, parent)
-    _fit_and_save(context, model, params.get("train", Train), variant.seed, train, val, out)
+    own |= {"name": planned.name, "classes": train.classes, "rate": params.get(variant.rate, float)}
+    model = base.build(base.spec.model_copy(update=own), variant.seed)
+    model.inherit(base)
+    _fit_and_save(context, model, params.get("train", Train), variant.seed, train, val, planned.model_file)
 
 
 def _require_objects(name: str, train: Labels) -> None:
@@ -60,13 +60,11 @@ def _require_objects(name: str, train: Labels) -> None:
 
 
 def _fit_and_save(
-    context: RunContext, model: RetinaNet, settings: Train, seed: int, train: Labels, val: Labels, out: Path
+    context: RunContext, model: DetectionModel, settings: Train, seed: int, train: Labels, val: Labels, out: Path
 ) -> None:
-    checked = val.sample(settings.check_frames, "checks")
-    train_samples, val_samples = (
-        SampleSource(part, context.reader, model.spec, context.distributed.device) for part in (train, checked)
-    )
     trainer = Trainer(model, settings, context.distributed)
+    train_samples = SampleSource(train, context.reader, model)
+    val_samples = SampleSource(val.sample(settings.check_frames, "checks"), context.reader, model)
     progress = fit(trainer, train_samples, val_samples, seed, context.scratch / "checkpoint", context.runtime)
     if not context.distributed.writes:
         return

@@ -1,0 +1,35 @@
+"""What a fusion takes and gives."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """One image's boxes before fusion, each with its mean and spread over the passes. What a model lacks is None."""
+
+    origin: np.ndarray
+    """`(n,)` the number of each one's anchor or query."""
+    boxes: np.ndarray
+    """`(n, 4)` xyxy, pixels of the original image."""
+    scores: np.ndarray
+    """`(n, classes)`, as are the next three."""
+    score_variance: np.ndarray | None = None
+    expected_entropy: np.ndarray | None = None
+    logit_variance: np.ndarray | None = None
+    aleatoric: np.ndarray | None = None
+    """`(n, 4)` variance of each side in square pixels, as is the next."""
+    epistemic: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Candidates":
+        return Candidates(**{name: values[rows] for name, values in vars(self).items() if values is not None})
+
+
+class Fused(NamedTuple):
+    """One image's detections, best first."""
+
+    candidates: Candidates
+    label: np.ndarray
+    """`(n,)` the class that each was detected as. One candidate may be detected as several."""

@@ -1,0 +1,65 @@
+"""RetinaNet behind the detector protocol."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqdet.models.retinanet import weights
+from uqdet.models.retinanet.anchors import make_anchors
+from uqdet.models.retinanet.encoded import EncodedPyramid
+from uqdet.models.retinanet.losses import summed_losses
+from uqdet.models.retinanet.network import Network
+from uqdet.models.retinanet.spec import RetinaNetSpec
+from uqdet.models.retinanet.targets import assign
+from uqdet.models.shared import devices
+from uqdet.models.shared.detector import BatchLoss, DetectionModel, Sample
+from uqdet.models.shared.dropout import mask_keys
+from uqdet.models.shared.inputs import Frame, network_input, resize
+from uqdet.models.shared.params import Learning
+
+_P6_STRIDE = 64
+
+
+class RetinaNet(Network, DetectionModel):
+    architecture, spec_type = "retinanet", RetinaNetSpec
+    spec: RetinaNetSpec
+
+    @classmethod
+    def build(cls, spec: RetinaNetSpec, seed: int = 0) -> Self:
+        return cls(spec, seed)
+
+    def load_initial_weights(self, source: str) -> None:
+        weights.load_initial_weights(self, source)
+
+    def inherit(self, parent: Self) -> None:
+        weights.inherit(self, parent)
+
+    def resize(self, pixels: np.ndarray) -> Tensor:
+        return resize(pixels, self.spec.model.shorter_side, self.spec.model.longer_side)
+
+    def set_trainable(self, settings: Learning) -> None:
+        self.backbone.set_trainable(settings.frozen_stages, settings.batch_norm == "trained")
+
+    def loss(self, samples: Sequence[Sample], settings: Learning, dropout: bool) -> BatchLoss:
+        spec, device = self.spec, self.device
+        images = network_input([sample.image for sample in samples], spec, device)
+        anchors = make_anchors(spec.model, *images.shape[2:], device).flatten(0, 1)
+        rule = (settings.positive_iou, settings.negative_iou, settings.best_anchor)
+        targets = [assign(anchors, sample.boxes.to(device), sample.classes.to(device), *rule) for sample in samples]
+        seeds = [sample.seed for sample in samples]
+        too_narrow = settings.precision == "bfloat16" and images.shape[3] <= _P6_STRIDE
+        # torch's CPU kernel gives a strided bfloat16 convolution a garbage gradient if its input is one cell wide.
+        with devices.autocast(device, "float32" if too_narrow else settings.precision):
+            outputs = self(images, mask_keys(seeds, device) if dropout else None)
+        covered = torch.cat([target.covered for target in targets])
+        summed = summed_losses(outputs, targets, seeds, spec, settings).sum()
+        return BatchLoss(summed, sum(len(target.positives) for target in targets), len(covered), int((~covered).sum()))
+
+    def encode(self, frame: Frame) -> EncodedPyramid:
+        return EncodedPyramid(self, frame, self.device)
+
+
+DETECTOR = RetinaNet

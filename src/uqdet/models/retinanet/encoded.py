@@ -1,0 +1,101 @@
+"""One image on its way through RetinaNet. What several methods need is computed once, when first asked for."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from uqdet.models.retinanet.anchors import level_shapes, make_anchors
+from uqdet.models.retinanet.coding import decode, pixels_per_offset
+from uqdet.models.retinanet.network import Network, Outputs
+from uqdet.models.retinanet.pyramid import flatten_levels
+from uqdet.models.shared.detector import PassOutputs
+from uqdet.models.shared.inputs import Frame, network_input
+
+_MOST_PASSES_ON_A_GPU = 10
+_CPU_BATCH_BYTES = 2**25
+"""A CPU gains from a batch only while it fits the cache."""
+_ALL = slice(None)
+
+
+class EncodedPyramid:
+    """Its candidates are the anchors, numbered cell by cell."""
+
+    def __init__(self, model: Network, frame: Frame, device: torch.device) -> None:
+        self.model, self.frame, self.device = model, frame, device
+        height, width = frame.resized.shape[:2]
+        self.shapes = level_shapes(height, width)
+        self.anchors = make_anchors(model.spec.model, height, width, device)
+        self.all_cells = torch.arange(len(self.anchors), device=device)
+
+    @cached_property
+    def prefix(self) -> tuple[Tensor, Tensor]:
+        return self.model.backbone.prefix(network_input([self.frame.resized], self.model.spec, self.device))
+
+    @cached_property
+    def levels(self) -> list[Tensor]:
+        """The pyramid with dropout off."""
+        return self.model.trunk(self.prefix)
+
+    @cached_property
+    def plain_scores(self) -> tuple[Tensor, Tensor | None]:
+        """`(cells, anchors, classes)` scores and logit variances, with dropout off."""
+        return self.model.scores(self.model.class_subnet(self.levels)[0])
+
+    @cached_property
+    def best_plain_score(self) -> Tensor:
+        """`(cells,)` over each cell's anchors and classes."""
+        return self.plain_scores[0].flatten(1).amax(dim=1)
+
+    def levels_of(self, keys: Tensor | None) -> list[Tensor]:
+        """The pyramid in these passes. Only backbone dropout makes it differ between them."""
+        return self.levels if self.model.masks("backbone", keys) is None else self.model.trunk(self.prefix, keys)
+
+    def passes(self, keys: Tensor | None, memory_bytes: float) -> Iterator[PassOutputs]:
+        model = self.model
+        for batch in [None] if keys is None else keys.split(self.passes_at_once(memory_bytes)):
+            levels, masks = self.levels_of(batch), model.masks("subnets", batch)
+            yield from self.as_passes(Outputs(model.class_subnet(levels, masks), model.box_subnet(levels, masks)))
+
+    def as_passes(self, outputs: Outputs) -> Iterator[PassOutputs]:
+        for classes, boxes in zip(outputs.classes.flatten(1, 2), outputs.boxes.flatten(1, 2), strict=True):
+            scores, logit_variance = self.model.scores(classes)
+            variance = self.in_square_pixels(self.model.spec.box_head.variance(boxes))
+            yield PassOutputs(self.in_pixels(boxes[:, :4]), scores, variance, logit_variance)
+
+    def features(self, candidates: Tensor) -> Tensor:
+        """Both subnets' last hidden features at the anchor's cell, then the anchor's scores and its box outputs."""
+        model, per_cell = self.model, self.anchors.shape[1]
+        cell, anchor = candidates // per_cell, candidates % per_cell
+        class_hidden, box_hidden = (
+            subnet.last_hidden(self.levels) for subnet in (model.class_subnet, model.box_subnet)
+        )
+        parts = [
+            flatten_levels(class_hidden)[0, cell],
+            flatten_levels(box_hidden)[0, cell],
+            self.plain_scores[0][cell, anchor],
+            model.box_subnet.from_hidden(box_hidden)[0, cell, anchor],
+        ]
+        return torch.cat([part.float() for part in parts], dim=1)
+
+    def passes_at_once(self, memory_bytes: float) -> int:
+        """As many as fit the budget, by a generous estimate of one pass's live activations."""
+        values = len(self.all_cells) * (12 * self.model.spec.model.pyramid_channels)
+        if self.model.spec.dropout == "backbone":
+            values += 4 * self.prefix[0].numel()
+        limit = _CPU_BATCH_BYTES if self.device.type == "cpu" else _MOST_PASSES_ON_A_GPU * 4 * values
+        return max(1, int(min(memory_bytes, limit) / (4 * values)))
+
+    def in_pixels(self, offsets: Tensor, candidates: Tensor | slice = _ALL) -> Tensor:
+        """`(candidates, 4)` offsets as boxes in the original image."""
+        return decode(offsets, self._original_anchors[candidates])
+
+    def in_square_pixels(self, variance: Tensor | None, candidates: Tensor | slice = _ALL) -> Tensor | None:
+        return None if variance is None else variance * pixels_per_offset(self._original_anchors[candidates]).square()
+
+    @cached_property
+    def _original_anchors(self) -> Tensor:
+        height, width = self.frame.resized.shape[:2]
+        original, resized = torch.tensor([[self.frame.width, self.frame.height] * 2, [width, height] * 2])
+        return self.anchors.flatten(0, 1) * (original / resized).to(self.device)

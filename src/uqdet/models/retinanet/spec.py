@@ -1,0 +1,8 @@
+"""Everything about a RetinaNet but its weights."""
+
+from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.shared.spec import ModelSpec
+
+
+class RetinaNetSpec(ModelSpec):
+    model: RetinaNetParams

@@ -1,0 +1,123 @@
+"""The detector protocol: all that training, the samplers and the model file know of an architecture.
+
+The architecture `name` is the class `DETECTOR` of `uqdet.models.name.detector`.
+"""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uqdet.models.shared.inputs import Frame
+from uqdet.models.shared.params import Learning
+from uqdet.models.shared.spec import ModelSpec
+
+IGNORE_REGION = -1
+"""The class index of a crowd or an ignore region."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """An image to train on."""
+
+    name: str
+    image: Tensor
+    """`(height, width, 3)` uint8, resized."""
+    boxes: Tensor
+    """`(n, 4)` xyxy, pixels of the resized image."""
+    classes: Tensor
+    """`(n,)` indices into the model's classes, or IGNORE_REGION."""
+    seed: int
+    """Of its dropout masks and logit noise."""
+
+
+class BatchLoss(NamedTuple):
+    summed: Tensor
+    """A scalar, summed over the batch."""
+    positives: int
+    """What the sum is divided by, once all processes have added theirs: the anchors or queries with an object."""
+    objects: int
+    uncovered: int
+    """Objects that no anchor or query fits well enough."""
+
+
+class PassOutputs(NamedTuple):
+    """One pass on one image. A candidate is an anchor or a query, and is the same one in every pass."""
+
+    boxes: Tensor
+    """`(candidates, 4)` xyxy, pixels of the original image."""
+    scores: Tensor
+    """`(candidates, classes)` from 0 to 1."""
+    box_variance: Tensor | None = None
+    """`(candidates, 4)` square pixels, if it is learned."""
+    logit_variance: Tensor | None = None
+    """`(candidates, classes)`, if it is learned."""
+
+
+class EncodedFrame(Protocol):
+    """One image on its way through a model. What all passes share is computed once."""
+
+    frame: Frame
+
+    def passes(self, keys: Tensor | None, memory_bytes: float) -> Iterator[PassOutputs]:
+        """One pass for each key of dropout masks, or without keys one pass with dropout off."""
+
+    def features(self, candidates: Tensor) -> Tensor:
+        """`(candidates, features)` what the model saw at these candidates, with dropout off."""
+
+
+class DetectionModel(nn.Module, ABC):
+    """Its backbone's parameters have names that start with `backbone.`, and may learn at a rate of their own."""
+
+    architecture: ClassVar[str]
+    spec_type: ClassVar[type[ModelSpec]]
+    spec: ModelSpec
+
+    @classmethod
+    @abstractmethod
+    def build(cls, spec: Any, seed: int = 0) -> Self:
+        """A model with random weights, from a `spec_type`."""
+
+    @abstractmethod
+    def load_initial_weights(self, source: str) -> None:
+        """`source` is the value of `base.weights`."""
+
+    @abstractmethod
+    def inherit(self, parent: Self) -> None:
+        """Take over all that `parent` has. New classes and new outputs keep their initial values."""
+
+    @abstractmethod
+    def resize(self, pixels: np.ndarray) -> Tensor:
+        """`(height, width, 3)` uint8 RGB, scaled for the network."""
+
+    @abstractmethod
+    def set_trainable(self, settings: Learning) -> None:
+        """Enter training mode, with the frozen parts frozen."""
+
+    @abstractmethod
+    def loss(self, samples: Sequence[Sample], settings: Learning, dropout: bool) -> BatchLoss: ...
+
+    @abstractmethod
+    def encode(self, frame: Frame) -> EncodedFrame: ...
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def place_on(self, device: torch.device) -> Self:
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def architecture_named(name: str) -> type[DetectionModel] | None:
+    module = f"uqdet.models.{name}.detector"
+    try:
+        return getattr(importlib.import_module(module), "DETECTOR", None) if name.isidentifier() else None
+    except ModuleNotFoundError as error:
+        if not module.startswith(error.name or ""):
+            raise
+        return None

@@ -1,0 +1,68 @@
+"""The screen of the sparse method loses no detection in silence, in the pipeline or in `predict`."""
+
+import numpy as np
+import pytest
+
+import uqdet
+from tests.inference.predictors import detect, origins, predictor
+from tests.models.models import lively_model, noise_image
+from uqdet.inference.params import Inference
+from uqdet.inference.retinanet.audit import audit_screen
+from uqdet.inference.retinanet.predictor import RetinaNetPredictor
+from uqdet.models.shared.file import write_model
+
+
+def screen_after(*frames):
+    """The screen starts at a plain score of 0.025, and each round has one frame."""
+    return audit_screen(map(np.array, frames), Inference(audit_frames=1))
+
+
+def test_a_screen_is_set_on_some_frames_and_accepted_on_others():
+    assert screen_after([0.02, 0.3], [0.013, 0.5]) == (pytest.approx(0.24), {"kept": 1, "frames": 1, "detections": 2})
+
+
+def test_a_screen_that_loses_a_detection_is_widened_and_tried_again():
+    assert screen_after([0.3], [0.01], [0.007])[0] == pytest.approx(0.12)
+
+
+def test_a_screen_that_fails_twice_is_given_up():
+    assert screen_after([0.3], [0.01], [0.001, 0.4]) == (None, {"kept": 0.5, "frames": 1, "detections": 2})
+
+
+def audited(pictures):
+    narrow = predictor(method="sparse", screen=1, max_detections=1000, audit_frames=1)
+    order = iter(pictures)
+    return narrow, narrow.audited(list("abcd"), lambda names: (narrow.frame(name, next(order)) for name in names))
+
+
+def test_the_audit_widens_a_screen_that_loses_detections():
+    narrow, widened = audited([noise_image(seed) for seed in (0, 1, 1)])
+    dense = origins(detect(narrow.with_settings(method="dense"), noise_image(1))[5])
+    assert len(origins(detect(narrow, noise_image(1))[5])) < len(dense)
+    assert (widened.method, widened.audit["kept"], widened.audit["detections"]) == ("sparse", 1, len(dense))
+    assert origins(detect(widened, noise_image(1))[5]) == dense
+
+
+def test_where_no_screen_passes_the_method_is_dense(monkeypatch):
+    lowest = iter([0.3, 0.01, 0.001])
+    monkeypatch.setattr(RetinaNetPredictor, "_plain_scores", lambda *_: np.array([next(lowest)]))
+    made = audited([noise_image()] * 3)[1].provenance()
+    assert (made.method, made.screen) == ("dense", {"kept": 0, "frames": 1, "detections": 1, "threshold": None})
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_predict_finds_what_the_default_screen_would_lose(tmp_path, count):
+    """At so high a rate, dropout lifts many scores from far below the screen to above the threshold."""
+    model = lively_model(dropout="subnets", rate=0.5)
+    model.class_subnet.output.bias.data -= 2
+    write_model(model, tmp_path / "model.safetensors")
+    pictures, opened = (
+        [noise_image(seed) for seed in range(count)],
+        uqdet.load_model(tmp_path / "model.safetensors", device="cpu"),
+    )
+    dense, sparse = (opened.predict(pictures, method=method, passes=5) for method in ("dense", None))
+    unaudited = RetinaNetPredictor(model, Inference(method="sparse", passes=5))
+    assert sum(len(origins(detect(unaudited, pixels)[5])) for pixels in pictures) < 0.9 * len(dense.rows)
+    assert sparse.provenance.method == "sparse"
+    assert sparse.rows["image"].tolist() == dense.rows["image"].tolist()
+    np.testing.assert_allclose(sparse.boxes, dense.boxes, atol=1e-2)
