@@ -13,5 +13,6 @@ def profile(
     """Rewrite params.yaml to a profile."""
     from uqdet.api.profiles.apply import apply_profile
 
-    apply_profile(Path("params.yaml"), name, pairs or ())
+    for note in apply_profile(Path("params.yaml"), name, pairs or ()):
+        print(note)
     print(f"params.yaml now holds the {name} profile. Run `dvc repro`.")

@@ -1,5 +1,4 @@
 import re
-import shutil
 
 import pytest
 
@@ -8,12 +7,6 @@ from uqdet.api.profiles.apply import PROFILES, apply_profile
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import read_yaml
 from uqdet.stages.data.validation import schema_of
-
-
-@pytest.fixture
-def params(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return shutil.copy(REPOSITORY / "params.yaml", tmp_path / "params.yaml")
 
 
 @pytest.mark.parametrize("before", PROFILES)

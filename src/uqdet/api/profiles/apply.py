@@ -9,10 +9,15 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from uqdet.api.profiles.draft import Draft, parent
+from uqdet.api.profiles.older_studies import without_unknown_keys
+from uqdet.api.profiles.own_data import fit_to_labels
+from uqdet.api.profiles.source import choose_source, survey_source
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_text
 from uqdet.core.params import Params, read_yaml, validate
 from uqdet.core.variants import DEFAULT_RATES, DEFAULT_STUDIES
+from uqdet.data.params import Data
 from uqdet.stages.data.validation import schema_of, validate_params
 from uqdet.training.params import Base
 
@@ -21,19 +26,32 @@ _LOCATIONS = ("data.images", "data.labels", "data.shifted.images", "data.shifted
 _KEPT = ("variants", "runtime", "data.checksums", *_LOCATIONS)
 
 
-def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> None:
-    """The result depends on `name` and `pairs` alone, but for variants, runtime and the data's location."""
+def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]:
+    """Rewrite the file, and return lines for the user on what was decided for them.
+
+    The result depends on `name`, `pairs` and the labels alone, but for variants, runtime and the data's location.
+    """
     if name not in PROFILES:
         raise UqdetError(f"there is no profile {name}. Choose from {', '.join(PROFILES)}.")
-    current = read_yaml(path)
-    values = _profile_values(name, current)
-    rates = set(values["dropout"])
+    draft = Draft(_profile_values(name, read_yaml(path)))
+    rates = set(draft.values["dropout"])
     for pair in pairs:
         key, value = _parse(pair)
-        section, leaf = _parent(values, key)
-        section[leaf] = _absolute(key, value)
-    validate_params(Params(values))
-    _check_new_rates(values, set(values["dropout"]) - rates)
+        draft.give(key, _absolute(key, value))
+    choose_source(draft)
+    # Mistakes show before labels are fetched. The class map must wait: its targets may be classes of the labels.
+    early = Params(draft.values | {"data": draft.values["data"] | {"class_map": {}}})
+    validate_params(early)
+    _check_new_rates(draft.values, set(draft.values["dropout"]) - rates)
+    data = early.get("data", Data)
+    if data.source == "files" and (survey := survey_source(draft, data)):
+        fit_to_labels(draft, survey)
+    validate_params(Params(draft.values))
+    _write(path, draft.values)
+    return draft.notes
+
+
+def _write(path: Path, values: Mapping[str, Any]) -> None:
     yaml = YAML()
     yaml.width = 4096
     yaml.representer.add_representer(
@@ -57,9 +75,10 @@ def _profile_values(name: str, current: dict[str, Any]) -> dict[str, Any]:
     }
     for section in current | overrides:
         if section not in values:
-            values[section] = validate(overrides.get(section, {}), schema_of(section), section).model_dump(mode="json")
+            whole = validate(overrides.get(section, {}), schema_of(section), section).model_dump(mode="json")
+            values[section] = without_unknown_keys(whole, section, current.get(section), overrides.get(section))
     for key in _KEPT:
-        (source, leaf), (target, _) = _parent(current, key), _parent(values, key)
+        (source, leaf), (target, _) = parent(current, key), parent(values, key)
         if leaf in source:
             target[leaf] = source[leaf]
     return values
@@ -94,16 +113,6 @@ def _absolute(key: str, value: Any) -> Any:
     if not path.exists():
         raise UqdetError(f"{key}: {value} does not exist. Give a URL, a zip or a folder.")
     return str(path.resolve())
-
-
-def _parent(values: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
-    """The mapping that holds a dotted key, made where it is missing, and the key's last part."""
-    *sections, leaf = key.split(".")
-    for section in sections:
-        values = values.setdefault(section, {})
-        if not isinstance(values, dict):
-            raise UqdetError(f"{key}: no such key. {section} holds a value, not more keys.")
-    return values, leaf
 
 
 def _update(document: MutableMapping[str, Any], values: Mapping[str, Any]) -> None:
