@@ -141,16 +141,18 @@ def _population():
 
 
 def coverage(name, frames, trials, resamples):
+    """The share of intervals that hold the truth, and their mean width over what the estimates' real errors need."""
     estimator, truth = CASES[name]
     truth = estimator(_population(), None).value if truth is None else truth
     rng = np.random.default_rng(0)
-    intervals = [
-        estimator(draw(rng, frames, resamples), draw(rng, frames, resamples)).interval(0.95) for _ in range(trials)
-    ]
-    return float(np.mean([low <= truth <= high for low, high, _ in intervals]))
+    estimates = [estimator(draw(rng, frames, resamples), draw(rng, frames, resamples)) for _ in range(trials)]
+    value, low, high = np.array([(estimate.value, *estimate.interval(0.95)[:2]) for estimate in estimates]).T
+    # An interval around its estimate must span the spread over the trials, and reach across the bias.
+    needed = 2 * norm.ppf(0.975) * value.std() + abs(value.mean() - truth)
+    return float(np.mean((low <= truth) & (truth <= high))), float(np.mean(high - low) / needed)
 
 
 if __name__ == "__main__":
     for case in CASES:
-        shares = [f"{coverage(case, frames, trials=400, resamples=300):.2f}" for frames in (30, 120, 500)]
+        shares = [f"{coverage(case, frames, trials=400, resamples=300)[0]:.2f}" for frames in (30, 120, 500)]
         print(f"| {case} | {' | '.join(shares)} |", flush=True)

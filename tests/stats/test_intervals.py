@@ -8,12 +8,27 @@ from uqdet.stats.estimate import Estimate, wilson
 from uqdet.stats.ks import ClusteredValues, ks_permutation_test
 from uqdet.stats.resampling import Resamples
 
+# How much wider than needed an interval may be. 100 trials know the spread to 7%, and Student's t and the bound on
+# a bias add up to 30%. Some intervals are cautious by design, and get more.
+USUAL_WIDTH = 1.5
+CAUTIOUS_WIDTH = {
+    # They allow for the luck of the fit, which matters little where the second feature adds little.
+    "cross-validated AUROC gain of 0": 2.5,
+    "cross-validated AUROC gain of 0.02": 2.5,
+    # The biases of the two sides largely cancel, but each is only bounded, so the interval makes room for both.
+    "KS, paired difference of 0.1": 2.5,
+    # The same, and here each bias is several times the spread of the difference.
+    "D-ECE, paired difference of 0.05": 4.0,
+}
+
 
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_cover_the_truth(case):
     # Over 100 trials, a true 95% falls below 88% about once in 700.
     # A rare class needs more frames: nothing tells the spread of an AP from two or three objects.
-    assert coverage(case, frames=200 if "class of 2%" in case else 50, trials=100, resamples=100) >= 0.88
+    share, width = coverage(case, frames=200 if "class of 2%" in case else 50, trials=100, resamples=100)
+    assert share >= 0.88
+    assert width <= CAUTIOUS_WIDTH.get(case, USUAL_WIDTH)
 
 
 def test_the_interval_of_a_mean_is_as_wide_as_the_t_interval_of_its_frames():
