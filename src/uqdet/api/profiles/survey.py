@@ -14,7 +14,7 @@ from uqdet.images.location import is_url, local_path
 from uqdet.images.source import Source, opened
 
 _MIRROR = Data().labels.rpartition("/")[0] + "/"
-_BDD_FRAME = re.compile(rb'"name"\s*:\s*"[0-9a-f]{8}-[0-9a-f]{8}(\.jpg)?"')
+_BDD_FRAME = re.compile(rb'"name"\s*:\s*"[0-9a-f]{8}-[0-9a-f]{8}(-\d+)?(\.jpg)?"')
 _CATEGORY = re.compile(rb'"category"\s*:\s*"([ -!#-~]*)"')
 _PEEK_FILES, _PEEK_BYTES = 20, 2**16
 # Names and counts do not depend on the size, so YOLO labels can be surveyed without their images.
