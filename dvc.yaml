@@ -33,7 +33,7 @@ stages:
     params: [splits, data.shifted.attribute, data.shifted.values, novelty.withheld]
     outs: [data/splits]
     plots:
-      - metrics/data.csv: &in_git {cache: false}
+      - metrics/data.csv: &intervals {cache: false, template: plots/templates/intervals.json, title: Size of the splits}
 
   base:
     desc: Make the model that all variants start from
@@ -120,8 +120,8 @@ stages:
     deps: [data/base, data/models, src/uqdet/core, src/uqdet/stats, src/uqdet/stages/shared, src/uqdet/stages/analyse]
     params: [variants]
     plots:
-      - plots/loss.csv: *in_git
-      - metrics/training.csv: *in_git
+      - plots/loss.csv: {cache: false, template: plots/templates/loss.json, x: step}
+      - metrics/training.csv: {<<: *intervals, title: Training}
 
   accuracy:
     desc: Average precision by class and slice
@@ -131,8 +131,9 @@ stages:
       src/uqdet/stages/analyse]
     params: [accuracy, variants, statistics, names]
     plots:
-      - metrics/accuracy.csv: *in_git
-      - plots/precision_recall.csv: *in_git
+      - metrics/accuracy.csv: {<<: *intervals, title: Accuracy}
+      - plots/precision_recall.csv: &lines {cache: false, template: plots/templates/lines.json,
+          x: recall, y: precision, title: Precision against recall}
 
   calibration:
     desc: Calibration of the scores, and what variance adds to them
@@ -140,10 +141,11 @@ stages:
     deps: *predictions_and_analyses
     params: [calibration, variants, statistics, names]
     plots:
-      - metrics/calibration.csv: *in_git
-      - plots/reliability.csv: *in_git
-      - plots/score_variance.csv: *in_git
-      - plots/risk_coverage.csv: *in_git
+      - metrics/calibration.csv: {<<: *intervals, title: Calibration of the scores}
+      - plots/reliability.csv: &diagonal {cache: false, template: plots/templates/diagonal.json,
+          x: score, y: precision, title: Reliability of the scores}
+      - plots/score_variance.csv: {<<: *lines, x: score, y: variance, title: Dropout variance against score}
+      - plots/risk_coverage.csv: {<<: *lines, x: coverage, y: risk, title: Share wrong against share kept}
 
   referral:
     desc: Refer the most uncertain detections to an oracle
@@ -151,8 +153,8 @@ stages:
     deps: *predictions_and_analyses
     params: [referral, variants, statistics, names]
     plots:
-      - metrics/referral.csv: *in_git
-      - plots/referral.csv: *in_git
+      - metrics/referral.csv: {<<: *intervals, title: Referral to an oracle}
+      - plots/referral.csv: {cache: false, template: plots/templates/referral.json}
 
   shift:
     desc: Compare the detections on test and shifted frames
@@ -160,8 +162,9 @@ stages:
     deps: *predictions_and_analyses
     params: [shift, variants, statistics, names]
     plots:
-      - metrics/shift.csv: *in_git
-      - plots/shift.csv: *in_git
+      - metrics/shift.csv: {<<: *intervals, title: Distance between test and shifted detections}
+      - plots/shift.csv: &splits {cache: false, template: plots/templates/splits.json,
+          x: value, y: cumulative, title: Distributions on test and shifted frames}
 
   regression:
     desc: Compare the boxes' predicted standard deviations with their errors
@@ -169,9 +172,9 @@ stages:
     deps: *predictions_and_analyses
     params: [regression, variants, statistics, names]
     plots:
-      - metrics/regression.csv: *in_git
-      - plots/residuals.csv: *in_git
-      - plots/interval_coverage.csv: *in_git
+      - metrics/regression.csv: {<<: *intervals, title: Box uncertainty}
+      - plots/residuals.csv: {cache: false, template: plots/templates/residuals.json}
+      - plots/interval_coverage.csv: {<<: *diagonal, x: level, y: coverage, title: Coverage of the box intervals}
 
   repairs:
     desc: Fit calibrators, conformal boxes and the shift alarm, and score them
@@ -180,9 +183,9 @@ stages:
     params: [repairs, calibration, regression, shift, variants, statistics, names]
     outs: [data/calibration]
     plots:
-      - metrics/repairs.csv: *in_git
-      - plots/reliability_repaired.csv: *in_git
-      - plots/alarm.csv: *in_git
+      - metrics/repairs.csv: {<<: *intervals, title: After calibration on the validation set}
+      - plots/reliability_repaired.csv: {<<: *diagonal, title: Reliability of the calibrated scores}
+      - plots/alarm.csv: {<<: *splits, x: window, y: fired, title: Shift alarms against frames in the window}
 
   novelty:
     desc: Tell withheld classes from a known one
@@ -191,8 +194,8 @@ stages:
       src/uqdet/calibration, src/uqdet/analysis, src/uqdet/stages/shared, src/uqdet/stages/analyse]
     params: [novelty, studies, statistics, names]
     plots:
-      - metrics/novelty.csv: *in_git
-      - plots/novelty.csv: *in_git
+      - metrics/novelty.csv: {<<: *intervals, title: Novel classes}
+      - plots/novelty.csv: {cache: false, template: plots/templates/novelty.json}
 
   epistemic:
     desc: Aleatoric against epistemic uncertainty
@@ -201,10 +204,10 @@ stages:
       src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis, src/uqdet/stages/shared, src/uqdet/stages/analyse]
     params: [epistemic, calibration, studies, variants, statistics, names]
     plots:
-      - metrics/epistemic.csv: *in_git
-      - plots/passes.csv: *in_git
-      - plots/fractions.csv: *in_git
-      - plots/sparsification.csv: *in_git
+      - metrics/epistemic.csv: {<<: *intervals, title: Aleatoric and epistemic uncertainty}
+      - plots/passes.csv: {<<: *lines, x: passes, y: value, title: Metrics against passes (0 is dropout off)}
+      - plots/fractions.csv: {cache: false, template: plots/templates/fractions.json}
+      - plots/sparsification.csv: {cache: false, template: plots/templates/sparsification.json}
 
   summary:
     desc: One row of metrics per variant
@@ -214,7 +217,7 @@ stages:
       src/uqdet/analysis, src/uqdet/stages/shared, src/uqdet/stages/analyse]
     params: [variants, statistics]
     metrics:
-      - metrics/summary: *in_git
+      - metrics/summary: {cache: false}
 
   claims:
     desc: Test the papers' claims
@@ -225,7 +228,7 @@ stages:
       src/uqdet/stages/analyse]
     params: [variants, statistics]
     plots:
-      - metrics/claims.csv: *in_git
+      - metrics/claims.csv: {cache: false, template: plots/templates/claims.json}
 
   report:
     desc: One page with the claims, the advice, every figure and a gallery
