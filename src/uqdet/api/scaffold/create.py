@@ -19,9 +19,13 @@ PIPELINE = (
     "data/README.md",
     "dvc.yaml",
     "params.yaml",
+    "plots/dvc.yaml",
     "plots/templates",
+    "src/recover_lock.py",
     "src/stage.py",
 )
+_STRAY = (".*", "__pycache__", "*~", "#*#", "*.sw[a-p]", "*.bak", "*.orig", "*.rej", "Thumbs.db", "desktop.ini")
+"""What Python, editors and file browsers leave in a folder."""
 
 
 def create_study(folder: Path) -> None:
@@ -53,8 +57,11 @@ def _files() -> dict[str, Path]:
 
 
 def _within(path: Path) -> list[Path]:
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [file for file in found if not file.is_dir() and "__pycache__" not in file.parts]
+    """The file itself, or the files below a folder without the stray ones."""
+    if not path.is_dir():
+        return [path]
+    kept = (child for child in sorted(path.iterdir()) if not any(map(child.match, _STRAY)))
+    return [file for child in kept for file in _within(child)]
 
 
 def _git(folder: Path, *arguments: str) -> None:
