@@ -4,6 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 .PHONY: repro test lint
 
 repro: .venv/installed
+	.venv/bin/python src/recover_lock.py
 	.venv/bin/dvc repro
 
 test: .venv/installed

@@ -114,15 +114,6 @@ stages:
     params: [studies, novelty.enabled, autoencoder]
     outs: [data/novelty]
 
-  losses:
-    desc: Gather the loss curves and the share of objects that no anchor covers
-    cmd: python src/stage.py losses
-    deps: [data/base, data/models, src/uqdet/core, src/uqdet/stats, src/uqdet/stages/shared, src/uqdet/stages/analyse]
-    params: [variants]
-    plots:
-      - plots/loss.csv: {cache: false, template: plots/templates/loss.json, x: step}
-      - metrics/training.csv: {<<: *intervals, title: Training}
-
   accuracy:
     desc: Average precision by class and slice
     cmd: python src/stage.py accuracy
@@ -208,6 +199,15 @@ stages:
       - plots/passes.csv: {<<: *lines, x: passes, y: value, title: Metrics against passes (0 is dropout off)}
       - plots/fractions.csv: {cache: false, template: plots/templates/fractions.json}
       - plots/sparsification.csv: {cache: false, template: plots/templates/sparsification.json}
+
+  losses:
+    desc: Gather the loss curves and the share of objects that no anchor covers
+    cmd: python src/stage.py losses
+    deps: [data/base, data/models, src/uqdet/core, src/uqdet/stats, src/uqdet/stages/shared, src/uqdet/stages/analyse]
+    params: [variants]
+    plots:
+      - plots/loss.csv: {cache: false, template: plots/templates/loss.json, x: step}
+      - metrics/training.csv: {<<: *intervals, title: Training}
 
   summary:
     desc: One row of metrics per variant

@@ -13,7 +13,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-STAGES = ("accuracy", "calibration", "referral", "shift", "regression", "repairs", "epistemic")
+from uqdet.analysis.analyses import ANALYSES
+
+STAGES = [name for name, analysis in ANALYSES.items() if not analysis.needs_study]
 CLASSES = ("car", "person", "truck", "bus", "bike", "rider", "motor", "train")
 VARIANTS = {"combined": {"dropout": "subnets", "rate": "dropout.p", "head": "laplace"}}
 
@@ -84,14 +86,15 @@ def _write(sizes: dict[str, int], detections: int) -> None:
     from tests.analysis.simulate import simulate
     from uqdet.core.labels import save_labels
     from uqdet.data.detections.parquet import save_detections
-    from uqdet.stages.shared.paths import predictions_file, split_file
+    from uqdet.stages.shared.models import PipelineModel
+    from uqdet.stages.shared.paths import split_file
 
     for split, frames in sizes.items():
         # This difficulty gives about 20 objects per 100 detections; BDD100K by day has 14 a frame.
         options = {"difficulty": 2.0 if split == "shifted" else 1.8, "dropout": "subnets", "head": "laplace"}
         labels, found = simulate(frames, detections, split=split, classes=CLASSES, name="combined", **options)
         save_labels(labels, split_file(split))
-        save_detections(found, predictions_file("combined", split))
+        save_detections(found, PipelineModel("combined").predictions_file(split))
 
 
 def _run_stage(stage: str) -> None:

@@ -4,10 +4,12 @@ Run as a script, it imports the `uqdet` beside it. So an experiment in a tempora
 """
 
 import gc
+import os
 import sys
 
 from uqdet.core.errors import exit_on_bad_input
 from uqdet.stages.entry import run_stage
+from uqdet.stages.progress import heading
 from uqdet.stages.shared.declared import declared_params
 from uqdet.stages.shared.scratch import clear_finished
 
@@ -16,6 +18,9 @@ if __name__ == "__main__":
     gc.set_threshold(2_000, 10, 100)
     stage, *key = sys.argv[1:]
     with exit_on_bad_input():
+        params = declared_params(stage, *key)
+        if "LOCAL_RANK" not in os.environ:  # the process that started torchrun has said it
+            print(heading(stage, *key), flush=True)
         clear_finished()
-        run_stage(stage, declared_params(stage, *key), *key)
+        run_stage(stage, params, *key)
     gc.freeze()

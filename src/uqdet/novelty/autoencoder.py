@@ -4,6 +4,7 @@ import copy
 
 import torch
 from torch import Tensor, nn
+from tqdm import tqdm
 
 from uqdet.novelty.params import Autoencoder, Options
 from uqdet.training.schedule import Plateau
@@ -15,7 +16,7 @@ def fit_autoencoder(train: Tensor, val: Tensor, settings: Autoencoder, options: 
     network = _network(train.shape[1], settings, options)
     optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
     plateau, best = Plateau(), network
-    for step in range(1, settings.steps + 1):
+    for step in tqdm(range(1, settings.steps + 1), desc="autoencoder", unit="step", mininterval=1, delay=5):
         optimizer.zero_grad()
         reconstruction_error(network, train[torch.randint(len(train), (settings.batch,))], options).mean().backward()
         optimizer.step()

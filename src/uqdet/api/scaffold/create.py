@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from uqdet.core.errors import UqdetError
+from uqdet.core.stray import files_within
 
 _PACKAGE = Path(__file__).parents[2]
 _BUNDLED = _PACKAGE / "api" / "scaffold" / "files"
@@ -24,8 +25,6 @@ PIPELINE = (
     "src/recover_lock.py",
     "src/stage.py",
 )
-_STRAY = (".*", "__pycache__", "*~", "#*#", "*.sw[a-p]", "*.bak", "*.orig", "*.rej", "Thumbs.db", "desktop.ini")
-"""What Python, editors and file browsers leave in a folder."""
 
 
 def create_study(folder: Path) -> None:
@@ -51,17 +50,9 @@ def create_study(folder: Path) -> None:
 def _files() -> dict[str, Path]:
     """By their name in the study."""
     root = _BUNDLED if _BUNDLED.is_dir() else _PACKAGE.parents[1]
-    files = {path.relative_to(root).as_posix(): path for name in PIPELINE for path in _within(root / name)}
-    source = (path for path in _within(_PACKAGE) if not path.is_relative_to(_BUNDLED))
+    files = {path.relative_to(root).as_posix(): path for name in PIPELINE for path in files_within(root / name)}
+    source = (path for path in files_within(_PACKAGE) if not path.is_relative_to(_BUNDLED))
     return files | {f"src/uqdet/{path.relative_to(_PACKAGE).as_posix()}": path for path in source}
-
-
-def _within(path: Path) -> list[Path]:
-    """The file itself, or the files below a folder without the stray ones."""
-    if not path.is_dir():
-        return [path]
-    kept = (child for child in sorted(path.iterdir()) if not any(map(child.match, _STRAY)))
-    return [file for child in kept for file in _within(child)]
 
 
 def _git(folder: Path, *arguments: str) -> None:

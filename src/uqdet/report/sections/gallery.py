@@ -6,6 +6,7 @@ import numpy as np
 from PIL.Image import Image
 
 from uqdet.core.boxes import CORNERS
+from uqdet.core.errors import UqdetError
 from uqdet.data.detections.table import Provenance
 from uqdet.report.blocks import NothingToShow, Pictures
 from uqdet.report.draw import draw_detections
@@ -95,7 +96,10 @@ def _pictures(results: Results, shots: list[Shot], reading: str, reason: str = "
         raise NothingToShow(reason)
     pictures = []
     for shot in shots:
-        pixels = results.read_frame(shot.source, shot.file)
+        try:
+            pixels = results.read_frame(shot.source, shot.file)
+        except (UqdetError, OSError):
+            raise NothingToShow("the images were not at hand when this report was made") from None
         picture = (
             _close_up(pixels, shot)
             if shot.close_up

@@ -1,4 +1,4 @@
-"""Check params.yaml, fetch the data that is not here yet, and list its files with their checksums."""
+"""Validate params.yaml, fetch the data that is not here yet, and list its files with their checksums."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -18,11 +18,18 @@ from uqdet.images.location import is_url
 from uqdet.images.source import Source, open_source
 from uqdet.stages.data.validation import validate_params
 from uqdet.stages.shared.frames import sources
-from uqdet.stages.shared.paths import RAW
+from uqdet.stages.shared.paths import PREDICTIONS, RAW
 from uqdet.training.params import Base
 
 Content = Literal["labels", "images"]
 _CONTENTS: tuple[Content, ...] = ("labels", "images")
+
+
+RERUN_ANALYSES = (
+    "dvc repro --downstream autoencoder losses accuracy calibration referral shift regression repairs epistemic"
+)
+_INPUT_KEYS = ("data.images:", "data.labels:", "data.shifted.images:", "data.shifted.labels:", "base.weights:")
+"""The files that `dvc pull` does not bring."""
 
 
 class _Input(NamedTuple):
@@ -35,8 +42,13 @@ class _Input(NamedTuple):
 
 
 def run(params: Params) -> None:
-    validate_params(params)
-    write_manifests(params)
+    try:
+        validate_params(params)
+        write_manifests(params)
+    except UqdetError as error:
+        if str(error).startswith(_INPUT_KEYS) and PREDICTIONS.is_dir():
+            raise UqdetError(f"{error} To rerun only the analyses, which need no images: `{RERUN_ANALYSES}`") from None
+        raise
     # DVC tracks the path of a local weights file. This lets it notice new content too.
     weights = params.get("base", Base).weights_file
     write_json(RAW / "weights.json", {"sha256": weights and sha256_of(weights)})

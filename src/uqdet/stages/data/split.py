@@ -1,4 +1,4 @@
-"""Deal the prepared frames to the splits, and count them."""
+"""Split the prepared frames, and count them."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The whole of params.yaml, checked at once, so that a mistake shows before any training starts."""
+"""The whole of params.yaml, validated at once, so that a mistake shows before any training starts."""
 
 import difflib
 from typing import Any
@@ -45,12 +45,12 @@ def schema_of(section: str) -> Any:
 def validate_params(params: Params) -> None:
     for section in params.values:
         params.get(section, schema_of(section))
-    _check_rates(params)
-    _check_base(params)
-    _check_batches(params)
+    _validate_rates(params)
+    _validate_base(params)
+    _validate_batches(params)
 
 
-def _check_rates(params: Params) -> None:
+def _validate_rates(params: Params) -> None:
     rates = params.get("dropout", dict[str, float])
     if rates.get("none") != 0:
         raise UqdetError(f"dropout.none: must be 0, not {rates.get('none')}. It is the rate of models without dropout.")
@@ -63,7 +63,7 @@ def _check_rates(params: Params) -> None:
                 raise UqdetError(f"{section}.{name}.rate: there is no {model.rate}. Did you mean {similar[0]}?")
 
 
-def _check_base(params: Params) -> None:
+def _validate_base(params: Params) -> None:
     base = params.get("base", Base)
     if base.weights_file is not None and not base.weights_file.is_file():
         raise UqdetError(
@@ -73,7 +73,7 @@ def _check_base(params: Params) -> None:
         raise UqdetError("base.split: only synthetic data has a pretrain split. Use train, or `uqdet profile laptop`.")
 
 
-def _check_batches(params: Params) -> None:
+def _validate_batches(params: Params) -> None:
     runtime = params.get("runtime", Runtime)
     processes = runtime.processes * runtime.machines
     for name, settings in (("base", params.get("base", Base)), ("train", params.get("train", Train))):

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from uqdet.core.files import sha256_of, study_root, write_bytes
 from uqdet.core.params import Params
+from uqdet.core.stray import files_within
 from uqdet.stages.shared.declared import declared_inputs
 
 _FINISHED = "finished"
@@ -20,7 +21,7 @@ _FINISHED = "finished"
 
 def scratch_folder(params: Params, stage: str, key: str | None = None) -> Path:
     keys, deps = declared_inputs(stage, key)
-    files = sorted(path for dep in deps for path in (dep, *dep.rglob("*")) if _is_input(path))
+    files = [path for dep in deps for path in files_within(dep) if path.is_file()]
     inputs = {
         "params": {name: params.get(name, object) for name in keys},
         "files": {path.as_posix(): sha256_of(path) for path in files},
@@ -54,7 +55,3 @@ def clear_finished() -> None:
                 shutil.rmtree(folder)
             elif workspace == Path.cwd():
                 mark.unlink()
-
-
-def _is_input(path: Path) -> bool:
-    return path.is_file() and "__pycache__" not in path.parts and path.suffix != ".partial"

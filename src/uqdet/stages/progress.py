@@ -1,0 +1,22 @@
+"""Where a stage stands in the whole run."""
+
+from pathlib import Path
+
+from uqdet.core.params import read_yaml
+
+
+def heading(stage: str, key: str | None = None) -> str:
+    """As in `[7/45] train@bb10: Train one variant from the base`. DVC runs the stages in the order of dvc.yaml."""
+    values, stages = read_yaml(Path("params.yaml")), read_yaml(Path("dvc.yaml"))["stages"]
+    descriptions = {}
+    for name, entry in stages.items():
+        if "foreach" in entry:
+            descriptions |= {
+                f"{name}@{each}": entry["do"].get("desc") for each in values[entry["foreach"].strip("${}")]
+            }
+        else:
+            descriptions[name] = entry.get("desc")
+    own = stage if key is None else f"{stage}@{key}"
+    return ": ".join(
+        filter(None, [f"[{list(descriptions).index(own) + 1}/{len(descriptions)}] {own}", descriptions[own]])
+    )
