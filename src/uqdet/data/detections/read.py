@@ -11,14 +11,16 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
 from uqdet.data.detections.align import check_sizes, class_names, image_names
+from uqdet.data.detections.coco import read_coco
 from uqdet.data.detections.csv import read_csv
-from uqdet.data.detections.jsonformats import read_json
 from uqdet.data.detections.parquet import load_detections
 from uqdet.data.detections.raw import RawDetections, frames_named
+from uqdet.data.detections.scalabel import read_scalabel
 from uqdet.data.detections.table import Detections, Provenance
 from uqdet.data.detections.validation import check_classes, check_convention, check_order, check_values
 from uqdet.data.jsonfile import JsonFile
 from uqdet.data.labels.classes import ClassMap, resolve
+from uqdet.data.labels.scalabel import is_scalabel
 from uqdet.images.source import SingleFile
 
 Listing = Literal["every", "stated", "none"]
@@ -95,7 +97,7 @@ def _read_raw(path: Path, labels: Labels | None) -> RawDetections:
         raise UqdetError(f"{path} is not a file. Give predictions as one .parquet, .csv or .json file.")
     suffix = path.suffix.lower()
     if suffix == ".json":
-        return read_json(JsonFile(SingleFile(path), path.name), labels)
+        return _read_json(JsonFile(SingleFile(path), path.name), labels)
     if suffix in (".csv", ".tsv"):
         return read_csv(path)
     if suffix != ".parquet":
@@ -104,6 +106,16 @@ def _read_raw(path: Path, labels: Labels | None) -> RawDetections:
     return RawDetections(
         own.rows, own.frames, lambda row: f"{path}, row {row + 1}", provenance=own.provenance, lists_every_frame=True
     )
+
+
+def _read_json(file: JsonFile, labels: Labels | None) -> RawDetections:
+    if is_scalabel(file) and "bbox" not in file.first():
+        return read_scalabel(file)
+    if file.first() or file.whole == []:
+        return read_coco(file, None, labels)
+    if file.first("annotations"):
+        return read_coco(file, "annotations", labels)
+    raise UqdetError(f"{file.where} holds neither COCO results nor Scalabel frames. Give one of those, CSV or Parquet.")
 
 
 def _provenance(raw: RawDetections, path: Path, labels: Labels | None) -> Provenance:
