@@ -191,7 +191,7 @@ def test_one_detectors_files_must_be_made_the_same_way(role):
         stated = {"model_hash": "h", "method": "dense", "passes": 30, "selection": {"min_score": 0.05}} | changes
         return [replace(detections, provenance=detections.provenance.model_copy(update=stated))]
 
-    assert len(load_runs(labels, {"test": made(), role: made(method="sparse")}, QUICK)) == 1
+    assert len(load_runs(labels, {"test": made(), role: made(method="sparse")}, QUICK)[0]) == 1
     cases = {
         "method moments": {"method": "moments"},
         "2 passes": {"passes": 2},

@@ -1,6 +1,5 @@
 """Whose are the labelled frames that no file names? Their objects are missed, so a wrong guess moves the mAP."""
 
-import logging
 from itertools import combinations
 
 import pandas as pd
@@ -10,9 +9,12 @@ from uqdet.core.errors import UqdetError
 _NOT_ATTRIBUTES = ["image", "part", "width", "height", "source", "file", "checksum", "half"]
 
 
-def share_unnamed(frames: pd.DataFrame, named: dict[str, set[str]], complete: set[str]) -> dict[str, set[str]]:
-    """Each role's frames: those it names, and its share of the rest. The `complete` roles name all of theirs."""
+def share_unnamed(
+    frames: pd.DataFrame, named: dict[str, set[str]], complete: set[str]
+) -> tuple[dict[str, set[str]], list[str]]:
+    """Each role's frames (those it names, and its share of the rest), and remarks. `complete` roles name all theirs."""
     shares = {role: set(images) for role, images in named.items()}
+    remarks = []
     for _, part in frames.groupby("part", sort=False):
         free = part[~part["image"].isin(set().union(*named.values()))]
         own = {role: part[part["image"].isin(images)] for role, images in named.items()}
@@ -25,12 +27,16 @@ def share_unnamed(frames: pd.DataFrame, named: dict[str, set[str]], complete: se
             if named[role] or role == "test":
                 shares[role].update(free["image"])
             continue
-        for role, images in _by_attribute(free, own, complete).items():
+        given, remark = _by_attribute(free, own, complete)
+        remarks.append(remark)
+        for role, images in given.items():
             shares[role].update(images)
-    return shares
+    return shares, remarks
 
 
-def _by_attribute(free: pd.DataFrame, own: dict[str, pd.DataFrame], complete: set[str]) -> dict[str, list[str]]:
+def _by_attribute(
+    free: pd.DataFrame, own: dict[str, pd.DataFrame], complete: set[str]
+) -> tuple[dict[str, list[str]], str]:
     attributes = [name for name in free.columns.difference(_NOT_ATTRIBUTES) if _separates(name, own)]
     if "timeofday" in attributes:
         attributes = ["timeofday"]
@@ -53,11 +59,10 @@ def _by_attribute(free: pd.DataFrame, own: dict[str, pd.DataFrame], complete: se
         )
     shares = {role: list(free.loc[fits[0][role], "image"]) for role in incomplete}
     counts = [f"{len(images):,} to {role}" for role, images in shares.items()]
-    logging.getLogger("uqdet").warning(
-        f"warning: {len(free):,} labelled frames are in none of the files. By {attributes[0]} they go: "
+    return shares, (
+        f"{len(free):,} labelled frames are in none of the files. By {attributes[0]} they go: "
         f"{', '.join(counts)}; {len(free) - sum(map(len, shares.values())):,} are left out."
     )
-    return shares
 
 
 def _separates(attribute: str, own: dict[str, pd.DataFrame]) -> bool:

@@ -1,13 +1,22 @@
-"""The labels' names for the images and classes of predictions."""
+"""Predictions aligned to the labels: their names for images and classes, their frames and their sizes."""
 
+import re
 from collections.abc import Sequence
 
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
+from uqdet.data.detections.coco import image_keys
+from uqdet.data.detections.raw import RawDetections, frames_named
 from uqdet.data.labels.classes import ClassMap, class_key, is_street_class, resolve
 from uqdet.data.names import NameIndex, folder_of, part_of, steps
+
+
+def has_labels(raw: RawDetections, labels: Labels) -> bool:
+    """Whether the labels know any of the frames, by name or by id."""
+    index, ids, keys = NameIndex(labels.frames["image"]), getattr(labels, "image_ids", {}), image_keys(raw)
+    return any(keys.get(image, image) in ids or index.find(image) for image in raw.frames["image"])
 
 
 def image_names(names: Sequence[str], labels: Labels, where: object) -> dict[str, str]:
@@ -32,7 +41,7 @@ def image_names(names: Sequence[str], labels: Labels, where: object) -> dict[str
     return {name: matches[0] for name, matches in found.items()}
 
 
-def class_names(
+def _class_names(
     counts: pd.Series, classes: Sequence[str], class_map: ClassMap, where: object
 ) -> tuple[dict[str, str | None], list[str]]:
     """The class for each name in `counts`, or None for one to leave out, and remarks on those.
@@ -53,15 +62,36 @@ def class_names(
     return names, [f"detections of classes that the labels lack are left out: {listed}."] if left_out else []
 
 
-def check_sizes(frames: pd.DataFrame, labels: Labels, where: object) -> None:
-    """Both tables bear the labels' image names."""
-    labelled = labels.frames.reindex(columns=["image", "width", "height"])
-    both = frames.merge(labelled, on="image", suffixes=("", "_labelled"))
-    differs = both[
-        ((both["width"] - both["width_labelled"]).abs() > 1) | ((both["height"] - both["height_labelled"]).abs() > 1)
-    ]
-    for frame in differs.head(1).itertuples():
-        raise UqdetError(
-            f"{where}: {frame.image} is {frame.width:g}x{frame.height:g} here and {frame.width_labelled:g}x"
-            f"{frame.height_labelled:g} in the labels. Predict on the images that were labelled."
+def with_classes_of(
+    labels: Labels, rows: pd.DataFrame, class_map: ClassMap, where: object
+) -> tuple[pd.DataFrame, list[str]]:
+    names, remarks = _class_names(rows["label"].value_counts(), labels.classes, class_map, where)
+    rows = rows.assign(label=rows["label"].map(names).astype("str")).dropna(subset="label")
+    renamed: dict[str, str] = {}
+    for column in rows:
+        if per_class := re.fullmatch(r"(score_(?:mean|var)_)(.+)", column):
+            name = per_class[1] + (resolve(per_class[2], labels.classes, class_map).label or per_class[2])
+            if name not in rows and name not in renamed.values():
+                renamed[column] = name
+    return rows.rename(columns=renamed), remarks
+
+
+def with_labelled_frames(seen: pd.DataFrame, labels: Labels) -> tuple[pd.DataFrame, list[str]]:
+    labelled = labels.frames
+    is_named = labelled["image"].isin(seen["image"])
+    in_play = labelled["part"].isin(labelled.loc[is_named, "part"]) | seen.empty
+    unnamed = list(labelled.loc[in_play & ~is_named, "image"])
+    remarks = []
+    if unnamed:
+        remarks.append(
+            f"{len(unnamed):,} of {in_play.sum():,} labelled frames are not in it; their objects are missed."
         )
+    if not in_play.all():
+        remarks.append(f"{(~in_play).sum():,} labelled frames are left out, in parts that it has no frame of.")
+    frames = pd.concat([seen, frames_named(unnamed)]).set_index("image")
+    return frames.loc[labelled.loc[in_play, "image"]].reset_index(), remarks
+
+
+def with_sizes_of(labels: Labels, seen: pd.DataFrame) -> pd.DataFrame:
+    sizes = labels.frames.set_index("image").reindex(index=seen["image"], columns=["width", "height"])
+    return seen.reset_index(drop=True).fillna(sizes.astype(float).reset_index(drop=True))

@@ -67,10 +67,12 @@ def read_csv(path: Path) -> RawDetections:
     return RawDetections(
         rows.reset_index(drop=True),
         frames,
+        str(path),
         lambda row: f"{path}, line {rows.index[row]}",
         family=family,
         provenance=provenance,
         lists_every_frame=count == len(frames),
+        may_have_copies=True,
         remarks=tuple(remarks),
     )
 

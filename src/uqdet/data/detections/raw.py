@@ -1,9 +1,10 @@
-"""What the readers of CSV and JSON predictions hand on: rows as the file states them, not yet checked or aligned."""
+"""What every parser of predictions hands on: rows as the file states them, not yet validated or aligned."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from uqdet.core.variants import BoxFamily
@@ -19,6 +20,8 @@ class RawDetections:
     """As Detections.rows, with the file's own names for images and classes."""
     frames: pd.DataFrame
     """As Detections.frames: every image that the file names."""
+    where: str
+    """The file, as a message names it."""
     place: Callable[[int], str]
     """Where in the file a row is."""
     layout: Literal["corners", "inclusive", "xywh"] = "corners"
@@ -27,6 +30,12 @@ class RawDetections:
     provenance: Provenance | None = None
     """Of a file that uqdet wrote."""
     lists_every_frame: bool = False
+    may_have_copies: bool = False
+    """Whether a row that repeats another is a slip, as after joining two files, and is to be left out."""
+    image_is_id: np.ndarray | None = None
+    """`(rows,)` bool: `image` holds a COCO image_id, which the labels may turn into a name."""
+    label_is_id: np.ndarray | None = None
+    """`(rows,)` bool: `label` holds a COCO category_id."""
     remarks: tuple[str, ...] = ()
 
 

@@ -14,6 +14,7 @@ from uqdet.data.text import at, identifier, mapping
 
 
 def read_scalabel(file: JsonFile) -> RawDetections:
+    """A frame that is listed twice alike is read once."""
     rows, images, positions, boxless = JsonRows(), [], array("i"), 0
     seen: dict[tuple[str, ...], int] = {}
     for image, _, objects in scalabel.frames_of(file):
@@ -34,10 +35,12 @@ def read_scalabel(file: JsonFile) -> RawDetections:
                 positions.append(count)
     with at(file.where):
         family = box_family(rows.families)
+    where, image_of_row = file.where, rows.images  # so that `place` does not keep the parsed file alive
     return RawDetections(
         rows.table(),
         frames_named(images),
-        lambda row: f"{file.where}, frame {rows.images[row]}, object {positions[row]}",
+        where,
+        lambda row: f"{where}, frame {image_of_row[row]}, object {positions[row]}",
         "inclusive",
         family,
         remarks=(f"objects without box2d are left out: {boxless:,}.",) if boxless else (),

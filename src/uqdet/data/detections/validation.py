@@ -19,7 +19,7 @@ _LAYOUTS = {
 }
 
 
-def check_values(raw: RawDetections, where: object) -> None:
+def validate_values(raw: RawDetections) -> None:
     rows = raw.rows
     if rows.empty:
         return
@@ -30,7 +30,9 @@ def check_values(raw: RawDetections, where: object) -> None:
         _refuse(raw, score == score.max(), f"the score {score.max():g} looks like percent. Give scores from 0 to 1.")
     _refuse(raw, ~score.between(0, 1 + _ROUNDING), "the score is not from 0 to 1. Give probabilities, not logits.")
     if np.abs(_as_written(rows, raw)).max() <= 1.5:
-        raise UqdetError(f"{where}: the boxes look normalised, as none reaches 2. Give pixels of the original image.")
+        raise UqdetError(
+            f"{raw.where}: the boxes look normalised, as none reaches 2. Give pixels of the original image."
+        )
     parts = [variance_columns(part) for part in ("aleatoric", "epistemic", "box")]
     for group in (["score_var"], *parts):
         values = rows.reindex(columns=group)
@@ -41,13 +43,27 @@ def check_values(raw: RawDetections, where: object) -> None:
             _refuse(raw, bad, f"{column} is missing or negative. Give it for every detection, or for none.")
 
 
-def check_order(raw: RawDetections) -> None:
+def validate_order(raw: RawDetections) -> None:
     rows = raw.rows
     reversed_ = (rows["x2"] < rows["x1"]) | (rows["y2"] < rows["y1"])
     _refuse(raw, reversed_, f"the box has a negative width or height. Give boxes as {_expected(raw)}.")
 
 
-def check_convention(raw: RawDetections, rows: pd.DataFrame, labels: Labels, where: object) -> list[str]:
+def validate_sizes(frames: pd.DataFrame, labels: Labels, where: object) -> None:
+    """Both tables bear the labels' image names."""
+    labelled = labels.frames.reindex(columns=["image", "width", "height"])
+    both = frames.merge(labelled, on="image", suffixes=("", "_labelled"))
+    differs = both[
+        ((both["width"] - both["width_labelled"]).abs() > 1) | ((both["height"] - both["height_labelled"]).abs() > 1)
+    ]
+    for frame in differs.head(1).itertuples():
+        raise UqdetError(
+            f"{where}: {frame.image} is {frame.width:g}x{frame.height:g} here and {frame.width_labelled:g}x"
+            f"{frame.height_labelled:g} in the labels. Predict on the images that were labelled."
+        )
+
+
+def validate_convention(raw: RawDetections, rows: pd.DataFrame, labels: Labels) -> list[str]:
     """Refuse boxes that fit the labels far better when read another way. `rows` bear the labels' image names."""
     top = rows[rows["image"].isin(labels.boxes["image"].unique())].nlargest(_SAMPLE, "score")
     objects = labels.boxes[labels.boxes["image"].isin(top["image"].unique())]
@@ -70,8 +86,8 @@ def check_convention(raw: RawDetections, rows: pd.DataFrame, labels: Labels, whe
     best = max(counts, key=counts.__getitem__)
     if counts[best] > max(3 * as_read, 0.1 * len(top), 1):
         raise UqdetError(
-            f"{where}: the boxes look like {_LAYOUTS[best]}: read so, {counts[best]} of the {len(top)} most confident "
-            f"meet an object, against {as_read}. This format has boxes as {_expected(raw)}."
+            f"{raw.where}: the boxes look like {_LAYOUTS[best]}: read so, {counts[best]} of the {len(top)} most "
+            f"confident meet an object, against {as_read}. This format has boxes as {_expected(raw)}."
         )
     if as_read < 0.02 * len(top):
         return [
@@ -81,7 +97,7 @@ def check_convention(raw: RawDetections, rows: pd.DataFrame, labels: Labels, whe
     return []
 
 
-def check_classes(rows: pd.DataFrame, labels: Labels) -> list[str]:
+def review_classes(rows: pd.DataFrame, labels: Labels) -> list[str]:
     """Remark on boxes that meet objects, but nearly always of another class, as when ids are off by one."""
     agrees = []
     top = rows.nlargest(_SAMPLE, "score")

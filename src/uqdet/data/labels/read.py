@@ -1,6 +1,5 @@
 """Labels in any supported format, as one Labels table."""
 
-import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,10 +17,12 @@ from uqdet.data.labels.geometry import fit_to_frames, mend
 from uqdet.data.labels.raw import RawFrame, RawLabels
 from uqdet.data.labels.repeats import name_frames
 from uqdet.data.labels.scan import open_labels, scan
+from uqdet.data.remarks import log_remarks
 from uqdet.images.source import open_source
 
 _BDD_NAME = re.compile(r"[0-9a-f]{8}-[0-9a-f]{8}")
 _BDD_FRAMES = {"train": 70_000, "val": 10_000}
+_MAX_LEFT_OUT = 0.25
 
 
 def read_labels(
@@ -31,7 +32,7 @@ def read_labels(
     class_map: ClassMap | None = None,
     images: str | Path | None = None,
     image_size: tuple[float, float] | None = None,
-    max_left_out: float = 0.25,
+    max_left_out: float = _MAX_LEFT_OUT,
 ) -> Labels:
     """Read BDD100K (Scalabel), COCO, YOLO or KITTI labels from a file, a folder or a zip.
 
@@ -40,6 +41,23 @@ def read_labels(
     `images`, or one `image_size` (width, height) for all. Faulty frames and boxes are logged, and refused above the
     share `max_left_out`.
     """
+    labels, remarks = read_labels_with_remarks(
+        path, classes, class_map=class_map, images=images, image_size=image_size, max_left_out=max_left_out
+    )
+    log_remarks(remarks)
+    return labels
+
+
+def read_labels_with_remarks(
+    path: str | Path,
+    classes: Sequence[str] | None = None,
+    *,
+    class_map: ClassMap | None = None,
+    images: str | Path | None = None,
+    image_size: tuple[float, float] | None = None,
+    max_left_out: float = _MAX_LEFT_OUT,
+) -> tuple[Labels, list[str]]:
+    """As `read_labels`, but the remarks on faulty frames and boxes are returned and not logged."""
     image_files = ImageFiles(open_source(Path(images).expanduser())) if images else None
     raw = scan(open_labels(Path(path)), image_size or image_files)
     labels = to_labels(raw, classes, class_map or {}, path)
@@ -50,10 +68,7 @@ def read_labels(
         labels = labels.select(labels.frames["image"].drop(unsized.index))
     labels = fit_to_frames(labels, raw.tally, clip=False)
     raw.tally.refuse_above(max_left_out, path, "Check that the labels follow their format, and fit their images.")
-    for entry in raw.tally.entries:
-        if entry.fault or entry.unit == "frames":
-            logging.getLogger("uqdet").warning("warning: %s: %s", path, entry)
-    return labels
+    return labels, [f"{path}: {entry}" for entry in raw.tally.entries if entry.fault or entry.unit == "frames"]
 
 
 def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap, where: object) -> Labels:
