@@ -25,10 +25,9 @@ def either_parser(request, monkeypatch):
         monkeypatch.setattr(jsonfile, "STREAM_ABOVE_BYTES", 0)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("format", ["bdd_combined", "coco"])
-def test_streaming_gives_the_same(tmp_path, monkeypatch, format, encoding):
-    monkeypatch.setattr(jsonfile, "STREAM_ABOVE_BYTES", 0)
+def test_json_in_any_unicode_encoding_whole_or_streamed(tmp_path, either_parser, format, encoding):
     labels = random_labels(300)
     for path in writers.WRITERS[format](labels, tmp_path / "labels").rglob("*.json"):
         path.write_text(path.read_text().replace('"name"', f'"note": "{"街" * 90}", "name"'), encoding)
@@ -98,11 +97,24 @@ def test_a_truncated_file(tmp_path, frames, either_parser):
         read_labels(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (" \r\n".encode("utf-16"), r"a\.json is empty"),
+        ('[\n{"name": "é"}]'.encode("cp1252"), r"a\.json, line 2: this is not UTF-8"),
+    ],
+)
+def test_an_empty_file_and_one_in_a_legacy_encoding(tmp_path, content, message):
+    (tmp_path / "a.json").write_bytes(content)
+    with pytest.raises(UqdetError, match=message):
+        read_labels(tmp_path)
+
+
 def test_deep_nesting_is_refused_but_not_brackets_in_text(tmp_path, frames, either_parser):
     frames[0]["attributes"]["note"] = '\\"' + "[{" * 100 + "\\"
     assert len(read_labels(write_json(tmp_path / "a.json", frames)).frames) == 12
     (tmp_path / "a.json").write_text("[" * 100_000)
-    with pytest.raises(UqdetError, match="nested over 64 levels"):
+    with pytest.raises(UqdetError, match=r"a\.json is nested too deeply"):
         read_labels(tmp_path)
 
 

@@ -51,8 +51,21 @@ def test_locations_start_at_the_main_workspace(tmp_path, monkeypatch):
     assert first.is_relative_to(tmp_path / "study/.downloads")
 
 
+def zip_with_unflagged_name(path, encoding):
+    """Python flags every name that is not ASCII as UTF-8, so the name is put in afterwards."""
+    name = "rueé.jpg".encode(encoding)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("X" * len(name), b"content")
+    path.write_bytes(path.read_bytes().replace(b"X" * len(name), name))
+    return path
+
+
 def test_accents_in_a_zip_made_on_macos(tmp_path):
-    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
-        archive.writestr("rueXX.jpg", b"")
-    (tmp_path / "a.zip").write_bytes((tmp_path / "a.zip").read_bytes().replace(b"rueXX", "rueé".encode()))
-    assert source.open_source(tmp_path / "a.zip").names() == ["rueé.jpg"]
+    archive = source.open_source(zip_with_unflagged_name(tmp_path / "a.zip", "utf-8"))
+    assert archive.names() == ["rueé.jpg"]
+    assert source.read_bytes(archive, "rueé.jpg") == b"content"
+
+
+def test_a_zip_with_names_in_a_dos_code_page_says_what_to_do(tmp_path):
+    with pytest.raises(UqdetError, match=r"a\.zip has a file name that is not UTF-8.*rue.*Unpack it"):
+        source.open_source(zip_with_unflagged_name(tmp_path / "a.zip", "cp437"))

@@ -1,20 +1,21 @@
 """JSON files of any size: small ones are parsed whole, large ones an item at a time."""
 
-import codecs
+import io
 import json
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import ijson
 import numpy as np
 
 from uqdet.core.errors import UqdetError
-from uqdet.data.text import at, decode_text, sequence
+from uqdet.data.text import at, not_text, sequence
 from uqdet.images.source import Source, opened, read_bytes
 
-MAX_DEPTH = 64
 STREAM_ABOVE_BYTES = 16 * 2**20
+MAX_STREAMED_DEPTH = 64
 
+_CHUNK_CHARACTERS = 2**16
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEP = np.zeros(256, np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
@@ -45,27 +46,38 @@ class JsonFile:
         return item if isinstance(item, dict) else {}
 
     def _parse(self) -> Any:
-        text = decode_text(read_bytes(self._source, self._name), self.where)
-        if not text.strip():
-            raise UqdetError(f"{self.where} is empty. Get it again or remove it.")
-        _DepthGuard(self.where).feed(text.encode())
         try:
-            return json.loads(text)
+            return json.loads(read_bytes(self._source, self._name))
+        except UnicodeDecodeError as error:
+            raise not_text(self.where, error) from None
+        except RecursionError:
+            raise _too_deep(self.where) from None
         except json.JSONDecodeError as error:
+            if not error.doc.strip():
+                raise UqdetError(f"{self.where} is empty. Get it again or remove it.") from None
             raise self._invalid(f"line {error.lineno}, column {error.colno}", error.msg) from None
         except ValueError as error:
             raise self._invalid("a number", str(error)) from None
 
     def _stream(self, key: str | None) -> Iterator[Any]:
-        count = 0
+        count, guard, parsed = 0, _DepthGuard(self.where), ijson.sendable_list()
         with opened(self._source, self._name) as file:
+            encoding = json.detect_encoding(file.read(4))  # as json.loads does; ijson reads only UTF-8
+            file.seek(0)
+            text = io.TextIOWrapper(file, encoding, newline="")
             try:
-                stream = _Utf8Stream(file, self.where)
-                if stream.starts_with == (b"[" if key else b"{"):
-                    return
-                for item in ijson.items(stream, f"{key}.item" if key else "item", use_float=True):
-                    yield item
-                    count += 1
+                chunk = text.read(_CHUNK_CHARACTERS).encode()
+                if chunk.lstrip().startswith(b"[" if key else b"{"):
+                    return  # a list has no keys and an object no items, which saves a pass over the file
+                parser = ijson.items_coro(parsed, f"{key}.item" if key else "item", use_float=True)
+                while chunk:
+                    guard.feed(chunk)
+                    parser.send(chunk)
+                    count += len(parsed)
+                    yield from parsed
+                    parsed.clear()
+                    chunk = text.read(_CHUNK_CHARACTERS).encode()
+                parser.close()
             except (ijson.JSONError, UnicodeError) as error:
                 raise self._invalid(f"after {count:,} entries", " ".join(str(error).split())[:160]) from None
 
@@ -75,27 +87,15 @@ class JsonFile:
         )
 
 
-class _Utf8Stream:
-    """What the streaming parser reads: UTF-8 without a byte-order mark, its depth checked on the way."""
-
-    def __init__(self, file: IO[bytes], where: str) -> None:
-        head = file.read(4096)
-        self._file, self._guard = file, _DepthGuard(where)
-        self._decoder = codecs.getincrementaldecoder(json.detect_encoding(head))()
-        self._pending = self._decoder.decode(head).encode()
-        self.starts_with = self._pending.lstrip()[:1]
-
-    def read(self, size: int) -> bytes:
-        if size == 0:
-            return b""
-        # At most half of `size` is read, as UTF-16 can grow by half and the parser's buffer is fixed.
-        chunk, self._pending = self._pending or self._decoder.decode(self._file.read(size // 2)).encode(), b""
-        self._guard.feed(chunk)
-        return chunk
+def _too_deep(where: str) -> UqdetError:
+    return UqdetError(f"{where} is nested too deeply to be labels or predictions. Check that it is the right file.")
 
 
 class _DepthGuard:
-    """Counts the brackets outside strings, so that no parser meets a nesting that exhausts its memory."""
+    """Counts the brackets outside strings.
+
+    ijson has no limit of its own, and its memory grows with the square of the depth: 100 kB of `[` take over 1 GB.
+    """
 
     def __init__(self, where: str) -> None:
         self._where, self._depth, self._quotes, self._escape = where, 0, 0, b""
@@ -108,6 +108,6 @@ class _DepthGuard:
             return
         quotes = self._quotes + np.cumsum(marks == ord('"'), dtype=np.int32)
         depth = self._depth + np.cumsum(_STEP[marks] * (quotes % 2 == 0), dtype=np.int32)
-        if depth.max() > MAX_DEPTH:
-            raise UqdetError(f"{self._where} is nested over {MAX_DEPTH} levels deep. Check that it is the right file.")
+        if depth.max() > MAX_STREAMED_DEPTH:
+            raise _too_deep(self._where)
         self._depth, self._quotes = int(depth[-1]), int(quotes[-1]) % 2

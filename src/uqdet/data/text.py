@@ -21,8 +21,12 @@ def decode_text(content: bytes, where: str) -> str:
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UqdetError(f"{where}, line {line}: this is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+        raise not_text(where, error) from None
+
+
+def not_text(where: str, error: UnicodeDecodeError) -> UqdetError:
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return UqdetError(f"{where}, line {line}: this is not UTF-8 or UTF-16 text. Save it as UTF-8.")
 
 
 def number(value: Any, what: str) -> float:

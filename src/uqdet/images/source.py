@@ -4,7 +4,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -62,10 +62,15 @@ class Archive:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._zip = zipfile.ZipFile(path)
+            self._zip = zipfile.ZipFile(path, metadata_encoding="utf-8")  # macOS does not flag its names as UTF-8
+        except UnicodeDecodeError as error:
+            raise UqdetError(
+                f"{path} has a file name that is not UTF-8, {error.object!r}, as some Windows tools write them. "
+                "Unpack it and give the folder."
+            ) from None
         except (zipfile.BadZipFile, NotImplementedError, ValueError):
             raise UqdetError(f"{path} is not a whole zip archive; it may be cut short. Get it again.") from None
-        members = {_member_name(info): info for info in self._zip.infolist()}
+        members = {info.filename.replace("\\", "/").removeprefix("./"): info for info in self._zip.infolist()}
         self.members = {name: info for name, info in members.items() if not name.endswith("/")}
         self._refuse_oversize()
         for name in self.members:
@@ -127,14 +132,6 @@ def read_bytes(source: Source, name: str) -> bytes:
         raise UqdetError(f"{source.describe(name)} is over the limit of {MAX_FILE_BYTES // 2**20} MiB. Remove it.")
     with opened(source, name) as file:
         return file.read()
-
-
-def _member_name(info: zipfile.ZipInfo) -> str:
-    name = info.filename
-    if not info.flag_bits & 0x800:  # macOS writes UTF-8 names without setting this flag for them
-        with suppress(UnicodeError):
-            name = name.encode("cp437").decode()
-    return name.replace("\\", "/").removeprefix("./")
 
 
 def _is_clutter(name: str) -> bool:
