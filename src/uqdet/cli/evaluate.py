@@ -17,7 +17,7 @@ def evaluate(
         list[Path] | None, typer.Option(help="Predictions on shifted frames, labelled or not; one per --predictions.")
     ] = None,
     fit: Annotated[
-        list[Path] | None, typer.Option(help="Predictions on labelled frames to fit repairs on; one per --predictions.")
+        list[Path] | None, typer.Option(help="Predictions on labelled frames to calibrate on; one per --predictions.")
     ] = None,
 ) -> None:
     """Run every analysis that any detector's predictions allow, and write the report."""

@@ -100,7 +100,7 @@ def test_several_predictions_are_compared_with_the_first():
     assert summary["map50"] == summary["same-1.map50"] > summary["same-2.map50"]
     difference = value(result, "accuracy", "same-2", "test", "map_minus_baseline")
     assert difference == pytest.approx(summary["same-2.map50"] - summary["map50"])
-    # Plain metrics use all frames, and the repairs get half.
+    # Plain metrics use all frames, and the calibrations get half.
     assert value(result, "accuracy", "same-1", "test", "frames") == 20
     assert sum(value(result, "repairs", "same-1", "val", "frames", half) for half in ("fit", "cal")) == 10
 

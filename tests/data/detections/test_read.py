@@ -67,7 +67,7 @@ def test_predictions_on_one_part_are_not_blamed_for_the_other(tmp_path):
     assert list(read_predictions(tmp_path / "p.csv", labels).frames["image"]) == ["f0002", "f0005", "f0008", "f0011"]
 
 
-def test_deviations_and_family(read, results):
+def test_standard_deviations_and_family(read, results):
     detections = read(
         [item | {"bbox_std": [1, 2, 3, 4], "bbox_family": "Laplace", "score_var": 0.01} for item in results]
     )

@@ -42,7 +42,7 @@ def test_everything_survives_whatever_the_names(tmp_path_factory, images, suffix
     assert read.provenance == written.provenance
 
 
-def test_coco_results_keep_boxes_scores_and_deviations(tmp_path):
+def test_coco_results_keep_boxes_scores_and_standard_deviations(tmp_path):
     write_predictions(DETECTIONS, tmp_path / "p.json")
     first, row = json.loads((tmp_path / "p.json").read_text())[0], DETECTIONS.rows.iloc[0]
     assert first["bbox"] == pytest.approx([row.x1, row.y1, row.x2 - row.x1, row.y2 - row.y1])

@@ -48,25 +48,25 @@ def _coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
     if (variance := detections.box_variance()) is not None:
         numbers["bbox_std"] = np.sqrt(variance)
         constants["bbox_family"] = detections.provenance.box_family or "gaussian"
-    repaired = _repaired(detections)
+    calibrated = _calibrated(detections)
     for row, (image, label) in enumerate(zip(rows["image"], rows["label"], strict=True)):
         names = {"image_id": image_ids[image], "file_name": image}
         names |= {"category_id": category_ids[label], "category_name": label}
         extras = {
-            key: values[row].tolist() if np.isfinite(values[row]).all() else None for key, values in repaired.items()
+            key: values[row].tolist() if np.isfinite(values[row]).all() else None for key, values in calibrated.items()
         }
         yield names | {key: values[row].tolist() for key, values in numbers.items()} | constants | extras
 
 
-def _repaired(detections: Detections) -> dict[str, np.ndarray]:
+def _calibrated(detections: Detections) -> dict[str, np.ndarray]:
     """The columns that a calibration adds, by the name of their field."""
     rows = detections.rows
     fields = {
         name: rows[name].to_numpy(float) for name in ("calibrated_score", "calibrated_score_isotonic") if name in rows
     }
-    deviations = [f"calibrated_std_{side}" for side in SIDES]
-    if set(deviations) <= set(rows):
-        fields["calibrated_bbox_std"] = rows[deviations].to_numpy(float)
+    stds = [f"calibrated_std_{side}" for side in SIDES]
+    if set(stds) <= set(rows):
+        fields["calibrated_bbox_std"] = rows[stds].to_numpy(float)
     for name in ("inner", "outer"):
         corners = [f"{name}_{corner}" for corner in CORNERS]
         if set(corners) <= set(rows):

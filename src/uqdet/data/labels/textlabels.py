@@ -1,4 +1,4 @@
-"""What YOLO and KITTI share: one text file per image, and lists that deal the images to parts."""
+"""What YOLO and KITTI share: one text file per image, and lists that split the images into parts."""
 
 import re
 from collections.abc import Iterator
