@@ -91,6 +91,13 @@ def test_a_bad_number_is_named_with_its_place(tmp_path, frames, value):
         read_labels(write_json(tmp_path / "a.json", frames))
 
 
+def test_a_streamed_file_says_how_many_entries_precede_its_fault(tmp_path, frames, monkeypatch):
+    monkeypatch.setattr(jsonfile, "STREAM_ABOVE_BYTES", 0)
+    (tmp_path / "a.json").write_text(json.dumps([*frames[:5], float("nan"), *frames[5:]]))
+    with pytest.raises(UqdetError, match="after 5 entries: not valid JSON"):
+        read_labels(tmp_path)
+
+
 def test_a_truncated_file(tmp_path, frames, either_parser):
     (tmp_path / "a.json").write_text(json.dumps(frames)[:-200])
     with pytest.raises(UqdetError, match=r"a\.json, (line 1, column|after \d+ entries).*cut short"):

@@ -79,6 +79,7 @@ class JsonFile:
                     chunk = text.read(_CHUNK_CHARACTERS).encode()
                 parser.close()
             except (ijson.JSONError, UnicodeError) as error:
+                count += len(parsed)
                 raise self._invalid(f"after {count:,} entries", " ".join(str(error).split())[:160]) from None
 
     def _invalid(self, place: str, cause: str) -> UqdetError:
