@@ -5,7 +5,7 @@ import numpy as np
 from uqdet.core.boxes import iou as pairwise_iou
 from uqdet.fusion.candidates import Candidates, Fused
 
-_BLOCK = 256
+_BLOCK = 128
 
 
 def nms(candidates: Candidates, min_score: float, iou: float, max_detections: int) -> Fused:

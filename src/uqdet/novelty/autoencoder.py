@@ -11,7 +11,7 @@ from uqdet.training.schedule import Plateau
 
 
 def fit_autoencoder(train: Tensor, val: Tensor, settings: Autoencoder, options: Options) -> nn.Module:
-    """`train` and `val` are `(detections, features)`. The step with the lowest validation loss is kept; without `val`, the last step."""
+    """`train` and `val` are `(detections, features)`. It keeps the step that is best on `val`, or else the last."""
     torch.manual_seed(settings.seed)
     network = _network(train.shape[1], settings, options)
     optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)

@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from uqdet.core.errors import UqdetError
 from uqdet.models.shared.detector import Sample
-from uqdet.models.shared.inputs import prefetched
 from uqdet.models.shared.runtime import Runtime
+from uqdet.models.shared.threads import prefetched
 from uqdet.training.checkpoint import Progress, restore_checkpoint, save_checkpoint
 from uqdet.training.samples import SampleSource, draws
 from uqdet.training.schedule import Plateau, one_cycle
@@ -21,7 +21,7 @@ from uqdet.training.trainer import StepResult, Trainer
 def fit(
     trainer: Trainer, train: SampleSource, val: SampleSource, seed: int, checkpoint: Path, runtime: Runtime
 ) -> Progress:
-    """Train `trainer.model` in place and leave it with the weights of its lowest validation loss; without `val`, its last."""
+    """Train `trainer.model` in place. It ends with the weights of its lowest validation loss, or else its last."""
     settings, distributed, name = trainer.settings, trainer.distributed, trainer.model.spec.name
     progress = restore_checkpoint(checkpoint, trainer) or Progress(Plateau(settings.halve_after, settings.stop_after))
     if progress.step and distributed.writes:

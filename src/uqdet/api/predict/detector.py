@@ -23,7 +23,8 @@ from uqdet.inference.retinanet.moments_scale import FILE_NAME, load_scale
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.shared.devices import pick_device
 from uqdet.models.shared.file import read_model
-from uqdet.models.shared.inputs import Frame, prefetched
+from uqdet.models.shared.inputs import Frame
+from uqdet.models.shared.threads import prefetched
 
 _LOADING_THREADS = 2
 

@@ -2,7 +2,10 @@
 
 import io
 import json
+import os
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, ZipInfo
@@ -19,24 +22,33 @@ from uqdet.data.synthetic.scene import CLUTTER, Camera, Thing, place_things
 
 NOT_IN_PRETRAIN = ("bus", "truck")
 """So that one base can serve the novelty study too."""
+_FRAMES_PER_TASK = 100
 _OCCLUDED_FROM = 0.05
 _WEATHER = {"clear": 0.6, "overcast": 0.25, "rainy": 0.15}
 
 
 def write_archives(settings: Synthetic, images: Path, labels: Path) -> None:
+    plan = list(_plan(settings))
     with (
+        ProcessPoolExecutor(min(os.cpu_count() or 1, -(-len(plan) // _FRAMES_PER_TASK))) as pool,
         atomic_path(images) as partial_images,
         atomic_path(labels) as partial_labels,
         ZipFile(partial_images, "w") as image_archive,
         ZipFile(partial_labels, "w") as label_archive,
     ):
-        for part, name, night in tqdm(list(_plan(settings)), desc="synthetic scenes", unit="frame", mininterval=1):
-            image, record = make_frame(settings, name, night, NOT_IN_PRETRAIN if part == "pretrain" else ())
-            encoded = io.BytesIO()
-            image.save(encoded, "JPEG", quality=90)
+        frames = pool.map(partial(_encoded_frame, settings), plan, chunksize=_FRAMES_PER_TASK)
+        for path, image, record in tqdm(frames, "synthetic scenes", len(plan), unit="frame", mininterval=1):
             # A bare ZipInfo has a fixed date, which keeps the bytes the same.
-            image_archive.writestr(ZipInfo(f"100k/{part}/{name}.jpg"), encoded.getvalue())
-            label_archive.writestr(ZipInfo(f"100k/{part}/{name}.json"), json.dumps(record))
+            image_archive.writestr(ZipInfo(f"{path}.jpg"), image)
+            label_archive.writestr(ZipInfo(f"{path}.json"), record)
+
+
+def _encoded_frame(settings: Synthetic, planned: tuple[str, str, bool]) -> tuple[str, bytes, str]:
+    """Its path within the archives, its JPEG and its labels' JSON."""
+    part, name, night = planned
+    image, record = make_frame(settings, name, night, NOT_IN_PRETRAIN if part == "pretrain" else ())
+    image.save(encoded := io.BytesIO(), "JPEG", quality=90)
+    return f"100k/{part}/{name}", encoded.getvalue(), json.dumps(record)
 
 
 def make_frame(

@@ -1,10 +1,7 @@
 """From decoded pixels to the network's input."""
 
 import zlib
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -12,9 +9,6 @@ from PIL import Image
 from torch import Tensor
 
 from uqdet.models.shared.spec import ModelSpec
-
-Item = TypeVar("Item")
-Loaded = TypeVar("Loaded")
 
 
 class Frame:
@@ -49,17 +43,3 @@ def network_input(images: Sequence[Tensor], spec: ModelSpec, device: torch.devic
         on_device = image.to(device, non_blocking=device.type == "cuda")
         slot[: image.shape[0], : image.shape[1]] = (on_device - mean) / std
     return batch.permute(0, 3, 1, 2)
-
-
-def prefetched(load: Callable[[Item], Loaded], items: Iterable[Item], workers: int) -> Iterator[Loaded]:
-    """`map(load, items)`, with threads working a few items ahead. Decoding and resizing release the GIL."""
-    if workers == 0:
-        yield from map(load, items)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Loaded]] = deque()
-        for item in items:
-            pending.append(pool.submit(load, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -10,6 +11,7 @@ from uqdet.core.labels import Labels
 from uqdet.data.detections.parquet import load_detections, save_detections, save_parts
 from uqdet.inference.predictor import PLAIN, LoadFrames, Predictor
 from uqdet.inference.results import FrameResult, to_detections
+from uqdet.models.shared.threads import side_by_side
 from uqdet.stages.infer.predictor import frame_loader
 from uqdet.stages.shared.context import RunContext
 from uqdet.stages.shared.models import PipelineModel
@@ -91,8 +93,12 @@ class _SplitCache:
     def _run_part(self, predictor: Predictor, names: Sequence[str]) -> list[dict[int, FrameResult]]:
         """Every process's results, in the order of `names`."""
         distributed, own = self.context.distributed, {}
-        for frame in self.load(distributed.share(names)):
-            own[frame.name] = predictor.run(frame, self.pass_counts, self.features)
+        share, run = (
+            distributed.share(names),
+            partial(predictor.run, pass_counts=self.pass_counts, features=self.features),
+        )
+        for name, result in zip(share, side_by_side(run, self.load(share), distributed.device), strict=True):
+            own[name] = result
             self.bar.update(min(distributed.size, len(names) - (len(own) - 1) * distributed.size))
-        merged = {name: result for share in distributed.gather(own) for name, result in share.items()}
+        merged = {name: result for each in distributed.gather(own) for name, result in each.items()}
         return [merged[name] for name in names]

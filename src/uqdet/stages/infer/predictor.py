@@ -13,7 +13,8 @@ from uqdet.inference.retinanet.moments import supports_moments
 from uqdet.inference.retinanet.moments_scale import FILE_NAME, fit_scale, save_scale
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.shared.file import read_model
-from uqdet.models.shared.inputs import Frame, prefetched
+from uqdet.models.shared.inputs import Frame
+from uqdet.models.shared.threads import prefetched
 from uqdet.stages.shared.context import RunContext
 from uqdet.stages.shared.models import PipelineModel
 

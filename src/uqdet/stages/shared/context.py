@@ -13,6 +13,7 @@ from uqdet.images.reader import FrameReader
 from uqdet.models.shared.devices import pick_device
 from uqdet.models.shared.distributed import Distributed, joined
 from uqdet.models.shared.runtime import Runtime
+from uqdet.models.shared.threads import loading_threads
 from uqdet.stages.shared.frames import frame_reader
 from uqdet.stages.shared.scratch import claimed, scratch_folder
 
@@ -33,7 +34,8 @@ def run_context(params: Params, stage: str, key: str | None = None) -> Iterator[
         _become_torchrun(runtime)
     scratch = scratch_folder(params, stage, key)
     with joined(pick_device(runtime.device)) as distributed, claimed(scratch) if distributed.writes else nullcontext():
-        yield RunContext(runtime, distributed, frame_reader(params), scratch)
+        workers = loading_threads(runtime.workers, distributed.device)
+        yield RunContext(runtime.model_copy(update={"workers": workers}), distributed, frame_reader(params), scratch)
 
 
 def _become_torchrun(runtime: Runtime) -> None:
