@@ -72,9 +72,7 @@ def _report(predictor: RetinaNetPredictor, frames: Sequence[np.ndarray], setting
     mean = {name: fmean(values) for name, values in times.items()}
     print("seconds per frame: " + ", ".join(f"{name} {value:.3f}" for name, value in mean.items()))
     cells_share, work_share = np.mean(shares, axis=0)
-    print(
-        f"screen at {screened.screen_threshold:.4f}: {cells_share:.1%} of the cells, {work_share:.1%} of a subnet's work"
-    )
+    print(f"screen at {screened.screen_threshold:.4f}: {cells_share:.1%} of cells, {work_share:.1%} of a subnet's work")
     print(f"sparse against a shared trunk with dense subnets: {mean['dense'] / mean['sparse']:.2f}x")
     print(f"sparse against {predictor.passes} whole passes: {mean['whole'] / mean['sparse']:.2f}x")
     print(f"moments against one plain pass: {mean['moments'] / mean['plain']:.2f}x its time")

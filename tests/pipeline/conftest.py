@@ -7,6 +7,10 @@ from filelock import FileLock
 from tests.pipeline.study import REPOSITORY, Study
 
 LEFT_OUT = [f"variants.{name}" for name in ("bb", "bb2d10", "sn2d", "laplace", "gauss", "combined")] + ["studies.half"]
+SCORE_FLOORS = [
+    f"{section}.min_score" for section in ("inference", "calibration", "referral", "shift", "autoencoder.models.mse")
+]
+"""They go far below an untrained model's scores, so that there are detections whatever the models learn."""
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +39,8 @@ def make_study(root, study):
     study.run("git", "config", "user.email", "test@localhost")
     study.run("uqdet", "profile", "tiny")
     study.set(dict.fromkeys(LEFT_OUT, ...))
-    study.run("dvc", "repro")
+    study.set(dict.fromkeys(SCORE_FLOORS, 0.001))
+    (root / "repro.log").write_text(study.run("dvc", "repro").stdout)
     study.commit()
 
 

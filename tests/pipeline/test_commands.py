@@ -1,6 +1,7 @@
 """The commands and the API, on the models of a finished study."""
 
 import json
+import re
 import shutil
 import sys
 from zipfile import ZipFile
@@ -11,7 +12,9 @@ import pytest
 from PIL import Image
 
 import uqdet
+from tests.models.models import lively_model, noise_image
 from uqdet.cli.main import main
+from uqdet.models.shared.file import write_model
 
 
 @pytest.fixture
@@ -39,18 +42,24 @@ def command(monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "csv", "json"])
-def test_predict_gives_what_the_pipeline_cached(photos, command, suffix):
-    command(f"predict data/models/sn.safetensors photos --calibration data/calibration/sn.json --out found.{suffix}")
-    found, cached = map(uqdet.read_predictions, (f"found.{suffix}", "data/predictions/sn/test.parquet"))
+def test_predict_gives_what_the_pipeline_cached(study, photos, command):
+    """Both run without a screen: `infer` by this setting, and `predict` because the images are few."""
+    study.set({"inference.screen": 0})
+    study.stage("infer", "sn")
+    cached = uqdet.read_predictions("data/predictions/sn/test.parquet")
     assert len(cached.rows)
-    assert found.rows["image"].tolist() == cached.rows["image"].tolist()
-    np.testing.assert_allclose(found.boxes, cached.boxes, atol=1e-3)
-    np.testing.assert_allclose(found.box_variance(), cached.box_variance(), rtol=1e-2, atol=1e-6)
+    for out in ("found.parquet", "found.csv", "found.json"):
+        command(f"predict data/models/sn.safetensors photos --calibration data/calibration/sn.json --out {out}")
+        found = uqdet.read_predictions(out)
+        assert found.rows["image"].tolist() == cached.rows["image"].tolist()
+        np.testing.assert_allclose(found.boxes, cached.boxes, atol=1e-3)
+        np.testing.assert_allclose(found.box_variance(), cached.box_variance(), rtol=1e-2, atol=1e-6)
 
 
-def test_paths_arrays_and_pil_images_of_any_size_agree(photos):
-    model, path = uqdet.load_model("data/models/sn.safetensors"), min(photos.iterdir())
+def test_paths_arrays_and_pil_images_of_any_size_agree(tmp_path):
+    write_model(lively_model(dropout="subnets", rate=0.2), tmp_path / "model.safetensors")
+    model, path = uqdet.load_model(tmp_path / "model.safetensors"), tmp_path / "noise.png"
+    Image.fromarray(noise_image()).save(path)
     others = [np.zeros((1, 1, 3), np.uint8), Image.new("CMYK", (7, 900))]
     found = model.predict([path, Image.open(path), np.array(Image.open(path)), *others], passes=2)
     assert found.frames["image"].tolist() == [path.stem, "1", "2", "3", "4"]
@@ -124,8 +133,22 @@ def test_a_mistake_in_params_stops_the_pipeline_before_training(study, change, c
 def test_metrics_show_has_one_row_for_each_variant_and_all_say_synthetic(finished):
     shown = json.loads(finished.run("dvc", "metrics", "show", "--json").stdout)[""]["data"]
     assert sorted(shown) == [f"metrics/summary/{name}.json" for name in ("bb10", "nodrop", "sn")]
-    for path in [*finished.folder.glob("metrics/**/*.*"), *finished.folder.glob("plots/*.csv")]:
-        assert "synthetic" in path.read_text() or path.read_text().count("\n") == 1, path
+    assert {each["data"]["data"] for each in shown.values()} == {"synthetic"}
+    # These curves have points only where a detection matches an object. test_analyses.py fills them.
+    need_matches = {"novelty", "residuals", "interval_coverage"}
+    curves = [path for path in finished.folder.glob("plots/*.csv") if path.stem not in need_matches]
+    tables = list(finished.folder.glob("metrics/*.csv"))
+    assert (len(tables), len(curves)) == (11, 12)
+    for path in (*tables, *curves):
+        assert set(pd.read_csv(path)["data"]) == {"synthetic"}, path
+
+
+def test_each_stage_says_which_of_how_many_it_is(finished):
+    log = finished.folder.with_name("repro.log").read_text()
+    ran = re.findall(r"Running stage '(.+?)'", log)
+    assert len(ran) == 30
+    said = re.findall(r"(?m)^\[(\d+)/(\d+)\] (\S+): \w", log)
+    assert said == [(str(place), "30", stage) for place, stage in enumerate(ran, start=1)]
 
 
 def test_help_imports_nothing_heavy(finished):

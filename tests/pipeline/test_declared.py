@@ -6,6 +6,7 @@ import grimp
 import pytest
 
 from tests.pipeline.study import REPOSITORY
+from uqdet.analysis.analyses import ANALYSES
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import read_yaml
 from uqdet.stages.entry import module_of
@@ -40,3 +41,15 @@ def test_a_stage_cannot_read_a_key_that_it_does_not_declare(monkeypatch):
     for key in ("dropout.p", "inference", "variants.sn"):
         with pytest.raises(UqdetError, match=f"reads {key}"):
             params.get(key, object)
+
+
+def test_each_analysis_of_the_list_has_its_stage_and_its_files():
+    declared = {
+        name: {path for output in entry["plots"] for path in output}
+        for name, entry in STAGES.items()
+        if module_of(name).endswith(".analysis")
+    }
+    assert declared == {
+        name: {f"metrics/{name}.csv", *(f"plots/{curve}.csv" for curve in analysis.curves)}
+        for name, analysis in ANALYSES.items()
+    }

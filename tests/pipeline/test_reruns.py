@@ -11,6 +11,12 @@ def network_stages(stages):
     return {stage for stage in stages if stage.partition("@")[0] in NETWORK_STAGES}
 
 
+def edit(study, *modules):
+    for name in modules:
+        with (study.folder / "src/uqdet" / name).open("a") as module:
+            module.write("# edited\n")
+
+
 def test_a_second_run_and_a_new_runtime_run_nothing(study):
     assert study.stages_run("repro") == set()
     study.set({"runtime.workers": 0, "runtime.device": "cpu", "runtime.memory_gb": 1})
@@ -30,8 +36,7 @@ def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
 
 def test_analysis_params_code_and_a_removed_variant_run_no_network(study):
     study.set({"calibration.bins": 12, "autoencoder.code": 2, "variants.bb10": ...})
-    with (study.folder / "src/uqdet/analysis/referral.py").open("a") as module:
-        module.write("# edited\n")
+    edit(study, "analysis/referral.py", "report/latex.py", "metrics/families.py", "stats/estimate.py")
     stages = study.stages_run("repro", "summary", "autoencoder")
     assert {"calibration", "referral", "autoencoder"} <= stages
     assert network_stages(stages) == set()
@@ -47,3 +52,29 @@ def test_an_experiment_in_a_temporary_copy_leaves_the_workspace_alone(study):
     before = study.bytes_of("data/predictions/sn/*")
     assert study.stages_run("exp", "run", "--temp", "-S", "inference.passes=4", "infer@sn") == {"infer@sn"}
     assert study.bytes_of("data/predictions/sn/*") == before
+
+
+def test_an_edit_to_a_label_reader_that_changes_no_label_retrains_nothing(study):
+    edit(study, "data/labels/scalabel.py")
+    assert study.stages_run("repro") == {"prepare", "split"}
+
+
+def test_stray_files_and_another_architecture_rerun_nothing(study):
+    strays = [
+        ".DS_Store",
+        "._boxes.py",
+        ".boxes.py.swp",
+        ".#boxes.py",
+        "#boxes.py#",
+        "boxes.py~",
+        "Thumbs.db",
+        "4913.bak",
+    ]
+    for folder in ("src/uqdet/core", "src/uqdet/models/retinanet"):
+        for name in strays:
+            (study.folder / folder / name).write_text("stray")
+    for folder in ("data/splits", "data/predictions", "data/predictions/sn", "metrics", "plots"):
+        (study.folder / folder / ".DS_Store").write_text("stray")
+    (study.folder / "src/uqdet/models/other").mkdir()
+    edit(study, "models/other/detector.py")
+    assert study.stages_run("repro") == set()

@@ -72,11 +72,14 @@ def test_changed_inputs_get_a_new_scratch_folder(study, monkeypatch, change):
     monkeypatch.chdir(study.folder)
     before = scratch_folder(declared_params("train", "sn"), "train", "sn")
     study.set({"runtime.workers": 7, "dropout.p_low": 0.3})
+    (study.folder / "src/uqdet/training/.loop.py.swp").write_text("stray")
     assert scratch_folder(declared_params("train", "sn"), "train", "sn") == before
     if change == "param":
         study.set({"dropout.p": 0.3})
     else:
-        with (study.folder / {"data": "data/splits/train.parquet", "source": "src/stage.py"}[change]).open("a") as file:
+        with (
+            study.folder / {"data": "data/splits/train.parquet", "source": "src/uqdet/training/loop.py"}[change]
+        ).open("a") as file:
             file.write("\n")
     assert scratch_folder(declared_params("train", "sn"), "train", "sn") != before
 

@@ -30,7 +30,7 @@ class Claim:
 
 
 def _dropout_alone(model: Provenance) -> bool:
-    """A learned deviation changes the loss as well, which would confound a claim about dropout."""
+    """A learned standard deviation changes the loss as well, which would confound a claim about dropout."""
     return model.has_dropout and not model.learns_box_std
 
 
@@ -122,7 +122,7 @@ CLAIMS = (
         "cross-validated AUROC with it minus the score's alone",
         Side(below=0.02),
         ("novelty", "novel", "auroc_gain", "box_std"),
-        caution="a deviation in pixels follows the size of the box, so compare the gain of box size",
+        caution="a standard deviation in pixels follows the size of the box, so compare the gain of box size",
     ),
     Claim(
         "7b",

@@ -6,7 +6,7 @@ import numpy as np
 
 from uqdet.analysis.calibration import score_errors
 from uqdet.analysis.params import Calibration, Epistemic, Statistics
-from uqdet.analysis.shared.box_errors import NO_DEVIATION, BoxErrors
+from uqdet.analysis.shared.box_errors import NO_BOX_STD, BoxErrors
 from uqdet.analysis.shared.class_aps import split_map
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
@@ -79,11 +79,11 @@ def _add_parts(findings: Findings, run: Run) -> None:
 
 
 def _add_box_sparsification(findings: Findings, split: MatchedDetections) -> None:
-    """Errors and deviations are relative to the box, since in pixels both mostly follow its size."""
+    """Errors and standard deviations are relative to the box, since in pixels both mostly follow its size."""
     errors, total = BoxErrors.of(split), relative_box_variance(split)
     if total is None or not len(errors.rows):
         findings.skip(
-            {split.name: NO_DEVIATION if total is None else NO_MATCHES}, "box_ause", "box_error_drop", group="total"
+            {split.name: NO_BOX_STD if total is None else NO_MATCHES}, "box_ause", "box_error_drop", group="total"
         )
         return
     criteria = {

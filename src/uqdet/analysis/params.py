@@ -62,7 +62,7 @@ class Shift(Section):
 
 
 class Regression(Section):
-    """`regression`: whether the predicted deviations fit the box errors."""
+    """`regression`: whether the predicted standard deviations fit the box errors."""
 
     min_score: Share = 0.05
     loose_iou: OpenShare = 0.1

@@ -1,4 +1,4 @@
-"""Do the predicted deviations fit the errors of the boxes?"""
+"""Do the predicted standard deviations fit the errors of the boxes?"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uqdet.analysis.params import Regression, Statistics
-from uqdet.analysis.shared.box_errors import NO_DEVIATION, BoxErrors
+from uqdet.analysis.shared.box_errors import NO_BOX_STD, BoxErrors
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, object_slices
@@ -47,7 +47,7 @@ def regression(runs: Iterable[Run], settings: Regression, statistics: Statistics
             for (split, metric), own in losses.items():
                 other = theirs.get((split, metric))
                 if other is None or findings.fingerprints[split] != reference.fingerprints[split]:
-                    difference = Estimate.missing("the reference has no deviations on these frames")
+                    difference = Estimate.missing("the reference has no standard deviations on these frames")
                 else:
                     both = np.isfinite(own.nll - other.nll)
                     difference = own.resamples.mean(
@@ -77,7 +77,7 @@ def _analyse(run: Run, settings: Regression) -> tuple[Findings, _Losses]:
         _add_size_baseline(findings, run.fit, run.held_out[split.name], settings)
         std = errors.std(floor=settings.min_std)
         if std is None:
-            reasons[split.name] = NO_DEVIATION
+            reasons[split.name] = NO_BOX_STD
         else:
             _add_slices(findings, errors, std, settings)
             _add_noise_correlations(findings, errors, std)
@@ -101,7 +101,7 @@ def _add_scores(
         ),
     }
     floored = np.count_nonzero(std <= settings.min_std * (1 + 1e-9))
-    note = f"{floored} of {std.size} deviations were raised to {settings.min_std:g} px" if floored else ""
+    note = f"{floored} of {std.size} standard deviations were raised to {settings.min_std:g} px" if floored else ""
     for metric, estimate in scores.items():
         findings.add(split.name, metric, estimate.noting(note), group)
         if not group:
@@ -111,7 +111,7 @@ def _add_scores(
 def _add_size_baseline(
     findings: Findings, fit: MatchedDetections, split: MatchedDetections, settings: Regression
 ) -> None:
-    """A Laplace deviation that is a fixed share of the box's width or height: what a model has to beat."""
+    """A Laplace standard deviation that is a fixed share of the box's width or height: what a model has to beat."""
     fitted, errors = BoxErrors.of(fit, settings.min_score), BoxErrors.of(split, settings.min_score)
     share = fit_scale(fitted.residual, fitted.lengths, "laplace")
     if share is None:

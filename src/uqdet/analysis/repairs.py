@@ -1,4 +1,4 @@
-"""What do the repairs achieve on frames that they were not fitted on?"""
+"""What does calibration achieve on frames that it was not fitted on?"""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from uqdet.analysis.calibration import errors_when_perfect, reliability, score_errors
 from uqdet.analysis.params import Statistics
-from uqdet.analysis.shared.box_errors import NO_DEVIATION, BoxErrors
+from uqdet.analysis.shared.box_errors import NO_BOX_STD, BoxErrors
 from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
@@ -29,7 +29,7 @@ _CURVE_BINS = 10
 def repairs(
     runs: Iterable[Run], settings: CalibrationSettings, statistics: Statistics
 ) -> tuple[Tables, dict[str, FittedCalibration]]:
-    """The tables, and each variant's fitted repairs."""
+    """The tables, and each variant's fitted calibration."""
     everything, fitted = [], {}
     for run in runs:
         fitted[run.provenance.name] = fit_calibration(run, settings)
@@ -55,7 +55,7 @@ def _analyse(run: Run, fitted: FittedCalibration, settings: CalibrationSettings)
         if fitted.conformal.unit == "size":
             _add_conformal(findings, errors, errors.lengths, by_size)
         elif std is None:
-            findings.skip({split.name: NO_DEVIATION}, "conformal_coverage")
+            findings.skip({split.name: NO_BOX_STD}, "conformal_coverage")
         else:
             _add_conformal(findings, errors, std, fitted.conformal)
             _add_conformal(findings, errors, errors.lengths, by_size, "size_baseline")
@@ -96,9 +96,7 @@ def _add_scale(
 ) -> None:
     split = errors.split
     if std is None or scale is None:
-        reason = (
-            NO_DEVIATION if std is None else f"the fit frames have fewer than {MIN_MATCHES} matches, or no box error"
-        )
+        reason = NO_BOX_STD if std is None else f"the fit frames have fewer than {MIN_MATCHES} matches, or no box error"
         findings.skip({split.name: reason}, "nll", group="scaled")
         return
     for group, factor in (("raw", 1.0), ("scaled", scale)):

@@ -12,7 +12,7 @@ _WINDOWS = 2000
 def alarm_rate(reference: np.ndarray, stream: np.ndarray, window: int, rate: float, seed: int) -> Estimate:
     """The share of windows of distinct frames that fire, given this reference.
 
-    The frames are dealt into windows many times. The interval counts only the windows of one deal as evidence.
+    The frames are split into windows many times. The interval counts only the windows of one split as evidence.
     """
     test = rank_test(len(reference), window, rate)
     if test is None:
@@ -22,5 +22,5 @@ def alarm_rate(reference: np.ndarray, stream: np.ndarray, window: int, rate: flo
         return Estimate.missing(f"there are fewer than {window} frames")
     rng = np.random.default_rng(seed)
     below = reference_below(pooled_ranks(reference, stream, rng), len(reference))
-    deals = rng.permuted(np.tile(below, (-(-_WINDOWS // windows), 1)), axis=1)
-    return Estimate(float(test.fires(deals[:, : windows * window].reshape(-1, window)).mean()), trials=windows)
+    orders = rng.permuted(np.tile(below, (-(-_WINDOWS // windows), 1)), axis=1)
+    return Estimate(float(test.fires(orders[:, : windows * window].reshape(-1, window)).mean()), trials=windows)

@@ -1,6 +1,6 @@
-"""Repairs of boxes: a factor on their deviations, and conformal inner and outer boxes.
+"""Calibration of boxes: a factor on their standard deviations, and conformal inner and outer boxes.
 
-Residuals, deviations and units are `(n, 4)` pixels: left, top, right, bottom.
+Residuals, standard deviations and units are `(n, 4)` pixels: left, top, right, bottom.
 """
 
 import math

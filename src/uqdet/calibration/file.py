@@ -1,4 +1,4 @@
-"""The fitted repairs of one model, their JSON file, and applying them to new detections."""
+"""The fitted calibration of one model, its JSON file, and applying it to new detections."""
 
 import json
 from dataclasses import replace
@@ -21,14 +21,14 @@ FORMAT_VERSION = 1
 
 
 class FittedCalibration(Stored):
-    """A part is None where the frames were too few to fit it, or the detector lacks what it repairs."""
+    """A part is None where the frames were too few to fit it, or the detector lacks what it calibrates."""
 
     variant: str
     model_hash: str | None
     method: str | None
     passes: int
     selection: dict[str, int | float] = {}
-    """As in Provenance: the repairs hold for detections that were selected this way."""
+    """As in Provenance: the calibration holds for detections that were selected this way."""
     scores: ScoreCalibration | None
     min_std: PositiveFloat
     box_scale: PositiveFloat | None
@@ -42,10 +42,10 @@ class FittedCalibration(Stored):
             )
 
     def apply(self, detections: Detections) -> Detections:
-        """Add these columns, null where their repair is None:
+        """Add these columns, null where their part is None:
 
         calibrated_score, calibrated_score_isotonic   the chance of being right; the first is Platt's
-        calibrated_std_<side>                         pixels; only if the detections have box deviations
+        calibrated_std_<side>                         pixels; only if the detections have box variances
         inner_x1 ... inner_y2, outer_x1 ... outer_y2  conformal boxes
         """
         self.require_same_model(detections.provenance)
@@ -65,7 +65,7 @@ class FittedCalibration(Stored):
             units = std if self.conformal.unit == "deviation" else units
         elif self.conformal.unit == "deviation":
             raise UqdetError(
-                "the calibration scales boxes by their deviations, and these predictions have none. "
+                "the calibration scales boxes by their standard deviations, and these predictions have none. "
                 f"Predict as it was fitted: method {self.method}, {self.passes} passes."
             )
         for name, corners in zip(("inner", "outer"), self.conformal.boxes(boxes, units), strict=True):
@@ -73,8 +73,8 @@ class FittedCalibration(Stored):
         return replace(detections, rows=rows.assign(**columns))
 
 
-def save_calibration(repairs: FittedCalibration, path: Path) -> None:
-    write_json(path, {"format": FORMAT, "format_version": FORMAT_VERSION, **repairs.model_dump(mode="json")})
+def save_calibration(calibration: FittedCalibration, path: Path) -> None:
+    write_json(path, {"format": FORMAT, "format_version": FORMAT_VERSION, **calibration.model_dump(mode="json")})
 
 
 def is_calibration(path: Path) -> bool:

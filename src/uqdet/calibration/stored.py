@@ -1,4 +1,4 @@
-"""What all fitted repairs share: they are plain data, so a calibration file is their JSON."""
+"""What all parts of a calibration share: they are plain data, so a calibration file is their JSON."""
 
 from pydantic import BaseModel, ConfigDict
 

@@ -20,13 +20,13 @@ def predict(
     """Detect objects in your own images, with uncertainty."""
     from uqdet.analysis.frame_ranking import rank_frames
     from uqdet.api.predict.detector import load_model
-    from uqdet.api.predict.pictures import check_folder, write_pictures
+    from uqdet.api.predict.pictures import validate_folder, write_pictures
     from uqdet.core.csv import write_csv
-    from uqdet.data.detections.write import check_output_name, write_predictions
+    from uqdet.data.detections.write import validate_output_name, write_predictions
 
-    check_output_name(out)
+    validate_output_name(out)
     if draw is not None:
-        check_folder(draw, images)
+        validate_folder(draw, images)
     detector = load_model(model, device=device)
     detections = detector.predict(images, method=method, passes=passes, calibration=calibration, progress=True)
     write_predictions(detections, out)

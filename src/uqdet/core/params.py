@@ -29,7 +29,7 @@ class Params:
         self.allowed = allowed
 
     def get(self, key: str, kind: type[T]) -> T:
-        """The value at a dotted key, checked against and converted to `kind`."""
+        """The value at a dotted key, validated against and converted to `kind`."""
         if self.allowed is not None and not any(f"{key}.".startswith(f"{known}.") for known in self.allowed):
             raise UqdetError(f"dvc.yaml: this stage reads {key}. Add it to the stage's params.")
         try:

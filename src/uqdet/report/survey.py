@@ -79,7 +79,7 @@ def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]
         right = np.flatnonzero(split.match.correct & (split.score >= settings.min_score))
         right = right[np.argsort(variance[right], kind="stable")]
         rows = right[np.unique(np.linspace(0, len(right) - 1, count).round().astype(int))] if len(right) else right
-        shots["deviations"] = _close_ups(split, rows, [f"SD {np.sqrt(variance[row]):.1%} of the box" for row in rows])
+        shots["box_stds"] = _close_ups(split, rows, [f"SD {np.sqrt(variance[row]):.1%} of the box" for row in rows])
     return shots
 
 

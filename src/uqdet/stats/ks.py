@@ -38,9 +38,9 @@ def ks_statistic(first: ClusteredValues, second: ClusteredValues, one_sided: boo
 def ks_permutation_test(
     first: ClusteredValues, second: ClusteredValues, permutations: int, seed: int
 ) -> tuple[float, float]:
-    """The p-value from dealing whole frames to the two sides anew, and the statistic's mean over those deals."""
+    """The p-value from permuting whole frames between the two sides, and the statistic's mean over the permutations."""
     cell, cells = coarsen(*rank_cells(np.concatenate([first.values, second.values])), _CELLS)
-    # Frames without values are left out, so that no deal leaves a side empty.
+    # Frames without values are left out, so that no permutation leaves a side empty.
     first_frame, first_count = rank_cells(first.frame)
     second_frame, second_count = rank_cells(second.frame)
     frames = first_count + second_count
@@ -48,8 +48,8 @@ def ks_permutation_test(
     pooled = counts.sum(axis=1)[:, None]
 
     def statistic(is_first: np.ndarray) -> np.ndarray:
-        dealt = counts @ is_first.T.astype(float)
-        return np.abs(_cdf(dealt) - _cdf(pooled - dealt)).max(axis=0)
+        permuted = counts @ is_first.T.astype(float)
+        return np.abs(_cdf(permuted) - _cdf(pooled - permuted)).max(axis=0)
 
     actual = np.arange(frames) < first_count
     rng = np.random.default_rng(seed)

@@ -148,9 +148,9 @@ def _spread(members: list[Findings]) -> dict[Key, Estimate]:
         absent = Estimate.missing("a replicate lacks it")
         estimates = [member.estimates.get((split, metric, group), absent) for member in members]
         mean = mean_of(estimates).noting(f"{len(members)} replicates")
-        deviation = float(np.std([estimate.value for estimate in estimates], ddof=1))
+        std = float(np.std([estimate.value for estimate in estimates], ddof=1))
         spread[split, f"{metric}_replicate_mean", group] = mean
-        spread[split, f"{metric}_replicate_std", group] = Estimate(deviation, note=mean.note)
+        spread[split, f"{metric}_replicate_std", group] = Estimate(std, note=mean.note)
     return spread
 
 

@@ -40,7 +40,7 @@ def _features(split: MatchedDetections, rows: np.ndarray, uncertainty: str) -> n
     """The uncertainty's logarithm, then what the model without it gets.
 
     That is a cubic in the score's logit and log s(1 - s), so that a variance which only mirrors the score gains
-    nothing; and for a box deviation, the size of the box.
+    nothing; and for a box's standard deviation, the size of the box.
     """
     odds = logit(split.score[rows])
     given = [odds, odds**2, odds**3, -np.logaddexp(0, odds) - np.logaddexp(0, -odds)]

@@ -10,7 +10,7 @@ from uqdet.core.variants import BoxFamily
 from uqdet.data.detections.table import VariancePart
 from uqdet.metrics.matching import Match
 
-NO_DEVIATION = "the detector gives no box deviation"
+NO_BOX_STD = "the detector gives no standard deviation for its boxes"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Fitting the repairs: calibrators, scales and bins on `fit`; quantiles and the alarm's reference on `cal`."""
+"""Fitting a calibration: calibrators, scales and bins on `fit`; quantiles and the alarm's reference on `cal`."""
 
 from dataclasses import dataclass, field
 
@@ -16,7 +16,7 @@ from uqdet.calibration.scores import fit_scores
 
 @dataclass(frozen=True)
 class CalibrationSettings:
-    """A repair is fitted and scored with the thresholds and bins of the analysis that it repairs."""
+    """Each part is fitted and scored with the thresholds and bins of the analysis that measures it."""
 
     repairs: Repairs = field(default_factory=Repairs)
     calibration: Calibration = field(default_factory=Calibration)

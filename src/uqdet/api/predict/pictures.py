@@ -12,7 +12,7 @@ from uqdet.data.detections.table import Detections
 from uqdet.report.draw import draw_detections
 
 
-def check_folder(folder: Path, images: Sequence[Path]) -> None:
+def validate_folder(folder: Path, images: Sequence[Path]) -> None:
     """Pictures among the images could replace one, and would be read as input the next time."""
     target = folder.resolve()
     for image in (path.expanduser().resolve() for path in images):

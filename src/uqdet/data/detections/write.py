@@ -16,7 +16,7 @@ from uqdet.data.detections.table import Detections
 from uqdet.data.names import steps
 
 
-def check_output_name(path: str | Path) -> None:
+def validate_output_name(path: str | Path) -> None:
     """For a command to call before it spends time predicting."""
     if Path(path).suffix.lower() not in _WRITERS:
         raise UqdetError(f"{path}: the extension picks the format. End the name with .parquet, .csv or .json.")
@@ -24,7 +24,7 @@ def check_output_name(path: str | Path) -> None:
 
 def write_predictions(detections: Detections, path: str | Path) -> None:
     """Parquet and CSV keep every numeric column and every frame. COCO results have no place for an empty frame."""
-    check_output_name(path)
+    validate_output_name(path)
     _WRITERS[Path(path).suffix.lower()](detections, Path(path).expanduser())
 
 

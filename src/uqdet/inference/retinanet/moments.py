@@ -1,7 +1,7 @@
 """Dropout's mean and variance in closed form, with no sampling (Postels et al. 2019; Brach et al. 2020).
 
-Each activation is taken as an independent normal. Neighbouring activations are in fact correlated, so the deviations
-come out too small, by factors that `MomentsScale` holds.
+Each activation is taken as an independent normal. Neighbouring activations are in fact correlated, so the standard
+deviations come out too small, by factors that `MomentsScale` holds.
 """
 
 import math
@@ -69,7 +69,7 @@ def propagate(image: EncodedPyramid, subnet: Subnet, cells: Tensor) -> tuple[Ten
 def relu_moments(mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and variance of max(x, 0) for a normal x."""
     std = variance.sqrt().clamp_(min=1e-12)
-    # Past 6 deviations the ReLU is linear or off to within rounding, and the bound avoids cancellation and denormals.
+    # Past 6σ the ReLU is linear or off to within rounding, and the bound avoids cancellation and denormals.
     z = (mean / std).clamp_(-6, 6)
     cdf = torch.special.ndtr(z)
     pdf = z.square().mul_(-0.5).exp_().mul_(1 / math.sqrt(2 * math.pi))

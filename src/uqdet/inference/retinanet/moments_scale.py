@@ -18,7 +18,7 @@ _REFERENCE_PASSES = 30
 
 
 def fit_scale(predictor: RetinaNetPredictor, frames: Iterable[Frame]) -> MomentsScale | None:
-    """Match the mean deviations of scores and of box sides, on anchors that reach `min_score`. None if none does."""
+    """Match the mean standard deviations of scores and sides, on anchors that reach `min_score`. None without any."""
     sampler = predictor.with_settings(method="sparse", passes=_REFERENCE_PASSES)
     model = predictor.model
     logits, boxes = [], []
@@ -36,7 +36,7 @@ def fit_scale(predictor: RetinaNetPredictor, frames: Iterable[Frame]) -> Moments
         return None
     mean, variance, sampled = torch.cat(logits, dim=1)
     logit = 1.0
-    # The score's deviation is nearly proportional to the logit's, so this settles in a few rounds.
+    # The score's standard deviation is nearly proportional to the logit's, so this settles in a few rounds.
     for _ in range(8):
         propagated = score_moments(torch.empty(0), mean, variance, logit).variance
         assert propagated is not None

@@ -130,9 +130,7 @@ def score_sparsification(results: Results) -> Plot:
 
 
 def _sparsification(results: Results, task: str, looks: dict[str, Look], needed: str, error: str, finding: str) -> Plot:
-    reason = (
-        f"no detector gives {'box deviations' if task == 'box' else plain(needed)}, or epistemic.sparsification is off"
-    )
+    reason = f"no detector gives {'box SDs' if task == 'box' else plain(needed)}, or epistemic.sparsification is off"
     variants = list(results.curve("sparsification", reason, group=f"{task}:{needed}")["variant"].unique())
     points = results.curve("sparsification", reason, variant=variants, group=[f"{task}:{name}" for name in looks])
     key = {plain(name): look for name, look in looks.items() if f"{task}:{name}" in set(points["group"])}

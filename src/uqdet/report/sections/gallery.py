@@ -39,20 +39,19 @@ def boxes(results: Results) -> Pictures:
 def close_ups(results: Results) -> Pictures:
     model = _learned(results)
     reading = (
-        f"Matched boxes of {results.title(model.provenance.name)}, at even steps of the order by relative deviation. "
-        f"{_BARS}"
+        f"Matched boxes of {results.title(model.provenance.name)}, at even steps of the order by relative SD. {_BARS}"
     )
-    return _pictures(results, model.shots.get("deviations", []), reading, "no matched box has a deviation")
+    return _pictures(results, model.shots.get("box_stds", []), reading, "no matched box has a SD")
 
 
 def both_kinds(results: Results) -> Pictures:
     model = _richest(results)
-    shots = model.shots.get("deviations", []) if _kinds(model.provenance) == (True, True) else []
+    shots = model.shots.get("box_stds", []) if _kinds(model.provenance) == (True, True) else []
     reading = (
         f"{results.title(model.provenance.name)}: the learned, aleatoric part beside the epistemic part from dropout. "
         f"{_BARS}"
     )
-    return _pictures(results, shots, reading, "no variant has both dropout and a learned deviation")
+    return _pictures(results, shots, reading, "no variant has both dropout and a learned SD")
 
 
 def uncertain_frames(results: Results) -> Pictures:
@@ -82,7 +81,7 @@ def _richest(results: Results) -> Survey:
 
 
 def _learned(results: Results) -> Survey:
-    """As in the thesis, a learned deviation alone if there is one."""
+    """As in the thesis, a learned SD alone if there is one."""
     alone = [model for model in results.models if _kinds(model.provenance) == (False, True)]
     return alone[0] if alone else _richest(results)
 

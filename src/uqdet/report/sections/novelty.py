@@ -21,7 +21,7 @@ _MARGIN = 0.16
 
 
 def novelty_box_std(results: Results) -> Plot:
-    return _scatter(results, ["box_std"], "A lower box deviation")
+    return _scatter(results, ["box_std"], "A lower box SD")
 
 
 def novelty_autoencoder(results: Results) -> Plot:

@@ -1,4 +1,4 @@
-"""Box errors against predicted deviations."""
+"""Box errors against predicted SDs."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +11,7 @@ from uqdet.report.results import Results
 from uqdet.report.tabular import per_slice, per_variant
 from uqdet.report.wording import sides, spread
 
-NO_DEVIATION = "no detector gives box deviations for a matched detection"
+NO_BOX_STD = "no detector gives box SDs for a matched detection"
 _AXES = {"residual": "side error, pixels", "std": "predicted SD, pixels", "normalised": "side error / predicted SD"}
 _DENSITIES: dict[str, Look] = {
     "unit Laplace": {"color": "black", "linestyle": "--", "linewidth": 1},
@@ -45,7 +45,7 @@ def residuals(results: Results) -> Plot:
             panel.set_ylim(bottom=0)
     reading = f"All four sides of the matched boxes on {results.names.test}."
     if having:
-        reading += " Where the deviations are right, the last column, on a log scale, follows a unit density."
+        reading += " Where the SDs are right, the last column, on a log scale, follows a unit density."
     cells = results.across("regression", "test", "normalised_std")
     return Plot(figure, reading + sides("The SD of error / predicted SD, which should be 1,", cells, 1))
 
@@ -65,7 +65,7 @@ def _unit_densities(panel: Axes) -> None:
 
 
 def interval_coverage(results: Results) -> Plot:
-    points = results.curve("interval_coverage", NO_DEVIATION)
+    points = results.curve("interval_coverage", NO_BOX_STD)
     figure, parts = split_panels(
         results, points, "level of the central interval", "share of sides covered", {"calibrated": GUIDE}
     )
@@ -129,9 +129,7 @@ def label_noise(results: Results) -> Table:
         "both, "
         'so "given size" is the strict test.'
     )
-    return per_variant(
-        results, "regression", columns, reading, "it takes box deviations, and labels whose noise is known"
-    )
+    return per_variant(results, "regression", columns, reading, "it takes box SDs, and labels whose noise is known")
 
 
 def box_slices(results: Results) -> Table:

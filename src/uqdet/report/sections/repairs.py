@@ -18,7 +18,7 @@ from uqdet.report.panels import (
 )
 from uqdet.report.results import Results
 from uqdet.report.sections.calibration import NO_DETECTIONS, merge_thin_bins
-from uqdet.report.sections.regression import NO_DEVIATION, coverages
+from uqdet.report.sections.regression import NO_BOX_STD, coverages
 from uqdet.report.tabular import per_slice, per_variant, trimmed
 from uqdet.report.wording import plain, sides, spread
 
@@ -89,8 +89,8 @@ def box_scale(results: Results) -> Table:
         for split, name in results.splits.items()
         for variant in results.variants
     ]
-    reading = "One factor multiplies all of a variant's deviations. Above 1, they were too small."
-    return trimmed(["split", "variant", "factor", *columns], rows, reading, NO_DEVIATION)
+    reading = "One factor multiplies all of a variant's SDs. Above 1, they were too small."
+    return trimmed(["split", "variant", "factor", *columns], rows, reading, NO_BOX_STD)
 
 
 def conformal(results: Results) -> Table:

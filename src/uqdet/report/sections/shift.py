@@ -73,7 +73,7 @@ def ks_checks(results: Results) -> Table:
         for name in results.variants
     ]
     reading = (
-        '"By chance" and p come from dealing whole frames to the two sides anew. "Binned" is KS from histograms over '
+        '"By chance" and p come from permuting whole frames between the two sides. "Binned" is KS from histograms over '
         "[0, 1], which can put nearly all variances into one bin; that may be why the thesis's are near 0."
     )
     return trimmed(["variant", *columns], rows, reading, "there are no shifted detections")

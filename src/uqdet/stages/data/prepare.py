@@ -1,4 +1,4 @@
-"""Read the labels, check every image, and count what is left out."""
+"""Read the labels, validate every image, and count what is left out."""
 
 from dataclasses import replace
 
