@@ -114,7 +114,9 @@ def _scores_of(trained: RetinaNetPredictor, large: RetinaNetPredictor, pixels: n
 
     def everywhere(self: Subnet, levels: list[Tensor], masks: Masks | None = None) -> Tensor:
         outputs = from_hidden(self, self.last_hidden(levels, masks))
-        return (plain if masks is None else sampled).expand_as(outputs) if self is subnet else outputs
+        return (
+            (plain if masks is None else sampled)[: outputs.shape[1]].expand_as(outputs) if self is subnet else outputs
+        )
 
     def on_cells(which: Subnet, plan: Plan, features: Tensor, masks: Masks | None) -> Tensor:
         outputs = run_on_cells(which, plan, features, masks)

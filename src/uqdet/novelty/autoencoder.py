@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from uqdet.novelty.params import Autoencoder, Options
+from uqdet.training.adam import Adam
 from uqdet.training.schedule import Plateau
 
 
@@ -14,9 +15,10 @@ def fit_autoencoder(train: Tensor, val: Tensor, settings: Autoencoder, options: 
     """`train` and `val` are `(detections, features)`. It keeps the step that is best on `val`, or else the last."""
     torch.manual_seed(settings.seed)
     network = _network(train.shape[1], settings, options)
-    optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+    optimizer = Adam(network.parameters())
     plateau, best = Plateau(), network
     for step in tqdm(range(1, settings.steps + 1), desc="autoencoder", unit="step", mininterval=1, delay=5):
+        optimizer.param_groups[0]["lr"] = settings.learning_rate * plateau.factor
         optimizer.zero_grad()
         reconstruction_error(network, train[torch.randint(len(train), (settings.batch,))], options).mean().backward()
         optimizer.step()
@@ -26,7 +28,6 @@ def fit_autoencoder(train: Tensor, val: Tensor, settings: Autoencoder, options: 
                     best = copy.deepcopy(network)
             if plateau.exhausted:
                 break
-            optimizer.param_groups[0]["lr"] = settings.learning_rate * plateau.factor
     return best.requires_grad_(False)
 
 

@@ -5,6 +5,7 @@ from itertools import count, islice
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.labels import Labels
@@ -12,6 +13,8 @@ from uqdet.core.seeds import stable_seed
 from uqdet.images.reader import FrameReader
 from uqdet.models.shared.detector import IGNORE_REGION, DetectionModel, Sample
 from uqdet.models.shared.inputs import pinned
+
+_KEPT_BYTES = 2**27
 
 
 class SampleSource:
@@ -25,23 +28,33 @@ class SampleSource:
         index_of = {name: index for index, name in enumerate(model.spec.classes)}
         classes = labels.boxes["label"].map(index_of).mask(labels.boxes["ignore"])
         self.classes = classes.fillna(IGNORE_REGION).to_numpy(np.int64)
+        self._kept: dict[int, tuple[Tensor, tuple[int, ...]]] = {}
 
     def __len__(self) -> int:
         return len(self.frames)
 
     def load(self, index: int, seed: int = 0, flip: bool = False) -> Sample:
-        name, source, file = self.frames[index]
-        pixels = self.reader.read(source, file)
-        image = self.resize(pixels)
+        name = self.frames[index][0]
+        image, original = self._resized(index)
         height, width = image.shape[:2]
         rows = self.rows_of.get(name, [])
-        scale = np.array([width / pixels.shape[1], height / pixels.shape[0]] * 2, np.float32)
+        scale = np.array([width / original[1], height / original[0]] * 2, np.float32)
         boxes = self.boxes[rows] * scale
         if flip:
             # A torch kernel would start a pool of threads for this loader, which slows the network's own.
             image = torch.from_numpy(image.numpy()[:, ::-1].copy())
             boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
         return Sample(name, pinned(image, self.device), torch.tensor(boxes), torch.tensor(self.classes[rows]), seed)
+
+    def _resized(self, index: int) -> tuple[Tensor, tuple[int, ...]]:
+        """The image and its original shape. A small data set is decoded only once."""
+        if index in self._kept:
+            return self._kept[index]
+        pixels = self.reader.read(*self.frames[index][1:])
+        loaded = self.resize(pixels), pixels.shape
+        if loaded[0].numel() * len(self) <= _KEPT_BYTES:
+            self._kept[index] = loaded
+        return loaded
 
 
 def draws(frames: int, batch: int, seed: int, flip: bool) -> Iterator[list[tuple[int, int, bool]]]:

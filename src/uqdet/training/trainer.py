@@ -10,6 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from uqdet.models.shared import devices
 from uqdet.models.shared.detector import DetectionModel, Sample
 from uqdet.models.shared.distributed import Distributed
+from uqdet.training.adam import Adam
 from uqdet.training.params import Train
 
 
@@ -44,9 +45,8 @@ class Trainer:
         self.trained = list(trained.values())
         backbone = [value for name, value in trained.items() if name.startswith("backbone.")]
         rest = [value for name, value in trained.items() if not name.startswith("backbone.")]
-        optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings.optimizer]
-        self.optimizer = optimizer(
-            [{"params": backbone}, {"params": rest}], weight_decay=settings.weight_decay, fused=True
+        self.optimizer = Adam(
+            backbone, rest, weight_decay=settings.weight_decay, decoupled=settings.optimizer == "adamw"
         )
         self.scaler = torch.GradScaler(
             distributed.device.type, enabled=devices.uses_half(distributed.device, settings.precision)
@@ -62,14 +62,14 @@ class Trainer:
         positives = positives.clamp(min=1)
         # DistributedDataParallel averages the gradients, and the batch's loss is their sum.
         self.scaler.scale(summed * self.distributed.size / positives).backward()
-        self.scaler.unscale_(self.optimizer)
+        self.scaler.unscale_(self.optimizer)  # type: ignore[arg-type]
         norm = nn.utils.get_total_norm([value.grad for value in self.trained if value.grad is not None])
         if self.settings.clip_norm is not None:
             nn.utils.clip_grads_with_norm_(self.trained, self.settings.clip_norm, norm)
         # Under mixed precision an overflowing gradient is routine: the scaler skips that step and adapts.
         finite = bool(total.isfinite() & (norm.isfinite() | self.scaler.is_enabled()))
         if finite:
-            self.scaler.step(self.optimizer)
+            self.scaler.step(self.optimizer)  # type: ignore[arg-type]
             self.scaler.update()
         return StepResult(float(total / positives), int(objects), int(uncovered), finite)
 

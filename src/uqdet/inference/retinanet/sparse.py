@@ -1,6 +1,7 @@
 """Monte Carlo dropout on chosen cells of the pyramid."""
 
 from collections.abc import Collection, Iterator
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -20,13 +21,16 @@ class SubnetRun:
         self.is_everywhere = len(cells) == len(image.all_cells)
         plan = None if self.is_everywhere else Plan(image.shapes, cells)
         self.plan = plan if plan is not None and gathering_pays(plan.work_share, subnet.output.in_channels) else None
+        starts = accumulate((height * width for height, width in image.shapes), initial=0)
+        last = int(cells.max()) if len(cells) else 0
+        self.levels_needed = sum(start <= last for start in starts)
         self._gathered: tuple[list[Tensor], Tensor] | None = None
 
     def __call__(self, levels: list[Tensor], keys: Tensor | None) -> Tensor:
         """`(passes, cells, anchors, values)`"""
         masks = self.image.model.masks("subnets", keys)
         if self.plan is None:
-            outputs = self.subnet(levels, masks)
+            outputs = self.subnet(levels[: self.levels_needed], masks)
             return outputs if self.is_everywhere else outputs.index_select(1, self.cells)
         if self._gathered is None or self._gathered[0] is not levels:
             self._gathered = levels, self.plan.first_features(levels)

@@ -33,7 +33,9 @@ def assign(
     is_object = classes != IGNORE_REGION
     regions, boxes, classes = boxes[~is_object], boxes[is_object], classes[is_object]
     anchor_area = _area(anchors)
-    in_region = (_intersection(regions, anchors) >= anchor_area / 2).any(dim=0)
+    in_region = torch.zeros_like(anchor_area, dtype=torch.bool)
+    if len(regions):
+        in_region = (_intersection(regions, anchors) >= anchor_area / 2).any(dim=0)
     if len(boxes) == 0:
         return Targets(~in_region, classes, classes, boxes, classes.bool())
     overlap = _intersection(boxes, anchors)

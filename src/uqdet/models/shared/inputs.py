@@ -37,9 +37,11 @@ def pinned(tensor: Tensor, device: torch.device) -> Tensor:
 def network_input(images: Sequence[Tensor], spec: ModelSpec, device: torch.device) -> Tensor:
     """Resized images to one normalised `(n, 3, height, width)` batch, channels last, padded at the right and bottom."""
     height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
-    mean, std = 255 * torch.tensor([spec.pixel_mean, spec.pixel_std], device=device)
-    batch = torch.zeros(len(images), height, width, 3, device=device)
+    # A whole row of pixels at a time: broadcasting over just three channels is several times slower.
+    mean, std = (255 * torch.tensor([spec.pixel_mean, spec.pixel_std], device=device)).tile(width)
+    batch = torch.zeros(len(images), height, 3 * width, device=device)
     for slot, image in zip(batch, images, strict=True):
-        on_device = image.to(device, non_blocking=device.type == "cuda")
-        slot[: image.shape[0], : image.shape[1]] = (on_device - mean) / std
-    return batch.permute(0, 3, 1, 2)
+        rows = image.to(device, non_blocking=device.type == "cuda").flatten(1)
+        used = rows.shape[1]
+        slot[: len(rows), :used].copy_(rows).sub_(mean[:used]).div_(std[:used])
+    return batch.unflatten(2, (width, 3)).permute(0, 3, 1, 2)

@@ -1,0 +1,46 @@
+"""Adam and AdamW through torch's functional form.
+
+The optimizer classes import torch's compiler, which adds over a second to every stage that trains.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+_DEFAULTS: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+
+
+class Adam:
+    """Set each group's `lr` in `param_groups` before a step. With `decoupled` weight decay, it is AdamW."""
+
+    def __init__(self, *groups: Iterable[Tensor], weight_decay: float = 0.0, decoupled: bool = False) -> None:
+        self.param_groups: list[dict[str, Any]] = [{"params": list(group), "lr": 0.0} for group in groups]
+        self._options = _DEFAULTS | {"weight_decay": weight_decay, "decoupled_weight_decay": decoupled}
+        self._state = {
+            weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
+            for group in self.param_groups
+            for weight in group["params"]
+        }
+        """Each weight's first and second moment, and its number of steps."""
+
+    def zero_grad(self) -> None:
+        for weight in self._state:
+            weight.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        for group in self.param_groups:
+            if weights := [weight for weight in group["params"] if weight.grad is not None]:
+                first, second, steps = map(list, zip(*(self._state[weight] for weight in weights), strict=True))
+                grads = [weight.grad for weight in weights]
+                adam(weights, grads, first, second, [], steps, fused=True, lr=group["lr"], **self._options)
+
+    def state_dict(self) -> list[Tensor]:
+        return [part for state in self._state.values() for part in state]
+
+    def load_state_dict(self, saved: list[Tensor]) -> None:
+        for own, value in zip(self.state_dict(), saved, strict=True):
+            own.copy_(value)
