@@ -48,11 +48,12 @@ def clear_torn_stage_locks() -> None:
 
 
 def _is_whole(content: bytes) -> bool:
-    """Every entry ends with its outputs, and each of those with its size."""
-    stages = _stages(content)
+    """Each of our stages' entries ends with the size of its last output. A user's own stage may have no outputs."""
     try:
-        return content.endswith(b"\n") and bool(stages) and "size" in [*stages.values()][-1]["outs"][-1]
-    except (KeyError, TypeError):
+        *_, last = _stages(content).values()
+        is_ours = "src/stage.py" in str(last["cmd"])
+        return content.endswith(b"\n") and ("size" in last["outs"][-1] if is_ours else None not in last.values())
+    except (KeyError, TypeError, ValueError):
         return False
 
 

@@ -83,4 +83,4 @@ def test_the_loose_match_keeps_the_tails_and_a_zero_deviation_is_raised():
     split = split_of(objects, detections, **dict.fromkeys(variance_columns("box"), 0.0))
     tables = regression([build_run(split)], Regression(), QUICK)
     assert (value_of(tables, "mean_error"), value_of(tables, "mean_error", "iou:0.1")) == (0.5, 1.5)
-    assert np.isfinite(value_of(tables, "nll")) and "4 of 4 deviations" in row_of(tables, "nll")["note"]
+    assert np.isfinite(value_of(tables, "nll")) and "4 of 4 standard deviations" in row_of(tables, "nll")["note"]

@@ -7,7 +7,7 @@ import uqdet
 from tests.inference.predictors import detect, origins, predictor
 from tests.models.models import lively_model, noise_image
 from uqdet.inference.params import Inference
-from uqdet.inference.retinanet.audit import audit_screen
+from uqdet.inference.retinanet.audit import audit_screen, frames_to_audit
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.shared.file import write_model
 
@@ -27,6 +27,11 @@ def test_a_screen_that_loses_a_detection_is_widened_and_tried_again():
 
 def test_a_screen_that_fails_twice_is_given_up():
     assert screen_after([0.3], [0.01], [0.001, 0.4]) == (None, {"kept": 0.5, "frames": 1, "detections": 2})
+
+
+def test_frames_without_detections_are_no_evidence():
+    assert screen_after([], [], [0.02], [], [0.5]) == (pytest.approx(0.24), {"kept": 1, "frames": 1, "detections": 1})
+    assert screen_after([], [0.3], [], [])[0] == 0
 
 
 def audited(pictures):
@@ -50,8 +55,8 @@ def test_where_no_screen_passes_the_method_is_dense(monkeypatch):
     assert (made.method, made.screen) == ("dense", {"kept": 0, "frames": 1, "detections": 1, "threshold": None})
 
 
-@pytest.mark.parametrize("count", [1, 12])
-def test_predict_finds_what_the_default_screen_would_lose(tmp_path, count):
+@pytest.mark.parametrize(("count", "blank"), [(1, 0), (12, 0), (12, 6)])
+def test_predict_finds_what_the_default_screen_would_lose(tmp_path, count, blank):
     """At so high a rate, dropout lifts many scores from far below the screen to above the threshold."""
     model = lively_model(dropout="subnets", rate=0.5)
     model.class_subnet.output.bias.data -= 2
@@ -60,9 +65,12 @@ def test_predict_finds_what_the_default_screen_would_lose(tmp_path, count):
         [noise_image(seed) for seed in range(count)],
         uqdet.load_model(tmp_path / "model.safetensors", device="cpu"),
     )
+    for name in frames_to_audit([str(position) for position in range(count)], Inference())[:blank]:
+        pictures[int(name)] = np.full((75, 205, 3), 116, np.uint8)
     dense, sparse = (opened.predict(pictures, method=method, passes=5) for method in ("dense", None))
     unaudited = RetinaNetPredictor(model, Inference(method="sparse", passes=5))
     assert sum(len(origins(detect(unaudited, pixels)[5])) for pixels in pictures) < 0.9 * len(dense.rows)
+    assert dense.rows["image"].nunique() == count - blank
     assert sparse.provenance.method == "sparse"
     assert sparse.rows["image"].tolist() == dense.rows["image"].tolist()
     np.testing.assert_allclose(sparse.boxes, dense.boxes, atol=1e-2)

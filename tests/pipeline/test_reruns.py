@@ -4,6 +4,8 @@ import json
 
 import pandas as pd
 
+from uqdet.core.stray import files_within
+
 NETWORK_STAGES = ("base", "train", "infer", "study_base", "study_train", "study_infer")
 
 
@@ -75,6 +77,8 @@ def test_stray_files_and_another_architecture_rerun_nothing(study):
             (study.folder / folder / name).write_text("stray")
     for folder in ("data/splits", "data/predictions", "data/predictions/sn", "metrics", "plots"):
         (study.folder / folder / ".DS_Store").write_text("stray")
+    assert study.run("git", "ls-files", "--others", "--exclude-standard").stdout == ""
+    assert not {path.name for path in files_within(study.folder / "src/uqdet/core")} & set(strays)
     (study.folder / "src/uqdet/models/other").mkdir()
     edit(study, "models/other/detector.py")
     assert study.stages_run("repro") == set()

@@ -16,8 +16,8 @@ recover_lock = runpy.run_path(str(REPOSITORY / "src/recover_lock.py"))["recover_
 
 
 def lock_of(*sizes):
-    entry = "  s{0}:\n    cmd: run\n    params:\n      params.yaml:\n        p: [1]\n    outs:\n    - path: out{0}\n"
-    entry += "      hash: md5\n      md5: abc\n      size: {1}\n"
+    entry = "  s{0}:\n    cmd: python src/stage.py\n    params:\n      params.yaml:\n        p: [1]\n"
+    entry += "    outs:\n    - path: out{0}\n      hash: md5\n      md5: abc\n      size: {1}\n"
     return ("schema: '2.0'\nstages:\n" + "".join(entry.format(*each) for each in enumerate(sizes))).encode()
 
 
@@ -49,9 +49,10 @@ def test_wherever_it_is_cut_the_whole_entries_stay_and_git_fills_in_the_rest(loc
 
 
 def test_a_whole_lock_and_a_merge_conflict_are_left_alone(lock):
-    lock.write_bytes(lock_of(11, 21, 31))
-    recover_lock()
-    assert lock.read_bytes() == lock_of(11, 21, 31)
+    for whole in (lock_of(11, 21, 31), lock_of(11) + b"  notify:\n    cmd: echo done\n"):
+        lock.write_bytes(whole)
+        recover_lock()
+        assert lock.read_bytes() == whole
     lock.write_bytes(conflict := b"<<<<<<< HEAD\n" + lock_of(1) + b"=======\n" + lock_of(2) + b">>>>>>> other\n")
     with pytest.raises(UqdetError, match="merge conflict"):
         recover_lock()

@@ -38,8 +38,9 @@ class Interrupted(Squares):
 
 
 @pytest.mark.parametrize("batch_norm", ["frozen", "trained"])
-def test_a_resumed_run_ends_with_the_bytes_of_an_unbroken_one(tmp_path, batch_norm):
+def test_a_resumed_run_ends_with_the_bytes_of_an_unbroken_one(tmp_path, monkeypatch, batch_norm):
     whole, whole_progress = train(tmp_path / "whole", workers=2, batch_norm=batch_norm)
+    monkeypatch.setattr("uqdet.training.samples._KEPT_BYTES", 0)  # now every sample is read, and so can interrupt
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "broken", Interrupted(reads=14), batch_norm=batch_norm)
     resumed, progress = train(tmp_path / "broken", Interrupted(reads=10), batch_norm=batch_norm)

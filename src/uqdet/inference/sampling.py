@@ -13,15 +13,19 @@ def sample(
     passes: Iterable[PassOutputs], pass_counts: Collection[int], min_score: float, stochastic: bool = True
 ) -> dict[int, Candidates]:
     """For each k of `pass_counts`, the candidates at which a mean score over the first k passes reaches `min_score`."""
-    scores, boxes, results = ScoreAccumulator(stochastic), BoxAccumulator(stochastic), {}
+    scores, boxes, moments = ScoreAccumulator(stochastic), BoxAccumulator(stochastic), {}
     for count, outputs in enumerate(passes, start=1):
         scores.add(outputs.scores, outputs.logit_variance)
         boxes.add(outputs.boxes, outputs.box_variance)
         if count in pass_counts:
-            so_far = scores.snapshot()
-            origin = (so_far.mean.amax(dim=1) >= min_score).nonzero()[:, 0]
-            results[count] = to_candidates(origin, so_far.at(origin), boxes.snapshot().at(origin))
-    return results
+            moments[count] = scores.snapshot(), boxes.snapshot()
+    # Only now, because picking candidates makes a GPU wait for the host.
+    return {count: _reaching(min_score, *each) for count, each in moments.items()}
+
+
+def _reaching(min_score: float, scores: ScoreMoments, boxes: BoxMoments) -> Candidates:
+    origin = (scores.mean.amax(dim=1) >= min_score).nonzero()[:, 0]
+    return to_candidates(origin, scores.at(origin), boxes.at(origin))
 
 
 def to_candidates(origin: Tensor, scores: ScoreMoments, boxes: BoxMoments) -> Candidates:

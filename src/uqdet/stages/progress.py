@@ -8,14 +8,15 @@ from uqdet.core.params import read_yaml
 def heading(stage: str, key: str | None = None) -> str:
     """As in `[7/45] train@bb10: Train one variant from the base`. DVC runs the stages in the order of dvc.yaml."""
     values, stages = read_yaml(Path("params.yaml")), read_yaml(Path("dvc.yaml"))["stages"]
-    descriptions = {}
+    descriptions: dict[str, str | None] = {}
     for name, entry in stages.items():
+        body = entry.get("do", entry)
+        if "src/stage.py" not in str(body["cmd"]):
+            continue  # a stage of the user's own, which prints no heading
         if "foreach" in entry:
-            descriptions |= {
-                f"{name}@{each}": entry["do"].get("desc") for each in values[entry["foreach"].strip("${}")]
-            }
+            descriptions |= {f"{name}@{each}": body.get("desc") for each in values[entry["foreach"].strip("${}")]}
         else:
-            descriptions[name] = entry.get("desc")
+            descriptions[name] = body.get("desc")
     own = stage if key is None else f"{stage}@{key}"
     return ": ".join(
         filter(None, [f"[{list(descriptions).index(own) + 1}/{len(descriptions)}] {own}", descriptions[own]])

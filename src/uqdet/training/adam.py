@@ -18,7 +18,7 @@ class Adam:
 
     def __init__(self, *groups: Iterable[Tensor], weight_decay: float = 0.0, decoupled: bool = False) -> None:
         self.param_groups: list[dict[str, Any]] = [{"params": list(group), "lr": 0.0} for group in groups]
-        self._options = _DEFAULTS | {"weight_decay": weight_decay, "decoupled_weight_decay": decoupled}
+        self._options: dict[str, Any] = _DEFAULTS | {"weight_decay": weight_decay, "decoupled_weight_decay": decoupled}
         self._state = {
             weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
             for group in self.param_groups

@@ -29,7 +29,7 @@ def image_names(names: Sequence[str], labels: Labels, where: object) -> dict[str
         )
     taken: dict[str, str] = {}
     for name, matches in found.items():
-        # Namesakes are told apart by their part, which the predictions may spell as a folder like val2017.
+        # Of two images with one name, the folder says which is meant: val2017/0001.jpg is the one in val.
         same_part = [match for match in matches if part_of(folder_of(match)) == part_of(folder_of(name))]
         if len(matches) > 1 and len(same_part) != 1:
             raise UqdetError(f"{where}: the image {name} may be {matches[0]} or {matches[1]}. Add its folder.")

@@ -13,34 +13,36 @@ ROUNDS = 3
 """Of `audit_frames` frames each: one to set the screen, and up to two to try it."""
 # A few frames do not show the lowest plain score that a detection can have, so the screen goes well below theirs.
 MARGIN = 0.6
+_SPARE = 10
+"""A frame without detections shows nothing, so up to this many times the frames of all rounds are tried."""
 
 
 def frames_to_audit(names: Sequence[str], settings: Inference) -> list[str]:
-    """None of so few frames that the audit would cost as much as running them all without a screen."""
+    """In the order to try them. It is empty if they are so few that an audit would cost as much as using no screen."""
     count = ROUNDS * settings.audit_frames
     if len(names) <= count:
         return []
-    chosen = set(shuffled(names, settings.seed, "audit")[:count])
-    return [name for name in names if name in chosen]
+    drawn = shuffled(names, settings.seed, "audit")
+    first = set(drawn[:count])
+    return [name for name in names if name in first] + drawn[count : _SPARE * count]
 
 
 def audit_screen(frames: Iterable[np.ndarray], settings: Inference) -> tuple[float | None, dict[str, Any]]:
     """The value for `settings.screen`, or None if no screen passes, and the record of the last trial.
 
     `frames` gives, frame by frame, the plain score of the cell of each detection that an open screen finds. A screen is
-    accepted only on frames that had no part in setting it. Without frames, the screen is open.
+    accepted only on frames that had no part in setting it. If too few frames have detections, it stays open.
     """
-    screen, remaining = settings.screen, iter(frames)
+    screen, remaining = settings.screen, (plain for plain in frames if len(plain))
     record: dict[str, Any] = {"kept": None, "frames": 0, "detections": 0}
     for number in range(ROUNDS):
-        if not (batch := list(islice(remaining, settings.audit_frames))):
+        if len(batch := list(islice(remaining, settings.audit_frames))) < settings.audit_frames:
             return 0.0, record
         plain = np.concatenate(batch)
         if number > 0:
-            kept = float(np.mean(plain >= screen * settings.min_score)) if len(plain) else None
+            kept = float(np.mean(plain >= screen * settings.min_score))
             record = {"kept": kept, "frames": len(batch), "detections": len(plain)}
-            if kept is None or kept >= settings.audit_min_kept:
+            if kept >= settings.audit_min_kept:
                 return screen, record
-        if len(plain):
-            screen = min(screen, MARGIN * float(plain.min()) / settings.min_score)
+        screen = min(screen, MARGIN * float(plain.min()) / settings.min_score)
     return None, record

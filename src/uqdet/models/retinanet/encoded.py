@@ -1,7 +1,6 @@
 """One image on its way through RetinaNet. What several methods need is computed once, when first asked for."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -12,6 +11,7 @@ from uqdet.models.retinanet.network import Network, Outputs
 from uqdet.models.retinanet.pyramid import flatten_levels
 from uqdet.models.shared.detector import PassOutputs
 from uqdet.models.shared.inputs import Frame, network_input
+from uqdet.models.shared.threads import once
 
 _MOST_PASSES_ON_A_GPU = 10
 _CPU_BATCH_BYTES = 2**25
@@ -29,21 +29,21 @@ class EncodedPyramid:
         self.anchors = make_anchors(model.spec.model, height, width, device)
         self.all_cells = torch.arange(len(self.anchors), device=device)
 
-    @cached_property
+    @once
     def prefix(self) -> tuple[Tensor, Tensor]:
         return self.model.backbone.prefix(network_input([self.frame.resized], self.model.spec, self.device))
 
-    @cached_property
+    @once
     def levels(self) -> list[Tensor]:
         """The pyramid with dropout off."""
         return self.model.trunk(self.prefix)
 
-    @cached_property
+    @once
     def plain_scores(self) -> tuple[Tensor, Tensor | None]:
         """`(cells, anchors, classes)` scores and logit variances, with dropout off."""
         return self.model.scores(self.model.class_subnet(self.levels)[0])
 
-    @cached_property
+    @once
     def best_plain_score(self) -> Tensor:
         """`(cells,)` over each cell's anchors and classes."""
         return self.plain_scores[0].flatten(1).amax(dim=1)
@@ -94,7 +94,7 @@ class EncodedPyramid:
     def in_square_pixels(self, variance: Tensor | None, candidates: Tensor | slice = _ALL) -> Tensor | None:
         return None if variance is None else variance * pixels_per_offset(self._original_anchors[candidates]).square()
 
-    @cached_property
+    @once
     def _original_anchors(self) -> Tensor:
         height, width = self.frame.resized.shape[:2]
         original, resized = torch.tensor([[self.frame.width, self.frame.height] * 2, [width, height] * 2])

@@ -1,15 +1,28 @@
-"""Sharing a CPU's cores among the network, the loading of images, and frames that run side by side."""
+"""Work in threads beside the network."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class once(Generic[Result]):
+    """`cached_property` without its lock, which before Python 3.12 makes all instances wait for each other."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: object, owner: type) -> Result:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = vars(instance)[self.compute.__name__] = self.compute(instance)
+        return value
 
 
 def loading_threads(workers: int, device: torch.device) -> int:
@@ -22,24 +35,10 @@ def prefetched(load: Callable[[Item], Result], items: Iterable[Item], workers: i
     """`map(load, items)`, with threads working a few items ahead. Decoding and resizing release the GIL."""
     if workers == 0:
         return map(load, items)
-    return _ahead(ThreadPoolExecutor(workers), load, items, 2 * workers)
+    return ahead(ThreadPoolExecutor(workers), load, items, 2 * workers)
 
 
-def side_by_side(run: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:
-    """`map(run, items)`. A CPU runs two at once on half its threads each, since small tensors leave threads idle."""
-    threads = torch.get_num_threads()
-    if device.type != "cpu" or threads % 2:
-        yield from map(run, items)
-        return
-    try:
-        yield from _ahead(
-            ThreadPoolExecutor(2, initializer=torch.set_num_threads, initargs=(threads // 2,)), run, items, 2
-        )
-    finally:
-        torch.set_num_threads(threads)
-
-
-def _ahead(
+def ahead(
     pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: Iterable[Item], lead: int
 ) -> Iterator[Result]:
     with pool:

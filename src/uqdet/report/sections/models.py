@@ -53,10 +53,8 @@ def inference(results: Results) -> Table:
 def _fallback(made: Provenance, asked: str | None) -> str:
     if made.method == "dense" and made.screen:
         return "no screen passed the audit, so every cell was sampled"
-    if made.screen and made.screen.get("threshold") == 0 and not made.screen.get("frames"):
-        return "there are too few frames to audit a screen, so every cell was computed"
-    if made.method == "moments" and made.screen and made.screen.get("threshold") == 0:
-        return "no screen passed the audit, so every cell was computed"
+    if made.screen and made.screen.get("threshold") == 0:
+        return "no screen was shown to be safe, so every cell was computed"
     if asked == "moments" and made.method == "sparse":
         return "moments needs element-wise subnet dropout without logit noise"
     return ""

@@ -11,7 +11,7 @@ from uqdet.core.labels import Labels
 from uqdet.data.detections.parquet import load_detections, save_detections, save_parts
 from uqdet.inference.predictor import PLAIN, LoadFrames, Predictor
 from uqdet.inference.results import FrameResult, to_detections
-from uqdet.models.shared.threads import side_by_side
+from uqdet.inference.side_by_side import side_by_side
 from uqdet.stages.infer.predictor import frame_loader
 from uqdet.stages.shared.context import RunContext
 from uqdet.stages.shared.models import PipelineModel

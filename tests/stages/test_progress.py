@@ -1,0 +1,20 @@
+import shutil
+
+from tests.pipeline.study import REPOSITORY
+from uqdet.stages.progress import heading
+
+OWN_STAGES = """
+  export:
+    foreach: [sn, bb]
+    do: {cmd: "echo ${item}"}
+  sweep:
+    matrix: {size: [1, 2]}
+    cmd: [echo one, echo two]
+"""
+
+
+def test_a_users_own_stages_change_no_heading(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(REPOSITORY / "tests/released_params.yaml", "params.yaml")
+    (tmp_path / "dvc.yaml").write_text((REPOSITORY / "dvc.yaml").read_text() + OWN_STAGES)
+    assert heading("train", "bb10") == "[7/45] train@bb10: Train one variant from the base"
