@@ -97,7 +97,7 @@ def _whole_passes(predictor: RetinaNetPredictor, pixels: np.ndarray, dropout: bo
         images = network_input([image.frame.resized], model.spec, model.device)
         batches = predictor.keys(image.frame).split(image.passes_at_once(predictor.memory_bytes)) if dropout else [None]
         outputs = (model(images if keys is None else torch.cat([images] * len(keys)), keys) for keys in batches)
-        passes = (each for batch in outputs for each in image.as_passes(batch))
+        passes = map(image.as_passes, outputs)
         count = predictor.passes if dropout else 1
         predictor.fuse(sample(passes, {count}, predictor.settings.min_score, dropout)[count], image.frame)
 

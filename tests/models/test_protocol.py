@@ -58,7 +58,7 @@ class OneQuery(DetectionModel):
     def encode(self, frame):
         def passes(keys, memory_bytes):
             for key in [None] if keys is None else keys.split(1):
-                yield PassOutputs(self(frame.resized, key), torch.tensor([[0.9]]))
+                yield PassOutputs(self(frame.resized, key)[None], torch.tensor([[[0.9]]]))
 
         return SimpleNamespace(frame=frame, passes=passes)
 

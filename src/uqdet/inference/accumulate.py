@@ -1,5 +1,6 @@
-"""Moments over passes, taken one pass at a time, so that memory does not grow with their number."""
+"""Moments over passes, taken a batch of passes at a time, so that memory does not grow with their number."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import torch
@@ -32,63 +33,63 @@ class BoxMoments(NamedTuple):
 class Running:
     """Welford's mean and variance, which stay exact where sums of squares would cancel."""
 
-    def __init__(self, with_variance: bool = False) -> None:
-        self.with_variance = with_variance
-        self.count = 0
-        self.mean: Tensor | None = None
-        self._squares = torch.zeros(())
+    def __init__(self, pass_counts: Collection[int], with_variance: bool = False) -> None:
+        self.pass_counts, self.with_variance = pass_counts, with_variance
+        self.means: dict[int, Tensor] = {}
+        self.variances: dict[int, Tensor] = {}
+        """After each of `pass_counts`. The divisor is the count - 1, so it is NaN after one pass."""
+        self._count, self._mean, self._squares = 0, torch.zeros(()), torch.zeros(())
 
-    def add(self, values: Tensor) -> None:
-        self.count += 1
-        if self.mean is None:
-            self.mean = values.clone()
-            self._squares = torch.zeros_like(values)
+    def add(self, passes: Tensor | None) -> None:
+        """`(passes, ...)`, or None for a quantity that the model lacks."""
+        if passes is None:
             return
-        step = values - self.mean
-        # Not in place: an earlier snapshot may hold the old mean.
-        self.mean = torch.add(self.mean, step, alpha=1 / self.count)
-        if self.with_variance:
-            self._squares.addcmul_(step, step, value=1 - 1 / self.count)
-
-    def variance(self) -> Tensor:
-        """With divisor count - 1; NaN after one pass."""
-        return self._squares / (self.count - 1)
+        for values in passes.unbind():
+            self._count += 1
+            if self._count == 1:
+                self._mean, self._squares = values.clone(), torch.zeros_like(values)
+            else:
+                step = values - self._mean
+                # Not in place: `means` may hold the old mean.
+                self._mean = torch.add(self._mean, step, alpha=1 / self._count)
+                if self.with_variance:
+                    self._squares.addcmul_(step, step, value=1 - 1 / self._count)
+            if self._count in self.pass_counts:
+                self.means[self._count] = self._mean
+                if self.with_variance:
+                    self.variances[self._count] = self._squares / (self._count - 1)
 
 
 class ScoreAccumulator:
-    def __init__(self, stochastic: bool) -> None:
-        self.stochastic = stochastic
-        self.score, self.entropy, self.logit_variance = Running(stochastic), Running(), Running()
+    def __init__(self, pass_counts: Collection[int], stochastic: bool = True) -> None:
+        self.stochastic, self.score = stochastic, Running(pass_counts, stochastic)
+        self.entropy, self.logit_variance = Running(pass_counts), Running(pass_counts)
 
     def add(self, scores: Tensor, logit_variance: Tensor | None) -> None:
+        """Each is `(passes, ..., classes)`."""
         self.score.add(scores)
-        if self.stochastic:
-            self.entropy.add(binary_entropy(scores))
-        if logit_variance is not None:
-            self.logit_variance.add(logit_variance)
+        self.entropy.add(binary_entropy(scores) if self.stochastic else None)
+        self.logit_variance.add(logit_variance)
 
-    def snapshot(self) -> ScoreMoments:
-        assert self.score.mean is not None
-        variance = self.score.variance() if self.stochastic else None
-        return ScoreMoments(self.score.mean, variance, self.entropy.mean, self.logit_variance.mean)
+    def after(self, count: int) -> ScoreMoments:
+        spreads = self.score.variances, self.entropy.means, self.logit_variance.means
+        return ScoreMoments(self.score.means[count], *(each.get(count) for each in spreads))
 
 
 class BoxAccumulator:
-    def __init__(self, stochastic: bool) -> None:
-        self.stochastic = stochastic
-        self.sides, self.learned = Running(stochastic), Running()
+    def __init__(self, pass_counts: Collection[int], stochastic: bool = True) -> None:
+        self.sides, self.learned = Running(pass_counts, stochastic), Running(pass_counts)
 
     def add(self, sides: Tensor, variance: Tensor | None) -> None:
+        """Each is `(passes, ..., 4)`."""
         self.sides.add(sides)
-        if variance is not None:
-            self.learned.add(variance)
+        self.learned.add(variance)
 
-    def snapshot(self) -> BoxMoments:
-        assert self.sides.mean is not None
-        return BoxMoments(self.sides.mean, self.sides.variance() if self.stochastic else None, self.learned.mean)
+    def after(self, count: int) -> BoxMoments:
+        return BoxMoments(self.sides.means[count], self.sides.variances.get(count), self.learned.means.get(count))
 
 
 def binary_entropy(probability: Tensor) -> Tensor:
     """In nats. The floors keep it finite at 0 and 1."""
-    complement = 1 - probability
-    return -probability * probability.clamp(min=1e-30).log() - complement * complement.clamp(min=1e-30).log()
+    first, second = (each.clamp(min=1e-30).log_().mul_(each) for each in (probability, 1 - probability))
+    return first.neg_().sub_(second)

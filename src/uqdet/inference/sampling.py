@@ -13,14 +13,11 @@ def sample(
     passes: Iterable[PassOutputs], pass_counts: Collection[int], min_score: float, stochastic: bool = True
 ) -> dict[int, Candidates]:
     """For each k of `pass_counts`, the candidates at which a mean score over the first k passes reaches `min_score`."""
-    scores, boxes, moments = ScoreAccumulator(stochastic), BoxAccumulator(stochastic), {}
-    for count, outputs in enumerate(passes, start=1):
+    scores, boxes = ScoreAccumulator(pass_counts, stochastic), BoxAccumulator(pass_counts, stochastic)
+    for outputs in passes:
         scores.add(outputs.scores, outputs.logit_variance)
         boxes.add(outputs.boxes, outputs.box_variance)
-        if count in pass_counts:
-            moments[count] = scores.snapshot(), boxes.snapshot()
-    # Only now, because picking candidates makes a GPU wait for the host.
-    return {count: _reaching(min_score, *each) for count, each in moments.items()}
+    return {count: _reaching(min_score, scores.after(count), boxes.after(count)) for count in sorted(pass_counts)}
 
 
 def _reaching(min_score: float, scores: ScoreMoments, boxes: BoxMoments) -> Candidates:

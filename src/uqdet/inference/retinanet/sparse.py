@@ -1,6 +1,6 @@
 """Monte Carlo dropout on chosen cells of the pyramid."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import accumulate
 
 import torch
@@ -60,53 +60,27 @@ def sample_cells(
 ) -> dict[int, tuple[Scores, Offsets]]:
     """The moments over the first k passes for each k of `pass_counts`."""
     model, batches = image.model, keys.split(image.passes_at_once(memory_bytes))
+    class_run, scores = SubnetRun(image, model.class_subnet, cells), ScoreAccumulator(pass_counts)
+    offsets = BoxAccumulator(pass_counts)
 
-    def passes(cells: Tensor, *subnets: Subnet) -> Iterator[tuple[Tensor, ...]]:
-        runs = [SubnetRun(image, subnet, cells) for subnet in subnets]
-        for batch in batches:
-            levels = image.levels_of(batch)
-            yield from zip(*(run(levels, batch) for run in runs), strict=True)
+    def add_offsets(outputs: Tensor) -> None:
+        offsets.add(outputs[..., :4], model.spec.box_head.variance(outputs))
 
-    scores = _Scores(image, cells, pass_counts)
     if model.spec.dropout == "backbone":
         # The pyramid differs in each pass and is not kept, so both subnets must read it now.
-        offsets = _Offsets(image, cells, pass_counts)
-        for classes, boxes in passes(cells, model.class_subnet, model.box_subnet):
-            scores.add(classes)
-            offsets.add(boxes)
+        box_run = SubnetRun(image, model.box_subnet, cells)
+        for batch in batches:
+            levels = image.levels_of(batch)
+            scores.add(*model.scores(class_run(levels, batch)))
+            add_offsets(box_run(levels, batch))
     else:
-        for (classes,) in passes(cells, model.class_subnet):
-            scores.add(classes)
-        cells = torch.cat([each.cells_reaching(min_score) for each in scores.after.values()]).unique()
-        offsets = _Offsets(image, cells, pass_counts)
-        for (boxes,) in passes(cells, model.box_subnet):
-            offsets.add(boxes)
-    return {count: (scores.after[count], offsets.after[count]) for count in scores.after}
-
-
-class _Scores:
-    """It takes the class subnet's outputs pass by pass, and keeps the moments after each of `pass_counts`."""
-
-    def __init__(self, image: EncodedPyramid, cells: Tensor, pass_counts: Collection[int]) -> None:
-        self.model, self.cells, self.pass_counts = image.model, cells, pass_counts
-        self.moments = ScoreAccumulator(stochastic=True)
-        self.after: dict[int, Scores] = {}
-
-    def add(self, outputs: Tensor) -> None:
-        self.moments.add(*self.model.scores(outputs))
-        if (count := self.moments.score.count) in self.pass_counts:
-            self.after[count] = Scores(self.cells, *self.moments.snapshot())
-
-
-class _Offsets:
-    """The same for the box subnet."""
-
-    def __init__(self, image: EncodedPyramid, cells: Tensor, pass_counts: Collection[int]) -> None:
-        self.head, self.cells, self.pass_counts = image.model.spec.box_head, cells, pass_counts
-        self.moments = BoxAccumulator(stochastic=True)
-        self.after: dict[int, Offsets] = {}
-
-    def add(self, outputs: Tensor) -> None:
-        self.moments.add(outputs[..., :4], self.head.variance(outputs))
-        if (count := self.moments.sides.count) in self.pass_counts:
-            self.after[count] = Offsets(self.cells, *self.moments.snapshot())
+        for batch in batches:
+            scores.add(*model.scores(class_run(image.levels, batch)))
+        reached = [Scores(cells, *scores.after(count)).cells_reaching(min_score) for count in pass_counts]
+        box_run = SubnetRun(image, model.box_subnet, torch.cat(reached).unique())
+        for batch in batches:
+            add_offsets(box_run(image.levels, batch))
+    return {
+        count: (Scores(cells, *scores.after(count)), Offsets(box_run.cells, *offsets.after(count)))
+        for count in sorted(pass_counts)
+    }

@@ -56,13 +56,13 @@ class EncodedPyramid:
         model = self.model
         for batch in [None] if keys is None else keys.split(self.passes_at_once(memory_bytes)):
             levels, masks = self.levels_of(batch), model.masks("subnets", batch)
-            yield from self.as_passes(Outputs(model.class_subnet(levels, masks), model.box_subnet(levels, masks)))
+            yield self.as_passes(Outputs(model.class_subnet(levels, masks), model.box_subnet(levels, masks)))
 
-    def as_passes(self, outputs: Outputs) -> Iterator[PassOutputs]:
-        for classes, boxes in zip(outputs.classes.flatten(1, 2), outputs.boxes.flatten(1, 2), strict=True):
-            scores, logit_variance = self.model.scores(classes)
-            variance = self.in_square_pixels(self.model.spec.box_head.variance(boxes))
-            yield PassOutputs(self.in_pixels(boxes[:, :4]), scores, variance, logit_variance)
+    def as_passes(self, outputs: Outputs) -> PassOutputs:
+        scores, logit_variance = self.model.scores(outputs.classes.flatten(1, 2))
+        boxes = outputs.boxes.flatten(1, 2)
+        variance = self.in_square_pixels(self.model.spec.box_head.variance(boxes))
+        return PassOutputs(self.in_pixels(boxes[..., :4]), scores, variance, logit_variance)
 
     def features(self, candidates: Tensor) -> Tensor:
         """Both subnets' last hidden features at the anchor's cell, then the anchor's scores and its box outputs."""
@@ -88,7 +88,7 @@ class EncodedPyramid:
         return max(1, int(min(memory_bytes, limit) / (4 * values)))
 
     def in_pixels(self, offsets: Tensor, candidates: Tensor | slice = _ALL) -> Tensor:
-        """`(candidates, 4)` offsets as boxes in the original image."""
+        """`(..., candidates, 4)` offsets as boxes in the original image."""
         return decode(offsets, self._original_anchors[candidates])
 
     def in_square_pixels(self, variance: Tensor | None, candidates: Tensor | slice = _ALL) -> Tensor | None:

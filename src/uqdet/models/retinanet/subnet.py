@@ -19,14 +19,9 @@ class Subnet(nn.Module):
         self.output = nn.Conv2d(channels, anchors * values, 3, padding=1)
 
     def last_hidden(self, levels: list[Tensor], masks: Masks | None = None) -> list[Tensor]:
-        outputs = []
-        first_cell = 0
-        for features in levels:
-            for site, conv in zip(self.sites, self.convs, strict=True):
-                features = conv(features if masks is None else masks.drop(features, site, first_cell)).relu_()
-            outputs.append(features)
-            first_cell += features.shape[2] * features.shape[3]
-        return outputs
+        for site, conv in zip(self.sites, self.convs, strict=True):
+            levels = [conv(level).relu_() for level in (levels if masks is None else masks.drop_levels(levels, site))]
+        return levels
 
     def forward(self, levels: list[Tensor], masks: Masks | None = None) -> Tensor:
         return self.from_hidden(self.last_hidden(levels, masks))

@@ -47,16 +47,16 @@ class BatchLoss(NamedTuple):
 
 
 class PassOutputs(NamedTuple):
-    """One pass on one image. A candidate is an anchor or a query, and is the same one in every pass."""
+    """A batch of passes on one image. A candidate is an anchor or a query, and is the same one in every pass."""
 
     boxes: Tensor
-    """`(candidates, 4)` xyxy, pixels of the original image."""
+    """`(passes, candidates, 4)` xyxy, pixels of the original image."""
     scores: Tensor
-    """`(candidates, classes)` from 0 to 1."""
+    """`(passes, candidates, classes)` from 0 to 1."""
     box_variance: Tensor | None = None
-    """`(candidates, 4)` square pixels, if it is learned."""
+    """`(passes, candidates, 4)` square pixels, if it is learned."""
     logit_variance: Tensor | None = None
-    """`(candidates, classes)`, if it is learned."""
+    """`(passes, candidates, classes)`, if it is learned."""
 
 
 class EncodedFrame(Protocol):
@@ -65,7 +65,7 @@ class EncodedFrame(Protocol):
     frame: Frame
 
     def passes(self, keys: Tensor | None, memory_bytes: float) -> Iterator[PassOutputs]:
-        """One pass for each key of dropout masks, or without keys one pass with dropout off."""
+        """In batches: one pass for each key of dropout masks, or without keys one pass with dropout off."""
 
     def features(self, candidates: Tensor) -> Tensor:
         """`(candidates, features)` what the model saw at these candidates, with dropout off."""

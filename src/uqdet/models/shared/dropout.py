@@ -4,7 +4,7 @@ So any cell's mask can be had without drawing the others: sparse and dense infer
 depends on batching, on the number of processes or on where a run was resumed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -44,14 +44,20 @@ class Masks:
         lowest_kept = min(round(self.rate * 2**16), 2**16 - 1) - 2**15
         return draws.ge_(lowest_kept).to(dtype).mul_(1 / (1 - self.rate))
 
-    def drop(self, features: Tensor, site: str, first_cell: int = 0) -> Tensor:
+    def drop(self, features: Tensor, site: str) -> Tensor:
         """`(passes or 1, channels, height, width)` features to `(passes, channels, height, width)`."""
-        _, channels, height, width = features.shape
-        cells = torch.arange(first_cell, first_cell + height * width, device=features.device)
+        return next(self.drop_levels([features], site))
+
+    def drop_levels(self, levels: Sequence[Tensor], site: str) -> Iterator[Tensor]:
+        """`drop` for several feature maps, whose cells are numbered in a row. One hash serves them all."""
+        first, sizes = levels[0], [level.shape[2] * level.shape[3] for level in levels]
         # bfloat16 would round 1 / (1 - rate), and so bias every layer the same way.
-        mask = self.at(site, cells, channels, torch.float32 if features.dtype == torch.bfloat16 else features.dtype)
-        size = (1, 1) if self.whole_channels else (height, width)
-        return features * mask.view(-1, *size, channels).permute(0, 3, 1, 2)
+        dtype = torch.float32 if first.dtype == torch.bfloat16 else first.dtype
+        mask = self.at(site, torch.arange(sum(sizes), device=first.device), first.shape[1], dtype)
+        if self.whole_channels:
+            return (level * mask[:, 0, :, None, None] for level in levels)
+        parts = zip(levels, mask.split(sizes, dim=1), strict=True)
+        return (level * part.unflatten(1, level.shape[2:]).permute(0, 3, 1, 2) for level, part in parts)
 
 
 def _mix(words: Tensor) -> Tensor:
