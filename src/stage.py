@@ -22,7 +22,7 @@ if __name__ == "__main__":
     with exit_on_bad_input():
         params = declared_params(stage, *key)
         if "LOCAL_RANK" not in os.environ:  # the process that started torchrun has said it
-            print(heading(stage, *key), flush=True)
+            print(heading(params, stage, *key), flush=True)
         clear_finished()
         run_stage(stage, params, *key)
     gc.freeze()

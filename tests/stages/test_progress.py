@@ -1,6 +1,5 @@
-import shutil
-
 from tests.pipeline.study import REPOSITORY
+from uqdet.core.params import Params, read_yaml
 from uqdet.stages.progress import heading
 
 OWN_STAGES = """
@@ -15,6 +14,6 @@ OWN_STAGES = """
 
 def test_a_users_own_stages_change_no_heading(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copy(REPOSITORY / "tests/released_params.yaml", "params.yaml")
+    params = Params(read_yaml(REPOSITORY / "tests/released_params.yaml"))
     (tmp_path / "dvc.yaml").write_text((REPOSITORY / "dvc.yaml").read_text() + OWN_STAGES)
-    assert heading("train", "bb10") == "[7/45] train@bb10: Train one variant from the base"
+    assert heading(params, "train", "bb10") == "[7/45] train@bb10: Train one variant from the base"

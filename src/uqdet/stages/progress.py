@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from uqdet.core.params import read_yaml
+from uqdet.core.params import Params, read_yaml
 
 
-def heading(stage: str, key: str | None = None) -> str:
+def heading(params: Params, stage: str, key: str | None = None) -> str:
     """As in `[7/45] train@bb10: Train one variant from the base`. DVC runs the stages in the order of dvc.yaml."""
-    values, stages = read_yaml(Path("params.yaml")), read_yaml(Path("dvc.yaml"))["stages"]
+    values, stages = params.values, read_yaml(Path("dvc.yaml"))["stages"]
     descriptions: dict[str, str | None] = {}
     for name, entry in stages.items():
         body = entry.get("do", entry)

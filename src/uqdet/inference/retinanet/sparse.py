@@ -1,7 +1,6 @@
 """Monte Carlo dropout on chosen cells of the pyramid."""
 
 from collections.abc import Collection
-from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -9,6 +8,7 @@ from torch import Tensor
 from uqdet.inference.accumulate import BoxAccumulator, ScoreAccumulator
 from uqdet.inference.retinanet.cells import Plan, run_on_cells
 from uqdet.inference.retinanet.estimates import Offsets, Scores
+from uqdet.models.retinanet.anchors import levels_holding
 from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.retinanet.subnet import Subnet
 
@@ -21,9 +21,7 @@ class SubnetRun:
         self.is_everywhere = len(cells) == len(image.all_cells)
         plan = None if self.is_everywhere else Plan(image.shapes, cells)
         self.plan = plan if plan is not None and gathering_pays(plan.work_share, subnet.output.in_channels) else None
-        starts = accumulate((height * width for height, width in image.shapes), initial=0)
-        last = int(cells.max()) if len(cells) else 0
-        self.levels_needed = sum(start <= last for start in starts)
+        self.levels_needed = levels_holding(cells, image.shapes)
         self._gathered: tuple[list[Tensor], Tensor] | None = None
 
     def __call__(self, levels: list[Tensor], keys: Tensor | None) -> Tensor:

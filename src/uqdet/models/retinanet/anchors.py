@@ -1,7 +1,9 @@
 """Anchors for P3 to P7."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -13,6 +15,12 @@ STRIDES = (8, 16, 32, 64, 128)
 
 def level_shapes(height: int, width: int) -> tuple[tuple[int, int], ...]:
     return tuple((math.ceil(height / stride), math.ceil(width / stride)) for stride in STRIDES)
+
+
+def levels_holding(cells: Tensor, shapes: Sequence[tuple[int, int]]) -> int:
+    """How many levels, from the first, it takes to hold these cells. A subnet need not run on the others."""
+    last = int(cells.max()) if len(cells) else 0
+    return sum(start <= last for start in accumulate((height * width for height, width in shapes), initial=0))
 
 
 @lru_cache(maxsize=8)

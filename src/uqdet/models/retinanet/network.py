@@ -47,10 +47,11 @@ class Network(nn.Module):
         """P3 to P7, from `backbone.prefix`."""
         return self.pyramid(self.backbone(prefix, self.masks("backbone", keys)))
 
-    def forward(self, images: Tensor, keys: Tensor | None = None) -> Outputs:
+    def forward(self, images: Tensor, keys: Tensor | None = None, box_levels: int | None = None) -> Outputs:
+        """With `box_levels`, the boxes are those of that many levels, from the first."""
         levels = self.trunk(self.backbone.prefix(images), keys)
         masks = self.masks("subnets", keys)
-        return Outputs(self.class_subnet(levels, masks), self.box_subnet(levels, masks))
+        return Outputs(self.class_subnet(levels, masks), self.box_subnet(levels[:box_levels], masks))
 
     def scores(self, outputs: Tensor) -> tuple[Tensor, Tensor | None]:
         """The class subnet's outputs as scores, and with logit noise the logits' variances."""

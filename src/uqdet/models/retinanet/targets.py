@@ -32,17 +32,22 @@ def assign(
     """
     is_object = classes != IGNORE_REGION
     regions, boxes, classes = boxes[~is_object], boxes[is_object], classes[is_object]
-    anchor_area = _area(anchors)
+    sides = anchors.T.contiguous()
+    anchor_area = _area(sides)
     in_region = torch.zeros_like(anchor_area, dtype=torch.bool)
     if len(regions):
-        in_region = (_intersection(regions, anchors) >= anchor_area / 2).any(dim=0)
+        in_region = (_intersection(regions, sides) >= anchor_area / 2).any(dim=0)
     if len(boxes) == 0:
         return Targets(~in_region, classes, classes, boxes, classes.bool())
-    overlap = _intersection(boxes, anchors)
-    iou = overlap / (_area(boxes)[:, None] + anchor_area - overlap)
-    anchor_iou, owner = iou.max(dim=0)
+    overlap = _intersection(boxes, sides)
+    iou = overlap / (_area(boxes.T)[:, None] + anchor_area - overlap)
+    anchor_iou = iou.amax(dim=0)
     object_iou, favourite = iou.max(dim=1)
     is_positive = anchor_iou >= positive_iou
+    # Finding the index of a maximum is slow, so it is done only where it is needed.
+    owner = torch.zeros_like(is_positive, dtype=torch.int64).masked_scatter_(
+        is_positive, iou[:, is_positive].argmax(dim=0)
+    )
     if best_anchor:
         needy = ((object_iou > 0) & (object_iou < positive_iou)).nonzero()[:, 0]
         # An anchor that already has an object keeps it, and one that two objects want goes to the later one.
@@ -56,13 +61,14 @@ def assign(
     return Targets(counted, positives, classes[owners], offsets, object_iou >= positive_iou)
 
 
-def _area(boxes: Tensor) -> Tensor:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+def _area(sides: Tensor) -> Tensor:
+    left, top, right, bottom = sides
+    return (right - left) * (bottom - top)
 
 
-def _intersection(boxes: Tensor, anchors: Tensor) -> Tensor:
-    """`(boxes, anchors)`. Side by side on contiguous rows, which is several times faster than `box_iou`."""
-    left, top, right, bottom = anchors.T.contiguous()
+def _intersection(boxes: Tensor, sides: Tensor) -> Tensor:
+    """`(boxes, anchors)`, from the anchors' `(4, anchors)` sides. Contiguous rows are several times faster."""
+    left, top, right, bottom = sides
     width = torch.minimum(boxes[:, 2:3], right) - torch.maximum(boxes[:, 0:1], left)
     height = torch.minimum(boxes[:, 3:4], bottom) - torch.maximum(boxes[:, 1:2], top)
     return width.clamp_(min=0).mul_(height.clamp_(min=0))
