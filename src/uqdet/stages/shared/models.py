@@ -64,7 +64,7 @@ class PipelineModel:
 
 def mark_off(folder: Path) -> None:
     """DVC wants every output to exist."""
-    message = "This study is switched off, or no frame holds a class of novelty.withheld."
+    message = "Skipped: the study is switched off in params.yaml, or no frame holds a class that it would withhold."
     print(message)
     write_text(folder / "off.txt", f"{message}\n")
 
