@@ -56,9 +56,9 @@ def report_moments(trained: RetinaNetPredictor, frames: Frames) -> None:
         for name, (score, std, box_std) in zip(list(methods)[1:], values[1:], strict=True):
             print(
                 f"{split}, {name} ({len(score)} detections): score error {np.abs(score - values[0, 0]).mean():.4f}; "
-                f"score deviation: rank correlation {spearmanr(std, values[0, 1])[0]:.3f}, "
+                f"score SD: rank correlation {spearmanr(std, values[0, 1])[0]:.3f}, "
                 f"scale {std.mean() / values[0, 1].mean():.3f}; "
-                f"box deviation: rank correlation {spearmanr(box_std, values[0, 2])[0]:.3f}, "
+                f"box SD: rank correlation {spearmanr(box_std, values[0, 2])[0]:.3f}, "
                 f"scale {box_std.mean() / values[0, 2].mean():.3f}"
             )
 
@@ -70,7 +70,7 @@ def _origins(predictor: RetinaNetPredictor, image: EncodedPyramid) -> tuple[np.n
 
 
 def _at_detections(methods: Mapping[str, RetinaNetPredictor], pixels: np.ndarray) -> np.ndarray:
-    """`(methods, 3, detections)`: score, its deviation, and the mean box deviation. NaN where a method has none."""
+    """`(methods, 3, detections)`: score, its SD, and the mean box SD. NaN where a method has none."""
     first = methods["first"]
     rows = []
     with first.encode(first.frame("", pixels)) as image:
