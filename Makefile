@@ -18,5 +18,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --constraint constraints.txt --editable ".[dev]"
+	.venv/bin/pip install --constraint constraints.txt --editable ".[dev,hf]"
 	touch $@

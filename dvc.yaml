@@ -12,11 +12,13 @@ stages:
     cmd: python src/stage.py download
     always_changed: true
     deps: [data/synthetic, src/uqdet/core, src/uqdet/images, src/uqdet/data, src/uqdet/stages/shared,
-      src/uqdet/stages/data, src/uqdet/models/shared/runtime.py, src/uqdet/models/retinanet/params.py,
+      src/uqdet/stages/data, src/uqdet/models/shared/runtime.py, src/uqdet/models/retinanet,
+      src/uqdet/models/pretrained,
       src/uqdet/models/shared/params.py, src/uqdet/training/params.py, src/uqdet/inference/params.py,
       src/uqdet/novelty/params.py, src/uqdet/analysis/params.py, src/uqdet/report/params.py]
     outs:
       - data/raw: {persist: true}
+      - data/architecture.json: {persist: true} # the hash of the code of model.architecture
 
   prepare:
     desc: Read the labels and validate every image
@@ -39,7 +41,7 @@ stages:
     desc: Make the model that all variants start from
     cmd: python src/stage.py base
     deps: [data/raw/weights.json, data/splits/pretrain.parquet, data/splits/train.parquet, data/splits/val.parquet,
-      src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, src/uqdet/models/retinanet, src/uqdet/training,
+      src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, data/architecture.json, src/uqdet/training,
       src/uqdet/stages/shared, src/uqdet/stages/train]
     params: [data.source, model, base]
     outs: [data/base]
@@ -50,7 +52,7 @@ stages:
       desc: Train one variant from the base
       cmd: python src/stage.py train ${key}
       deps: [data/base/model.safetensors, data/splits/train.parquet, data/splits/val.parquet,
-        src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, src/uqdet/models/retinanet, src/uqdet/training,
+        src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, data/architecture.json, src/uqdet/training,
         src/uqdet/stages/shared, src/uqdet/stages/train]
       params: [data.source, "variants.${key}", "${item.rate}", train]
       outs: ["data/models/${key}.safetensors", "data/models/${key}.history.json"]
@@ -62,7 +64,7 @@ stages:
       cmd: python src/stage.py infer ${key}
       deps: ["data/models/${key}.safetensors", data/splits/val.parquet, data/splits/test.parquet,
         data/splits/shifted.parquet, src/uqdet/core, src/uqdet/images, src/uqdet/data/detections/table.py,
-        src/uqdet/data/detections/parquet.py, src/uqdet/models/shared, src/uqdet/models/retinanet,
+        src/uqdet/data/detections/parquet.py, src/uqdet/models/shared, data/architecture.json,
         src/uqdet/inference, src/uqdet/fusion, src/uqdet/stages/shared, src/uqdet/stages/infer]
       params: [data.source, inference, epistemic.passes]
       outs: ["data/predictions/${key}"]
@@ -75,7 +77,7 @@ stages:
       deps: [data/raw/weights.json, data/base/model.safetensors, data/splits/pretrain.parquet,
         data/splits/train.parquet, data/splits/val.parquet, data/splits/known_train.parquet,
         data/splits/known_val.parquet, data/splits/novel.parquet,
-        src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, src/uqdet/models/retinanet, src/uqdet/training,
+        src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, data/architecture.json, src/uqdet/training,
         src/uqdet/stages/shared, src/uqdet/stages/train]
       params: [data.source, "studies.${key}.switch", "studies.${key}.fraction", "${item.switch}", novelty.withheld,
         model, base]
@@ -88,7 +90,7 @@ stages:
       cmd: python src/stage.py study_train ${key}
       deps: ["data/studies/${key}/base", data/splits/train.parquet, data/splits/val.parquet,
         data/splits/known_train.parquet, data/splits/known_val.parquet, data/splits/novel.parquet,
-        src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, src/uqdet/models/retinanet, src/uqdet/training,
+        src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, data/architecture.json, src/uqdet/training,
         src/uqdet/stages/shared, src/uqdet/stages/train]
       params: [data.source, "studies.${key}", "${item.switch}", "${item.rate}", novelty.withheld, train]
       outs: ["data/studies/${key}/model"]
@@ -100,7 +102,7 @@ stages:
       cmd: python src/stage.py study_infer ${key}
       deps: ["data/studies/${key}/model", data/splits, src/uqdet/core, src/uqdet/images,
         src/uqdet/data/detections/table.py, src/uqdet/data/detections/parquet.py, src/uqdet/models/shared,
-        src/uqdet/models/retinanet, src/uqdet/inference, src/uqdet/fusion, src/uqdet/stages/shared,
+        data/architecture.json, src/uqdet/inference, src/uqdet/fusion, src/uqdet/stages/shared,
         src/uqdet/stages/infer]
       params: [data.source, "studies.${key}.switch", "${item.switch}", inference, features]
       outs: ["data/studies/${key}/predictions"]

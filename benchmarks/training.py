@@ -11,7 +11,7 @@ from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.shared.params import RetinaNetParams
 from uqdet.models.retinanet.spec import RetinaNetSpec
 from uqdet.models.shared.detector import Sample
 from uqdet.models.shared.devices import autocast, pick_device, uses_half

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.params import RetinaNetParams
 from uqdet.models.retinanet.spec import RetinaNetSpec
+from uqdet.models.shared.params import RetinaNetParams
 
 CPU = torch.device("cpu")
 SMALL = RetinaNetParams(

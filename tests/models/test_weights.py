@@ -10,9 +10,9 @@ from torchvision.models.detection import retinanet_resnet50_fpn
 from tests.models.models import lively_model, small_spec
 from uqdet.core.errors import UqdetError
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.params import RetinaNetParams
 from uqdet.models.retinanet.weights import inherit, load_initial_weights, load_torchvision_retinanet
 from uqdet.models.shared.file import METADATA_KEY, read_model, write_model
+from uqdet.models.shared.params import RetinaNetParams
 
 
 def scramble_norms(network):

@@ -6,7 +6,7 @@ import pandas as pd
 from tests.models.models import small_spec
 from uqdet.core.labels import Labels
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.shared.params import RetinaNetParams
 from uqdet.training.samples import SampleSource
 
 MODEL = RetinaNetParams(

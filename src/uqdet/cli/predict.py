@@ -5,13 +5,16 @@ from typing import Annotated, Literal
 
 import typer
 
+from uqdet.core.errors import UqdetError
+
 
 def predict(
-    model: Annotated[Path, typer.Argument(help="A file from data/models/")],
+    model: Annotated[str, typer.Argument(help="A file from data/models/, hf:OWNER/NAME, or a transformers folder")],
     images: Annotated[list[Path], typer.Argument(help="Image files or folders")],
     out: Annotated[Path, typer.Option(help="A .parquet, .csv or COCO .json file")],
     method: Annotated[Literal["dense", "sparse", "moments"] | None, typer.Option(help="Default: sparse")] = None,
-    passes: Annotated[int | None, typer.Option(help="Default: 30")] = None,
+    passes: Annotated[int | None, typer.Option(help="Default: 30, or 1 for a published detector")] = None,
+    augment: Annotated[bool, typer.Option("--augment", help="Merge mirrored and scaled views of each image")] = False,
     calibration: Annotated[Path | None, typer.Option(help="Add calibrated scores and conformal boxes")] = None,
     draw: Annotated[Path | None, typer.Option(help="A folder for pictures with ±1σ bars")] = None,
     rank: Annotated[Path | None, typer.Option(help="A CSV of the frames, those most worth a look first")] = None,
@@ -20,6 +23,7 @@ def predict(
     """Detect objects in your own images, with uncertainty."""
     from uqdet.analysis.frame_ranking import rank_frames
     from uqdet.api.predict.detector import load_model
+    from uqdet.api.predict.inputs import named_pictures
     from uqdet.api.predict.pictures import validate_folder, write_pictures
     from uqdet.core.csv import write_csv
     from uqdet.data.detections.write import validate_output_name, write_predictions
@@ -28,10 +32,24 @@ def predict(
     if draw is not None:
         validate_folder(draw, images)
     detector = load_model(model, device=device)
-    detections = detector.predict(images, method=method, passes=passes, calibration=calibration, progress=True)
+    unreadable: list[UqdetError] = []
+    detections = detector.predict(
+        images,
+        method=method,
+        passes=passes,
+        augment=augment,
+        calibration=calibration,
+        progress=True,
+        on_error=unreadable.append,
+    )
+    skipped = " ".join(map(str, unreadable))
+    if unreadable and detections.frames.empty:
+        raise UqdetError(skipped)
     write_predictions(detections, out)
     if rank is not None:
         write_csv(rank, rank_frames(detections))
     if draw is not None:
-        write_pictures(detections, images, draw)
+        write_pictures(detections, named_pictures(images)[0], draw)
     print(f"{len(detections.rows):,} detections in {len(detections.frames):,} images: {out}")
+    if unreadable:
+        raise UqdetError(f"{out} lacks {len(unreadable):,} of the images. {skipped}")

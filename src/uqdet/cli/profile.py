@@ -7,7 +7,7 @@ import typer
 
 
 def profile(
-    name: Annotated[str, typer.Argument(help="tiny, demo, laptop or thesis")],
+    name: Annotated[str, typer.Argument(help="tiny, demo, laptop, pretrained or thesis")],
     pairs: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Values to set on top")] = None,
 ) -> None:
     """Rewrite params.yaml to a profile."""

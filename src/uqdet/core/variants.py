@@ -1,16 +1,25 @@
 """`dropout`, `variants` and `studies`: the models that are compared."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, StringConstraints, model_validator
 
 from uqdet.core.params import Section
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
+        raise ValueError("a name holds only the letters A to Z, digits, - and _, and starts with a letter or digit.")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_plain_name)]
 """Of a variant or a study. It becomes part of a stage name and of file names."""
 
-DropoutPlace = Literal["none", "backbone", "subnets"]
+DropoutPlace = Literal["none", "backbone", "subnets", "decoder"]
 BoxFamily = Literal["laplace", "gaussian"]
 HeadName = Literal["smooth_l1", BoxFamily]
 """A box head gives a point estimate, or learns a distribution of each side."""
@@ -19,12 +28,33 @@ NOVELTY_SWITCH = "novelty.enabled"
 DEFAULT_RATES = {"none": 0.0, "p_low": 0.1, "p": 0.2}
 
 
+class Augment(Section):
+    """Test-time augmentation: each of the scales, and with `flip` each also mirrored."""
+
+    flip: bool = True
+    scales: Annotated[tuple[Annotated[float, Field(ge=0.25, le=4)], ...], Field(min_length=1)] = (1.0,)
+
+    @property
+    def views(self) -> list[tuple[float, bool]]:
+        """The scale of each, and whether it is mirrored."""
+        return [(scale, flip) for scale in dict.fromkeys(self.scales) for flip in (False, True)[: 1 + self.flip]]
+
+    @model_validator(mode="after")
+    def _views_can_differ(self) -> Self:
+        if len(self.views) < 2:
+            raise ValueError("one view has no spread. Set flip to true, or give a second scale.")
+        return self
+
+
 class Variant(Section):
     dropout: DropoutPlace = "none"
     whole_channels: bool = False
     rate: Annotated[str, StringConstraints(pattern=r"^dropout\.\w+$")]
     head: HeadName = "smooth_l1"
     logit_noise: bool = False
+    chance: bool = False
+    members: PositiveInt = 1
+    augment: Augment | None = None
     seed: int = 0
     group: str | None = None
 
@@ -34,6 +64,32 @@ class Variant(Section):
             raise ValueError("with `dropout: none`, the rate must be dropout.none and whole_channels false.")
         return self
 
+    @model_validator(mode="after")
+    def _members_have_something_to_learn(self) -> Self:
+        if self.members > 1 and self.head == "smooth_l1" and not self.chance:
+            raise ValueError("members are learned heads. Add `head: laplace`, `head: gaussian` or `chance: true`.")
+        return self
+
+    def obstacle(self, architecture: str) -> str | None:
+        """What of this variant the architecture cannot run, as it is written in params.yaml."""
+        if architecture == "pretrained":
+            lacks = {
+                f"dropout: {self.dropout}": self.dropout in ("backbone", "subnets"),
+                "logit_noise: true": self.logit_noise,
+            }
+        elif architecture == "retinanet":
+            lacks = {
+                "dropout: decoder": self.dropout == "decoder",
+                "chance: true": self.chance,
+                f"members: {self.members}": self.members > 1,
+            }
+        else:
+            return None
+        return next((key for key, is_used in lacks.items() if is_used), None)
+
+
+MODEL_KEYS = frozenset(Variant.model_fields) - {"seed", "group"}
+"""Two variants that agree in these are the same method."""
 
 Variants = dict[Name, Variant]
 
@@ -45,22 +101,15 @@ class Study(Variant):
     """The key that turns this study on. It also says which analysis reads it."""
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
 
+    @model_validator(mode="after")
+    def _features_need_one_view(self) -> Self:
+        if self.is_novelty and self.augment:
+            raise ValueError("the novelty study reads the features of one view. Leave out augment.")
+        return self
+
     @property
     def is_novelty(self) -> bool:
         return self.switch == NOVELTY_SWITCH
 
 
 Studies = dict[Name, Study]
-
-_COMBINED = {"dropout": "subnets", "rate": "dropout.p", "head": "laplace"}
-DEFAULT_STUDIES: dict[str, dict[str, object]] = {
-    "novelty": {
-        "switch": "novelty.enabled",
-        "fraction": 1.0,
-        "dropout": "none",
-        "rate": "dropout.none",
-        "head": "laplace",
-    },
-    "quarter": {"switch": "epistemic.fractions", "fraction": 0.25, **_COMBINED},
-    "half": {"switch": "epistemic.fractions", "fraction": 0.5, **_COMBINED},
-}

@@ -1,6 +1,7 @@
 """What a fusion takes and gives."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,19 @@ class Candidates:
     aleatoric: np.ndarray | None = None
     """`(n, 4)` variance of each side in square pixels, as is the next."""
     epistemic: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
+        names = [name for name, values in vars(parts[0]).items() if values is not None]
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+
+    def mirrored(self, width: int) -> "Candidates":
+        """As they lie in the image flipped left to right. The two sides swap their variances."""
+        swap = [2, 1, 0, 3]
+        boxes = self.boxes[:, swap]
+        boxes[:, [0, 2]] = width - boxes[:, [0, 2]]
+        aleatoric, epistemic = (None if each is None else each[:, swap] for each in (self.aleatoric, self.epistemic))
+        return replace(self, boxes=boxes, aleatoric=aleatoric, epistemic=epistemic)
 
     def take(self, rows: np.ndarray) -> "Candidates":
         return Candidates(**{name: values[rows] for name, values in vars(self).items() if values is not None})

@@ -12,6 +12,7 @@ from torch import Tensor
 from uqdet.data.detections.table import Provenance
 from uqdet.fusion.candidates import Candidates, Fused
 from uqdet.fusion.fusions import FUSIONS
+from uqdet.fusion.passes import merge_views
 from uqdet.inference.params import Inference, Method
 from uqdet.inference.results import FrameResult, columns_of
 from uqdet.inference.sampling import sample
@@ -22,6 +23,8 @@ from uqdet.models.shared.inputs import Frame, pinned
 
 PLAIN = 0
 """As a number of passes: one pass with dropout off."""
+
+_SAME_OBJECT_IOU = 0.5
 
 LoadFrames = Callable[[Sequence[str]], Iterable[Frame]]
 """From names to their frames."""
@@ -43,7 +46,10 @@ class Predictor:
 
     @property
     def passes(self) -> int:
-        return self.settings.passes if self.method in ("dense", "sparse") else 1
+        """Of each view. Without dropout, an ensemble has one pass for each member."""
+        if self.method not in ("dense", "sparse"):
+            return 1
+        return self.settings.passes if self.model.spec.drops else self.model.spec.members
 
     def with_settings(self, **changes: object) -> Self:
         return replace(self, settings=self.settings.model_copy(update=changes))
@@ -53,10 +59,18 @@ class Predictor:
         return self
 
     def frame(self, name: str, pixels: np.ndarray) -> Frame:
-        return Frame(name, pixels, pinned(self.model.resize(pixels), self.model.device))
+        frame, augment = self._view(name, pixels), self.model.spec.augment
+        for scale, flip in augment.views if augment else ():
+            frame.views.append((self._view(name, pixels[:, ::-1] if flip else pixels, scale), flip))
+        return frame
+
+    def _view(self, name: str, pixels: np.ndarray, scale: float = 1.0) -> Frame:
+        return Frame(name, pixels, pinned(self.model.resize(pixels, scale), self.model.device))
 
     def run(self, frame: Frame, pass_counts: Collection[int] = (), features: bool = False) -> dict[int, FrameResult]:
         """By number of passes: the full result, and those after `pass_counts`, which may hold PLAIN."""
+        if frame.views:
+            return {self.passes: FrameResult.of(frame, columns_of(self._merged(frame), self.model.spec.classes))}
         results = {}
         with self.encode(frame) as image:
             for passes, fused in self.detect(image, pass_counts).items():
@@ -66,6 +80,14 @@ class Predictor:
                     columns |= {f"feature_{index}": values for index, values in enumerate(seen.cpu().numpy().T)}
                 results[passes] = FrameResult.of(frame, columns)
         return results
+
+    def _merged(self, frame: Frame) -> Fused:
+        views = []
+        for view, is_mirrored in frame.views:
+            with self.encode(view) as image:
+                found, label = self.detect(image)[self.passes]
+            views.append(Fused(found.mirrored(frame.width) if is_mirrored else found, label))
+        return merge_views(views, self.settings.min_score, _SAME_OBJECT_IOU, self.settings.max_detections)
 
     @contextmanager
     def encode(self, frame: Frame) -> Iterator[Any]:
@@ -103,12 +125,17 @@ class Predictor:
         spec = self.model.spec
         passes = self.passes if passes is None else passes
         is_plain = self.method == "plain" or passes == PLAIN
+        views = len(spec.augment.views) if spec.augment else 1
+        method = "plain" if is_plain else self.method
+        if method == "plain" and views > 1:
+            method = "dense"
         return Provenance(
             **spec.model_dump(include=set(Provenance.model_fields)),
             title=spec.title,
-            box_family=spec.box_head.family or (None if is_plain else "gaussian"),
-            passes=max(passes, 1),
-            method="plain" if is_plain else self.method,
+            box_family=spec.box_head.family or (None if method == "plain" else "gaussian"),
+            passes=max(passes, 1) * views,
+            views=views,
+            method=method,
             selection=self.settings.model_dump(include={"min_score", "nms_iou", "max_detections"}),
             model_hash=self.model_hash,
             screen=self.audit,

@@ -43,8 +43,8 @@ class Trainer:
         self._shared_loss = DistributedDataParallel(self._loss) if distributed.size > 1 else self._loss
         trained = {name: value for name, value in model.named_parameters() if value.requires_grad}
         self.trained = list(trained.values())
-        backbone = [value for name, value in trained.items() if name.startswith("backbone.")]
-        rest = [value for name, value in trained.items() if not name.startswith("backbone.")]
+        backbone = [value for name, value in trained.items() if name.startswith(model.pretrained_prefix)]
+        rest = [value for name, value in trained.items() if not name.startswith(model.pretrained_prefix)]
         self.optimizer = Adam(
             backbone, rest, weight_decay=settings.weight_decay, decoupled=settings.optimizer == "adamw"
         )

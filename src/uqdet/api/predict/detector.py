@@ -1,45 +1,47 @@
-"""A trained model behind the few calls that users need."""
+"""A model behind the few calls that users need."""
 
-import logging
+import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
 from uqdet.api.predict.inputs import ImageInput, named_pictures, pixels_of
-from uqdet.calibration.file import load_calibration
+from uqdet.api.predict.sources import PublishedModel, TrainedModel
+from uqdet.calibration.file import FittedCalibration, load_calibration
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import sha256_of
 from uqdet.core.params import validate
+from uqdet.core.variants import Augment
 from uqdet.data.detections.table import Detections
+from uqdet.data.remarks import log_remarks
 from uqdet.inference.params import Inference, Method
 from uqdet.inference.predictor import Predictor
-from uqdet.inference.predictors import predictor_for
 from uqdet.inference.results import to_detections
-from uqdet.inference.retinanet.moments import MomentsScale
-from uqdet.inference.retinanet.moments_scale import FILE_NAME, load_scale
-from uqdet.inference.retinanet.predictor import RetinaNetPredictor
+from uqdet.models.pretrained.checkpoint import HUB_PREFIX
 from uqdet.models.shared.devices import pick_device
-from uqdet.models.shared.file import read_model
 from uqdet.models.shared.inputs import Frame
 from uqdet.models.shared.threads import prefetched
 
 _LOADING_THREADS = 2
+_AUGMENT = Augment(flip=True, scales=(0.8, 1.0))
 
 
 class Detector:
-    """A model from `data/models/`. Get one from `load_model`."""
+    """A model from `data/models/`, or a published one. Get one from `load_model`."""
 
-    def __init__(self, path: Path, device: str) -> None:
-        self._path, self._device = path, pick_device(device)
-        self._model = read_model(path).place_on(self._device)
-        self._hash = sha256_of(path)
+    def __init__(self, path: str | os.PathLike[str], device: str) -> None:
+        self._name, file = os.fspath(path), Path(path).expanduser()
+        self._source: PublishedModel | TrainedModel
+        if self._name.startswith(HUB_PREFIX) or file.is_dir():
+            self._source = PublishedModel(self._name, pick_device(device))
+        else:
+            self._source = TrainedModel(file, pick_device(device))
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self._model.spec.classes
+        return self._source.model.spec.classes
 
     def predict(
         self,
@@ -47,58 +49,83 @@ class Detector:
         *,
         method: Method | None = None,
         passes: int | None = None,
+        augment: bool = False,
         calibration: str | os.PathLike[str] | None = None,
         progress: bool = False,
+        on_error: Callable[[UqdetError], object] | None = None,
     ) -> Detections:
         """Detect objects in files, folders, `(height, width, 3)` uint8 RGB arrays or PIL images.
 
-        `method` and `passes` default to those that `calibration` was fitted with, or else to sparse and 30.
+        `method` and `passes` default to those that `calibration` was fitted with, or else to sparse and 30. A
+        published detector makes one pass with dropout off, unless `passes` asks for more.
+        `augment` merges four views of each image: as it is and mirrored, at full size and at 0.8 of it.
         The screen of sparse and moments is audited on a few of the images; on up to nine images it is not used.
+        An image that cannot be read raises its error. With `on_error`, that gets the error and the image is left out.
         """
         fitted = None if calibration is None else load_calibration(Path(calibration))
-        chosen: dict[str, object] = {"method": "sparse"}
+        asked = {key: value for key, value in (("method", method), ("passes", passes)) if value is not None}
+        predictor = self._predictor(asked, augment, fitted)
         if fitted is not None:
-            if fitted.model_hash != self._hash:
-                raise UqdetError(f"{calibration} was fitted for another model than {self._path}.")
-            chosen = {"method": "sparse" if fitted.method == "plain" else fitted.method, "passes": fitted.passes}
-            chosen |= fitted.selection
-        chosen |= {key: value for key, value in (("method", method), ("passes", passes)) if value is not None}
-        predictor = self._predictor(validate(chosen, Inference))
-        if fitted is not None and _sampling(predictor.method, predictor.passes) != _sampling(
-            fitted.method, fitted.passes
-        ):
-            raise UqdetError(
-                f"{calibration} was fitted with the method {fitted.method} at {fitted.passes} passes, and would be "
-                "wrong for others. Leave out the method and the passes."
-            )
-        pictures = named_pictures(images)
+            self._require_as_fitted(predictor, fitted, str(calibration))
+        pictures, remarks = named_pictures(images)
+        log_remarks(remarks)
+        unreadable: dict[str, UqdetError] = {}
+
+        def frame_of(name: str) -> Frame | None:
+            try:
+                return predictor.frame(name, pixels_of(pictures[name]))
+            except UqdetError as error:
+                if on_error is None:
+                    raise
+                unreadable[name] = error
+                return None
 
         def load(names: Sequence[str]) -> Iterator[Frame]:
-            return prefetched(lambda name: predictor.frame(name, pixels_of(pictures[name])), names, _LOADING_THREADS)
+            return filter(None, prefetched(frame_of, names, _LOADING_THREADS))
 
         audited = predictor.audited(list(pictures), load)
         frames = tqdm(load(list(pictures)), desc="predict", total=len(pictures), unit="image", disable=not progress)
         detections = to_detections([audited.run(frame)[audited.passes] for frame in frames], audited.provenance())
+        for name in pictures:
+            if on_error is not None and name in unreadable:
+                on_error(unreadable[name])
         return detections if fitted is None else fitted.apply(detections)
 
-    def _predictor(self, settings: Inference) -> Predictor:
-        predictor = predictor_for(self._model, settings, self._hash)
-        if settings.method == "moments" and predictor.method == "sparse":
-            logging.getLogger("uqdet").warning("warning: moments needs element-wise subnet dropout, so sparse runs")
-        if isinstance(predictor, RetinaNetPredictor) and predictor.method == "moments":
-            return replace(predictor, scale=self._scale())
-        return predictor
+    def _predictor(self, asked: dict[str, object], augment: bool, fitted: FittedCalibration | None) -> Predictor:
+        own = self._source.model.spec.augment
+        views = own or (_AUGMENT if augment else None)
+        chosen: dict[str, object] = {"method": "sparse", "passes": self._source.default_passes}
+        if fitted is not None:
+            chosen["passes"] = max(1, fitted.passes // (len(views.views) if views else 1))
+            chosen |= {"method": fitted.method} if fitted.method not in (None, "plain") else {}
+            chosen |= fitted.selection
+        predictor = self._source.predictor(validate(chosen | asked, Inference))
+        if views == own:
+            return predictor
+        # Its detections are distributed otherwise, so a calibration of the one must not pass for the other.
+        merged_hash = hashlib.sha256(f"{predictor.model_hash} {views}".encode()).hexdigest()
+        return replace(predictor, model=predictor.model.with_spec(augment=views), model_hash=merged_hash)
 
-    def _scale(self) -> MomentsScale:
-        """From `<model>.moments.json` beside the model, or from where the pipeline writes it."""
-        beside = self._path.with_suffix(f".{FILE_NAME}")
-        in_pipeline = self._path.absolute().parent.parent / "predictions" / self._path.stem / FILE_NAME
-        return load_scale(in_pipeline if in_pipeline.exists() and not beside.exists() else beside, self._hash)
+    def _require_as_fitted(self, predictor: Predictor, fitted: FittedCalibration, where: str) -> None:
+        made = predictor.provenance()
+        if fitted.model_hash != made.model_hash:
+            raise UqdetError(f"{where} was fitted for another model than {self._name}, or with other augmentation.")
+        if _sampling(made.method, made.passes) != _sampling(fitted.method, fitted.passes):
+            raise UqdetError(
+                f"{where} was fitted with the method {fitted.method} at {fitted.passes} passes, and would be "
+                "wrong for others. Leave out the method and the passes."
+            )
 
 
 def load_model(path: str | os.PathLike[str], *, device: str = "auto") -> Detector:
-    """Open a model file on `auto`, `cpu`, `mps`, `cuda` or `cuda:N`."""
-    return Detector(Path(path).expanduser(), device)
+    """Open a model on `auto`, `cpu`, `mps`, `cuda` or `cuda:N`.
+
+    `path` is a file from `data/models/`, `hf:OWNER/NAME` on the Hugging Face hub (it may end in `@REVISION`), or a
+    folder that transformers' `save_pretrained` wrote.
+
+        detections = uqdet.load_model("hf:facebook/detr-resnet-50").predict("photos", passes=10)
+    """
+    return Detector(path, device)
 
 
 def _sampling(method: str | None, passes: int) -> tuple[str | None, int]:

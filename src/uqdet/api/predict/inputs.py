@@ -1,6 +1,7 @@
 """Images as users hand them over: files, folders, arrays or PIL images."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,25 +17,32 @@ ImageInput = str | os.PathLike[str] | np.ndarray | Image.Image
 Picture = Path | np.ndarray | Image.Image
 
 
-def named_pictures(images: ImageInput | Iterable[ImageInput]) -> dict[str, Picture]:
-    """Files go by their stem, with folders where stems repeat. An array or PIL image goes by its position."""
+def named_pictures(images: ImageInput | Iterable[ImageInput]) -> tuple[dict[str, Picture], list[str]]:
+    """The pictures by name, and remarks on the files in a folder that are no images.
+
+    Files go by their stem, with folders where stems repeat. An array or PIL image goes by its position.
+    """
     is_one = isinstance(images, str | os.PathLike | Image.Image) or (isinstance(images, np.ndarray) and images.ndim < 4)
     found: dict[tuple[str, ...], Picture] = {}
+    remarks: list[str] = []
     for position, image in enumerate([images] if is_one else images):  # type: ignore[arg-type]
         if isinstance(image, np.ndarray | Image.Image):
             found[(str(position),)] = image
             continue
-        for file in _files(Path(image).expanduser().absolute()):  # type: ignore[arg-type]
-            earlier = found.setdefault(steps(file.as_posix()), file)
+        for file in _files(Path(image).expanduser().absolute(), remarks):  # type: ignore[arg-type]
+            earlier = found.setdefault(steps(_text(file)), file)
             if isinstance(earlier, Path) and not earlier.samefile(file):
-                raise UqdetError(f"{earlier} and {file} would get the same name. Rename one of them.")
-    return dict(zip(short_names(list(found)), found.values(), strict=True))
+                raise UqdetError(f"{_text(earlier)} and {_text(file)} would get the same name. Rename one of them.")
+    return dict(zip(short_names(list(found)), found.values(), strict=True)), remarks
 
 
 def pixels_of(picture: Picture) -> np.ndarray:
     """`(height, width, 3)` uint8 RGB."""
     if isinstance(picture, Path):
-        return decode(picture.read_bytes(), str(picture))
+        try:
+            return decode(picture.read_bytes(), _text(picture))
+        except OSError as error:
+            raise UqdetError(f"{_text(picture)} cannot be read: {error.strerror}.") from None
     if isinstance(picture, Image.Image):
         return to_rgb(picture)
     if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in ((), (3,), (4,)) or not picture.size:
@@ -44,12 +52,19 @@ def pixels_of(picture: Picture) -> np.ndarray:
     return to_rgb(Image.fromarray(picture))
 
 
-def _files(path: Path) -> list[Path]:
+def _files(path: Path, remarks: list[str]) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
         raise UqdetError(f"{path} does not exist. Give image files or folders.")
-    files = [path / name for name in sorted(open_source(path).names()) if is_image(name)]
-    if not files:
-        raise UqdetError(f"{path} holds no images.")
-    return files
+    files = [path / name for name in sorted(open_source(path).names())]
+    if others := [_text(file.relative_to(path)) for file in files if not is_image(file.name)]:
+        remarks.append(f"{_text(path)}: left out, as they are of no known image type: {', '.join(others)}")
+    if len(others) == len(files):
+        raise UqdetError(f"{_text(path)} holds no images.")
+    return [file for file in files if is_image(file.name)]
+
+
+def _text(path: Path) -> str:
+    """A byte of a name that is not UTF-8 is written as in a URL, %E9, since no table can hold it."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", path.as_posix())

@@ -1,11 +1,11 @@
 """Pictures of predictions, one file for each image."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
-from uqdet.api.predict.inputs import named_pictures, pixels_of
+from uqdet.api.predict.inputs import Picture, pixels_of
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
 from uqdet.data.detections.table import Detections
@@ -20,7 +20,7 @@ def validate_folder(folder: Path, images: Sequence[Path]) -> None:
             raise UqdetError(f"--draw: {folder} is among the images. Give a folder of its own.")
 
 
-def write_pictures(detections: Detections, images: Sequence[Path], folder: Path) -> None:
-    for name, picture in tqdm(named_pictures(images).items(), desc="draw", unit="image"):
+def write_pictures(detections: Detections, pictures: Mapping[str, Picture], folder: Path) -> None:
+    for name in tqdm(detections.frames["image"], desc="draw", unit="image"):
         with atomic_path(folder / f"{name}.png") as partial:
-            draw_detections(pixels_of(picture), detections.select([name])).save(partial, "PNG")
+            draw_detections(pixels_of(pictures[name]), detections.select([name])).save(partial, "PNG")

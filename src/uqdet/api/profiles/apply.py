@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from uqdet.api.profiles.architecture import architecture_of, require_in_study, shipped, swap_variants
 from uqdet.api.profiles.draft import Draft, parent
 from uqdet.api.profiles.older_studies import without_unknown_keys
 from uqdet.api.profiles.own_data import fit_to_labels
@@ -16,12 +17,12 @@ from uqdet.api.profiles.source import choose_source, survey_source
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_text
 from uqdet.core.params import Params, read_yaml, validate
-from uqdet.core.variants import DEFAULT_RATES, DEFAULT_STUDIES
+from uqdet.core.variants import DEFAULT_RATES
 from uqdet.data.params import Data
-from uqdet.stages.data.validation import schema_of, validate_params
+from uqdet.stages.data.validation import obstacles, schema_of, validate_values
 from uqdet.training.params import Base
 
-PROFILES = ("tiny", "demo", "laptop", "thesis")
+PROFILES = ("tiny", "demo", "laptop", "pretrained", "thesis")
 _LOCATIONS = ("data.images", "data.labels", "data.shifted.images", "data.shifted.labels")
 _KEPT = ("variants", "runtime", "data.checksums", *_LOCATIONS)
 
@@ -33,20 +34,30 @@ def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]
     """
     if name not in PROFILES:
         raise UqdetError(f"there is no profile {name}. Choose from {', '.join(PROFILES)}.")
-    draft = Draft(_profile_values(name, read_yaml(path)))
+    current, given = read_yaml(path), [_parse(pair) for pair in pairs]
+    overrides = read_yaml(Path(__file__).with_name(f"{name}.yaml"))
+    before, architecture = (
+        architecture_of(current),
+        str(dict(given).get("model.architecture", architecture_of(overrides))),
+    )
+    require_in_study(path.parent, architecture)
+    draft = Draft(_profile_values(overrides, current, architecture))
+    if (variants := swap_variants(draft.values["variants"], before, architecture)) != draft.values["variants"]:
+        draft.values["variants"] = variants
+        draft.notes.append(f"variants: {', '.join(variants)}, for the architecture {architecture}.")
     rates = set(draft.values["dropout"])
-    for pair in pairs:
-        key, value = _parse(pair)
+    for key, value in given:
         draft.give(key, _absolute(key, value))
     choose_source(draft)
     # Mistakes show before labels are fetched. The class map must wait: its targets may be classes of the labels.
     early = Params(draft.values | {"data": draft.values["data"] | {"class_map": {}}})
-    validate_params(early)
+    validate_values(early)
     _check_new_rates(draft.values, set(draft.values["dropout"]) - rates)
     data = early.get("data", Data)
     if data.source == "files" and (survey := survey_source(draft, data)):
         fit_to_labels(draft, survey)
-    validate_params(Params(draft.values))
+    validate_values(Params(draft.values))
+    draft.notes += [f"warning: {line} Until then `dvc repro` stops." for line in obstacles(Params(draft.values))]
     _write(path, draft.values)
     return draft.notes
 
@@ -58,6 +69,8 @@ def _write(path: Path, values: Mapping[str, Any]) -> None:
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     document = yaml.load(path)
+    if isinstance(document.get("variants"), CommentedMap) and list(document["variants"]) != list(values["variants"]):
+        _set_entries(document["variants"], values["variants"])
     _update(document, values)
     text = io.StringIO()
     yaml.dump(document, text)
@@ -65,12 +78,11 @@ def _write(path: Path, values: Mapping[str, Any]) -> None:
     write_text(path, re.sub(r"(?<=\S) {2,}# ", " # ", text.getvalue()))
 
 
-def _profile_values(name: str, current: dict[str, Any]) -> dict[str, Any]:
-    overrides = read_yaml(Path(__file__).with_name(f"{name}.yaml"))
+def _profile_values(overrides: dict[str, Any], current: dict[str, Any], architecture: str) -> dict[str, Any]:
     # A rate of the user's own stays, because a variant of theirs may name it.
     values: dict[str, Any] = {
         "dropout": current.get("dropout", {}) | DEFAULT_RATES,
-        "studies": {key: dict(study) for key, study in DEFAULT_STUDIES.items()},
+        "studies": shipped(architecture, "studies"),
         "variants": {},
     }
     for section in current | overrides:
@@ -127,6 +139,19 @@ def _update(document: MutableMapping[str, Any], values: Mapping[str, Any]) -> No
                 document[key][:] = value
         elif key not in document or document[key] != value:
             document[key] = _on_one_line(value)
+
+
+def _set_entries(section: CommentedMap, entries: Mapping[str, Any]) -> None:
+    """These keys in this order. The comment above the next section hangs on the last entry, so it moves along."""
+    closing = section.ca.items.pop(next(reversed(section), None), None)
+    for key in [key for key in section if key not in entries]:
+        del section[key]
+    for key, value in entries.items():
+        if key not in section:
+            section[key] = _on_one_line(value)
+        section.move_to_end(key)
+    if closing is not None:
+        section.ca.items[next(reversed(section))] = closing
 
 
 def _on_one_line(value: Any) -> Any:

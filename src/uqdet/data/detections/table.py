@@ -13,7 +13,7 @@ from uqdet.core.labels import DataKind
 from uqdet.core.variants import BoxFamily, DropoutPlace, HeadName
 
 VariancePart = Literal["aleatoric", "epistemic", "box"]
-"""Learned, from dropout, or another tool's total whose parts are unknown."""
+"""Learned, from several passes, or another tool's total whose parts are unknown."""
 
 
 class Provenance(BaseModel):
@@ -27,13 +27,21 @@ class Provenance(BaseModel):
     classes: tuple[str, ...]
     group: str | None = None
     """Replicates share a group."""
-    dropout: DropoutPlace = "none"
+    dropout: DropoutPlace | Literal["unstated"] = "none"
+    """`unstated`: another tool's passes had dropout somewhere."""
     whole_channels: bool = False
     rate: float = 0.0
     head: HeadName | None = None
     box_family: BoxFamily | None = None
-    """The distribution to score box errors under. Variance from dropout alone is read as Gaussian."""
+    """The distribution to score box errors under. Variance from passes alone is read as Gaussian."""
+    chance: bool = False
+    """The score is a learned chance of being right."""
+    members: int = 1
+    """Of an ensemble."""
+    views: int = 1
+    """Of test-time augmentation."""
     passes: int = 1
+    """Over all views and members."""
     method: Literal["plain", "dense", "sparse", "moments"] | None = None
     """The method that ran, after any fallback. `plain` is one pass with dropout off."""
     selection: dict[str, int | float] = {}
@@ -41,7 +49,7 @@ class Provenance(BaseModel):
     data_kind: DataKind = "custom"
     model_hash: str | None = None
     initial_weights: str | None = None
-    """`coco` weights have seen buses and trucks."""
+    """`coco` weights have seen buses and trucks. A pretrained detector from the hub ends in `@REVISION`."""
     screen: dict[str, Any] | None = None
     """The audit of the sparse screen: `threshold`, `kept` (a share), `frames`, `detections`."""
 

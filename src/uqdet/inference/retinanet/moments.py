@@ -29,7 +29,7 @@ class MomentsScale(BaseModel):
 
 
 def supports_moments(spec: ModelSpec) -> bool:
-    return spec.is_stochastic and spec.dropout == "subnets" and not spec.whole_channels and not spec.logit_noise
+    return spec.drops and spec.dropout == "subnets" and not (spec.whole_channels or spec.logit_noise or spec.augment)
 
 
 def estimate_moments(

@@ -28,6 +28,8 @@ class RetinaNetPredictor(Predictor):
     def method(self) -> Literal["plain"] | Method:
         if not self.model.spec.is_stochastic:
             return "plain"
+        if self.model.spec.augment:  # the screen is audited on one view alone
+            return "dense"
         if self.settings.method == "moments" and not supports_moments(self.model.spec):
             return "sparse"
         return self.settings.method

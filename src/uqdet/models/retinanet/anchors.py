@@ -8,7 +8,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.shared.params import RetinaNetParams
 
 STRIDES = (8, 16, 32, 64, 128)
 

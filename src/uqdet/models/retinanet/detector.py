@@ -7,18 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqdet.models.retinanet import weights
 from uqdet.models.retinanet.anchors import level_shapes, levels_holding, make_anchors
 from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.retinanet.losses import summed_losses
 from uqdet.models.retinanet.network import Network
 from uqdet.models.retinanet.spec import RetinaNetSpec
 from uqdet.models.retinanet.targets import assign
+from uqdet.models.retinanet.weights import inherit, load_initial_weights
 from uqdet.models.shared import devices
 from uqdet.models.shared.detector import BatchLoss, DetectionModel, Sample
 from uqdet.models.shared.dropout import mask_keys
 from uqdet.models.shared.inputs import Frame, network_input, resize
-from uqdet.models.shared.params import Learning
+from uqdet.models.shared.params import InitialWeights, Learning, Model, RetinaNetParams
+from uqdet.models.shared.spec import ModelSpec
 
 _P6_STRIDE = 64
 
@@ -31,14 +32,18 @@ class RetinaNet(Network, DetectionModel):
     def build(cls, spec: RetinaNetSpec, seed: int = 0) -> Self:
         return cls(spec, seed)
 
-    def load_initial_weights(self, source: str) -> None:
-        weights.load_initial_weights(self, source)
+    @classmethod
+    def initial(cls, spec: ModelSpec, settings: Model, weights: InitialWeights, seed: int) -> Self:
+        network = RetinaNetParams(**settings.model_dump(exclude={"architecture"}))
+        model = cls(RetinaNetSpec(**dict(spec), model=network), seed)
+        load_initial_weights(model, weights.source)
+        return model
 
     def inherit(self, parent: Self) -> None:
-        weights.inherit(self, parent)
+        inherit(self, parent)
 
-    def resize(self, pixels: np.ndarray) -> Tensor:
-        return resize(pixels, self.spec.model.shorter_side, self.spec.model.longer_side)
+    def resize(self, pixels: np.ndarray, scale: float = 1.0) -> Tensor:
+        return resize(pixels, round(scale * self.spec.model.shorter_side), round(scale * self.spec.model.longer_side))
 
     def set_trainable(self, settings: Learning) -> None:
         self.backbone.set_trainable(settings.frozen_stages, settings.batch_norm == "trained")

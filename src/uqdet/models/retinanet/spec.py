@@ -1,6 +1,6 @@
 """Everything about a RetinaNet but its weights."""
 
-from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.shared.params import RetinaNetParams
 from uqdet.models.shared.spec import ModelSpec
 
 

@@ -3,6 +3,7 @@
 The architecture `name` is the class `DETECTOR` of `uqdet.models.name.detector`.
 """
 
+import copy
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uqdet.models.shared.cache import FrozenCache
 from uqdet.models.shared.inputs import Frame
-from uqdet.models.shared.params import Learning
+from uqdet.models.shared.params import InitialWeights, Learning, Model
 from uqdet.models.shared.spec import ModelSpec
 
 IGNORE_REGION = -1
@@ -72,9 +74,11 @@ class EncodedFrame(Protocol):
 
 
 class DetectionModel(nn.Module, ABC):
-    """Its backbone's parameters have names that start with `backbone.`, and may learn at a rate of their own."""
-
     architecture: ClassVar[str]
+    candidate: ClassVar[str] = "anchor"
+    """What it calls a place at which it may detect an object."""
+    pretrained_prefix: ClassVar[str] = "backbone."
+    """Parameters whose names start so learn at `backbone_factor` times the rate."""
     spec_type: ClassVar[type[ModelSpec]]
     spec: ModelSpec
 
@@ -83,17 +87,31 @@ class DetectionModel(nn.Module, ABC):
     def build(cls, spec: Any, seed: int = 0) -> Self:
         """A model with random weights, from a `spec_type`."""
 
+    @classmethod
     @abstractmethod
-    def load_initial_weights(self, source: str) -> None:
-        """`source` is the value of `base.weights`."""
+    def initial(cls, spec: ModelSpec, settings: Model, weights: InitialWeights, seed: int) -> Self:
+        """A study's base, before any training."""
+
+    @classmethod
+    def restore(cls, spec: Any, tensors: dict[str, Tensor]) -> Self:
+        """The inverse of `stored_tensors`."""
+        model = cls.build(spec)
+        model.load_state_dict(tensors)
+        return model
+
+    def stored_tensors(self) -> dict[str, Tensor]:
+        return self.state_dict()
+
+    def use_cache(self, cache: FrozenCache) -> None:
+        """A model may keep what its frozen layers give for an image there."""
 
     @abstractmethod
     def inherit(self, parent: Self) -> None:
         """Take over all that `parent` has. New classes and new outputs keep their initial values."""
 
     @abstractmethod
-    def resize(self, pixels: np.ndarray) -> Tensor:
-        """`(height, width, 3)` uint8 RGB, scaled for the network."""
+    def resize(self, pixels: np.ndarray, scale: float = 1.0) -> Tensor:
+        """`(height, width, 3)` uint8 RGB, at `scale` times the size that the network runs at."""
 
     @abstractmethod
     def set_trainable(self, settings: Learning) -> None:
@@ -108,6 +126,12 @@ class DetectionModel(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def with_spec(self, **changes: object) -> Self:
+        """The same weights, run in another way."""
+        twin = copy.copy(self)
+        twin.spec = self.spec.model_copy(update=changes)
+        return twin
 
     def place_on(self, device: torch.device) -> Self:
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

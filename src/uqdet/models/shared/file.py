@@ -19,7 +19,7 @@ _UNNAMED = "retinanet"
 
 
 def write_model(model: DetectionModel, path: Path) -> None:
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.stored_tensors().items()}
     description = {
         "format_version": FORMAT_VERSION,
         "architecture": model.architecture,
@@ -38,11 +38,18 @@ def read_model(path: Path) -> DetectionModel:
         name = str(description.get("architecture", _UNNAMED))
         if (architecture := architecture_named(name)) is None:
             raise UqdetError(f"{path} holds a {name} model, and this uqdet has no such architecture. Upgrade uqdet.")
-        model = architecture.build(architecture.spec_type.model_validate(description["spec"]))
-        model.load_state_dict(tensors)
+        model = architecture.restore(architecture.spec_type.model_validate(description["spec"]), tensors)
     except (ValueError, KeyError, RuntimeError):
         raise UqdetError(f"{path} is damaged: its description and its weights do not fit. Restore it.") from None
+    require_finite(tensors, str(path))
     return model
+
+
+def require_finite(tensors: dict[str, Tensor], where: str) -> None:
+    """A NaN weight would make every score NaN, which reads as an image without objects."""
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise UqdetError(f"{where} is damaged: {name} holds NaN or infinite weights. Restore it, or train it anew.")
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -52,6 +59,10 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         with safe_open(path, framework="pt") as file:
             return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     except SafetensorError:
+        if path.suffix == ".safetensors":
+            raise UqdetError(
+                f"{path} is cut short or damaged. Copy it again, or restore it with `dvc checkout`."
+            ) from None
         raise UqdetError(
-            f"{path} is not a whole safetensors file. Pickled checkpoints (.pt, .pth) are never opened: convert it."
+            f"{path} is not a safetensors file. Pickled checkpoints (.pt, .pth) are never opened: convert it."
         ) from None

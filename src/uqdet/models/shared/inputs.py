@@ -20,6 +20,8 @@ class Frame:
         self.brightness = float(pixels.mean()) / 255
         self.checksum = zlib.crc32(np.ascontiguousarray(pixels).data)
         """Seeds the masks, so the same picture gives the same result under any name and in any company."""
+        self.views: list[tuple[Frame, bool]] = []
+        """For test-time augmentation: each view of this image, and whether it is mirrored."""
 
 
 def resize(pixels: np.ndarray, shorter_side: int, longer_side: int) -> Tensor:

@@ -11,6 +11,7 @@ class Runtime(Section):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
     workers: NonNegativeInt = 2
     memory_gb: PositiveFloat = 4.0
+    cache_gb: NonNegativeFloat = 20.0
     checkpoint_seconds: NonNegativeFloat = 60.0
     processes: PositiveInt = 1
     machines: PositiveInt = 1

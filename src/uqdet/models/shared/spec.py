@@ -2,7 +2,7 @@
 
 from uqdet.core.labels import DataKind
 from uqdet.core.params import Section
-from uqdet.core.variants import DropoutPlace, HeadName, Rate
+from uqdet.core.variants import Augment, DropoutPlace, HeadName, Rate
 from uqdet.models.shared.heads import HEADS, BoxHead
 
 
@@ -14,6 +14,9 @@ class ModelSpec(Section):
     rate: Rate = 0.0
     head: HeadName = "smooth_l1"
     logit_noise: bool = False
+    chance: bool = False
+    members: int = 1
+    augment: Augment | None = None
     pixel_mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     pixel_std: tuple[float, float, float] = (0.229, 0.224, 0.225)
     group: str | None = None
@@ -21,8 +24,13 @@ class ModelSpec(Section):
     initial_weights: str = "scratch"
 
     @property
-    def is_stochastic(self) -> bool:
+    def drops(self) -> bool:
         return self.dropout != "none" and self.rate > 0
+
+    @property
+    def is_stochastic(self) -> bool:
+        """Whether its passes over one view of an image differ."""
+        return self.drops or self.members > 1
 
     @property
     def box_head(self) -> BoxHead:
@@ -33,10 +41,16 @@ class ModelSpec(Section):
         """The thesis's name, from the actual rate: noDrop, SN2D-20, Laplace, SN-20+Laplace."""
         parts = []
         if self.dropout != "none":
-            place = {"backbone": "BB", "subnets": "SN"}[self.dropout]
+            place = {"backbone": "BB", "subnets": "SN", "decoder": "DEC"}[self.dropout]
             parts.append(f"{place}{'2D' if self.whole_channels else ''}-{100 * self.rate:g}")
         if self.box_head.title:
             parts.append(self.box_head.title)
         if self.logit_noise:
             parts.append("LogitNoise")
+        if self.chance:
+            parts.append("Chance")
+        if self.members > 1:
+            parts.append(f"Ensemble-{self.members}")
+        if self.augment:
+            parts.append(f"TTA-{len(self.augment.views)}")
         return "+".join(parts) or "noDrop"

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import atomic_path, sha256_of, write_json
+from uqdet.core.files import atomic_path
 from uqdet.core.params import Params
 from uqdet.data.download import fetch, wrong_checksum
 from uqdet.data.labels.scan import label_names, open_labels
@@ -16,10 +16,10 @@ from uqdet.data.params import Data
 from uqdet.data.text import under_key
 from uqdet.images.location import is_url
 from uqdet.images.source import Source, open_source
+from uqdet.stages.data.starting_point import write_starting_point
 from uqdet.stages.data.validation import validate_params
 from uqdet.stages.shared.frames import sources
 from uqdet.stages.shared.paths import PREDICTIONS, RAW
-from uqdet.training.params import Base
 
 Content = Literal["labels", "images"]
 _CONTENTS: tuple[Content, ...] = ("labels", "images")
@@ -44,14 +44,12 @@ class _Input(NamedTuple):
 def run(params: Params) -> None:
     try:
         validate_params(params)
+        write_starting_point(params)
         write_manifests(params)
     except UqdetError as error:
         if str(error).startswith(_INPUT_KEYS) and PREDICTIONS.is_dir():
             raise UqdetError(f"{error} To rerun only the analyses, which need no images: `{RERUN_ANALYSES}`") from None
         raise
-    # DVC tracks the path of a local weights file. This lets it notice new content too.
-    weights = params.get("base", Base).weights_file
-    write_json(RAW / "weights.json", {"sha256": weights and sha256_of(weights)})
 
 
 def write_manifests(params: Params) -> None:

@@ -10,10 +10,11 @@ from uqdet.core.variants import Rate, Studies, Variants
 from uqdet.data.params import Data, Splits
 from uqdet.data.synthetic.params import Synthetic
 from uqdet.inference.params import Features, Inference
-from uqdet.models.retinanet.params import RetinaNetParams
+from uqdet.models.shared.params import Model
 from uqdet.models.shared.runtime import Runtime
 from uqdet.novelty.params import Autoencoder
 from uqdet.report.params import Report
+from uqdet.stages.data.starting_point import architectures
 from uqdet.training.params import Base, Train
 
 SCHEMAS: dict[str, Any] = {
@@ -23,7 +24,7 @@ SCHEMAS: dict[str, Any] = {
     "data": Data,
     "splits": Splits,
     "synthetic": Synthetic,
-    "model": RetinaNetParams,
+    "model": Model,
     "base": Base,
     "train": Train,
     "inference": Inference,
@@ -43,6 +44,23 @@ def schema_of(section: str) -> Any:
 
 
 def validate_params(params: Params) -> None:
+    validate_values(params)
+    for obstacle in obstacles(params):
+        raise UqdetError(obstacle)
+
+
+def obstacles(params: Params) -> list[str]:
+    """A line for each variant and study that the architecture cannot run."""
+    architecture = params.get("model", Model).architecture
+    return [
+        f"{section}.{name}: the architecture {architecture} cannot run `{key}`. Change that, or remove the entry."
+        for section in ("variants", "studies")
+        for name, model in params.get(section, SCHEMAS[section]).items()
+        if (key := model.obstacle(architecture))
+    ]
+
+
+def validate_values(params: Params) -> None:
     for section in params.values:
         params.get(section, schema_of(section))
     _validate_rates(params)
@@ -64,8 +82,15 @@ def _validate_rates(params: Params) -> None:
 
 
 def _validate_base(params: Params) -> None:
-    base = params.get("base", Base)
-    if base.weights_file is not None and not base.weights_file.is_file():
+    base, architecture = params.get("base", Base), params.get("model", Model).architecture
+    if architecture not in architectures():
+        raise UqdetError(f"model.architecture: there is no {architecture}. Choose from {', '.join(architectures())}.")
+    if architecture == "pretrained":
+        if not (base.weights.startswith("hf:") or (base.weights_file and base.weights_file.is_dir())):
+            raise UqdetError(
+                f"base.weights: {base.weights} is no pretrained detector. Give hf:OWNER/NAME, or a model's folder."
+            )
+    elif base.weights_file is not None and not base.weights_file.is_file():
         raise UqdetError(
             f"base.weights: {base.weights} is not a file. Give scratch, coco, hf:OWNER/NAME or a .safetensors file."
         )

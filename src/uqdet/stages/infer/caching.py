@@ -40,7 +40,7 @@ def cache_predictions(
 
 
 def _available(predictor: Predictor, asked: Collection[int]) -> list[int]:
-    if not asked or predictor.method == "plain":
+    if not asked or predictor.method == "plain" or predictor.model.spec.augment:
         return []
     return [PLAIN, *(count for count in asked if count <= predictor.passes and predictor.method != "moments")]
 

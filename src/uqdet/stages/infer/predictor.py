@@ -23,6 +23,7 @@ def open_predictor(context: RunContext, model: PipelineModel, settings: Inferenc
     """Where the model allows `moments`, its scale is fitted on the `fit` half of `val`, and saved."""
     distributed = context.distributed
     network = read_model(model.model_file).place_on(distributed.device)
+    network.use_cache(context.frozen_cache())
     predictor = predictor_for(network, settings, sha256_of(model.model_file), context.runtime.memory_gb)
     if settings.method == "moments" and predictor.method == "sparse":
         print(f"{model.name}: moments needs element-wise subnet dropout without logit noise, so it runs sparse")

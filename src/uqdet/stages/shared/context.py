@@ -10,6 +10,7 @@ from pathlib import Path
 
 from uqdet.core.params import Params
 from uqdet.images.reader import FrameReader
+from uqdet.models.shared.cache import FrozenCache
 from uqdet.models.shared.devices import pick_device
 from uqdet.models.shared.distributed import Distributed, joined
 from uqdet.models.shared.runtime import Runtime
@@ -24,6 +25,10 @@ class RunContext:
     distributed: Distributed
     reader: FrameReader
     scratch: Path
+
+    def frozen_cache(self) -> FrozenCache:
+        """All stages and experiments of a study share it."""
+        return FrozenCache(self.scratch.with_name("frozen"), self.runtime.cache_gb * 2**30)
 
 
 @contextmanager

@@ -4,6 +4,8 @@ from pathlib import Path
 
 SYNTHETIC = Path("data/synthetic")
 RAW = Path("data/raw")
+WEIGHTS = RAW / "weights.json"
+ARCHITECTURE = Path("data/architecture.json")
 PREPARED = Path("data/prepared")
 SPLITS = Path("data/splits")
 BASE = Path("data/base")

@@ -1,5 +1,6 @@
 """Training a base or a variant, from labels to files."""
 
+import json
 from pathlib import Path
 from statistics import fmean
 
@@ -7,14 +8,14 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
 from uqdet.core.labels import Labels
 from uqdet.core.params import Params
-from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.params import RetinaNetParams
-from uqdet.models.retinanet.spec import RetinaNetSpec
-from uqdet.models.shared.detector import DetectionModel
+from uqdet.core.variants import MODEL_KEYS
+from uqdet.models.shared.detector import DetectionModel, architecture_named
 from uqdet.models.shared.file import read_model, write_model
+from uqdet.models.shared.params import InitialWeights, Model
 from uqdet.models.shared.spec import ModelSpec
 from uqdet.stages.shared.context import RunContext
 from uqdet.stages.shared.models import PipelineModel
+from uqdet.stages.shared.paths import WEIGHTS
 from uqdet.training.checkpoint import Progress
 from uqdet.training.loop import fit
 from uqdet.training.params import Base, Train
@@ -26,26 +27,28 @@ _CURVE_POINTS = 40
 
 def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, out: Path) -> None:
     base = params.get("base", Base)
+    recorded = json.loads(WEIGHTS.read_bytes())
+    weights = InitialWeights(source=recorded.get("source", base.weights), own_outputs=recorded.get("own_outputs", {}))
     # A class without objects would be trained to silence, which is a worse start for it than none.
     seen = set(train.boxes["label"])
-    spec = RetinaNetSpec(
+    spec = ModelSpec(
         name="base",
-        model=params.get("model", RetinaNetParams),
         classes=tuple(name for name in train.classes if name in seen or base.steps == 0),
         data_kind=train.kind,
         initial_weights=base.weights_file.name if base.weights_file else base.weights,
     )
     _require_objects(spec.name, train)
-    model = RetinaNet.build(spec, base.seed)
-    model.load_initial_weights(base.weights)
-    _fit_and_save(context, model, base, base.seed, train, val, out)
+    settings = params.get("model", Model)
+    architecture = architecture_named(settings.architecture)
+    assert architecture is not None, "the stage download has validated it"
+    _fit_and_save(context, architecture.initial(spec, settings, weights, base.seed), base, base.seed, train, val, out)
 
 
 def fit_variant(context: RunContext, params: Params, planned: PipelineModel, train: Labels, val: Labels) -> None:
     """It has the architecture of its base."""
     _require_objects(planned.name, train)
     variant, base = planned.variant(params), read_model(planned.base_file)
-    own = variant.model_dump(include={"dropout", "whole_channels", "head", "logit_noise", "group"})
+    own = {key: getattr(variant, key) for key in (*MODEL_KEYS, "group")}
     own |= {"name": planned.name, "classes": train.classes, "rate": params.get(variant.rate, float)}
     model = base.build(base.spec.model_copy(update=own), variant.seed)
     model.inherit(base)
@@ -62,6 +65,7 @@ def _require_objects(name: str, train: Labels) -> None:
 def _fit_and_save(
     context: RunContext, model: DetectionModel, settings: Train, seed: int, train: Labels, val: Labels, out: Path
 ) -> None:
+    model.use_cache(context.frozen_cache())
     trainer = Trainer(model, settings, context.distributed)
     train_samples = SampleSource(train, context.reader, model)
     val_samples = SampleSource(val.sample(settings.check_frames, "checks"), context.reader, model)
@@ -72,7 +76,8 @@ def _fit_and_save(
     write_json(out.with_suffix(".history.json"), _history(model.spec, progress))
     if progress.objects:
         share = progress.uncovered / progress.objects
-        print(f"{model.spec.name}: no anchor reaches IoU {settings.positive_iou} for {share:.1%} of the objects")
+        reach = f"no {model.candidate} reaches IoU {settings.positive_iou}"
+        print(f"{model.spec.name}: {reach} for {share:.1%} of the objects")
 
 
 def _history(spec: ModelSpec, progress: Progress) -> dict[str, object]:

@@ -1,0 +1,30 @@
+# DETR with its published COCO weights, on a BDD100K subset, on a CPU.
+data: {source: files}
+splits: {max_train_frames: 600}
+model: {architecture: pretrained, shorter_side: 600, longer_side: 1333}
+base:
+  weights: hf:facebook/detr-resnet-50
+  tune: decoder
+  steps: 600
+  batch: 4
+  optimizer: adamw
+  learning_rate: 1.0e-3
+  backbone_factor: 0.05
+  weight_decay: 1.0e-4
+  clip_norm: 1.0
+  schedule: one_cycle
+  check_every: 200
+  flip: false
+train:
+  steps: 400
+  batch: 8
+  optimizer: adamw
+  learning_rate: 3.0e-3
+  weight_decay: 1.0e-2
+  schedule: one_cycle
+  check_every: 200
+  flip: false
+inference: {passes: 10, frames: {shifted: 200}}
+features: {known_train: 300, known_val: 100, known_test: 100, novel: 300}
+novelty: {enabled: false}
+epistemic: {fractions: false}

@@ -1,0 +1,1 @@
+"""What inference adds for a pretrained detector."""

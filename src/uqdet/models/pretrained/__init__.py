@@ -1,0 +1,1 @@
+"""Detectors of the `transformers` library, with uncertainty added to their decoder and their outputs."""
