@@ -19,10 +19,10 @@ from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.inference.sampling import sample
 from uqdet.models.retinanet.anchors import level_shapes
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.shared.params import RetinaNetParams
 from uqdet.models.retinanet.subnet import Subnet
 from uqdet.models.shared.dropout import Masks
 from uqdet.models.shared.inputs import network_input
+from uqdet.models.shared.params import RetinaNetParams
 
 Setting = Callable[[np.ndarray], AbstractContextManager[None]]
 

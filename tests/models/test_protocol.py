@@ -28,7 +28,7 @@ class OneQuery(DetectionModel):
     """It reads one box off the brightness of a 64 px wide image's columns."""
 
     architecture, spec_type = "one_query", ModelSpec
-    load_initial_weights = inherit = set_trainable = lambda self, _: None
+    initial = inherit = set_trainable = lambda self, _: None
 
     def __init__(self, spec):
         super().__init__()
@@ -39,7 +39,7 @@ class OneQuery(DetectionModel):
         torch.manual_seed(seed)
         return cls(spec)
 
-    def resize(self, pixels):
+    def resize(self, pixels, scale=1.0):
         return torch.tensor(pixels)
 
     def forward(self, image, keys):

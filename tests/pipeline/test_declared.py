@@ -26,10 +26,12 @@ def test_a_stages_imports_lie_within_its_deps(stage):
     entry = STAGES[stage]
     module = module_of(stage)
     imported = [file_of(name) for name in {module, *GRAPH.find_upstream_modules(module)}]
+    # This file holds the hash of the chosen architecture's code.
+    architectures = ["src/uqdet/models/retinanet"] if "data/architecture.json" in entry["deps"] else []
     undeclared = [
         str(file)
         for file in imported
-        if file.name != "__init__.py" and not any(file.is_relative_to(dep) for dep in entry["deps"])
+        if file.name != "__init__.py" and not any(file.is_relative_to(dep) for dep in (*entry["deps"], *architectures))
     ]
     assert undeclared == []
 

@@ -80,5 +80,10 @@ def test_stray_files_and_another_architecture_rerun_nothing(study):
     assert study.run("git", "ls-files", "--others", "--exclude-standard").stdout == ""
     assert not {path.name for path in files_within(study.folder / "src/uqdet/core")} & set(strays)
     (study.folder / "src/uqdet/models/other").mkdir()
-    edit(study, "models/other/detector.py")
+    edit(study, "models/other/detector.py", "models/pretrained/heads.py")
     assert study.stages_run("repro") == set()
+
+
+def test_an_edit_to_the_studys_own_architecture_trains_again(study):
+    edit(study, "models/retinanet/subnet.py")
+    assert study.stages_run("repro", "infer@nodrop") == {"base", "train@nodrop", "infer@nodrop"}

@@ -118,6 +118,7 @@ def test_code_that_comes_with_a_model_is_never_run(tmp_path):
     save_detector(tmp_path, "detr")
     (tmp_path / "own.py").write_text("raise SystemExit('it ran')")
     edit_json(tmp_path / "config.json", auto_map={"AutoConfig": "own.A", "AutoModelForObjectDetection": "own.B"})
+    edit_json(tmp_path / "config.json", attn_implementation="own", _attn_implementation_internal="own")
     edit_json(tmp_path / "preprocessor_config.json", auto_map={"AutoImageProcessor": "own.C"})
     assert len(uqdet.load_model(tmp_path, device="cpu").predict(photo()).rows)
 

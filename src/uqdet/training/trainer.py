@@ -30,7 +30,7 @@ class _Loss(nn.Module):
         self.model, self.settings = model, settings
 
     def forward(self, samples: Sequence[Sample], dropout: bool) -> tuple[Tensor, Tensor]:
-        """The summed loss, and the numbers of positives, of objects and of uncovered objects."""
+        """The summed loss, its divisor, and the numbers of objects and of uncovered ones."""
         summed, *counts = self.model.loss(samples, self.settings, dropout)
         return summed, torch.tensor(counts, device=self.model.device).float()
 
@@ -58,10 +58,10 @@ class Trainer:
         backbone["lr"], rest["lr"] = learning_rate * self.settings.backbone_factor, learning_rate
         self.optimizer.zero_grad()
         summed, counts = self._shared_loss(samples, dropout=True)
-        total, positives, objects, uncovered = self.distributed.sum(torch.cat([summed.detach()[None], counts]))
-        positives = positives.clamp(min=1)
+        total, divisor, objects, uncovered = self.distributed.sum(torch.cat([summed.detach()[None], counts]))
+        divisor = divisor.clamp(min=1)
         # DistributedDataParallel averages the gradients, and the batch's loss is their sum.
-        self.scaler.scale(summed * self.distributed.size / positives).backward()
+        self.scaler.scale(summed * self.distributed.size / divisor).backward()
         self.scaler.unscale_(self.optimizer)  # type: ignore[arg-type]
         norm = nn.utils.get_total_norm([value.grad for value in self.trained if value.grad is not None])
         if self.settings.clip_norm is not None:
@@ -71,19 +71,19 @@ class Trainer:
         if finite:
             self.scaler.step(self.optimizer)  # type: ignore[arg-type]
             self.scaler.update()
-        return StepResult(float(total / positives), int(objects), int(uncovered), finite)
+        return StepResult(float(total / divisor), int(objects), int(uncovered), finite)
 
     @torch.no_grad()
     def validation_loss(self, samples: Iterable[Sample]) -> float:
-        """The loss per positive anchor over all processes' samples, with dropout off."""
+        """The loss over all processes' samples, with dropout off."""
         self.enter_evaluation_mode()
         sums = torch.zeros(2, device=self.distributed.device)
         for sample in samples:
             summed, counts = self._loss([sample], dropout=False)
             sums += torch.stack([summed, counts[0]])
         self.model.set_trainable(self.settings)
-        total, positives = self.distributed.sum(sums).tolist()
-        return total / max(positives, 1)
+        total, divisor = self.distributed.sum(sums).tolist()
+        return total / max(divisor, 1)
 
     def enter_evaluation_mode(self) -> None:
         # A trained batch norm has gathered statistics of each process's own share.

@@ -5,8 +5,8 @@ import pytest
 from tests.pipeline.study import REPOSITORY
 from uqdet.api.profiles.apply import PROFILES, apply_profile
 from uqdet.core.errors import UqdetError
-from uqdet.core.params import read_yaml
-from uqdet.stages.data.validation import schema_of
+from uqdet.core.params import Params, read_yaml
+from uqdet.stages.data.validation import schema_of, validate_params
 
 
 @pytest.mark.parametrize("before", PROFILES)
@@ -47,6 +47,11 @@ def test_variants_runtime_and_data_paths_stay_and_paths_become_absolute(params, 
         ("data.labels=nowhere.zip", r"data\.labels: nowhere\.zip does not exist"),
         ("base.weights=nowhere.safetensors", r"base\.weights: .*nowhere"),
         ("runtime.processes=3", r"base\.batch: .* 3 processes"),
+        ("variants.a b={rate: dropout.none}", r"variants\.a b.*only the letters A to Z, digits"),
+        ("variants.nodrop.members=3", "members are learned heads"),
+        ("variants.nodrop.augment={flip: false}", "one view has no spread"),
+        ("model.architecture=yolo", "there is no yolo. Choose from pretrained, retinanet"),
+        ("model.architecture=pretrained", r"base\.weights: scratch is no pretrained detector"),
         ("train.steps", "not KEY=VALUE"),
     ],
 )
@@ -62,3 +67,23 @@ def test_every_key_is_in_params_yaml_with_a_comment():
     for section, values in read_yaml(REPOSITORY / "params.yaml").items():
         assert set(values) >= set(getattr(schema_of(section), "model_fields", ()))
     assert re.findall(r"(?m)^ +\w+: [^{#\n][^#\n]*$", text) == []
+
+
+def test_pretrained_and_then_demo_gives_the_demo_back(params):
+    demo = params.read_text()
+    apply_profile(params, "pretrained")
+    assert {entry["dropout"] for entry in read_yaml(params)["variants"].values()} == {"none", "decoder"}
+    apply_profile(params, "demo")
+    assert params.read_text() == demo
+
+
+def test_a_change_of_architecture_keeps_the_users_variants_and_names_those_that_cannot_run(params):
+    own = ["variants.mine={rate: dropout.none, head: laplace, seed: 1}", "variants.sn.seed=2"]
+    apply_profile(params, "demo", own)
+    notes = apply_profile(params, "pretrained")
+    variants = read_yaml(params)["variants"]
+    assert (variants["mine"]["seed"], variants["sn"]["seed"], "bb" in variants) == (1, 2, False)
+    (warning,) = [note for note in notes if note.startswith("warning")]
+    assert "variants.sn: the architecture pretrained cannot run `dropout: subnets`" in warning
+    with pytest.raises(UqdetError, match=r"variants\.sn: the architecture"):
+        validate_params(Params(read_yaml(params)))

@@ -7,6 +7,7 @@ from tests.test_released_surface import PARAMS as RELEASED
 from tests.test_released_surface import keys_of
 from uqdet.api.profiles.apply import PROFILES, apply_profile
 from uqdet.api.profiles.older_studies import without_unknown_keys
+from uqdet.core.errors import UqdetError
 from uqdet.core.params import read_yaml
 from uqdet.stages.data.validation import SCHEMAS
 
@@ -21,7 +22,13 @@ def older(params, monkeypatch):
     return shutil.copy(RELEASED, params)
 
 
-@pytest.mark.parametrize("profile", PROFILES)
+def test_a_study_without_the_code_of_pretrained_detectors_is_told_so(older):
+    (older.parent / "src/uqdet/models").mkdir(parents=True)
+    with pytest.raises(UqdetError, match=r"too old.*uqdet init"):
+        apply_profile(older, "pretrained")
+
+
+@pytest.mark.parametrize("profile", sorted(set(PROFILES) - {"pretrained"}))
 def test_a_released_study_gets_no_key_that_its_source_refuses(older, profile):
     apply_profile(older, profile)
     assert keys_of(read_yaml(older)) - keys_of(read_yaml(RELEASED)) == set()

@@ -63,7 +63,9 @@ class Detector:
         An image that cannot be read raises its error. With `on_error`, that gets the error and the image is left out.
         """
         fitted = None if calibration is None else load_calibration(Path(calibration))
-        asked = {key: value for key, value in (("method", method), ("passes", passes)) if value is not None}
+        asked: dict[str, object] = {
+            key: value for key, value in (("method", method), ("passes", passes)) if value is not None
+        }
         predictor = self._predictor(asked, augment, fitted)
         if fitted is not None:
             self._require_as_fitted(predictor, fitted, str(calibration))

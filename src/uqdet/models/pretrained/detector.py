@@ -122,7 +122,8 @@ class Pretrained(DetectionModel):
                 for weight, outputs in zip(self._bootstrap(sample.name, dropout), members, strict=True):
                     mine = HeadOutputs(*(part[row] for part in outputs))
                     summed = summed + weight * head_loss(mine, own, matches, truth, spec, settings) / len(members)
-        return BatchLoss(summed, objects, objects, uncovered)
+        # By frames: divided by its objects, a batch with few would weigh more, and teach too low a chance.
+        return BatchLoss(summed, len(samples), objects, uncovered)
 
     def encode(self, frame: Frame) -> EncodedQueries:
         return EncodedQueries(self, frame)

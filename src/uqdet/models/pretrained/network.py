@@ -32,9 +32,7 @@ def make_network(published: dict[str, Any], weights: dict[str, Tensor] | None) -
     with _transformers() as transformers:
         # Without these two, anchors and positions are computed for each image, so that any size can run.
         any_size = {key: None for key in ("anchor_image_size", "eval_size") if key in published}
-        config = transformers.CONFIG_MAPPING[published["model_type"]].from_dict(
-            json.loads(json.dumps(published | any_size))
-        )
+        config = transformers.CONFIG_MAPPING[published["model_type"]].from_dict(_without_code(published) | any_size)
         kind = transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING[type(config)]
         if weights is None:
             return kind(config).eval().requires_grad_(False)
@@ -66,6 +64,15 @@ def make_processor(published: dict[str, Any], model_type: str) -> Any:
         Path(folder, "preprocessor_config.json").write_text(json.dumps(published))
         Path(folder, "config.json").write_text(json.dumps({"model_type": model_type}))
         return transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+
+
+def _without_code(config: dict[str, Any]) -> dict[str, Any]:
+    """A copy without the keys through which a config can make transformers fetch and run code."""
+    return {
+        key: _without_code(value) if isinstance(value, dict) else value
+        for key, value in config.items()
+        if not key.startswith("_") and not key.endswith(("_implementation", "auto_map", "quantization_config"))
+    }
 
 
 @contextmanager

@@ -41,8 +41,8 @@ class Sample:
 class BatchLoss(NamedTuple):
     summed: Tensor
     """A scalar, summed over the batch."""
-    positives: int
-    """What the sum is divided by, once all processes have added theirs: the anchors or queries with an object."""
+    divisor: int
+    """What the sum is divided by, once all processes have added theirs: positive anchors, or frames."""
     objects: int
     uncovered: int
     """Objects that no anchor or query fits well enough."""
