@@ -4,8 +4,11 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from uqdet.api.apply.run import apply
+    from uqdet.api.calibrate.run import calibrate
     from uqdet.api.evaluate.run import evaluate
     from uqdet.api.predict.detector import Detector, load_model
+    from uqdet.api.review.run import review
     from uqdet.core.errors import UqdetError
     from uqdet.core.labels import Labels
     from uqdet.data.detections.read import read_predictions
@@ -18,10 +21,13 @@ __all__ = [
     "Detector",
     "Labels",
     "UqdetError",
+    "apply",
+    "calibrate",
     "evaluate",
     "load_model",
     "read_labels",
     "read_predictions",
+    "review",
     "write_predictions",
 ]
 
@@ -31,10 +37,13 @@ _MODULES = {
     "Detector": "api.predict.detector",
     "Labels": "core.labels",
     "UqdetError": "core.errors",
+    "apply": "api.apply.run",
+    "calibrate": "api.calibrate.run",
     "evaluate": "api.evaluate.run",
     "load_model": "api.predict.detector",
     "read_labels": "data.labels.read",
     "read_predictions": "data.detections.read",
+    "review": "api.review.run",
     "write_predictions": "data.detections.write",
 }
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from uqdet.analysis.shared.uncertainty_parts import entropies
+from uqdet.core.boxes import CORNERS
 from uqdet.data.detections.table import Detections
 
 
@@ -22,3 +23,11 @@ def rank_frames(detections: Detections) -> pd.DataFrame:
         table[name] = np.bincount(frame, parts[name], len(images)).astype(float) if name in parts else np.nan
     order = ["mutual_information", "entropy", "image"]
     return table.sort_values(order, ascending=[False, False, True], ignore_index=True)
+
+
+def labelling_queue(detections: Detections) -> pd.DataFrame:
+    """`rank_frames`, with the box of each frame's detection whose score lies nearest to 0.5."""
+    rows, ranking = detections.rows, rank_frames(detections)
+    unsure = rows.iloc[np.argsort(np.abs(rows["score"].to_numpy(float) - 0.5), kind="stable")].drop_duplicates("image")
+    queue = ranking.assign(kind="frame_to_label").merge(unsure[["image", *CORNERS]], on="image", how="left")
+    return queue[["image", "kind", *CORNERS, *ranking.columns.drop("image")]]

@@ -34,11 +34,11 @@ def variant_summary(tables: Mapping[str, pd.DataFrame], variant: str, iou: float
     return _kind_of_data(tables, variant) | {key: value and round(value, 4) for key, value in values.items()}
 
 
-def evaluation_summary(tables: Mapping[str, pd.DataFrame], names: Sequence[str]) -> Summary:
+def evaluation_summary(tables: Mapping[str, pd.DataFrame], names: Sequence[str], data: str, iou: float) -> Summary:
     """The plain keys are the first detector's. With several, each also has its own, as `<name>.<key>`."""
     coco = {name: ("accuracy", "test", name, "") for name in COCO_METRICS}
-    keys = {"map50": _MAP_TEST, "map50_shifted": _MAP_SHIFTED} | coco | _IN_BOTH
-    summary = _kind_of_data(tables, names[0])
+    keys = {f"map{percent(iou)}": _MAP_TEST, f"map{percent(iou)}_shifted": _MAP_SHIFTED} | coco | _IN_BOTH
+    summary: Summary = {"data": data}
     for prefix, name in [("", names[0]), *((f"{name}.", name) for name in names if len(names) > 1)]:
         summary |= {prefix + key: value for key, value in _values(tables, name, keys).items()}
     return summary
@@ -50,5 +50,8 @@ def _kind_of_data(tables: Mapping[str, pd.DataFrame], variant: str) -> Summary:
 
 
 def _values(tables: Mapping[str, pd.DataFrame], variant: str, keys: _Keys) -> dict[str, float | None]:
-    rows = {key: look_up(tables[analysis], variant, *where) for key, (analysis, *where) in keys.items()}
+    rows = {
+        key: look_up(tables[analysis], variant, *where) if analysis in tables else None
+        for key, (analysis, *where) in keys.items()
+    }
     return {key: None if row is None or pd.isna(row["value"]) else float(row["value"]) for key, row in rows.items()}

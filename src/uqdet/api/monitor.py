@@ -6,13 +6,12 @@ import numpy as np
 
 from uqdet.analysis.params import Shift
 from uqdet.api.comparable import require_same_detector, unlisted_frames_remark
+from uqdet.api.reading import read_inputs
 from uqdet.calibration.alarm import Alarm, Statistic, fit_alarm
 from uqdet.calibration.bins import fit_variance_bins
 from uqdet.calibration.file import FittedCalibration, is_calibration, load_calibration
 from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import shuffled
-from uqdet.data.detections.parse import parse_file
-from uqdet.data.detections.read import validate
 from uqdet.data.detections.table import Detections, Provenance
 from uqdet.data.remarks import log_remarks
 
@@ -21,17 +20,16 @@ def values_to_watch(
     reference: Path, predictions: Path, statistic: Statistic
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The statistic of each reference frame and of each frame to watch, and the names of the latter. Logs remarks."""
-    files = [validate(parse_file(predictions))]
+    is_fitted = is_calibration(reference)
+    given = [predictions] if is_fitted else [predictions, reference]
+    files = [each.valid for each in read_inputs(None, {"test": given}).results["test"]]
     detections = files[0].detections
     source: FittedCalibration | Provenance
-    if is_calibration(reference):
+    if is_fitted:
         source = load_calibration(reference)
         alarm = source.alarm
     else:
-        known = validate(parse_file(reference))
-        files.append(known)
-        source, alarm = known.detections.provenance, _alarm_from(known.detections, statistic)
-    log_remarks(remark for file in files for remark in file.remarks)
+        source, alarm = files[1].detections.provenance, _alarm_from(files[1].detections, statistic)
     require_same_detector(str(reference), source, detections.provenance)
     omitting = [file for file in files if file.listing == "none"]
     log_remarks(unlisted_frames_remark(file.where) for file in omitting)

@@ -4,11 +4,12 @@ Residuals, standard deviations and units are `(n, 4)` pixels: left, top, right, 
 """
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, model_validator
 
+from uqdet.calibration.linear import LinearModel
 from uqdet.calibration.stored import Stored
 from uqdet.core.boxes import side_lengths
 from uqdet.core.variants import BoxFamily
@@ -20,11 +21,19 @@ _INWARD = np.array([1, 1, -1, -1])
 
 class Conformal(Stored):
     level: float
-    unit: Literal["deviation", "size"]
-    """What a side's error is divided by: its predicted standard deviation, or the box's width or height."""
+    unit: Literal["deviation", "size", "model"]
+    """What a side's error is divided by: the detector's standard deviation, the box's width or height, or `model`'s."""
     quantile: NonNegativeFloat | None
     """None if `frames` is too few for the level."""
     frames: int
+    model: LinearModel | None = None
+    """Fitted on other frames than the quantile."""
+
+    @model_validator(mode="after")
+    def _has_its_model(self) -> Self:
+        if (self.unit == "model") != (self.model is not None):
+            raise ValueError("the unit `model` and a model go together.")
+        return self
 
     def boxes(self, boxes: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The inner and the outer boxes. An inner box whose sides cross is empty; each side is still a bound."""
@@ -32,7 +41,10 @@ class Conformal(Stored):
         return boxes + margin, boxes - margin
 
     def chance_range(self, confidence: float) -> tuple[float, float]:
-        """The level holds on average over calibration sets. One set's coverage follows a beta law (Vovk, 2012)."""
+        """The level holds on average over calibration sets. Where one set's coverage may lie.
+
+        This is the beta law for one object a frame (Vovk, 2012). Further objects narrow the spread.
+        """
         from scipy.special import betaincinv
 
         rank = conformal_rank(self.frames, self.level)
@@ -57,15 +69,21 @@ def nonconformity(residual: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.abs(residual / units).max(axis=1)
 
 
-def conformal_quantile(scores: np.ndarray, frame: np.ndarray, level: float, seed: int) -> float | None:
-    """The ⌈(n + 1) level⌉-th smallest of one random score per frame, or None if that exceeds n.
+def conformal_quantile(scores: np.ndarray, frame: np.ndarray, level: float) -> float | None:
+    """The quantile of hierarchical conformal prediction (Lee et al., 2023), or None if it is infinite.
 
-    Frames are exchangeable and the objects within a frame are not, hence one each.
+    Frames are exchangeable and the objects within a frame are not. So each of n frames shares the weight 1 / (n + 1)
+    among its objects, and the frame to come puts its own at infinity.
     """
-    order = np.random.default_rng(seed).permutation(len(scores))
-    chosen = scores[order[np.unique(frame[order], return_index=True)[1]]]
-    rank = conformal_rank(len(chosen), level)
-    return float(np.sort(chosen)[rank - 1]) if rank <= len(chosen) else None
+    _, position, counts = np.unique(frame, return_inverse=True, return_counts=True)
+    order = np.argsort(scores)
+    reached = (1 / counts[position[order]]).cumsum() >= (len(counts) + 1) * level - 1e-9
+    return float(scores[order[reached.argmax()]]) if reached.any() else None
+
+
+def fewest_frames(level: float) -> int:
+    """That give a finite quantile."""
+    return math.ceil(level / (1 - level) - 1e-9)
 
 
 def conformal_rank(count: int, level: float) -> int:

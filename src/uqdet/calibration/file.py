@@ -3,25 +3,40 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
-import numpy as np
-from pydantic import PositiveFloat, ValidationError
+from pydantic import PositiveFloat, ValidationError, model_validator
 
 from uqdet.calibration.alarm import Alarm
-from uqdet.calibration.boxes import Conformal, box_lengths
+from uqdet.calibration.boxes import Conformal
+from uqdet.calibration.columns import calibrated_columns
+from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD
+from uqdet.calibration.linear import LinearModel
+from uqdet.calibration.promises import promises_of
 from uqdet.calibration.scores import ScoreCalibration
 from uqdet.calibration.stored import Stored
-from uqdet.core.boxes import CORNERS, SIDES
+from uqdet.calibration.thresholds import Thresholds
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_format_version, write_json
+from uqdet.core.variants import BoxFamily
 from uqdet.data.detections.table import Detections, Provenance
 
 FORMAT = "uqdet.calibration"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+class ScoreRange(Stored):
+    """Of the results that the learned models saw. They read a detection's neighbours, so the score's cut matters."""
+
+    lowest: float
+    quartile: float
 
 
 class FittedCalibration(Stored):
-    """A part is None where the frames were too few to fit it, or the detector lacks what it calibrates."""
+    """A part is None where the frames were too few to fit it, or the detector lacks what it calibrates.
+
+    The fields after `alarm` are new in version 2.
+    """
 
     variant: str
     model_hash: str | None
@@ -34,6 +49,39 @@ class FittedCalibration(Stored):
     box_scale: PositiveFloat | None
     conformal: Conformal
     alarm: Alarm
+    iou: float | None = None
+    """At which a detection counted as right."""
+    frames: int | None = None
+    classes: dict[str, int] | None = None
+    """Every class of the labels, and its number of objects."""
+    class_aliases: dict[str, str] = {}
+    """From an id or another name in the results to the class that it stood for."""
+    size_scale: PositiveFloat | None = None
+    """A side's standard deviation as a share of the box's width or height, for a detector that gives none."""
+    box_family: BoxFamily | None = None
+    """Of the calibrated standard deviations."""
+    match_model: LinearModel | None = None
+    box_model: LinearModel | None = None
+    """Where they are present, they stand in for `scores` and for the two scales."""
+    score_range: ScoreRange | None = None
+    thresholds: Thresholds | None = None
+
+    @model_validator(mode="after")
+    def _features_are_known(self) -> Self:
+        sides = (*BOX_FEATURES, OWN_STD)
+        for model, known in (self.match_model, MATCH_FEATURES), (self.box_model, sides), (self.conformal.model, sides):
+            if model and (unknown := sorted(model.terms.keys() - known)):
+                raise ValueError(f"{unknown[0]} is not a feature.")
+        return self
+
+    @property
+    def models(self) -> list[LinearModel]:
+        return [model for model in (self.match_model, self.box_model, self.conformal.model) if model]
+
+    @property
+    def promises(self) -> list[str]:
+        """What it promises and what it cannot, in sentences."""
+        return promises_of(self)
 
     def require_same_model(self, provenance: Provenance) -> None:
         if self.model_hash and provenance.model_hash and self.model_hash != provenance.model_hash:
@@ -42,35 +90,9 @@ class FittedCalibration(Stored):
             )
 
     def apply(self, detections: Detections) -> Detections:
-        """Add these columns, null where their part is None:
-
-        calibrated_score, calibrated_score_isotonic   the chance of being right; the first is Platt's
-        calibrated_std_<side>                         pixels; only if the detections have box variances
-        inner_x1 ... inner_y2, outer_x1 ... outer_y2  conformal boxes
-        """
+        """With the columns of `calibrated_columns`. The detections' classes must bear the calibration's names."""
         self.require_same_model(detections.provenance)
-        rows, boxes, variance = detections.rows, detections.boxes, detections.box_variance()
-        score, unknown = rows["score"].to_numpy(float), np.full(len(rows), np.nan)
-        columns = {
-            "calibrated_score": self.scores.apply(score, rows["label"], "platt") if self.scores else unknown,
-            "calibrated_score_isotonic": self.scores.apply(score, rows["label"], "isotonic")
-            if self.scores
-            else unknown,
-        }
-        units = box_lengths(boxes)
-        if variance is not None:
-            std = np.sqrt(variance.clip(min=self.min_std**2))
-            scaled = std * (self.box_scale or np.nan)
-            columns |= {f"calibrated_std_{side}": scaled[:, index] for index, side in enumerate(SIDES)}
-            units = std if self.conformal.unit == "deviation" else units
-        elif self.conformal.unit == "deviation":
-            raise UqdetError(
-                "the calibration scales boxes by their standard deviations, and these predictions have none. "
-                f"Predict as it was fitted: method {self.method}, {self.passes} passes."
-            )
-        for name, corners in zip(("inner", "outer"), self.conformal.boxes(boxes, units), strict=True):
-            columns |= {f"{name}_{corner}": corners[:, index] for index, corner in enumerate(CORNERS)}
-        return replace(detections, rows=rows.assign(**columns))
+        return replace(detections, rows=detections.rows.assign(**calibrated_columns(self, detections)))
 
 
 def save_calibration(calibration: FittedCalibration, path: Path) -> None:
@@ -86,8 +108,8 @@ def is_calibration(path: Path) -> bool:
 
 
 def load_calibration(path: Path | str) -> FittedCalibration:
-    path = Path(path)
-    advice = "Give a file from data/calibration, which the `repairs` stage writes."
+    path = Path(path).expanduser()
+    advice = "Give a file that `uqdet calibrate` wrote, or one from data/calibration."
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
@@ -101,6 +123,5 @@ def load_calibration(path: Path | str) -> FittedCalibration:
         return FittedCalibration.model_validate(content)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise UqdetError(
-            f"{path} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}. {advice}"
-        ) from None
+        where = ".".join(map(str, problem["loc"])) or "a model"
+        raise UqdetError(f"{path} is damaged at {where}: {problem['msg'].rstrip('.')}. {advice}") from None

@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from uqdet.cli.options import IOU, LABELS
+
 
 def evaluate(
-    labels: Annotated[Path, typer.Option(help="A file, folder or zip of BDD100K, COCO, YOLO or KITTI labels.")],
+    labels: Annotated[Path, LABELS],
     predictions: Annotated[
         list[Path],
         typer.Option(help="uqdet's own file, Scalabel JSON or COCO results. Repeat it to compare with the first."),
@@ -19,14 +21,38 @@ def evaluate(
     fit: Annotated[
         list[Path] | None, typer.Option(help="Predictions on labelled frames to calibrate on; one per --predictions.")
     ] = None,
+    images: Annotated[Path | None, typer.Option(help="A folder or zip of the images, for the gallery.")] = None,
+    iou: Annotated[float | None, IOU] = None,
+    pairs: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of the analyses. Repeatable.")
+    ] = None,
+    fail_if_worse: Annotated[
+        list[str] | None,
+        typer.Option(metavar="METRIC", help="Exit with 1 if a later detector is worse than the first. Repeatable."),
+    ] = None,
 ) -> None:
     """Run every analysis that any detector's predictions allow, and write the report."""
     from uqdet.api.evaluate import run
+    from uqdet.api.evaluate.gate import gates_for, judge
+    from uqdet.api.evaluate.settings import parse_pairs, resolve_settings
 
-    summary = run.evaluate(labels, predictions, shifted=shifted, fit=fit, out=out).summary
-    shown = {key: value for key, value in summary.items() if "." in key or len(predictions) == 1 or key == "data"}
+    settings = parse_pairs(pairs or ())
+    gates = gates_for(fail_if_worse or (), len(predictions), resolve_settings(settings, iou)["statistics"]["iou"])
+    result = run.evaluate(
+        labels, predictions, shifted=shifted, fit=fit, out=out, images=images, iou=iou, settings=settings
+    )
+    shown = {
+        key: value
+        for key, value in result.summary.items()
+        if "." in key or len(predictions) == 1 or key in ("data", "settings")
+    }
     width = max(map(len, shown))
     for key, value in shown.items():
         if value is not None:
             print(f"{key:<{width}}  {value if isinstance(value, str) else format(value, '.4f')}")
     print(f"\nThe report, which says what was skipped and why: {out / 'index.html'}")
+    verdicts = [verdict for gate in gates for verdict in judge(gate, result.tables)]
+    for _, line in verdicts:
+        print(line)
+    if any(worse for worse, _ in verdicts):
+        raise typer.Exit(1)

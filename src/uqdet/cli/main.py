@@ -4,12 +4,15 @@ import sys
 
 import typer
 
+from uqdet.cli.apply import apply
+from uqdet.cli.calibrate import calibrate
 from uqdet.cli.evaluate import evaluate
 from uqdet.cli.init import init
 from uqdet.cli.inspect import inspect
 from uqdet.cli.monitor import monitor
 from uqdet.cli.predict import predict
 from uqdet.cli.profile import profile
+from uqdet.cli.review import review
 from uqdet.core.errors import UqdetError, exit_on_bad_input
 
 app = typer.Typer(
@@ -18,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (init, profile, inspect, predict, evaluate, monitor):
+for command in (init, profile, inspect, predict, evaluate, calibrate, apply, review, monitor):
     app.command()(command)
 
 

@@ -16,6 +16,8 @@ def average_precision(
     resamples: Resamples, frame: np.ndarray, score: np.ndarray, correct: np.ndarray, object_frame: np.ndarray
 ) -> Estimate:
     """Of one class. Detections with equal scores enter together, so their order does not matter."""
+    if not len(object_frame):
+        return Estimate.missing("no objects of this class")
     # Precision is only read where recall rises, so a detection joins the first right one at or below its score.
     step = np.searchsorted(np.unique(score[correct]), score, "right")
     frame, step, correct = frame[step > 0], step[step > 0], correct[step > 0]

@@ -48,7 +48,7 @@ def find_overlaps(detections: Boxes, score: np.ndarray, objects: Boxes, min_iou:
     """The pairs with at least `min_iou`, in the order in which they get to match."""
     parts = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
     detection_area, object_area = area(detections.corners), area(objects.corners)
-    for detection, target, shared in _intersections(detections, objects):
+    for detection, target, shared in intersections(detections, objects):
         iou = shared / (detection_area[detection] + object_area[target] - shared)
         close = iou >= min_iou
         parts.append((detection[close], target[close], iou[close]))
@@ -60,7 +60,7 @@ def find_overlaps(detections: Boxes, score: np.ndarray, objects: Boxes, min_iou:
 def share_inside(detections: Boxes, regions: Boxes) -> np.ndarray:
     """`(detections,)` the largest share of each one's area that lies within one region."""
     share = np.zeros(len(detections.key))
-    for detection, _, shared in _intersections(detections, regions):
+    for detection, _, shared in intersections(detections, regions):
         np.maximum.at(share, detection, shared / area(detections.corners[detection]))
     return share
 
@@ -87,7 +87,7 @@ def assign(overlaps: Overlaps, inside_ignored: np.ndarray, min_iou: float) -> Ma
     return Match(matched, iou, (matched == UNMATCHED) & (inside_ignored >= min_iou))
 
 
-def _intersections(first: Boxes, second: Boxes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def intersections(first: Boxes, second: Boxes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Batches of (index in `first`, index in `second`, shared area) for the pairs with one key that intersect."""
     order = np.argsort(second.key, kind="stable")
     keys = second.key[order]

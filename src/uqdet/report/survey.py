@@ -1,7 +1,7 @@
 """The report's one pass over a variant's detections: it writes the match tables, and keeps a few frames to show."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from uqdet.analysis.frame_ranking import rank_frames
 from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.nearest import match_tables
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.uncertainty_parts import relative_box_variance
 from uqdet.core.boxes import iou
@@ -44,17 +45,20 @@ class Survey:
         return self.by_split["test"]
 
 
-def survey(run: Run, folder: Path, settings: Report) -> Survey:
+def survey(run: Run, folder: Path, settings: Report, pictured: Collection[str] = ()) -> Survey:
+    """`pictured` names the frames that have an image, where the labels do not say which file each frame is."""
     files = []
     for split in run.labelled:
-        files.append(f"matches/{run.provenance.name}/{split.name}.parquet")
-        with atomic_path(folder / files[-1]) as partial:
-            split.match_table().to_parquet(partial, index=False)
+        for suffix, table in zip(("", "_missed"), match_tables(split), strict=True):
+            files.append(f"matches/{run.provenance.name}/{split.name}{suffix}.parquet")
+            with atomic_path(folder / files[-1]) as partial:
+                table.to_parquet(partial, index=False)
     shots: dict[str, list[Shot]] = {}
     for split in run.labelled:
-        if settings.pictures and "file" in split.labels.frames:
-            for kind, chosen in _choose(split, settings).items():
-                shots.setdefault(kind, []).extend(chosen)
+        if settings.pictures and (pictured or "file" in split.labels.frames):
+            for kind, chosen in _choose(split.select(pictured) if pictured else split, settings).items():
+                named = [replace(shot, file=shot.detections.frames["image"].iloc[0]) for shot in chosen]
+                shots.setdefault(kind, []).extend(named if pictured else chosen)
     present = {name: split for name, split in run.splits.items() if name == "test" or len(split.images)}
     return Survey({name: split.detections.provenance for name, split in present.items()}, files, shots)
 
@@ -103,4 +107,6 @@ def _shot(split: MatchedDetections, image: str, remark: str = "", only: int | No
     rows = split.detections.rows.iloc[np.flatnonzero(split.frame == number) if only is None else [only]]
     detections = Detections(rows, split.detections.frames.iloc[[number]], split.detections.provenance)
     truth = split.objects[split.object_frame == number]
-    return Shot(frame["source"], frame["file"], detections, truth, split.name, remark, close_up=only is not None)
+    return Shot(
+        frame.get("source", ""), frame.get("file", ""), detections, truth, split.name, remark, close_up=only is not None
+    )

@@ -18,6 +18,8 @@ def sum_of_magnitudes(terms: np.ndarray, frames: int, least_error: np.ndarray | 
     A term that may be 0 adds up to E|noise| = sqrt(2/π) standard errors of bias; one far from 0 adds none.
     """
     point = terms[:, 0]
+    if terms.shape[1] == 1:
+        return Estimate(float(np.abs(point).sum()), np.empty(0), frames, UNIT)
     noise = np.nan_to_num(terms[:, 1:] - terms[:, :1])
     error = np.maximum(noise.std(axis=1), least_error)
     bias = np.sqrt(2 / np.pi) * error[np.abs(point) < SURE * error].sum()
@@ -31,6 +33,8 @@ def maximum(terms: np.ndarray, value: float, frames: int) -> Estimate:
     The bias is at most the expected largest noise among the terms that may be the true maximum. The draws are those
     of the largest term, so the upper end also makes room for a noisier one that may lie above it in truth.
     """
+    if terms.shape[1] == 1:
+        return Estimate(value, np.empty(0), frames, UNIT)
     point = terms[:, 0]
     noise = terms[:, 1:] - terms[:, :1]
     filled = np.nan_to_num(noise)

@@ -85,7 +85,7 @@ class Estimate:
         """
         if self.known and self.trials:
             return (*wilson(self.value, self.trials, level), "")
-        if not self.known or self.draws is None:
+        if not self.known or self.draws is None or not len(self.draws):
             return math.nan, math.nan, ""
         draws = self.draws[np.isfinite(self.draws)]
         if self.frames < MIN_FRAMES or len(draws) < level * len(self.draws):

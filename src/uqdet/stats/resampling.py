@@ -31,6 +31,8 @@ class Resamples:
 
     def totals(self, frame: np.ndarray, cell: np.ndarray, cells: int, values: np.ndarray | None = None) -> np.ndarray:
         """`(cells, 1 + resamples)` sums or counts within each cell."""
+        if self.weights.shape[1] == 1:
+            return np.bincount(cell, values, cells).astype(float)[:, None]
         return cell_by_frame(frame, cell, (cells, len(self.weights)), values) @ self.weights
 
     def mean(self, frame: np.ndarray, values: np.ndarray, reason: str, bounds: Bounds = ANY) -> Estimate:
@@ -52,6 +54,8 @@ class Resamples:
         """
         cell, cells = rank_cells(key)
         exact = statistic(np.array([np.bincount(cell, column, cells) for column in columns], float)[..., None])
+        if self.weights.shape[1] == 1:
+            return exact
         cell, cells = coarsen(cell, cells, RANK_CELLS, mass)
         stacked = np.concatenate([cell + number * cells for number in range(len(columns))])
         totals = self.totals(np.tile(frame, len(columns)), stacked, len(columns) * cells, np.concatenate(columns))

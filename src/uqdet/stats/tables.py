@@ -34,10 +34,12 @@ class Subject(Protocol):
 
 
 class Comparison(Protocol):
-    """The level of the intervals, and the variant that differences are taken from."""
+    """The level of the intervals, which 0 resamples leave out, and the variant that differences are taken from."""
 
     @property
     def level(self) -> float: ...
+    @property
+    def resamples(self) -> int: ...
     @property
     def baseline(self) -> str: ...
 
@@ -91,7 +93,7 @@ def tabulate(findings: Iterable[Findings], statistics: Comparison, curves: Mappi
     rows = []
     for variant, found, estimates in sections:
         for key, estimate in estimates.items():
-            low, high, reason = estimate.interval(statistics.level)
+            low, high, reason = estimate.interval(statistics.level) if statistics.resamples else (np.nan, np.nan, "")
             rows.append(
                 (variant, *key, estimate.value, low, high, found.subject.data_kind, estimate.noting(reason).note)
             )
@@ -101,8 +103,9 @@ def tabulate(findings: Iterable[Findings], statistics: Comparison, curves: Mappi
 
 def look_up(metrics: pd.DataFrame, variant: str, split: str, metric: str, group: str = "") -> pd.Series | None:
     """One row of a tidy table."""
-    wanted = metrics[(metrics[["variant", "split", "metric", "group"]] == [variant, split, metric, group]).all(axis=1)]
-    return wanted.iloc[0] if len(wanted) else None
+    wanted = zip(METRIC_COLUMNS, (variant, split, metric, group), strict=False)
+    rows = np.flatnonzero(np.all([(metrics[column] == value).to_numpy(bool) for column, value in wanted], axis=0))
+    return metrics.iloc[rows[0]] if len(rows) else None
 
 
 def percent(share: float) -> str:

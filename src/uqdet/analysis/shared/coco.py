@@ -30,14 +30,16 @@ def coco_metrics(split: MatchedDetections) -> dict[str, Estimate]:
     if not len(present):
         return dict.fromkeys(COCO_METRICS, Estimate.missing("there are no objects"))
     precision = np.stack([_class_precision(split, number) for number in present])
-    all_point = [mean_ap(class_aps(split, split.match_at(iou)).values()) for iou in _THRESHOLDS]
+    all_point = [
+        mean_ap(class_aps(split, split.match_at(iou)).values()) for iou in _THRESHOLDS if split.statistics.resamples
+    ]
     metrics = {}
     for name, (thresholds, size) in COCO_METRICS.items():
         values = precision[:, thresholds, :, size]
         defined = values[values >= 0]
         if not len(defined):
             metrics[name] = Estimate.missing("there are no objects of this size")
-        elif size:
+        elif size or not all_point:
             metrics[name] = Estimate(float(defined.mean()))
         else:
             metrics[name] = replace(mean_of(all_point[thresholds]), value=float(defined.mean()))

@@ -33,6 +33,8 @@ def fit_calibration(run: Run, settings: CalibrationSettings) -> FittedCalibratio
     has_std = run.splits["test"].detections.box_variance() is not None
     std, cal_std = (each.std(floor=regression.min_std) if has_std else None for each in (errors, cal_errors))
     bins = fit_variance_bins(fit.detections, shift.min_score, shift.bins, shift.min_bin_count)
+    seen = [fit] if run.cal is fit else [fit, run.cal]
+    objects = sum(np.bincount(split.object_label, minlength=len(fit.classes)) for split in seen)
     return FittedCalibration(
         variant=run.provenance.name,
         model_hash=run.provenance.model_hash,
@@ -44,6 +46,12 @@ def fit_calibration(run: Run, settings: CalibrationSettings) -> FittedCalibratio
         box_scale=None if std is None else fit_scale(errors.residual, std, errors.family),
         conformal=fit_conformal(cal_errors, cal_std, settings.repairs.conformal_level),
         alarm=fit_alarm(run.cal.detections, bins, shift.min_score),
+        iou=fit.statistics.iou,
+        frames=sum(len(split.images) for split in seen),
+        classes=dict(zip(fit.classes, np.asarray(objects).tolist(), strict=True)),
+        class_aliases=run.class_aliases,
+        size_scale=fit_scale(errors.residual, errors.lengths, "laplace") if std is None else None,
+        box_family="laplace" if std is None else errors.family,
     )
 
 
@@ -53,6 +61,6 @@ def fit_conformal(errors: BoxErrors, std: np.ndarray | None, level: float) -> Co
     return Conformal(
         level=level,
         unit="size" if std is None else "deviation",
-        quantile=conformal_quantile(scores, errors.frame, level, errors.split.statistics.seed),
+        quantile=conformal_quantile(scores, errors.frame, level),
         frames=len(np.unique(errors.frame)),
     )

@@ -1,6 +1,6 @@
 """One detector's splits, and which of them may be fitted on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.core.seeds import shuffled
@@ -21,6 +21,8 @@ class Run:
     """`splits` without any frame of `fit` or `cal`. Whatever was fitted is scored here."""
     omits_empty_frames: bool = False
     """Whether `shifted` lacks its frames without detections, so that the alarm must leave out all such frames."""
+    class_aliases: dict[str, str] = field(default_factory=dict)
+    """From an id or another name in the detector's files to the class that it stood for."""
 
     @property
     def provenance(self) -> Provenance:

@@ -4,16 +4,17 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from uqdet.api.reading import GivenPredictions, is_path
 from uqdet.data.detections.table import Detections
 
 
-def distinct_names(sources: Sequence[str | Path | Detections], read: Sequence[Detections]) -> list[tuple[str, str]]:
+def distinct_names(sources: Sequence[GivenPredictions], read: Sequence[Detections]) -> list[tuple[str, str]]:
     """A name that is safe as a folder's, and a title, for each detector.
 
     Detectors with the same name are told apart by file name, else by folder and file name, else by position:
     `a/results.json` and `b/results.json` become `a-results` and `b-results`.
     """
-    paths = [Path() if isinstance(source, Detections) else Path(source).absolute() for source in sources]
+    paths = [Path(source).absolute() if is_path(source) else Path() for source in sources]
     given = [detections.provenance.name for detections in read]
     for names in (
         given,

@@ -1,27 +1,29 @@
 """`evaluate`: the pipeline's analyses and report, on predictions from anywhere."""
 
-import os
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.inputs import Inputs
-from uqdet.analysis.params import ANALYSIS_SECTIONS, Statistics
+from uqdet.analysis.params import Statistics
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.summary import Summary, evaluation_summary
-from uqdet.api.evaluate.inputs import BORROWED, Predictions, load_runs
-from uqdet.api.evaluate.output import write_page, write_results
-from uqdet.calibration.file import FittedCalibration
-from uqdet.core.errors import UqdetError
-from uqdet.core.labels import Labels
+from uqdet.api.evaluate.inputs import BORROWED, load_runs
+from uqdet.api.evaluate.output import write_results
+from uqdet.api.evaluate.page import write_page
+from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, resolve_settings
+from uqdet.api.outputs import output_folder
+from uqdet.api.pictures import FramePictures
+from uqdet.api.reading import GivenLabels, GivenPredictions, is_path
+from uqdet.core.files import write_json
 from uqdet.core.params import Params
-from uqdet.data.detections.table import Detections
-from uqdet.data.labels.read import read_labels_with_remarks
+from uqdet.data.memory.predictions import is_one_detector
 from uqdet.data.remarks import log_remarks
-from uqdet.stats.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -30,53 +32,75 @@ class Evaluation:
     """What summary.json holds."""
     tables: dict[str, pd.DataFrame]
     """One tidy table per analysis: `variant, split, metric, group, value, low, high, data, note`."""
+    settings: Settings
+    """What settings.json holds: every key, by section."""
 
 
 def evaluate(
-    labels: str | Path | Labels,
-    predictions: Predictions | Sequence[Predictions],
+    labels: GivenLabels,
+    predictions: GivenPredictions | Sequence[GivenPredictions],
     *,
-    shifted: Predictions | Sequence[Predictions] | None = None,
-    fit: Predictions | Sequence[Predictions] | None = None,
+    shifted: GivenPredictions | Sequence[GivenPredictions] | None = None,
+    fit: GivenPredictions | Sequence[GivenPredictions] | None = None,
     out: str | Path | None = None,
+    images: str | Path | None = None,
+    iou: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+    analyses: Iterable[str] | None = None,
+    intervals: bool = True,
 ) -> Evaluation:
     """Run every analysis that the predictions allow. Several are compared with the first, paired by frame.
 
     `shifted` holds each detector's predictions on shifted frames, which need no labels. `fit` holds those on labelled
     frames to fit the calibrations on; without it, they are fitted on a seeded half of the frames and scored on the
-    rest. With `out`, the summary, the tables, the fitted calibrations and the report are written to that folder.
-    Warnings about the input go to the `uqdet` logger and into the report.
+    rest. With `out`, the summary, the tables, the fitted calibrations and the report are written to that folder, and
+    `images`, a folder or zip, fills the report's gallery. Warnings about the input go to the `uqdet` logger and into
+    the report. `iou` (default 0.5) decides what counts as a match, and `settings` holds any other key of the analyses.
+    A validation loop can choose its `analyses` and leave out the `intervals`:
+
+        uqdet.evaluate(targets, outputs, analyses=["accuracy"], intervals=False).summary["map50"]
     """
-    folder = None if out is None else Path(out).expanduser()
-    if folder is not None and folder.exists() and not folder.is_dir():
-        raise UqdetError(f"{folder} is a file. Give a folder for the results.")
+    folder = None if out is None else output_folder(out)
+    values, chosen = resolve_settings(settings, iou, intervals), chosen_analyses(analyses)
+    changed = {key: json.dumps(value, ensure_ascii=False) for key, value in changed_settings(values).items()}
     sources = {"test": _listed(predictions), "shifted": _listed(shifted), "fit": _listed(fit)}
-    labels, on_labels = (labels, []) if isinstance(labels, Labels) else read_labels_with_remarks(labels)
-    log_remarks(on_labels)  # at once, as they may explain why the predictions are refused
-    runs, on_predictions = load_runs(labels, sources, Statistics())
-    log_remarks(on_predictions)
+    runs, remarks = load_runs(labels, sources, Statistics(**values["statistics"]))
+    pictures = None if images is None or folder is None else _pictures(images, runs)
     names = [run.provenance.name for run in runs]
-    statistics = Statistics(baseline=names[0])
-    analyses, fitted = _analyse(runs, statistics)
-    tables = {name: each.metrics for name, each in analyses.items()}
-    result = Evaluation(evaluation_summary(tables, names), tables)
+    values["statistics"]["baseline"] = names[0]
+    params = Params(values)
+    results = {name: ANALYSES[name].run(Inputs(runs), params) for name in chosen}
+    tables = {name: each.tables.metrics for name, each in results.items()}
+    summary = evaluation_summary(tables, names, runs[0].provenance.data_kind, values["statistics"]["iou"])
+    if changed:
+        summary["settings"] = ", ".join(f"{key}={value}" for key, value in changed.items())
     if folder is not None:
-        remarks = [f"Warning: {remark}" for remark in (*on_labels, *on_predictions)]
+        remarks = [f"Warning: {remark}" for remark in (*remarks, *(pictures.remarks if pictures else ()))]
         if not sources["fit"]:
             remarks.append(f"Calibrations are fitted on a seeded {BORROWED:.0%} of the frames, and scored on the rest.")
-        write_page(folder, runs, analyses, statistics, remarks)
-        write_results(folder, tables, fitted, result.summary)
-    return result
+        if changed:
+            remarks.append(f"Settings that are not the defaults: {summary['settings']}.")
+        if analyses is not None:
+            remarks.append(f"Only these analyses were run: {', '.join(chosen)}.")
+        write_page(folder, runs, {name: each.tables for name, each in results.items()}, params, remarks, pictures)
+        fitted = {name: each for result in results.values() for name, each in result.calibrations.items()}
+        write_results(folder, tables, fitted, summary)
+        write_json(folder / "settings.json", values)
+    return Evaluation(summary, tables, values)
 
 
-def _listed(given: Predictions | Sequence[Predictions] | None) -> list[Predictions]:
+def _listed(given: GivenPredictions | Sequence[GivenPredictions] | None) -> list[GivenPredictions]:
+    """One entry per detector."""
     if given is None:
         return []
-    return [given] if isinstance(given, str | os.PathLike | Detections) else list(given)
+    if is_path(given) or isinstance(given, Mapping) or hasattr(given, "shape") or not isinstance(given, Iterable):
+        return [given]
+    given = list(given)
+    return [given] if is_one_detector(given) else given
 
 
-def _analyse(runs: list[Run], statistics: Statistics) -> tuple[dict[str, Tables], dict[str, FittedCalibration]]:
-    defaults = Params({section: {} for section in ANALYSIS_SECTIONS} | {"statistics": statistics.model_dump()})
-    results = {name: each.run(Inputs(runs), defaults) for name, each in ANALYSES.items() if not each.needs_study}
-    fitted = {name: each for result in results.values() for name, each in result.calibrations.items()}
-    return {name: result.tables for name, result in results.items()}, fitted
+def _pictures(images: str | Path, runs: list[Run]) -> FramePictures:
+    names = dict.fromkeys(name for run in runs for split in run.labelled for name in split.images)
+    pictures = FramePictures(images, names, runs[0].splits["test"].labels)
+    log_remarks(pictures.remarks)
+    return pictures

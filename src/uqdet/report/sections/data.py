@@ -28,10 +28,12 @@ def cautions(results: Results) -> list[str]:
         if (cell := results.cell("accuracy", results.baseline, split, "frames")).known
     ]
     statistics = results.statistics
-    lines = [
-        f"Scored on {listed(frames or ['no frames'])}. Brackets hold {100 * statistics.level:g}% intervals from "
-        f"{statistics.resamples:,} resamples of whole frames, which are taken to be independent; video frames are not."
-    ]
+    brackets = (
+        f"Brackets hold {100 * statistics.level:g}% intervals from {statistics.resamples:,} resamples of whole frames, "
+        "which are taken to be independent; video frames are not."
+    )
+    intervals = brackets if statistics.resamples else "There are no intervals."
+    lines = [f"Scored on {listed(frames or ['no frames'])}. {intervals}"]
     if len(results.variants) > 1 and statistics.baseline in results.variants:
         lines.append(f"The baseline is {results.title(statistics.baseline)}. Differences from it are paired.")
     sizes = Counter(model.group or name for name, model in results.variants.items())

@@ -1,0 +1,1 @@
+"""A calibration on new results, which need no labels."""

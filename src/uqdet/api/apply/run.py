@@ -1,0 +1,139 @@
+"""`apply`: a calibration on new results."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uqdet.api.apply.output import write_applied
+from uqdet.api.comparable import require_same_detector
+from uqdet.api.outputs import output_file
+from uqdet.api.reading import GivenPredictions, Read, is_path, read_inputs
+from uqdet.calibration.file import FittedCalibration, load_calibration
+from uqdet.calibration.promises import some
+from uqdet.core.errors import UqdetError
+from uqdet.data.detections.table import Detections
+from uqdet.data.detections.write import validate_output_name
+from uqdet.data.labels.classes import resolve
+from uqdet.data.memory.coco import as_json_file
+from uqdet.data.remarks import log_remarks
+
+_ENOUGH_DETECTIONS, _ENOUGH_FRAMES = 30, 10
+"""With so many, and none in the calibration's lowest quarter of scores, the results were cut."""
+
+
+def apply(
+    calibration: str | Path | FittedCalibration, results: GivenPredictions, *, out: str | Path | None = None
+) -> Detections:
+    """Every detection of `results`, in order, with what the calibration adds. It needs no labels and no model.
+
+    The rows gain `calibrated_score`, `calibrated_std_<side>`, `inner_<corner>`, `outer_<corner>` and, with a target,
+    `accepted`. What cannot be given is null, with a warning. `out` is a file to write them to; in the format of
+    `results`, it keeps all of their own fields.
+
+        found = uqdet.apply("calibration.json", "results.json")
+        found.rows[found.rows["accepted"]]
+    """
+    if not is_path(calibration) and not isinstance(calibration, FittedCalibration):
+        raise UqdetError("the calibration must be a path, or what `uqdet.calibrate` returned. It comes first.")
+    path = None if out is None else output_file(out, calibration, results)
+    if path:
+        validate_output_name(path)
+    fitted = calibration if isinstance(calibration, FittedCalibration) else load_calibration(calibration)
+    (read,) = read_inputs(None, {"test": [results]}, keep_copies=True).results["test"]
+    given, where = read.valid.detections, read.valid.where
+    require_same_detector(str(calibration) if is_path(calibration) else "the calibration", fitted, given.provenance)
+    if taken := given.rows.filter(
+        regex=r"^(calibrated_(score|std_\w+)|(inner|outer)_[xy][12]|accepted)$"
+    ).columns.any():
+        raise UqdetError(f"{where} already has the column {taken}. Give results without it.")
+
+    named = replace(given, rows=given.rows.assign(label=_class_names(read, fitted)))
+    if read.raw.provenance is None:
+        classes = tuple(sorted(named.rows["label"].unique()))
+        named = replace(named, provenance=named.provenance.model_copy(update={"classes": classes}))
+    _require_same_cut(fitted, named, where)
+    applied = fitted.apply(named)
+    log_remarks(f"{where}: {remark}" for remark in _remarks(fitted, applied, read))
+    if path:
+        added = applied.rows.drop(columns=given.rows.columns)
+        if read.raw.layout == "xywh" and isinstance(results, list | dict):
+            with as_json_file(results, where) as source:
+                write_applied(source, named, added, path)
+        else:
+            write_applied(Path(results).expanduser() if is_path(results) else None, named, added, path)
+    return applied
+
+
+def _class_names(read: Read, fitted: FittedCalibration) -> pd.Series:
+    """As the calibration's labels named them. A class that it does not know stays as it is."""
+    written, classes = read.valid.detections.rows["label"], list(fitted.classes or ())
+    by_id = {name: fitted.class_aliases.get(name, name) for name in written.unique()}
+    by_name = {
+        name: name if name in classes else fitted.class_aliases.get(name) or _resolved(name, classes) for name in by_id
+    }
+    return written.map(by_name).astype("str").mask(_is_id(read), written.map(by_id).astype("str"))
+
+
+def _resolved(name: str, classes: list[str]) -> str:
+    target = resolve(name, classes, {})
+    return target.label if target.label and not target.ignore else name
+
+
+def _is_id(read: Read) -> np.ndarray:
+    return np.zeros(len(read.raw.rows), bool) if read.raw.label_is_id is None else read.raw.label_is_id
+
+
+def _require_same_cut(fitted: FittedCalibration, detections: Detections, where: str) -> None:
+    """A detection without its weak neighbours looks surer than it is."""
+    rows = detections.rows
+    if not fitted.models or not fitted.score_range or rows["score"].min() <= fitted.score_range.quartile:
+        return
+    if len(rows) >= _ENOUGH_DETECTIONS and rows["image"].nunique() >= _ENOUGH_FRAMES:
+        raise UqdetError(
+            f"{where} has no score under {rows['score'].min():.3g}, and the calibration was fitted on scores from "
+            f"{fitted.score_range.lowest:.3g}. It reads each detection's weaker neighbours, so apply it first and "
+            "filter afterwards, or calibrate on results with the same cut."
+        )
+
+
+def _remarks(fitted: FittedCalibration, applied: Detections, read: Read) -> list[str]:
+    rows, remarks = applied.rows, []
+    known = pd.Series(True, rows.index) if fitted.classes is None else rows["label"].isin(list(fitted.classes))
+
+    def of_classes(which: pd.Series) -> str:
+        return f"{which.sum():,} detections of {some(sorted(rows.loc[which, 'label'].unique()))}"
+
+    if len(rows) and not known.any():
+        raise UqdetError(
+            f"{read.valid.where} has {of_classes(~known)}, and the calibration knows only "
+            f"{some(list(fitted.classes or ()))}. Name or number the classes as in the results that it was fitted on."
+        )
+    if not known.all():
+        remarks.append(f"{of_classes(~known)} get null: the calibration's labels have no such class.")
+    if (unseen := rows["label"].map(fitted.classes or {}) == 0).any():
+        remarks.append(
+            f"{of_classes(unseen)} get what was fitted on other classes. The calibration's frames had no such object, "
+            "so nothing is promised for them by themselves."
+        )
+    if "accepted" in rows and (open_ := rows["accepted"].isna() & known).any():
+        remarks.append(f"{of_classes(open_)} have no threshold, so their `accepted` is null.")
+    if fitted.classes is None and fitted.scores and fitted.scores.by_class and _is_id(read).any():
+        remarks.append("this calibration does not record class ids, so all classes get its shared score map.")
+    if fitted.score_range and (weak := rows["score"] < fitted.score_range.lowest).mean() > 0.1:
+        remarks.append(
+            f"{weak.sum():,} detections score under {fitted.score_range.lowest:.3g}, the lowest score that the "
+            "calibration saw. Nothing is promised for them."
+        )
+    parts = {
+        "calibrated_score": "calibrated score",
+        "calibrated_std_left": "standard deviations",
+        "inner_x1": "conformal boxes",
+    }
+    if len(rows) and (absent := [part for name, part in parts.items() if name not in rows or rows[name].isna().all()]):
+        remarks.append(
+            f"the calibration holds no {' and no '.join(absent)}. "
+            "Fit it again with `uqdet calibrate`, on more frames if they were few."
+        )
+    return remarks

@@ -1,0 +1,1 @@
+"""From labelled results to a calibration file."""

@@ -1,0 +1,89 @@
+"""`calibrate`: everything that `apply` needs, fitted on labelled results of any detector."""
+
+import difflib
+from collections.abc import Sequence
+from pathlib import Path
+
+from uqdet.analysis.deployment import fit_for_deployment, fit_thresholds
+from uqdet.analysis.params import Statistics
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.api.outputs import output_file
+from uqdet.api.reading import GivenLabels, GivenPredictions, read_inputs
+from uqdet.calibration.file import FittedCalibration, is_calibration, save_calibration
+from uqdet.calibration.promises import on_threshold
+from uqdet.calibration.thresholds import Goal, Thresholds
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import OpenShare, Section, validate
+from uqdet.stats.estimate import MIN_FRAMES
+
+
+class _Shares(Section):
+    precision: OpenShare | None
+    miss_rate: OpenShare | None
+    level: OpenShare
+    iou: OpenShare
+
+
+def calibrate(
+    labels: GivenLabels,
+    predictions: GivenPredictions,
+    *,
+    precision: float | None = None,
+    miss_rate: float | None = None,
+    classes: str | Sequence[str] | None = None,
+    level: float = 0.9,
+    iou: float = 0.5,
+    out: str | Path | None = None,
+) -> FittedCalibration:
+    """Fit calibrated scores, standard deviations, conformal boxes at `level`, and thresholds for one target.
+
+    `precision` is the share of accepted detections that must be right, and `miss_rate` the share of an image's objects
+    that may be missed. `classes` limits the target to these, each with a threshold of its own. A target that cannot be
+    reached raises UqdetError, which names the best that can. The result's `promises` says what holds, and `out` is
+    its file.
+
+        calibration = uqdet.calibrate("labels.json", "results.json", precision=0.9)
+        uqdet.apply(calibration, "new_results.json").rows["accepted"]
+    """
+    shares = validate({"precision": precision, "miss_rate": miss_rate, "level": level, "iou": iou}, _Shares)
+    target = shares.precision or shares.miss_rate
+    wanted = list(dict.fromkeys([classes] if isinstance(classes, str | int) else classes or ()))
+    if shares.precision and shares.miss_rate:
+        raise UqdetError("one threshold can promise a precision or a miss rate, not both. Give one of them.")
+    if wanted and not target:
+        raise UqdetError("a class is given, but no target for it. Give a precision or a miss rate.")
+    path = None if out is None else output_file(out, labels, predictions)
+    if path and path.exists() and path.stat().st_size and not is_calibration(path):
+        raise UqdetError(f"{path} exists and is not a calibration file. Give another name, or remove it.")
+
+    reading = read_inputs(labels, {"test": [predictions]})
+    (read,) = reading.results["test"]
+    split = MatchedDetections("test", read.valid.detections, reading.labels["test"], Statistics(iou=shares.iou))
+    if (frames := len(set(split.frame[split.match.correct]))) < MIN_FRAMES:
+        raise UqdetError(
+            f"{read.valid.where}: too few frames to promise anything. It takes {MIN_FRAMES} with a right detection, "
+            f"and {frames} of the {len(split.images):,} have one. Add labelled frames."
+        )
+    goal: Goal = "precision" if shares.precision else "miss_rate"
+    thresholds = _thresholds(split, goal, target, [str(name) for name in wanted]) if target else None
+    fitted = fit_for_deployment(split, shares.level, read.class_aliases).model_copy(update={"thresholds": thresholds})
+    if path:
+        save_calibration(fitted, path)
+    return fitted
+
+
+def _thresholds(split: MatchedDetections, goal: Goal, target: float, wanted: list[str]) -> Thresholds:
+    """Refused if a class that was asked for by name gets none, or if no class does."""
+    for name in wanted:
+        if name not in split.classes:
+            similar = difflib.get_close_matches(name.lower(), split.classes, n=1)
+            advice = f"Did you mean {similar[0]}?" if similar else f"They have {', '.join(split.classes[:12])}."
+            raise UqdetError(f"the labels have no class {name}. {advice}")
+        if split.classes.index(name) not in split.object_label:
+            raise UqdetError(f"the frames have no object of the class {name}, so nothing can be promised for it.")
+    thresholds = fit_thresholds(split, goal, target, wanted)
+    refused = [group for group in thresholds.groups if group.score is None]
+    if refused and (wanted or len(refused) == len(thresholds.groups)):
+        reasons = " ".join(on_threshold(thresholds, group, len(split.classes)) for group in refused)
+        raise UqdetError(reasons[0].lower() + reasons[1:])
+    return thresholds

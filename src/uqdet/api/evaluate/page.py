@@ -1,0 +1,48 @@
+"""The report of one evaluation."""
+
+from pathlib import Path
+
+from uqdet.analysis.claims import claims
+from uqdet.analysis.params import Names, Repairs, Statistics
+from uqdet.analysis.shared.run import Run
+from uqdet.api.pictures import FramePictures
+from uqdet.core.params import Params
+from uqdet.data.detections.table import Provenance
+from uqdet.report.params import Report
+from uqdet.stats.tables import Tables
+
+
+def write_page(
+    folder: Path,
+    runs: list[Run],
+    analyses: dict[str, Tables],
+    params: Params,
+    remarks: list[str],
+    pictures: FramePictures | None,
+) -> None:
+    # matplotlib takes a second to import, which a caller who wants only numbers need not wait for.
+    from uqdet.report.results import Results
+    from uqdet.report.survey import survey
+    from uqdet.report.write import write_report
+
+    statistics, settings = params.get("statistics", Statistics), params.get("report", Report)
+    metrics, models = {name: each.metrics for name, each in analyses.items()}, [run.provenance for run in runs]
+    results = Results(
+        models=[survey(run, folder, settings, pictures.files if pictures else ()) for run in runs],
+        metrics=metrics,
+        curves={name: curve for each in analyses.values() for name, curve in each.curves.items()},
+        claims=claims(metrics, models, statistics.level, statistics.baseline) if _suits_claims(models) else None,
+        names=params.get("names", Names),
+        statistics=statistics,
+        repairs=params.get("repairs", Repairs),
+        settings=settings,
+        read_frame=(lambda _, name: pictures.read(name)) if pictures else None,
+        remarks=remarks,
+    )
+    write_report(results, folder)
+
+
+def _suits_claims(models: list[Provenance]) -> bool:
+    """A difference from the baseline says something about dropout only if that is the same detector without it."""
+    is_plain = not models[0].has_dropout and models[0].head is not None and not models[0].learns_box_std
+    return is_plain or len(models) == 1 or all(not model.has_dropout for model in models)

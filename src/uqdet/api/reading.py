@@ -1,0 +1,157 @@
+"""The one place where the commands read labels and results, from files or from memory."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from uqdet.api.evaluate.unnamed import share_unnamed
+from uqdet.core.labels import Labels
+from uqdet.data.detections.align import has_labels
+from uqdet.data.detections.parse import parse_file, parse_table
+from uqdet.data.detections.raw import RawDetections
+from uqdet.data.detections.read import ValidDetections, validate
+from uqdet.data.detections.table import Detections
+from uqdet.data.labels.read import read_labels_with_remarks
+from uqdet.data.memory.coco import as_json_file
+from uqdet.data.memory.labels import as_coco, label_table
+from uqdet.data.memory.predictions import parse_memory
+from uqdet.data.memory.tables import BoxTable
+from uqdet.data.remarks import log_remarks
+
+GivenLabels = Any
+"""A path, Labels, a COCO dict, a DataFrame, or a list with one dict or array per image."""
+GivenPredictions = Any
+"""A path, Detections, COCO results, a DataFrame, an array, or a list with one dict or array per image."""
+
+_WRITTEN = "label as written"
+
+
+@dataclass(frozen=True)
+class Read:
+    """One detector's results in one role."""
+
+    valid: ValidDetections
+    raw: RawDetections
+    class_aliases: dict[str, str]
+    """From an id or another name in the results to the labels' class."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    results: dict[str, list[Read]]
+    """By role, for the roles that were given."""
+    labels: dict[str, Labels]
+    """Of each role that has any."""
+    remarks: list[str]
+    """They have been logged."""
+
+
+def read_inputs(
+    labels: GivenLabels | None, sources: Mapping[str, Sequence[GivenPredictions]], keep_copies: bool = False
+) -> Reading:
+    """Read the results of each role (`test`, and perhaps `shifted` and `fit`), and align them to the labels.
+
+    `keep_copies` keeps a detection that repeats another, for a caller that must return every row.
+    """
+    known, table, on_labels = (None, None, []) if labels is None else _read_labels(labels)
+    log_remarks(on_labels)  # at once, as they may explain why the predictions are refused
+    order = None if known is None else list(known.frames["image"]) if isinstance(labels, list | tuple) else []
+    parsed = _parse(sources, known, order)
+    if keep_copies:
+        parsed = {role: [replace(raw, may_have_copies=False) for raw in raws] for role, raws in parsed.items()}
+    if known is not None and table is not None:
+        known = _with_predicted_classes(known, [raw for raws in parsed.values() for raw in raws])
+    results, shares, remarks = _align(parsed, known)
+    remarks += [remark for files in results.values() for file in files for remark in file.valid.remarks]
+    log_remarks(remarks)
+    return Reading(results, shares, list(dict.fromkeys([*on_labels, *remarks])))
+
+
+def is_path(given: object) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _read_labels(given: GivenLabels) -> tuple[Labels, BoxTable | None, list[str]]:
+    """With the table that they were made from, if they came as one."""
+    if isinstance(given, Labels):
+        return given, None, []
+    if is_path(given):
+        labels, remarks = read_labels_with_remarks(given)
+        return labels, None, remarks
+    given = getattr(given, "dataset", given)  # pycocotools' COCO
+    table = label_table(given)
+    with as_json_file(given if table is None else as_coco(table), "labels") as path:
+        labels, remarks = read_labels_with_remarks(path)
+    return labels, table, [remark.replace(str(path), "labels") for remark in remarks]
+
+
+def _parse(
+    sources: Mapping[str, Sequence[GivenPredictions]], labels: Labels | None, order: list[str] | None
+) -> dict[str, list[RawDetections]]:
+    """A file in two roles is read once. Only the test frames can be paired with the labels by their position."""
+    parse_once = cache(parse_file)
+
+    def parse(given: GivenPredictions, role: str) -> RawDetections:
+        if is_path(given):
+            return parse_once(Path(given))
+        if isinstance(given, Detections):
+            return parse_table(given)
+        where = "predictions" if role == "test" else role
+        return parse_memory(given, where, labels, {"test": order, "fit": []}.get(role))
+
+    return {role: [parse(each, role) for each in given] for role, given in sources.items() if given}
+
+
+def _with_predicted_classes(labels: Labels, parsed: Sequence[RawDetections]) -> Labels:
+    """A table of boxes does not list its classes, and a few frames lack objects of some that the detector knows."""
+    predicted = {name for raw in parsed for name in raw.rows["label"].unique()}
+    present = {name.casefold() for name in labels.classes}
+    absent = sorted(name for name in predicted if name.casefold() not in present)
+    if len(absent) == len(predicted):
+        return labels  # with no class in common they name classes differently, which aligning will say
+    numbered: dict[str, Any] = {"category_ids": getattr(labels, "category_ids", {}) | {name: {name} for name in absent}}
+    return replace(labels, classes=(*labels.classes, *absent), **numbered)
+
+
+def _align(
+    parsed: dict[str, list[RawDetections]], labels: Labels | None
+) -> tuple[dict[str, list[Read]], dict[str, Labels], list[str]]:
+    if labels is None:
+        return {role: [_validate(raw, None) for raw in raws] for role, raws in parsed.items()}, {}, []
+    labelled, remarks = list(parsed), []
+    # A file without any frame found nothing, which says nothing against the labels.
+    if not all(raw.frames.empty or has_labels(raw, labels) for raw in parsed.get("shifted", [])):
+        labelled.remove("shifted")
+        remarks.append("no shifted frame is in the labels, so only the analyses that need none use them.")
+    read = {role: [_validate(raw, labels if role in labelled else None) for raw in parsed[role]] for role in parsed}
+    shares = {"test": labels}
+    if len(read) > 1:
+        shares, on_shares = _share_frames(labels, {role: [file.valid for file in read[role]] for role in labelled})
+        remarks += on_shares
+    for role, own in shares.items():
+        read[role] = [replace(file, valid=file.valid.on_labelled_frames(own)) for file in read[role]]
+    return read, shares, remarks
+
+
+def _validate(raw: RawDetections, labels: Labels | None) -> Read:
+    """Each row carries its class as written through the alignment, which so tells what each spelling stood for."""
+    valid = validate(replace(raw, rows=raw.rows.assign(**{_WRITTEN: raw.rows["label"]})), labels)
+    rows = valid.detections.rows
+    seen = dict(rows[[_WRITTEN, "label"]].drop_duplicates().to_numpy().tolist())
+    ids = {key: min(names) for key, names in getattr(labels, "category_ids", {}).items() if len(names) == 1}
+    # The ids of classes that were not detected are known only if the results number classes as the labels do.
+    if raw.label_is_id is not None and raw.label_is_id.any() and seen.items() <= ids.items():
+        seen = ids
+    aliases = {written: name for written, name in sorted(seen.items()) if written != name}
+    return Read(replace(valid, detections=replace(valid.detections, rows=rows.drop(columns=_WRITTEN))), raw, aliases)
+
+
+def _share_frames(labels: Labels, read: dict[str, list[ValidDetections]]) -> tuple[dict[str, Labels], list[str]]:
+    """The labels of each role's frames, so that the shifted frames' objects are not counted as missed on test."""
+    named = {role: {image for file in read[role] for image in file.detections.frames["image"]} for role in read}
+    complete = {role for role, files in read.items() if all(file.listing == "every" for file in files)}
+    shares, remarks = share_unnamed(labels.frames, named, complete)
+    return {role: labels.select(images) for role, images in shares.items()}, remarks

@@ -1,0 +1,1 @@
+"""A queue of likely label errors and mistakes, or of frames to label."""

@@ -1,0 +1,23 @@
+"""`uqdet apply`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def apply(
+    calibration: Annotated[
+        Path, typer.Argument(help="A file from `uqdet calibrate`, `uqdet evaluate` or the pipeline.")
+    ],
+    results: Annotated[Path, typer.Argument(help="The same detector's results on any frames.")],
+    out: Annotated[
+        Path, typer.Option(help="A .json, .csv or .parquet file. In the format of RESULTS, it keeps their fields.")
+    ],
+) -> None:
+    """Add calibrated scores, box intervals and `accepted` to each detection. Needs no labels and no model."""
+    from uqdet.api.apply import run
+
+    rows = run.apply(calibration, results, out=out).rows
+    accepted = f", {rows['accepted'].sum():,} accepted" if "accepted" in rows else ""
+    print(f"{len(rows):,} detections{accepted}: {out}")

@@ -1,0 +1,1 @@
+"""Labels and predictions as a validation loop holds them."""
