@@ -41,6 +41,8 @@ class Analysis:
     """The names of its curve tables."""
     needs_study: bool = False
     """It reads only models that the pipeline trains, so `evaluate` leaves it out."""
+    fits: bool = True
+    """It reads the `fit` or the `cal` frames."""
 
 
 def _on_variants(
@@ -75,9 +77,9 @@ def _statistics(params: Params) -> Statistics:
 
 
 ANALYSES = {
-    "accuracy": Analysis(_on_variants(accuracy.accuracy, "accuracy", Accuracy), accuracy.CURVES),
+    "accuracy": Analysis(_on_variants(accuracy.accuracy, "accuracy", Accuracy), accuracy.CURVES, fits=False),
     "calibration": Analysis(_on_variants(calibration.calibration, "calibration", Calibration), calibration.CURVES),
-    "referral": Analysis(_on_variants(referral.referral, "referral", Referral), referral.CURVES),
+    "referral": Analysis(_on_variants(referral.referral, "referral", Referral), referral.CURVES, fits=False),
     "shift": Analysis(_on_variants(shift.shift, "shift", Shift), shift.CURVES),
     "regression": Analysis(_on_variants(regression.regression, "regression", Regression), regression.CURVES),
     "repairs": Analysis(_repairs, repairs.CURVES),

@@ -131,7 +131,8 @@ def _add_slices(findings: Findings, split: MatchedDetections, rows: np.ndarray, 
         within = rows[mask[rows]]
         forecasts = Forecasts(split.frame[within], split.score[within], correct[within])
         findings.add(split.name, "d_ece", calibration_error(split.resamples, forecasts, bins), name)
-        findings.add(split.name, "d_ece_perfect", error_when_perfect(forecasts, bins, split.statistics.seed), name)
+        if split.statistics.resamples:  # a simulation per class costs as much as the intervals that were left out
+            findings.add(split.name, "d_ece_perfect", error_when_perfect(forecasts, bins, split.statistics.seed), name)
 
 
 def _add_variance_curve(findings: Findings, split: MatchedDetections, settings: Calibration) -> None:

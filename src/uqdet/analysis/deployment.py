@@ -61,7 +61,7 @@ def fit_thresholds(split: MatchedDetections, goal: Goal, target: float, classes:
         groups = [[name] for name in split.classes if frames.get(name, 0) >= needed]
         if rest := [name for name in split.classes if frames.get(name, 0) < needed]:
             groups.append(rest)
-    return Thresholds(goal=goal, target=target, groups=[_threshold(split, group, goal, target) for group in groups])
+    return Thresholds(goal=goal, target=target, groups=[fit_threshold(split, group, goal, target) for group in groups])
 
 
 def _learned_conformal(errors: BoxErrors, features: Features, level: float) -> Conformal | None:
@@ -80,7 +80,8 @@ def _learned_conformal(errors: BoxErrors, features: Features, level: float) -> C
     return fit_conformal(cal, units, level).model_copy(update={"unit": "model", "model": trial.model})
 
 
-def _threshold(split: MatchedDetections, classes: list[str], goal: Goal, target: float) -> Threshold:
+def fit_threshold(split: MatchedDetections, classes: list[str], goal: Goal, target: float) -> Threshold:
+    """For these classes together."""
     numbers, match = [split.classes.index(name) for name in classes], split.match
     rows = np.isin(split.label, numbers) & ~match.ignored
     score, correct, frame = split.score[rows], match.correct[rows], split.frame[rows]

@@ -26,6 +26,8 @@ PRIOR = 0.03
 """The odds that a label is missing, that it has the wrong class, and that it is misplaced. They are assumed."""
 _PRIOR_OF_SURPLUS = 0.003
 """The odds that a label has no object, or repeats another."""
+_MISSED_IF_MISTAKEN = 0.7
+"""The chance that a rightly labelled object has no match, given that a detection has mistaken its class or extent."""
 _NEAR = 0.1
 """The IoU from which a detection and a label may mean the same object, as in TIDE (Bolya et al., 2020)."""
 _MISPLACED_SCALE, _USUAL_SCALE = 0.15, 0.05
@@ -55,7 +57,7 @@ def review_queue(split: MatchedDetections) -> tuple[pd.DataFrame, bool]:
     evidence = _evidence(split)
     wrong = _wrong_detections(split, evidence, overlaps_across_classes(split))
     # A faint detection nearby does not stop an object from being missed.
-    is_credible = wrong["kind"].isin(["wrong_class", "loose_box"]) & (expit(wrong["log_odds"]) >= PRIOR)
+    is_credible = wrong["kind"].isin(["wrong_class", "loose_box"]) & (evidence.real[wrong["detection"]] > -1)
     explained = wrong.loc[is_credible, "object"].to_numpy(int)
     findings = pd.concat([wrong, _misplaced_matches(split, evidence), _lone_labels(split, evidence, explained)])
     return _table(split, findings.reset_index(drop=True)), evidence.fitted
@@ -86,16 +88,16 @@ def _wrong_detections(split: MatchedDetections, evidence: _Evidence, pairs: Over
     detection, target, iou, same = pairs.detection[close], pairs.object[close], pairs.iou[close], same[close]
 
     # A faulty label also explains why nothing matches it. If something does, that match would have to be chance.
-    unexplained = -evidence.missed
+    unexplained = np.full(len(split.objects), -math.log(_MISSED_IF_MISTAKEN))
     taken = match.object[match.correct]
     unexplained[taken] = np.minimum(unexplained[taken], -evidence.real[match.correct])
-    fit = np.where(same, 0, _log_ratio(split.object_boxes[target], split.boxes[detection], evidence.scale[detection]))
-    support = unexplained[target] + np.where(same, np.log(iou / threshold).clip(max=0), fit.clip(-1, 1))
+    support = unexplained[target] + np.where(same, np.log(iou / threshold).clip(max=0), 0)
+    habit = np.where(same, 0, _habit(split, detection, target))
     best = nearest(detection, np.arange(len(target)), support, len(split.score)).index[rows]
     has_pair = best >= 0
-    target, iou, same, support = (
-        np.append(each, last)[best] for each, last in ((target, UNMATCHED), (iou, 0), (same, False), (support, -np.inf))
-    )
+    # Index -1 takes the appended value, which is that of a detection without any label near it.
+    columns = (target, UNMATCHED), (iou, 0), (same, False), (support, -np.inf), (habit, 0)
+    target, iou, same, support, habit = (np.append(values, alone)[best] for values, alone in columns)
 
     is_missing = (support < 0) & (evidence.real[rows] > 0) & ~(same & (iou >= threshold))
     kind = np.select(
@@ -106,12 +108,24 @@ def _wrong_detections(split: MatchedDetections, evidence: _Evidence, pairs: Over
     return pd.DataFrame(
         {
             "kind": kind,
-            "log_odds": math.log(PRIOR) + evidence.real[rows] + np.logaddexp(0, support),
+            "log_odds": math.log(PRIOR) + evidence.real[rows] + np.maximum(0, support) - np.where(is_missing, 0, habit),
             "detection": rows,
             "object": np.where(is_missing, UNMATCHED, target),
             "iou": np.where(is_missing | ~has_pair, np.nan, iou),
         }
     )
+
+
+def _habit(split: MatchedDetections, detection: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """For each pair, the log of how much more often than most its two classes are confused in other frames.
+
+    A detector that often calls cows horses is likelier to be wrong about the next horse than the label is.
+    """
+    first, second = np.sort([split.label[detection], split.object_label[target]], axis=0)
+    pairs = pd.DataFrame({"pair": first * len(split.classes) + second, "frame": split.frame[detection]})
+    frames = pairs.groupby("pair")["frame"].transform("nunique").to_numpy()
+    typical = pairs[first != second].groupby("pair")["frame"].nunique().mean()
+    return np.log(frames / typical) if (first != second).any() else np.zeros(len(pairs))
 
 
 def _misplaced_matches(split: MatchedDetections, evidence: _Evidence) -> pd.DataFrame:

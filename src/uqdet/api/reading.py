@@ -58,7 +58,8 @@ def read_inputs(
     """
     known, table, on_labels = (None, None, []) if labels is None else _read_labels(labels)
     log_remarks(on_labels)  # at once, as they may explain why the predictions are refused
-    order = None if known is None else list(known.frames["image"]) if isinstance(labels, list | tuple) else []
+    # From the table, since reading sorts the labels' frames by name.
+    order = None if known is None else table.images if table and isinstance(labels, list | tuple) else []
     parsed = _parse(sources, known, order)
     if keep_copies:
         parsed = {role: [replace(raw, may_have_copies=False) for raw in raws] for role, raws in parsed.items()}

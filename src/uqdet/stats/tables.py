@@ -103,8 +103,9 @@ def tabulate(findings: Iterable[Findings], statistics: Comparison, curves: Mappi
 
 def look_up(metrics: pd.DataFrame, variant: str, split: str, metric: str, group: str = "") -> pd.Series | None:
     """One row of a tidy table."""
-    wanted = zip(METRIC_COLUMNS, (variant, split, metric, group), strict=False)
-    rows = np.flatnonzero(np.all([(metrics[column] == value).to_numpy(bool) for column, value in wanted], axis=0))
+    rows = np.flatnonzero(metrics["metric"] == metric)
+    for column, value in (("group", group), ("variant", variant), ("split", split)):
+        rows = rows[np.asarray(metrics[column].array[rows] == value, bool)]
     return metrics.iloc[rows[0]] if len(rows) else None
 
 

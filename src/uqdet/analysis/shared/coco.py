@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import hotcoco
 import numpy as np
+import pandas as pd
 
 from uqdet.analysis.shared.class_aps import class_aps
 from uqdet.analysis.shared.matched import MatchedDetections
@@ -13,6 +14,7 @@ from uqdet.metrics.average_precision import mean_ap
 from uqdet.stats.estimate import Estimate, mean_of
 
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)
+_DETECTIONS_AT_ONCE = 20_000
 # Name: which thresholds, and which of COCO's area ranges.
 COCO_METRICS = {
     "coco_ap": (slice(None), 0),
@@ -29,7 +31,8 @@ def coco_metrics(split: MatchedDetections) -> dict[str, Estimate]:
     present = np.unique(split.object_label)
     if not len(present):
         return dict.fromkeys(COCO_METRICS, Estimate.missing("there are no objects"))
-    precision = np.stack([_class_precision(split, number) for number in present])
+    batches = min(1 + len(split.score) // _DETECTIONS_AT_ONCE, len(present))
+    precision = np.concatenate([_precision(split, numbers) for numbers in np.array_split(present, batches)])
     all_point = [
         mean_ap(class_aps(split, split.match_at(iou)).values()) for iou in _THRESHOLDS if split.statistics.resamples
     ]
@@ -46,26 +49,30 @@ def coco_metrics(split: MatchedDetections) -> dict[str, Estimate]:
     return metrics
 
 
-def _class_precision(split: MatchedDetections, number: int) -> np.ndarray:
-    """`(thresholds, recalls, area ranges)`; -1 without objects. One class at a time bounds the memory."""
+def _precision(split: MatchedDetections, numbers: np.ndarray) -> np.ndarray:
+    """`(classes, thresholds, recalls, area ranges)`; -1 without objects. A few classes at a time bound the memory."""
     boxes = split.labels.boxes
-    boxes = boxes[boxes["label"].isin([split.classes[number], ANY_CLASS])]
+    label, general = pd.Index(split.classes).get_indexer(boxes["label"]), (boxes["label"] == ANY_CLASS).to_numpy(bool)
+    of_class = [np.flatnonzero((label == number) | general) for number in numbers]
+    boxes = boxes.iloc[np.concatenate(of_class)]
     truth = hotcoco.COCO.from_arrays(
         images=[{"id": frame + 1, "width": 0, "height": 0} for frame in range(len(split.images))],
-        categories=[{"id": 1, "name": "object"}],
+        categories=[{"id": number + 1, "name": str(number)} for number in numbers.tolist()],
         image_ids=split.images.get_indexer(boxes["image"]) + 1,
-        category_ids=np.ones(len(boxes), int),
+        category_ids=np.repeat(numbers + 1, [len(rows) for rows in of_class]),
         boxes=_xywh(boxes[CORNERS].to_numpy(float)),
         iscrowd=boxes["ignore"].to_numpy(bool),
     )
-    rows = np.flatnonzero(split.label == number)
-    results = np.column_stack([split.frame[rows] + 1, _xywh(split.boxes[rows]), split.score[rows], np.ones(len(rows))])
+    rows = np.flatnonzero(np.isin(split.label, numbers))
+    results = np.column_stack(
+        [split.frame[rows] + 1, _xywh(split.boxes[rows]), split.score[rows], split.label[rows] + 1]
+    )
     evaluation = hotcoco.COCOeval(truth, truth.load_res(results), "bbox")
     evaluation.evaluate()
     evaluation.accumulate()
     accumulated = evaluation.eval
     assert accumulated is not None
-    return np.asarray(accumulated["precision"])[:, :, 0, :, -1]
+    return np.moveaxis(np.asarray(accumulated["precision"])[..., -1], 2, 0)
 
 
 def _xywh(corners: np.ndarray) -> np.ndarray:

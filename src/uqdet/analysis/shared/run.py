@@ -57,6 +57,8 @@ def build_run(
     splits = {"test": test} if shifted is None else {"test": test, "shifted": shifted}
     if val is None:
         val = test.select(shuffled(test.images, "borrow", test.statistics.seed)[: int(borrow * len(test.images))])
+    if val.images.empty:
+        return Run(splits, val, val, splits)
     frames = val.labels.frames
     if "half" in frames and frames["half"].notna().all():
         fit = list(frames.loc[frames["half"] == "fit", "image"])

@@ -17,11 +17,12 @@ BORROWED = 0.5
 
 
 def load_runs(
-    labels: GivenLabels, sources: dict[str, list[GivenPredictions]], statistics: Statistics
+    labels: GivenLabels, sources: dict[str, list[GivenPredictions]], statistics: Statistics, fits: bool = True
 ) -> tuple[list[Run], list[str]]:
     """The runs, and the remarks on their files, which have been logged.
 
     `sources` holds one entry per detector under the role `test`, and as many or none under `shifted` and `fit`.
+    Unless an analysis `fits`, no frames are set aside for that.
     """
     if labels is None:
         raise UqdetError("there are no labels. Give those of the predictions' frames.")
@@ -44,7 +45,7 @@ def load_runs(
             aliases |= files[index].class_aliases
         if "fit" in splits and (shared := splits["test"].images.isin(splits["fit"].images).sum()):
             remarks.append(f"{shared:,} frames to fit on are test frames too; no calibration is scored on those.")
-        run = build_run(splits["test"], splits.get("shifted"), splits.get("fit"), BORROWED)
+        run = build_run(splits["test"], splits.get("shifted"), splits.get("fit"), BORROWED if fits else 0)
         runs.append(replace(run, omits_empty_frames=omits_empty_frames, class_aliases=aliases))
     log_remarks(remarks)
     return runs, list(dict.fromkeys([*reading.remarks, *remarks]))

@@ -64,7 +64,8 @@ def evaluate(
     values, chosen = resolve_settings(settings, iou, intervals), chosen_analyses(analyses)
     changed = {key: json.dumps(value, ensure_ascii=False) for key, value in changed_settings(values).items()}
     sources = {"test": _listed(predictions), "shifted": _listed(shifted), "fit": _listed(fit)}
-    runs, remarks = load_runs(labels, sources, Statistics(**values["statistics"]))
+    fits = any(ANALYSES[name].fits for name in chosen)
+    runs, remarks = load_runs(labels, sources, Statistics(**values["statistics"]), fits)
     pictures = None if images is None or folder is None else _pictures(images, runs)
     names = [run.provenance.name for run in runs]
     values["statistics"]["baseline"] = names[0]
@@ -76,7 +77,7 @@ def evaluate(
         summary["settings"] = ", ".join(f"{key}={value}" for key, value in changed.items())
     if folder is not None:
         remarks = [f"Warning: {remark}" for remark in (*remarks, *(pictures.remarks if pictures else ()))]
-        if not sources["fit"]:
+        if fits and not sources["fit"]:
             remarks.append(f"Calibrations are fitted on a seeded {BORROWED:.0%} of the frames, and scored on the rest.")
         if changed:
             remarks.append(f"Settings that are not the defaults: {summary['settings']}.")

@@ -1,0 +1,138 @@
+"""What `uqdet calibrate` promises, against what new frames reach.
+
+    python benchmarks/promises.py LABELS RESULTS [boxes] [promises]
+
+boxes      five-fold cross-validation by frame of the scores and the standard deviations, against the plain rivals
+promises   calibrate on a random half of the frames and measure on the other; then with a shift, and as on video
+"""
+
+import argparse
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+import uqdet
+from uqdet.analysis.deployment import fit_threshold
+from uqdet.analysis.params import Statistics
+from uqdet.analysis.shared.box_errors import BoxErrors
+from uqdet.analysis.shared.fit_calibration import fit_conformal
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.calibration.file import FittedCalibration
+from uqdet.core.boxes import CORNERS, SIDES, area
+from uqdet.metrics.box_scores import nll
+
+TARGETS = [("precision", 0.9), ("precision", 0.8), ("miss_rate", 0.3), ("miss_rate", 0.2), ("miss_rate", 0.1)]
+VIDEO_SCENES = 20
+
+
+def calibrated(fit: MatchedDetections) -> FittedCalibration:
+    return uqdet.calibrate(fit.labels, fit.detections)
+
+
+def cross_validate(split: MatchedDetections, repeats: int) -> None:
+    totals = []
+    for seed in range(repeats):
+        fold, sides, scores = np.random.default_rng(seed).permutation(len(split.images)) % 5, [], []
+        for number in range(5):
+            fitted, new = (
+                calibrated(split.select(split.images[fold != number])),
+                split.select(split.images[fold == number]),
+            )
+            plain = fitted.model_copy(update={"match_model": None, "box_model": None})
+            errors, rows = BoxErrors.of(new), new.judged(0)
+            tables = [uqdet.apply(each, new.detections).rows for each in (plain, fitted)]
+            stds = [table[[f"calibrated_std_{side}" for side in SIDES]].to_numpy()[errors.rows] for table in tables]
+            sides.append(np.column_stack([nll(errors.residual, std, "laplace").mean(axis=1) for std in stds]))
+            chance = np.column_stack([table["calibrated_score"].to_numpy()[rows] for table in tables])
+            scores.append(-np.log(np.where(new.match.correct[rows, None], chance, 1 - chance)))
+        totals.append([*np.vstack(sides).mean(axis=0), *np.vstack(scores).mean(axis=0)])
+    size, model, platt, learned = np.transpose(totals)
+    gain = size - model
+    print(f"box NLL per side: size baseline {size.mean():.3f}, calibrate {model.mean():.3f}")
+    print(f"  gain {gain.mean():.3f}, from {gain.min():.3f} to {gain.max():.3f} over {repeats} repeats")
+    print(f"log loss of a match: Platt {platt.mean():.3f}, calibrate {learned.mean():.3f}")
+
+
+def reached(fit: MatchedDetections, new: MatchedDetections) -> Iterator[tuple[str, float]]:
+    """NaN where the promise was refused."""
+    fitted, errors = calibrated(fit), BoxErrors.of(new)
+    # The rival gets all the frames for its quantile, since it has no model to fit.
+    by_size = fitted.model_copy(update={"conformal": fit_conformal(BoxErrors.of(fit), None, 0.9)})
+    for name, each in (("calibrate", fitted), ("by size", by_size)):
+        rows = uqdet.apply(each, new.detections).rows.iloc[errors.rows]
+        inner, outer = (rows[[f"{box}_{corner}" for corner in CORNERS]].to_numpy() for box in ("inner", "outer"))
+        truth = new.object_boxes[errors.objects]
+        inside = ((truth - inner) * (truth - outer) <= 0).all(axis=1)
+        yield f"boxes at 0.9, {name}: coverage", pd.Series(inside).groupby(errors.frame).mean().mean()
+        yield f"boxes at 0.9, {name}: gap, px", np.abs(inner - outer).mean()
+        yield f"boxes at 0.9, {name}: gap / box", (np.abs(inner - outer) / errors.lengths).mean()
+    commonest = pd.concat([fit.objects, new.objects])["label"].mode()[0]
+    for goal, target in TARGETS:
+        for name, classes in ((commonest, [commonest]), ("other classes", set(fit.classes) - {commonest})):
+            yield f"{goal} {target}, {name}", of_threshold(fit, new, goal, target, list(classes))
+
+
+def of_threshold(fit: MatchedDetections, new: MatchedDetections, goal: str, target: float, classes: list[str]) -> float:
+    limit = fit_threshold(fit, classes, goal, target).score
+    if limit is None:
+        return np.nan
+    accepted = (new.score >= limit) & new.detections.rows["label"].isin(classes).to_numpy() & ~new.match.ignored
+    if goal == "precision":
+        return new.match.correct[accepted].mean() if accepted.any() else np.nan
+    missed = ~np.isin(np.arange(len(new.objects)), new.match.object[accepted])
+    objects = new.objects.assign(missed=missed)
+    return objects[objects["label"].isin(classes)].groupby("image")["missed"].mean().mean()
+
+
+def as_video(split: MatchedDetections, copies: int) -> MatchedDetections:
+    """Each frame several times over, as a still camera would record it."""
+
+    def repeated(table: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([table.assign(image=table["image"] + f"-{n}") for n in range(copies)], ignore_index=True)
+
+    labels = replace(split.labels, frames=repeated(split.labels.frames), boxes=repeated(split.labels.boxes))
+    found = replace(split.detections, frames=repeated(split.detections.frames), rows=repeated(split.detections.rows))
+    return MatchedDetections("video", found, labels, split.statistics)
+
+
+def resplit(split: MatchedDetections, splits: int) -> None:
+    half = len(split.images) // 2
+    size = pd.Series(area(split.object_boxes)).groupby(split.object_frame).median().reindex(range(len(split.images)))
+    for case, count in (("like frames", splits), ("shift", splits // 4), ("video", splits // 4)):
+        trials = []
+        for seed in range(count):
+            rng = np.random.default_rng(seed)
+            # The shift: calibrated on the frames with the larger objects, give or take a factor of e in area.
+            key = -np.log(size.fillna(1)) + rng.normal(size=len(size)) if case == "shift" else rng.random(len(size))
+            images = split.images[np.argsort(np.asarray(key))]
+            fit = split.select(images[:half])
+            if case == "video":
+                fit = as_video(split.select(images[:VIDEO_SCENES]), half // VIDEO_SCENES)
+            trials.append(dict(reached(fit, split.select(images[half:]))))
+        table = pd.DataFrame(trials)
+        summary = {"given": table.notna().mean(), "mean": table.mean(), "5%": table.quantile(0.05)}
+        summary |= {"10%": table.quantile(0.1), "95%": table.quantile(0.95)}
+        print(f"\n{case}, {count} splits\n{pd.DataFrame(summary).round(3).to_string()}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("labels")
+    parser.add_argument("results")
+    parser.add_argument("parts", nargs="*", default=["boxes", "promises"])
+    parser.add_argument("--splits", type=int, default=200)
+    arguments = parser.parse_args()
+    logging.getLogger("uqdet").setLevel(logging.ERROR)
+    labels = uqdet.read_labels(arguments.labels)
+    split = MatchedDetections("all", uqdet.read_predictions(arguments.results, labels), labels, Statistics())
+    if "boxes" in arguments.parts:
+        cross_validate(split, repeats=5)
+    if "promises" in arguments.parts:
+        resplit(split, arguments.splits)
+
+
+if __name__ == "__main__":
+    main()
