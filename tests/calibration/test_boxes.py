@@ -9,7 +9,7 @@ from uqdet.calibration.boxes import Conformal, conformal_quantile, fit_scale
     [(9, 0.9, 9), (8, 0.9, None), (19, 0.9, 18), (20, 0.9, 19), (24, 0.28, 7), (0, 0.5, None)],
 )
 def test_the_quantile_is_at_the_conformal_rank(frames, level, rank):
-    assert conformal_quantile(np.arange(frames, 0, -1.0), np.arange(frames), level, seed=0) == rank
+    assert conformal_quantile(np.arange(frames, 0, -1.0), np.arange(frames), level) == rank
 
 
 def test_mean_coverage_over_resplits_is_the_level_although_crowded_frames_are_easier():
@@ -18,13 +18,19 @@ def test_mean_coverage_over_resplits_is_the_level_although_crowded_frames_are_ea
     frame = np.repeat(np.arange(400), objects)
     scores = rng.exponential((rng.lognormal(0, 0.5, 400) / objects)[frame])
     shares = []
-    for seed in range(500):
+    for _ in range(500):
         calibrating = rng.permutation(400) < 39
-        quantile = conformal_quantile(scores[calibrating[frame]], frame[calibrating[frame]], 0.9, seed)
+        quantile = conformal_quantile(scores[calibrating[frame]], frame[calibrating[frame]], 0.9)
         shares.append((np.bincount(frame, scores <= quantile) / objects)[~calibrating].mean())
-    assert np.mean(shares) == pytest.approx(0.9, abs=0.007)
-    spread = Conformal(level=0.9, unit="size", quantile=1, frames=39).chance_range(0.8)
-    assert np.quantile(shares, [0.1, 0.9]) == pytest.approx(spread, abs=0.015)
+    assert 0.9 <= np.mean(shares) <= 0.9 + 2 / 40
+    low, high = Conformal(level=0.9, unit="size", quantile=1, frames=39).chance_range(0.8)
+    assert low < np.quantile(shares, 0.1) and np.quantile(shares, 0.9) < high + 0.01
+
+
+def test_a_frame_shares_its_weight_among_its_objects():
+    # Three frames and the one to come weigh 1/4 each, so the four objects of the first weigh 1/16.
+    scores, frame = np.array([1.0, 2, 3, 4, 5, 6]), np.array([0, 0, 0, 0, 1, 2])
+    assert [conformal_quantile(scores, frame, level) for level in (0.125, 0.25, 0.5, 0.75, 0.76)] == [2, 4, 5, 6, None]
 
 
 @pytest.mark.parametrize("family", ["laplace", "gaussian"])

@@ -1,6 +1,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from tests.analysis.cases import split_of
@@ -26,6 +28,17 @@ def test_a_version_1_file_is_still_read_and_applied():
     assert rows.filter(like="outer_").iloc[0].tolist() == [8, 6, 56, 38]
 
 
+def test_a_version_2_file_is_still_read_and_applied():
+    """Its numbers are round, so that the right answers can be worked out from the docs. Never regenerate it."""
+    found = [("a", "car", (0, 10, 40, 30), 0.5), ("a", "car", (0, 10, 20, 30), 0.25), ("b", "bus", (5, 5, 45, 25), 0.5)]
+    rows = load_calibration(VERSION_1.with_name("calibration_v2.json")).apply(split_of([], found).detections).rows
+    assert rows["calibrated_score"].tolist() == pytest.approx([0.5, 1 / (1 + 3 * np.e), 1 / (1 + 1 / np.e)])
+    std = np.sqrt(2) * np.exp([-4, -3, -3, -4]) * [40, 20, 40, 20]
+    assert rows.filter(like="calibrated_std_").iloc[1].tolist() == pytest.approx(std * [0.5, 1, 0.5, 1])
+    assert rows["outer_y1"][2] == pytest.approx(5 - 2 * std[1])
+    assert rows["accepted"].tolist() == [True, False, pd.NA]
+
+
 def test_a_saved_file_reads_back_the_same(tmp_path):
     fitted = fit_calibration(simulated_run(dropout="subnets"), CalibrationSettings())
     save_calibration(fitted, tmp_path / "sn.json")
@@ -44,7 +57,7 @@ def test_predictions_that_it_was_not_fitted_for_are_refused():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "format version 2"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 3'), "format version 3"),
         (lambda text: text[:100], "cut short"),
         (lambda text: "[]", "not a calibration file"),
         (lambda text: text.replace("1.5", "NaN"), "damaged at box_scale"),

@@ -36,6 +36,11 @@ class Item:
         """Of its file, and of its anchor on the page."""
         return self.make.__name__
 
+    @property
+    def module(self) -> str:
+        """In `sections/`. One that shows an analysis has its name."""
+        return self.make.__module__.rpartition(".")[2]
+
 
 CONTENTS = {
     "Claims": [Item(claims.claims, "The papers' claims, tested here")],

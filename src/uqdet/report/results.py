@@ -1,6 +1,6 @@
 """All that a section may read."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -35,6 +35,8 @@ class Results:
     read_frame: Callable[[str, str], np.ndarray] | None = None
     remarks: Sequence[str] = ()
     """On the input, for the top of the page."""
+    left_out: Collection[str] = ()
+    """Analyses that the user chose not to run."""
 
     @cached_property
     def variants(self) -> dict[str, Provenance]:

@@ -55,6 +55,8 @@ def write_report(results: Results, folder: Path) -> None:
 def _show(item: Item, results: Results, folder: Path) -> _Shown:
     figure_file, table_file = f"figures/{item.name}.pdf", f"tables/{item.name}.tex"
     try:
+        if results.left_out and item.module in {*results.left_out, "advice", "claims"}:
+            raise NothingToShow("it needs an analysis that was not chosen")
         block = item.make(results)
     except NothingToShow as reason:
         # What an earlier run left here would pass for a result of this one.

@@ -19,6 +19,7 @@ from uqdet.data.labels.classes import resolve
 from uqdet.data.memory.coco import as_json_file
 from uqdet.data.remarks import log_remarks
 
+_ADDED = r"^(calibrated_(score|score_isotonic|std_\w+)|(inner|outer)_[xy][12]|accepted)$"
 _ENOUGH_DETECTIONS, _ENOUGH_FRAMES = 30, 10
 """With so many, and none in the calibration's lowest quarter of scores, the results were cut."""
 
@@ -44,10 +45,8 @@ def apply(
     (read,) = read_inputs(None, {"test": [results]}, keep_copies=True).results["test"]
     given, where = read.valid.detections, read.valid.where
     require_same_detector(str(calibration) if is_path(calibration) else "the calibration", fitted, given.provenance)
-    if taken := given.rows.filter(
-        regex=r"^(calibrated_(score|std_\w+)|(inner|outer)_[xy][12]|accepted)$"
-    ).columns.any():
-        raise UqdetError(f"{where} already has the column {taken}. Give results without it.")
+    if len(taken := given.rows.filter(regex=_ADDED).columns):
+        raise UqdetError(f"{where} already has the column {taken[0]}. Give results without it.")
 
     named = replace(given, rows=given.rows.assign(label=_class_names(read, fitted)))
     if read.raw.provenance is None:

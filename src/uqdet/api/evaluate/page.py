@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.claims import claims
 from uqdet.analysis.params import Names, Repairs, Statistics
 from uqdet.analysis.shared.run import Run
@@ -38,6 +39,7 @@ def write_page(
         settings=settings,
         read_frame=(lambda _, name: pictures.read(name)) if pictures else None,
         remarks=remarks,
+        left_out=[name for name, each in ANALYSES.items() if name not in analyses and not each.needs_study],
     )
     write_report(results, folder)
 

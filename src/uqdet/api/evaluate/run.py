@@ -62,6 +62,8 @@ def evaluate(
     """
     folder = None if out is None else output_folder(out)
     values, chosen = resolve_settings(settings, iou, intervals), chosen_analyses(analyses)
+    if folder is not None:
+        chosen = chosen_analyses([*chosen, "accuracy"])  # the report says what was scored
     changed = {key: json.dumps(value, ensure_ascii=False) for key, value in changed_settings(values).items()}
     sources = {"test": _listed(predictions), "shifted": _listed(shifted), "fit": _listed(fit)}
     fits = any(ANALYSES[name].fits for name in chosen)
@@ -69,6 +71,8 @@ def evaluate(
     pictures = None if images is None or folder is None else _pictures(images, runs)
     names = [run.provenance.name for run in runs]
     values["statistics"]["baseline"] = names[0]
+    if "regression.reference" not in changed:
+        values["regression"]["reference"] = names[0]
     params = Params(values)
     results = {name: ANALYSES[name].run(Inputs(runs), params) for name in chosen}
     tables = {name: each.tables.metrics for name, each in results.items()}

@@ -1,0 +1,145 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import uqdet
+from tests.analysis.simulate import QUICK, simulate
+from tests.api.deploy.scenes import scenes, written
+from uqdet.analysis.shared.box_errors import BoxErrors
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.api.reading import read_inputs
+from uqdet.calibration.file import load_calibration
+from uqdet.core.boxes import CORNERS, SIDES
+from uqdet.metrics.box_scores import nll
+
+STDS = [f"calibrated_std_{side}" for side in SIDES]
+
+
+def split_from(labels, results):
+    reading = read_inputs(labels, {"test": [results]})
+    return MatchedDetections("test", reading.results["test"][0].valid.detections, reading.labels["test"], QUICK)
+
+
+def coverage(fitted, split):
+    errors = BoxErrors.of(split)
+    rows, truth = fitted.apply(split.detections).rows.iloc[errors.rows], split.object_boxes[errors.objects]
+    inner, outer = (rows[[f"{box}_{corner}" for corner in CORNERS]].to_numpy() for box in ("inner", "outer"))
+    inside = ((truth - inner) * (truth - outer) <= 0).all(axis=1)
+    return pd.Series(inside).groupby(errors.frame).mean().mean()
+
+
+def nll_gain(fitted, split):
+    """Of each match, over the size baseline."""
+    errors = BoxErrors.of(split)
+    std = fitted.apply(split.detections).rows[STDS].to_numpy()[errors.rows]
+    return nll(errors.residual, fitted.size_scale * errors.lengths, "laplace") - nll(errors.residual, std, "laplace")
+
+
+def test_boxes_and_miss_rate_hold_over_resplits_of_dependent_detections():
+    split, reached, units = split_from(*scenes(400)), [], set()
+    for seed in range(25):
+        images = split.images[np.random.default_rng(seed).permutation(400)]
+        fit, new = split.select(images[:90]), split.select(images[90:])
+        fitted = uqdet.calibrate(fit.labels, fit.detections, miss_rate=0.2, classes="car", level=0.8)
+        accepted = fitted.apply(new.detections).rows["accepted"].fillna(False).to_numpy(bool)
+        objects = new.objects.assign(missed=~np.isin(np.arange(len(new.objects)), new.match.object[accepted]))
+        reached.append(
+            [coverage(fitted, new), objects.query("label == 'car'").groupby("image")["missed"].mean().mean()]
+        )
+        units.add(fitted.conformal.unit)
+    covered, missed = np.mean(reached, axis=0)
+    assert "model" in units
+    # Each band is the guarantee's own, and two standard errors of 25 splits.
+    assert 0.785 < covered < 0.86
+    assert 0.165 < missed < 0.21
+
+
+def test_scores_and_stds_fit_new_frames(calibration):
+    new = split_from(*scenes(300, seed=1))
+    assert nll_gain(calibration, new).mean() > 0.05
+    chance = calibration.apply(new.detections).rows["calibrated_score"].to_numpy()
+    bins = pd.DataFrame({"chance": chance, "right": new.match.correct}).groupby((5 * chance).astype(int)).mean()
+    np.testing.assert_allclose(bins["chance"], bins["right"], atol=0.08)
+
+
+def test_a_model_that_gains_nothing_is_not_kept():
+    """The scores are the true chances, and the detector's own standard deviations are half the true ones."""
+    fitted = uqdet.calibrate(*simulate(100, 10, head="laplace", std_factor=0.5))
+    assert (fitted.models, fitted.conformal.unit) == ([], "deviation")
+    assert fitted.box_scale == pytest.approx(2, rel=0.07)
+
+
+def test_the_alarms_bins_never_saw_its_reference():
+    fitted = uqdet.calibrate(*simulate(40, 10, dropout="subnets"))
+    assert fitted.alarm.bins is not None and len(fitted.alarm.reference["score"]) == 20
+
+
+def test_a_class_with_enough_frames_gets_its_own_threshold():
+    groups = uqdet.calibrate(*scenes(70), miss_rate=0.3).thresholds.groups
+    assert [group.classes for group in groups] == [["car"], ["bus", "tram"]]
+
+
+@pytest.mark.parametrize(
+    ("frames", "options", "message"),
+    [
+        (6, {}, "too few frames to promise anything"),
+        (15, {"miss_rate": 0.02}, "takes 49 frames with such an object, and there are 1[45]"),
+        (40, {"precision": 0.995}, r"precision of 0.995 cannot be promised. The best is 0\.\d"),
+        (40, {"precision": 0.8, "classes": "tram"}, "no object of the class tram"),
+        (40, {"precision": 0.8, "classes": ["Cars"]}, "no class Cars. Did you mean car"),
+        (40, {"precision": 90}, "precision: input should be less than 1"),
+        (40, {"precision": 0.8, "miss_rate": 0.1}, "not both"),
+        (40, {"classes": "car"}, "no target"),
+    ],
+)
+def test_what_cannot_be_promised_is_refused_and_nothing_is_written(tmp_path, frames, options, message):
+    with pytest.raises(uqdet.UqdetError, match=message):
+        uqdet.calibrate(*scenes(frames), out=tmp_path / "out.json", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_level_beyond_the_frames_gives_no_boxes():
+    labels, results = scenes(20)
+    fitted = uqdet.calibrate(labels, results, level=0.99)
+    assert any("a level of 0.99 takes 99 frames" in line for line in fitted.promises)
+    assert uqdet.apply(fitted, results).rows.filter(regex="inner|outer").isna().all(axis=None)
+
+
+def test_no_file_of_the_users_is_overwritten(tmp_path):
+    labels, results = (written(tmp_path / name, each) for name, each in zip("ab", scenes(20), strict=True))
+    for out, message in ((labels, "one of the inputs"), (written(tmp_path / "c", [1]), "not a calibration file")):
+        with pytest.raises(uqdet.UqdetError, match=message):
+            uqdet.calibrate(labels, results, out=out)
+
+
+def test_the_three_commands_run_without_torch(tmp_path):
+    for name, content in zip(("labels.json", "results.json"), scenes(30), strict=True):
+        written(tmp_path / name, content)
+    script = """
+import sys
+from uqdet.cli.main import app
+given = "--labels labels.json --predictions results.json"
+lines = f"calibrate {given} --out c.json --miss-rate 0.3", "apply c.json results.json --out a.json"
+for line in (*lines, f"review {given} --out r"):
+    app(line.split(), standalone_mode=False)
+assert "torch" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "at most 30% of an image's objects are missed" in done.stdout
+    assert all(line in done.stdout for line in load_calibration(tmp_path / "c.json").promises)
+
+
+def test_coco200_refuses_a_miss_rate_under_its_best(shared_data, command, tmp_path):
+    files = ["--labels", shared_data / "coco200/labels.json", "--predictions", shared_data / "coco200/faster_rcnn.json"]
+    status, _, error = command("calibrate", *files, "--out", tmp_path / "c", "--miss-rate", 0.05, "--class", "person")
+    assert status == 2 and "best is 0.086 per image" in error and "pooled recall 0.883" in error
+
+
+def test_on_coco200_the_stds_beat_box_size_on_new_frames(shared_data):
+    split = split_from(shared_data / "coco200/labels.json", shared_data / "coco200/faster_rcnn.json")
+    halves = [split.select(split.images[start::2]) for start in (0, 1)]
+    gains = [nll_gain(uqdet.calibrate(fit.labels, fit.detections), new) for fit, new in (halves, halves[::-1])]
+    assert np.vstack(gains).mean() > 0.07
