@@ -59,9 +59,12 @@ def cross_validate(split: MatchedDetections, repeats: int) -> None:
 def reached(fit: MatchedDetections, new: MatchedDetections) -> Iterator[tuple[str, float]]:
     """NaN where the promise was refused."""
     fitted, errors = calibrated(fit), BoxErrors.of(new)
-    # The rival gets all the frames for its quantile, since it has no model to fit.
-    by_size = fitted.model_copy(update={"conformal": fit_conformal(BoxErrors.of(fit), None, 0.9)})
-    for name, each in (("calibrate", fitted), ("by size", by_size)):
+    # Half of the frames give the rival as large a quantile set, and so the same coverage. It could use them all.
+    rivals = {
+        name: fitted.model_copy(update={"conformal": fit_conformal(BoxErrors.of(own), None, 0.9)})
+        for name, own in (("by size, half", fit.select(fit.images[::2])), ("by size, all", fit))
+    }
+    for name, each in ({"calibrate": fitted} | rivals).items():
         rows = uqdet.apply(each, new.detections).rows.iloc[errors.rows]
         inner, outer = (rows[[f"{box}_{corner}" for corner in CORNERS]].to_numpy() for box in ("inner", "outer"))
         truth = new.object_boxes[errors.objects]
@@ -72,11 +75,16 @@ def reached(fit: MatchedDetections, new: MatchedDetections) -> Iterator[tuple[st
     commonest = pd.concat([fit.objects, new.objects])["label"].mode()[0]
     for goal, target in TARGETS:
         for name, classes in ((commonest, [commonest]), ("other classes", set(fit.classes) - {commonest})):
-            yield f"{goal} {target}, {name}", of_threshold(fit, new, goal, target, list(classes))
+            threshold = fit_threshold(fit, list(classes), goal, target)
+            value = of_threshold(new, goal, threshold.score, list(classes))
+            yield f"{goal} {target}, {name}", value
+            if goal == "precision":
+                yield f"{goal} {target}, {name}: kept", np.nan if np.isnan(value) else float(value >= target)
+            elif target == 0.1:
+                yield f"{goal} {target}, {name}: warned", np.nan if np.isnan(value) else float(threshold.near_limit)
 
 
-def of_threshold(fit: MatchedDetections, new: MatchedDetections, goal: str, target: float, classes: list[str]) -> float:
-    limit = fit_threshold(fit, classes, goal, target).score
+def of_threshold(new: MatchedDetections, goal: str, limit: float | None, classes: list[str]) -> float:
     if limit is None:
         return np.nan
     accepted = (new.score >= limit) & new.detections.rows["label"].isin(classes).to_numpy() & ~new.match.ignored
@@ -114,7 +122,7 @@ def resplit(split: MatchedDetections, splits: int) -> None:
             trials.append(dict(reached(fit, split.select(images[half:]))))
         table = pd.DataFrame(trials)
         summary = {"given": table.notna().mean(), "mean": table.mean(), "5%": table.quantile(0.05)}
-        summary |= {"10%": table.quantile(0.1), "95%": table.quantile(0.95)}
+        summary["95%"] = table.quantile(0.95)
         print(f"\n{case}, {count} splits\n{pd.DataFrame(summary).round(3).to_string()}", flush=True)
 
 

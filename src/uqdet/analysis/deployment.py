@@ -76,8 +76,11 @@ def _learned_conformal(errors: BoxErrors, features: Features, level: float) -> C
     if trial is None or trial.model is None:
         return fit_conformal(cal, cal.std(floor=Regression().min_std), level)
     label = split.detections.rows["label"].to_numpy(object)[cal.rows]
-    units = side_std(trial.model, rows_of(features, cal.rows), label, cal.lengths)
-    return fit_conformal(cal, units, level).model_copy(update={"unit": "model", "model": trial.model})
+    # In full proportion to the standard deviation, a few unsure boxes would get very wide gaps. Its geometric mean with
+    # the box's size keeps the same promise with narrower ones.
+    model = trial.model.scaled(0.5)
+    units = side_std(model, rows_of(features, cal.rows), label, cal.lengths)
+    return fit_conformal(cal, units, level).model_copy(update={"unit": "model", "model": model})
 
 
 def fit_threshold(split: MatchedDetections, classes: list[str], goal: Goal, target: float) -> Threshold:

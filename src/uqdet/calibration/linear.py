@@ -34,6 +34,14 @@ class LinearModel(Stored):
             total = total + term.weight * np.clip(_value(features, name), term.low, term.high)
         return total
 
+    def scaled(self, factor: float) -> "LinearModel":
+        """The model that predicts `factor` times as much."""
+        return LinearModel(
+            intercept=factor * self.intercept,
+            terms={name: term.model_copy(update={"weight": factor * term.weight}) for name, term in self.terms.items()},
+            by_class={name: factor * offset for name, offset in self.by_class.items()},
+        )
+
 
 def fit_linear(
     estimator: Any,

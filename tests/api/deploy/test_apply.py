@@ -83,7 +83,7 @@ def test_a_version_1_file_is_applied(tmp_path):
 
 
 def test_the_file_of_evaluate_knows_the_ids_of_the_classes(tmp_path):
-    labels, results = scenes(30)
+    labels, results = scenes(60)
     uqdet.evaluate(labels, results, out=tmp_path, analyses=["repairs"], intervals=False)
     rows = uqdet.apply(tmp_path / "calibration/predictions.json", results).rows
     assert set(rows["label"]) == {"car", "bus"} and rows.notna().all(axis=None)

@@ -57,7 +57,7 @@ def apply(
     log_remarks(f"{where}: {remark}" for remark in _remarks(fitted, applied, read))
     if path:
         added = applied.rows.drop(columns=given.rows.columns)
-        if read.raw.layout == "xywh" and isinstance(results, list | dict):
+        if isinstance(results, dict) or (isinstance(results, list) and not read.raw.lists_every_frame):
             with as_json_file(results, where) as source:
                 write_applied(source, named, added, path)
         else:
