@@ -19,15 +19,15 @@ def test_settings_change_the_numbers_and_are_recorded(command, tmp_path):
     words = [
         *("evaluate", "--labels", written(tmp_path / "labels.json", labels), "--out", tmp_path / "out"),
         *("--predictions", written(tmp_path / "old.json", results), "--images", tmp_path / "images"),
-        *("--predictions", written(tmp_path / "new.json", worse), "--fail-if-worse", "map90"),
-        *("--iou", 0.9, "--set", "repairs.conformal_level=0.6", "--set", "statistics.resamples=50"),
+        *("--predictions", written(tmp_path / "new.json", worse), "--fail-if-worse", "map95"),
+        *("--iou", 0.95, "--set", "repairs.conformal_level=0.6", "--set", "statistics.resamples=50"),
     ]
     status, printed, _ = command(*words)
-    assert status == 1 and "map90: new is worse than old" in printed
+    assert status == 1 and "map95: new is worse than old" in printed
     summary, settings = (json.loads((tmp_path / f"out/{name}.json").read_text()) for name in ("summary", "settings"))
-    assert summary["map90"] < summary["coco_ap75"] - 0.05 and "map50" not in summary
-    assert "statistics.iou=0.9" in summary["settings"]
-    assert (settings["statistics"]["iou"], settings["repairs"]["conformal_level"]) == (0.9, 0.6)
+    assert summary["map95"] < summary["coco_ap75"] - 0.05 and "map50" not in summary
+    assert "statistics.iou=0.95" in summary["settings"]
+    assert (settings["statistics"]["iou"], settings["repairs"]["conformal_level"]) == (0.95, 0.6)
     page = (tmp_path / "out/index.html").read_text()
     assert "repairs.conformal_level=0.6" in page and "the aim is 0.6" in page and 'id="confident_mistakes"' in page
     assert len(pd.read_parquet(tmp_path / "out/matches/new/test_missed.parquet")) > 10

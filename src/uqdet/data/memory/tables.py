@@ -73,14 +73,14 @@ def from_images(entries: Sequence[Any], where: str, scored: bool) -> BoxTable:
     if ids and len(set(ids)) != len(entries):
         raise UqdetError(f"{where}: each entry needs an image_id of its own, or none may have one.")
     names = ids or [f"{where}-{position}" for position in range(len(entries))]
-    rows = pd.DataFrame(boxes, columns=[*CORNERS, *fields], index=places)
+    rows = pd.DataFrame(boxes, columns=[*CORNERS, *fields], index=pd.Index(places, dtype=object))
     rows = rows.assign(image=pd.array(names, "str").take(np.array(images, int)))
     return BoxTable(_checked(rows, [*CORNERS, "score"] if scored else CORNERS), names, bool(ids), not ids)
 
 
 def _boxes_of(entry: Mapping[str, Any], fields: list[str]) -> list[list[Any]]:
     boxes = _listed(entry["boxes"])
-    if boxes is None or not all(len(_listed(box) or ()) == 4 for box in boxes):
+    if boxes is None or not all(isinstance(box, list | tuple) and len(box) == 4 for box in boxes):
         raise ValueError("`boxes` must be n rows of x1, y1, x2, y2")
     columns = []
     for key in map(_PLURALS.__getitem__, fields):
@@ -92,8 +92,10 @@ def _boxes_of(entry: Mapping[str, Any], fields: list[str]) -> list[list[Any]]:
 
 
 def _listed(values: Any) -> list[Any] | None:
+    if isinstance(values, list | tuple):
+        return [plain(value) for value in values]
     values = plain(values)
-    return [plain(value) for value in values] if isinstance(values, list | tuple) else None
+    return values if isinstance(values, list) else None
 
 
 def _checked(rows: pd.DataFrame, numbers: Sequence[str]) -> pd.DataFrame:
@@ -106,9 +108,9 @@ def _checked(rows: pd.DataFrame, numbers: Sequence[str]) -> pd.DataFrame:
 
 def _names(values: pd.Series, what: str) -> pd.Series:
     """As text. 7 and 7.0 become "7", and "007" stays as it is."""
-    names: dict[Any, str] = {}
-    for place, value in zip(values.index, values.tolist(), strict=True):
+    given, names = values.tolist(), dict[Any, str]()
+    for row, value in enumerate(given):
         if isinstance(value, list) or value not in names:
-            with at(place):
+            with at(values.index[row]):
                 names[value] = identifier(value, what)
-    return pd.Series([names[value] for value in values.tolist()], values.index, dtype="str")
+    return pd.Series([names[value] for value in given], values.index, dtype="str")
