@@ -1,14 +1,16 @@
 """What `uqdet calibrate` promises, against what new frames reach.
 
-    python benchmarks/promises.py LABELS RESULTS [boxes] [promises]
+    python benchmarks/promises.py LABELS RESULTS [boxes] [promises] [drawn]
 
 boxes      five-fold cross-validation by frame of the scores and the standard deviations, against the plain rivals
 promises   calibrate on a random half of the frames and measure on the other; then with a shift, and as on video
+drawn      take the frames as the whole population, draw half as many with replacement, and measure the thresholds on
+           the population, which has no sampling noise of its own
 """
 
 import argparse
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -57,7 +59,6 @@ def cross_validate(split: MatchedDetections, repeats: int) -> None:
 
 
 def reached(fit: MatchedDetections, new: MatchedDetections) -> Iterator[tuple[str, float]]:
-    """NaN where the promise was refused."""
     fitted, errors = calibrated(fit), BoxErrors.of(new)
     # Half of the frames give the rival as large a quantile set, and so the same coverage. It could use them all.
     rivals = {
@@ -72,6 +73,11 @@ def reached(fit: MatchedDetections, new: MatchedDetections) -> Iterator[tuple[st
         yield f"boxes at 0.9, {name}: coverage", pd.Series(inside).groupby(errors.frame).mean().mean()
         yield f"boxes at 0.9, {name}: gap, px", np.abs(inner - outer).mean()
         yield f"boxes at 0.9, {name}: gap / box", (np.abs(inner - outer) / errors.lengths).mean()
+    yield from thresholds_reached(fit, new)
+
+
+def thresholds_reached(fit: MatchedDetections, new: MatchedDetections) -> Iterator[tuple[str, float]]:
+    """NaN where the promise was refused."""
     commonest = pd.concat([fit.objects, new.objects])["label"].mode()[0]
     for goal, target in TARGETS:
         for name, classes in ((commonest, [commonest]), ("other classes", set(fit.classes) - {commonest})):
@@ -95,15 +101,33 @@ def of_threshold(new: MatchedDetections, goal: str, limit: float | None, classes
     return objects[objects["label"].isin(classes)].groupby("image")["missed"].mean().mean()
 
 
-def as_video(split: MatchedDetections, copies: int) -> MatchedDetections:
-    """Each frame several times over, as a still camera would record it."""
+def repeated(split: MatchedDetections, images: Iterable[str]) -> MatchedDetections:
+    """These frames, each as often as it is named."""
+    copies = pd.DataFrame({"image": list(images)}, dtype="str")
+    copies["copy"] = copies["image"] + "-" + copies.index.astype("str")
 
-    def repeated(table: pd.DataFrame) -> pd.DataFrame:
-        return pd.concat([table.assign(image=table["image"] + f"-{n}") for n in range(copies)], ignore_index=True)
+    def copied(table: pd.DataFrame) -> pd.DataFrame:
+        return copies.merge(table, on="image").drop(columns="image").rename(columns={"copy": "image"})
 
-    labels = replace(split.labels, frames=repeated(split.labels.frames), boxes=repeated(split.labels.boxes))
-    found = replace(split.detections, frames=repeated(split.detections.frames), rows=repeated(split.detections.rows))
-    return MatchedDetections("video", found, labels, split.statistics)
+    labels = replace(split.labels, frames=copied(split.labels.frames), boxes=copied(split.labels.boxes))
+    found = replace(split.detections, frames=copied(split.detections.frames), rows=copied(split.detections.rows))
+    return MatchedDetections("repeated", found, labels, split.statistics)
+
+
+def show(title: str, trials: list[dict[str, float]]) -> None:
+    table = pd.DataFrame(trials)
+    summary = {
+        "given": table.notna().mean(),
+        "mean": table.mean(),
+        "5%": table.quantile(0.05),
+        "95%": table.quantile(0.95),
+    }
+    print(f"\n{title}, {len(trials)} times\n{pd.DataFrame(summary).round(3).to_string()}", flush=True)
+
+
+def drawn(split: MatchedDetections, count: int) -> None:
+    draws = np.random.default_rng(0).choice(split.images, (count, len(split.images) // 2))
+    show("drawn", [dict(thresholds_reached(repeated(split, images), split)) for images in draws])
 
 
 def resplit(split: MatchedDetections, splits: int) -> None:
@@ -118,19 +142,16 @@ def resplit(split: MatchedDetections, splits: int) -> None:
             images = split.images[np.argsort(np.asarray(key))]
             fit = split.select(images[:half])
             if case == "video":
-                fit = as_video(split.select(images[:VIDEO_SCENES]), half // VIDEO_SCENES)
+                fit = repeated(split, images[:VIDEO_SCENES].repeat(half // VIDEO_SCENES))
             trials.append(dict(reached(fit, split.select(images[half:]))))
-        table = pd.DataFrame(trials)
-        summary = {"given": table.notna().mean(), "mean": table.mean(), "5%": table.quantile(0.05)}
-        summary["95%"] = table.quantile(0.95)
-        print(f"\n{case}, {count} splits\n{pd.DataFrame(summary).round(3).to_string()}", flush=True)
+        show(case, trials)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labels")
     parser.add_argument("results")
-    parser.add_argument("parts", nargs="*", default=["boxes", "promises"])
+    parser.add_argument("parts", nargs="*", default=["boxes", "promises", "drawn"])
     parser.add_argument("--splits", type=int, default=200)
     arguments = parser.parse_args()
     logging.getLogger("uqdet").setLevel(logging.ERROR)
@@ -140,6 +161,8 @@ def main() -> None:
         cross_validate(split, repeats=5)
     if "promises" in arguments.parts:
         resplit(split, arguments.splits)
+    if "drawn" in arguments.parts:
+        drawn(split, arguments.splits)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from uqdet.data.detections.read import ValidDetections, validate
 from uqdet.data.detections.table import Detections
 from uqdet.data.labels.read import read_labels_with_remarks
 from uqdet.data.memory.coco import as_json_file
-from uqdet.data.memory.labels import as_coco, label_table
+from uqdet.data.memory.labels import label_table, to_labels
 from uqdet.data.memory.predictions import parse_memory
 from uqdet.data.memory.tables import BoxTable
 from uqdet.data.remarks import log_remarks
@@ -58,7 +58,6 @@ def read_inputs(
     """
     known, table, on_labels = (None, None, []) if labels is None else _read_labels(labels)
     log_remarks(on_labels)  # at once, as they may explain why the predictions are refused
-    # From the table, since reading sorts the labels' frames by name.
     order = None if known is None else table.images if table and isinstance(labels, list | tuple) else []
     parsed = _parse(sources, known, order)
     if keep_copies:
@@ -83,10 +82,12 @@ def _read_labels(given: GivenLabels) -> tuple[Labels, BoxTable | None, list[str]
         labels, remarks = read_labels_with_remarks(given)
         return labels, None, remarks
     given = getattr(given, "dataset", given)  # pycocotools' COCO
-    table = label_table(given)
-    with as_json_file(given if table is None else as_coco(table), "labels") as path:
+    if table := label_table(given):
+        made, remarks = to_labels(table)
+        return made, table, remarks
+    with as_json_file(given, "labels") as path:
         labels, remarks = read_labels_with_remarks(path)
-    return labels, table, [remark.replace(str(path), "labels") for remark in remarks]
+    return labels, None, [remark.replace(str(path), "labels") for remark in remarks]
 
 
 def _parse(
@@ -111,7 +112,7 @@ def _with_predicted_classes(labels: Labels, parsed: Sequence[RawDetections]) -> 
     predicted = {name for raw in parsed for name in raw.rows["label"].unique()}
     present = {name.casefold() for name in labels.classes}
     absent = sorted(name for name in predicted if name.casefold() not in present)
-    if len(absent) == len(predicted):
+    if len(absent) == len(predicted) and labels.classes and not all(map(str.isdigit, [*absent, *present])):
         return labels  # with no class in common they name classes differently, which aligning will say
     numbered: dict[str, Any] = {"category_ids": getattr(labels, "category_ids", {}) | {name: {name} for name in absent}}
     return replace(labels, classes=(*labels.classes, *absent), **numbered)

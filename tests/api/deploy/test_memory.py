@@ -111,6 +111,7 @@ def test_apply_keeps_a_dataframes_own_columns(calibration):
         (lambda: (LABELS, np.zeros((3, 6))), "not a form of predictions"),
         (lambda: (LABELS, 7), "not a form of predictions"),
         (lambda: ({"boxes": []}, RESULTS), "not a form of labels"),
+        (lambda: ([{"boxes": [[90, 90, 40, 40]], "labels": [1]}], RESULTS), r"labels\[0\], box 0: .* negative width"),
         (lambda: (None, RESULTS), "no labels"),
     ],
 )

@@ -1,13 +1,15 @@
-"""Labels in memory, as a COCO dict for the reader."""
+"""Labels in memory, as the Labels table."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
+from uqdet.data.labels.coco import NumberedLabels, id_of
 from uqdet.data.memory.tables import BoxTable, from_dataframe, from_images, is_image_entry
+from uqdet.data.text import at, flag
 
 
 def label_table(given: object) -> BoxTable | None:
@@ -24,18 +26,33 @@ def label_table(given: object) -> BoxTable | None:
     )
 
 
-def as_coco(table: BoxTable) -> dict[str, Any]:
-    """Names serve as ids, so that results may give an image or a class by either."""
-    rows = table.rows
-    crowds = rows.reindex(columns=["ignore", "iscrowd"]).astype(object)
-    crowds = crowds.where(crowds.notna(), None).to_dict("records")
-    return {
-        "images": [{"id": name, "file_name": name} for name in table.images],
-        "categories": [{"id": name, "name": name} for name in rows["label"].unique()],
-        "annotations": [
-            {"image_id": image, "category_id": label, "bbox": [x1, y1, x2 - x1, y2 - y1], **crowd}
-            for (image, label, x1, y1, x2, y2), crowd in zip(
-                rows[["image", "label", *CORNERS]].to_numpy().tolist(), crowds, strict=True
-            )
-        ],
-    }
+def to_labels(table: BoxTable) -> tuple[NumberedLabels, list[str]]:
+    """With remarks. Names serve as ids, so that results may give an image or a class by either."""
+    rows, corners = table.rows, table.rows[CORNERS].to_numpy(float)
+    if not table.images:
+        raise UqdetError("labels holds no frames. Give at least one.")
+    extent = (corners[:, 2:] - corners[:, :2]).min(axis=1)
+    if (extent < 0).any():
+        raise UqdetError(f"{rows.index[extent.argmin()]}: the box has a negative width or height. Give x1, y1, x2, y2.")
+    if len(corners) and corners.max() <= 2.1:
+        raise UqdetError("labels: the boxes look like fractions of the image. Give pixels.")
+    with at("labels"):
+        crowds = rows.filter(["ignore", "iscrowd"]).to_numpy(object, na_value=None).tolist()
+        ignore = np.array([any(flag(value, "ignore or iscrowd") for value in row) for row in crowds], bool)
+    boxes = rows[["image", "label", *CORNERS]].assign(
+        ignore=ignore, occluded=pd.array([None] * len(rows), "boolean"), noise=np.nan
+    )
+    frames = pd.DataFrame({"image": table.images, "part": ""}, dtype="str").assign(width=np.nan, height=np.nan)
+    classes = tuple(sorted(rows["label"].unique(), key=lambda name: (name.isdigit() and len(name), name)))
+    labels = NumberedLabels(
+        frames, boxes[extent > 0].reset_index(drop=True), classes, "custom", _ids(table.images), _ids(classes)
+    )
+    empty = int((extent == 0).sum())
+    return labels, [f"labels: boxes left out, no width or no height: {empty:,}"] if empty else []
+
+
+def _ids(names: Sequence[str]) -> dict[str, set[str]]:
+    ids: dict[str, set[str]] = {}
+    for name in names:
+        ids.setdefault(id_of(name, "a name"), set()).add(name)
+    return ids
