@@ -1,5 +1,6 @@
 """What a calibration adds to new detections. `apply`, `predict --calibration` and the pipeline's files all end here."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,13 @@ def calibrated_columns(fitted: "FittedCalibration", detections: Detections) -> d
     inner_x1 ... inner_y2, outer_x1 ... outer_y2  conformal boxes
     accepted                                      only with thresholds
     """
+    aliases = {name: own for name, own in fitted.class_aliases.items() if name not in (fitted.classes or ())}
+    detections = replace(
+        detections,
+        rows=detections.rows.assign(
+            label=detections.rows["label"].map(aliases).fillna(detections.rows["label"]).astype("str")
+        ),
+    )
     rows, boxes = detections.rows, detections.boxes
     score, label, lengths = rows["score"].to_numpy(float), rows["label"].to_numpy(object), box_lengths(boxes)
     known = np.full(len(rows), True) if fitted.classes is None else rows["label"].isin(list(fitted.classes)).to_numpy()

@@ -90,7 +90,7 @@ class FittedCalibration(Stored):
             )
 
     def apply(self, detections: Detections) -> Detections:
-        """With the columns of `calibrated_columns`. The detections' classes must bear the calibration's names."""
+        """With the columns of `calibrated_columns`."""
         self.require_same_model(detections.provenance)
         return replace(detections, rows=detections.rows.assign(**calibrated_columns(self, detections)))
 

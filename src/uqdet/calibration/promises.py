@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from uqdet.calibration.boxes import MIN_MATCHES, Conformal, fewest_frames
-from uqdet.calibration.thresholds import CONFIDENCE, Threshold, Thresholds, fewest_accepted
+from uqdet.calibration.thresholds import Threshold, Thresholds, fewest_accepted
 from uqdet.stats.estimate import MIN_FRAMES
 from uqdet.stats.logistic import MIN_PER_OUTCOME
 
@@ -39,8 +39,8 @@ def on_threshold(thresholds: Thresholds, group: Threshold, all_classes: int) -> 
         return f"No threshold for {subject}: {refusal(group, target)}"
     if thresholds.goal == "precision":
         promise = (
-            f"At least {_percent(target)} of the accepted detections are right, with about {_percent(CONFIDENCE)} "
-            "confidence."
+            f"At least {_percent(target)} of the accepted detections are right. This is approximate: it holds for 8 or "
+            "9 in 10 calibration sets."
         )
     else:
         promise = f"On average, at most {_percent(target)} of an image's objects are missed, in images that have any."

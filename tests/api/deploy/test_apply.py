@@ -98,6 +98,12 @@ def test_unknown_and_unseen_classes_are_named(calibration, tmp_path, caplog):
         uqdet.apply(calibration, [box | {"category_id": 55}])
 
 
+def test_predict_may_name_a_class_as_the_results_did_and_not_as_the_labels():
+    labels, found = simulate(30, 10)
+    found = replace(found, rows=found.rows.replace({"label": {"person": "pedestrian"}}))
+    assert uqdet.calibrate(labels, found).apply(found).rows["calibrated_score"].notna().all()
+
+
 def test_no_detections_give_no_detections(calibration, tmp_path):
     assert applied(calibration, [], tmp_path) == applied(VERSION_1, [], tmp_path) == []
 
