@@ -25,12 +25,8 @@ def calibrated_columns(fitted: "FittedCalibration", detections: Detections) -> d
     accepted                                      only with thresholds
     """
     aliases = {name: own for name, own in fitted.class_aliases.items() if name not in (fitted.classes or ())}
-    detections = replace(
-        detections,
-        rows=detections.rows.assign(
-            label=detections.rows["label"].map(aliases).fillna(detections.rows["label"]).astype("str")
-        ),
-    )
+    named = detections.rows["label"].map(lambda name: aliases.get(name, name)).astype("str")
+    detections = replace(detections, rows=detections.rows.assign(label=named))
     rows, boxes = detections.rows, detections.boxes
     score, label, lengths = rows["score"].to_numpy(float), rows["label"].to_numpy(object), box_lengths(boxes)
     known = np.full(len(rows), True) if fitted.classes is None else rows["label"].isin(list(fitted.classes)).to_numpy()
