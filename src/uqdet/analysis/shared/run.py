@@ -1,6 +1,6 @@
 """One detector's splits, and which of them may be fitted on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.core.seeds import shuffled
@@ -21,6 +21,8 @@ class Run:
     """`splits` without any frame of `fit` or `cal`. Whatever was fitted is scored here."""
     omits_empty_frames: bool = False
     """Whether `shifted` lacks its frames without detections, so that the alarm must leave out all such frames."""
+    class_aliases: dict[str, str] = field(default_factory=dict)
+    """From an id or another name in the detector's files to the class that it stood for."""
 
     @property
     def provenance(self) -> Provenance:
@@ -55,6 +57,8 @@ def build_run(
     splits = {"test": test} if shifted is None else {"test": test, "shifted": shifted}
     if val is None:
         val = test.select(shuffled(test.images, "borrow", test.statistics.seed)[: int(borrow * len(test.images))])
+    if val.images.empty:
+        return Run(splits, val, val, splits)
     frames = val.labels.frames
     if "half" in frames and frames["half"].notna().all():
         fit = list(frames.loc[frames["half"] == "fit", "image"])
