@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,18 @@ def atomic_path(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_writable(folder: Path) -> None:
+    """For a command to call before its work. Nothing is left behind, not even the folder."""
+    present = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    if not present.is_dir():
+        raise UqdetError(f"{present} is a file. Give a folder for the results.")
+    try:
+        with tempfile.TemporaryFile(dir=present, buffering=0) as probe:
+            probe.write(b"0")
+    except OSError as error:
+        raise UqdetError(f"{folder} cannot be written to ({error.strerror}). Give another place.") from None
 
 
 def write_bytes(path: Path, content: bytes) -> None:

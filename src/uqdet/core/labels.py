@@ -9,9 +9,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from uqdet.core.files import atomic_path
+from uqdet.core.parquet import damaged, parquet_writer, read_parquet
 from uqdet.core.seeds import shuffled
 
 DataKind = Literal["synthetic", "sample", "full", "custom"]
@@ -73,14 +72,17 @@ def save_labels(labels: Labels, path: Path) -> None:
     objects = pa.StructArray.from_arrays([column.combine_chunks() for column in columns.columns], columns.column_names)
     table = pa.Table.from_pandas(labels.frames, preserve_index=False)
     table = table.append_column("boxes", pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), objects))
-    metadata = {"uqdet.labels": json.dumps({"classes": labels.classes, "kind": labels.kind})}
-    with atomic_path(path) as partial:
-        pq.write_table(table.replace_schema_metadata(metadata), partial)
+    table = table.replace_schema_metadata()
+    with parquet_writer(path, table.schema) as writer:
+        writer.write(table)
+        writer.finish("uqdet.labels", json.dumps({"classes": labels.classes, "kind": labels.kind}))
 
 
 def load_labels(path: Path) -> Labels:
-    table = pq.read_table(path)
-    metadata = json.loads(table.schema.metadata[b"uqdet.labels"])
+    table, stored = read_parquet(path, "uqdet.labels")
+    if stored is None:
+        raise damaged(path, "it has no list of classes")
+    metadata = json.loads(stored)
     nested = table["boxes"].combine_chunks()
     boxes = pa.Table.from_struct_array(nested.flatten())
     boxes = boxes.add_column(0, "image", table["image"].take(nested.value_parent_indices()))

@@ -8,8 +8,9 @@ import pandas as pd
 
 from uqdet.core.labels import Labels
 from uqdet.data.imagefiles import ImageFiles
+from uqdet.data.labels.classes import meaning
 from uqdet.data.labels.geometry import fit_to_frames
-from uqdet.data.labels.read import to_labels
+from uqdet.data.labels.read import leak_remarks, to_labels
 from uqdet.data.labels.scan import open_labels, scan
 from uqdet.data.splits import SPLITS, make_splits, review_shift, without_unused_part
 
@@ -39,10 +40,10 @@ def count_labels(path: Path) -> tuple[dict[str, Any], list[str]]:
     everything = to_labels(raw, None, {}, path)
     labels = fit_to_frames(without_unused_part(everything), raw.tally, clip=False)
     raw.tally.add("frames", "left out, the test part is not used", len(everything.frames) - len(labels.frames))
-    splits = make_splits(labels)
+    splits = make_splits(labels, withheld=[name for name in labels.classes if meaning(name) in ("bus", "truck")])
     counts = {
         "frames": len(labels.frames),
         "splits": {name: len(splits[name].frames) for name in SPLITS},
         "boxes": boxes_per_class(labels),
     }
-    return counts, [*map(str, raw.tally.entries), *review_shift(labels, "timeofday", ("night",))]
+    return counts, [*map(str, raw.tally.entries), *leak_remarks(raw), *review_shift(labels, "timeofday", ("night",))]

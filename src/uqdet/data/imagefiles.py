@@ -24,12 +24,18 @@ class ImageFiles:
 
     def find(self, path: str, part: str = "") -> str | None:
         """The file for an image as the labels name it. Among namesakes, one in a folder of the frame's part."""
+        files = self.find_all(path, part)
+        self._require_one(path, files)
+        return files[0] if files else None
+
+    def find_all(self, path: str, part: str = "") -> list[str]:
+        """As `find`, with the files that differ only in their extension: in YOLO, a.txt labels a.jpg and a.png."""
         # Numbered frames start again in each part, so a namesake from another part is another image.
         stated = part_of(folder_of(path))
         files = self._index.find(path)
         files = [file for file in files if not stated or part_of(folder_of(file)) in ("", stated, part)]
         if len(files) <= 1:
-            return files[0] if files else None
+            return files
 
         def fit(file: str) -> tuple[bool, int, bool]:
             same_extension = file.rpartition(".")[2] == path.rpartition(".")[2]
@@ -38,9 +44,15 @@ class ImageFiles:
 
         top = max(map(fit, files))
         best = [file for file in files if fit(file) == top]
-        if len({self.checksums.get(file, file) for file in best}) > 1:
-            raise UqdetError(f"{self.source.path}: the frame {path} may be {best[0]} or {best[1]}. Remove one of them.")
-        return best[0]
+        twins = [file for file in best if steps(file) == steps(best[0])]
+        self._require_one(path, [best[0], *(file for file in best if file not in twins)])
+        return twins
+
+    def _require_one(self, path: str, files: list[str]) -> None:
+        if len({self.checksums.get(file, file) for file in files}) > 1:
+            raise UqdetError(
+                f"{self.source.path}: the frame {path} may be {files[0]} or {files[1]}. Remove one of them."
+            )
 
     def size_of(self, file: str) -> tuple[float, float] | None:
         """Width and height after EXIF rotation, from the header. None if the file is missing or is no image."""

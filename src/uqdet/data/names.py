@@ -24,6 +24,23 @@ def steps(name: str) -> tuple[str, ...]:
     return tuple(step for step in name.split("/") if step not in ("", ".", "..")) or (name,)
 
 
+def suffix_of(name: str) -> str:
+    """An image's extension with its dot, in lower case. "" if the name has none."""
+    return f".{name.strip().rpartition('.')[2].lower()}" if is_image(name.strip()) else ""
+
+
+def distinct_steps(names: Sequence[str]) -> list[tuple[str, ...]]:
+    """As `steps`, but names that differ only in their extension keep it: `a.jpg` and `a.png` are two images."""
+    paths = [steps(name) for name in names]
+    suffixes: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+    for name, path in zip(names, paths, strict=True):
+        suffixes[path].update(filter(None, [suffix_of(name)]))
+    return [
+        (*path[:-1], path[-1] + suffix_of(name)) if len(suffixes[path]) > 1 else path
+        for name, path in zip(names, paths, strict=True)
+    ]
+
+
 def part_of(path: str) -> str:
     """train, val, test or pretrain, from the innermost step of the path that names exactly one. Otherwise ""."""
     for step in reversed(path.lower().split("/")):
@@ -64,12 +81,14 @@ class NameIndex:
                 self._by_ending[ending].append((name, path))
 
     def find(self, name: str) -> list[str]:
-        """Those that share the longest ending with it. Case and a number's leading zeros only break ties."""
+        """Those that share the longest ending with it. Case, leading zeros and the extension only break ties."""
         path = steps(name)
         known = next(filter(None, map(self._by_ending.get, _endings(path))), [])
-        scores = [(_shared_folders(path, other), other[-1] == path[-1], other == path) for _, other in known]
+        scores = [(shared_folders(path, other), other[-1] == path[-1], other == path) for _, other in known]
         best = max(scores, default=None)
-        return [found for (found, _), score in zip(known, scores, strict=True) if score == best]
+        found = [pair for pair, score in zip(known, scores, strict=True) if score == best]
+        exact = {other for each, other in found if suffix_of(each) == suffix_of(name)} if len(found) > 1 else ()
+        return [each for each, other in found if other not in exact or suffix_of(each) == suffix_of(name)]
 
 
 def _endings(path: tuple[str, ...]) -> list[tuple[str, ...]]:
@@ -78,6 +97,7 @@ def _endings(path: tuple[str, ...]) -> list[tuple[str, ...]]:
     return [(*path[-2:-1], last), (last,)]
 
 
-def _shared_folders(first: tuple[str, ...], second: tuple[str, ...]) -> int:
+def shared_folders(first: tuple[str, ...], second: tuple[str, ...]) -> int:
+    """How many folders agree, counted from the innermost."""
     pairs = list(zip(first[-2::-1], second[-2::-1], strict=False))
     return next((count for count, (one, other) in enumerate(pairs) if one != other), len(pairs))

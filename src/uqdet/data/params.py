@@ -74,7 +74,7 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _classes_agree(self) -> Self:
-        if len({name.casefold() for name in self.classes}) < len(self.classes):
+        if len(set(self.classes)) < len(self.classes):
             raise ValueError("`classes` names a class twice.")
         for name, target in self.class_map.items():
             if target not in (*self.classes, "ignore", None):

@@ -28,6 +28,8 @@ def prepare(
     """The usable frames with `width`, `height`, `source`, `file` and `checksum`, and what was left out."""
     raw = scan(open_labels(path), images)
     labels, tally = to_labels(raw, classes, class_map, path), raw.tally
+    if raw.leak:
+        raise UqdetError(f"{raw.leak}, so a model would be tested on what it was trained on. Keep it in one part.")
     if labels.boxes["ignore"].all():
         raise UqdetError(f"{path} has no box of any class in data.classes. Give object detection labels.")
     if source == "main":
@@ -37,8 +39,9 @@ def prepare(
         tally.totals = {"frames": len(labels.frames), "boxes": len(labels.boxes)}
 
     wanted = set(labels.frames["image"])
-    files = {frame.image: images.find(frame.path, frame.part) for frame in raw.frames if frame.image in wanted}
-    del raw
+    entries = {frame.image: frame for frame in reversed(raw.frames) if frame.image in wanted}
+    files = {image: images.find(frame.path, frame.part) for image, frame in entries.items()}
+    del raw, entries
     frames = labels.frames.assign(source=source, file=pd.array([files[n] for n in labels.frames["image"]], "str"))
     unlabelled = sorted(set(images.names) - set(files.values()))
     tally.add("files", "not used, an image of no frame in use", len(unlabelled), min(unlabelled, default=""))

@@ -1,19 +1,46 @@
 """The folder that `evaluate` writes: the report, the tables, the fitted calibrations and the summary."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
+from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.claims import claims
 from uqdet.analysis.params import Names, Statistics
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.summary import Summary
+from uqdet.api.folder import OutputFolder
 from uqdet.calibration.file import FittedCalibration, save_calibration
 from uqdet.core.csv import write_csv
 from uqdet.core.files import write_json
 from uqdet.data.detections.table import Provenance
 from uqdet.report.params import Report
 from uqdet.stats.tables import Tables
+
+
+def open_output(path: Path) -> OutputFolder:
+    """Before the work, so that a folder that cannot take the results costs no time."""
+    folder = OutputFolder(path, _unrecorded_files)
+    folder.require_free(["index.html", "summary.json", *_metrics_files()])
+    return folder
+
+
+def _metrics_files() -> list[str]:
+    return [f"metrics/{name}.csv" for name, each in ANALYSES.items() if not each.needs_study]
+
+
+def _unrecorded_files(folder: Path) -> list[str]:
+    """The first release kept no record of its files, but its page links to most of them."""
+    page = (folder / "index.html").read_bytes() if (folder / "index.html").is_file() else b""
+    if b"<title>uqdet report: " not in page:
+        return []
+    linked = re.findall(rb'href="(figures/\w+\.pdf|tables/\w+\.tex)"', page)
+    files = ["index.html", "summary.json", *_metrics_files(), *(name.decode() for name in linked)]
+    for matches in folder.glob("matches/*/test.parquet"):
+        name = matches.parent.name
+        files += [f"calibration/{name}.json", *(f"matches/{name}/{split}.parquet" for split in ("test", "shifted", "fit"))]
+    return files
 
 
 def write_results(

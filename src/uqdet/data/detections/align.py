@@ -1,7 +1,6 @@
 """Predictions aligned to the labels: their names for images and classes, their frames and their sizes."""
 
 import re
-from collections.abc import Sequence
 
 import pandas as pd
 
@@ -9,8 +8,10 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
 from uqdet.data.detections.coco import image_keys
 from uqdet.data.detections.raw import RawDetections, frames_named
-from uqdet.data.labels.classes import ClassMap, class_key, is_street_class, resolve
-from uqdet.data.names import NameIndex, folder_of, part_of, steps
+from uqdet.data.labels.classes import ClassMap, map_key, resolve
+from uqdet.data.names import NameIndex
+
+_LISTED = 10
 
 
 def has_labels(raw: RawDetections, labels: Labels) -> bool:
@@ -19,53 +20,28 @@ def has_labels(raw: RawDetections, labels: Labels) -> bool:
     return any(keys.get(image, image) in ids or index.find(image) for image in raw.frames["image"])
 
 
-def image_names(names: Sequence[str], labels: Labels, where: object) -> dict[str, str]:
-    index, exact = NameIndex(labels.frames["image"]), set(labels.frames["image"])
-    found = {name: [name] if name in exact else index.find(name) for name in names}
-    if unknown := [name for name, matches in found.items() if not matches]:
-        raise UqdetError(
-            f"{where}: {len(unknown):,} of its {len(names):,} images are not in the labels, such as {unknown[0]} "
-            f"(the labels have names like {min(exact, default='none')}). Give the labels of these images."
-        )
-    taken: dict[str, str] = {}
-    for name, matches in found.items():
-        # Of two images with one name, the folder says which is meant: val2017/0001.jpg is the one in val.
-        same_part = [match for match in matches if part_of(folder_of(match)) == part_of(folder_of(name))]
-        if len(matches) > 1 and len(same_part) != 1:
-            raise UqdetError(f"{where}: the image {name} may be {matches[0]} or {matches[1]}. Add its folder.")
-        image = matches[0] if len(matches) == 1 else same_part[0]
-        found[name] = [image]
-        other = taken.setdefault(image, name)
-        if folder_of(name) and folder_of(other) and steps(name) != steps(other):
-            raise UqdetError(f"{where}: {other} and {name} both match the labels' {image}. Remove one of them.")
-    return {name: matches[0] for name, matches in found.items()}
-
-
-def _class_names(
-    counts: pd.Series, classes: Sequence[str], class_map: ClassMap, where: object
-) -> tuple[dict[str, str | None], list[str]]:
-    """The class for each name in `counts`, or None for one to leave out, and remarks on those.
-
-    A class of BDD100K or KITTI that the labels lack is left out. Any other unknown name is more likely a mistake.
-    """
-    targets = {name: resolve(name, classes, class_map, kitti=True) for name in counts.index}
-    names = {name: None if target.ignore else target.label for name, target in targets.items()}
-    left_out = sorted(name for name, label in names.items() if label is None)
-    mapped = {class_key(name) for name in class_map}
-    unknown = [name for name in left_out if not is_street_class(name) and class_key(name) not in mapped]
-    if unknown or (left_out and len(left_out) == len(names)):
-        raise UqdetError(
-            f"{where} has classes that the labels do not: {', '.join((unknown or left_out)[:8])}. The labels have "
-            f"{', '.join(classes[:12])}. Rename or remove those detections, or map their classes."
-        )
-    listed = ", ".join(f"{name} ({counts[name]:,})" for name in left_out)
-    return names, [f"detections of classes that the labels lack are left out: {listed}."] if left_out else []
+def class_of(name: str, labels: Labels, class_map: ClassMap) -> str | None:
+    """The labels' class for a detector's, or None for one to leave out."""
+    target = resolve(name, labels.classes, class_map, kitti=True)
+    return None if target.ignore else target.label
 
 
 def with_classes_of(
     labels: Labels, rows: pd.DataFrame, class_map: ClassMap, where: object
 ) -> tuple[pd.DataFrame, list[str]]:
-    names, remarks = _class_names(rows["label"].value_counts(), labels.classes, class_map, where)
+    """The rows under the labels' class names, and a remark that counts those of other classes."""
+    counts = rows["label"].value_counts()
+    names = {name: class_of(name, labels, class_map) for name in counts.index}
+    left_out = [name for name, label in names.items() if label is None]
+    if left_out and len(left_out) == len(names) and any(map_key(name, class_map) is None for name in names):
+        raise UqdetError(
+            f"{where} has only classes that the labels do not: {', '.join(left_out[:8])}. The labels have "
+            f"{', '.join(labels.classes[:12])}. Match them with --class-map, as NAME=CLASS."
+        )
+    listed = ", ".join(f"{name} ({counts[name]:,})" for name in sorted(left_out[:_LISTED]))
+    if rest := left_out[_LISTED:]:
+        listed += f", and {len(rest)} more classes ({counts[rest].sum():,})"
+    remarks = [f"detections of classes that the labels lack are left out: {listed}."] if left_out else []
     rows = rows.assign(label=rows["label"].map(names).astype("str")).dropna(subset="label")
     renamed: dict[str, str] = {}
     for column in rows:

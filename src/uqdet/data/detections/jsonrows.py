@@ -23,6 +23,7 @@ class JsonRows:
         self.images: list[str] = []
         self.labels: list[str] = []
         self.families: set[str] = set()
+        self.has_covariance = False
         self._values = array("d")
 
     def add(self, image: str, label: str, corners: Sequence[float], item: dict[str, Any]) -> None:
@@ -30,6 +31,8 @@ class JsonRows:
         self._values.extend((*corners, number(item.get("score"), "score"), score_var, *_box_variance(item)))
         self.images.append(sys.intern(image))
         self.labels.append(sys.intern(label))
+        if item.get("bbox_covar") and not item.get("bbox_std"):
+            self.has_covariance = True
         if item.get("bbox_family"):
             self.families.add(str(item["bbox_family"]))
 

@@ -8,36 +8,42 @@ import pyarrow as pa
 from uqdet.core.errors import UqdetError
 from uqdet.data.detections.coco import read_coco
 from uqdet.data.detections.csv import read_csv
-from uqdet.data.detections.parquet import load_detections
+from uqdet.data.detections.parquet import FRAME_TYPES, load_detections
 from uqdet.data.detections.raw import RawDetections
-from uqdet.data.detections.scalabel import read_scalabel
+from uqdet.data.detections.scalabel import is_flat, read_flat, read_scalabel
 from uqdet.data.detections.table import Detections
+from uqdet.data.detections.textresults import read_text_results
+from uqdet.data.foreign import json_format, suffix_format
 from uqdet.data.jsonfile import JsonFile
 from uqdet.data.labels.scalabel import is_scalabel
 from uqdet.images.source import SingleFile
 
-_FRAME_TYPES = {"image": "str", "width": float, "height": float, "brightness": float}
+_FORMATS = "Give COCO results, Scalabel JSON, CSV, uqdet's Parquet, or a folder of YOLO, VOC or KITTI text results."
 
 
 def parse_file(path: str | Path) -> RawDetections:
-    """The extension picks the format."""
+    """The extension picks the format. A folder or a zip holds text results."""
     path = Path(path).expanduser()
-    if not path.is_file():
-        raise UqdetError(f"{path} is not a file. Give predictions as one .parquet, .csv or .json file.")
+    if not path.exists():
+        raise UqdetError(f"{path} does not exist. Check the path of the predictions.")
     suffix = path.suffix.lower()
+    if path.is_dir() or suffix in (".zip", ".txt"):
+        return read_text_results(path)
     if suffix == ".json":
         return _read_json(JsonFile(SingleFile(path), path.name))
     if suffix in (".csv", ".tsv"):
         return read_csv(path)
     if suffix != ".parquet":
-        raise UqdetError(f"{path} is not a .parquet, .csv or .json file. Give predictions in one of these formats.")
+        raise UqdetError(
+            f"{path} is {suffix_format(path.name) or 'of another type'}, which uqdet does not read. {_FORMATS}"
+        )
     return _from_own(load_detections(path), str(path))
 
 
 def parse_table(detections: Detections) -> RawDetections:
     """A copy with the index and the column types that its Parquet file would be read with."""
     rows = _plain(detections.rows.astype({"image": "str", "label": "str"}))
-    frames = _plain(detections.frames.reindex(columns=list(_FRAME_TYPES))).astype(_FRAME_TYPES)
+    frames = _plain(detections.frames.reindex(columns=list(FRAME_TYPES))).astype(FRAME_TYPES)
     return _from_own(Detections(rows, frames, detections.provenance), detections.provenance.name)
 
 
@@ -58,10 +64,16 @@ def _from_own(own: Detections, where: str) -> RawDetections:
 
 
 def _read_json(file: JsonFile) -> RawDetections:
-    if is_scalabel(file) and "bbox" not in file.first():
+    if is_flat(file):
+        return read_flat(file)
+    if "bbox" in file.first() or file.whole == []:
+        return read_coco(file, None)
+    if foreign := json_format(file):
+        raise UqdetError(f"{file.where} is {foreign}; uqdet does not read that format. {_FORMATS}")
+    if is_scalabel(file):
         return read_scalabel(file)
-    if file.first() or file.whole == []:
+    if file.first():
         return read_coco(file, None)
     if file.first("annotations"):
         return read_coco(file, "annotations")
-    raise UqdetError(f"{file.where} holds neither COCO results nor Scalabel frames. Give one of those, CSV or Parquet.")
+    raise UqdetError(f"{file.where} holds neither COCO results nor Scalabel frames. {_FORMATS}")

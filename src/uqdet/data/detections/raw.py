@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from uqdet.core.variants import BoxFamily
+from uqdet.data.detections.options import BoxFormat
 from uqdet.data.detections.table import Provenance
 
 _FAMILIES: dict[str, BoxFamily] = {"laplace": "laplace", "laplacian": "laplace"}
@@ -24,18 +24,28 @@ class RawDetections:
     """The file, as a message names it."""
     place: Callable[[int], str]
     """Where in the file a row is."""
-    layout: Literal["corners", "inclusive", "xywh"] = "corners"
+    box_format: BoxFormat = "xyxy"
     """What the file's four numbers were read as."""
+    offset: tuple[int, int, int, int] = (0, 0, 0, 0)
+    """Added to corners that count whole pixels, as BDD100K's and VOC's do."""
+    in_fractions: bool = False
+    """Whether the format gives boxes as fractions of the image."""
+    has_covariance: bool = False
+    """Whether the variances come from a covariance over x, y, width and height."""
     family: BoxFamily | None = None
     provenance: Provenance | None = None
     """Of a file that uqdet wrote."""
     lists_every_frame: bool = False
+    lists_empty_frames: bool = False
+    """Whether the format has an entry for each frame, with or without detections."""
     may_have_copies: bool = False
     """Whether a row that repeats another is a slip, as after joining two files, and is to be left out."""
     image_is_id: np.ndarray | None = None
     """`(rows,)` bool: `image` holds a COCO image_id, which the labels may turn into a name."""
     label_is_id: np.ndarray | None = None
-    """`(rows,)` bool: `label` holds a COCO category_id."""
+    """`(rows,)` bool: `label` holds a COCO category_id, or YOLO's class number."""
+    has_label_ids: bool = False
+    """Whether the format numbers classes as YOLO labels do. YOLO's tools number them otherwise in COCO results."""
     remarks: tuple[str, ...] = ()
 
 

@@ -2,23 +2,18 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Unpack
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.labels import Labels
-from uqdet.data.detections.align import image_names, with_classes_of, with_labelled_frames, with_sizes_of
-from uqdet.data.detections.coco import resolve_ids
+from uqdet.data.detections.align import with_classes_of, with_labelled_frames, with_sizes_of
+from uqdet.data.detections.fit.check import as_stated, fit_to_labels
+from uqdet.data.detections.options import Conventions, Stated
 from uqdet.data.detections.parse import parse_file
 from uqdet.data.detections.raw import RawDetections
 from uqdet.data.detections.table import Detections, Provenance
-from uqdet.data.detections.validation import (
-    review_classes,
-    validate_convention,
-    validate_order,
-    validate_sizes,
-    validate_values,
-)
-from uqdet.data.labels.classes import ClassMap
+from uqdet.data.detections.validation import validate_values
+from uqdet.data.labels.classes import ClassMap, keeping_apart
 from uqdet.data.remarks import log_remarks
 
 Listing = Literal["every", "stated", "none"]
@@ -53,40 +48,43 @@ def read_predictions(
     *,
     class_map: ClassMap | None = None,
     frames: Literal["labelled", "named"] = "labelled",
+    **conventions: Unpack[Conventions],
 ) -> Detections:
-    """Read uqdet's Parquet or CSV, Scalabel JSON or COCO results. With `labels`, images and classes get their names.
+    """Read uqdet's Parquet or CSV, COCO results, BDD100K's JSON, or a folder of YOLO, VOC or KITTI text results.
+
+    With `labels`, images and classes get their names, and the results are checked to fit them. `class_map`,
+    `class_ids`, `image_ids`, `box_format`, `box_scale` and `image_size` say outright how the file is meant.
 
     uqdet's own files list every frame that was seen, and those are the result's frames. Other files cannot tell a
     frame without detections from one never seen. There, `frames="labelled"` counts every labelled frame of the parts
     (train, val) that the file touches, and `"named"` only the frames that it names. Remarks are logged.
     """
-    valid = validate(parse_file(path), labels, class_map)
+    valid = validate(parse_file(path), labels, class_map, **conventions)
     if labels is not None and frames == "labelled":
         valid = valid.on_labelled_frames(labels)
     log_remarks(valid.remarks)
     return valid.detections
 
 
-def validate(raw: RawDetections, labels: Labels | None = None, class_map: ClassMap | None = None) -> ValidDetections:
+def validate(
+    raw: RawDetections,
+    labels: Labels | None = None,
+    class_map: ClassMap | None = None,
+    **conventions: Unpack[Conventions],
+) -> ValidDetections:
     """Refuse mistakes, and with `labels` give images and classes their names. The frames are those that `raw` names."""
-    if labels is not None:
-        raw = resolve_ids(raw, labels)
+    stated = Stated.of({**conventions, "class_map": class_map}, raw.provenance)
+    if labels is not None and raw.provenance is not None:
+        stated = replace(stated, class_map=keeping_apart(raw.provenance.classes, stated.class_map, labels.classes))
     validate_values(raw)
+    listing = _listing(raw)
+    raw = as_stated(raw, stated) if labels is None else fit_to_labels(raw, labels, stated)
     rows, seen, remarks = raw.rows, raw.frames, list(raw.remarks)
     provenance = raw.provenance or _provenance(raw, labels)
     if labels is not None:
-        images = image_names(list(seen["image"]), labels, raw.where)
-        rows = rows.assign(image=rows["image"].map(images).astype("str"))
-        seen = seen.assign(image=seen["image"].map(images).astype("str")).drop_duplicates("image")
-        validate_sizes(seen, labels, raw.where)
-        rows, on_classes = with_classes_of(labels, rows, class_map or {}, raw.where)
+        rows, on_classes = with_classes_of(labels, rows, stated.class_map, raw.where)
         remarks += on_classes
-        if raw.provenance is None:
-            remarks += validate_convention(raw, rows, labels) or review_classes(rows, labels)
-        seen = with_sizes_of(labels, seen)
         provenance = provenance.model_copy(update={"classes": labels.classes})
-    if raw.provenance is None:
-        validate_order(raw)
     if raw.may_have_copies:
         # A copy would count as a false positive.
         repeated = rows.duplicated(["image", "label", *CORNERS, "score"])
@@ -95,7 +93,7 @@ def validate(raw: RawDetections, labels: Labels | None = None, class_map: ClassM
             rows = rows[~repeated]
     rows = rows.assign(score=rows["score"].clip(upper=1)).reset_index(drop=True)
     remarks = [f"{raw.where}: {remark}" for remark in remarks]
-    return ValidDetections(Detections(rows, seen, provenance), raw.where, _listing(raw), remarks)
+    return ValidDetections(Detections(rows, seen, provenance), raw.where, listing, remarks)
 
 
 def _listing(raw: RawDetections) -> Listing:
@@ -103,7 +101,7 @@ def _listing(raw: RawDetections) -> Listing:
         return "every"
     # A CSV has a place for an empty frame, but few tools use it, so it has to show one.
     has_empty = not raw.frames["image"].isin(raw.rows["image"]).all()
-    return "stated" if raw.layout == "inclusive" or has_empty else "none"
+    return "stated" if raw.lists_empty_frames or has_empty else "none"
 
 
 def _provenance(raw: RawDetections, labels: Labels | None) -> Provenance:

@@ -1,16 +1,19 @@
-"""Predictions as Scalabel frames, the format of BDD100K."""
+"""Predictions in BDD100K's formats: Scalabel frames, or the flat list of its earlier submissions."""
 
 import json
 from array import array
 
+from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import stable_seed
 from uqdet.data.detections.jsonrows import JsonRows
 from uqdet.data.detections.raw import RawDetections, box_family, frames_named
 from uqdet.data.jsonfile import JsonFile
 from uqdet.data.labels import scalabel
-from uqdet.data.names import steps
-from uqdet.data.text import at, identifier, mapping
+from uqdet.data.names import steps, suffix_of
+from uqdet.data.text import at, identifier, mapping, number, numbers
+
+_LAST_PIXEL = (0, 0, 1, 1)
 
 
 def read_scalabel(file: JsonFile) -> RawDetections:
@@ -18,12 +21,12 @@ def read_scalabel(file: JsonFile) -> RawDetections:
     rows, images, positions, boxless = JsonRows(), [], array("i"), 0
     seen: dict[tuple[str, ...], int] = {}
     for image, _, objects in scalabel.frames_of(file):
-        content = stable_seed(json.dumps(objects, sort_keys=True))
-        if steps(image) in seen:
-            if seen[steps(image)] != content:
+        content, key = stable_seed(json.dumps(objects, sort_keys=True)), (*steps(image), suffix_of(image))
+        if key in seen:
+            if seen[key] != content:
                 raise UqdetError(f"{file.where}: the frame {image} appears twice, differently. Join the two entries.")
             continue
-        seen[steps(image)] = content
+        seen[key] = content
         images.append(image)
         for count, entry in enumerate(objects, start=1):
             with at(f"{file.where}, frame {image}, object {count}"):
@@ -31,7 +34,7 @@ def read_scalabel(file: JsonFile) -> RawDetections:
                 if item.get("box2d") is None:
                     boxless += 1
                     continue
-                rows.add(image, identifier(item.get("category"), "category"), scalabel.corners_of(item), item)
+                rows.add(image, identifier(item.get("category"), "category"), _corners(item["box2d"]), item)
                 positions.append(count)
     with at(file.where):
         family = box_family(rows.families)
@@ -41,7 +44,44 @@ def read_scalabel(file: JsonFile) -> RawDetections:
         frames_named(images),
         where,
         lambda row: f"{where}, frame {image_of_row[row]}, object {positions[row]}",
-        "inclusive",
-        family,
+        offset=_LAST_PIXEL,
+        has_covariance=rows.has_covariance,
+        family=family,
+        lists_empty_frames=True,
         remarks=(f"objects without box2d are left out: {boxless:,}.",) if boxless else (),
     )
+
+
+def is_flat(file: JsonFile) -> bool:
+    keys = file.first().keys()
+    return "name" in keys and bool(keys & {"box2d", "bbox"}) and not keys & {"image_id", "file_name", "labels"}
+
+
+def read_flat(file: JsonFile) -> RawDetections:
+    """One entry per detection: `name`, `category`, `score`, and the corners as `box2d` or `bbox`."""
+    rows, where = JsonRows(), file.where
+    for count, entry in enumerate(file.items(), start=1):
+        with at(f"{where}, detection {count}"):
+            item = mapping(entry, "the detection")
+            corners = _corners(item.get("box2d") or item.get("bbox"))
+            rows.add(identifier(item.get("name"), "name"), identifier(item.get("category"), "category"), corners, item)
+    with at(where):
+        family = box_family(rows.families)
+    return RawDetections(
+        rows.table(),
+        frames_named(rows.images),
+        where,
+        lambda row: f"{where}, detection {row + 1}",
+        offset=_LAST_PIXEL,
+        has_covariance=rows.has_covariance,
+        family=family,
+        may_have_copies=True,
+    )
+
+
+def _corners(box: object) -> tuple[float, float, float, float]:
+    """BDD100K's boxes include their last pixel, so width = x2 - x1 + 1."""
+    x1, y1, x2, y2 = (
+        (number(box.get(key), key) for key in CORNERS) if isinstance(box, dict) else numbers(box, 4, "box2d")
+    )
+    return x1, y1, x2 + 1, y2 + 1

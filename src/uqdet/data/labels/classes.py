@@ -1,7 +1,9 @@
 """From the class names in a file to the classes of a study."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from uqdet.core.labels import ANY_CLASS
@@ -10,11 +12,15 @@ BDD_CLASSES = ("bike", "bus", "car", "motor", "person", "rider", "train", "truck
 
 _BDD_2020 = {"pedestrian": "person", "bicycle": "bike", "motorcycle": "motor"}
 _SYNONYMS = _BDD_2020 | {"motorbike": "motor", "cyclist": "rider", "tram": "train"}
+# VOC's and Darknet's spellings of COCO's classes.
+_SYNONYMS |= {"aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
+_SYNONYMS |= {"diningtable": "dining table", "pottedplant": "potted plant"}
 _IGNORED_FOR_ALL = ("dontcare", "ignore", "ignored region", "ignored regions")
 # As in BDD100K's own evaluation, each of these excuses detections of one class.
 _IGNORED_AS = {"other vehicle": "car", "other person": "person", "trailer": "truck"}
 _BDD_UNUSED = ("traffic light", "traffic sign", "lane", "drivable area")
-_KITTI_FALLBACK = {"van": "car", "person sitting": "person"}
+KITTI_NEIGHBOURS = {"van": "car", "person sitting": "person"}
+"""KITTI's devkit scores neither these nor Misc, and does not count a detection of the neighbouring class on them."""
 
 ClassMap = Mapping[str, str | None]
 """From a name in the file to a class, to `ignore`, or to None, which leaves its objects out."""
@@ -26,6 +32,7 @@ class Target(NamedTuple):
     ignore: bool = False
 
 
+@lru_cache(maxsize=2**14)
 def class_key(name: str) -> str:
     """The same for `Traffic_Light` and `traffic light`."""
     return re.sub(r"[\s_-]+", " ", name.strip().casefold())
@@ -39,29 +46,54 @@ def meaning(name: str) -> str:
 def resolve(name: str, classes: Sequence[str], class_map: ClassMap, *, kitti: bool = False) -> Target:
     """The first that applies: `class_map`, the class of that name, a synonym, a known kind of ignore region."""
     key = class_key(name)
-    for mapped, target in class_map.items():
-        if class_key(mapped) == key:
-            if target == "ignore" and target not in classes:
-                return Target(ANY_CLASS, ignore=True)
-            return Target(target and _find(target, classes))
+    if (mapped := map_key(name, class_map)) is not None:
+        target = class_map[mapped]
+        if target == "ignore" and target not in classes:
+            return Target(ANY_CLASS, ignore=True)
+        return Target(target and _find(target, classes))
     if found := _find(name, classes):
         return Target(found)
-    if key in _IGNORED_FOR_ALL or (kitti and key == "misc"):
+    # In BDD100K's classes a van is a car. In any others, KITTI's devkit decides.
+    as_bdd = kitti and "car" in classes and "person" in classes
+    if key in _IGNORED_FOR_ALL or (as_bdd and key == "misc"):
         return Target(ANY_CLASS, ignore=True)
     if key in _IGNORED_AS:
         return Target(_find(_IGNORED_AS[key], classes), ignore=True)
-    return Target(_find(_KITTI_FALLBACK[key], classes) if kitti and key in _KITTI_FALLBACK else None)
+    if kitti and key in KITTI_NEIGHBOURS:
+        return Target(_find(KITTI_NEIGHBOURS[key], classes), ignore=not as_bdd)
+    return Target(None)
+
+
+def map_key(name: str, class_map: ClassMap) -> str | None:
+    """The key of the map that applies to a name."""
+    return name if name in class_map else next((key for key in class_map if class_key(key) == class_key(name)), None)
+
+
+def keeping_apart(declared: Iterable[str], class_map: ClassMap, classes: Sequence[str] | None = None) -> ClassMap:
+    """The map, with entries that keep a class or a key `K` from also taking in a declared `k`."""
+    spellings = defaultdict(set)
+    for name in declared:
+        spellings[class_key(name)].add(name)
+    added: dict[str, str | None] = {}
+    for twins in (names for names in spellings.values() if len(names) > 1):
+        if not twins.isdisjoint([*class_map, *(classes or ())]):
+            added |= {name: name if classes is None or name in classes else None for name in sorted(twins)}
+    return added | dict(class_map)
 
 
 def own_classes(names: Iterable[str], class_map: ClassMap) -> tuple[str, ...]:
-    """The names as classes, each once and in its first spelling, after `class_map` and less ignore regions."""
-    mapped = {class_key(name): target for name, target in class_map.items()}
-    classes: dict[str, str] = {}
+    """The names as classes, each once, after `class_map` and less ignore regions. `K` and `k` stay two classes."""
+    names = list(dict.fromkeys(names))
+    class_map = keeping_apart(names, class_map)
+    targets = {name: class_map[key] for name in names if (key := map_key(name, class_map)) is not None}
+    kept = [name for name in names if targets.get(name, name) == name]
+    classes: dict[str, None] = {}
     for name in names:
-        target = mapped.get(class_key(name), name)
+        target = targets.get(name, name)
         if target is not None and class_key(target) not in _IGNORED_FOR_ALL:
-            classes.setdefault(class_key(target), target)
-    return tuple(classes.values())
+            alike = (known for known in (*kept, *classes) if class_key(known) == class_key(target))
+            classes[target if target in kept else next(alike, target)] = None
+    return tuple(classes)
 
 
 def in_bdd(name: str) -> bool:
@@ -71,9 +103,13 @@ def in_bdd(name: str) -> bool:
 
 def is_street_class(name: str) -> bool:
     """Whether BDD100K or KITTI has such a class."""
-    return in_bdd(meaning(name)) or class_key(name) in (*_KITTI_FALLBACK, "misc", *_IGNORED_FOR_ALL)
+    return in_bdd(meaning(name)) or class_key(name) in (*KITTI_NEIGHBOURS, "misc", *_IGNORED_FOR_ALL)
 
 
 def _find(name: str, classes: Sequence[str]) -> str | None:
-    same = (known for spelling in (str, class_key, meaning) for known in classes if spelling(known) == spelling(name))
-    return next(same, None)
+    if name in classes:
+        return name
+    for spelling in (class_key, meaning):
+        if same := [known for known in classes if spelling(known) == spelling(name)]:
+            return same[0]
+    return None

@@ -1,10 +1,13 @@
 """COCO annotation files."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from uqdet.core.labels import Labels
 from uqdet.data.jsonfile import JsonFile
+from uqdet.data.labels.classes import class_key
+from uqdet.data.labels.geometry import around_rotated
 from uqdet.data.labels.raw import RawLabels
 from uqdet.data.text import at, flag, identifier, mapping, number, numbers
 
@@ -32,11 +35,15 @@ def id_of(value: object, what: str) -> str:
 
 def corners_of(item: dict[str, Any]) -> tuple[float, float, float, float]:
     x, y, width, height = numbers(item.get("bbox"), 4, "bbox")
-    return x, y, x + width, y + height
+    corners, attributes = (x, y, x + width, y + height), item.get("attributes")
+    # With a segmentation, the box already lies around the rotated shape.
+    if isinstance(attributes, dict) and not item.get("segmentation"):
+        return around_rotated(corners, attributes.get("rotation"))
+    return corners
 
 
 def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
-    categories = _read_categories(file, raw)
+    categories, root = _read_categories(file)
     frames = _read_images(file, name, part, raw)
     for count, entry in enumerate(file.items("annotations"), start=1):
         with at(f"{file.where}, annotation {count}"):
@@ -46,6 +53,8 @@ def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
                 raise ValueError(f"image_id {image} is not among the file's images")
             if category not in categories:
                 raise ValueError(f"category_id {category} is not among the file's categories")
+            if category == root:
+                root = None
             raw.add_box(
                 frames[image],
                 categories[category],
@@ -53,19 +62,34 @@ def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
                 ignore=bool(flag(item.get("iscrowd"), "iscrowd") or flag(item.get("ignore"), "ignore")),
                 occluded=flag(mapping(item.get("attributes"), "attributes").get("occluded"), "occluded"),
             )
+    _declare({key: name for key, name in categories.items() if key != root}, raw)
 
 
-def _read_categories(file: JsonFile, raw: RawLabels) -> dict[str, str]:
+def _read_categories(file: JsonFile) -> tuple[dict[str, str], str | None]:
+    """The names by id, and the id of Roboflow's root: a category 0 that is the supercategory of all the others."""
     categories: dict[str, str] = {}
+    parents = []
     for count, entry in enumerate(file.items("categories"), start=1):
         with at(f"{file.where}, category {count}"):
             item = mapping(entry, "the category")
             key, name = id_of(item.get("id"), "id"), identifier(item.get("name"), "name")
             if categories.setdefault(key, name) != name:
                 raise ValueError(f"id {key} is also that of {categories[key]}")
-            raw.category_ids.setdefault(key, set()).add(name)
-    raw.declared += [categories[key] for key in sorted(categories, key=lambda key: (len(key), key))]
-    return categories
+            parents += [item.get("supercategory")] if key != "0" else []
+    has_root = "0" in categories and parents and all(parent == categories["0"] for parent in parents)
+    return categories, "0" if has_root else None
+
+
+def _declare(categories: dict[str, str], raw: RawLabels) -> None:
+    """`K` and `k` in one file are two classes. `Car` in one file and `car` in the next are one."""
+    earlier = {class_key(name): name for name in raw.declared}
+    spellings = Counter(map(class_key, set(categories.values())))
+    for key in sorted(categories, key=lambda key: (len(key), key)):
+        name = categories[key]
+        if spellings[class_key(name)] == 1 and name not in raw.declared:
+            name = earlier.get(class_key(name), name)
+        raw.declared.append(name)
+        raw.category_ids.setdefault(key, set()).add(name)
 
 
 def _read_images(file: JsonFile, name: str, part: str, raw: RawLabels) -> dict[str, int]:

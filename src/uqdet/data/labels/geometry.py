@@ -1,5 +1,6 @@
-"""Boxes that are reversed, empty or outside their frame."""
+"""Boxes that are rotated, reversed, empty or outside their frame."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +9,23 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS, area
 from uqdet.core.labels import Labels
 from uqdet.data.labels.tally import Tally
+from uqdet.data.text import number
 
 _EMPTY = 1e-6  # pixels; a zero width rarely survives a format's arithmetic exactly
+
+
+def around_rotated(corners: tuple[float, float, float, float], degrees: object) -> tuple[float, float, float, float]:
+    """The upright box around one that CVAT's attribute `rotation` turns about its centre."""
+    try:
+        angle = math.radians(number(degrees, "rotation") % 180) if degrees else 0
+    except ValueError:  # a user's own attribute of that name
+        angle = 0
+    if not angle:
+        return corners
+    x1, y1, x2, y2 = corners
+    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
+    width, height = (x2 - x1) * cos + (y2 - y1) * sin, (x2 - x1) * sin + (y2 - y1) * cos
+    return (x1 + x2 - width) / 2, (y1 + y2 - height) / 2, (x1 + x2 + width) / 2, (y1 + y2 + height) / 2
 
 
 def mend(labels: Labels, tally: Tally) -> Labels:

@@ -3,7 +3,7 @@
 import re
 
 from uqdet.data.labels.raw import RawLabels
-from uqdet.data.labels.textlabels import image_of, label_files, listed_images, parts_by_image, rows_of
+from uqdet.data.labels.textlabels import image_of, label_files, listed_parts, rows_of
 from uqdet.data.names import NameIndex, folder_of, part_within
 from uqdet.data.text import at, number
 from uqdet.images.source import Source
@@ -17,8 +17,10 @@ def is_kitti(fields: list[str]) -> bool:
 
 
 def read_kitti(source: Source, names: list[str], raw: RawLabels) -> None:
-    files = {image_of(name): name for name in label_files(names)}
-    parts = _listed_parts(source, names, NameIndex(files))
+    files = {image_of(name): name for name in label_files(source, names)}
+    # KITTI has no validation part of its own, so most users add ImageSets/train.txt and val.txt. Their test.txt
+    # lists other frames, whose numbers start again from 0.
+    parts = listed_parts(source, [name for name in names if not name.endswith("test.txt")], NameIndex(files), raw)
     for image, name in files.items():
         if parts and image not in parts:
             raw.tally.add("frames", "left out, in no list of train or val images", example=name)
@@ -31,12 +33,3 @@ def read_kitti(source: Source, names: list[str], raw: RawLabels) -> None:
                     raise ValueError(f"it has {len(fields)} fields, and a KITTI label has 15")
                 _, occlusion, _, *corners = (number(field, "a field") for field in fields[words : words + 7])
                 raw.add_box(frame, " ".join(fields[:words]), corners, occluded=_OCCLUDED.get(occlusion))
-
-
-def _listed_parts(source: Source, names: list[str], images: NameIndex) -> dict[str, str]:
-    """KITTI has no validation part of its own; most users add ImageSets/train.txt and val.txt."""
-    lists = {part: name for part in ("train", "val") for name in names if f"/{name}".endswith(f"/{part}.txt")}
-    if len(lists) < 2:
-        return {}
-    members = {part: listed_images(source, name, images) for part, name in lists.items()}
-    return parts_by_image(members, source.describe(lists["val"]))

@@ -13,7 +13,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.data.labels.tally import Tally
 
-Format = Literal["BDD100K", "COCO", "YOLO", "KITTI"]
+Format = Literal["BDD100K", "COCO", "YOLO", "KITTI", "VOC"]
 
 FRAME_COLUMNS = ("image", "part", "width", "height", "source", "file", "checksum", "half", "boxes")
 _BOX_COLUMNS = ["category", *CORNERS, "ignore", "occluded", "noise"]
@@ -48,6 +48,8 @@ class RawLabels:
         self.declared: list[str] = []
         """The classes, where the format lists them."""
         self.category_ids: dict[str, set[str]] = {}
+        self.leak = ""
+        """Says which frame is in both train and a held-out part, if one is. Only training has to refuse that."""
         self.tally = Tally()
         self._categories: dict[str, int] = {}
         self._values = array("d")

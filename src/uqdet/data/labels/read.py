@@ -11,7 +11,17 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import DataKind, Labels
 from uqdet.data.imagefiles import ImageFiles
-from uqdet.data.labels.classes import BDD_CLASSES, ClassMap, class_key, in_bdd, meaning, own_classes, resolve
+from uqdet.data.labels.classes import (
+    BDD_CLASSES,
+    KITTI_NEIGHBOURS,
+    ClassMap,
+    class_key,
+    in_bdd,
+    keeping_apart,
+    meaning,
+    own_classes,
+    resolve,
+)
 from uqdet.data.labels.coco import NumberedLabels
 from uqdet.data.labels.geometry import fit_to_frames, mend
 from uqdet.data.labels.raw import RawFrame, RawLabels
@@ -34,12 +44,12 @@ def read_labels(
     image_size: tuple[float, float] | None = None,
     max_left_out: float = _MAX_LEFT_OUT,
 ) -> Labels:
-    """Read BDD100K (Scalabel), COCO, YOLO or KITTI labels from a file, a folder or a zip.
+    """Read BDD100K (Scalabel), COCO, YOLO, KITTI or Pascal VOC labels from a file, a folder or a zip.
 
-    Without `classes` they come from the labels; BDD100K's are the eight under their 2018 names. Boxes are not cut
-    to their frames. Only YOLO needs the images' sizes: from the images beside the labels, from the folder or zip
-    `images`, or one `image_size` (width, height) for all. Faulty frames and boxes are logged, and refused above the
-    share `max_left_out`.
+    Without `classes` they come from the labels; BDD100K's are the eight under their 2018 names, and KITTI's are
+    without Van, Person_sitting and Misc, as in its devkit. Boxes are not cut to their frames. Only YOLO needs the
+    images' sizes: from the images beside the labels, from the folder or zip `images`, or one `image_size` (width,
+    height) for all. Faulty frames and boxes are logged, and refused above the share `max_left_out`.
     """
     labels, remarks = read_labels_with_remarks(
         path, classes, class_map=class_map, images=images, image_size=image_size, max_left_out=max_left_out
@@ -60,6 +70,9 @@ def read_labels_with_remarks(
     """As `read_labels`, but the remarks on faulty frames and boxes are returned and not logged."""
     image_files = ImageFiles(open_source(Path(images).expanduser())) if images else None
     raw = scan(open_labels(Path(path)), image_size or image_files)
+    remarks: list[str] = []
+    if raw.format == "KITTI" and classes is None:
+        classes, remarks = _devkit_classes(raw, class_map or {}, path)
     labels = to_labels(raw, classes, class_map or {}, path)
     if raw.format == "YOLO":
         unsized = labels.frames.loc[labels.frames["width"].isna(), "image"]
@@ -68,7 +81,12 @@ def read_labels_with_remarks(
         labels = labels.select(labels.frames["image"].drop(unsized.index))
     labels = fit_to_frames(labels, raw.tally, clip=False)
     raw.tally.refuse_above(max_left_out, path, "Check that the labels follow their format, and fit their images.")
-    return labels, [f"{path}: {entry}" for entry in raw.tally.entries if entry.fault or entry.unit == "frames"]
+    remarks += [f"{path}: {entry}" for entry in raw.tally.entries if entry.fault or entry.unit == "frames"]
+    return labels, remarks + leak_remarks(raw)
+
+
+def leak_remarks(raw: RawLabels) -> list[str]:
+    return [f"{raw.leak}. A detector that was trained on such frames scores too well on them."] if raw.leak else []
 
 
 def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap, where: object) -> Labels:
@@ -86,6 +104,9 @@ def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap
         raise UqdetError(f"{where}: the boxes look like fractions of the image. {raw.format} boxes are in pixels.")
 
     classes = _classes_of(raw, boxes, class_map) if classes is None else tuple(classes)
+    class_map = keeping_apart(
+        raw.declared or (boxes["category"].unique() if raw.format == "VOC" else ()), class_map, classes
+    )
     boxes = _with_labels(boxes, raw, classes, class_map, where)
     table = _frame_table(frames)
     boxes.insert(0, "image", table["image"].array.take(boxes.pop("frame").to_numpy()))
@@ -93,10 +114,7 @@ def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap
     raw.tally.totals = {"frames": len(table) + unread, "boxes": len(boxes)}
 
     content = table, boxes.reset_index(drop=True), classes, _kind(raw, table, boxes)
-    if raw.format == "YOLO":
-        by_number = {str(number): {name} for number, name in enumerate(raw.declared)}
-        return mend(NumberedLabels(*content, category_ids=by_number), raw.tally)
-    if raw.format == "COCO":
+    if raw.format in ("COCO", "YOLO"):
         return mend(NumberedLabels(*content, _image_ids(raw), raw.category_ids), raw.tally)
     return mend(Labels(*content), raw.tally)
 
@@ -104,12 +122,28 @@ def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap
 def _classes_of(raw: RawLabels, boxes: pd.DataFrame, class_map: ClassMap) -> tuple[str, ...]:
     if raw.declared:
         return own_classes(raw.declared, class_map)
-    names = own_classes(sorted(boxes["category"].unique()), class_map)
+    used = sorted(boxes["category"].unique())
+    if raw.format == "KITTI":  # its devkit ignores case
+        used = sorted({class_key(name): name for name in reversed(used)}.values())
+    names = own_classes(used, class_map)
+    if raw.format == "VOC":
+        return names
     if raw.format == "KITTI":
         return BDD_CLASSES if all(map(in_bdd, names)) else names
     others = tuple(name for name in names if not in_bdd(meaning(name)))
     is_street = len(others) < len(names) or not names
     return (*BDD_CLASSES, *others) if is_street else others
+
+
+def _devkit_classes(raw: RawLabels, class_map: ClassMap, where: object) -> tuple[tuple[str, ...], list[str]]:
+    """KITTI's classes less those that its devkit does not score, and a remark on those."""
+    classes = _classes_of(raw, raw.boxes(), class_map)
+    meant = set(map(meaning, classes))
+    unscored = [name for name in classes if KITTI_NEIGHBOURS.get(class_key(name)) in meant or class_key(name) == "misc"]
+    if not unscored or len(unscored) == len(classes):
+        return classes, []
+    remark = f"{where}: not scored, as in KITTI's devkit: {', '.join(unscored)}."
+    return tuple(name for name in classes if name not in unscored), [remark]
 
 
 def _with_labels(
@@ -145,11 +179,10 @@ def _frame_table(frames: list[RawFrame]) -> pd.DataFrame:
 
 
 def _image_ids(raw: RawLabels) -> dict[str, set[str]]:
-    named = {(frame.part, frame.path): frame.image for frame in raw.frames if frame.image}
     ids: dict[str, set[str]] = {}
     for frame in raw.frames:
-        if frame.coco_id is not None and (frame.part, frame.path) in named:
-            ids.setdefault(frame.coco_id, set()).add(named[frame.part, frame.path])
+        if frame.coco_id is not None:
+            ids.setdefault(frame.coco_id, set()).add(frame.image)
     return ids
 
 

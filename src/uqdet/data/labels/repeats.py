@@ -9,18 +9,22 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.data.labels.classes import meaning
 from uqdet.data.labels.raw import RawLabels
-from uqdet.data.names import short_names, steps
+from uqdet.data.names import distinct_steps, short_names
+
+_PRECEDENCE = ("val", "test", "train", "pretrain", "")
+"""A frame that is listed in two parts is in the first of them."""
 
 
 def name_frames(raw: RawLabels, boxes: pd.DataFrame, where: object) -> list[int]:
     """Fill in each frame's `image`, and return the numbers of the frames to keep, in the order of those names."""
     entries = defaultdict(list)
-    for number, frame in enumerate(raw.frames):
-        entries[steps(frame.path)].append(number)
+    for number, path in enumerate(distinct_steps([frame.path for frame in raw.frames])):
+        entries[path].append(number)
     repeated = [number for numbers in entries.values() if len(numbers) > 1 for number in numbers]
     objects = _objects_of(boxes[boxes["frame"].isin(repeated)])
 
     kept: dict[tuple[str, ...], int] = {}
+    repeats: dict[int, int] = {}
     for path, numbers in entries.items():
         by_part = len(numbers) > 1 and _are_namesakes(raw, numbers, objects, where)
         for number in numbers:
@@ -34,11 +38,14 @@ def name_frames(raw: RawLabels, boxes: pd.DataFrame, where: object) -> list[int]
                     f"{where}: the frame {path[-1]} is labelled twice, differently, in {other.origin} and "
                     f"{frame.origin}. Remove one entry, or give the file or folder of one generation of labels."
                 )
-            other.part = other.part or frame.part
+            other.part = min(other.part, frame.part, key=_PRECEDENCE.index)
+            repeats[number] = earlier
             raw.tally.add("frames", "left out, a repeat of another entry", example=path[-1])
 
     for name, number in zip(short_names(list(kept)), kept.values(), strict=True):
         raw.frames[number].image = name
+    for number, earlier in repeats.items():
+        raw.frames[number].image = raw.frames[earlier].image
     return sorted(kept.values(), key=lambda number: raw.frames[number].image)
 
 
@@ -48,10 +55,11 @@ def _are_namesakes(raw: RawLabels, numbers: list[int], objects: dict[int, int], 
     for one, other in combinations(in_part.values(), 2):
         if raw.format == "BDD100K" or objects.get(one, "none") == objects.get(other):
             first, second = raw.frames[one], raw.frames[other]
-            raise UqdetError(
+            raw.leak = raw.leak or (
                 f"{where}: the frame {first.path} is in both {first.part} ({first.origin}) and {second.part} "
-                f"({second.origin}), so a model would be tested on what it was trained on. Keep it in one part."
+                f"({second.origin})"
             )
+            return False
     return len(in_part) > 1
 
 

@@ -19,7 +19,8 @@ def is_single_frame(file: JsonFile) -> bool:
 
 def is_scalabel(file: JsonFile) -> bool:
     first = file.first() or file.first("frames")
-    return is_single_frame(file) or bool(first.keys() & {"name", "labels"})
+    is_detection = bool(first.keys() & {"box", "bbox", "box2d"}) and "labels" not in first
+    return is_single_frame(file) or (bool(first.keys() & {"name", "labels"}) and not is_detection)
 
 
 def frames_of(file: JsonFile) -> Iterator[tuple[str, dict[str, Any], list[Any]]]:

@@ -5,14 +5,18 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uqdet.core.errors import UqdetError
+from uqdet.data.foreign import XML_ROOTS, json_format, suffix_format
 from uqdet.data.imagefiles import ImageFiles
 from uqdet.data.jsonfile import JsonFile
 from uqdet.data.labels.coco import is_coco, read_coco
 from uqdet.data.labels.kitti import is_kitti, read_kitti
 from uqdet.data.labels.raw import Format, RawLabels
 from uqdet.data.labels.scalabel import is_scalabel, is_single_frame, read_scalabel
-from uqdet.data.labels.textlabels import image_of, label_files, rows_of
-from uqdet.data.labels.yolo import CLASS_FILES, is_yolo, read_yolo
+from uqdet.data.labels.textlabels import label_files, rows_of
+from uqdet.data.labels.voc import parse_xml, read_voc
+from uqdet.data.labels.yolo import is_yolo, read_yolo
+from uqdet.data.labels.yoloconfig import CLASS_FILES, YAML_FILES
+from uqdet.data.labels.yolosource import open_subfolder, open_yaml
 from uqdet.data.names import folder_of, is_image, part_within
 from uqdet.images.source import Folder, SingleFile, Source, open_source
 
@@ -20,42 +24,14 @@ _OTHER_COCO_TASKS = ("captions_", "person_keypoints_")
 _OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
 
 
-class _YoloSubfolder(Folder):
-    """A folder of labels, seen from the folder above it that names the classes, with the images that go with it."""
-
-    def __init__(self, root: Path, labels: Path) -> None:
-        super().__init__(root)
-        inner = labels.relative_to(root).as_posix()
-        self._folders = {inner, folder_of(image_of(f"{inner}/.txt"))}
-
-    def names(self) -> list[str]:
-        inner = [folder for folder in self._folders if (self.path / folder).is_dir()]
-        below = [f"{folder}/{name}" for folder in inner for name in Folder(self.path / folder).names()]
-        return sorted([*_class_files(self.path), *below])
-
-
-class _YoloConfig(Folder):
-    """The folder of a data.yaml, less any other such file."""
-
-    def __init__(self, config: Path) -> None:
-        super().__init__(config.parent)
-        self._config = config.name
-
-    def names(self) -> list[str]:
-        return [name for name in super().names() if name == self._config or not name.endswith((*CLASS_FILES, ".json"))]
-
-
 def open_labels(path: Path) -> Source:
     """As `open_source`, but a YOLO data set may also be given by its data.yaml or by a folder of its labels."""
     path = path.expanduser().absolute()
-    if path.suffix in (".yaml", ".yml") and path.is_file():
-        return _YoloConfig(path)
-    if path.is_dir() and next(path.glob("*.json"), None) is None and not _class_files(path):
-        for root in path.parents[:2]:
-            is_yolo_folder = "labels" in path.relative_to(root).parts or (path / "labels").is_dir()
-            if is_yolo_folder and any(name.startswith(("data", "classes", "obj")) for name in _class_files(root)):
-                return _YoloSubfolder(root, path)
-    return open_source(path)
+    if path.suffix.lower() in YAML_FILES and path.is_file():
+        return open_yaml(path)
+    if path.suffix.lower() == ".data" and path.is_file():
+        return Folder(path.parent)
+    return (open_subfolder(path) if path.is_dir() else None) or open_source(path)
 
 
 def label_names(source: Source) -> list[str]:
@@ -65,7 +41,7 @@ def label_names(source: Source) -> list[str]:
         if source.name.lower().endswith(_OTHER_ARCHIVES):
             raise UqdetError(f"{source.describe(source.name)} is not a zip. Unpack it and give the folder.")
         return names
-    if found := [name for name in names if name.lower().endswith((".json", ".txt", *CLASS_FILES))]:
+    if found := [name for name in names if name.lower().endswith((".json", ".txt", ".xml", ".data", *CLASS_FILES))]:
         return found
     raise _no_labels(source)
 
@@ -73,17 +49,23 @@ def label_names(source: Source) -> list[str]:
 def scan(source: Source, images: ImageFiles | tuple[float, float] | None = None) -> RawLabels:
     """`images` matters to YOLO alone; by default they are looked for beside the labels."""
     names, raw = label_names(source), RawLabels()
-    is_lone_json = isinstance(source, SingleFile) and not source.name.lower().endswith(".txt")
+    if isinstance(source, SingleFile) and suffix_format(source.name):
+        raise _no_labels(source)
+    is_lone_json = isinstance(source, SingleFile) and not source.name.lower().endswith((".txt", ".xml"))
     _read_json(source, [name for name in names if is_lone_json or name.lower().endswith(".json")], raw)
     if raw.frames:
-        raw.tally.add("files", "not read, text files beside JSON labels", len(label_files(names)))
+        raw.tally.add("files", "not read, text files beside JSON labels", len(label_files(source, names)))
         return raw
     raw = RawLabels()
     raw.format = _text_format(source, names)
     if raw.format == "KITTI":
         read_kitti(source, names, raw)
-    else:
+    elif raw.format == "YOLO":
         read_yolo(source, names, images or _images_beside(source), raw)
+    else:
+        read_voc(source, names, raw)
+        if not raw.frames:
+            raise _no_labels(source)
     return raw
 
 
@@ -121,14 +103,13 @@ def _read_json(source: Source, names: list[str], raw: RawLabels) -> None:
 
 
 def _text_format(source: Source, names: list[str]) -> Format:
-    files = label_files(names)
+    files, has_classes = label_files(source, names), any(name.endswith(CLASS_FILES) for name in names)
+    has_xml = any(name.lower().endswith(".xml") for name in names)
     for name in files[:1000]:
         for _, fields in rows_of(source, name):
-            if is_kitti(fields) or is_yolo(fields):
+            if is_kitti(fields) or (is_yolo(fields) and (has_classes or not has_xml)):
                 return "KITTI" if is_kitti(fields) else "YOLO"
-    if files and any(name.endswith(CLASS_FILES) for name in names):
-        return "YOLO"
-    raise _no_labels(source)
+    return "YOLO" if files and has_classes and not has_xml else "VOC"
 
 
 def _images_beside(source: Source) -> ImageFiles:
@@ -141,15 +122,29 @@ def _images_beside(source: Source) -> ImageFiles:
     return images
 
 
-def _class_files(folder: Path) -> list[str]:
-    return [path.name for path in folder.glob("[!.]*") if path.name.lower().endswith(CLASS_FILES)]
-
-
 def _no_labels(source: Source) -> UqdetError:
+    if foreign := _foreign_format(source):
+        return UqdetError(f"{foreign}, which uqdet does not read. Export the labels as COCO JSON, YOLO or Pascal VOC.")
     if isinstance(source, SingleFile):
         problem = f"{source.describe(source.name)} holds no labelled frames"
     elif images := sum(map(is_image, source.names())):
         problem = f"{source.path} holds {images:,} images and no label files"
     else:
         problem = f"{source.path} holds no label files"
-    return UqdetError(f"{problem}. Use bdd100k_labels.zip, or other labels in BDD100K, COCO, YOLO or KITTI format.")
+    return UqdetError(
+        f"{problem}. Use bdd100k_labels.zip, or other labels in BDD100K, COCO, YOLO, KITTI or VOC format."
+    )
+
+
+def _foreign_format(source: Source) -> str | None:
+    """Says which file is in which format, judging by the first file with each extension."""
+    for name in {Path(name).suffix.lower(): name for name in reversed(source.names())}.values():
+        if name.lower().endswith(".json"):
+            format = json_format(JsonFile(source, name))
+        elif name.lower().endswith(".xml"):
+            format = XML_ROOTS.get(parse_xml(source, name).tag)
+        else:
+            format = suffix_format(name)
+        if format:
+            return f"{source.describe(name)} is {format}"
+    return None

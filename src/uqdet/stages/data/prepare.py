@@ -7,6 +7,7 @@ import pandas as pd
 from uqdet.core.csv import write_csv
 from uqdet.core.labels import save_labels
 from uqdet.core.params import Params, validate
+from uqdet.core.parquet import read_parquet
 from uqdet.data.imagefiles import ImageFiles
 from uqdet.data.params import Data
 from uqdet.data.prepare import combine, prepare
@@ -20,7 +21,7 @@ _KEYS = ("source", "classes", "class_map", "max_left_out")
 
 def run(params: Params) -> None:
     data = validate({key: params.get(f"data.{key}", object) for key in _KEYS}, Data, "data")
-    manifest = pd.read_parquet(RAW / "images.parquet")
+    manifest = read_parquet(RAW / "images.parquet")[0].to_pandas()
     prepared, counts = {}, []
     for source, path in sources(params, "labels").items():
         listed = manifest[manifest["source"] == source]

@@ -1,0 +1,165 @@
+"""What the four numbers of a box mean: their format, and their scale."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from uqdet.core.boxes import side_lengths
+from uqdet.core.errors import UqdetError
+from uqdet.core.labels import Labels
+from uqdet.data.detections.boxformats import (
+    BOX_FORMATS,
+    FRACTIONS,
+    PIXELS,
+    Scale,
+    as_written,
+    boxes_as,
+    sizes_of,
+    with_boxes_as,
+)
+from uqdet.data.detections.fit.evidence import Meeting, Pairs, confident
+from uqdet.data.detections.fit.scales import likely_scales
+from uqdet.data.detections.options import BoxFormat, Stated
+from uqdet.data.detections.raw import RawDetections
+from uqdet.data.detections.validation import validate_order
+
+_PAIRS = 30_000
+
+
+class Reading(NamedTuple):
+    box_format: BoxFormat
+    scale: Scale
+
+
+def plain_reading(raw: RawDetections, stated: Stated) -> Reading:
+    """As stated, or else as the format defines it. Numbers that all stay below 2 can only be fractions."""
+    if stated.box_scale is not None:
+        scale = Scale.parse(stated.box_scale)
+    elif raw.rows.empty:
+        scale = PIXELS
+    else:
+        scale = FRACTIONS if np.abs(as_written(raw.rows, raw)).max() < 2 else PIXELS
+    return Reading(stated.box_format or raw.box_format, scale)
+
+
+def stated_boxes(raw: RawDetections, stated: Stated) -> RawDetections:
+    plain = plain_reading(raw, stated)
+    if _is_guess(plain, raw, stated):
+        raise _unclear_scale(plain, raw)
+    return _read_as(raw, plain)
+
+
+def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
+    """`raw` bears the labels' image names and sizes."""
+    if raw.provenance is not None or raw.rows.empty:
+        return raw
+    plain = plain_reading(raw, stated)
+    meetings = _meetings(raw, labels, plain)
+    as_read = meetings.pop(plain)
+    better = [reading for reading, meeting in meetings.items() if _beats(reading, meeting, as_read, plain)]
+    # Of readings that fit about equally, the first is the simplest.
+    best = next(
+        (each for each in better if not any(_outdoes(meetings[other], meetings[each]) for other in better)), None
+    )
+    is_guess, remarks = _is_guess(plain, raw, stated), []
+    if best is not None:
+        finding = (
+            f"the boxes look like {_words(best, plain)}: read so, the most confident meet "
+            f"{len(meetings[best].found())} objects, against {len(as_read.found())}"
+        )
+        is_overruled = (stated.box_format and best.box_format != plain.box_format) or (
+            stated.box_scale and best.scale != plain.scale
+        )
+        if is_overruled:
+            remarks.append(f"{finding} ({_flags(best, plain)}).")
+        elif best.scale == plain.scale and (is_guess or _is_reversed(as_read.boxes)):
+            remarks.append(f"{finding}. They are read so ({_flags(best, plain)}).")
+            plain, as_read = best, meetings[best]
+        else:
+            caveat = "" if best.scale in (plain.scale, PIXELS) else " (an estimate: put in the detector's true one)"
+            raise UqdetError(
+                f"{raw.where}: {finding}. Give {_flags(best, plain)}{caveat}, or {_flags(plain, best)} to insist."
+            )
+    elif len(as_read.found()) < 0.02 * as_read.pairs.findable:
+        remarks.append(
+            f"the most confident boxes meet only {len(as_read.found())} of {as_read.pairs.findable} objects. Check "
+            f"that they are {BOX_FORMATS[plain.box_format]} of the original image, not of the detector's resized input."
+        )
+    if is_guess:
+        if not as_read.finds_objects:
+            raise _unclear_scale(plain, raw)
+        remarks.append(f"the boxes are read as {plain.scale}, as nothing else fits (--box-scale {plain.scale}).")
+    return _read_as(replace(raw, remarks=(*raw.remarks, *remarks)), plain)
+
+
+def _meetings(raw: RawDetections, labels: Labels, plain: Reading) -> dict[Reading, Meeting]:
+    """The plain reading, the other formats, and each format at the scales that would suit it best."""
+    rows = confident(raw.rows, labels, _PAIRS)
+    pairs, sizes = Pairs(rows["image"], labels), sizes_of(rows, raw.frames)
+    formats = list(dict.fromkeys([plain.box_format, *BOX_FORMATS]))
+    readings = [Reading(box_format, plain.scale) for box_format in formats]
+    for box_format in formats if plain.scale != FRACTIONS else ():
+        scales = [PIXELS, *likely_scales(boxes_as(rows, raw, box_format, PIXELS, sizes), sizes, pairs)]
+        readings += [Reading(box_format, scale) for scale in scales]
+    return {reading: pairs.meet(boxes_as(rows, raw, *reading, sizes)) for reading in dict.fromkeys(readings)}
+
+
+def _beats(reading: Reading, meeting: Meeting, as_read: Meeting, plain: Reading) -> bool:
+    if _is_reversed(meeting.boxes):
+        return False
+    if reading.scale == plain.scale:
+        return meeting.clearly_beats(as_read)
+    # A scale that was estimated from these very boxes has to explain more of them.
+    return meeting.clearly_beats(as_read, share=0.25, few=4) and _mends_sizes(meeting, as_read)
+
+
+def _mends_sizes(meeting: Meeting, as_read: Meeting) -> bool:
+    """Resizing changes the boxes' sizes too. A detector whose boxes are merely off to one side has them right."""
+    found = meeting.object >= 0
+    truth = side_lengths(meeting.pairs.boxes[meeting.object[found]])
+    new, old = (abs(np.median(side_lengths(each.boxes[found]) / truth, axis=0) - 1) for each in (meeting, as_read))
+    return bool(new.mean() <= old.mean() + 0.005)
+
+
+def _outdoes(first: Meeting, second: Meeting) -> bool:
+    return first.quality > second.quality and (0.9 * first.quality > second.quality or first.clearly_beats(second))
+
+
+def _is_reversed(boxes: np.ndarray) -> bool:
+    """More than a slip: the format cannot be this one."""
+    return bool((boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > 0.05 * len(boxes))
+
+
+def _is_guess(plain: Reading, raw: RawDetections, stated: Stated) -> bool:
+    """Whether the scale is neither the user's nor the format's."""
+    return stated.box_scale is None and not raw.rows.empty and (plain.scale == FRACTIONS) != raw.in_fractions
+
+
+def _unclear_scale(plain: Reading, raw: RawDetections) -> UqdetError:
+    looks = "normalised, as none reaches 2" if plain.scale == FRACTIONS else "like pixels, and YOLO's are fractions"
+    sizes = " with --image-size" if plain.scale == FRACTIONS and raw.frames["width"].isna().any() else ""
+    return UqdetError(
+        f"{raw.where}: the boxes look {looks}. If they are {BOX_FORMATS[plain.box_format]} in {plain.scale}, give "
+        f"--box-scale {plain.scale}{sizes}."
+    )
+
+
+def _read_as(raw: RawDetections, reading: Reading) -> RawDetections:
+    raw = with_boxes_as(raw, *reading)
+    if raw.provenance is None:
+        validate_order(raw, reading.box_format)
+    return raw
+
+
+def _words(reading: Reading, other: Reading) -> str:
+    scale = "pixels of the original image" if reading.scale == PIXELS else "pixels of a resized image"
+    if reading.scale == other.scale:
+        return BOX_FORMATS[reading.box_format]
+    return scale if reading.box_format == other.box_format else f"{BOX_FORMATS[reading.box_format]} in {scale}"
+
+
+def _flags(reading: Reading, other: Reading) -> str:
+    """The options that pick this reading over the other."""
+    flags = [f"--box-format {reading.box_format}"] if reading.box_format != other.box_format else []
+    return " ".join([*flags, f"--box-scale {reading.scale}"] if reading.scale != other.scale else flags)

@@ -1,0 +1,35 @@
+"""One rule for images, boxes and classes alike.
+
+What the user states is used. Otherwise the format's plain reading is, unless another fits the labels clearly better,
+which is refused. Where the plain reading is impossible or undetermined, the one other that fits is used, with a remark.
+"""
+
+from dataclasses import replace
+
+from uqdet.core.labels import Labels
+from uqdet.data.detections.align import with_sizes_of
+from uqdet.data.detections.fit.boxes import fit_boxes, stated_boxes
+from uqdet.data.detections.fit.classes import fit_classes, stated_classes
+from uqdet.data.detections.fit.images import fit_images
+from uqdet.data.detections.options import Stated
+from uqdet.data.detections.raw import RawDetections
+from uqdet.data.detections.validation import validate_sizes
+
+
+def fit_to_labels(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
+    """With the labels' image names and sizes, boxes in their pixels, and names in place of class ids."""
+    raw = fit_images(raw, labels, stated)
+    validate_sizes(raw.frames, labels, raw.where)
+    raw = _with_stated_size(replace(raw, frames=with_sizes_of(labels, raw.frames)), stated)
+    return fit_classes(fit_boxes(raw, labels, stated), labels, stated)
+
+
+def as_stated(raw: RawDetections, stated: Stated) -> RawDetections:
+    """Without labels there is nothing to check against, and only the user's word changes the plain reading."""
+    return stated_classes(stated_boxes(_with_stated_size(raw, stated), stated), stated)
+
+
+def _with_stated_size(raw: RawDetections, stated: Stated) -> RawDetections:
+    if stated.image_size is None:
+        return raw
+    return replace(raw, frames=raw.frames.fillna(dict(zip(("width", "height"), stated.image_size, strict=True))))
