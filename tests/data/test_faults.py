@@ -9,7 +9,10 @@ from tests.data import writers
 from tests.data.writers import assert_same_labels, random_labels, write_json, zipped
 from uqdet.core.errors import UqdetError
 from uqdet.data import jsonfile
+from uqdet.data.imagefiles import ImageFiles
 from uqdet.data.labels.read import read_labels
+from uqdet.data.prepare import prepare
+from uqdet.images.source import open_source
 
 LABELS = random_labels()
 
@@ -57,11 +60,13 @@ def test_two_packings_of_the_same_labels(tmp_path):
     assert_same_labels(read_labels(writers.write_bdd(LABELS, writers.write_det20(LABELS, tmp_path))), LABELS)
 
 
-def test_a_frame_in_two_parts_is_refused(tmp_path, frames):
+def test_a_frame_in_two_parts_is_scored_once_and_never_trained_on(tmp_path, frames, caplog):
     write_json(tmp_path / "det_train.json", frames[:5])
     write_json(tmp_path / "det_val.json", frames[4:])
+    assert list(read_labels(tmp_path).frames["part"]) == ["train"] * 4 + ["val"] * 8
+    assert "f0004.jpg is in both train (det_train.json) and val" in caplog.text
     with pytest.raises(UqdetError, match=r"f0004\.jpg is in both train \(det_train\.json\) and val"):
-        read_labels(tmp_path)
+        prepare(tmp_path, ImageFiles(open_source(tmp_path)), LABELS.classes, {})
 
 
 def test_reversed_and_empty_boxes_are_reported(tmp_path, caplog):

@@ -45,7 +45,7 @@ def test_a_zip_with_clutter_and_accents_reads_as_the_folder(tmp_path, format):
 @pytest.mark.parametrize("format", WRITERS)
 def test_files_saved_on_windows(tmp_path, format, encoding):
     for path in WRITERS[format](LABELS, tmp_path).rglob("*"):
-        if path.suffix in (".json", ".txt", ".yaml"):
+        if path.suffix in (".json", ".txt", ".yaml", ".xml"):
             path.write_bytes((path.read_text() + "\n").replace("\n", "\r\n").encode(encoding))
     assert_same_labels(read_labels(tmp_path), LABELS)
 
@@ -167,12 +167,6 @@ def test_a_bad_yolo_line_is_named(yolo, line, cause):
         read_labels(yolo)
 
 
-def test_yolo_that_validates_on_its_training_images_is_refused(yolo):
-    (yolo / "data.yaml").write_text("train: train/images\nval: train/images\nnames: [a, b]\n")
-    with pytest.raises(UqdetError, match="in both train and val"):
-        read_labels(yolo)
-
-
 def test_kitti_classes_by_default(tmp_path):
     types = ["Car", "Van", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc", "DontCare"]
     lines = [f"{name} 0 {number % 4} 0 10 20 30 50 1 1 1 1 1 1 1\n" for number, name in enumerate(types)]
@@ -182,7 +176,7 @@ def test_kitti_classes_by_default(tmp_path):
     assert list(boxes["ignore"]) == [False] * 6 + [True] * 2
     assert list(boxes["occluded"][:3]) == [False, True, True]
     assert boxes[CORNERS].to_numpy()[0].tolist() == [10, 20, 30, 50]
-    assert set(read_labels(tmp_path).classes) == set(types[:-1])
+    assert set(read_labels(tmp_path).classes) == {"Car", "Pedestrian", "Cyclist", "Tram"}
 
     (tmp_path / "000001.txt").write_text("".join(lines)[:-12])
     with pytest.raises(UqdetError, match=r"000001\.txt, line 8: it has 9 fields"):

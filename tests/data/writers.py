@@ -126,6 +126,24 @@ def write_kitti(labels, folder):
     return folder
 
 
+def write_voc(labels, folder):
+    """Pixels count from 1, and a box includes its last one. A person's hand is a part, not an object."""
+    for frame, boxes in _by_frame(labels):
+        objects = "".join(
+            f"<object><name>{box.label}</name><difficult>{int(box.ignore)}</difficult>"
+            "<part><name>hand</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax></bndbox></part>"
+            f"<bndbox><xmin>{box.x1 + 1}</xmin><ymin>{box.y1 + 1}</ymin><xmax>{box.x2}</xmax><ymax>{box.y2}</ymax>"
+            "</bndbox></object>"
+            for box in boxes
+        )
+        size = f"<size><width>{frame.width}</width><height>{frame.height}</height></size>"
+        content = f"<annotation><filename>{frame.image}.jpg</filename>{size}{objects}</annotation>"
+        _new(folder / "Annotations" / f"{frame.image}.xml").write_text(content)
+    for part, frames in labels.frames.groupby("part"):
+        _new(folder / "ImageSets" / "Main" / f"{part}.txt").write_text("\n".join(frames["image"]))
+    return folder
+
+
 WRITERS = {
     "bdd": write_bdd,
     "bdd_combined": write_bdd_combined,
@@ -133,6 +151,7 @@ WRITERS = {
     "coco": write_coco,
     "yolo": write_yolo,
     "kitti": write_kitti,
+    "voc": write_voc,
 }
 
 

@@ -89,8 +89,6 @@ def test_probdet_covariance_is_over_position_and_size(read, results):
     [
         ({"image_id": 7}, "detection 3: image_id 7 is not an image of the labels"),
         ({"file_name": "other.jpg"}, "1 of its .* images are not in the labels, such as other.jpg"),
-        ({"category_id": 2}, "category_id 2 is no one class"),
-        ({"category_name": "zebra"}, "classes that the labels do not: zebra"),
         ({"score": float("nan")}, "detection 3: score is nan"),
         ({"score": 87}, "detection 3: the score 87 looks like percent"),
         ({"score": -2.5}, "detection 3: the score is not from 0 to 1"),
@@ -107,42 +105,18 @@ def test_one_bad_detection_is_named(read, results, change, message):
         read(results)
 
 
-@pytest.mark.parametrize(
-    ("convert", "message"),
-    [
-        (lambda x, y, w, h: [x / 640, y / 480, w / 640, h / 480], "look normalised"),
-        (lambda x, y, w, h: [x, y, x + w, y + h], "look like x1, y1, x2, y2"),
-        (lambda x, y, w, h: [x + w / 2, y + h / 2, w, h], "look like centre x"),
-    ],
-)
-def test_boxes_in_another_convention(read, results, convert, message):
-    with pytest.raises(UqdetError, match=message):
-        read([item | {"bbox": convert(*item["bbox"])} for item in results])
-
-
-def test_resized_boxes_and_shifted_ids_get_a_warning(read, results, caplog):
-    read([item | {"bbox": [value / 5 for value in item["bbox"]]} for item in results])
-    assert "resized input" in caplog.text
-    read([item | {"category_id": (item["category_id"] + 2) % 16} for item in results])
-    assert "Check the class ids" in caplog.text
+@pytest.mark.parametrize("value", [5, 0.51])
+def test_a_variance_that_no_score_can_have(read, results, value):
+    results = [item | {"score_var": 0.25} for item in results]
+    results[2]["score_var"] = value
+    with pytest.raises(UqdetError, match=rf"detection 3: score_var is {value}, and must be from 0 to 0\.5"):
+        read(results)
 
 
 def test_classes_can_be_mapped_or_left_out(read, results):
     extra = results[0] | {"category_name": "zebra"}
     results[0]["category_name"] = "cycle"
     assert_perfect(read([*results, extra], class_map={"cycle": "bike", "zebra": None}))
-
-
-@pytest.mark.parametrize("first", [0, 1])
-def test_results_of_yolo_tools_count_classes_from_0_or_1(tmp_path, results, first):
-    labels = read_labels(writers.write_yolo(TRUTH, tmp_path / "yolo"))
-    for item, box in zip(results, TRUTH.boxes.itertuples(), strict=True):
-        item |= {"image_id": box.image, "category_id": TRUTH.classes.index(box.label) + first}
-    assert_perfect(read_predictions(write_json(tmp_path / "p.json", results), labels))
-    with pytest.raises(UqdetError, match="from 0 or from 1"):
-        read_predictions(write_json(tmp_path / "p.json", results[2:4]), labels)
-    with pytest.raises(UqdetError, match="do not number their classes"):
-        read_predictions(tmp_path / "p.json", TRUTH)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -23,6 +23,7 @@ def detections_on(images):
     rows["image"] = rows["image"].map(dict(zip(LABELS.frames["image"], images, strict=False)))
     for column in ("score", "score_var", "score_mean_car", "outer_x1", *variance_columns("aleatoric")):
         rows[column] = rng.uniform(size=len(rows)).astype(np.float32)
+    rows["score_var"] /= 4
     frames = pd.DataFrame({"image": images, "width": 64.0, "height": 48.0, "brightness": rng.uniform(size=4)})
     return Detections(rows, frames, Provenance(name="m", title="M", classes=LABELS.classes, box_family="laplace"))
 

@@ -39,7 +39,10 @@ def _unrecorded_files(folder: Path) -> list[str]:
     files = ["index.html", "summary.json", *_metrics_files(), *(name.decode() for name in linked)]
     for matches in folder.glob("matches/*/test.parquet"):
         name = matches.parent.name
-        files += [f"calibration/{name}.json", *(f"matches/{name}/{split}.parquet" for split in ("test", "shifted", "fit"))]
+        files += [
+            f"calibration/{name}.json",
+            *(f"matches/{name}/{split}.parquet" for split in ("test", "shifted", "fit")),
+        ]
     return files
 
 

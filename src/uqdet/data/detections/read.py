@@ -100,7 +100,7 @@ def _listing(raw: RawDetections) -> Listing:
     if raw.lists_every_frame:
         return "every"
     # A CSV has a place for an empty frame, but few tools use it, so it has to show one.
-    has_empty = not raw.frames["image"].isin(raw.rows["image"]).all()
+    has_empty = not raw.frames["image"].isin(raw.rows["image"].unique()).all()
     return "stated" if raw.lists_empty_frames or has_empty else "none"
 
 
