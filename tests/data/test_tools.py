@@ -172,6 +172,12 @@ def test_voc_difficult_objects_rotation_and_stale_file_names(tmp_path):
         read_labels(tmp_path)
 
 
+def test_voc_split_into_trainval_and_test(tmp_path):
+    lists = writers.write_voc(LABELS, tmp_path) / "ImageSets/Main"
+    (lists / "train.txt").rename(lists / "trainval.txt"), (lists / "val.txt").rename(lists / "test.txt")
+    assert list(read_labels(tmp_path).frames["part"]) == list(LABELS.frames["part"].replace("val", "test"))
+
+
 def test_inspect_counts_every_kitti_class(tmp_path):
     write(tmp_path / "0.txt", "".join(f"{name} 0 0 0 10 20 30 50 1 1 1 1 1 1 1\n" for name in ("Car", "Van", "Truck")))
     assert count_labels(tmp_path)[0]["boxes"] == {"Car": 1, "Truck": 1, "Van": 1}

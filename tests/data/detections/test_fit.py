@@ -184,6 +184,11 @@ def test_a_detectors_other_classes_are_left_out_and_counted(coco, read, caplog):
     assert "left out: dog (2), yak (1)" in caplog.text
 
 
+def test_ids_that_are_text(coco, read):
+    ids = {name: f"n0{len(name)}{name[:3]}" for name in TRUTH.classes}
+    assert_perfect(read(results_of(TRUTH, ids), coco(TRUTH, ids)))
+
+
 def test_a_class_under_another_name_is_refused(coco, read):
     truth = with_classes("person", "car")
     results = results_of(replace(truth, boxes=truth.boxes.replace("car", "auto")))

@@ -1,7 +1,7 @@
 """What every parser of predictions hands on: rows as the file states them, not yet validated or aligned."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -46,6 +46,8 @@ class RawDetections:
     """`(rows,)` bool: `label` holds a COCO category_id, or YOLO's class number."""
     has_label_ids: bool = False
     """Whether the format numbers classes as YOLO labels do. YOLO's tools number them otherwise in COCO results."""
+    read_as: Mapping[str, str] = field(default_factory=dict)
+    """Once settled: `class_ids`, and `box_format` and `box_scale` where they are not the format's own."""
     remarks: tuple[str, ...] = ()
 
 

@@ -1,6 +1,7 @@
 """Predictions in any supported format, validated and aligned to the labels."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Unpack
 
@@ -29,6 +30,8 @@ class ValidDetections:
     listing: Listing
     remarks: list[str]
     """Each starts with `where`."""
+    read_as: Mapping[str, str] = field(default_factory=dict)
+    """As in RawDetections."""
 
     def on_labelled_frames(self, labels: Labels) -> "ValidDetections":
         """With every labelled frame of the parts that the file touches, unless it lists every frame that was seen."""
@@ -93,7 +96,7 @@ def validate(
             rows = rows[~repeated]
     rows = rows.assign(score=rows["score"].clip(upper=1)).reset_index(drop=True)
     remarks = [f"{raw.where}: {remark}" for remark in remarks]
-    return ValidDetections(Detections(rows, seen, provenance), raw.where, listing, remarks)
+    return ValidDetections(Detections(rows, seen, provenance), raw.where, listing, remarks, raw.read_as)
 
 
 def _listing(raw: RawDetections) -> Listing:

@@ -13,7 +13,7 @@ _OTHER_TEXT = re.compile(r"(readme.*|licen[cs]e.*|classes|labels|train|val|valid
 _LABEL_FOLDER = re.compile(r"^(.*/)?label(s|_\d)?(?=/)", re.IGNORECASE)
 _RUN = re.compile(r"(^|/)runs/(detect|segment|pose|obb|train|val)/")
 _ROW = re.compile(r"\S+( [-+]?\.?\d\S*){4}( .*\d)?")
-_LISTS = {"train": ("train",), "val": ("val", "valid"), "test": ("test",)}
+_LISTS = {"train": ("train",), "val": ("val", "valid"), "test": ("test",), "trainval": ("trainval",)}
 
 
 def label_files(source: Source, names: list[str]) -> list[str]:
@@ -57,12 +57,15 @@ def listed_images(source: Source, listing: str, images: NameIndex) -> set[str]:
 
 
 def listed_parts(source: Source, names: list[str], images: NameIndex, raw: RawLabels) -> dict[str, str]:
-    """Each image's part, by train.txt and val.txt or test.txt. Empty without two such lists."""
+    """Each image's part, by train.txt or trainval.txt, and val.txt or test.txt. Empty without two such lists."""
     members: dict[str, set[str]] = {}
     for part, stems in _LISTS.items():
         for name in names:
             if name.rpartition("/")[2].removesuffix(".txt") in stems:
                 members.setdefault(part, set()).update(listed_images(source, name, images))
+    both = members.pop("trainval", set())
+    if not members.get("train"):
+        members["train"] = both - members.get("val", set())
     if not members.get("train") or not (members.get("val") or members.get("test")):
         return {}
     return parts_by_image(members, str(source.path), raw)

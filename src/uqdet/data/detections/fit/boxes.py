@@ -29,7 +29,7 @@ _PAIRS = 30_000
 
 class Reading(NamedTuple):
     box_format: BoxFormat
-    scale: Scale
+    box_scale: Scale
 
 
 def plain_reading(raw: RawDetections, stated: Stated) -> Reading:
@@ -69,15 +69,17 @@ def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetectio
             f"{len(meetings[best].found())} objects, against {len(as_read.found())}"
         )
         is_overruled = (stated.box_format and best.box_format != plain.box_format) or (
-            stated.box_scale and best.scale != plain.scale
+            stated.box_scale and best.box_scale != plain.box_scale
         )
         if is_overruled:
             remarks.append(f"{finding} ({_flags(best, plain)}).")
-        elif best.scale == plain.scale and (is_guess or _is_reversed(as_read.boxes)):
+        elif best.box_scale == plain.box_scale and (is_guess or _is_reversed(as_read.boxes)):
             remarks.append(f"{finding}. They are read so ({_flags(best, plain)}).")
             plain, as_read = best, meetings[best]
         else:
-            caveat = "" if best.scale in (plain.scale, PIXELS) else " (an estimate: put in the detector's true one)"
+            caveat = (
+                "" if best.box_scale in (plain.box_scale, PIXELS) else " (an estimate: put in the detector's true one)"
+            )
             raise UqdetError(
                 f"{raw.where}: {finding}. Give {_flags(best, plain)}{caveat}, or {_flags(plain, best)} to insist."
             )
@@ -89,7 +91,9 @@ def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetectio
     if is_guess:
         if not as_read.finds_objects:
             raise _unclear_scale(plain, raw)
-        remarks.append(f"the boxes are read as {plain.scale}, as nothing else fits (--box-scale {plain.scale}).")
+        remarks.append(
+            f"the boxes are read as {plain.box_scale}, as nothing else fits (--box-scale {plain.box_scale})."
+        )
     return _read_as(replace(raw, remarks=(*raw.remarks, *remarks)), plain)
 
 
@@ -98,8 +102,8 @@ def _meetings(raw: RawDetections, labels: Labels, plain: Reading) -> dict[Readin
     rows = confident(raw.rows, labels, _PAIRS)
     pairs, sizes = Pairs(rows["image"], labels), sizes_of(rows, raw.frames)
     formats = list(dict.fromkeys([plain.box_format, *BOX_FORMATS]))
-    readings = [Reading(box_format, plain.scale) for box_format in formats]
-    for box_format in formats if plain.scale != FRACTIONS else ():
+    readings = [Reading(box_format, plain.box_scale) for box_format in formats]
+    for box_format in formats if plain.box_scale != FRACTIONS else ():
         scales = [PIXELS, *likely_scales(boxes_as(rows, raw, box_format, PIXELS, sizes), sizes, pairs)]
         readings += [Reading(box_format, scale) for scale in scales]
     return {reading: pairs.meet(boxes_as(rows, raw, *reading, sizes)) for reading in dict.fromkeys(readings)}
@@ -108,7 +112,7 @@ def _meetings(raw: RawDetections, labels: Labels, plain: Reading) -> dict[Readin
 def _beats(reading: Reading, meeting: Meeting, as_read: Meeting, plain: Reading) -> bool:
     if _is_reversed(meeting.boxes):
         return False
-    if reading.scale == plain.scale:
+    if reading.box_scale == plain.box_scale:
         return meeting.clearly_beats(as_read)
     # A scale that was estimated from these very boxes has to explain more of them.
     return meeting.clearly_beats(as_read, share=0.25, few=4) and _mends_sizes(meeting, as_read)
@@ -133,15 +137,15 @@ def _is_reversed(boxes: np.ndarray) -> bool:
 
 def _is_guess(plain: Reading, raw: RawDetections, stated: Stated) -> bool:
     """Whether the scale is neither the user's nor the format's."""
-    return stated.box_scale is None and not raw.rows.empty and (plain.scale == FRACTIONS) != raw.in_fractions
+    return stated.box_scale is None and not raw.rows.empty and (plain.box_scale == FRACTIONS) != raw.in_fractions
 
 
 def _unclear_scale(plain: Reading, raw: RawDetections) -> UqdetError:
-    looks = "normalised, as none reaches 2" if plain.scale == FRACTIONS else "like pixels, and YOLO's are fractions"
-    sizes = " with --image-size" if plain.scale == FRACTIONS and raw.frames["width"].isna().any() else ""
+    looks = "normalised, as none reaches 2" if plain.box_scale == FRACTIONS else "like pixels, and YOLO's are fractions"
+    sizes = " with --image-size" if plain.box_scale == FRACTIONS and raw.frames["width"].isna().any() else ""
     return UqdetError(
-        f"{raw.where}: the boxes look {looks}. If they are {BOX_FORMATS[plain.box_format]} in {plain.scale}, give "
-        f"--box-scale {plain.scale}{sizes}."
+        f"{raw.where}: the boxes look {looks}. If they are {BOX_FORMATS[plain.box_format]} in {plain.box_scale}, give "
+        f"--box-scale {plain.box_scale}{sizes}."
     )
 
 
@@ -149,12 +153,16 @@ def _read_as(raw: RawDetections, reading: Reading) -> RawDetections:
     raw = with_boxes_as(raw, *reading)
     if raw.provenance is None:
         validate_order(raw, reading.box_format)
-    return raw
+    own = Reading(raw.box_format, FRACTIONS if raw.in_fractions else PIXELS)
+    changed = {
+        key: str(value) for key, value, usual in zip(Reading._fields, reading, own, strict=True) if value != usual
+    }
+    return replace(raw, read_as={**raw.read_as, **changed})
 
 
 def _words(reading: Reading, other: Reading) -> str:
-    scale = "pixels of the original image" if reading.scale == PIXELS else "pixels of a resized image"
-    if reading.scale == other.scale:
+    scale = "pixels of the original image" if reading.box_scale == PIXELS else "pixels of a resized image"
+    if reading.box_scale == other.box_scale:
         return BOX_FORMATS[reading.box_format]
     return scale if reading.box_format == other.box_format else f"{BOX_FORMATS[reading.box_format]} in {scale}"
 
@@ -162,4 +170,4 @@ def _words(reading: Reading, other: Reading) -> str:
 def _flags(reading: Reading, other: Reading) -> str:
     """The options that pick this reading over the other."""
     flags = [f"--box-format {reading.box_format}"] if reading.box_format != other.box_format else []
-    return " ".join([*flags, f"--box-scale {reading.scale}"] if reading.scale != other.scale else flags)
+    return " ".join([*flags, f"--box-scale {reading.box_scale}"] if reading.box_scale != other.box_scale else flags)

@@ -53,16 +53,27 @@ def fit_classes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetect
             )
     if raw.provenance and all(class_of(name, labels, stated.class_map) for name in raw.rows["label"].unique()):
         return raw
+    raw = _with_textual_ids_named(raw, labels)
     is_id = _is_id(raw, labels.classes, stated)
     remarks: list[str] = []
     met = _objects_met(raw.rows.assign(is_id=is_id), labels)
     names: dict[str, str] = {}
     if is_id.any():
-        names, remarks = _choose(sorted(raw.rows.loc[is_id, "label"].unique()), met[met["is_id"]], raw, labels, stated)
+        chosen, remarks = _choose(sorted(raw.rows.loc[is_id, "label"].unique()), met[met["is_id"]], raw, labels, stated)
+        names, raw = chosen.names, replace(raw, read_as={**raw.read_as, "class_ids": chosen.option})
     rows = raw.rows.assign(label=_named(raw.rows["label"], is_id, names))
     met = met.assign(label=_named(met["label"], met["is_id"], names))
     remarks += _review(met, list(rows["label"].unique()), raw.where, labels, stated)
     return replace(raw, rows=rows, label_is_id=None, remarks=(*raw.remarks, *remarks))
+
+
+def _with_textual_ids_named(raw: RawDetections, labels: Labels) -> RawDetections:
+    """An id such as `n02084071` belongs to no numbering, and can only be the labels'."""
+    ids = getattr(labels, "category_ids", {})
+    names = {key: min(each) for key, each in ids.items() if not key.isdecimal() and len(each) == 1}
+    if raw.label_is_id is None or not names:
+        return raw
+    return replace(raw, rows=raw.rows.assign(label=_named(raw.rows["label"], raw.label_is_id, names)))
 
 
 def _is_id(raw: RawDetections, classes: tuple[str, ...], stated: Stated) -> pd.Series:
@@ -74,7 +85,7 @@ def _is_id(raw: RawDetections, classes: tuple[str, ...], stated: Stated) -> pd.S
     return is_id & (raw.provenance is None and bool(stated.class_ids or set(classes).isdisjoint(numbers)))
 
 
-def _named(label: pd.Series, is_id: pd.Series, names: dict[str, str]) -> pd.Series:
+def _named(label: pd.Series, is_id: pd.Series | np.ndarray, names: dict[str, str]) -> pd.Series:
     return label.mask(is_id & label.isin(names), label.map(names).astype("str")) if names else label
 
 
@@ -90,8 +101,7 @@ def _objects_met(rows: pd.DataFrame, labels: Labels) -> pd.DataFrame:
 
 def _choose(
     ids: list[str], met: pd.DataFrame, raw: RawDetections, labels: Labels, stated: Stated
-) -> tuple[dict[str, str], list[str]]:
-    """The names of the ids, and remarks."""
+) -> tuple[_Reading, list[str]]:
     numberings = numberings_of(labels, ids)
     if stated.class_ids and stated.class_ids not in numberings:
         raise UqdetError(f"--class-ids {stated.class_ids}: these labels have no one id for each class. Use another.")
@@ -108,7 +118,7 @@ def _choose(
     if plain and (plain.is_complete or stated.class_ids):
         better = [each for each in readings if _clearly_beats(each, plain, met)]
         if not better:
-            return plain.names, []
+            return plain, []
         best = max(better, key=lambda each: _agrees(each, met).sum())
         finding = (
             f"category_id fits the labels far better as {best.option} ({_example(best, plain)}): "
@@ -116,7 +126,7 @@ def _choose(
             f"{_agrees(plain, met).sum()}"
         )
         if stated.class_ids:
-            return plain.names, [f"{finding} (--class-ids {best.option})."]
+            return plain, [f"{finding} (--class-ids {best.option})."]
         raise UqdetError(f"{raw.where}: {finding}. Give --class-ids {best.option}, or --class-ids labels to insist.")
     chosen = _only_fit(unbeaten, plain, met, is_numbered="labels" in numberings)
     if chosen is None:
@@ -124,8 +134,9 @@ def _choose(
     if chosen is plain:
         # COCO's names are more telling than its numbers, where they mean the same classes.
         coco = _reading("coco91", numberings["coco91"], ids, labels, stated)
-        return coco.names if coco.classes == plain.classes and len(coco.names) == len(ids) else plain.names, []
-    return chosen.names, [f"category_id is read as --class-ids {chosen.option} ({_example(chosen, plain)})."]
+        is_coco = coco.classes == plain.classes and len(coco.names) == len(ids)
+        return replace(plain, names=coco.names) if is_coco else plain, []
+    return chosen, [f"category_id is read as --class-ids {chosen.option} ({_example(chosen, plain)})."]
 
 
 def _reading(option: ClassIds, numbering: Numbering, ids: list[str], labels: Labels, stated: Stated) -> _Reading:
