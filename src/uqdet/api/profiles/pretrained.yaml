@@ -5,7 +5,7 @@ model: {architecture: pretrained, shorter_side: 600, longer_side: 1333}
 base:
   weights: hf:facebook/detr-resnet-50
   tune: decoder
-  steps: 600
+  steps: 0
   batch: 4
   optimizer: adamw
   learning_rate: 1.0e-3
