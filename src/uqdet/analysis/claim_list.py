@@ -31,7 +31,7 @@ class Claim:
 
 def _dropout_alone(model: Provenance) -> bool:
     """A learned standard deviation changes the loss as well, which would confound a claim about dropout."""
-    return model.has_dropout and not model.learns_box_std
+    return model.has_dropout and not model.learns_box_std and not model.goes_past_the_thesis
 
 
 _QUARTER = r"fraction:0\.25(:.*)?"
@@ -96,7 +96,7 @@ CLAIMS = (
         "distance of 90% coverage from 0.9",
         Side(below=0.05),
         ("regression", "test", "coverage90", ""),
-        lambda model: model.box_family == "laplace" and not model.has_dropout,
+        lambda model: model.box_family == "laplace" and not model.sampled_by,
         distance_from=0.9,
     ),
     Claim(
@@ -105,7 +105,7 @@ CLAIMS = (
         "NLL minus the Laplace model's",
         Side(above=0),
         ("regression", "test", "nll_minus_reference", "{laplace}"),
-        lambda model: model.head == "gaussian" and not model.has_dropout,
+        lambda model: model.head == "gaussian" and not model.has_dropout and not model.goes_past_the_thesis,
     ),
     Claim(
         "6c",
@@ -182,7 +182,7 @@ CLAIMS = (
         "mAP minus the baseline's",
         Side(above=0),
         ("accuracy", "test", "map_minus_baseline", ""),
-        lambda model: model.has_dropout and model.learns_box_std,
+        lambda model: model.has_dropout and model.learns_box_std and not model.goes_past_the_thesis,
         paper=lambda _: papers.BOTH_KINDS_GAIN,
     ),
 )

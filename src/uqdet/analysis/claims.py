@@ -78,7 +78,8 @@ def claims(
 def _rows(claim: Claim, table: pd.DataFrame, models: Sequence[Provenance]) -> pd.DataFrame:
     """`variant`, `value`, `low`, `high` and `note`; at least one row."""
     _, split, metric, group = claim.source
-    laplace = "|".join(re.escape(model.name) for model in models if model.head == "laplace" and not model.has_dropout)
+    plain = [model for model in models if not model.has_dropout and not model.goes_past_the_thesis]
+    laplace = "|".join(re.escape(model.name) for model in plain if model.head == "laplace")
     rows = table[(table["split"] == split) & (table["metric"] == metric)]
     rows = rows[rows["group"].astype("str").str.fullmatch(group.replace("{laplace}", f"({laplace})"))]
     if claim.first_only:

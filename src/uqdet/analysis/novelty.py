@@ -72,7 +72,7 @@ def _seen_before(initial_weights: str | None) -> str:
         return "COCO weights have seen buses and trucks"
     if initial_weights in (None, "scratch"):
         return ""
-    return "the pretrained weights may have seen the withheld classes: ImageNet holds buses and trucks"
+    return "the pretrained weights may have seen the withheld classes: ImageNet and COCO hold buses and trucks"
 
 
 def _suspicion(measures: pd.DataFrame, name: str) -> np.ndarray:

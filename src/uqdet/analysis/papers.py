@@ -43,5 +43,7 @@ BOTH_KINDS_GAIN = 0.675 - 0.671
 
 def thesis_row(provenance: Provenance) -> ThesisRow:
     """The thesis's model that is built like this one. At another rate there is none."""
+    if provenance.goes_past_the_thesis:
+        return ThesisRow()
     key = provenance.dropout, provenance.whole_channels, provenance.rate, provenance.head or ""
     return _THESIS.get(key, ThesisRow())

@@ -58,6 +58,17 @@ class Provenance(BaseModel):
         return self.dropout != "none"
 
     @property
+    def sampled_by(self) -> list[str]:
+        """What makes its passes differ, in words."""
+        ways = {"dropout": self.has_dropout, "augmentation": self.views > 1, "an ensemble": self.members > 1}
+        return [way for way, is_used in ways.items() if is_used]
+
+    @property
+    def goes_past_the_thesis(self) -> bool:
+        """Whether it has more than dropout and a box head, which would confound a claim about those."""
+        return self.chance or self.views > 1 or self.members > 1
+
+    @property
     def learns_box_std(self) -> bool:
         return self.head in get_args(BoxFamily)
 

@@ -73,7 +73,7 @@ def confident_mistakes(results: Results) -> Pictures:
 
 def _kinds(model: Provenance) -> tuple[bool, bool]:
     """Whether it has epistemic and aleatoric box variance."""
-    return model.has_dropout and (model.passes > 1 or model.method == "moments"), model.learns_box_std
+    return bool(model.sampled_by) and (model.passes > 1 or model.method == "moments"), model.learns_box_std
 
 
 def _richest(results: Results) -> Survey:

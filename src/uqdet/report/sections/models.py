@@ -61,14 +61,14 @@ def _fallback(made: Provenance, asked: str | None) -> str:
 
 
 def training(results: Results) -> Table:
-    columns = {"steps": "steps", "step kept": "best_step", "objects without an anchor": "uncovered_share"}
+    columns = {"steps": "steps", "step kept": "best_step", "objects out of reach": "uncovered_share"}
     rows: list[Row] = [
         [results.title(name), *(results.cell("training", name, "train", metric) for metric in columns.values())]
         for name in results.distinct("training", "variant")
     ]
     reading = (
-        "The step with the lowest validation loss is kept. The last column is the share of objects that no anchor "
-        "covers."
+        "The step with the lowest validation loss is kept. The last column is the share of objects that no anchor, "
+        "or no query of a pretrained detector, overlaps enough to learn from."
     )
     return trimmed(["model", *columns], rows, reading, "only a pipeline trains models")
 

@@ -51,9 +51,10 @@ def residuals(results: Results) -> Plot:
 
 
 def _origin(model: Provenance) -> str:
-    if model.head is None:
-        return "as given"
-    return "learned, plus any from dropout" if model.learns_box_std else "from dropout"
+    sampled = f"from {' and '.join(model.sampled_by)}" if model.sampled_by else ""
+    if model.learns_box_std:
+        return f"learned, plus that {sampled}" if sampled else "learned"
+    return sampled or "as given"
 
 
 def _unit_densities(panel: Axes) -> None:

@@ -11,19 +11,19 @@ _QUANTITIES = ("score", "variance", "adjusted_variance")
 
 
 def shift_subnets(results: Results) -> Plot:
-    return _cumulative(results, "subnets", "no variant has dropout in its subnets")
+    return _cumulative(results, {"subnets"}, "no variant has dropout in its subnets")
 
 
 def shift_backbone(results: Results) -> Plot:
-    return _cumulative(results, "backbone", "no variant has dropout in its backbone")
+    return _cumulative(results, {"backbone"}, "no variant has dropout in its backbone")
 
 
 def shift_others(results: Results) -> Plot:
-    return _cumulative(results, "none", "every variant has dropout")
+    return _cumulative(results, {"none", "decoder", "unstated"}, "every variant has subnet or backbone dropout")
 
 
-def _cumulative(results: Results, dropout: str, reason: str) -> Plot:
-    variants = [name for name, model in results.variants.items() if model.dropout == dropout]
+def _cumulative(results: Results, places: set[str], reason: str) -> Plot:
+    variants = [name for name, model in results.variants.items() if model.dropout in places]
     if not variants:
         raise NothingToShow(reason)
     points = results.curve("shift", results.cell("shift", variants[0], "shifted", "ks", "score").note, variant=variants)

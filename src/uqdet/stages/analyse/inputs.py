@@ -16,13 +16,11 @@ from uqdet.analysis.shared.run import Run, build_run
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import load_labels
 from uqdet.core.params import Params
-from uqdet.core.variants import Studies, Study, Variants
+from uqdet.core.variants import MODEL_KEYS, Studies, Study, Variants
 from uqdet.data.detections.parquet import load_detections
 from uqdet.data.detections.table import Detections
 from uqdet.stages.shared.models import PipelineModel
 from uqdet.stages.shared.paths import NOVELTY, split_file
-
-_SAME_MODEL = {"dropout", "whole_channels", "rate", "head", "logit_noise"}
 
 
 class CachedInputs(Inputs):
@@ -79,9 +77,9 @@ class CachedInputs(Inputs):
         if study.fraction == 1:
             return None
         whole = [(name, other) for name, other in self._fraction_studies.items() if other.fraction == 1]
-        wanted = study.model_dump(include=_SAME_MODEL)
+        wanted = study.model_dump(include=set(MODEL_KEYS))
         models = chain(whole, self.params.get("variants", Variants).items())
-        return next((name for name, other in models if other.model_dump(include=_SAME_MODEL) == wanted), None)
+        return next((name for name, other in models if other.model_dump(include=set(MODEL_KEYS)) == wanted), None)
 
     def _run(self, model: PipelineModel) -> Run:
         def load(split: str) -> MatchedDetections:
