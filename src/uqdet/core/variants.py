@@ -46,6 +46,10 @@ class Augment(Section):
         return self
 
 
+FOUR_VIEWS = Augment(flip=True, scales=(0.8, 1.0))
+"""What `augment` means outside a study."""
+
+
 class Variant(Section):
     dropout: DropoutPlace = "none"
     whole_channels: bool = False

@@ -13,7 +13,7 @@ from uqdet.api.predict.sources import PublishedModel, TrainedModel
 from uqdet.calibration.file import FittedCalibration, load_calibration
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import validate
-from uqdet.core.variants import Augment
+from uqdet.core.variants import FOUR_VIEWS
 from uqdet.data.detections.table import Detections
 from uqdet.data.remarks import log_remarks
 from uqdet.inference.params import Inference, Method
@@ -25,7 +25,6 @@ from uqdet.models.shared.inputs import Frame
 from uqdet.models.shared.threads import prefetched
 
 _LOADING_THREADS = 2
-_AUGMENT = Augment(flip=True, scales=(0.8, 1.0))
 
 
 class Detector:
@@ -95,7 +94,7 @@ class Detector:
 
     def _predictor(self, asked: dict[str, object], augment: bool, fitted: FittedCalibration | None) -> Predictor:
         own = self._source.model.spec.augment
-        views = own or (_AUGMENT if augment else None)
+        views = own or (FOUR_VIEWS if augment else None)
         chosen: dict[str, object] = {"method": "sparse", "passes": self._source.default_passes}
         if fitted is not None:
             chosen["passes"] = max(1, fitted.passes // (len(views.views) if views else 1))
