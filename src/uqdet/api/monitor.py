@@ -12,17 +12,18 @@ from uqdet.calibration.bins import fit_variance_bins
 from uqdet.calibration.file import FittedCalibration, is_calibration, load_calibration
 from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import shuffled
+from uqdet.data.detections.options import ReadOptions
 from uqdet.data.detections.table import Detections, Provenance
 from uqdet.data.remarks import log_remarks
 
 
 def values_to_watch(
-    reference: Path, predictions: Path, statistic: Statistic
+    reference: Path, predictions: Path, statistic: Statistic, options: ReadOptions | None = None
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The statistic of each reference frame and of each frame to watch, and the names of the latter. Logs remarks."""
     is_fitted = is_calibration(reference)
     given = [predictions] if is_fitted else [predictions, reference]
-    files = [each.valid for each in read_inputs(None, {"test": given}).results["test"]]
+    files = [each.valid for each in read_inputs(None, {"test": given}, options=options).results["test"]]
     detections = files[0].detections
     source: FittedCalibration | Provenance
     if is_fitted:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from uqdet.api.reading import is_path
 from uqdet.core.errors import UqdetError
+from uqdet.core.files import require_writable
 
 
 def output_file(out: str | Path, *inputs: object) -> Path:
@@ -13,11 +14,5 @@ def output_file(out: str | Path, *inputs: object) -> Path:
     for given in (Path(str(each)).expanduser() for each in inputs if is_path(each)):
         if path.exists() and given.exists() and path.samefile(given):
             raise UqdetError(f"{path} is one of the inputs, and would be overwritten. Give another name.")
+    require_writable(path.parent)
     return path
-
-
-def output_folder(out: str | Path) -> Path:
-    folder = Path(out).expanduser()
-    if folder.exists() and not folder.is_dir():
-        raise UqdetError(f"{folder} is a file. Give a folder for the results.")
-    return folder

@@ -10,6 +10,7 @@ from typing import Any
 from uqdet.api.evaluate.unnamed import share_unnamed
 from uqdet.core.labels import Labels
 from uqdet.data.detections.align import has_labels
+from uqdet.data.detections.options import ReadOptions
 from uqdet.data.detections.parse import parse_file, parse_table
 from uqdet.data.detections.raw import RawDetections
 from uqdet.data.detections.read import ValidDetections, validate
@@ -50,21 +51,26 @@ class Reading:
 
 
 def read_inputs(
-    labels: GivenLabels | None, sources: Mapping[str, Sequence[GivenPredictions]], keep_copies: bool = False
+    labels: GivenLabels | None,
+    sources: Mapping[str, Sequence[GivenPredictions]],
+    keep_copies: bool = False,
+    options: ReadOptions | None = None,
 ) -> Reading:
     """Read the results of each role (`test`, and perhaps `shifted` and `fit`), and align them to the labels.
 
-    `keep_copies` keeps a detection that repeats another, for a caller that must return every row.
+    `keep_copies` keeps a detection that repeats another, for a caller that must return every row. `options`
+    say how all the results are meant.
     """
+    options = options or {}
     known, table, on_labels = (None, None, []) if labels is None else _read_labels(labels)
     log_remarks(on_labels)  # at once, as they may explain why the predictions are refused
     order = None if known is None else table.images if table and isinstance(labels, list | tuple) else []
     parsed = _parse(sources, known, order)
     if keep_copies:
         parsed = {role: [replace(raw, may_have_copies=False) for raw in raws] for role, raws in parsed.items()}
-    if known is not None and table is not None:
+    if known is not None and table is not None and not (options.get("class_map") or options.get("class_ids")):
         known = _with_predicted_classes(known, [raw for raws in parsed.values() for raw in raws])
-    results, shares, remarks = _align(parsed, known)
+    results, shares, remarks = _align(parsed, known, options)
     remarks += [remark for files in results.values() for file in files for remark in file.valid.remarks]
     log_remarks(remarks)
     return Reading(results, shares, list(dict.fromkeys([*on_labels, *remarks])))
@@ -119,16 +125,18 @@ def _with_predicted_classes(labels: Labels, parsed: Sequence[RawDetections]) -> 
 
 
 def _align(
-    parsed: dict[str, list[RawDetections]], labels: Labels | None
+    parsed: dict[str, list[RawDetections]], labels: Labels | None, options: ReadOptions
 ) -> tuple[dict[str, list[Read]], dict[str, Labels], list[str]]:
     if labels is None:
-        return {role: [_validate(raw, None) for raw in raws] for role, raws in parsed.items()}, {}, []
+        return {role: [_validate(raw, None, options) for raw in raws] for role, raws in parsed.items()}, {}, []
     labelled, remarks = list(parsed), []
     # A file without any frame found nothing, which says nothing against the labels.
     if not all(raw.frames.empty or has_labels(raw, labels) for raw in parsed.get("shifted", [])):
         labelled.remove("shifted")
         remarks.append("no shifted frame is in the labels, so only the analyses that need none use them.")
-    read = {role: [_validate(raw, labels if role in labelled else None) for raw in parsed[role]] for role in parsed}
+    read = {
+        role: [_validate(raw, labels if role in labelled else None, options) for raw in parsed[role]] for role in parsed
+    }
     shares = {"test": labels}
     if len(read) > 1:
         shares, on_shares = _share_frames(labels, {role: [file.valid for file in read[role]] for role in labelled})
@@ -138,14 +146,14 @@ def _align(
     return read, shares, remarks
 
 
-def _validate(raw: RawDetections, labels: Labels | None) -> Read:
+def _validate(raw: RawDetections, labels: Labels | None, options: ReadOptions) -> Read:
     """Each row carries its class as written through the alignment, which so tells what each spelling stood for."""
-    valid = validate(replace(raw, rows=raw.rows.assign(**{_WRITTEN: raw.rows["label"]})), labels)
+    valid = validate(replace(raw, rows=raw.rows.assign(**{_WRITTEN: raw.rows["label"]})), labels, **options)
     rows = valid.detections.rows
     seen = dict(rows[[_WRITTEN, "label"]].drop_duplicates().to_numpy().tolist())
     ids = {key: min(names) for key, names in getattr(labels, "category_ids", {}).items() if len(names) == 1}
     # The ids of classes that were not detected are known only if the results number classes as the labels do.
-    if raw.label_is_id is not None and raw.label_is_id.any() and seen.items() <= ids.items():
+    if valid.read_as.get("class_ids") == "labels" and seen.items() <= ids.items():
         seen = ids
     aliases = {written: name for written, name in sorted(seen.items()) if written != name}
     return Read(replace(valid, detections=replace(valid.detections, rows=rows.drop(columns=_WRITTEN))), raw, aliases)

@@ -56,6 +56,8 @@ class FittedCalibration(Stored):
     """Every class of the labels, and its number of objects."""
     class_aliases: dict[str, str] = {}
     """From an id or another name in the results to the class that it stood for."""
+    read_as: dict[str, str] = {}
+    """How those results numbered classes and gave boxes, so that `apply` does not read new ones otherwise."""
     size_scale: PositiveFloat | None = None
     """A side's standard deviation as a share of the box's width or height, for a detector that gives none."""
     box_family: BoxFamily | None = None

@@ -5,7 +5,11 @@ from typing import Annotated
 
 import typer
 
+from uqdet.cli.reading import with_read_options
+from uqdet.data.detections.options import ReadOptions
 
+
+@with_read_options
 def apply(
     calibration: Annotated[
         Path, typer.Argument(help="A file from `uqdet calibrate`, `uqdet evaluate` or the pipeline.")
@@ -14,10 +18,12 @@ def apply(
     out: Annotated[
         Path, typer.Option(help="A .json, .csv or .parquet file. In the format of RESULTS, it keeps their fields.")
     ],
+    *,
+    options: ReadOptions,
 ) -> None:
     """Add calibrated scores, box intervals and `accepted` to each detection. Needs no labels and no model."""
     from uqdet.api.apply import run
 
-    rows = run.apply(calibration, results, out=out).rows
+    rows = run.apply(calibration, results, out=out, **options).rows
     accepted = f", {rows['accepted'].sum():,} accepted" if "accepted" in rows else ""
     print(f"{len(rows):,} detections{accepted}: {out}")

@@ -6,8 +6,11 @@ from typing import Annotated
 import typer
 
 from uqdet.cli.options import IOU, LABELS, PREDICTIONS
+from uqdet.cli.reading import with_read_options
+from uqdet.data.detections.options import ReadOptions
 
 
+@with_read_options
 def calibrate(
     labels: Annotated[Path, LABELS],
     predictions: Annotated[Path, PREDICTIONS],
@@ -22,11 +25,21 @@ def calibrate(
     ] = None,
     level: Annotated[float, typer.Option(help="The share of objects that the conformal boxes must hold.")] = 0.9,
     iou: Annotated[float, IOU] = 0.5,
+    *,
+    options: ReadOptions,
 ) -> None:
     """Fit calibrated scores, box intervals and thresholds for any detector, and say what they promise."""
     from uqdet.api.calibrate import run
 
     fitted = run.calibrate(
-        labels, predictions, precision=precision, miss_rate=miss_rate, classes=classes, level=level, iou=iou, out=out
+        labels,
+        predictions,
+        precision=precision,
+        miss_rate=miss_rate,
+        classes=classes,
+        level=level,
+        iou=iou,
+        out=out,
+        **options,
     )
     print(*fitted.promises, f"The calibration, for `uqdet apply`: {out}", sep="\n")

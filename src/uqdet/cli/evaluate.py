@@ -6,13 +6,16 @@ from typing import Annotated
 import typer
 
 from uqdet.cli.options import IOU, LABELS
+from uqdet.cli.reading import with_read_options
+from uqdet.data.detections.options import ReadOptions
 
 
+@with_read_options
 def evaluate(
     labels: Annotated[Path, LABELS],
     predictions: Annotated[
         list[Path],
-        typer.Option(help="uqdet's own file, Scalabel JSON or COCO results. Repeat it to compare with the first."),
+        typer.Option(help="A file of results, or a folder of text results. Repeat it to compare with the first."),
     ],
     out: Annotated[Path, typer.Option(help="The folder for summary.json, the tables and the report.")],
     shifted: Annotated[
@@ -30,6 +33,8 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="METRIC", help="Exit with 1 if a later detector is worse than the first. Repeatable."),
     ] = None,
+    *,
+    options: ReadOptions,
 ) -> None:
     """Run every analysis that any detector's predictions allow, and write the report."""
     from uqdet.api.evaluate import run
@@ -39,7 +44,7 @@ def evaluate(
     settings = parse_pairs(pairs or ())
     gates = gates_for(fail_if_worse or (), len(predictions), resolve_settings(settings, iou)["statistics"]["iou"])
     result = run.evaluate(
-        labels, predictions, shifted=shifted, fit=fit, out=out, images=images, iou=iou, settings=settings
+        labels, predictions, shifted=shifted, fit=fit, out=out, images=images, iou=iou, settings=settings, **options
     )
     shown = {
         key: value

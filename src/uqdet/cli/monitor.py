@@ -5,11 +5,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from uqdet.cli.reading import with_read_options
 from uqdet.core.errors import UqdetError
+from uqdet.data.detections.options import ReadOptions
 
 SIGNIFICANCE = 0.01
 
 
+@with_read_options
 def monitor(
     reference: Annotated[Path, typer.Option(help="Predictions on frames without a shift, or a calibration file.")],
     predictions: Annotated[Path, typer.Option(help="The same detector's predictions on the frames to watch.")],
@@ -19,6 +22,8 @@ def monitor(
         Literal["score", "variance", "adjusted_variance", "detections", "brightness"],
         typer.Option(help="What is compared, one value per frame."),
     ] = "score",
+    *,
+    options: ReadOptions,
 ) -> None:
     """Test windows of frames against a reference. Exits with 1 if significantly more fire than chance explains."""
     if window < 1:
@@ -29,7 +34,7 @@ def monitor(
     from uqdet.api.monitor import values_to_watch
     from uqdet.calibration.alarm import watch
 
-    known, stream, images = values_to_watch(reference, predictions, statistic)
+    known, stream, images = values_to_watch(reference, predictions, statistic, options)
     if len(images) < window:
         raise UqdetError(
             f"{predictions} has {len(images)} frames to test, fewer than one window of {window}. Lower --window."

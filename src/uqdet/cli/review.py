@@ -6,19 +6,24 @@ from typing import Annotated
 import typer
 
 from uqdet.cli.options import IOU, LABELS, PREDICTIONS
+from uqdet.cli.reading import with_read_options
+from uqdet.data.detections.options import ReadOptions
 
 
+@with_read_options
 def review(
     predictions: Annotated[Path, PREDICTIONS],
     out: Annotated[Path, typer.Option(help="The folder for queue.csv and index.html.")],
     labels: Annotated[Path | None, LABELS] = None,
     images: Annotated[Path | None, typer.Option(help="A folder or zip of the images, for the page's crops.")] = None,
     iou: Annotated[float, IOU] = 0.5,
+    *,
+    options: ReadOptions,
 ) -> None:
     """Queue likely label errors and the detector's mistakes. Without labels, rank the frames to label."""
     from uqdet.api.review import run
 
-    queue = run.review(labels, predictions, images=images, iou=iou, out=out)
+    queue = run.review(labels, predictions, images=images, iou=iou, out=out, **options)
     for kind, count in queue["kind"].value_counts().items():
         print(f"{kind:<14} {count:>9,}")
     print(f"\nThe queue: {out / 'queue.csv'}\nThe page: {out / 'index.html'}")

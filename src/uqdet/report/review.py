@@ -22,7 +22,6 @@ from uqdet.core.labels import Labels
 from uqdet.data.detections.table import Detections
 from uqdet.report.draw import LABELLED, PREDICTED, draw_detections
 
-_MARK = '<meta name="generator" content="uqdet review">'
 _FIRST, _OF_EACH_KIND, _FRAMES = 48, 12, 24
 _CROP = (360, 270)
 _MEANINGS = {
@@ -48,11 +47,6 @@ class _Section:
     title: str
     text: str
     cards: list[_Card]
-
-
-def is_review_page(path: Path) -> bool:
-    with path.open("rb") as file:
-        return _MARK.encode() in file.read(500)
 
 
 def write_review_page(

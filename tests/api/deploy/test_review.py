@@ -47,7 +47,7 @@ def test_the_page_has_crops_and_escapes_names(command, tmp_path):
 
     queue.assign(verdict="fixed").to_csv(tmp_path / "out/queue.csv", index=False)
     status, _, error = command(*arguments)
-    assert status == 2 and "would be lost" in error
+    assert status == 2 and "queue.csv would be overwritten" in error
 
 
 def test_without_labels_the_least_sure_frame_comes_first(tmp_path):

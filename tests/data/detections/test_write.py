@@ -102,3 +102,20 @@ def test_coco_results_keep_what_a_calibration_adds(tmp_path):
     expected |= {"inner_bbox": [12, 12, 0, 8], "outer_bbox": [1, 2, 29, 38]}
     assert {key: first[key] for key in expected} == expected
     assert second["outer_bbox"] is None
+
+
+@pytest.mark.parametrize("through", [None, ".csv", ".parquet"])
+def test_accepted_stays_true_false_or_null(tmp_path, through):
+    accepted = pd.array([True, False, None], "boolean")
+    found = replace(DETECTIONS, rows=DETECTIONS.rows.head(3).assign(accepted=accepted))
+    if through:
+        write_predictions(found, tmp_path / f"first{through}")
+        found = read_predictions(tmp_path / f"first{through}")
+    write_predictions(found, tmp_path / "p.json")
+    assert [repr(each["accepted"]) for each in json.loads((tmp_path / "p.json").read_text())] == [
+        "True",
+        "False",
+        "None",
+    ]
+    write_predictions(found, tmp_path / "p.csv")
+    np.testing.assert_array_equal(pd.read_csv(tmp_path / "p.csv")["accepted"][:3], [1, 0, np.nan])

@@ -50,6 +50,7 @@ def fit_calibration(run: Run, settings: CalibrationSettings) -> FittedCalibratio
         frames=sum(len(split.images) for split in seen),
         classes=dict(zip(fit.classes, np.asarray(objects).tolist(), strict=True)),
         class_aliases=run.class_aliases,
+        read_as=run.read_as,
         size_scale=fit_scale(errors.residual, errors.lengths, "laplace") if std is None else None,
         box_family="laplace" if std is None else errors.family,
     )

@@ -23,6 +23,8 @@ class Run:
     """Whether `shifted` lacks its frames without detections, so that the alarm must leave out all such frames."""
     class_aliases: dict[str, str] = field(default_factory=dict)
     """From an id or another name in the detector's files to the class that it stood for."""
+    read_as: dict[str, str] = field(default_factory=dict)
+    """As in RawDetections."""
 
     @property
     def provenance(self) -> Provenance:

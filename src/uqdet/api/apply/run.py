@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
-import numpy as np
 import pandas as pd
 
+from uqdet.api.apply.meaning import class_names, is_id, require_same_boxes
 from uqdet.api.apply.output import write_applied
 from uqdet.api.comparable import require_same_detector
 from uqdet.api.outputs import output_file
@@ -13,9 +14,9 @@ from uqdet.api.reading import GivenPredictions, Read, is_path, read_inputs
 from uqdet.calibration.file import FittedCalibration, load_calibration
 from uqdet.calibration.promises import some
 from uqdet.core.errors import UqdetError
+from uqdet.data.detections.options import ReadOptions
 from uqdet.data.detections.table import Detections
 from uqdet.data.detections.write import validate_output_name
-from uqdet.data.labels.classes import resolve
 from uqdet.data.memory.coco import as_json_file
 from uqdet.data.remarks import log_remarks
 
@@ -25,13 +26,17 @@ _ENOUGH_DETECTIONS, _ENOUGH_FRAMES = 30, 10
 
 
 def apply(
-    calibration: str | Path | FittedCalibration, results: GivenPredictions, *, out: str | Path | None = None
+    calibration: str | Path | FittedCalibration,
+    results: GivenPredictions,
+    *,
+    out: str | Path | None = None,
+    **options: Unpack[ReadOptions],
 ) -> Detections:
     """Every detection of `results`, in order, with what the calibration adds. It needs no labels and no model.
 
     The rows gain `calibrated_score`, `calibrated_std_<side>`, `inner_<corner>`, `outer_<corner>` and, with a target,
     `accepted`. What cannot be given is null, with a warning. `out` is a file to write them to; in the format of
-    `results`, it keeps all of their own fields.
+    `results`, it keeps all of their own fields. `options` say how the results are meant, as in `read_predictions`.
 
         found = uqdet.apply("calibration.json", "results.json")
         found.rows[found.rows["accepted"]]
@@ -42,13 +47,15 @@ def apply(
     if path:
         validate_output_name(path)
     fitted = calibration if isinstance(calibration, FittedCalibration) else load_calibration(calibration)
-    (read,) = read_inputs(None, {"test": [results]}, keep_copies=True).results["test"]
+    of_boxes: ReadOptions = {**options, "class_map": None, "class_ids": None}  # a class map would drop rows
+    (read,) = read_inputs(None, {"test": [results]}, keep_copies=True, options=of_boxes).results["test"]
+    require_same_boxes(read, fitted, options)
     given, where = read.valid.detections, read.valid.where
     require_same_detector(str(calibration) if is_path(calibration) else "the calibration", fitted, given.provenance)
     if len(taken := given.rows.filter(regex=_ADDED).columns):
         raise UqdetError(f"{where} already has the column {taken[0]}. Give results without it.")
 
-    named = replace(given, rows=given.rows.assign(label=_class_names(read, fitted)))
+    named = replace(given, rows=given.rows.assign(label=class_names(read, fitted, options)))
     if read.raw.provenance is None:
         classes = tuple(sorted(named.rows["label"].unique()))
         named = replace(named, provenance=named.provenance.model_copy(update={"classes": classes}))
@@ -63,25 +70,6 @@ def apply(
         else:
             write_applied(Path(results).expanduser() if is_path(results) else None, named, added, path)
     return applied
-
-
-def _class_names(read: Read, fitted: FittedCalibration) -> pd.Series:
-    """As the calibration's labels named them. A class that it does not know stays as it is."""
-    written, classes = read.valid.detections.rows["label"], list(fitted.classes or ())
-    by_id = {name: fitted.class_aliases.get(name, name) for name in written.unique()}
-    by_name = {
-        name: name if name in classes else fitted.class_aliases.get(name) or _resolved(name, classes) for name in by_id
-    }
-    return written.map(by_name).astype("str").mask(_is_id(read), written.map(by_id).astype("str"))
-
-
-def _resolved(name: str, classes: list[str]) -> str:
-    target = resolve(name, classes, {})
-    return target.label if target.label and not target.ignore else name
-
-
-def _is_id(read: Read) -> np.ndarray:
-    return np.zeros(len(read.raw.rows), bool) if read.raw.label_is_id is None else read.raw.label_is_id
 
 
 def _require_same_cut(fitted: FittedCalibration, detections: Detections, where: str) -> None:
@@ -118,7 +106,7 @@ def _remarks(fitted: FittedCalibration, applied: Detections, read: Read) -> list
         )
     if "accepted" in rows and (open_ := rows["accepted"].isna() & known).any():
         remarks.append(f"{of_classes(open_)} have no threshold, so their `accepted` is null.")
-    if fitted.classes is None and fitted.scores and fitted.scores.by_class and _is_id(read).any():
+    if fitted.classes is None and fitted.scores and fitted.scores.by_class and is_id(read).any():
         remarks.append("this calibration does not record class ids, so all classes get its shared score map.")
     if fitted.score_range and (weak := rows["score"] < fitted.score_range.lowest).mean() > 0.1:
         remarks.append(

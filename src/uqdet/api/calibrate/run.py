@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 from uqdet.analysis.deployment import fit_for_deployment, fit_thresholds
 from uqdet.analysis.params import Statistics
@@ -14,6 +15,7 @@ from uqdet.calibration.promises import on_threshold
 from uqdet.calibration.thresholds import Goal, Thresholds
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import OpenShare, Section, validate
+from uqdet.data.detections.options import ReadOptions
 from uqdet.stats.estimate import MIN_FRAMES
 
 
@@ -34,13 +36,14 @@ def calibrate(
     level: float = 0.9,
     iou: float = 0.5,
     out: str | Path | None = None,
+    **options: Unpack[ReadOptions],
 ) -> FittedCalibration:
     """Fit calibrated scores, standard deviations, conformal boxes at `level`, and thresholds for one target.
 
     `precision` is the share of accepted detections that must be right, and `miss_rate` the share of an image's objects
     that may be missed. `classes` limits the target to these, each with a threshold of its own. A target that cannot be
     reached raises UqdetError, which names the best that can. The result's `promises` says what holds, and `out` is
-    its file.
+    its file. `options` say how the predictions are meant, as in `read_predictions`.
 
         calibration = uqdet.calibrate("labels.json", "results.json", precision=0.9)
         uqdet.apply(calibration, "new_results.json").rows["accepted"]
@@ -56,7 +59,7 @@ def calibrate(
     if path and path.exists() and path.stat().st_size and not is_calibration(path):
         raise UqdetError(f"{path} exists and is not a calibration file. Give another name, or remove it.")
 
-    reading = read_inputs(labels, {"test": [predictions]})
+    reading = read_inputs(labels, {"test": [predictions]}, options=options)
     (read,) = reading.results["test"]
     split = MatchedDetections("test", read.valid.detections, reading.labels["test"], Statistics(iou=shares.iou))
     if (frames := len(set(split.frame[split.match.correct]))) < MIN_FRAMES:
@@ -66,7 +69,8 @@ def calibrate(
         )
     goal: Goal = "precision" if shares.precision else "miss_rate"
     thresholds = _thresholds(split, goal, target, [str(name) for name in wanted]) if target else None
-    fitted = fit_for_deployment(split, shares.level, read.class_aliases).model_copy(update={"thresholds": thresholds})
+    fitted = fit_for_deployment(split, shares.level, read.class_aliases)
+    fitted = fitted.model_copy(update={"thresholds": thresholds, "read_as": dict(read.valid.read_as)})
     if path:
         save_calibration(fitted, path)
     return fitted

@@ -9,6 +9,7 @@ from uqdet.api.comparable import require_same_detector, unlisted_frames_remark
 from uqdet.api.evaluate.names import distinct_names
 from uqdet.api.reading import GivenLabels, GivenPredictions, read_inputs
 from uqdet.core.errors import UqdetError
+from uqdet.data.detections.options import ReadOptions
 from uqdet.data.detections.table import Detections
 from uqdet.data.remarks import log_remarks
 
@@ -17,7 +18,11 @@ BORROWED = 0.5
 
 
 def load_runs(
-    labels: GivenLabels, sources: dict[str, list[GivenPredictions]], statistics: Statistics, fits: bool = True
+    labels: GivenLabels,
+    sources: dict[str, list[GivenPredictions]],
+    statistics: Statistics,
+    fits: bool = True,
+    options: ReadOptions | None = None,
 ) -> tuple[list[Run], list[str]]:
     """The runs, and the remarks on their files, which have been logged.
 
@@ -27,7 +32,7 @@ def load_runs(
     if labels is None:
         raise UqdetError("there are no labels. Give those of the predictions' frames.")
     _require_one_per_detector(sources)
-    reading = read_inputs(labels, sources)
+    reading = read_inputs(labels, sources, options=options)
     tests = [file.valid.detections for file in reading.results["test"]]
     runs, remarks = [], []
     for index, (name, title) in enumerate(distinct_names(sources["test"], tests)):
@@ -46,7 +51,8 @@ def load_runs(
         if "fit" in splits and (shared := splits["test"].images.isin(splits["fit"].images).sum()):
             remarks.append(f"{shared:,} frames to fit on are test frames too; no calibration is scored on those.")
         run = build_run(splits["test"], splits.get("shifted"), splits.get("fit"), BORROWED if fits else 0)
-        runs.append(replace(run, omits_empty_frames=omits_empty_frames, class_aliases=aliases))
+        read_as = dict(reading.results["test"][index].valid.read_as)
+        runs.append(replace(run, omits_empty_frames=omits_empty_frames, class_aliases=aliases, read_as=read_as))
     log_remarks(remarks)
     return runs, list(dict.fromkeys([*reading.remarks, *remarks]))
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -14,14 +14,14 @@ from uqdet.analysis.params import Statistics
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.summary import Summary, evaluation_summary
 from uqdet.api.evaluate.inputs import BORROWED, load_runs
-from uqdet.api.evaluate.output import write_results
+from uqdet.api.evaluate.output import open_output, write_results
 from uqdet.api.evaluate.page import write_page
 from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, resolve_settings
-from uqdet.api.outputs import output_folder
 from uqdet.api.pictures import FramePictures
 from uqdet.api.reading import GivenLabels, GivenPredictions, is_path
 from uqdet.core.files import write_json
 from uqdet.core.params import Params
+from uqdet.data.detections.options import ReadOptions
 from uqdet.data.memory.predictions import is_one_detector
 from uqdet.data.remarks import log_remarks
 
@@ -48,6 +48,7 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
     analyses: Iterable[str] | None = None,
     intervals: bool = True,
+    **options: Unpack[ReadOptions],
 ) -> Evaluation:
     """Run every analysis that the predictions allow. Several are compared with the first, paired by frame.
 
@@ -56,18 +57,19 @@ def evaluate(
     rest. With `out`, the summary, the tables, the fitted calibrations and the report are written to that folder, and
     `images`, a folder or zip, fills the report's gallery. Warnings about the input go to the `uqdet` logger and into
     the report. `iou` (default 0.5) decides what counts as a match, and `settings` holds any other key of the analyses.
+    `options` say how the predictions are meant, as in `read_predictions`.
     A validation loop can choose its `analyses` and leave out the `intervals`:
 
         uqdet.evaluate(targets, outputs, analyses=["accuracy"], intervals=False).summary["map50"]
     """
-    folder = None if out is None else output_folder(out)
+    folder = None if out is None else open_output(Path(out).expanduser())
     values, chosen = resolve_settings(settings, iou, intervals), chosen_analyses(analyses)
     if folder is not None:
         chosen = chosen_analyses([*chosen, "accuracy"])  # the report says what was scored
     changed = {key: json.dumps(value, ensure_ascii=False) for key, value in changed_settings(values).items()}
     sources = {"test": _listed(predictions), "shifted": _listed(shifted), "fit": _listed(fit)}
     fits = any(ANALYSES[name].fits for name in chosen)
-    runs, remarks = load_runs(labels, sources, Statistics(**values["statistics"]), fits)
+    runs, remarks = load_runs(labels, sources, Statistics(**values["statistics"]), fits, options)
     pictures = None if images is None or folder is None else _pictures(images, runs)
     names = [run.provenance.name for run in runs]
     values["statistics"]["baseline"] = names[0]
@@ -87,10 +89,11 @@ def evaluate(
             remarks.append(f"Settings that are not the defaults: {summary['settings']}.")
         if analyses is not None:
             remarks.append(f"Only these analyses were run: {', '.join(chosen)}.")
-        write_page(folder, runs, {name: each.tables for name, each in results.items()}, params, remarks, pictures)
         fitted = {name: each for result in results.values() for name, each in result.calibrations.items()}
-        write_results(folder, tables, fitted, summary)
-        write_json(folder / "settings.json", values)
+        with folder.replacing() as new:
+            write_page(new, runs, {name: each.tables for name, each in results.items()}, params, remarks, pictures)
+            write_results(new, tables, fitted, summary)
+            write_json(new / "settings.json", values)
     return Evaluation(summary, tables, values)
 
 

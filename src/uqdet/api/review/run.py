@@ -1,6 +1,7 @@
 """`review`: what is most worth a person's look."""
 
 from pathlib import Path
+from typing import Unpack
 
 import pandas as pd
 
@@ -8,14 +9,14 @@ from uqdet.analysis.frame_ranking import labelling_queue
 from uqdet.analysis.label_errors import review_queue
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.api.outputs import output_folder
+from uqdet.api.folder import OutputFolder
 from uqdet.api.pictures import FramePictures
 from uqdet.api.reading import GivenLabels, GivenPredictions, read_inputs
 from uqdet.core.csv import write_csv
-from uqdet.core.errors import UqdetError
 from uqdet.core.params import validate
+from uqdet.data.detections.options import ReadOptions
 from uqdet.data.remarks import log_remarks
-from uqdet.report.review import is_review_page, write_review_page
+from uqdet.report.review import write_review_page
 
 _UNFITTED = "the frames are too few to fit the detector's errors on, so the probabilities are rough guesses."
 
@@ -27,17 +28,22 @@ def review(
     images: str | Path | None = None,
     iou: float = 0.5,
     out: str | Path | None = None,
+    **options: Unpack[ReadOptions],
 ) -> pd.DataFrame:
     """The queue: every disagreement of labels and detections, with its `kind`, likely label errors first.
 
     With `labels=None` it has one row per frame, those most worth labelling first. With `out`, queue.csv and index.html
-    are written to that folder; `images`, a folder or zip, gives the page its crops.
+    are written to that folder; `images`, a folder or zip, gives the page its crops. `options` say how the predictions
+    are meant, as in `read_predictions`.
 
         queue = uqdet.review("labels.json", "results.json")
         queue[queue["kind"] == "missing_label"].head()
     """
-    folder, statistics = None if out is None else output_folder(out), validate({"iou": iou}, Statistics)
-    reading = read_inputs(labels, {"test": [predictions]})
+    statistics = validate({"iou": iou}, Statistics)
+    folder = None if out is None else OutputFolder(Path(out).expanduser())
+    if folder is not None:
+        folder.require_free(["index.html", "queue.csv"])  # people keep their verdicts in the queue
+    reading = read_inputs(labels, {"test": [predictions]}, options=options)
     detections, known = reading.results["test"][0].valid.detections, reading.labels.get("test")
     pictures = None if images is None or folder is None else FramePictures(images, detections.frames["image"], known)
     remarks = list(pictures.remarks) if pictures else []
@@ -48,19 +54,8 @@ def review(
         remarks += [] if fitted else [_UNFITTED]
     log_remarks(remarks)
     if folder is not None:
-        _require_no_loss(folder, queue)
         read_frame = pictures.read if pictures else None
-        write_review_page(folder / "index.html", queue, detections, known, read_frame, [*reading.remarks, *remarks])
-        write_csv(folder / "queue.csv", queue)
+        with folder.replacing() as new:
+            write_review_page(new / "index.html", queue, detections, known, read_frame, [*reading.remarks, *remarks])
+            write_csv(new / "queue.csv", queue)
     return queue
-
-
-def _require_no_loss(folder: Path, queue: pd.DataFrame) -> None:
-    """People keep their verdicts in a column of the queue."""
-    page, table = folder / "index.html", folder / "queue.csv"
-    if page.exists() and not is_review_page(page):
-        raise UqdetError(f"{page} is not a page of `uqdet review`, and would be overwritten. Give another folder.")
-    if table.exists():
-        with table.open("rb") as file:
-            if file.readline().strip() != ",".join(queue.columns).encode():
-                raise UqdetError(f"{table} has other columns, which would be lost. Move it, or give another folder.")

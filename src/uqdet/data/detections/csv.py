@@ -28,7 +28,7 @@ _BLANKS = ["", "nan", "na", "n/a", "null", "none"]
 
 
 def save_csv(detections: Detections, path: Path) -> None:
-    rows = detections.rows
+    rows = with_numeric_accepted(detections.rows)
     extras = [name for name in rows.select_dtypes("number") if name not in _REQUIRED]
     rows = rows[[*_REQUIRED, *extras]].astype({"image": "str", "label": "str"})
     rows = rows.astype(dict.fromkeys(rows.select_dtypes("floating"), float))
@@ -41,6 +41,13 @@ def save_csv(detections: Detections, path: Path) -> None:
     }
     table[_ABOUT] = pd.Series([json.dumps(about)], dtype="str")
     write_csv(path, table, float_format=None)
+
+
+def with_numeric_accepted(rows: pd.DataFrame) -> pd.DataFrame:
+    """As 1, 0 or nothing, since CSV predictions keep only numbers."""
+    if "accepted" not in rows or pd.api.types.infer_dtype(rows["accepted"]) not in ("boolean", "empty"):
+        return rows
+    return rows.assign(accepted=rows["accepted"].astype("boolean").astype("Int8"))
 
 
 def read_csv(path: Path) -> RawDetections:

@@ -47,7 +47,7 @@ class RawDetections:
     has_label_ids: bool = False
     """Whether the format numbers classes as YOLO labels do. YOLO's tools number them otherwise in COCO results."""
     read_as: Mapping[str, str] = field(default_factory=dict)
-    """Once settled: `class_ids`, and `box_format` and `box_scale` where they are not the format's own."""
+    """Once settled: `class_ids` and `ids_from`, and `box_format` and `box_scale` where they are not the format's."""
     remarks: tuple[str, ...] = ()
 
 

@@ -54,7 +54,7 @@ def read_text_results(path: Path) -> RawDetections:
         in_fractions=kind == "YOLO",
         may_have_copies=True,
         label_is_id=np.ones(len(rows), bool) if kind == "YOLO" else None,
-        has_label_ids=True,
+        has_label_ids=kind == "YOLO",
     )
 
 

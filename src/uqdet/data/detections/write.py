@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.core.errors import UqdetError
@@ -48,19 +49,16 @@ def _coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
     if (variance := detections.box_variance()) is not None:
         numbers["bbox_std"] = np.sqrt(variance)
         constants["bbox_family"] = detections.provenance.box_family or "gaussian"
-    calibrated = _calibrated(detections)
+    calibrated = calibrated_fields(rows)
     for row, (image, label) in enumerate(zip(rows["image"], rows["label"], strict=True)):
         names = {"image_id": image_ids[image], "file_name": image}
         names |= {"category_id": category_ids[label], "category_name": label}
-        extras = {
-            key: values[row].tolist() if np.isfinite(values[row]).all() else None for key, values in calibrated.items()
-        }
+        extras = {key: values[row] for key, values in calibrated.items()}
         yield names | {key: values[row].tolist() for key, values in numbers.items()} | constants | extras
 
 
-def _calibrated(detections: Detections) -> dict[str, np.ndarray]:
-    """The columns that a calibration adds, by the name of their field."""
-    rows = detections.rows
+def calibrated_fields(rows: pd.DataFrame) -> dict[str, list[Any]]:
+    """The columns that a calibration adds as JSON values, by the name of their field."""
     fields = {
         name: rows[name].to_numpy(float) for name in ("calibrated_score", "calibrated_score_isotonic") if name in rows
     }
@@ -73,7 +71,10 @@ def _calibrated(detections: Detections) -> dict[str, np.ndarray]:
             low, high = np.hsplit(rows[corners].to_numpy(float), 2)
             # An inner box whose sides cross is empty: it gets no extent, midway between them.
             fields[f"{name}_bbox"] = np.hstack([np.minimum(low, (low + high) / 2), (high - low).clip(min=0)])
-    return fields
+    values = {name: [row.tolist() if np.isfinite(row).all() else None for row in each] for name, each in fields.items()}
+    if "accepted" in rows:
+        values["accepted"] = [None if pd.isna(each) else bool(each) for each in rows["accepted"]]
+    return values
 
 
 def _image_ids(images: list[str]) -> dict[str, int | str]:

@@ -60,7 +60,8 @@ def fit_classes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetect
     names: dict[str, str] = {}
     if is_id.any():
         chosen, remarks = _choose(sorted(raw.rows.loc[is_id, "label"].unique()), met[met["is_id"]], raw, labels, stated)
-        names, raw = chosen.names, replace(raw, read_as={**raw.read_as, "class_ids": chosen.option})
+        origin = {"ids_from": "YOLO text"} if raw.has_label_ids else {}
+        names, raw = chosen.names, replace(raw, read_as={**raw.read_as, "class_ids": chosen.option, **origin})
     rows = raw.rows.assign(label=_named(raw.rows["label"], is_id, names))
     met = met.assign(label=_named(met["label"], met["is_id"], names))
     remarks += _review(met, list(rows["label"].unique()), raw.where, labels, stated)
@@ -114,7 +115,6 @@ def _choose(
         if all(reading.classes != other.classes for other in readings):
             readings.append(reading)
     plain = readings[0] if has_plain or stated.class_ids else None
-    unbeaten = [each for each in readings if not any(_clearly_beats(other, each, met) for other in readings)]
     if plain and (plain.is_complete or stated.class_ids):
         better = [each for each in readings if _clearly_beats(each, plain, met)]
         if not better:
@@ -128,6 +128,7 @@ def _choose(
         if stated.class_ids:
             return plain, [f"{finding} (--class-ids {best.option})."]
         raise UqdetError(f"{raw.where}: {finding}. Give --class-ids {best.option}, or --class-ids labels to insist.")
+    unbeaten = [each for each in readings if not any(_clearly_beats(other, each, met) for other in readings)]
     chosen = _only_fit(unbeaten, plain, met, is_numbered="labels" in numberings)
     if chosen is None:
         raise _undetermined([each for each in unbeaten if any(each.classes.values())], ids, raw.where, numberings)

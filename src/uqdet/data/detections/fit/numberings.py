@@ -30,13 +30,21 @@ def numberings_of(labels: Labels, used: list[str]) -> dict[ClassIds, Numbering]:
     ids = {int(key): names for key, names in getattr(labels, "category_ids", {}).items() if key.isdecimal()}
     is_clear = all(len(ids.get(int(key), ())) <= 1 for key in used)
     own = {key: min(ids[key]) for key in sorted(ids)} if is_clear else {}
-    in_order = list(own.values() or labels.classes)
+    by_order = numberings_by_order(list(own.values() or labels.classes))
     numberings: dict[ClassIds, Numbering] = {"labels": own}
-    numberings |= {"from-0": dict(enumerate(in_order)), "from-1": dict(enumerate(in_order, start=1))}
+    numberings |= {key: each for key, each in by_order.items() if key.startswith("from")}
     numberings["labels+1"] = {key + 1: name for key, name in own.items()}
     numberings["labels-1"] = {key - 1: name for key, name in own.items()}
-    numberings |= coco_numberings(in_order if _is_coco_in_other_words(in_order) else _COCO)
-    return {key: numbering for key, numbering in numberings.items() if numbering}
+    return {key: numbering for key, numbering in (numberings | by_order).items() if numbering}
+
+
+def numberings_by_order(classes: list[str]) -> dict[ClassIds, Numbering]:
+    """Those that need no more than the classes, in the order of their ids."""
+    counted: dict[ClassIds, Numbering] = {
+        "from-0": dict(enumerate(classes)),
+        "from-1": dict(enumerate(classes, start=1)),
+    }
+    return counted | coco_numberings(classes if _is_coco_in_other_words(classes) else _COCO)
 
 
 def _is_coco_in_other_words(names: list[str]) -> bool:

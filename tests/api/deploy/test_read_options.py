@@ -1,0 +1,84 @@
+"""The options that say how results are meant, and the output folder, through each command."""
+
+import json
+
+import pandas as pd
+import pytest
+
+import uqdet
+from tests.api.deploy.scenes import scenes, written
+from uqdet.core.errors import UqdetError
+
+FLAGS = ["--box-format", "xyxy", "--box-scale", "0.5", "--class-ids", "from-0"]
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Labels, clean results, and the same as halved corners with classes counted from 0."""
+    labels, results = scenes(40)
+    other = [
+        item | {"bbox": [x / 2, y / 2, (x + w) / 2, (y + h) / 2], "category_id": {3: 0, 7: 1}[item["category_id"]]}
+        for item in results
+        for x, y, w, h in [item["bbox"]]
+    ]
+    return [
+        written(tmp_path / f"{name}.json", each) for name, each in zip("lco", (labels, results, other), strict=True)
+    ]
+
+
+def test_evaluate_reads_as_told_and_keeps_the_users_files(tmp_path, files, command):
+    labels, clean, other = files
+    (mine := tmp_path / "paper/figures/training.pdf").parent.mkdir(parents=True)
+    mine.write_text("mine")
+    words = ["evaluate", "--labels", labels, "--predictions", other, "--out", tmp_path / "paper"]
+    status, _, error = command(*words)
+    assert status == 2 and "--box-format xyxy --box-scale 0.5" in error
+    assert command(*words, *FLAGS)[0] == 0
+    expected = uqdet.evaluate(labels, clean, analyses=["accuracy"], intervals=False).summary["map50"]
+    assert json.loads((tmp_path / "paper/summary.json").read_text())["map50"] == pytest.approx(expected)
+    assert mine.read_text() == "mine"
+    with pytest.raises(UqdetError, match="read with --box-format xyxy"):
+        uqdet.apply(tmp_path / "paper/calibration/o.json", other)
+
+
+def test_apply_reads_new_results_as_the_calibrations_were_read(tmp_path, files, command):
+    labels, clean, other = files
+    fitted, out = tmp_path / "calibration.json", tmp_path / "out.parquet"
+    assert command("calibrate", "--labels", labels, "--predictions", other, "--out", fitted, *FLAGS)[0] == 0
+    status, _, error = command("apply", fitted, other, "--out", out)
+    assert status == 2 and "read with --box-format xyxy" in error
+    assert command("apply", fitted, other, "--out", out, *FLAGS[:4])[0] == 0
+    expected = uqdet.apply(uqdet.calibrate(labels, clean), clean).rows
+    pd.testing.assert_frame_equal(pd.read_parquet(out), expected, rtol=1e-4)
+    rows = uqdet.apply(fitted, other, box_format="xyxy", box_scale="0.5", class_map={1: None}).rows
+    assert rows["calibrated_score"].isna().equals(expected["label"] == "bus")
+
+
+def test_yolo_text_may_number_classes_otherwise_than_json(tmp_path, calibration):
+    (tmp_path / "a.txt").write_text("1 0.5 0.5 0.2 0.2 0.9")
+    with pytest.raises(UqdetError, match="Give --class-ids"):
+        uqdet.apply(calibration, tmp_path, image_size=(200, 100))
+    out = tmp_path / "out.json"
+    uqdet.apply(calibration, tmp_path, image_size=(200, 100), class_ids="from-0", out=out)
+    (item,) = json.loads(out.read_text())
+    assert (item["category_name"], item["bbox"]) == ("bus", pytest.approx([80, 40, 40, 20]))
+
+
+def test_review_reads_as_told(tmp_path, files, command):
+    labels, clean, other = files
+    assert command("review", "--labels", labels, "--predictions", other, "--out", tmp_path / "out", *FLAGS)[0] == 0
+    assert list(pd.read_csv(tmp_path / "out/queue.csv")["kind"]) == list(uqdet.review(labels, clean)["kind"])
+
+
+def test_monitor_leaves_out_what_the_class_map_does(tmp_path, files, command):
+    results = json.loads(files[1].read_text())
+    noise = [item | {"category_id": 5, "score": 1.0, "bbox": [n, 1, 9, 9]} for n, item in enumerate(results)]
+    words = ["monitor", "--reference", files[1], "--predictions", written(tmp_path / "new.json", results + noise)]
+    assert command(*words, "--window", 5)[0] == 1
+    assert command(*words, "--window", 5, "--class-map", "5=")[0] == 0
+
+
+@pytest.mark.parametrize("words", [("--class-map", "car"), ("--class-map", "a=b,c=d"), ("--image-size", "640")])
+def test_a_malformed_option(files, command, words):
+    status, _, error = command("monitor", "--reference", files[1], "--predictions", files[1], *words)
+    assert status == 2 and error.startswith(f"error: {words[0]} is")
