@@ -33,8 +33,8 @@ def content(folder):
 @pytest.fixture
 def folder(tmp_path):
     put(tmp_path, MINE)
-    run(OutputFolder(tmp_path), OLD)
-    return OutputFolder(tmp_path)
+    run(OutputFolder(tmp_path, "summary.json"), OLD)
+    return OutputFolder(tmp_path, "summary.json")
 
 
 def test_a_rerun_replaces_the_last_run_and_nothing_else(folder):
@@ -83,7 +83,7 @@ def test_two_runs_at_once_leave_one_of_them(tmp_path):
     runs = [{f"{name}/{number}.csv": name for number in range(20)} | {"summary.json": name} for name in "ab"]
     both = threading.Barrier(2, timeout=60)
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda files: (both.wait(), run(OutputFolder(tmp_path), files)), runs))
+        list(pool.map(lambda files: (both.wait(), run(OutputFolder(tmp_path, "summary.json"), files)), runs))
     assert content(tmp_path) in runs
 
 

@@ -21,6 +21,8 @@ _LOCK, _WORK = ".uqdet.lock", ".uqdet.partial"
 @dataclass(frozen=True)
 class OutputFolder:
     path: Path
+    main: str
+    """The file that every run of the command writes, and no other command does."""
     unrecorded: Callable[[Path], Iterable[str]] = lambda _: ()
     """Finds uqdet's files in a folder without a record, as the first release wrote them."""
 
@@ -92,6 +94,8 @@ class OutputFolder:
             return None
 
     def _require_own(self, names: Iterable[str], own: dict[str, list[str]]) -> None:
+        if own and self.main not in (self._record() or [self.main]):
+            raise UqdetError(f"{self.path} holds the results of another uqdet command. Give another folder.")
         for name in names:
             if name not in own and os.path.lexists(self.path / name):
                 raise UqdetError(

@@ -1,11 +1,13 @@
 """The alarm's reference from a file: a calibration file, or any predictions."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from uqdet.analysis.params import Shift
 from uqdet.api.comparable import require_same_detector, unlisted_frames_remark
+from uqdet.api.meaning import class_names, detections_of, is_known, read_unmapped
 from uqdet.api.reading import read_inputs
 from uqdet.calibration.alarm import Alarm, Statistic, fit_alarm
 from uqdet.calibration.bins import fit_variance_bins
@@ -13,6 +15,7 @@ from uqdet.calibration.file import FittedCalibration, is_calibration, load_calib
 from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import shuffled
 from uqdet.data.detections.options import ReadOptions
+from uqdet.data.detections.read import ValidDetections
 from uqdet.data.detections.table import Detections, Provenance
 from uqdet.data.remarks import log_remarks
 
@@ -21,16 +24,18 @@ def values_to_watch(
     reference: Path, predictions: Path, statistic: Statistic, options: ReadOptions | None = None
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The statistic of each reference frame and of each frame to watch, and the names of the latter. Logs remarks."""
-    is_fitted = is_calibration(reference)
-    given = [predictions] if is_fitted else [predictions, reference]
-    files = [each.valid for each in read_inputs(None, {"test": given}, options=options).results["test"]]
-    detections = files[0].detections
+    options = options or {}
     source: FittedCalibration | Provenance
-    if is_fitted:
+    if is_calibration(reference):
         source = load_calibration(reference)
-        alarm = source.alarm
+        alarm, files = source.alarm, [_as_calibrated(predictions, source, options)]
     else:
+        files = [
+            each.valid
+            for each in read_inputs(None, {"test": [predictions, reference]}, options=options).results["test"]
+        ]
         source, alarm = files[1].detections.provenance, _alarm_from(files[1].detections, statistic)
+    detections = files[0].detections
     require_same_detector(str(reference), source, detections.provenance)
     omitting = [file for file in files if file.listing == "none"]
     log_remarks(unlisted_frames_remark(file.where) for file in omitting)
@@ -42,6 +47,18 @@ def values_to_watch(
         lacking = "the predictions have no" if statistic in alarm.reference else f"{reference} has too little or no"
         raise UqdetError(f"--statistic {statistic}: {lacking} data for it. Use --statistic score.")
     return np.array(alarm.reference[statistic], float), stream, detections.frames["image"].tolist()
+
+
+def _as_calibrated(predictions: Path, fitted: FittedCalibration, options: ReadOptions) -> ValidDetections:
+    """The calibration's reference holds only its labels' classes, so detections of others would look like a shift."""
+    if fitted.classes is None:
+        return read_inputs(None, {"test": [predictions]}, options=options).results["test"][0].valid
+    read = read_unmapped(predictions, options)
+    valid, names = read.valid, class_names(read, fitted, options)
+    known = is_known(names, fitted, valid.where)
+    if not known.all():
+        log_remarks([f"{valid.where}: {detections_of(names[~known])} are left out: the calibration has no such class."])
+    return replace(valid, detections=valid.detections.where(known))
 
 
 def _alarm_from(known: Detections, statistic: Statistic) -> Alarm:

@@ -134,9 +134,9 @@ def _align(
     if not all(raw.frames.empty or has_labels(raw, labels) for raw in parsed.get("shifted", [])):
         labelled.remove("shifted")
         remarks.append("no shifted frame is in the labels, so only the analyses that need none use them.")
-    read = {
-        role: [_validate(raw, labels if role in labelled else None, options) for raw in parsed[role]] for role in parsed
-    }
+    read = {role: [_validate(raw, labels, options) for raw in parsed[role]] for role in labelled}
+    for role in parsed.keys() - read.keys():
+        read[role] = [_like(test, raw, labels, options) for test, raw in zip(read["test"], parsed[role], strict=True)]
     shares = {"test": labels}
     if len(read) > 1:
         shares, on_shares = _share_frames(labels, {role: [file.valid for file in read[role]] for role in labelled})
@@ -146,9 +146,20 @@ def _align(
     return read, shares, remarks
 
 
-def _validate(raw: RawDetections, labels: Labels | None, options: ReadOptions) -> Read:
+def _like(test: Read, raw: RawDetections, labels: Labels, options: ReadOptions) -> Read:
+    """Unlabelled frames keep the classes that the same detector's test frames do. Others would look like a shift."""
+    then: Any = test.valid.read_as.get("class_ids")
+    if raw.label_is_id is not None and raw.label_is_id.any() and not (then or options.get("class_ids")):
+        return _validate(raw, None, options)
+    if raw.has_label_ids == test.raw.has_label_ids:
+        options = {**options, "class_ids": options.get("class_ids") or then}
+    return _validate(raw, labels, options, classes_only=True)
+
+
+def _validate(raw: RawDetections, labels: Labels | None, options: ReadOptions, classes_only: bool = False) -> Read:
     """Each row carries its class as written through the alignment, which so tells what each spelling stood for."""
-    valid = validate(replace(raw, rows=raw.rows.assign(**{_WRITTEN: raw.rows["label"]})), labels, **options)
+    marked = replace(raw, rows=raw.rows.assign(**{_WRITTEN: raw.rows["label"]}))
+    valid = validate(marked, labels, classes_only=classes_only, **options)
     rows = valid.detections.rows
     seen = dict(rows[[_WRITTEN, "label"]].drop_duplicates().to_numpy().tolist())
     ids = {key: min(names) for key, names in getattr(labels, "category_ids", {}).items() if len(names) == 1}

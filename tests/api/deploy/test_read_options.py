@@ -82,3 +82,50 @@ def test_monitor_leaves_out_what_the_class_map_does(tmp_path, files, command):
 def test_a_malformed_option(files, command, words):
     status, _, error = command("monitor", "--reference", files[1], "--predictions", files[1], *words)
     assert status == 2 and error.startswith(f"error: {words[0]} is")
+
+
+def with_another_class(results, first_id=0):
+    """Classes counted from 0, and as many sure detections of one that the labels lack."""
+    own = [
+        item | {"image_id": item["image_id"] + first_id, "category_id": {3: 0, 7: 1}[item["category_id"]]}
+        for item in results
+    ]
+    return own + [item | {"category_id": 50, "score": 1.0, "bbox": [n, 500, 9, 9]} for n, item in enumerate(own)]
+
+
+@pytest.mark.parametrize("class_ids", [None, "from-0"])
+def test_a_class_that_the_labels_lack_is_no_shift(class_ids):
+    labels, results = scenes(40)
+    found, unlabelled = with_another_class(results), with_another_class(results, first_id=1000)
+    result = uqdet.evaluate(labels, found, shifted=unlabelled, analyses=["shift"], intervals=False, class_ids=class_ids)
+    assert result.summary["ks_score"] == 0
+
+
+def test_a_class_that_the_calibration_lacks_raises_no_alarm(tmp_path, command, caplog):
+    labels, results = scenes(60)
+    found = written(tmp_path / "found.json", with_another_class(results))
+    uqdet.calibrate(labels, found, class_ids="from-0", out=tmp_path / "c.json")
+    assert command("monitor", "--reference", tmp_path / "c.json", "--predictions", found, "--window", 5)[0] == 0
+    assert f"{len(results)} detections of 50 are left out" in caplog.text
+
+
+def test_one_command_does_not_replace_the_results_of_another(tmp_path):
+    given = scenes(12)
+    uqdet.review(*given, out=tmp_path)
+    with pytest.raises(UqdetError, match="another uqdet command"):
+        uqdet.evaluate(*given, out=tmp_path)
+    assert (tmp_path / "queue.csv").exists()
+
+
+def test_results_that_were_read_without_their_labels_are_still_checked(tmp_path, caplog):
+    labels, results = scenes(20)
+    named = [
+        item | {"bbox": [x, y, x + w, y + h], "category_name": {3: "car", 7: "bus"}[item["category_id"]]}
+        for item in results
+        for x, y, w, h in [item["bbox"]]
+    ]
+    path = written(tmp_path / "corners.json", named)
+    uqdet.review(labels, uqdet.read_predictions(path, box_format="xyxy"))
+    assert "--box-format" not in caplog.text
+    uqdet.review(labels, uqdet.read_predictions(path))
+    assert "came from with --box-format xyxy" in caplog.text

@@ -4,15 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-import pandas as pd
-
-from uqdet.api.apply.meaning import class_names, is_id, require_same_boxes
 from uqdet.api.apply.output import write_applied
 from uqdet.api.comparable import require_same_detector
+from uqdet.api.meaning import class_names, detections_of, is_id, is_known, read_unmapped, require_same_boxes
 from uqdet.api.outputs import output_file
-from uqdet.api.reading import GivenPredictions, Read, is_path, read_inputs
+from uqdet.api.reading import GivenPredictions, Read, is_path
 from uqdet.calibration.file import FittedCalibration, load_calibration
-from uqdet.calibration.promises import some
 from uqdet.core.errors import UqdetError
 from uqdet.data.detections.options import ReadOptions
 from uqdet.data.detections.table import Detections
@@ -47,8 +44,7 @@ def apply(
     if path:
         validate_output_name(path)
     fitted = calibration if isinstance(calibration, FittedCalibration) else load_calibration(calibration)
-    of_boxes: ReadOptions = {**options, "class_map": None, "class_ids": None}  # a class map would drop rows
-    (read,) = read_inputs(None, {"test": [results]}, keep_copies=True, options=of_boxes).results["test"]
+    read = read_unmapped(results, options, keep_copies=True)
     require_same_boxes(read, fitted, options)
     given, where = read.valid.detections, read.valid.where
     require_same_detector(str(calibration) if is_path(calibration) else "the calibration", fitted, given.provenance)
@@ -87,25 +83,17 @@ def _require_same_cut(fitted: FittedCalibration, detections: Detections, where: 
 
 def _remarks(fitted: FittedCalibration, applied: Detections, read: Read) -> list[str]:
     rows, remarks = applied.rows, []
-    known = pd.Series(True, rows.index) if fitted.classes is None else rows["label"].isin(list(fitted.classes))
-
-    def of_classes(which: pd.Series) -> str:
-        return f"{which.sum():,} detections of {some(sorted(rows.loc[which, 'label'].unique()))}"
-
-    if len(rows) and not known.any():
-        raise UqdetError(
-            f"{read.valid.where} has {of_classes(~known)}, and the calibration knows only "
-            f"{some(list(fitted.classes or ()))}. Name or number the classes as in the results that it was fitted on."
-        )
+    names = rows["label"]
+    known = is_known(names, fitted, read.valid.where)
     if not known.all():
-        remarks.append(f"{of_classes(~known)} get null: the calibration's labels have no such class.")
+        remarks.append(f"{detections_of(names[~known])} get null: the calibration's labels have no such class.")
     if (unseen := rows["label"].map(fitted.classes or {}) == 0).any():
         remarks.append(
-            f"{of_classes(unseen)} get what was fitted on other classes. The calibration's frames had no such object, "
-            "so nothing is promised for them by themselves."
+            f"{detections_of(names[unseen])} get what was fitted on other classes. The calibration's frames had no "
+            "such object, so nothing is promised for them by themselves."
         )
     if "accepted" in rows and (open_ := rows["accepted"].isna() & known).any():
-        remarks.append(f"{of_classes(open_)} have no threshold, so their `accepted` is null.")
+        remarks.append(f"{detections_of(names[open_])} have no threshold, so their `accepted` is null.")
     if fitted.classes is None and fitted.scores and fitted.scores.by_class and is_id(read).any():
         remarks.append("this calibration does not record class ids, so all classes get its shared score map.")
     if fitted.score_range and (weak := rows["score"] < fitted.score_range.lowest).mean() > 0.1:

@@ -15,7 +15,7 @@ from uqdet.core.files import write_json
 
 def open_output(path: Path) -> OutputFolder:
     """Before the work, so that a folder that cannot take the results costs no time."""
-    folder = OutputFolder(path, _unrecorded_files)
+    folder = OutputFolder(path, "summary.json", _unrecorded_files)
     folder.require_free(["index.html", "summary.json", "settings.json", *_metrics_files()])
     return folder
 

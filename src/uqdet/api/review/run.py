@@ -40,7 +40,7 @@ def review(
         queue[queue["kind"] == "missing_label"].head()
     """
     statistics = validate({"iou": iou}, Statistics)
-    folder = None if out is None else OutputFolder(Path(out).expanduser())
+    folder = None if out is None else OutputFolder(Path(out).expanduser(), "queue.csv")
     if folder is not None:
         folder.require_free(["index.html", "queue.csv"])  # people keep their verdicts in the queue
     reading = read_inputs(labels, {"test": [predictions]}, options=options)

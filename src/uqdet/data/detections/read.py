@@ -8,7 +8,7 @@ from typing import Literal, Unpack
 from uqdet.core.boxes import CORNERS
 from uqdet.core.labels import Labels
 from uqdet.data.detections.align import with_classes_of, with_labelled_frames, with_sizes_of
-from uqdet.data.detections.fit.check import as_stated, fit_to_labels
+from uqdet.data.detections.fit.check import as_stated, fit_to_classes, fit_to_labels
 from uqdet.data.detections.options import Conventions, Stated
 from uqdet.data.detections.parse import parse_file
 from uqdet.data.detections.raw import RawDetections
@@ -62,7 +62,7 @@ def read_predictions(
     frame without detections from one never seen. There, `frames="labelled"` counts every labelled frame of the parts
     (train, val) that the file touches, and `"named"` only the frames that it names. Remarks are logged.
     """
-    valid = validate(parse_file(path), labels, class_map, **conventions)
+    valid = validate(parse_file(path), labels, class_map, classes_only=False, **conventions)
     if labels is not None and frames == "labelled":
         valid = valid.on_labelled_frames(labels)
     log_remarks(valid.remarks)
@@ -73,15 +73,20 @@ def validate(
     raw: RawDetections,
     labels: Labels | None = None,
     class_map: ClassMap | None = None,
+    classes_only: bool = False,
     **conventions: Unpack[Conventions],
 ) -> ValidDetections:
-    """Refuse mistakes, and with `labels` give images and classes their names. The frames are those that `raw` names."""
+    """Refuse mistakes, and with `labels` give images and classes their names. The frames are those that `raw` names.
+
+    `classes_only` is for results on frames that the labels do not have.
+    """
     stated = Stated.of({**conventions, "class_map": class_map}, raw.provenance)
     if labels is not None and raw.provenance is not None:
         stated = replace(stated, class_map=keeping_apart(raw.provenance.classes, stated.class_map, labels.classes))
     validate_values(raw)
     listing = _listing(raw)
-    raw = as_stated(raw, stated) if labels is None else fit_to_labels(raw, labels, stated)
+    fit = fit_to_classes if classes_only else fit_to_labels
+    raw = as_stated(raw, stated) if labels is None else fit(raw, labels, stated)
     rows, seen, remarks = raw.rows, raw.frames, list(raw.remarks)
     provenance = raw.provenance or _provenance(raw, labels)
     if labels is not None:

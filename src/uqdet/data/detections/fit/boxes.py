@@ -52,22 +52,16 @@ def stated_boxes(raw: RawDetections, stated: Stated) -> RawDetections:
 
 def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
     """`raw` bears the labels' image names and sizes."""
-    if raw.provenance is not None or raw.rows.empty:
+    if raw.rows.empty:
         return raw
+    if raw.provenance is not None:
+        return replace(raw, remarks=(*raw.remarks, *_review_own(raw, labels)))
     plain = plain_reading(raw, stated)
     meetings = _meetings(raw, labels, plain)
-    as_read = meetings.pop(plain)
-    better = [reading for reading, meeting in meetings.items() if _beats(reading, meeting, as_read, plain)]
-    # Of readings that fit about equally, the first is the simplest.
-    best = next(
-        (each for each in better if not any(_outdoes(meetings[other], meetings[each]) for other in better)), None
-    )
+    as_read, best = meetings[plain], _best(meetings, plain)
     is_guess, remarks = _is_guess(plain, raw, stated), []
     if best is not None:
-        finding = (
-            f"the boxes look like {_words(best, plain)}: read so, the most confident meet "
-            f"{len(meetings[best].found())} objects, against {len(as_read.found())}"
-        )
+        finding = _finding(meetings, best, plain)
         is_overruled = (stated.box_format and best.box_format != plain.box_format) or (
             stated.box_scale and best.box_scale != plain.box_scale
         )
@@ -95,6 +89,36 @@ def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetectio
             f"the boxes are read as {plain.box_scale}, as nothing else fits (--box-scale {plain.box_scale})."
         )
     return _read_as(replace(raw, remarks=(*raw.remarks, *remarks)), plain)
+
+
+def _review_own(raw: RawDetections, labels: Labels) -> list[str]:
+    """uqdet's own table holds corners in pixels, unless it was made from another tool's file without its labels."""
+    if np.abs(as_written(raw.rows, raw)).max() < 2:
+        raise UqdetError(f"{raw.where}: the boxes look normalised, as none reaches 2. Give them in pixels.")
+    if raw.provenance and raw.provenance.model_hash:
+        return []
+    plain = Reading("xywh", PIXELS)  # as COCO results; other files fail to read if their boxes are not corners
+    meetings = _meetings(replace(raw, box_format=plain.box_format), labels, plain)
+    if (best := _best(meetings, plain)) is None:
+        return []
+    return [f"{_finding(meetings, best, plain)}. Read the file that they came from with {_flags(best, plain)}."]
+
+
+def _best(meetings: dict[Reading, Meeting], plain: Reading) -> Reading | None:
+    """Of those that clearly beat the plain reading. Of readings that fit about equally, the first is the simplest."""
+    better = {
+        reading: meeting
+        for reading, meeting in meetings.items()
+        if reading != plain and _beats(reading, meeting, meetings[plain], plain)
+    }
+    return next((each for each in better if not any(_outdoes(other, better[each]) for other in better.values())), None)
+
+
+def _finding(meetings: dict[Reading, Meeting], best: Reading, plain: Reading) -> str:
+    return (
+        f"the boxes look like {_words(best, plain)}: read so, the most confident meet "
+        f"{len(meetings[best].found())} objects, against {len(meetings[plain].found())}"
+    )
 
 
 def _meetings(raw: RawDetections, labels: Labels, plain: Reading) -> dict[Reading, Meeting]:

@@ -24,6 +24,11 @@ def fit_to_labels(raw: RawDetections, labels: Labels, stated: Stated) -> RawDete
     return fit_classes(fit_boxes(raw, labels, stated), labels, stated)
 
 
+def fit_to_classes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
+    """For results on other frames than the labels', which have only the classes in common."""
+    return fit_classes(stated_boxes(_with_stated_size(raw, stated), stated), labels, stated)
+
+
 def as_stated(raw: RawDetections, stated: Stated) -> RawDetections:
     """Without labels there is nothing to check against, and only the user's word changes the plain reading."""
     return stated_classes(stated_boxes(_with_stated_size(raw, stated), stated), stated)

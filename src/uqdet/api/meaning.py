@@ -3,12 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from uqdet.api.reading import Read
+from uqdet.api.reading import GivenPredictions, Read, read_inputs
 from uqdet.calibration.file import FittedCalibration
+from uqdet.calibration.promises import some
 from uqdet.core.errors import UqdetError
 from uqdet.data.detections.fit.numberings import numberings_by_order
 from uqdet.data.detections.options import ReadOptions, Stated
 from uqdet.data.labels.classes import map_key, resolve
+
+
+def read_unmapped(results: GivenPredictions, options: ReadOptions, keep_copies: bool = False) -> Read:
+    """With the classes as written, for `class_names`."""
+    of_boxes: ReadOptions = {**options, "class_map": None, "class_ids": None}
+    return read_inputs(None, {"test": [results]}, keep_copies, of_boxes).results["test"][0]
 
 
 def require_same_boxes(read: Read, fitted: FittedCalibration, options: ReadOptions) -> None:
@@ -45,6 +52,21 @@ def class_names(read: Read, fitted: FittedCalibration, options: ReadOptions) -> 
 
     by_name, by_id = ({name: class_of(name, is_number) for name in written.unique()} for is_number in (False, True))
     return written.map(by_name).astype("str").mask(is_id(read), written.map(by_id).astype("str"))
+
+
+def is_known(names: pd.Series, fitted: FittedCalibration, where: str) -> pd.Series:
+    """Which detections are of the calibration's classes. Refused if none is."""
+    known = pd.Series(True, names.index) if fitted.classes is None else names.isin(list(fitted.classes))
+    if len(names) and not known.any():
+        raise UqdetError(
+            f"{where} has {detections_of(names)}, and the calibration knows only {some(list(fitted.classes or ()))}. "
+            "Say what its classes are with --class-ids or --class-map."
+        )
+    return known
+
+
+def detections_of(names: pd.Series) -> str:
+    return f"{len(names):,} detections of {some(sorted(names.unique()))}"
 
 
 def is_id(read: Read) -> np.ndarray:
