@@ -22,6 +22,7 @@ def predict(
 ) -> None:
     """Detect objects in your own images, with uncertainty."""
     from uqdet.analysis.frame_ranking import rank_frames
+    from uqdet.api.outputs import output_file
     from uqdet.api.predict.detector import load_model
     from uqdet.api.predict.inputs import named_pictures
     from uqdet.api.predict.pictures import validate_folder, write_pictures
@@ -29,6 +30,9 @@ def predict(
     from uqdet.data.detections.write import validate_output_name, write_predictions
 
     validate_output_name(out)
+    out = output_file(out, model, calibration)
+    if rank is not None and (rank := output_file(rank, model, calibration)).resolve() == out.resolve():
+        raise UqdetError(f"--rank and --out are both {out}. Give two names.")
     if draw is not None:
         validate_folder(draw, images)
     detector = load_model(model, device=device)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from uqdet.core.errors import UqdetError
-from uqdet.data.names import is_image, short_names, steps
+from uqdet.data.names import distinct_steps, is_image, short_names
 from uqdet.images.decode import decode, to_rgb
 from uqdet.images.source import open_source
 
@@ -20,20 +20,23 @@ Picture = Path | np.ndarray | Image.Image
 def named_pictures(images: ImageInput | Iterable[ImageInput]) -> tuple[dict[str, Picture], list[str]]:
     """The pictures by name, and remarks on the files in a folder that are no images.
 
-    Files go by their stem, with folders where stems repeat. An array or PIL image goes by its position.
+    Files go by their stem, with folders or extensions where stems repeat. An array or PIL image goes by its position.
     """
     is_one = isinstance(images, str | os.PathLike | Image.Image) or (isinstance(images, np.ndarray) and images.ndim < 4)
-    found: dict[tuple[str, ...], Picture] = {}
+    found: dict[str, Picture] = {}
     remarks: list[str] = []
     for position, image in enumerate([images] if is_one else images):  # type: ignore[arg-type]
         if isinstance(image, np.ndarray | Image.Image):
-            found[(str(position),)] = image
+            found[str(position)] = image
             continue
         for file in _files(Path(image).expanduser().absolute(), remarks):  # type: ignore[arg-type]
-            earlier = found.setdefault(steps(_text(file)), file)
-            if isinstance(earlier, Path) and not earlier.samefile(file):
-                raise UqdetError(f"{_text(earlier)} and {_text(file)} would get the same name. Rename one of them.")
-    return dict(zip(short_names(list(found)), found.values(), strict=True)), remarks
+            found.setdefault(_text(file), file)
+    named: dict[tuple[str, ...], Picture] = {}
+    for name, picture in zip(distinct_steps(list(found)), found.values(), strict=True):
+        earlier = named.setdefault(name, picture)
+        if isinstance(earlier, Path) and isinstance(picture, Path) and not earlier.samefile(picture):
+            raise UqdetError(f"{_text(earlier)} and {_text(picture)} would get the same name. Rename one of them.")
+    return dict(zip(short_names(list(named)), named.values(), strict=True)), remarks
 
 
 def pixels_of(picture: Picture) -> np.ndarray:

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from uqdet.api.predict.inputs import Picture, pixels_of
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import atomic_path
+from uqdet.core.files import atomic_path, require_writable
 from uqdet.data.detections.table import Detections
 from uqdet.report.draw import draw_detections
 
@@ -18,6 +18,7 @@ def validate_folder(folder: Path, images: Sequence[Path]) -> None:
     for image in (path.expanduser().resolve() for path in images):
         if target.is_relative_to(image) or (image.is_file() and image.parent == target):
             raise UqdetError(f"--draw: {folder} is among the images. Give a folder of its own.")
+    require_writable(folder)
 
 
 def write_pictures(detections: Detections, pictures: Mapping[str, Picture], folder: Path) -> None:
