@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from uqdet.api.apply.run import apply
     from uqdet.api.calibrate.run import calibrate
+    from uqdet.api.dropout import enable_dropout
     from uqdet.api.evaluate.run import evaluate
+    from uqdet.api.merge.functions import sample_detections
+    from uqdet.api.merge.run import merge
     from uqdet.api.predict.detector import Detector, load_model
     from uqdet.api.review.run import review
     from uqdet.core.errors import UqdetError
@@ -23,11 +26,14 @@ __all__ = [
     "UqdetError",
     "apply",
     "calibrate",
+    "enable_dropout",
     "evaluate",
     "load_model",
+    "merge",
     "read_labels",
     "read_predictions",
     "review",
+    "sample_detections",
     "write_predictions",
 ]
 
@@ -39,11 +45,14 @@ _MODULES = {
     "UqdetError": "core.errors",
     "apply": "api.apply.run",
     "calibrate": "api.calibrate.run",
+    "enable_dropout": "api.dropout",
     "evaluate": "api.evaluate.run",
     "load_model": "api.predict.detector",
+    "merge": "api.merge.run",
     "read_labels": "data.labels.read",
     "read_predictions": "data.detections.read",
     "review": "api.review.run",
+    "sample_detections": "api.merge.functions",
     "write_predictions": "data.detections.write",
 }
 

@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from zipfile import ZipFile
 
 import pytest
@@ -29,6 +30,13 @@ SHELL = f"""
 set -e
 make() {{ command make --dry-run --directory {shlex.quote(str(REPOSITORY))} "$@"; }}
 source() {{ test "$1" = .venv/bin/activate; }}
+# A small random detector stands in for the one on the hub.
+uqdet() {{
+  case "$*" in
+    "profile pretrained"*) command uqdet "$@" base.weights="$PWD/detr" ;;
+    *) command uqdet "${{@/#hf:*/detr}}" ;;
+  esac
+}}
 dvc() {{
   case "$*" in
     *--run-all*) command dvc "$@"; test "$(command dvc queue status | grep -c Success)" = 3 ;;
@@ -45,6 +53,10 @@ def add_example_files(folder):
     uqdet.write_predictions(
         uqdet.read_predictions(folder / "data/predictions/sn/test.parquet"), folder / "results.json"
     )
+    found = uqdet.read_predictions(folder / "results.json")
+    for number in (1, 2, 3):
+        rows = found.rows.assign(x2=found.rows["x2"] + number / 4).filter(regex="^(image|label|[xy][12]|score)$")
+        uqdet.write_predictions(replace(found, rows=rows), folder / f"pass{number}.json")
     with ZipFile(folder / "data/synthetic/images.zip") as archive:
         archive.extractall(folder / "photos", labels.frames["file"])
     shutil.copy(folder / "data/synthetic/images.zip", folder / "bdd100k_images_100k.zip")
@@ -54,6 +66,10 @@ def add_example_files(folder):
 @pytest.mark.parametrize("page", PAGES)
 def test_the_pages_examples_run(study, page):
     add_example_files(study.folder)
+    if any(re.search("hf:|profile pretrained", code) for _, code in PAGES[page]):
+        from tests.pretrained.published import save_detector
+
+        save_detector(study.folder / "detr", "detr")
     study.run("git", "branch", "--move", "--force", "main")
     for language, code in PAGES[page]:
         if language == "sh":

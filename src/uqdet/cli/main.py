@@ -9,6 +9,7 @@ from uqdet.cli.calibrate import calibrate
 from uqdet.cli.evaluate import evaluate
 from uqdet.cli.init import init
 from uqdet.cli.inspect import inspect
+from uqdet.cli.merge import merge
 from uqdet.cli.monitor import monitor
 from uqdet.cli.predict import predict
 from uqdet.cli.profile import profile
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (init, profile, inspect, predict, evaluate, calibrate, apply, review, monitor):
+for command in (init, profile, inspect, predict, merge, evaluate, calibrate, apply, review, monitor):
     app.command()(command)
 
 

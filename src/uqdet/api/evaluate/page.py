@@ -46,5 +46,9 @@ def write_page(
 
 def _suits_claims(models: list[Provenance]) -> bool:
     """A difference from the baseline says something about dropout only if that is the same detector without it."""
-    is_plain = not models[0].has_dropout and models[0].head is not None and not models[0].learns_box_std
-    return is_plain or len(models) == 1 or all(not model.has_dropout for model in models)
+    baseline, sampled = models[0], [model for model in models if model.has_dropout]
+    if len(models) == 1 or not sampled:
+        return True
+    # Of another tool's results nothing is known, but whoever merges passes is told to give the plain detector first.
+    is_known = baseline.head is not None or all(model.merge for model in sampled)
+    return is_known and not (baseline.has_dropout or baseline.learns_box_std or baseline.goes_past_the_thesis)

@@ -6,6 +6,7 @@ import numpy as np
 
 from uqdet.core.errors import UqdetError
 from uqdet.data.detections.jsonrows import JsonRows
+from uqdet.data.detections.merged import from_json_fields
 from uqdet.data.detections.raw import RawDetections, box_family, frames_named
 from uqdet.data.jsonfile import JsonFile
 from uqdet.data.labels import coco
@@ -42,7 +43,7 @@ def read_coco(file: JsonFile, key: str | None) -> RawDetections:
     raw = _with_image_names(raw, _own_table(file, "images", "file_name"))
     if any(label_is_id) and (categories := _own_table(file, "categories", "name")):
         raw = _with_class_names(raw, categories)
-    return raw
+    return from_json_fields(raw, file.first(key))
 
 
 def image_keys(raw: RawDetections) -> dict[str, str]:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # the commands import this module, and `--help` must not wait
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 ClassIds = Literal["labels", "from-0", "from-1", "labels+1", "labels-1", "coco91", "coco80", "coco80+1"]
 ImageIds = Literal["labels", "stems"]
+MergeMethod = Literal["dropout", "augmentation", "ensemble"]
 
 
 class Conventions(TypedDict, total=False):

@@ -8,6 +8,7 @@ import pyarrow as pa
 from uqdet.core.errors import UqdetError
 from uqdet.data.detections.coco import read_coco
 from uqdet.data.detections.csv import read_csv
+from uqdet.data.detections.merged import as_foreign
 from uqdet.data.detections.parquet import FRAME_TYPES, load_detections
 from uqdet.data.detections.raw import RawDetections
 from uqdet.data.detections.scalabel import is_flat, read_flat, read_scalabel
@@ -32,7 +33,7 @@ def parse_file(path: str | Path) -> RawDetections:
     if suffix == ".json":
         return _read_json(JsonFile(SingleFile(path), path.name))
     if suffix in (".csv", ".tsv"):
-        return read_csv(path)
+        return as_foreign(read_csv(path))
     if suffix != ".parquet":
         raise UqdetError(
             f"{path} is {suffix_format(path.name) or 'of another type'}, which uqdet does not read. {_FORMATS}"
@@ -53,7 +54,7 @@ def _plain(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _from_own(own: Detections, where: str) -> RawDetections:
-    return RawDetections(
+    raw = RawDetections(
         own.rows,
         own.frames,
         where,
@@ -61,6 +62,7 @@ def _from_own(own: Detections, where: str) -> RawDetections:
         provenance=own.provenance,
         lists_every_frame=True,
     )
+    return as_foreign(raw)
 
 
 def _read_json(file: JsonFile) -> RawDetections:

@@ -35,6 +35,8 @@ class RawDetections:
     family: BoxFamily | None = None
     provenance: Provenance | None = None
     """Of a file that uqdet wrote."""
+    merged: Provenance | None = None
+    """In its place, where uqdet only merged another tool's passes."""
     lists_every_frame: bool = False
     lists_empty_frames: bool = False
     """Whether the format has an entry for each frame, with or without detections."""

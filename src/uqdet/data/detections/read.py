@@ -9,6 +9,7 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.labels import Labels
 from uqdet.data.detections.align import with_classes_of, with_labelled_frames, with_sizes_of
 from uqdet.data.detections.fit.check import as_stated, fit_to_classes, fit_to_labels
+from uqdet.data.detections.merged import aligned, settled
 from uqdet.data.detections.options import Conventions, Stated
 from uqdet.data.detections.parse import parse_file
 from uqdet.data.detections.raw import RawDetections
@@ -80,7 +81,7 @@ def validate(
 
     `classes_only` is for results on frames that the labels do not have.
     """
-    stated = Stated.of({**conventions, "class_map": class_map}, raw.provenance)
+    stated = settled(raw, Stated.of({**conventions, "class_map": class_map}, raw.provenance))
     if labels is not None and raw.provenance is not None:
         stated = replace(stated, class_map=keeping_apart(raw.provenance.classes, stated.class_map, labels.classes))
     validate_values(raw)
@@ -88,11 +89,11 @@ def validate(
     fit = fit_to_classes if classes_only else fit_to_labels
     raw = as_stated(raw, stated) if labels is None else fit(raw, labels, stated)
     rows, seen, remarks = raw.rows, raw.frames, list(raw.remarks)
-    provenance = raw.provenance or _provenance(raw, labels)
+    provenance = raw.provenance or raw.merged or _provenance(raw, labels)
     if labels is not None:
         rows, on_classes = with_classes_of(labels, rows, stated.class_map, raw.where)
         remarks += on_classes
-        provenance = provenance.model_copy(update={"classes": labels.classes})
+        provenance = aligned(provenance).model_copy(update={"classes": labels.classes})
     if raw.may_have_copies:
         # A copy would count as a false positive.
         repeated = rows.duplicated(["image", "label", *CORNERS, "score"])

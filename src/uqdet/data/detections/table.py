@@ -11,9 +11,28 @@ from pydantic import BaseModel, ConfigDict
 from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.core.labels import DataKind
 from uqdet.core.variants import BoxFamily, DropoutPlace, HeadName
+from uqdet.data.detections.options import BoxFormat
 
 VariancePart = Literal["aleatoric", "epistemic", "box"]
 """Learned, from several passes, or another tool's total whose parts are unknown."""
+
+
+class Merge(BaseModel):
+    """How `uqdet merge` made a set of detections, and how it read the passes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    iou: float | None = None
+    foreign: bool = True
+    """The passes were another tool's, and have not been checked against labels."""
+    every_frame: bool = False
+    """They listed the frames without detections too."""
+    box_format: BoxFormat = "xywh"
+    box_scale: str | None = None
+    image_ids: bool = False
+    """`image` holds COCO's image_id."""
+    class_ids: Literal["coco", "yolo"] | None = None
+    """`label` holds a category_id, or YOLO's class number."""
 
 
 class Provenance(BaseModel):
@@ -52,6 +71,7 @@ class Provenance(BaseModel):
     """`coco` weights have seen buses and trucks. A pretrained detector from the hub ends in `@REVISION`."""
     screen: dict[str, Any] | None = None
     """The audit of the sparse screen: `threshold`, `kept` (a share), `frames`, `detections`."""
+    merge: Merge | None = None
 
     @property
     def has_dropout(self) -> bool:
@@ -60,7 +80,7 @@ class Provenance(BaseModel):
     @property
     def sampled_by(self) -> list[str]:
         """What makes its passes differ, in words."""
-        ways = {"dropout": self.has_dropout, "augmentation": self.views > 1, "an ensemble": self.members > 1}
+        ways = {"dropout": self.has_dropout, "augmentation": self.views > 1, "ensemble": self.members > 1}
         return [way for way, is_used in ways.items() if is_used]
 
     @property

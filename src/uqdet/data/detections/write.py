@@ -12,6 +12,7 @@ from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
 from uqdet.data.detections.csv import save_csv
+from uqdet.data.detections.merged import json_fields
 from uqdet.data.detections.parquet import save_detections
 from uqdet.data.detections.table import Detections
 from uqdet.data.names import steps
@@ -39,11 +40,9 @@ def _save_coco(detections: Detections, path: Path) -> None:
 
 def _coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
     rows, boxes = detections.rows, detections.boxes
-    image_ids = _image_ids(list(detections.frames["image"]))
-    classes = dict.fromkeys([*detections.provenance.classes, *rows["label"].unique()])
-    category_ids = {name: number for number, name in enumerate(classes, start=1)}
+    images, classes = _image_fields(detections), _class_fields(detections)
     numbers = {"bbox": np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), "score": rows["score"].to_numpy(float)}
-    constants = {}
+    constants = json_fields(detections.provenance)
     if detections.has("score_var"):
         numbers["score_var"] = rows["score_var"].to_numpy(float)
     if (variance := detections.box_variance()) is not None:
@@ -51,8 +50,7 @@ def _coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
         constants["bbox_family"] = detections.provenance.box_family or "gaussian"
     calibrated = calibrated_fields(rows)
     for row, (image, label) in enumerate(zip(rows["image"], rows["label"], strict=True)):
-        names = {"image_id": image_ids[image], "file_name": image}
-        names |= {"category_id": category_ids[label], "category_name": label}
+        names = images[image] | classes[label]
         extras = {key: values[row] for key, values in calibrated.items()}
         yield names | {key: values[row].tolist() for key, values in numbers.items()} | constants | extras
 
@@ -75,6 +73,30 @@ def calibrated_fields(rows: pd.DataFrame) -> dict[str, list[Any]]:
     if "accepted" in rows:
         values["accepted"] = [None if pd.isna(each) else bool(each) for each in rows["accepted"]]
     return values
+
+
+def _image_fields(detections: Detections) -> dict[str, dict[str, Any]]:
+    """Another tool's ids stay ids, since a name would overrule them when the file is read."""
+    images, merge = list(detections.frames["image"]), detections.provenance.merge
+    if merge and merge.foreign and merge.image_ids:
+        return {image: {"image_id": _number_or_text(image)} for image in images}
+    return {image: {"image_id": key, "file_name": image} for image, key in _image_ids(images).items()}
+
+
+def _class_fields(detections: Detections) -> dict[str, dict[str, Any]]:
+    classes = dict.fromkeys([*detections.provenance.classes, *detections.rows["label"].unique()])
+    merge = detections.provenance.merge
+    are_ids = bool(merge and merge.foreign and merge.class_ids)
+    return {
+        name: {"category_id": int(name)}
+        if are_ids and name.isdecimal()
+        else {"category_id": number, "category_name": name}
+        for number, name in enumerate(classes, start=1)
+    }
+
+
+def _number_or_text(key: str) -> int | str:
+    return int(key) if key.isdecimal() and str(int(key)) == key else key
 
 
 def _image_ids(images: list[str]) -> dict[str, int | str]:

@@ -1,0 +1,44 @@
+"""Monte Carlo dropout for a torch model that uqdet did not build."""
+
+from typing import TypeVar
+
+from torch import nn
+
+from uqdet.core.errors import UqdetError
+
+Module = TypeVar("Module", bound=nn.Module)
+
+_LAYERS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout, nn.FeatureAlphaDropout)
+
+
+def enable_dropout(module: Module, rate: float | None = None) -> Module:
+    """Put `module` into evaluation mode, but for its dropout, and return it. Batch norm keeps its statistics.
+
+    It finds torch's dropout layers, and modules that hold their rate as a number, as attention and the layers of
+    `transformers` do. `rate` replaces every rate, also one of 0. `module.eval()` turns dropout off again.
+
+        model = uqdet.enable_dropout(model)
+    """
+    if rate is not None and not 0 < rate < 1:
+        raise UqdetError(f"rate is {rate}. Give a share between 0 and 1, such as 0.1.")
+    places = [(part, name) for part in module.modules() for name in _rates(part) if rate or getattr(part, name) > 0]
+    if not places:
+        has_places = any(map(_rates, module.modules()))
+        advice = "Give `rate`" if has_places else "Use `sample_detections(..., augment=True)` or an ensemble"
+        raise UqdetError(f"this {type(module).__name__} has no dropout{' above 0' * has_places}. {advice}.")
+    module.eval()
+    for part, name in places:
+        part.training = True  # not `train()`, which would reach a batch norm inside it
+        setattr(part, name, rate or getattr(part, name))
+    for part in module.modules():
+        # In evaluation mode it takes a fused path that skips its dropout layers.
+        if isinstance(part, nn.TransformerEncoderLayer):
+            part.training = True
+    return module
+
+
+def _rates(part: nn.Module) -> list[str]:
+    """The names of its attributes that are a rate of dropout."""
+    if isinstance(part, _LAYERS):
+        return ["p"]
+    return [name for name, value in vars(part).items() if "dropout" in name and isinstance(value, float)]

@@ -1,0 +1,102 @@
+"""Passes of any function from an image to its detections."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from tqdm import tqdm
+
+from uqdet.api.merge.run import merge, validate_settings
+from uqdet.api.predict.inputs import ImageInput, named_pictures, pixels_of
+from uqdet.core.boxes import CORNERS
+from uqdet.core.errors import UqdetError
+from uqdet.core.variants import FOUR_VIEWS
+from uqdet.data.detections.options import MergeMethod
+from uqdet.data.detections.table import Detections, Merge, Provenance
+from uqdet.data.memory.tables import from_images
+from uqdet.data.remarks import log_remarks
+
+Detect = Callable[[np.ndarray], Any]
+
+
+def sample_detections(
+    detect: Detect | Sequence[Detect],
+    images: ImageInput | Iterable[ImageInput],
+    *,
+    passes: int = 1,
+    augment: bool = False,
+    method: MergeMethod | None = None,
+    classes: Sequence[str] | Mapping[int, str] | None = None,
+    iou: float = 0.5,
+    progress: bool = False,
+) -> Detections:
+    """Run any detector several times on each image, and merge what it finds.
+
+    `detect` takes one `(height, width, 3)` uint8 RGB array. It returns, in that array's pixels, a dict of `boxes`
+    (x1, y1, x2, y2), `scores` and `labels`, or an array of x1, y1, x2, y2, score, class. A list of functions is an
+    ensemble. `augment` shows each function four views: the image and its mirror image, at full size and at 0.8 of it.
+    `passes` repeats each call, for a function that is random; `method` says why it is. `classes` gives the name of
+    each class number. `images` are files, folders, arrays or PIL images. `iou` is as in `merge`.
+
+        detections = uqdet.sample_detections(detect, "photos", passes=10, method="dropout", classes=["car", "person"])
+    """
+    members = [detect] if callable(detect) else list(detect)
+    views = FOUR_VIEWS.views if augment else [(1.0, False)]
+    runs = list(product(members, views, range(passes)))
+    if len(runs) < 2:
+        raise UqdetError("one pass has no spread. Give several functions, `augment=True`, or `passes` above 1.")
+    validate_settings(method, iou)
+    pictures, remarks = named_pictures(images)
+    if not pictures:
+        raise UqdetError("there are no images. Give files, folders, arrays or PIL images.")
+    log_remarks(remarks)
+    names = dict(classes if isinstance(classes, Mapping) else enumerate(classes or ()))
+    found: list[list[pd.DataFrame]] = [[] for _ in runs]
+    frames = []
+    for image in tqdm(pictures, desc="detect", unit="image", disable=not progress):
+        pixels = pixels_of(pictures[image])
+        frames.append((image, pixels.shape[1], pixels.shape[0], pixels.mean() / 255))
+        for rows, (member, view, _) in zip(found, runs, strict=True):
+            rows.append(
+                _named(_detected(member, pixels, *view, f"the detections of {image}"), names).assign(image=image)
+            )
+    seen = pd.DataFrame(frames, columns=["image", "width", "height", "brightness"])
+    one_pass = Provenance(
+        name="the detections",
+        title="",
+        classes=(),
+        merge=Merge(every_frame=True, box_format="xyxy", class_ids=None if names else "coco"),
+    )
+    merged = merge([Detections(pd.concat(rows), seen, one_pass) for rows in found], method=method, iou=iou)
+    made = merged.provenance
+    counts = {
+        "members": len(members) * (passes if method == "ensemble" else 1),
+        "views": len(views) * (passes if method == "augmentation" else 1),
+        "classes": tuple(dict.fromkeys([*names.values(), *sorted(merged.rows["label"].unique())])),
+    }
+    return replace(merged, provenance=made.model_copy(update=counts))
+
+
+def _detected(detect: Detect, pixels: np.ndarray, scale: float, mirrored: bool, where: str) -> pd.DataFrame:
+    """In the pixels of the original. The function gets a copy, which it may draw on."""
+    size = np.array(pixels.shape[1::-1])
+    shown = np.maximum(1, np.round(size * scale)).astype(int)
+    view = np.asarray(Image.fromarray(pixels).resize(tuple(shown), Image.Resampling.BILINEAR))
+    rows = from_images([detect(view[:, ::-1].copy() if mirrored else view.copy())], where, scored=True).rows
+    boxes = rows[CORNERS].to_numpy(float) * np.tile(size / shown, 2)
+    if mirrored:
+        boxes[:, [0, 2]] = size[0] - boxes[:, [2, 0]]
+    return rows.assign(**dict(zip(CORNERS, boxes.T, strict=True)))
+
+
+def _named(rows: pd.DataFrame, names: Mapping[int, str]) -> pd.DataFrame:
+    if not names:
+        return rows
+    known = {name: name for name in names.values()} | {str(number): name for number, name in names.items()}
+    if unknown := set(rows["label"]) - set(known):
+        raise UqdetError(f"the function found the class {min(unknown)}, which `classes` lacks. A list counts from 0.")
+    return rows.assign(label=rows["label"].map(known).astype("str"))

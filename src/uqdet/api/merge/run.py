@@ -1,0 +1,56 @@
+"""Merging results that are already there, in files or in memory."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack, get_args
+
+from uqdet.api.merge.agreement import require_comparable, weak_agreement
+from uqdet.api.merge.origin import merged_provenance
+from uqdet.api.merge.table import merged_detections
+from uqdet.api.outputs import output_file
+from uqdet.api.reading import GivenPredictions, is_path, read_inputs
+from uqdet.core.errors import UqdetError
+from uqdet.data.detections.options import MergeMethod, ReadOptions
+from uqdet.data.detections.table import Detections
+from uqdet.data.detections.write import validate_output_name, write_predictions
+from uqdet.data.remarks import log_remarks
+
+
+def merge(
+    results: Sequence[GivenPredictions],
+    *,
+    method: MergeMethod | None = None,
+    iou: float = 0.5,
+    out: str | Path | None = None,
+    **options: Unpack[ReadOptions],
+) -> Detections:
+    """One set of detections, with the variance of each score and box side, from several passes over the same images.
+
+    `results` has one entry for each pass, in any form that `evaluate` takes, and in any order. `method` says what
+    made the passes differ: `dropout`, `augmentation` or `ensemble`. Boxes of a class that overlap by `iou` are one
+    object. `out` is a .parquet, .csv or .json file to write. `options` are those of `read_predictions`.
+
+        merged = uqdet.merge(["seed0.json", "seed1.json", "seed2.json"], method="ensemble")
+    """
+    if is_path(results) or not isinstance(results, Sequence) or len(results) < 2:
+        raise UqdetError("one pass has no spread. Give the results of at least two.")
+    validate_settings(method, iou)
+    if out is not None:
+        validate_output_name(out)
+        out = output_file(out, *results)
+    passes = read_inputs(None, {"test": results}, options=options).results["test"]
+    names = [str(given) if is_path(given) else f"pass {number}" for number, given in enumerate(results, start=1)]
+    log_remarks(require_comparable(passes, names))
+    provenance = merged_provenance(passes, method, iou, Path(out).stem if out else "merged")
+    merged = merged_detections([each.valid.detections for each in passes], iou, provenance)
+    log_remarks(weak_agreement(merged, len(passes)))
+    if out is not None:
+        write_predictions(merged, out)
+    return merged
+
+
+def validate_settings(method: MergeMethod | None, iou: float) -> None:
+    if method not in (None, *get_args(MergeMethod)):
+        raise UqdetError(f"method is {method!r}. Give one of {', '.join(get_args(MergeMethod))}.")
+    if not 0 < iou < 1:
+        raise UqdetError(f"iou is {iou}. Give an overlap between 0 and 1, such as 0.5.")
