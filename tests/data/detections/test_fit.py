@@ -189,6 +189,11 @@ def test_ids_that_are_text(coco, read):
     assert_perfect(read(results_of(TRUTH, ids), coco(TRUTH, ids)))
 
 
+def test_an_accent_may_be_stored_either_way(coco, read):
+    truth = with_classes("caf\u00e9", "car")
+    assert_perfect(read(results_of(with_classes("cafe\u0301", "car")), coco(truth)), truth)
+
+
 def test_a_class_under_another_name_is_refused(coco, read):
     truth = with_classes("person", "car")
     results = results_of(replace(truth, boxes=truth.boxes.replace("car", "auto")))

@@ -1,6 +1,7 @@
 """From the class names in a file to the classes of a study."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -34,10 +35,11 @@ class Target(NamedTuple):
 
 @lru_cache(maxsize=2**14)
 def class_key(name: str) -> str:
-    """The same for `Traffic_Light` and `traffic light`."""
-    return re.sub(r"[\s_-]+", " ", name.strip().casefold())
+    """The same for `Traffic_Light` and `traffic light`, and for an accent that macOS stored decomposed."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name).strip().casefold())
 
 
+@lru_cache(maxsize=2**14)
 def meaning(name: str) -> str:
     """The same for `Pedestrian` and `person`."""
     return _SYNONYMS.get(class_key(name), class_key(name))
@@ -109,7 +111,11 @@ def is_street_class(name: str) -> bool:
 def _find(name: str, classes: Sequence[str]) -> str | None:
     if name in classes:
         return name
-    for spelling in (class_key, meaning):
-        if same := [known for known in classes if spelling(known) == spelling(name)]:
-            return same[0]
-    return None
+    by_key, by_meaning = _spellings(tuple(classes))
+    return by_key.get(class_key(name)) or by_meaning.get(meaning(name))
+
+
+@lru_cache(maxsize=16)
+def _spellings(classes: tuple[str, ...]) -> tuple[dict[str, str], dict[str, str]]:
+    """The first class with each key, and the first with each meaning."""
+    return {class_key(name): name for name in classes[::-1]}, {meaning(name): name for name in classes[::-1]}

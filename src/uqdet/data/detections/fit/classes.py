@@ -1,6 +1,7 @@
 """Which class each id or name in the results means, judged by the objects that its detections lie on."""
 
 import shlex
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -131,7 +132,8 @@ def _choose(
     unbeaten = [each for each in readings if not any(_clearly_beats(other, each, met) for other in readings)]
     chosen = _only_fit(unbeaten, plain, met, is_numbered="labels" in numberings)
     if chosen is None:
-        raise _undetermined([each for each in unbeaten if any(each.classes.values())], ids, raw.where, numberings)
+        possible = [each for each in unbeaten if any(each.classes.values())]
+        raise _undetermined(possible, ids, met, raw.where, is_numbered="labels" in numberings)
     if chosen is plain:
         # COCO's names are more telling than its numbers, where they mean the same classes.
         coco = _reading("coco91", numberings["coco91"], ids, labels, stated)
@@ -168,7 +170,12 @@ def _only_fit(
 
 
 def _agrees(reading: _Reading, met: pd.DataFrame) -> np.ndarray:
-    return met["label"].map(reading.classes).to_numpy(object) == met["truth"].to_numpy(object)
+    return np.array([reading.classes[key] == truth for key, truth in _pairs(met)], bool)
+
+
+def _pairs(met: pd.DataFrame) -> list[tuple[str, str]]:
+    """As plain lists: on the few frames of a validation loop, pandas' overhead is most of the time."""
+    return list(zip(met["label"].tolist(), met["truth"].tolist(), strict=True))
 
 
 def _fits(reading: _Reading, met: pd.DataFrame) -> bool:
@@ -177,8 +184,9 @@ def _fits(reading: _Reading, met: pd.DataFrame) -> bool:
 
 def _tally(first: _Reading, second: _Reading, met: pd.DataFrame) -> tuple[int, int, int]:
     """Wins, losses and all boxes, of the ids that the two read differently. So a common class hides no rare one."""
-    met = met[met["label"].isin([key for key, name in first.classes.items() if name != second.classes[key]])]
-    return int(_agrees(first, met).sum()), int(_agrees(second, met).sum()), len(met)
+    pairs = [(key, truth) for key, truth in _pairs(met) if first.classes[key] != second.classes[key]]
+    wins, losses = (sum(each.classes[key] == truth for key, truth in pairs) for each in (first, second))
+    return wins, losses, len(pairs)
 
 
 def _leads(first: _Reading, second: _Reading, met: pd.DataFrame) -> bool:
@@ -198,27 +206,40 @@ def _example(reading: _Reading, other: _Reading | None) -> str:
 
 
 def _undetermined(
-    readings: list[_Reading], ids: list[str], where: str, numberings: dict[ClassIds, Numbering]
+    readings: list[_Reading], ids: list[str], met: pd.DataFrame, where: str, is_numbered: bool
 ) -> UqdetError:
+    if not is_numbered:  # their order is then uqdet's own, and no advice if the boxes contradict it
+        readings = [each for each in readings if not _strays(met, each.classes)]
     choices = [each for each in readings if each.is_complete] or readings
     listed = " or ".join(f"{each.option} ({_example(each, None)})" for each in choices[:3])
-    problem = (
-        "the boxes do not show how it counts" if "labels" in numberings else "these labels do not number their classes"
-    )
+    problem = "the boxes do not show how it counts" if is_numbered else "these labels do not number their classes"
+    shown = [_class_map_flag(key, truth) for key, truth, count, total in _commonest(met) if count >= _MOSTLY * total]
     return UqdetError(
-        f"{where} gives classes by category_id, and {problem}. Give --class-ids{f' {listed}' if listed else ''}, "
-        f"or name each id with --class-map {ids[0]}=CLASS."
+        f"{where} gives classes by category_id, and {problem}. "
+        f"{f'Give --class-ids {listed}, or name' if listed else 'Name'} each id with --class-map {ids[0]}=CLASS."
+        + (f" The objects under its boxes suggest {' '.join(shown)}." if shown else "")
     )
 
 
 def _strays(met: pd.DataFrame, classes: dict[str, str | None]) -> list[tuple[str, str, int, int]]:
     """Each name whose boxes mostly lie on another class: the name, that class, those boxes, and all its boxes."""
-    strays = []
-    for name, truths in met.groupby("label")["truth"]:
-        counts = truths.value_counts()
-        if counts.index[0] != classes[name] and counts.iloc[0] >= max(_ENOUGH, _MOSTLY * len(truths)):
-            strays.append((name, counts.index[0], int(counts.iloc[0]), len(truths)))
-    return strays
+    return [
+        (name, truth, count, total)
+        for name, truth, count, total in _commonest(met)
+        if truth != classes[name] and count >= max(_ENOUGH, _MOSTLY * total)
+    ]
+
+
+def _commonest(met: pd.DataFrame) -> list[tuple[str, str, int, int]]:
+    """Each name, the class that its boxes lie on most, those boxes, and all its boxes."""
+    truths: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for name, truth in _pairs(met):
+        truths[name][truth] += 1
+    return [(name, *truths[name].most_common(1)[0], truths[name].total()) for name in sorted(truths)]
+
+
+def _class_map_flag(name: str, target: str = "") -> str:
+    return f"--class-map {shlex.quote(f'{name}={target}')}"
 
 
 def _review(met: pd.DataFrame, names: list[str], where: str, labels: Labels, stated: Stated) -> list[str]:
@@ -235,12 +256,12 @@ def _review(met: pd.DataFrame, names: list[str], where: str, labels: Labels, sta
         finding = f"{count} of {total} boxes of class {name} that meet an object lie on {truth}"
         if is_left_out and truth not in classes.values():
             raise UqdetError(
-                f"{where}: {finding}, which no detection names. Give --class-map {shlex.quote(f'{name}={truth}')}, "
-                f"or --class-map {shlex.quote(f'{name}=')} to leave them out."
+                f"{where}: {finding}, which no detection names. Give {_class_map_flag(name, truth)}, "
+                f"or {_class_map_flag(name)} to leave them out."
             )
         findings.append(finding)
-        flags.append(f"--class-map {shlex.quote(f'{name}={truth}')}")
+        flags.append(_class_map_flag(name, truth))
     if not findings:
         return []
     more = f"; and so for {len(findings) - 3} more classes" if len(findings) > 3 else ""
-    return [f"{'; '.join(findings[:3])}{more}. If the class ids are mixed up, give {' '.join(flags[:3])}."]
+    return [f"{'; '.join(findings[:3])}{more}. If the class ids are mixed up, give {' '.join(flags)}."]
