@@ -62,7 +62,9 @@ def study_root() -> Path:
 
 
 def require_format_version(path: Path, found: object, supported: int) -> None:
-    if not isinstance(found, int) or found > supported:
+    if not isinstance(found, int):
+        raise UqdetError(f"{path} is damaged: its format version is {found!r:.40}, and must be an integer.")
+    if found > supported:
         raise UqdetError(
             f"{path} has format version {found}, and this uqdet reads up to version {supported}. Upgrade uqdet."
         )

@@ -127,6 +127,16 @@ def test_a_file_cut_short_and_boxes_left_mirrored_are_pointed_out(caplog):
     assert "mirrored" in caplog.text
 
 
+def test_a_class_that_the_passes_spell_differently_is_pointed_out(caplog):
+    passes = [
+        [each | {"category_name": {3: car, 7: "person"}[each["category_id"]]} for each in one_pass(seed)]
+        for seed, car in enumerate(["car", "Car"])
+    ]
+    uqdet.merge(passes)
+    assert "give --class-map Car=car" in caplog.text
+    assert uqdet.merge(passes, class_map={"Car": "car"}).rows["found_by"].tolist() == [2] * 200
+
+
 def test_passes_without_any_detection_give_an_empty_table():
     empty = pd.DataFrame({"image": ["a"]}).reindex(columns=["image", "label", "x1", "y1", "x2", "y2", "score"])
     merged = uqdet.merge([empty, empty])

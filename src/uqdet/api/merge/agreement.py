@@ -1,5 +1,6 @@
 """Whether results are passes of the same job. A pass that lacks a detection lowers its score, so slips matter."""
 
+import shlex
 from collections.abc import Sequence
 from itertools import combinations
 
@@ -8,6 +9,7 @@ from uqdet.api.merge.table import FOUND_BY, fingerprint
 from uqdet.api.reading import Read
 from uqdet.core.errors import UqdetError
 from uqdet.data.detections.table import Detections
+from uqdet.data.labels.classes import meaning
 
 _FEW_IMAGES = 0.8
 _CONFIDENT, _ENOUGH = 0.5, 10
@@ -32,7 +34,7 @@ def require_comparable(passes: Sequence[Read], names: Sequence[str]) -> list[str
     ]
     if len({read.valid.detections.box_variance() is None for _, read in found}) > 1:
         remarks.append("only some passes state a variance of their boxes, so those variances are left out.")
-    return remarks
+    return remarks + _other_spellings([set(table.rows["label"].unique()) for table in tables])
 
 
 def weak_agreement(merged: Detections, passes: int) -> list[str]:
@@ -43,6 +45,16 @@ def weak_agreement(merged: Detections, passes: int) -> list[str]:
     return [
         f"{share:.0%} of the confident detections are in at most half of the passes. Check that all passes number "
         "classes alike, and that the boxes of a mirrored or resized image were put back into the original's pixels."
+    ]
+
+
+def _other_spellings(classes: Sequence[set[str]]) -> list[str]:
+    """Names that one pass has side by side, as `K` and `k`, are two classes."""
+    return [
+        f"some passes have the class {one} and others {other}, which are not merged. If they are one class, give "
+        f"--class-map {shlex.quote(f'{one}={other}')}."
+        for one, other in combinations(sorted(set().union(*classes)), 2)
+        if meaning(one) == meaning(other) and not any({one, other} <= own for own in classes)
     ]
 
 
