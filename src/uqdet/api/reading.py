@@ -10,12 +10,13 @@ from typing import Any
 from uqdet.api.evaluate.unnamed import share_unnamed
 from uqdet.core.labels import Labels
 from uqdet.data.detections.align import has_labels
-from uqdet.data.detections.options import ReadOptions
+from uqdet.data.detections.options import ReadOptions, Stated
 from uqdet.data.detections.parse import parse_file, parse_table
 from uqdet.data.detections.raw import RawDetections
 from uqdet.data.detections.read import ValidDetections, validate
 from uqdet.data.detections.table import Detections
 from uqdet.data.labels.read import read_labels_with_remarks
+from uqdet.data.labels.scan import Fallback
 from uqdet.data.memory.coco import as_json_file
 from uqdet.data.memory.labels import label_table, to_labels
 from uqdet.data.memory.predictions import parse_memory
@@ -55,14 +56,17 @@ def read_inputs(
     sources: Mapping[str, Sequence[GivenPredictions]],
     keep_copies: bool = False,
     options: ReadOptions | None = None,
+    images: str | Path | None = None,
 ) -> Reading:
     """Read the results of each role (`test`, and perhaps `shifted` and `fit`), and align them to the labels.
 
     `keep_copies` keeps a detection that repeats another, for a caller that must return every row. `options`
-    say how all the results are meant.
+    say how all the results are meant. `images`, a folder or zip, gives sizes to YOLO labels that have no images.
     """
     options = options or {}
-    known, table, on_labels = (None, None, []) if labels is None else _read_labels(labels)
+    size = Stated.of(options).image_size
+    fallback = images or (None if size is None else (size[0], size[1]))
+    known, table, on_labels = (None, None, []) if labels is None else _read_labels(labels, fallback)
     log_remarks(on_labels)  # at once, as they may explain why the predictions are refused
     order = None if known is None else table.images if table and isinstance(labels, list | tuple) else []
     parsed = _parse(sources, known, order)
@@ -80,12 +84,12 @@ def is_path(given: object) -> bool:
     return isinstance(given, str | os.PathLike)
 
 
-def _read_labels(given: GivenLabels) -> tuple[Labels, BoxTable | None, list[str]]:
+def _read_labels(given: GivenLabels, fallback: Fallback | None) -> tuple[Labels, BoxTable | None, list[str]]:
     """With the table that they were made from, if they came as one."""
     if isinstance(given, Labels):
         return given, None, []
     if is_path(given):
-        labels, remarks = read_labels_with_remarks(given)
+        labels, remarks = read_labels_with_remarks(given, fallback=fallback)
         return labels, None, remarks
     given = getattr(given, "dataset", given)  # pycocotools' COCO
     if table := label_table(given):

@@ -83,12 +83,23 @@ def test_a_flat_bdd100k_submission(tmp_path, key):
     [
         ("p.json", [{"name": "car", "class": 2, "confidence": 0.9, "box": {}}], "Ultralytics"),
         ("p.json", {"predictions": []}, "Roboflow"),
+        ("p.json", [{"image_id": 1, "category_id": 1, "score": 0.9, "rbox": []}], "Ultralytics' JSON of oriented"),
+        ("p.json", [{"frame_id": 1, "filename": "a.jpg", "objects": []}], "Darknet"),
         ("p.pkl", [], "a pickle"),
     ],
 )
 def test_a_format_that_is_not_read_is_named(tmp_path, name, content, format):
     with pytest.raises(UqdetError, match=f"{name} is {format}.*Give COCO results"):
         read_predictions(write_json(tmp_path / name, content))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [({"labels": [], "scores": [], "bboxes": []}, "a.json is mmdetection's"), ([], "such as .*a.json")],
+)
+def test_a_folder_of_json_results_is_explained(tmp_path, content, message):
+    with pytest.raises(UqdetError, match=message):
+        read_predictions(write_json(tmp_path / "a.json", content).parent)
 
 
 @pytest.mark.parametrize(("second", "expected"), [("Car,200", 1), ("Van,400", 1), ("Car,400", 0.5)])

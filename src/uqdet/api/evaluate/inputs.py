@@ -1,6 +1,7 @@
 """From the files or objects that `evaluate` is given to one Run per detector."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.shared.matched import MatchedDetections
@@ -23,6 +24,7 @@ def load_runs(
     statistics: Statistics,
     fits: bool = True,
     options: ReadOptions | None = None,
+    images: str | Path | None = None,
 ) -> tuple[list[Run], list[str]]:
     """The runs, and the remarks on their files, which have been logged.
 
@@ -32,7 +34,7 @@ def load_runs(
     if labels is None:
         raise UqdetError("there are no labels. Give those of the predictions' frames.")
     _require_one_per_detector(sources)
-    reading = read_inputs(labels, sources, options=options)
+    reading = read_inputs(labels, sources, options=options, images=images)
     tests = [file.valid.detections for file in reading.results["test"]]
     runs, remarks = [], []
     for index, (name, title) in enumerate(distinct_names(sources["test"], tests)):

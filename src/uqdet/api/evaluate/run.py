@@ -69,7 +69,7 @@ def evaluate(
     changed = {key: json.dumps(value, ensure_ascii=False) for key, value in changed_settings(values).items()}
     sources = {"test": _listed(predictions), "shifted": _listed(shifted), "fit": _listed(fit)}
     fits = any(ANALYSES[name].fits for name in chosen)
-    runs, remarks = load_runs(labels, sources, Statistics(**values["statistics"]), fits, options)
+    runs, remarks = load_runs(labels, sources, Statistics(**values["statistics"]), fits, options, images)
     pictures = None if images is None or folder is None else _pictures(images, runs)
     names = [run.provenance.name for run in runs]
     values["statistics"]["baseline"] = names[0]

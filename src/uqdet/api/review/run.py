@@ -43,7 +43,7 @@ def review(
     folder = None if out is None else OutputFolder(Path(out).expanduser(), "queue.csv")
     if folder is not None:
         folder.require_free(["index.html", "queue.csv"])  # people keep their verdicts in the queue
-    reading = read_inputs(labels, {"test": [predictions]}, options=options)
+    reading = read_inputs(labels, {"test": [predictions]}, options=options, images=images)
     detections, known = reading.results["test"][0].valid.detections, reading.labels.get("test")
     pictures = None if images is None or folder is None else FramePictures(images, detections.frames["image"], known)
     remarks = list(pictures.remarks) if pictures else []

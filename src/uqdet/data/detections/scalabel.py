@@ -2,6 +2,7 @@
 
 import json
 from array import array
+from typing import Any
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
@@ -34,7 +35,7 @@ def read_scalabel(file: JsonFile) -> RawDetections:
                 if item.get("box2d") is None:
                     boxless += 1
                     continue
-                rows.add(image, identifier(item.get("category"), "category"), _corners(item["box2d"]), item)
+                rows.add(image, identifier(item.get("category"), "category"), _corners(item), item)
                 positions.append(count)
     with at(file.where):
         family = box_family(rows.families)
@@ -63,7 +64,7 @@ def read_flat(file: JsonFile) -> RawDetections:
     for count, entry in enumerate(file.items(), start=1):
         with at(f"{where}, detection {count}"):
             item = mapping(entry, "the detection")
-            corners = _corners(item.get("box2d") or item.get("bbox"))
+            corners = _corners(item, "bbox" if "bbox" in item and not item.get("box2d") else "box2d")
             rows.add(identifier(item.get("name"), "name"), identifier(item.get("category"), "category"), corners, item)
     with at(where):
         family = box_family(rows.families)
@@ -79,9 +80,8 @@ def read_flat(file: JsonFile) -> RawDetections:
     )
 
 
-def _corners(box: object) -> tuple[float, float, float, float]:
+def _corners(item: dict[str, Any], field: str = "box2d") -> tuple[float, float, float, float]:
     """BDD100K's boxes include their last pixel, so width = x2 - x1 + 1."""
-    x1, y1, x2, y2 = (
-        (number(box.get(key), key) for key in CORNERS) if isinstance(box, dict) else numbers(box, 4, "box2d")
-    )
+    box = item.get(field)
+    x1, y1, x2, y2 = (number(box.get(key), key) for key in CORNERS) if isinstance(box, dict) else numbers(box, 4, field)
     return x1, y1, x2 + 1, y2 + 1

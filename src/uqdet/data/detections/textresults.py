@@ -12,9 +12,11 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.data.detections.boxformats import to_corners
 from uqdet.data.detections.raw import RawDetections, frames_named
+from uqdet.data.foreign import json_format
+from uqdet.data.jsonfile import JsonFile
 from uqdet.data.labels.textlabels import label_files, rows_of
 from uqdet.data.text import at, number
-from uqdet.images.source import open_source
+from uqdet.images.source import Source, open_source
 
 _Kind = Literal["YOLO", "VOC", "KITTI"]
 _OF_ONE_CLASS = re.compile(r"(?:.*/)?comp\d_(?:.*_)?det_(?:trainval|train|val|test)_(.+)\.txt")
@@ -23,9 +25,9 @@ _OF_ONE_CLASS = re.compile(r"(?:.*/)?comp\d_(?:.*_)?det_(?:trainval|train|val|te
 
 def read_text_results(path: Path) -> RawDetections:
     source = open_source(path)
-    names = label_files(source, source.names())
+    names = label_files(source, source.names(), with_runs=True)
     if not names:
-        raise UqdetError(f"{path} holds no text results. Give the file of results, or the folder of .txt files.")
+        raise _no_text(source)
     frames, images, labels, places, values = [], [], [], [], array("d")
     kind: _Kind | None = None
     for name in names:
@@ -55,6 +57,16 @@ def read_text_results(path: Path) -> RawDetections:
         may_have_copies=True,
         label_is_id=np.ones(len(rows), bool) if kind == "YOLO" else None,
         has_label_ids=kind == "YOLO",
+    )
+
+
+def _no_text(source: Source) -> UqdetError:
+    name = next((name for name in source.names() if name.lower().endswith(".json")), None)
+    if name and (foreign := json_format(JsonFile(source, name))):
+        return UqdetError(f"{source.describe(name)} is {foreign}; uqdet does not read that format. Give COCO results.")
+    example = f", such as {source.describe(name)}" if name else ""
+    return UqdetError(
+        f"{source.path} holds no text results. Give the file of results{example}, or the folder of .txt files."
     )
 
 

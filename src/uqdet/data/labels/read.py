@@ -26,7 +26,7 @@ from uqdet.data.labels.coco import NumberedLabels
 from uqdet.data.labels.geometry import fit_to_frames, mend
 from uqdet.data.labels.raw import RawFrame, RawLabels
 from uqdet.data.labels.repeats import name_frames
-from uqdet.data.labels.scan import open_labels, scan
+from uqdet.data.labels.scan import Fallback, open_labels, scan
 from uqdet.data.remarks import log_remarks
 from uqdet.images.source import open_source
 
@@ -66,10 +66,11 @@ def read_labels_with_remarks(
     images: str | Path | None = None,
     image_size: tuple[float, float] | None = None,
     max_left_out: float = _MAX_LEFT_OUT,
+    fallback: Fallback | None = None,
 ) -> tuple[Labels, list[str]]:
     """As `read_labels`, but the remarks on faulty frames and boxes are returned and not logged."""
     image_files = ImageFiles(open_source(Path(images).expanduser())) if images else None
-    raw = scan(open_labels(Path(path)), image_size or image_files)
+    raw = scan(open_labels(Path(path)), image_size or image_files, fallback)
     remarks: list[str] = []
     if raw.format == "KITTI" and classes is None:
         classes, remarks = _devkit_classes(raw, class_map or {}, path)

@@ -5,7 +5,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uqdet.core.errors import UqdetError
-from uqdet.data.foreign import XML_ROOTS, json_format, suffix_format
+from uqdet.data.foreign import XML_ROOTS, json_format, suffix_format, text_format
 from uqdet.data.imagefiles import ImageFiles
 from uqdet.data.jsonfile import JsonFile
 from uqdet.data.labels.coco import is_coco, read_coco
@@ -22,6 +22,10 @@ from uqdet.images.source import Folder, SingleFile, Source, open_source
 
 _OTHER_COCO_TASKS = ("captions_", "person_keypoints_")
 _OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
+
+ImageSizes = ImageFiles | tuple[float, float]
+Fallback = str | Path | tuple[float, float]
+"""For YOLO labels without their images, as CVAT exports them: a folder or zip of the images, or one size for all."""
 
 
 def open_labels(path: Path) -> Source:
@@ -46,8 +50,8 @@ def label_names(source: Source) -> list[str]:
     raise _no_labels(source)
 
 
-def scan(source: Source, images: ImageFiles | tuple[float, float] | None = None) -> RawLabels:
-    """`images` matters to YOLO alone; by default they are looked for beside the labels."""
+def scan(source: Source, images: ImageSizes | None = None, fallback: Fallback | None = None) -> RawLabels:
+    """`images` matters to YOLO alone. By default they are those beside the labels, or else the `fallback`."""
     names, raw = label_names(source), RawLabels()
     if isinstance(source, SingleFile) and suffix_format(source.name):
         raise _no_labels(source)
@@ -61,7 +65,7 @@ def scan(source: Source, images: ImageFiles | tuple[float, float] | None = None)
     if raw.format == "KITTI":
         read_kitti(source, names, raw)
     elif raw.format == "YOLO":
-        read_yolo(source, names, images or _images_beside(source), raw)
+        read_yolo(source, names, images or _images_beside(source, fallback), raw)
     else:
         read_voc(source, names, raw)
         if not raw.frames:
@@ -105,6 +109,8 @@ def _read_json(source: Source, names: list[str], raw: RawLabels) -> None:
 def _text_format(source: Source, names: list[str]) -> Format:
     files, has_classes = label_files(source, names), any(name.endswith(CLASS_FILES) for name in names)
     has_xml = any(name.lower().endswith(".xml") for name in names)
+    if not has_xml and (foreign := next(filter(text_format, files), None)):
+        raise _not_read(f"{source.describe(foreign)} is {text_format(foreign)}")
     for name in files[:1000]:
         for _, fields in rows_of(source, name):
             if is_kitti(fields) or (is_yolo(fields) and (has_classes or not has_xml)):
@@ -112,19 +118,24 @@ def _text_format(source: Source, names: list[str]) -> Format:
     return "YOLO" if files and has_classes and not has_xml else "VOC"
 
 
-def _images_beside(source: Source) -> ImageFiles:
-    images = ImageFiles(source)
-    if not images.names:
+def _images_beside(source: Source, fallback: Fallback | None) -> ImageSizes:
+    if (images := ImageFiles(source)).names:
+        return images
+    if fallback is None:
         raise UqdetError(
-            f"{source.path}: YOLO boxes are fractions of their images, and there are no images here. "
-            "Give the folder that holds data.yaml, `images` and `labels`."
+            f"{source.path}: YOLO boxes are fractions of their images, and there are no images here. Give the "
+            "folder that holds data.yaml, `images` and `labels`, or --image-size if all images have one size."
         )
-    return images
+    return fallback if isinstance(fallback, tuple) else ImageFiles(open_source(Path(fallback).expanduser()))
+
+
+def _not_read(finding: str) -> UqdetError:
+    return UqdetError(f"{finding}, which uqdet does not read. Export the labels as COCO JSON, YOLO or Pascal VOC.")
 
 
 def _no_labels(source: Source) -> UqdetError:
     if foreign := _foreign_format(source):
-        return UqdetError(f"{foreign}, which uqdet does not read. Export the labels as COCO JSON, YOLO or Pascal VOC.")
+        return _not_read(foreign)
     if isinstance(source, SingleFile):
         problem = f"{source.describe(source.name)} holds no labelled frames"
     elif images := sum(map(is_image, source.names())):

@@ -9,19 +9,23 @@ from uqdet.data.names import NameIndex, folder_of, part_of
 from uqdet.data.text import read_text
 from uqdet.images.source import Source
 
-_OTHER_TEXT = re.compile(r"(readme.*|licen[cs]e.*|classes|labels|train|val|valid|trainval|test)\.txt", re.IGNORECASE)
+_OTHER_TEXT = re.compile(r"(readme.*|licen[cs]e.*|classes|labels|train|val(id(ation)?)?|trainval|test)\.txt", re.I)
+_CVAT_SUBSET = re.compile(r"((?:.*/)?)obj_([^/]+)_data/")
 _LABEL_FOLDER = re.compile(r"^(.*/)?label(s|_\d)?(?=/)", re.IGNORECASE)
 _RUN = re.compile(r"(^|/)runs/(detect|segment|pose|obb|train|val)/")
 _ROW = re.compile(r"\S+( [-+]?\.?\d\S*){4}( .*\d)?")
 _LISTS = {"train": ("train",), "val": ("val", "valid"), "test": ("test",), "trainval": ("trainval",)}
 
 
-def label_files(source: Source, names: list[str]) -> list[str]:
+def label_files(source: Source, names: list[str], with_runs: bool = False) -> list[str]:
     """The text files in `labels` or `label_2` folders; all text files if there is no such folder.
 
     Ultralytics' `runs` holds predictions, in folders that are called `labels` too.
     """
-    texts = [name for name in names if name.lower().endswith(".txt") and not _RUN.search(name)]
+    texts = [name for name in names if name.lower().endswith(".txt") and (with_runs or not _RUN.search(name))]
+    # CVAT lists the images of obj_NAME_data in NAME.txt, and its user chooses the name.
+    lists = {f"{match[1]}{match[2]}.txt" for name in texts if (match := _CVAT_SUBSET.match(name))}
+    texts = [name for name in texts if name not in lists]
     texts = [name for name in texts if not _OTHER_TEXT.fullmatch(name.rpartition("/")[2]) or _has_rows(source, name)]
     return [name for name in texts if _LABEL_FOLDER.search(name)] or texts
 

@@ -11,7 +11,8 @@ from uqdet.data.text import at, identifier, number, read_text
 from uqdet.images.source import Source
 
 YAML_FILES = (".yaml", ".yml")
-CLASS_FILES = (*YAML_FILES, ".names", "classes.txt")
+_NAME_LISTS = (".names", "classes.txt", "_darknet.labels")
+CLASS_FILES = (*YAML_FILES, *_NAME_LISTS)
 _PART_KEYS = {"train": ("train",), "val": ("val", "validation", "valid"), "test": ("test",)}
 
 
@@ -33,7 +34,7 @@ def find_config(source: Source, names: list[str]) -> YoloConfig:
     for name in names:
         if name.lower().endswith(YAML_FILES) and (config := read_yaml_config(source, name)):
             return config
-    class_files = [name for name in names if name.lower().endswith((".names", "classes.txt"))]
+    class_files = [name for name in names if name.lower().endswith(_NAME_LISTS)]
     if not class_files:
         raise UqdetError(f"{source.path} holds YOLO labels but no class names. Add a data.yaml with `names: [...]`.")
     data_file = next((name for name in names if name.lower().endswith(".data")), None)
@@ -81,6 +82,7 @@ def _classes(names: object) -> dict[int, str]:
 
 def _parts(settings: dict[str, Any]) -> dict[str, list[str]]:
     parts = {}
+    settings = {str(key).lower(): value for key, value in settings.items()} | settings  # CVAT writes `Validation`
     for part, keys in _PART_KEYS.items():
         if entries := next(filter(None, map(settings.get, keys)), None):
             entries = entries if isinstance(entries, list) else [entries]

@@ -16,6 +16,7 @@ from uqdet.data.detections.boxformats import (
     as_written,
     boxes_as,
     sizes_of,
+    to_corners,
     with_boxes_as,
 )
 from uqdet.data.detections.fit.evidence import Meeting, Pairs, confident
@@ -59,6 +60,8 @@ def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetectio
     plain = plain_reading(raw, stated)
     meetings = _meetings(raw, labels, plain)
     as_read, best = meetings[plain], _best(meetings, plain)
+    if raw.in_fractions and not as_read.is_tight:
+        _require_score_last(raw, labels)
     is_guess, remarks = _is_guess(plain, raw, stated), []
     if best is not None:
         finding = _finding(meetings, best, plain)
@@ -89,6 +92,21 @@ def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetectio
             f"the boxes are read as {plain.box_scale}, as nothing else fits (--box-scale {plain.box_scale})."
         )
     return _read_as(replace(raw, remarks=(*raw.remarks, *remarks)), plain)
+
+
+def _require_score_last(raw: RawDetections, labels: Labels) -> None:
+    """Some tools put the confidence of a YOLO line before its box. All five are fractions, so only the labels tell."""
+    written = np.column_stack([as_written(raw.rows, raw), raw.rows["score"]])
+    rows = confident(raw.rows.reset_index(drop=True).assign(score=written[:, 0]), labels, _PAIRS)
+    pairs, sizes, written = Pairs(rows["image"], labels), sizes_of(rows, raw.frames), written[rows.index]
+    last, second = (
+        pairs.meet(FRACTIONS.undo(to_corners(box, "cxcywh"), sizes)) for box in (written[:, :4], written[:, 1:])
+    )
+    if second.clearly_beats(last):
+        raise UqdetError(
+            f"{raw.where}: the confidence seems to come before the box: read so, the boxes meet {len(second.found())} "
+            f"objects, against {len(last.found())}. Move it to the end of each line, where Ultralytics writes it."
+        )
 
 
 def _review_own(raw: RawDetections, labels: Labels) -> list[str]:
