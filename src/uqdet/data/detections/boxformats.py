@@ -89,9 +89,13 @@ def to_corners(written: np.ndarray, box_format: BoxFormat) -> np.ndarray:
     return written[:, [1, 0, 3, 2]] if box_format == "yxyx" else written
 
 
-def as_written(rows: pd.DataFrame, raw: RawDetections) -> np.ndarray:
-    """`(rows, 4)`, the numbers in the file."""
-    boxes = rows[CORNERS].to_numpy(float) - raw.offset
+def corner_array(rows: pd.DataFrame) -> np.ndarray:
+    return rows[CORNERS].to_numpy(float)
+
+
+def as_written(corners: np.ndarray, raw: RawDetections) -> np.ndarray:
+    """`(rows, 4)`, the numbers in the file, from the corners of some of `raw.rows`."""
+    boxes = corners - raw.offset
     low, high = boxes[:, :2], boxes[:, 2:]
     if raw.box_format == "xyxy":
         return boxes
@@ -99,12 +103,12 @@ def as_written(rows: pd.DataFrame, raw: RawDetections) -> np.ndarray:
 
 
 def boxes_as(
-    rows: pd.DataFrame, raw: RawDetections, box_format: BoxFormat, scale: Scale, sizes: np.ndarray
+    corners: np.ndarray, raw: RawDetections, box_format: BoxFormat, scale: Scale, sizes: np.ndarray
 ) -> np.ndarray:
     """`(rows, 4)` corners in pixels of the original images, if the file's numbers mean this."""
     if box_format == raw.box_format and scale != FRACTIONS:
-        return scale.undo(rows[CORNERS].to_numpy(float), sizes)
-    return scale.undo(to_corners(as_written(rows, raw), box_format), sizes)
+        return scale.undo(corners, sizes)
+    return scale.undo(to_corners(as_written(corners, raw), box_format), sizes)
 
 
 def sizes_of(rows: pd.DataFrame, frames: pd.DataFrame) -> np.ndarray:
@@ -127,7 +131,7 @@ def with_boxes_as(raw: RawDetections, box_format: BoxFormat, scale: Scale) -> Ra
             f"{raw.where}: boxes in {scale} need the size of their image, and that of "
             f"{raw.rows['image'].iloc[int(unknown.argmax())]} is not known. Give --image-size, such as 1280x720."
         )
-    changed = dict(zip(CORNERS, boxes_as(raw.rows, raw, box_format, scale, sizes).T, strict=True))
+    changed = dict(zip(CORNERS, boxes_as(corner_array(raw.rows), raw, box_format, scale, sizes).T, strict=True))
     factor, _ = scale.factor_and_padding(sizes)
     for part in ("aleatoric", "epistemic", "box"):
         sides = zip(variance_columns(part), factor.T, strict=True)

@@ -6,7 +6,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
-from uqdet.data.detections.boxformats import BOX_FORMATS
+from uqdet.data.detections.boxformats import BOX_FORMATS, sizes_of
 from uqdet.data.detections.options import BoxFormat
 from uqdet.data.detections.raw import RawDetections
 from uqdet.data.detections.table import variance_columns
@@ -28,6 +28,8 @@ def validate_values(raw: RawDetections) -> None:
     _refuse(raw, ~score.between(0, 1 + _ROUNDING), "the score is not from 0 to 1. Give probabilities, not logits.")
     parts = [variance_columns(part) for part in ("aleatoric", "epistemic", "box")]
     for group in (["score_var"], *parts):
+        if set(group).isdisjoint(rows.columns):
+            continue
         values = rows.reindex(columns=group)
         if values.isna().all(axis=None):
             continue
@@ -50,15 +52,13 @@ def validate_order(raw: RawDetections, box_format: BoxFormat) -> None:
 
 def validate_sizes(frames: pd.DataFrame, labels: Labels, where: object) -> None:
     """Both tables bear the labels' image names."""
-    labelled = labels.frames.reindex(columns=["image", "width", "height"])
-    both = frames.merge(labelled, on="image", suffixes=("", "_labelled"))
-    differs = both[
-        ((both["width"] - both["width_labelled"]).abs() > 1) | ((both["height"] - both["height_labelled"]).abs() > 1)
-    ]
-    for frame in differs.head(1).itertuples():
+    sizes = frames[["width", "height"]].to_numpy(float)
+    labelled = sizes_of(frames, labels.frames.reindex(columns=["image", "width", "height"]))
+    for row in np.flatnonzero((abs(sizes - labelled) > 1).any(axis=1))[:1]:
+        here, there = (f"{width:g}x{height:g}" for width, height in (sizes[row], labelled[row]))
         raise UqdetError(
-            f"{where}: {frame.image} is {frame.width:g}x{frame.height:g} here and {frame.width_labelled:g}x"
-            f"{frame.height_labelled:g} in the labels. Predict on the images that were labelled."
+            f"{where}: {frames['image'].iloc[row]} is {here} here and {there} in the labels. Predict on the images "
+            "that were labelled."
         )
 
 

@@ -15,6 +15,7 @@ from uqdet.data.detections.boxformats import (
     Scale,
     as_written,
     boxes_as,
+    corner_array,
     sizes_of,
     to_corners,
     with_boxes_as,
@@ -40,7 +41,7 @@ def plain_reading(raw: RawDetections, stated: Stated) -> Reading:
     elif raw.rows.empty:
         scale = PIXELS
     else:
-        scale = FRACTIONS if np.abs(as_written(raw.rows, raw)).max() < 2 else PIXELS
+        scale = FRACTIONS if np.abs(as_written(corner_array(raw.rows), raw)).max() < 2 else PIXELS
     return Reading(stated.box_format or raw.box_format, scale)
 
 
@@ -96,7 +97,7 @@ def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetectio
 
 def _require_score_last(raw: RawDetections, labels: Labels) -> None:
     """Some tools put the confidence of a YOLO line before its box. All five are fractions, so only the labels tell."""
-    written = np.column_stack([as_written(raw.rows, raw), raw.rows["score"]])
+    written = np.column_stack([as_written(corner_array(raw.rows), raw), raw.rows["score"]])
     rows = confident(raw.rows.reset_index(drop=True).assign(score=written[:, 0]), labels, _PAIRS)
     pairs, sizes, written = Pairs(rows["image"], labels), sizes_of(rows, raw.frames), written[rows.index]
     last, second = (
@@ -111,7 +112,7 @@ def _require_score_last(raw: RawDetections, labels: Labels) -> None:
 
 def _review_own(raw: RawDetections, labels: Labels) -> list[str]:
     """uqdet's own table holds corners in pixels, unless it was made from another tool's file without its labels."""
-    if np.abs(as_written(raw.rows, raw)).max() < 2:
+    if np.abs(as_written(corner_array(raw.rows), raw)).max() < 2:
         raise UqdetError(f"{raw.where}: the boxes look normalised, as none reaches 2. Give them in pixels.")
     if raw.provenance and raw.provenance.model_hash:
         return []
@@ -142,13 +143,13 @@ def _finding(meetings: dict[Reading, Meeting], best: Reading, plain: Reading) ->
 def _meetings(raw: RawDetections, labels: Labels, plain: Reading) -> dict[Reading, Meeting]:
     """The plain reading, the other formats, and each format at the scales that would suit it best."""
     rows = confident(raw.rows, labels, _PAIRS)
-    pairs, sizes = Pairs(rows["image"], labels), sizes_of(rows, raw.frames)
+    pairs, sizes, corners = Pairs(rows["image"], labels), sizes_of(rows, raw.frames), corner_array(rows)
     formats = list(dict.fromkeys([plain.box_format, *BOX_FORMATS]))
     readings = [Reading(box_format, plain.box_scale) for box_format in formats]
     for box_format in formats if plain.box_scale != FRACTIONS else ():
-        scales = [PIXELS, *likely_scales(boxes_as(rows, raw, box_format, PIXELS, sizes), sizes, pairs)]
+        scales = [PIXELS, *likely_scales(boxes_as(corners, raw, box_format, PIXELS, sizes), sizes, pairs)]
         readings += [Reading(box_format, scale) for scale in scales]
-    return {reading: pairs.meet(boxes_as(rows, raw, *reading, sizes)) for reading in dict.fromkeys(readings)}
+    return {reading: pairs.meet(boxes_as(corners, raw, *reading, sizes)) for reading in dict.fromkeys(readings)}
 
 
 def _beats(reading: Reading, meeting: Meeting, as_read: Meeting, plain: Reading) -> bool:

@@ -27,17 +27,32 @@ def confident(rows: pd.DataFrame, labels: Labels, max_pairs: int) -> pd.DataFram
 
     Classes take turns to pick a frame, so that a rare class is seen as well as a common one.
     """
-    objects = labels.boxes.loc[~labels.boxes["ignore"].astype(bool), "image"].value_counts().clip(upper=_PER_FRAME)
     frame, images = pd.factorize(rows["image"])
-    count = objects.reindex(images, fill_value=0).to_numpy()
-    table = pd.DataFrame({"frame": frame, "label": pd.factorize(rows["label"])[0]})
-    table = table.iloc[np.argsort(-rows["score"].to_numpy(float), kind="stable")]
+    count = np.bincount(_objects_of(images, labels)[1], minlength=len(images))
     quota = np.where(count > 0, 2 * count + 5, 0)
-    table = table[table.groupby("frame").cumcount() < quota[table["frame"]]]
-    turns = np.argsort(table.groupby("label").cumcount().to_numpy(), kind="stable")
-    frames = pd.unique(table["frame"].to_numpy()[turns])
-    pairs = (np.bincount(table["frame"], minlength=len(images)) * count)[frames]
-    return rows.iloc[table.index[table["frame"].isin(frames[pairs.cumsum() - pairs < max_pairs])]]
+    best = np.argsort(-rows["score"].to_numpy(float), kind="stable")
+    best = best[_earlier_alike(frame[best]) < quota[frame[best]]]
+    turns = np.argsort(_earlier_alike(pd.factorize(rows["label"])[0][best]), kind="stable")
+    frames = pd.unique(frame[best[turns]])
+    pairs = (np.bincount(frame[best], minlength=len(images)) * count)[frames]
+    return rows.iloc[best[np.isin(frame[best], frames[pairs.cumsum() - pairs < max_pairs])]]
+
+
+def _objects_of(images: pd.Index, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of `labels.boxes` with the first objects of each image, by image, and that image's position."""
+    frame = images.get_indexer(labels.boxes["image"])
+    rows = np.flatnonzero((frame >= 0) & ~labels.boxes["ignore"].to_numpy(bool))
+    rows = rows[_earlier_alike(frame[rows]) < _PER_FRAME]
+    rows = rows[np.argsort(frame[rows], kind="stable")]
+    return rows, frame[rows]
+
+
+def _earlier_alike(keys: np.ndarray) -> np.ndarray:
+    """`[7, 3, 7, 7]` gives `[0, 0, 1, 2]`. pandas' `cumcount` is too slow to start for a validation loop."""
+    order = np.argsort(keys, kind="stable")
+    counts = np.empty(len(keys), int)
+    counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return counts
 
 
 class Pairs:
@@ -45,10 +60,8 @@ class Pairs:
 
     def __init__(self, images: pd.Series, labels: Labels) -> None:
         self.frame, frames = pd.factorize(images)
-        objects = labels.boxes[labels.boxes["image"].isin(frames) & ~labels.boxes["ignore"].astype(bool)]
-        objects = objects.groupby("image").head(_PER_FRAME)
-        object_frame = frames.get_indexer(objects["image"])
-        objects = objects.iloc[np.argsort(object_frame, kind="stable")]
+        rows, object_frame = _objects_of(frames, labels)
+        objects = labels.boxes.iloc[rows]
         self.boxes, self.classes = objects[CORNERS].to_numpy(float), objects["label"].to_numpy(object)
         self._count = np.bincount(object_frame, minlength=len(frames))
         self.findable = int(np.minimum(self._count, np.bincount(self.frame, minlength=len(frames))).sum())

@@ -8,7 +8,7 @@ import pandas as pd
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
 from uqdet.data.detections.align import with_sizes_of
-from uqdet.data.detections.boxformats import boxes_as, sizes_of
+from uqdet.data.detections.boxformats import boxes_as, corner_array, sizes_of
 from uqdet.data.detections.coco import image_keys
 from uqdet.data.detections.fit.boxes import plain_reading
 from uqdet.data.detections.fit.evidence import Meeting, Pairs, confident
@@ -126,7 +126,7 @@ def _clearly_better(first: _Reading, second: _Reading, raw: RawDetections, label
     def meeting(reading: _Reading) -> Meeting:
         named = rows.assign(image=rows["image"].map(reading).astype("str"))
         frames = pd.DataFrame({"image": named["image"].unique(), "width": np.nan, "height": np.nan})
-        boxes = boxes_as(rows, raw, box_format, scale, sizes_of(named, with_sizes_of(labels, frames)))
+        boxes = boxes_as(corner_array(rows), raw, box_format, scale, sizes_of(named, with_sizes_of(labels, frames)))
         return Pairs(named["image"], labels).meet(boxes)
 
     return meeting(first).clearly_beats(meeting(second))
