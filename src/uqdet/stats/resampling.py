@@ -101,12 +101,18 @@ def coarsen(cell: np.ndarray, cells: int, limit: int, mass: np.ndarray | None = 
 
 
 def leading_totals(totals: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """`(columns, shares, draws)` sums over the first share of the rows, from `(columns, cells, draws)` sums.
+    """`(columns, shares, draws)` sums over the first share of the rows. See `totals_of_first`."""
+    return totals_of_first(totals, shares[:, None] * totals[0].sum(axis=0))
 
-    The first column counts rows. A cell that is cut counts in proportion, as if ties were broken at random.
+
+def totals_of_first(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """`(columns, counts, draws)` sums over the first rows, from `(columns, cells, draws)` sums.
+
+    `counts` is `(counts, draws)` or `(counts, 1)`, and the first column counts rows. A cell that is cut counts in
+    proportion, as if ties were broken at random.
     """
     running = totals.cumsum(axis=1)
-    wanted = shares[:, None] * running[0, -1]
+    wanted = np.minimum(counts, running[0, -1])
     cut = np.stack([(running[0] < rows).sum(axis=0) for rows in wanted]).clip(max=totals.shape[1] - 1)[None]
     through, within = np.take_along_axis(running, cut, axis=1), np.take_along_axis(totals, cut, axis=1)
     return through - within * np.nan_to_num(divide(through[0] - wanted, within[0]))

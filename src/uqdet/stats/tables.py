@@ -1,36 +1,24 @@
-"""What an analysis finds about one variant, and the tables that the findings of all variants make."""
+"""The tidy tables that the findings of all variants make."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from uqdet.stats.estimate import Estimate, mean_of
+from uqdet.stats.estimate import Estimate
+from uqdet.stats.findings import Contrast, Findings, Key
 from uqdet.stats.legend import legend
+from uqdet.stats.seeds import MIN_SEEDS, Measured, Pooled, pool, pool_difference
 
 METRIC_COLUMNS = ["variant", "split", "metric", "group", "value", "low", "high", "data", "note"]
 CURVE_COLUMNS = ["variant", "title", "colour", "data", "split"]
 """Every curve table starts with these."""
 
-Key = tuple[str, str, str]
-"""MatchedDetections, metric and group."""
-
-
-class Subject(Protocol):
-    """The model that findings are about."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def title(self) -> str: ...
-    @property
-    def group(self) -> str | None: ...
-    @property
-    def data_kind(self) -> str: ...
+_Row = tuple[str, str, str, float, float, float, str]
+"""Split, metric, group, value, low, high and note."""
 
 
 class Comparison(Protocol):
@@ -51,52 +39,20 @@ class Tables:
     curves: dict[str, pd.DataFrame]
 
 
-class Findings:
-    """One variant's estimates and curves. It holds no predictions, so those of many variants fit in memory."""
-
-    def __init__(self, subject: Subject, fingerprints: Mapping[str, int]) -> None:
-        """Two variants are paired on a split only if its `fingerprints` say that they saw the same frames."""
-        self.subject, self.fingerprints = subject, fingerprints
-        self.estimates: dict[Key, Estimate] = {}
-        self.compared: dict[Key, Key] = {}
-        self.replicated: list[Key] = []
-        self.curves: dict[str, list[pd.DataFrame]] = defaultdict(list)
-
-    def add(self, split: str, metric: str, estimate: Estimate | float, group: str = "") -> None:
-        self.estimates[split, metric, group] = estimate if isinstance(estimate, Estimate) else Estimate(estimate)
-
-    def headline(self, split: str, metric: str, estimate: Estimate, group: str = "", rival: str | None = None) -> None:
-        """Add an estimate that is also compared with the baseline's (of group `rival`) and across replicates."""
-        self.add(split, metric, estimate, group)
-        self.compared[split, metric, group] = split, metric, group if rival is None else rival
-        self.replicated.append((split, metric, group))
-
-    def skip(self, reasons: Mapping[str, str], *metrics: str, group: str = "") -> None:
-        """Record, for each split in `reasons`, why it lacks these metrics."""
-        for split, reason in reasons.items():
-            for metric in metrics:
-                self.add(split, metric, Estimate.missing(reason), group)
-
-    def curve(self, name: str, split: str, **columns: ArrayLike) -> None:
-        self.curves[name].append(pd.DataFrame({"split": split, **columns}))
-
-
 def tabulate(findings: Iterable[Findings], statistics: Comparison, curves: Mapping[str, Sequence[str]]) -> Tables:
     """`curves` names each curve's own columns, so that a curve without points still has its header."""
     everything = list(findings)
-    baseline = next((found for found in everything if found.subject.name == statistics.baseline), None)
-    sections = [
-        (found.subject.name, found, found.estimates | _differences(found, baseline, statistics.baseline))
-        for found in everything
-    ]
-    sections += [(name, members[0], _spread(members)) for name, members in _replicates(everything).items()]
-    rows = []
-    for variant, found, estimates in sections:
-        for key, estimate in estimates.items():
-            low, high, reason = estimate.interval(statistics.level) if statistics.resamples else (np.nan, np.nan, "")
-            rows.append(
-                (variant, *key, estimate.value, low, high, found.subject.data_kind, estimate.noting(reason).note)
-            )
+    by_name = {found.subject.name: found for found in everything}
+    sections = []
+    for found in everything:
+        estimates = found.estimates | _differences(found, by_name, statistics.baseline)
+        sections.append((found.subject.name, found, [_row(*each, statistics) for each in estimates.items()]))
+    groups = _groups(everything)
+    for name, members in groups.items():
+        if len(members) > 1:
+            pooled = _pooled(members, groups, by_name, statistics.baseline).items()
+            sections.append((name, members[0], [row for each in pooled for row in _pooled_rows(*each, statistics)]))
+    rows = [(name, *row, found.subject.data_kind, note) for name, found, own in sections for *row, note in own]
     metrics = pd.DataFrame(rows, columns=METRIC_COLUMNS).astype({"value": float, "low": float, "high": float})
     return Tables(metrics, {name: _curve_table(everything, name, columns) for name, columns in curves.items()})
 
@@ -109,53 +65,98 @@ def look_up(metrics: pd.DataFrame, variant: str, split: str, metric: str, group:
     return metrics.iloc[rows[0]] if len(rows) else None
 
 
+def measured(metrics: pd.DataFrame, name: str, key: Key, is_group: bool = False) -> Measured | None:
+    """A variant's row, or what the rows of a group of replicates say together."""
+    split, metric, group = key
+    row = look_up(metrics, name, split, f"{metric}_checkpoint_mean" if is_group else metric, group)
+    if row is None:
+        return None
+    error, seeds = (look_up(metrics, name, split, f"{metric}_{part}", group) for part in ("seed_error", "seeds"))
+    own = float(row["value"]), float(row["low"]), float(row["high"]), str(row.get("note", ""))
+    if not is_group or error is None or seeds is None:
+        return Measured(*own)
+    return Measured(*own, float(error["value"]), int(seeds["value"]))
+
+
 def percent(share: float) -> str:
     """The suffix of a metric that is taken at a share: 0.9 gives `coverage90`."""
     return f"{100 * share:.4g}"
 
 
-def _differences(found: Findings, baseline: Findings | None, name: str) -> dict[Key, Estimate]:
+def _row(key: Key, estimate: Estimate, statistics: Comparison) -> _Row:
+    low, high, reason = estimate.interval(statistics.level) if statistics.resamples else (np.nan, np.nan, "")
+    return *key, estimate.value, low, high, estimate.noting(reason).note
+
+
+def _differences(found: Findings, by_name: Mapping[str, Findings], baseline: str) -> dict[Key, Estimate]:
     differences = {}
-    for (split, metric, group), rival in found.compared.items():
-        if found is baseline and rival == (split, metric, group):
-            continue
-        if baseline is None:
-            difference = Estimate.missing(f"the baseline {name} is not among the variants")
-        elif baseline.fingerprints.get(split) != found.fingerprints.get(split):
-            difference = Estimate.missing(f"the baseline {name} saw other frames")
-        else:
-            theirs = baseline.estimates.get(rival, Estimate.missing(f"the baseline {name} has no {metric}"))
-            difference = _minus_baseline(found.estimates[split, metric, group], theirs)
-        differences[split, f"{metric}_minus_baseline", group] = difference
+    for contrast in found.contrasts:
+        name = contrast.rival or baseline
+        if by_name.get(name) is not found or contrast.theirs != contrast.own:
+            theirs = _rivals_estimate(found, contrast, name, by_name.get(name))
+            differences[contrast.key] = _minus(found.estimates[contrast.own], theirs, contrast.role)
     return differences
 
 
-def _minus_baseline(own: Estimate, theirs: Estimate) -> Estimate:
+def _rivals_estimate(found: Findings, contrast: Contrast, name: str, rival: Findings | None) -> Estimate:
+    split, metric, _ = contrast.theirs
+    if rival is None:
+        return Estimate.missing(f"the {contrast.role} {name} is not among the variants")
+    if rival.fingerprints.get(split) != found.fingerprints.get(split):
+        return Estimate.missing(f"the {contrast.role} {name} saw other frames")
+    return rival.estimates.get(contrast.theirs, Estimate.missing(f"the {contrast.role} {name} has no {metric}"))
+
+
+def _minus(own: Estimate, theirs: Estimate, role: str) -> Estimate:
     """Notes that differ may name other classes, so both are kept."""
     difference = own - theirs
     if not difference.known or own.note == theirs.note:
         return difference
-    notes = {"this variant": own.note, "the baseline": theirs.note}
+    notes = {"this variant": own.note, f"the {role}": theirs.note}
     return difference.noting("; ".join(f"{side} ({note})" for side, note in notes.items() if note))
 
 
-def _replicates(everything: list[Findings]) -> dict[str, list[Findings]]:
+def _groups(everything: list[Findings]) -> dict[str, list[Findings]]:
     groups = defaultdict(list)
     for found in everything:
         groups[found.subject.group or found.subject.name].append(found)
-    return {name: members for name, members in groups.items() if len(members) > 1}
+    return groups
 
 
-def _spread(members: list[Findings]) -> dict[Key, Estimate]:
-    spread = {}
-    for split, metric, group in members[0].replicated:
-        absent = Estimate.missing("a replicate lacks it")
-        estimates = [member.estimates.get((split, metric, group), absent) for member in members]
-        mean = mean_of(estimates).noting(f"{len(members)} replicates")
-        std = float(np.std([estimate.value for estimate in estimates], ddof=1))
-        spread[split, f"{metric}_replicate_mean", group] = mean
-        spread[split, f"{metric}_replicate_std", group] = Estimate(std, note=mean.note)
-    return spread
+def _pooled(
+    members: list[Findings], groups: Mapping[str, list[Findings]], by_name: Mapping[str, Findings], baseline: str
+) -> dict[Key, Pooled]:
+    """A difference is taken from the rival's whole group."""
+    keys = dict.fromkeys(key for member in members for key in member.replicated)
+    pooled = {key: pool(_of_each(members, key)) for key in keys}
+    for contrast in dict.fromkeys(contrast for member in members for contrast in member.contrasts):
+        name = contrast.rival or baseline
+        rivals = groups[by_name[name].subject.group or name] if name in by_name else []
+        if rivals is not members or contrast.theirs != contrast.own:
+            theirs = [_rivals_estimate(members[0], contrast, rival.subject.name, rival) for rival in rivals]
+            absent = [_rivals_estimate(members[0], contrast, name, None)]
+            pooled[contrast.key] = pool_difference(_of_each(members, contrast.own), theirs or absent)
+    return pooled
+
+
+def _of_each(members: list[Findings], key: Key) -> list[Estimate]:
+    """Of the replicates that were measured so: a study of less data may have fewer."""
+    having = [member for member in members if key in member.estimates]
+    if len({member.fingerprints.get(key[0]) for member in having}) > 1:
+        return [Estimate.missing("the replicates saw other frames")]
+    return [member.estimates[key] for member in having]
+
+
+def _pooled_rows(key: Key, pooled: Pooled, statistics: Comparison) -> Iterator[_Row]:
+    (split, metric, group), mean = key, pooled.mean
+    *_, low, high, note = _row(key, mean, statistics)
+    both = Measured(mean.value, low, high, note, pooled.error, pooled.seeds).interval(statistics.level)
+    over = f"{pooled.seeds} replicates" if pooled.seeds >= MIN_SEEDS else "too few seeds: the interval is over frames"
+    noted = "; ".join(filter(None, [note, over if mean.known else ""]))
+    yield split, f"{metric}_replicate_mean", group, mean.value, *np.clip(both, *mean.bounds), noted
+    yield split, f"{metric}_checkpoint_mean", group, mean.value, low, high, note
+    for part, value in {"replicate_std": pooled.std, "seed_error": pooled.error, "seeds": pooled.seeds}.items():
+        yield split, f"{metric}_{part}", group, value, np.nan, np.nan, "" if mean.known else note
 
 
 def _curve_table(everything: list[Findings], name: str, columns: Sequence[str]) -> pd.DataFrame:

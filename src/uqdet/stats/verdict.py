@@ -23,6 +23,9 @@ class Side:
             return "does not hold"
         return "inconclusive"
 
+    def __contains__(self, value: float) -> bool:
+        return self.above < value < self.below
+
     def __str__(self) -> str:
         if math.isinf(self.above):
             return f"< {self.below:g}"
@@ -40,10 +43,3 @@ def adjust(value: float, low: float, high: float, level: float, rows: int, ratio
     if ratio and value > 0:
         return value * (low / value) ** stretch, max(value * (high / value) ** stretch, high)
     return value - stretch * (value - low), value + stretch * (high - value)
-
-
-def distance(value: float, low: float, high: float, target: float) -> tuple[float, float, float]:
-    """|value - target| and its interval."""
-    if math.isnan(low):
-        return abs(value - target), low, high
-    return abs(value - target), max(low - target, target - high, 0.0), max(high - target, target - low)
