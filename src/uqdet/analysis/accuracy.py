@@ -7,12 +7,14 @@ import numpy as np
 from uqdet.analysis.params import Accuracy, Statistics
 from uqdet.analysis.shared.class_aps import class_aps
 from uqdet.analysis.shared.coco import coco_metrics
+from uqdet.analysis.shared.limit import add_limit
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, detection_slices, object_slices
 from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
 from uqdet.stats.estimate import UNIT, Estimate
-from uqdet.stats.tables import Findings, Tables, tabulate
+from uqdet.stats.findings import Findings
+from uqdet.stats.tables import Tables, tabulate
 
 CURVES = {"precision_recall": ["recall", "precision"]}
 _RECALLS = np.linspace(0, 1, 41)
@@ -34,11 +36,13 @@ def _analyse(run: Run, settings: Accuracy) -> Findings:
         _add_slices(findings, split)
         _add_counts(findings, split)
         _add_curve(findings, split)
+    for split in run.splits.values():
+        add_limit(findings, split)
     findings.skip(run.unusable, "map", "coco_ap")
     if run.unusable:
         findings.skip({"shifted": "; ".join(run.unusable.values())}, "map_drop")
     else:
-        findings.add("shifted", "map_drop", _drop(aps["test"], aps["shifted"]))
+        findings.pooled("shifted", "map_drop", _drop(aps["test"], aps["shifted"]))
     return findings
 
 
@@ -67,21 +71,9 @@ def _add_slices(findings: Findings, split: MatchedDetections) -> None:
 def _add_counts(findings: Findings, split: MatchedDetections) -> None:
     findings.add(split.name, "frames", len(split.images))
     findings.add(split.name, "detections", len(split.score))
-    _add_limit(findings, split)
     findings.add(split.name, "objects", len(split.objects))
     for name, objects in (class_slices(split, split.object_label) | object_slices(split)).items():
         findings.add(split.name, "objects", int(objects.sum()), name)
-
-
-def _add_limit(findings: Findings, split: MatchedDetections) -> None:
-    """In a frame that is full, the limit on detections cuts the low scores, and `min_score` does not."""
-    if (limit := split.detections.provenance.selection.get("max_detections")) is None:
-        return
-    scores = split.detections.rows.groupby("image")["score"]
-    lowest = scores.min()[scores.size() >= limit]
-    findings.add(split.name, "share_at_limit", len(lowest) / len(split.images))
-    if len(lowest):
-        findings.add(split.name, "lowest_score_at_limit", float(lowest.median()))
 
 
 def _add_curve(findings: Findings, split: MatchedDetections) -> None:

@@ -79,7 +79,7 @@ def _statistics(params: Params) -> Statistics:
 ANALYSES = {
     "accuracy": Analysis(_on_variants(accuracy.accuracy, "accuracy", Accuracy), accuracy.CURVES, fits=False),
     "calibration": Analysis(_on_variants(calibration.calibration, "calibration", Calibration), calibration.CURVES),
-    "referral": Analysis(_on_variants(referral.referral, "referral", Referral), referral.CURVES, fits=False),
+    "referral": Analysis(_on_variants(referral.referral, "referral", Referral), referral.CURVES),
     "shift": Analysis(_on_variants(shift.shift, "shift", Shift), shift.CURVES),
     "regression": Analysis(_on_variants(regression.regression, "regression", Regression), regression.CURVES),
     "repairs": Analysis(_repairs, repairs.CURVES),

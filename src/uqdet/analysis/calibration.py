@@ -8,13 +8,16 @@ import pandas as pd
 from uqdet.analysis.params import Calibration, Statistics
 from uqdet.analysis.shared.beyond_score import UNCERTAINTIES, gain_beyond_score
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
+from uqdet.analysis.shared.methods import build_of
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, detection_slices
+from uqdet.data.detections.table import Provenance
 from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect, score_bin
 from uqdet.metrics.ranking import aurc, auroc, min_uncertainty_error
-from uqdet.stats.estimate import MIN_FRAMES, UNIT, Estimate
+from uqdet.stats.estimate import MIN_FRAMES, POSITIVE, UNIT, Estimate, divide
 from uqdet.stats.resampling import count_frames
-from uqdet.stats.tables import Findings, Tables, tabulate
+from uqdet.stats.findings import Contrast, Findings
+from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {
     "reliability": ["score", "precision", "detections"],
@@ -22,10 +25,19 @@ CURVES = {
     "risk_coverage": ["group", "coverage", "risk"],
 }
 _COVERAGES = np.linspace(0.05, 1, 20)
+_BANDS = ((0.2, 0.4), (0.4, 0.6))
+"""Of the score, on either side of where the thesis finds overconfidence turn into underconfidence."""
+_MIDDLE = 0.4, 0.6
+"""The scores at which dropout varies most, and where the thesis compares its places."""
 
 
 def calibration(runs: Iterable[Run], settings: Calibration, statistics: Statistics) -> Tables:
-    return tabulate((_analyse(run, settings) for run in runs), statistics, CURVES)
+    results = [(run.provenance, _analyse(run, settings)) for run in runs]
+    for model, findings in results:
+        twins = (other.name for other, _ in results if _is_backbone_twin(other, model))
+        if (key := ("test", "mid_score_std", "")) in findings.estimates and (twin := next(twins, None)):
+            findings.contrasts.append(Contrast(key, key, "backbone", twin))
+    return tabulate((findings for _, findings in results), statistics, CURVES)
 
 
 def score_errors(split: MatchedDetections, score: np.ndarray, settings: Calibration) -> dict[str, Estimate]:
@@ -48,6 +60,33 @@ def errors_when_perfect(split: MatchedDetections, score: np.ndarray, settings: C
     }
 
 
+def high_score_errors(split: MatchedDetections, score: np.ndarray, settings: Calibration) -> dict[str, Estimate]:
+    """D-ECE where `score` is high. Over all detections it mostly measures the many low scores."""
+    rows = split.judged(settings.min_score)
+    rows, suffix = rows[score[rows] >= settings.high_score], f"from{percent(settings.high_score)}"
+    names = f"d_ece_{suffix}", f"d_ece_perfect_{suffix}"
+    if not len(rows):
+        return dict.fromkeys(names, Estimate.missing(f"no score reaches {settings.high_score:g}"))
+    high = Forecasts(split.frame[rows], score[rows], split.match.correct[rows])
+    return {
+        names[0]: calibration_error(split.resamples, high, settings.bins),
+        names[1]: error_when_perfect(high, settings.bins, split.statistics.seed),
+    }
+
+
+def brier_per_object(split: MatchedDetections, min_score: float) -> Estimate:
+    """The squared errors of all scores over the number of objects. A missed object has a score of 0.
+
+    Two detectors share that divisor. The mean over detections falls for one that merely adds unlikely boxes.
+    """
+    rows, resamples = split.judged(min_score), split.resamples
+    if not len(rows):
+        return Estimate.missing(NO_DETECTIONS)
+    frame, correct, objects = split.frame[rows], split.match.correct[rows], resamples.total(split.object_frame)
+    errors = resamples.total(frame, (split.score[rows] - correct) ** 2) + objects - resamples.total(frame, correct)
+    return Estimate.of(divide(errors, objects), count_frames(split.object_frame), "there are no objects", POSITIVE)
+
+
 def reliability(score: np.ndarray, correct: np.ndarray, bins: int) -> pd.DataFrame:
     """Mean `score`, `precision` and `detections` of each bin that has any."""
     binned = pd.DataFrame({"score": score, "correct": correct}).groupby(score_bin(score, bins))
@@ -59,9 +98,12 @@ def _analyse(run: Run, settings: Calibration) -> Findings:
     for split in run.labelled:
         for metric, estimate in score_errors(split, split.score, settings).items():
             findings.headline(split.name, metric, estimate)
-        for metric, estimate in errors_when_perfect(split, split.score, settings).items():
-            findings.add(split.name, metric, estimate)
+        findings.headline(split.name, "brier_per_object", brier_per_object(split, settings.min_score))
+        for errors in (errors_when_perfect, high_score_errors):
+            for metric, estimate in errors(split, split.score, settings).items():
+                findings.add(split.name, metric, estimate)
         rows = split.judged(settings.min_score)
+        _add_bands(findings, split, rows)
         findings.curve(
             "reliability", split.name, **reliability(split.score[rows], split.match.correct[rows], settings.bins)
         )
@@ -69,11 +111,30 @@ def _analyse(run: Run, settings: Calibration) -> Findings:
         for uncertainty in UNCERTAINTIES:
             gains = gain_beyond_score(run.fit, run.held_out[split.name], uncertainty, settings.min_score)
             for metric, gain in gains.items():
-                findings.add(split.name, metric, gain, uncertainty)
+                (findings.pooled if metric == "log_loss_gain" else findings.add)(split.name, metric, gain, uncertainty)
         _add_slices(findings, split, rows, settings.bins)
-    findings.skip(run.unusable, "d_ece", "laece", "brier")
+    findings.skip(run.unusable, "d_ece", "laece", "brier", "brier_per_object")
     _add_variance_curve(findings, run.splits["test"], settings)
     return findings
+
+
+def _is_backbone_twin(other: Provenance, model: Provenance) -> bool:
+    """Whether `other` is `model` with its dropout moved from the subnets to the backbone."""
+    return model.dropout == "subnets" and build_of(other) == build_of(model) | {"dropout": "backbone"}
+
+
+def _add_bands(findings: Findings, split: MatchedDetections, rows: np.ndarray) -> None:
+    frame, score, variance = split.frame[rows], split.score[rows], split.column("score_var")
+
+    def mean(values: np.ndarray, low: float, high: float) -> Estimate:
+        within = (score >= low) & (score < high)
+        return split.resamples.mean(frame[within], values[within], f"no score lies between {low:g} and {high:g}")
+
+    for low, high in _BANDS:
+        gap = mean(score - split.match.correct[rows], low, high)
+        findings.pooled(split.name, "overconfidence", gap, f"score:{low:g}-{high:g}")
+    if variance is not None:
+        findings.pooled(split.name, "mid_score_std", mean(np.sqrt(variance[rows].clip(min=0)), *_MIDDLE))
 
 
 def _forecasts(split: MatchedDetections, score: np.ndarray, settings: Calibration) -> tuple[Forecasts, Forecasts]:

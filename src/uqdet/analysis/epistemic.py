@@ -16,7 +16,8 @@ from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.calibration_error import NO_DETECTIONS
 from uqdet.metrics.sparsification import REMOVED, Sparsification
 from uqdet.stats.estimate import POSITIVE, Estimate
-from uqdet.stats.tables import Findings, Tables, tabulate
+from uqdet.stats.findings import Findings
+from uqdet.stats.tables import Tables, tabulate
 
 CURVES = {
     "passes": ["group", "passes", "value"],
@@ -73,9 +74,8 @@ def _add_parts(findings: Findings, run: Run) -> None:
                 findings.add(name, metric, estimate, group)
         for metric, on_test in means.get("test", {}).items():
             absent = Estimate.missing(run.unusable.get("shifted", f"the shifted frames have no {metric}"))
-            findings.add(
-                "shifted", f"{metric}_over_test", means.get("shifted", {}).get(metric, absent) / on_test, group
-            )
+            add = findings.pooled if metric in _BOX_PARTS and not group else findings.add
+            add("shifted", f"{metric}_over_test", means.get("shifted", {}).get(metric, absent) / on_test, group)
 
 
 def _add_box_sparsification(findings: Findings, split: MatchedDetections) -> None:
@@ -115,7 +115,8 @@ def _add_sparsification(
     keys = {name: values[rows] for name, values in criteria.items() if values is not None} | {"oracle": error}
     curves = {name: Sparsification.of(split.resamples, split.frame[rows], key, error) for name, key in keys.items()}
     for name, curve in curves.items():
-        findings.add(split.name, f"{task}_error_drop", curve.drop_at_half(), name)
+        add = findings.pooled if name == "total" else findings.add
+        add(split.name, f"{task}_error_drop", curve.drop_at_half(), name)
         if name != "oracle":
             findings.add(split.name, f"{task}_ause", curve.ause(curves["oracle"]), name)
         if split.name == "test":
@@ -138,7 +139,7 @@ def _add_passes(
             findings.curve("passes", "test", group=metric, passes=[passes], value=[estimate.value])
         if passes == 0:
             plain = metrics["map"]
-            findings.add("test", "map_minus_plain", split_map(test) - plain)
+            findings.pooled("test", "map_minus_plain", split_map(test) - plain)
         elif plain is not None:
             findings.add("test", "map_minus_plain", metrics["map"] - plain, f"passes:{passes}")
 
@@ -151,7 +152,8 @@ def _add_fractions(findings: Findings, full: Run, fractions: Iterable[tuple[floa
         for split in run.labelled:
             _add_fraction(findings, split, fraction, groups[-1])
             for metric, ratio in _ratios(split, full.splits[split.name]).items():
-                findings.add(split.name, f"{metric}_over_full", ratio, groups[-1])
+                add = findings.pooled if metric in _BOX_PARTS else findings.add
+                add(split.name, f"{metric}_over_full", ratio, groups[-1])
     if groups:
         for split in full.labelled:
             _add_fraction(findings, split, 1.0, "fraction:1")
@@ -171,5 +173,5 @@ def _ratios(part: MatchedDetections, full: MatchedDetections) -> dict[str, Estim
     mine, theirs = (
         _means(split, np.isin(split.match.object, both), "no object is matched by both") for split in (part, full)
     )
-    caution = "two training runs differ by chance too, which the interval leaves out"
+    caution = "two training runs differ by chance too, which only replicates can measure"
     return {name: (mine[name] / theirs[name]).noting(caution) for name in mine if name in theirs}

@@ -8,6 +8,7 @@ import pandas as pd
 
 from uqdet.analysis.params import Novelty, Statistics
 from uqdet.analysis.shared.class_aps import split_map
+from uqdet.analysis.shared.limit import add_limit
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.novel_objects import LOWER_IS_NOVEL, candidates, is_large, never_detected
 from uqdet.calibration.boxes import conformal_rank
@@ -16,7 +17,8 @@ from uqdet.metrics.cross_validation import cross_validated_auroc
 from uqdet.metrics.ranking import auroc
 from uqdet.stats.estimate import UNIT, Estimate
 from uqdet.stats.logistic import safe_log
-from uqdet.stats.tables import Findings, Tables, tabulate
+from uqdet.stats.findings import Findings
+from uqdet.stats.tables import Tables, tabulate
 
 CURVES = {"novelty": ["group", "label", "score", "value"]}
 _POINTS_PER_CLASS = 150
@@ -55,7 +57,7 @@ def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
             features = np.column_stack([logit(measures["score"].to_numpy()), safe_log(values.to_numpy())])
             together = _out_of_fold(split, frame, features, novel, settings.folds)
             findings.add(split.name, "auroc_with_score", together, name)
-            findings.add(split.name, "auroc_gain", (together - alone).noting(caution), name)
+            findings.pooled(split.name, "auroc_gain", (together - alone).noting(caution), name)
     for label in (settings.known, *settings.withheld):
         findings.add(split.name, "predictions", int((matched["label"] == label).sum()), label)
     _add_thresholds(findings, run, frame[novel], measures[novel], settings)
@@ -63,6 +65,7 @@ def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
     findings.add(run.known_test.name, "map", split_map(run.known_test))
     for scored in (run.known_test, split):
         findings.add(scored.name, "frames", len(scored.images))
+    add_limit(findings, split)
     _add_points(findings, split, matched, measures)
     return findings
 

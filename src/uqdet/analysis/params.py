@@ -56,6 +56,7 @@ class Calibration(Section):
     min_score: Share = 0.05
     bins: PositiveInt = 60
     laece_bins: PositiveInt = 25
+    high_score: OpenShare = 0.3
 
 
 class Referral(Section):
@@ -66,6 +67,8 @@ class Referral(Section):
     step: OpenShare = 0.05
     max_share: OpenShare = 0.5
     report_at: list[OpenShare] = Field(default=[0.05, 0.1])
+    budgets: list[PositiveFloat] = Field(default=[1.0, 4.3], min_length=1)
+    """Referrals per frame. The thesis's 10% of the candidates are 4.3."""
 
 
 class Shift(Section):
@@ -75,6 +78,7 @@ class Shift(Section):
     bins: PositiveInt = 60
     min_bin_count: Annotated[int, Field(ge=2)] = 30
     permutations: PositiveInt = 999
+    floors: list[OpenShare] = Field(default=[0.1, 0.2, 0.3])
 
 
 class Regression(Section):

@@ -1,4 +1,8 @@
-"""Which detections should go to an oracle? Referring a candidate removes it, and its object, from the count."""
+"""Which detections should go to a person?
+
+In the thesis's protocol, referring a candidate removes it, and its object, from the count, and a fixed score accepts.
+In the corrected one (`shared/review.py`), the threshold is fitted and a referred candidate is put right.
+"""
 
 from collections.abc import Iterable
 
@@ -6,12 +10,18 @@ import numpy as np
 
 from uqdet.analysis.params import Referral, Statistics
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
+from uqdet.analysis.shared.review import Review, best_threshold
 from uqdet.analysis.shared.run import Run
 from uqdet.stats.estimate import UNIT, Estimate, divide
 from uqdet.stats.resampling import count_frames, leading_totals
-from uqdet.stats.tables import Findings, Tables, percent, tabulate
+from uqdet.stats.findings import Findings
+from uqdet.stats.tables import Tables, percent, tabulate
 
-CURVES = {"referral": ["group", "referred", "per_image", "precision", "recall", "f1"]}
+CURVES = {
+    "referral": ["group", "referred", "per_image", "precision", "recall", "f1"],
+    "referral_corrected": ["group", "per_image", "precision", "recall", "f1"],
+}
+_CURVE_POINTS = 11
 _UNDEFINED = {"precision": "no detection is accepted", "recall": "there are no objects", "f1": "there are no objects"}
 
 
@@ -30,7 +40,52 @@ def _analyse(run: Run, settings: Referral) -> Findings:
             reasons[split.name] = "there are no candidates"
     for criterion in ("score", "variance"):
         findings.skip(reasons, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=criterion)
+    _add_reviews(findings, run, settings)
     return findings
+
+
+def _add_reviews(findings: Findings, run: Run, settings: Referral) -> None:
+    reasons, threshold = dict(run.unusable), best_threshold(run.fit, settings.min_score)
+    if threshold is not None:
+        findings.add("val", "threshold", threshold)
+    for split in (run.held_out[each.name] for each in run.labelled):
+        if not len(rows := split.judged(settings.min_score)):
+            reasons[split.name] = "there are no candidates"
+        elif threshold is None:
+            reasons[split.name] = "the fit frames have no right candidate to set a threshold by"
+        else:
+            _add_review(findings, Review(split, rows, threshold), settings.budgets)
+    for budget in settings.budgets:
+        findings.skip(reasons, f"corrected_gain{budget:g}", group="score")
+        findings.skip(reasons, f"corrected_gain{budget:g}", f"corrected_gain{budget:g}_minus_score", group="variance")
+
+
+def _add_review(findings: Findings, review: Review, budgets: list[float]) -> None:
+    """Each criterion is compared with the same model's score, since a worse model has more to gain."""
+    split, rows = review.split, review.rows
+    steps = np.linspace(0, 2 * max(budgets), _CURVE_POINTS)
+    frames, criteria = count_frames(split.frame[rows]), _criteria(split, rows, review.closeness(), review.oracle())
+    for criterion, urgency in criteria.items():
+        if urgency is None:
+            f1 = [Estimate.missing(f"the detector gives no {criterion}")] * (1 + len(budgets))
+        else:
+            curves = review.after(urgency, np.concatenate([steps, budgets]))
+            points = {metric: values[: len(steps), 0] for metric, values in curves.items()}
+            findings.curve("referral_corrected", split.name, group=criterion, per_image=steps, **points)
+            reported = (curves["f1"][0], *curves["f1"][len(steps) :])
+            f1 = [Estimate.of(values, frames, _UNDEFINED["f1"], UNIT) for values in reported]
+        if criterion == "score":
+            findings.pooled(split.name, "f1_at_threshold", f1[0])
+        for budget, after in zip(budgets, f1[1:], strict=True):
+            name, gain = f"corrected_gain{budget:g}", after - f1[0]
+            if gain.known and budget * len(split.images) >= len(rows):
+                gain = gain.noting("the budget covers every candidate")
+            if criterion == "score":
+                findings.pooled(split.name, name, gain, criterion)
+            else:
+                findings.add(split.name, name, gain, criterion)
+                difference = gain - findings.estimates[split.name, name, "score"]
+                findings.pooled(split.name, f"{name}_minus_score", difference, criterion)
 
 
 def _add_split(findings: Findings, split: MatchedDetections, rows: np.ndarray, settings: Referral) -> None:
@@ -42,7 +97,10 @@ def _add_split(findings: Findings, split: MatchedDetections, rows: np.ndarray, s
     def estimate(curves: dict[str, np.ndarray], metric: str, index: int) -> Estimate:
         return Estimate.of(curves[metric][index], frames, _UNDEFINED[metric], UNIT)
 
-    for criterion, urgency in _criteria(split, rows, settings.accept_score).items():
+    score, correct = split.score[rows], split.match.correct[rows]
+    # Mistakes first, then rightly rejected candidates, which cost nothing, and true positives last.
+    oracle = np.where(correct != (score >= settings.accept_score), 2, np.where(correct, 0, 1))
+    for criterion, urgency in _criteria(split, rows, -np.abs(score - settings.accept_score), oracle).items():
         if urgency is None:
             reason = {split.name: f"the detector gives no {criterion}"}
             findings.skip(reason, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=criterion)
@@ -60,7 +118,7 @@ def _add_split(findings: Findings, split: MatchedDetections, rows: np.ndarray, s
             if criterion in ("random", "oracle"):
                 findings.add(split.name, name, gain, criterion)
             else:
-                harm = "referral lowers F1" if gain.value < 0 else ""
+                harm = "referral lowers F1 where a referred detection is removed" if gain.value < 0 else ""
                 findings.headline(split.name, name, gain.noting(harm), criterion, rival="score")
             if criterion != "score":
                 findings.add(
@@ -68,22 +126,22 @@ def _add_split(findings: Findings, split: MatchedDetections, rows: np.ndarray, s
                 )
 
 
-def _criteria(split: MatchedDetections, rows: np.ndarray, accept_score: float) -> dict[str, np.ndarray | None]:
+def _criteria(
+    split: MatchedDetections, rows: np.ndarray, by_score: np.ndarray, oracle: np.ndarray
+) -> dict[str, np.ndarray | None]:
     """How urgent each candidate is by each criterion. All are equally so at random, which gives its exact mean."""
-    score, correct = split.score[rows], split.match.correct[rows]
     variance = split.column("score_var")
     columns = [f"score_var_{name}" for name in split.detections.provenance.classes]
     every_class = None
     if columns and all(map(split.detections.has, columns)):
         every_class = split.detections.rows[columns].to_numpy()[rows].astype(float).clip(min=0)
     return {
-        "score": -np.abs(score - accept_score),
+        "score": by_score,
         "variance": None if variance is None else variance[rows],
         "mean_variance": None if every_class is None else every_class.mean(axis=1),
         "mean_std": None if every_class is None else np.sqrt(every_class).mean(axis=1),
         "random": np.zeros(len(rows)),
-        # Mistakes first, then rightly rejected candidates, which cost nothing, and true positives last.
-        "oracle": np.where(correct != (score >= accept_score), 2, np.where(correct, 0, 1)),
+        "oracle": oracle,
     }
 
 

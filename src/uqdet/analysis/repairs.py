@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from uqdet.analysis.calibration import errors_when_perfect, reliability, score_errors
+from uqdet.analysis.calibration import errors_when_perfect, high_score_errors, reliability, score_errors
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.shared.box_errors import NO_BOX_STD, BoxErrors
 from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
@@ -20,7 +20,8 @@ from uqdet.metrics import box_scores
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate
 from uqdet.stats.logistic import MIN_PER_OUTCOME
-from uqdet.stats.tables import Findings, Tables, tabulate
+from uqdet.stats.findings import Findings
+from uqdet.stats.tables import Tables, tabulate
 
 CURVES = {"reliability_repaired": ["group", "score", "precision", "detections"], "alarm": ["group", "window", "fired"]}
 _CURVE_BINS = 10
@@ -85,8 +86,10 @@ def _add_scores(
             score = fitted.scores.apply(split.score, split.detections.rows["label"], method)
             errors = score_errors(split, score, settings.calibration)
             errors |= {f"{metric}_minus_raw": errors[metric] - raw[metric] for metric in ("d_ece", "brier")}
-        for metric, estimate in (errors | errors_when_perfect(split, score, settings.calibration)).items():
-            findings.add(split.name, metric, estimate, method or "raw")
+        errors = errors | errors_when_perfect(split, score, settings.calibration)
+        for metric, estimate in (errors | high_score_errors(split, score, settings.calibration)).items():
+            add = findings.pooled if metric == "brier_minus_raw" else findings.add
+            add(split.name, metric, estimate, method or "raw")
         curve = reliability(score[rows], split.match.correct[rows], _CURVE_BINS)
         findings.curve("reliability_repaired", split.name, group=method or "raw", **curve)
 

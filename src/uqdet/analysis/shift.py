@@ -11,7 +11,8 @@ from uqdet.calibration.bins import VarianceBins, fit_variance_bins
 from uqdet.metrics.calibration_error import score_bin
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.ks import ClusteredValues, ks_permutation_test, ks_statistic
-from uqdet.stats.tables import Findings, Tables, tabulate
+from uqdet.stats.findings import Findings
+from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {"shift": ["group", "value", "cumulative"]}
 _QUANTILES = np.linspace(0.01, 0.99, 29)
@@ -34,12 +35,13 @@ def _analyse(run: Run, settings: Shift) -> Findings:
         test, shifted = (_sample(splits[name], quantity, bins, settings) for name in ("test", "shifted"))
         ks = ks_statistic(test, shifted)
         findings.headline("shifted", "ks", ks, quantity, rival="score")
+        for floor in sorted({floor for floor in settings.floors if floor > settings.min_score}):
+            _add_floor(findings, splits, quantity, bins, settings.model_copy(update={"min_score": floor}))
         p_value, by_chance = ks_permutation_test(test, shifted, settings.permutations, run.fit.statistics.seed)
         findings.add("shifted", "ks_p_value", p_value, quantity)
         findings.add("shifted", "ks_by_chance", by_chance, quantity)
         if quantity != "score":
-            before, after = (_sample(splits[name], "score", bins, settings) for name in ("test", "shifted"))
-            findings.add("shifted", "ks_minus_score", ks - ks_statistic(before, after), quantity)
+            findings.pooled("shifted", "ks_minus_score", ks - _ks(splits, "score", bins, settings), quantity)
         if quantity != "adjusted_variance":
             findings.add("shifted", "ks_binned", _binned_ks(test.values, shifted.values, settings.bins), quantity)
         for name, sample in (("test", test), ("shifted", shifted)):
@@ -47,6 +49,26 @@ def _analyse(run: Run, settings: Shift) -> Findings:
                 "shift", name, group=quantity, value=np.quantile(sample.values, _QUANTILES), cumulative=_QUANTILES
             )
     return findings
+
+
+def _add_floor(
+    findings: Findings, splits: dict[str, MatchedDetections], quantity: str, bins: VarianceBins | None, settings: Shift
+) -> None:
+    """Most detections score low, so KS may hang on where they are cut off."""
+    suffix = f"from{percent(settings.min_score)}"
+    if reason := _obstacle(splits, quantity, bins, settings):
+        ks = score = Estimate.missing(f"{reason} from a score of {settings.min_score:g}")
+    else:
+        ks = _ks(splits, quantity, bins, settings)
+        score = ks if quantity == "score" else _ks(splits, "score", bins, settings)
+    findings.add("shifted", f"ks_{suffix}", ks, quantity)
+    if quantity != "score":
+        findings.pooled("shifted", f"ks_minus_score_{suffix}", ks - score, quantity)
+
+
+def _ks(splits: dict[str, MatchedDetections], quantity: str, bins: VarianceBins | None, settings: Shift) -> Estimate:
+    test, shifted = (_sample(splits[name], quantity, bins, settings) for name in ("test", "shifted"))
+    return ks_statistic(test, shifted)
 
 
 def _obstacle(

@@ -61,6 +61,8 @@ class Variant(Section):
     augment: Augment | None = None
     seed: int = 0
     group: str | None = None
+    own_base: bool = False
+    """Start from a base that is trained with `base.seed` plus `seed`, and not from the shared one."""
 
     @model_validator(mode="after")
     def _rate_needs_a_place(self) -> Self:
@@ -92,7 +94,7 @@ class Variant(Section):
         return next((key for key, is_used in lacks.items() if is_used), None)
 
 
-MODEL_KEYS = frozenset(Variant.model_fields) - {"seed", "group"}
+MODEL_KEYS = frozenset(Variant.model_fields) - {"seed", "group", "own_base"}
 """Two variants that agree in these are the same method."""
 
 Variants = dict[Name, Variant]

@@ -6,7 +6,7 @@ import numpy as np
 
 from uqdet.core.variants import BoxFamily
 from uqdet.metrics.families import FAMILIES
-from uqdet.stats.biased import sum_of_magnitudes
+from uqdet.stats.biased import maximum, sum_of_magnitudes
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate, divide
 from uqdet.stats.resampling import Resamples, count_frames
 from uqdet.stats.tables import percent
@@ -49,11 +49,13 @@ def likelihood_and_coverage(
     family: BoxFamily,
     levels: Sequence[float],
 ) -> dict[str, Estimate]:
-    """`nll` and `coverage<level>`, each per side."""
+    """`nll` and `coverage<level>` per side; for whole boxes also the share with all four sides covered."""
     scores = {"nll": resamples.mean(frame, nll(residual, std, family).mean(axis=1), NO_MATCHES)}
     for level in levels:
-        inside = covered(residual, std, family, level).mean(axis=1)
-        scores[f"coverage{percent(level)}"] = resamples.mean(frame, inside, NO_MATCHES, UNIT)
+        name, inside = f"coverage{percent(level)}", covered(residual, std, family, level)
+        scores[name] = resamples.mean(frame, inside.mean(axis=1), NO_MATCHES, UNIT)
+        if residual.shape[1] > 1:
+            scores[f"{name}_per_box"] = resamples.mean(frame, inside.all(axis=1), NO_MATCHES, UNIT)
     return scores
 
 
@@ -70,6 +72,22 @@ def interval_calibration_error(
     """The mean of |coverage - level| over LEVELS (after Kuleshov et al., 2018)."""
     if not len(frame):
         return Estimate.missing(NO_MATCHES)
+    return sum_of_magnitudes(_coverage_gaps(resamples, frame, residual, std, family) / len(LEVELS), count_frames(frame))
+
+
+def worst_coverage_gap(
+    resamples: Resamples, frame: np.ndarray, residual: np.ndarray, std: np.ndarray, family: BoxFamily
+) -> Estimate:
+    """The largest |coverage - level| over LEVELS."""
+    if not len(frame):
+        return Estimate.missing(NO_MATCHES)
+    gaps = _coverage_gaps(resamples, frame, residual, std, family)
+    return maximum(np.concatenate([gaps, -gaps]), float(np.abs(gaps[:, 0]).max()), count_frames(frame))
+
+
+def _coverage_gaps(
+    resamples: Resamples, frame: np.ndarray, residual: np.ndarray, std: np.ndarray, family: BoxFamily
+) -> np.ndarray:
+    """`(levels, 1 + resamples)` coverage minus level."""
     inside = np.stack([resamples.total(frame, covered(residual, std, family, level).mean(axis=1)) for level in LEVELS])
-    gaps = (divide(inside, resamples.total(frame)) - LEVELS[:, None]) / len(LEVELS)
-    return sum_of_magnitudes(gaps, count_frames(frame))
+    return divide(inside, resamples.total(frame)) - LEVELS[:, None]

@@ -15,6 +15,8 @@ from uqdet.stats.estimate import Estimate, mean_of
 
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _DETECTIONS_AT_ONCE = 20_000
+_MOST = 100
+"""Detections of one class in one frame that COCO's AP reads."""
 # Name: which thresholds, and which of COCO's area ranges.
 COCO_METRICS = {
     "coco_ap": (slice(None), 0),
@@ -46,7 +48,15 @@ def coco_metrics(split: MatchedDetections) -> dict[str, Estimate]:
             metrics[name] = Estimate(float(defined.mean()))
         else:
             metrics[name] = replace(mean_of(all_point[thresholds]), value=float(defined.mean()))
-    return metrics
+    return {name: each.noting(_own_limit(split, present)) if each.known else each for name, each in metrics.items()}
+
+
+def _own_limit(split: MatchedDetections, present: np.ndarray) -> str:
+    rows = np.isin(split.label, present)
+    counts = np.bincount(split.frame[rows] * len(split.classes) + split.label[rows])
+    if not (counts > _MOST).any():
+        return ""
+    return f"COCO's AP reads only a frame's best {_MOST} detections of a class, and some frames have more"
 
 
 def _precision(split: MatchedDetections, numbers: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from uqdet.core.seeds import stable_seed
 from uqdet.data.detections.table import Detections
 from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, find_overlaps, share_inside
 from uqdet.stats.resampling import Resamples, resamples_of
-from uqdet.stats.tables import Findings
+from uqdet.stats.findings import Findings
 
 
 class MatchedDetections:

@@ -25,8 +25,10 @@ from uqdet.training.trainer import Trainer
 _CURVE_POINTS = 40
 
 
-def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, out: Path) -> None:
+def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, out: Path, replicate: int = 0) -> None:
+    """`replicate` is added to `base.seed`."""
     base = params.get("base", Base)
+    seed = base.seed + replicate
     recorded = json.loads(WEIGHTS.read_bytes())
     weights = InitialWeights(source=recorded.get("source", base.weights), own_outputs=recorded.get("own_outputs", {}))
     # A class without objects would be trained to silence, which is a worse start for it than none.
@@ -41,13 +43,15 @@ def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, ou
     settings = params.get("model", Model)
     architecture = architecture_named(settings.architecture)
     assert architecture is not None, "the stage download has validated it"
-    _fit_and_save(context, architecture.initial(spec, settings, weights, base.seed), base, base.seed, train, val, out)
+    _fit_and_save(context, architecture.initial(spec, settings, weights, seed), base, seed, train, val, out)
 
 
-def fit_variant(context: RunContext, params: Params, planned: PipelineModel, train: Labels, val: Labels) -> None:
+def fit_variant(
+    context: RunContext, params: Params, planned: PipelineModel, base_file: Path, train: Labels, val: Labels
+) -> None:
     """It has the architecture of its base."""
     _require_objects(planned.name, train)
-    variant, base = planned.variant(params), read_model(planned.base_file)
+    variant, base = planned.variant(params), read_model(base_file)
     own = {key: getattr(variant, key) for key in (*MODEL_KEYS, "group")}
     own |= {"name": planned.name, "classes": train.classes, "rate": params.get(variant.rate, float)}
     model = base.build(base.spec.model_copy(update=own), variant.seed)

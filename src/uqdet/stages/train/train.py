@@ -11,6 +11,7 @@ def run(params: Params, model: PipelineModel) -> None:
 
     from uqdet.stages.shared.context import run_context
     from uqdet.stages.train.fitting import fit_variant
+    from uqdet.stages.train.own_base import starting_base
 
     with run_context(params, *model.stage("train")) as context:
-        fit_variant(context, params, model, *training_frames(params, model))
+        fit_variant(context, params, model, starting_base(context, params, model), *training_frames(params, model))
