@@ -8,7 +8,8 @@ from typing import Literal, Unpack
 from uqdet.core.boxes import CORNERS
 from uqdet.core.labels import Labels
 from uqdet.data.detections.align import with_classes_of, with_labelled_frames, with_sizes_of
-from uqdet.data.detections.fit.check import as_stated, fit_to_labels
+from uqdet.data.detections.fit.check import as_stated, fit_to_classes, fit_to_labels
+from uqdet.data.detections.merged import aligned, settled
 from uqdet.data.detections.options import Conventions, Stated
 from uqdet.data.detections.parse import parse_file
 from uqdet.data.detections.raw import RawDetections
@@ -62,7 +63,7 @@ def read_predictions(
     frame without detections from one never seen. There, `frames="labelled"` counts every labelled frame of the parts
     (train, val) that the file touches, and `"named"` only the frames that it names. Remarks are logged.
     """
-    valid = validate(parse_file(path), labels, class_map, **conventions)
+    valid = validate(parse_file(path), labels, class_map, classes_only=False, **conventions)
     if labels is not None and frames == "labelled":
         valid = valid.on_labelled_frames(labels)
     log_remarks(valid.remarks)
@@ -73,21 +74,26 @@ def validate(
     raw: RawDetections,
     labels: Labels | None = None,
     class_map: ClassMap | None = None,
+    classes_only: bool = False,
     **conventions: Unpack[Conventions],
 ) -> ValidDetections:
-    """Refuse mistakes, and with `labels` give images and classes their names. The frames are those that `raw` names."""
-    stated = Stated.of({**conventions, "class_map": class_map}, raw.provenance)
+    """Refuse mistakes, and with `labels` give images and classes their names. The frames are those that `raw` names.
+
+    `classes_only` is for results on frames that the labels do not have.
+    """
+    stated = settled(raw, Stated.of({**conventions, "class_map": class_map}, raw.provenance))
     if labels is not None and raw.provenance is not None:
         stated = replace(stated, class_map=keeping_apart(raw.provenance.classes, stated.class_map, labels.classes))
     validate_values(raw)
     listing = _listing(raw)
-    raw = as_stated(raw, stated) if labels is None else fit_to_labels(raw, labels, stated)
+    fit = fit_to_classes if classes_only else fit_to_labels
+    raw = as_stated(raw, stated) if labels is None else fit(raw, labels, stated)
     rows, seen, remarks = raw.rows, raw.frames, list(raw.remarks)
-    provenance = raw.provenance or _provenance(raw, labels)
+    provenance = raw.provenance or raw.merged or _provenance(raw, labels)
     if labels is not None:
         rows, on_classes = with_classes_of(labels, rows, stated.class_map, raw.where)
         remarks += on_classes
-        provenance = provenance.model_copy(update={"classes": labels.classes})
+        provenance = aligned(provenance).model_copy(update={"classes": labels.classes})
     if raw.may_have_copies:
         # A copy would count as a false positive.
         repeated = rows.duplicated(["image", "label", *CORNERS, "score"])
