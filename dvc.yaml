@@ -52,9 +52,10 @@ stages:
       desc: Train one variant from the base
       cmd: python src/stage.py train ${key}
       deps: [data/base/model.safetensors, data/splits/train.parquet, data/splits/val.parquet,
+        data/raw/weights.json, data/splits/pretrain.parquet, # with model and base, for a variant with own_base
         src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, data/architecture.json, src/uqdet/training,
         src/uqdet/stages/shared, src/uqdet/stages/train]
-      params: [data.source, "variants.${key}", "${item.rate}", train]
+      params: [data.source, "variants.${key}", "${item.rate}", train, model, base]
       outs: ["data/models/${key}.safetensors", "data/models/${key}.history.json"]
 
   infer:
@@ -90,9 +91,10 @@ stages:
       cmd: python src/stage.py study_train ${key}
       deps: ["data/studies/${key}/base", data/splits/train.parquet, data/splits/val.parquet,
         data/splits/known_train.parquet, data/splits/known_val.parquet, data/splits/novel.parquet,
+        data/raw/weights.json, data/splits/pretrain.parquet,
         src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, data/architecture.json, src/uqdet/training,
         src/uqdet/stages/shared, src/uqdet/stages/train]
-      params: [data.source, "studies.${key}", "${item.switch}", "${item.rate}", novelty.withheld, train]
+      params: [data.source, "studies.${key}", "${item.switch}", "${item.rate}", novelty.withheld, train, model, base]
       outs: ["data/studies/${key}/model"]
 
   study_infer:
@@ -141,13 +143,14 @@ stages:
       - plots/risk_coverage.csv: {<<: *lines, x: coverage, y: risk, title: Share wrong against share kept}
 
   referral:
-    desc: Refer the most uncertain detections to an oracle
+    desc: Refer the most uncertain detections to a person
     cmd: python src/stage.py referral
     deps: *predictions_and_analyses
     params: [referral, variants, statistics, names]
     plots:
-      - metrics/referral.csv: {<<: *intervals, title: Referral to an oracle}
+      - metrics/referral.csv: {<<: *intervals, title: Referral}
       - plots/referral.csv: {cache: false, template: plots/templates/referral.json}
+      - plots/referral_corrected.csv: {cache: false, template: plots/templates/referral_corrected.json}
 
   shift:
     desc: Compare the detections on test and shifted frames
@@ -203,10 +206,11 @@ stages:
       - plots/sparsification.csv: {cache: false, template: plots/templates/sparsification.json}
 
   losses:
-    desc: Gather the loss curves and the share of objects that no anchor covers
+    desc: Gather the loss curves, and whether each was still falling
     cmd: python src/stage.py losses
-    deps: [data/base, data/models, src/uqdet/core, src/uqdet/stats, src/uqdet/stages/shared, src/uqdet/stages/analyse]
-    params: [variants]
+    deps: [data/base, data/models, data/studies, src/uqdet/core, src/uqdet/stats, src/uqdet/stages/shared,
+      src/uqdet/stages/analyse]
+    params: [variants, studies]
     plots:
       - plots/loss.csv: {cache: false, template: plots/templates/loss.json, x: step}
       - metrics/training.csv: {<<: *intervals, title: Training}
@@ -225,10 +229,10 @@ stages:
     desc: Test the papers' claims
     cmd: python src/stage.py claims
     deps: [data/predictions, metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv,
-      metrics/regression.csv, metrics/novelty.csv, metrics/epistemic.csv, src/uqdet/core, src/uqdet/data/detections,
-      src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis, src/uqdet/stages/shared,
-      src/uqdet/stages/analyse]
-    params: [variants, statistics]
+      metrics/regression.csv, metrics/novelty.csv, metrics/epistemic.csv, metrics/training.csv, src/uqdet/core,
+      src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis,
+      src/uqdet/stages/shared, src/uqdet/stages/analyse]
+    params: [variants, studies, statistics]
     plots:
       - metrics/claims.csv: {cache: false, template: plots/templates/claims.json}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from uqdet.analysis.params import Accuracy, Statistics
-from uqdet.analysis.shared.class_aps import class_aps
+from uqdet.analysis.shared.class_aps import class_aps, weighted_ap
 from uqdet.analysis.shared.coco import coco_metrics
 from uqdet.analysis.shared.limit import add_limit
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
@@ -29,6 +29,7 @@ def _analyse(run: Run, settings: Accuracy) -> Findings:
     aps = {split.name: class_aps(split, split.match) for split in run.labelled}
     for split in run.labelled:
         findings.headline(split.name, "map", noted_mean_ap(aps[split.name]))
+        findings.add(split.name, "weighted_ap", weighted_ap(split, aps[split.name]))
         for metric, estimate in (coco_metrics(split) if settings.coco else {}).items():
             (findings.headline if metric == "coco_ap" else findings.add)(split.name, metric, estimate)
         for name, ap in aps[split.name].items():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from uqdet.analysis import papers
 from uqdet.analysis.papers import NO_DROP, ThesisRow
@@ -17,16 +18,28 @@ class Claim:
     statistic: str
     side: Side
     source: tuple[str, str, str, str]
-    """The analysis, split, metric and group of its rows. The group is a regular expression."""
+    """The analysis, split, metric and group of its rows. The group is a regular expression.
+
+    Here and in `statistic`, `{budget}` stands for the referrals per frame.
+    """
     applies: Callable[[Provenance], bool] | None = None
     """Which variants it names. None: whichever models have such a row."""
     paper: Callable[[ThesisRow], float] = lambda _: math.nan
     negate: bool = False
     ratio: bool = False
-    distance_from: float | None = None
+    positive: bool = False
+    """Its statistic cannot lie below 0."""
     first_only: bool = False
     """Of a model's rows that fit the group, only the first counts."""
     caution: str = ""
+    absent: str = "the study that measures it is off or was not run"
+    """Why a variant that it names may have no row."""
+    low_scores: tuple[str, ...] = ()
+    """The splits on which it reads the low scores, which the limit on detections cuts."""
+    ahead: Literal[-1, 0, 1] = 0
+    """For a contest with the baseline: the sign of the statistic where the variant is the better of the two."""
+    retraining: Side | None = None
+    """What two like trainings may give. Without replicates, no verdict is taken from this range."""
 
 
 def _dropout_alone(model: Provenance) -> bool:
@@ -34,6 +47,11 @@ def _dropout_alone(model: Provenance) -> bool:
     return model.has_dropout and not model.learns_box_std and not model.goes_past_the_thesis
 
 
+def _head_alone(model: Provenance) -> bool:
+    return model.learns_box_std and not model.has_dropout and not model.goes_past_the_thesis
+
+
+_LEVEL = Side(above=0.8, below=1.25)
 _QUARTER = r"fraction:0\.25(:.*)?"
 
 CLAIMS = (
@@ -45,6 +63,7 @@ CLAIMS = (
         ("accuracy", "test", "map_minus_baseline", ""),
         _dropout_alone,
         paper=lambda row: row.map_test - NO_DROP.map_test,
+        ahead=1,
     ),
     Claim(
         "2",
@@ -58,19 +77,22 @@ CLAIMS = (
     Claim(
         "3",
         "MC dropout does not improve calibration",
-        "D-ECE minus the baseline's",
-        Side(above=-0.01),
-        ("calibration", "test", "d_ece_minus_baseline", ""),
+        "Brier score per object minus the baseline's",
+        Side(above=-0.02),
+        ("calibration", "test", "brier_per_object_minus_baseline", ""),
         _dropout_alone,
+        low_scores=("test",),
+        ahead=-1,
     ),
     Claim(
         "4",
         "For referral the score beats dropout variance",
-        "F1 gain at 10% referred: the baseline's score minus this variance",
+        "F1 gain from {budget} corrections a frame: by the score minus by the variance",
         Side(above=0),
-        ("referral", "test", "f1_gain10_minus_baseline", "variance"),
+        ("referral", "test", "corrected_gain{budget}_minus_score", "variance"),
         _dropout_alone,
         negate=True,
+        low_scores=("test",),
     ),
     Claim(
         "5a",
@@ -80,6 +102,7 @@ CLAIMS = (
         ("shift", "shifted", "ks_minus_score", "adjusted_variance"),
         lambda model: model.dropout == "subnets",
         paper=lambda row: row.ks_adjusted - row.ks_score,
+        low_scores=("test", "shifted"),
     ),
     Claim(
         "5b",
@@ -89,23 +112,24 @@ CLAIMS = (
         ("shift", "shifted", "ks_minus_score", "adjusted_variance"),
         lambda model: model.dropout == "backbone",
         paper=lambda row: row.ks_adjusted - row.ks_score,
+        low_scores=("test", "shifted"),
     ),
     Claim(
         "6a",
         "A learned Laplace scale fits the box errors",
-        "distance of 90% coverage from 0.9",
+        "largest gap between coverage and level, from 5% to 95%",
         Side(below=0.05),
-        ("regression", "test", "coverage90", ""),
+        ("regression", "test", "worst_coverage_gap", ""),
         lambda model: model.box_family == "laplace" and not model.sampled_by,
-        distance_from=0.9,
+        positive=True,
     ),
     Claim(
         "6b",
         "Box errors look Laplace rather than Gaussian",
-        "NLL minus the Laplace model's",
+        "NLL of one model's errors as Gaussian minus as Laplace",
         Side(above=0),
-        ("regression", "test", "nll_minus_reference", "{laplace}"),
-        lambda model: model.head == "gaussian" and not model.has_dropout and not model.goes_past_the_thesis,
+        ("regression", "test", "nll_gaussian_minus_laplace", ""),
+        _head_alone,
     ),
     Claim(
         "6c",
@@ -147,6 +171,8 @@ CLAIMS = (
         Side(above=1),
         ("epistemic", "test", "epistemic_variance_over_full", _QUARTER),
         paper=lambda _: papers.EPISTEMIC_QUARTER_OVER_ALL,
+        first_only=True,
+        retraining=_LEVEL,
         ratio=True,
     ),
     Claim(
@@ -163,9 +189,10 @@ CLAIMS = (
         "9c",
         "Aleatoric box variance stays about level with more data",
         "relative aleatoric box variance: a quarter of the data over all",
-        Side(above=0.8, below=1.25),
+        _LEVEL,
         ("epistemic", "test", "aleatoric_variance_over_full", _QUARTER),
         paper=lambda _: papers.ALEATORIC_QUARTER_OVER_ALL,
+        first_only=True,
         ratio=True,
     ),
     Claim(
@@ -184,5 +211,43 @@ CLAIMS = (
         ("accuracy", "test", "map_minus_baseline", ""),
         lambda model: model.has_dropout and model.learns_box_std and not model.goes_past_the_thesis,
         paper=lambda _: papers.BOTH_KINDS_GAIN,
+        ahead=1,
+    ),
+    Claim(
+        "11",
+        "Subnet dropout gives more variance than backbone dropout",
+        "standard deviation of scores from 0.4 to 0.6, minus that with the same dropout in the backbone",
+        Side(above=0),
+        ("calibration", "test", "mid_score_std_minus_backbone", ""),
+        lambda model: model.dropout == "subnets" and _dropout_alone(model),
+        paper=lambda row: row.mid_score_std - papers.BB_20.mid_score_std,
+        absent="no variant has the same dropout in its backbone",
+    ),
+    Claim(
+        "12a",
+        "Scores below 0.4 are overconfident",
+        "mean score minus precision, for scores from 0.2 to 0.4",
+        Side(above=0),
+        ("calibration", "test", "overconfidence", r"score:0\.2-0\.4"),
+        lambda model: not model.goes_past_the_thesis,
+    ),
+    Claim(
+        "12b",
+        "Scores above 0.4 are underconfident",
+        "mean score minus precision, for scores from 0.4 to 0.6",
+        Side(below=0),
+        ("calibration", "test", "overconfidence", r"score:0\.4-0\.6"),
+        lambda model: not model.goes_past_the_thesis,
+    ),
+    Claim(
+        "13",
+        "A learned box distribution costs about 0.02 mAP",
+        "the baseline's mAP minus this",
+        Side(above=0.01, below=0.04),
+        ("accuracy", "test", "map_minus_baseline", ""),
+        _head_alone,
+        paper=lambda row: NO_DROP.map_test - row.map_test,
+        negate=True,
+        ahead=-1,
     ),
 )

@@ -1,97 +1,129 @@
 """The verdict on each claim, from the tidy tables of the analyses."""
 
 import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from uqdet.analysis.claim_list import CLAIMS, Claim
+from uqdet.analysis.claim_rows import ClaimRow, claim_rows
+from uqdet.analysis.flags import Flags
 from uqdet.analysis.papers import ThesisRow, thesis_row
+from uqdet.analysis.referral import main_budget
+from uqdet.analysis.shared.methods import members_by_group, methods
+from uqdet.analysis.withholding import obstacle, under_training
 from uqdet.data.detections.table import Provenance
-from uqdet.stats.tables import METRIC_COLUMNS
-from uqdet.stats.verdict import adjust, distance
+from uqdet.stats.seeds import MIN_SEEDS, Measured
+from uqdet.stats.tables import METRIC_COLUMNS, look_up
 
 COLUMNS = [
-    "claim",
-    "variant",
-    "verdict",
-    "value",
-    "low",
-    "high",
-    "paper",
-    "claimed",
-    "data",
-    "note",
-    "text",
-    "statistic",
+    *("claim", "variant", "verdict", "value", "low", "high", "paper", "claimed", "data", "note", "text", "statistic"),
+    *("scope", "frames_to_settle"),
 ]
 SOURCES = tuple(dict.fromkeys(claim.source[0] for claim in CLAIMS))
+WITHHELD = "withheld: "
+"""How the note starts where the interval alone would have given a verdict."""
+_EMPTY = pd.DataFrame(columns=METRIC_COLUMNS)
+_MOST_GROWTH = 1000
 
 
 def claims(
-    tables: Mapping[str, pd.DataFrame], models: Sequence[Provenance], level: float, baseline: str | None = None
+    tables: Mapping[str, pd.DataFrame],
+    models: Sequence[Provenance],
+    level: float,
+    baseline: str | None = None,
+    studies: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
-    """One row per claim and variant that it names. `tables` holds those of SOURCES that were run.
+    """One row per claim and method that it names. A group of replicates is one method.
 
+    `tables` holds those of SOURCES that were run, and `training` if there is one. `studies` gives each study's group.
     A claim that could not be tested is inconclusive, with no value and a note that starts "not tested".
     So is one that needs a baseline without dropout, if `baseline` names a model that has it.
     """
-    by_name = {model.name: model for model in models}
+    by_name, variants, flags = {model.name: model for model in models}, methods(models, baseline), Flags(tables)
+    baselines = next((members for members in variants.values() if baseline in members), [])
     result = []
-    for claim in CLAIMS:
-        rows = _rows(claim, tables.get(claim.source[0], pd.DataFrame(columns=METRIC_COLUMNS)), models)
-        if claim.source[2].endswith("_minus_baseline") and baseline in by_name and by_name[baseline].has_dropout:
-            rows = rows.assign(value=math.nan, low=math.nan, high=math.nan, note="the baseline has dropout itself")
-        tested = max(int(rows["value"].notna().sum()), 1)
-        for row in rows.itertuples():
-            value, low, high = row.value, *adjust(row.value, row.low, row.high, level, tested, claim.ratio)
-            if claim.negate:
-                value, low, high = -value, -high, -low
-            if claim.distance_from is not None:
-                value, low, high = distance(value, low, high, claim.distance_from)
-            paper = claim.paper(thesis_row(by_name[row.variant]) if row.variant in by_name else ThesisRow())
-            note = (
-                f"not tested: {row.note}" if math.isnan(value) else "; ".join(filter(None, [row.note, claim.caution]))
-            )
-            data = models[0].data_kind if models else ""
-            verdict = claim.side.verdict(low, high)
-            result.append(
-                (
-                    claim.name,
-                    row.variant,
-                    verdict,
-                    value,
-                    low,
-                    high,
-                    round(paper, 3),
-                    str(claim.side),
-                    data,
-                    note,
-                    claim.text,
-                    claim.statistic,
-                )
-            )
+    for claim in _at_budget(main_budget(tables.get("referral", _EMPTY))):
+        table = tables.get(claim.source[0], _EMPTY)
+        if claim.applies:
+            named = {name: members for name, members in variants.items() if claim.applies(by_name[members[0]])}
+        else:
+            groups = {name: (studies or {}).get(name, name) for name in table["variant"].unique()}
+            having = set(table.loc[table["metric"] == claim.source[2], "variant"]) - set(by_name)
+            named = variants | members_by_group({name: group for name, group in groups.items() if name in having})
+        rows, rivals = claim_rows(claim, table, named), baselines if claim.ahead else []
+        if rivals and by_name[rivals[0]].has_dropout:
+            rows = [replace(row, found=Measured(note="the baseline has dropout itself")) for row in rows]
+        tested = max(sum(row.found.known for row in rows), 1)
+        for row in rows:
+            model = by_name.get(row.members[0]) if row.members else None
+            about = {
+                "claim": claim.name,
+                "variant": row.name,
+                "paper": round(claim.paper(thesis_row(model) if model else ThesisRow()), 3),
+                "claimed": str(claim.side),
+                "data": models[0].data_kind if models else "",
+                "text": claim.text,
+                "statistic": claim.statistic,
+            }
+            result.append(about | _judge(claim, row, level, tested, flags, rivals, _frames(tables, claim, row)))
     return pd.DataFrame(result, columns=COLUMNS)
 
 
-def _rows(claim: Claim, table: pd.DataFrame, models: Sequence[Provenance]) -> pd.DataFrame:
-    """`variant`, `value`, `low`, `high` and `note`; at least one row."""
-    _, split, metric, group = claim.source
-    plain = [model for model in models if not model.has_dropout and not model.goes_past_the_thesis]
-    laplace = "|".join(re.escape(model.name) for model in plain if model.head == "laplace")
-    rows = table[(table["split"] == split) & (table["metric"] == metric)]
-    rows = rows[rows["group"].astype("str").str.fullmatch(group.replace("{laplace}", f"({laplace})"))]
-    if claim.first_only:
-        rows = rows.drop_duplicates("variant")
-    names = (
-        [model.name for model in models if claim.applies(model)] if claim.applies else list(rows["variant"].unique())
-    )
-    if claim.applies and not names:
-        reason = "no variant is of this kind"
-    elif "{laplace}" in group and not laplace:
-        reason = "there is no Laplace model to compare with"
-    else:
-        reason = "the study that measures it is off or was not run"
-    named = pd.DataFrame({"variant": names or [""]}, dtype="str").merge(rows.astype({"variant": "str"}), how="left")
-    return named.astype({"value": float, "low": float, "high": float}).fillna({"note": reason})
+def _at_budget(budget: str) -> Iterator[Claim]:
+    for claim in CLAIMS:
+        analysis, split, metric, group = claim.source
+        source = analysis, split, metric.format(budget=budget), group
+        yield replace(claim, source=source, statistic=claim.statistic.format(budget=budget))
+
+
+def _judge(
+    claim: Claim, row: ClaimRow, level: float, tested: int, flags: Flags, baseline: Sequence[str], frames: float
+) -> dict[str, object]:
+    found = row.found
+    if not found.known:
+        return {"verdict": "inconclusive", "note": f"not tested: {found.note}", "scope": ""}
+    low, high = found.interval(level, tested, claim.ratio)
+    if claim.ratio or claim.positive:
+        low = max(low, 0.0)
+    verdict, reason = claim.side.verdict(low, high), obstacle(claim, row, (low, high), flags, baseline)
+    needed, outlook = math.nan, ""
+    if verdict == "inconclusive" and found.has_interval:
+        needed, outlook = _to_settle(found.growth_to_settle(claim.side, level, tested, claim.ratio), frames, found)
+    elif verdict != "inconclusive" and reason:
+        verdict, reason = "inconclusive", WITHHELD + reason
+    notes = reason, outlook, under_training(row, flags, baseline), found.note, claim.caution
+    return {
+        "verdict": verdict,
+        "value": found.value,
+        "low": low,
+        "high": high,
+        "note": "; ".join(filter(None, notes)),
+        "scope": _scope(row, flags),
+        "frames_to_settle": needed,
+    }
+
+
+def _scope(row: ClaimRow, flags: Flags) -> str:
+    if row.found.seeds < MIN_SEEDS:
+        return "this checkpoint" if len(row.members) == 1 else "these checkpoints"
+    return f"{row.found.seeds} seeds" + " of one base" * flags.share_a_base(row.members)
+
+
+def _frames(tables: Mapping[str, pd.DataFrame], claim: Claim, row: ClaimRow) -> float:
+    """The test frames, or those with a novel object. Shifted frames are taken to grow with the test frames."""
+    analysis, split = ("novelty", "novel") if claim.source[0] == "novelty" else ("accuracy", "test")
+    count = look_up(tables.get(analysis, _EMPTY), row.members[0], split, "frames") if row.members else None
+    return math.nan if count is None else float(count["value"])
+
+
+def _to_settle(growth: float, frames: float, found: Measured) -> tuple[float, str]:
+    """The frames to two digits, rounded up; or else a note that says why there is no such number."""
+    if growth > _MOST_GROWTH:
+        is_seeds = math.isinf(growth) and found.seeds >= MIN_SEEDS
+        return math.nan, "more frames alone cannot settle it: add seeds" if is_seeds else "too near the margin to settle"
+    if math.isnan(frames):
+        return math.nan, f"about {growth:.2g} times the frames would settle it"
+    unit = 10 ** max(math.floor(math.log10(growth * frames)) - 1, 0)
+    return math.ceil(growth * frames / unit) * unit, ""

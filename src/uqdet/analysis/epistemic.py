@@ -7,11 +7,12 @@ import numpy as np
 from uqdet.analysis.calibration import score_errors
 from uqdet.analysis.params import Calibration, Epistemic, Statistics
 from uqdet.analysis.shared.box_errors import NO_BOX_STD, BoxErrors
-from uqdet.analysis.shared.class_aps import split_map
+from uqdet.analysis.shared.class_aps import class_aps, split_map, weighted_ap
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.uncertainty_parts import relative_box_variance, uncertainty_parts
 from uqdet.calibration.boxes import box_lengths
+from uqdet.metrics.average_precision import noted_mean_ap
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.calibration_error import NO_DETECTIONS
 from uqdet.metrics.sparsification import REMOVED, Sparsification
@@ -160,7 +161,9 @@ def _add_fractions(findings: Findings, full: Run, fractions: Iterable[tuple[floa
 
 
 def _add_fraction(findings: Findings, split: MatchedDetections, fraction: float, group: str) -> None:
-    for metric, estimate in ({"map": split_map(split)} | _means(split, split.match.correct)).items():
+    aps = class_aps(split, split.match)
+    findings.add(split.name, "weighted_ap", weighted_ap(split, aps), group)
+    for metric, estimate in ({"map": noted_mean_ap(aps)} | _means(split, split.match.correct)).items():
         findings.add(split.name, metric, estimate, group)
         findings.curve("fractions", split.name, group=metric, fraction=[fraction], value=[estimate.value])
 

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from uqdet.analysis.params import Novelty, Statistics
-from uqdet.analysis.shared.class_aps import split_map
+from uqdet.analysis.shared.class_aps import class_aps, weighted_ap
 from uqdet.analysis.shared.limit import add_limit
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.novel_objects import LOWER_IS_NOVEL, candidates, is_large, never_detected
 from uqdet.calibration.boxes import conformal_rank
 from uqdet.calibration.scores import logit
+from uqdet.metrics.average_precision import noted_mean_ap
 from uqdet.metrics.cross_validation import cross_validated_auroc
 from uqdet.metrics.ranking import auroc
 from uqdet.stats.estimate import UNIT, Estimate
@@ -62,7 +63,9 @@ def _analyse(run: NoveltyRun, settings: Novelty) -> Findings:
         findings.add(split.name, "predictions", int((matched["label"] == label).sum()), label)
     _add_thresholds(findings, run, frame[novel], measures[novel], settings)
     _add_missed(findings, split, settings)
-    findings.add(run.known_test.name, "map", split_map(run.known_test))
+    aps = class_aps(run.known_test, run.known_test.match)
+    findings.add(run.known_test.name, "map", noted_mean_ap(aps))
+    findings.add(run.known_test.name, "weighted_ap", weighted_ap(run.known_test, aps))
     for scored in (run.known_test, split):
         findings.add(scored.name, "frames", len(scored.images))
     add_limit(findings, split)

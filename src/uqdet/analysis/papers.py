@@ -18,16 +18,19 @@ class ThesisRow(NamedTuple):
     ks_score: float = math.nan
     ks_variance: float = math.nan
     ks_adjusted: float = math.nan
+    mid_score_std: float = math.nan
+    """Of the score over passes, at a score of 0.5. From section 5.5."""
 
 
 NO_DROP = ThesisRow(0.488, 0.408, 0.184)
+BB_20 = ThesisRow(0.480, 0.404, 0.181, 0.001, 0.069, 0.061)
 # By where dropout sits, whether it drops whole channels, its rate, and the box head.
 _THESIS = {
     ("none", False, 0.0, "smooth_l1"): NO_DROP,
     ("backbone", False, 0.1, "smooth_l1"): ThesisRow(0.493, 0.410, 0.181, 0.001, 0.075),
-    ("backbone", False, 0.2, "smooth_l1"): ThesisRow(0.480, 0.404, 0.181, 0.001, 0.069),
+    ("backbone", False, 0.2, "smooth_l1"): BB_20,
     ("backbone", True, 0.1, "smooth_l1"): ThesisRow(0.484, 0.412, 0.181, 0.001, 0.054),
-    ("subnets", False, 0.2, "smooth_l1"): ThesisRow(0.489, 0.392, 0.183, 0.001, 0.357),
+    ("subnets", False, 0.2, "smooth_l1"): ThesisRow(0.489, 0.392, 0.183, 0.001, 0.357, 0.077),
     ("subnets", True, 0.2, "smooth_l1"): ThesisRow(0.480, 0.403, 0.181, 0.002, 0.253),
     ("none", False, 0.0, "laplace"): ThesisRow(0.472),
     ("none", False, 0.0, "gaussian"): ThesisRow(0.467),

@@ -7,6 +7,7 @@ In the corrected one (`shared/review.py`), the threshold is fitted and a referre
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from uqdet.analysis.params import Referral, Statistics
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
@@ -27,6 +28,12 @@ _UNDEFINED = {"precision": "no detection is accepted", "recall": "there are no o
 
 def referral(runs: Iterable[Run], settings: Referral, statistics: Statistics) -> Tables:
     return tabulate((_analyse(run, settings) for run in runs), statistics, CURVES)
+
+
+def main_budget(metrics: pd.DataFrame) -> str:
+    """The last of `referral.budgets`, as the names in this analysis's table spell it."""
+    budgets = metrics["metric"].astype("str").str.extract(r"^corrected_gain([\d.]+)$")[0].dropna()
+    return str(budgets.unique()[-1]) if len(budgets) else f"{Referral().budgets[-1]:g}"
 
 
 def _analyse(run: Run, settings: Referral) -> Findings:

@@ -15,13 +15,16 @@ from uqdet.core.boxes import SIDES, area
 from uqdet.core.variants import BoxFamily
 from uqdet.metrics import box_scores
 from uqdet.metrics.box_scores import NO_MATCHES
+from uqdet.metrics.families import FAMILIES
 from uqdet.stats.correlation import spearman
 from uqdet.stats.estimate import POSITIVE, Estimate
+from uqdet.stats.findings import Findings
 from uqdet.stats.resampling import Resamples
-from uqdet.stats.tables import Findings, Tables, percent, tabulate
+from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {"residuals": ["group", "value", "density"], "interval_coverage": ["level", "coverage"]}
 _HISTOGRAM_BINS = 41
+_FEW_MATCHES = f"the fit frames have fewer than {MIN_MATCHES} matches, or no box error"
 
 
 @dataclass(frozen=True)
@@ -61,14 +64,16 @@ def _analyse(run: Run, settings: Regression) -> tuple[Findings, _Losses]:
     findings, losses = findings_on(*run.splits.values()), {}
     reasons = dict(run.unusable)
     for split in run.labelled:
-        loose = BoxErrors.of(split, settings.min_score, split.match_at(settings.loose_iou))
-        errors = BoxErrors.of(split, settings.min_score)
-        for group, suffix, matched in (("", "", errors), (f"iou:{settings.loose_iou:g}", "_loose", loose)):
+        loose, errors = (_errors(split, iou, settings) for iou in (settings.loose_iou, None))
+        for iou, suffix, matched in ((None, "", errors), (settings.loose_iou, "_loose", loose)):
+            group = "" if iou is None else f"iou:{iou:g}"
             findings.add(split.name, "matches", len(matched.rows), group)
             error = split.resamples.mean(matched.frame, np.abs(matched.residual).mean(axis=1), NO_MATCHES, POSITIVE)
             findings.add(split.name, "mean_error", error, group)
             if (std := matched.std(floor=settings.min_std)) is not None:
                 _add_scores(findings, matched, std, matched.family, group, settings)
+                gap = _gaussian_minus_laplace(run.fit, run.held_out[split.name], iou, settings)
+                findings.pooled(split.name, "nll_gaussian_minus_laplace", gap, group)
                 nll = np.full(len(split.objects), np.nan)
                 nll[matched.objects] = box_scores.nll(matched.residual, std, matched.family).mean(axis=1)
                 losses[split.name, f"nll_minus_reference{suffix}"] = _ObjectLosses(
@@ -84,7 +89,29 @@ def _analyse(run: Run, settings: Regression) -> tuple[Findings, _Losses]:
         if len(errors.rows):
             _add_curves(findings, errors, std)
     findings.skip(reasons, "nll", *(f"coverage{percent(level)}" for level in settings.levels), "normalised_std")
+    findings.skip(reasons, "worst_coverage_gap", "nll_gaussian_minus_laplace")
     return findings, losses
+
+
+def _errors(split: MatchedDetections, iou: float | None, settings: Regression) -> BoxErrors:
+    """Of the matches at `iou`; None is the usual overlap."""
+    return BoxErrors.of(split, settings.min_score, None if iou is None else split.match_at(iou))
+
+
+def _gaussian_minus_laplace(
+    fit: MatchedDetections, split: MatchedDetections, iou: float | None, settings: Regression
+) -> Estimate:
+    """The NLL of one model's errors under each family, with its standard deviations scaled for that family on `fit`."""
+    fitted, errors = _errors(fit, iou, settings), _errors(split, iou, settings)
+    fitted_std, std = fitted.std(floor=settings.min_std), errors.std(floor=settings.min_std)
+    if fitted_std is None or std is None:
+        return Estimate.missing(_FEW_MATCHES)
+    losses = {}
+    for family in FAMILIES:
+        if (scale := fit_scale(fitted.residual, fitted_std, family)) is None:
+            return Estimate.missing(_FEW_MATCHES)
+        losses[family] = box_scores.nll(errors.residual, scale * std, family).mean(axis=1)
+    return split.resamples.mean(errors.frame, losses["gaussian"] - losses["laplace"], NO_MATCHES)
 
 
 def _add_scores(
@@ -99,13 +126,12 @@ def _add_scores(
         "interval_calibration_error": box_scores.interval_calibration_error(
             split.resamples, frame, residual, std, family
         ),
+        "worst_coverage_gap": box_scores.worst_coverage_gap(split.resamples, frame, residual, std, family),
     }
     floored = np.count_nonzero(std <= settings.min_std * (1 + 1e-9))
     note = f"{floored} of {std.size} standard deviations were raised to {settings.min_std:g} px" if floored else ""
     for metric, estimate in scores.items():
-        findings.add(split.name, metric, estimate.noting(note), group)
-        if not group:
-            findings.replicated.append((split.name, metric, group))
+        (findings.add if group else findings.pooled)(split.name, metric, estimate.noting(note), group)
 
 
 def _add_size_baseline(
@@ -115,8 +141,7 @@ def _add_size_baseline(
     fitted, errors = BoxErrors.of(fit, settings.min_score), BoxErrors.of(split, settings.min_score)
     share = fit_scale(fitted.residual, fitted.lengths, "laplace")
     if share is None:
-        reason = f"the fit frames have fewer than {MIN_MATCHES} matches, or no box error"
-        findings.skip({split.name: reason}, "nll", group="size_baseline")
+        findings.skip({split.name: _FEW_MATCHES}, "nll", group="size_baseline")
         return
     baseline = share * errors.lengths
     _add_scores(findings, errors, baseline, "laplace", "size_baseline", settings)
@@ -126,7 +151,7 @@ def _add_size_baseline(
             box_scores.nll(errors.residual, baseline, "laplace"),
         )
         difference = split.resamples.mean(errors.frame, (own - theirs).mean(axis=1), NO_MATCHES)
-        findings.add(split.name, "nll_minus_size_baseline", difference)
+        findings.pooled(split.name, "nll_minus_size_baseline", difference)
 
 
 def _add_slices(findings: Findings, errors: BoxErrors, std: np.ndarray, settings: Regression) -> None:

@@ -13,6 +13,7 @@ from uqdet.cli.merge import merge
 from uqdet.cli.monitor import monitor
 from uqdet.cli.predict import predict
 from uqdet.cli.profile import profile
+from uqdet.cli.replicates import replicates
 from uqdet.cli.review import review
 from uqdet.core.errors import UqdetError, exit_on_bad_input
 
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (init, profile, inspect, predict, merge, evaluate, calibrate, apply, review, monitor):
+for command in (init, profile, replicates, inspect, predict, merge, evaluate, calibrate, apply, review, monitor):
     app.command()(command)
 
 

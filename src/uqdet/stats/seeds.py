@@ -29,6 +29,14 @@ class Measured:
     seed_error: float = 0.0
     seeds: int = 1
 
+    @property
+    def known(self) -> bool:
+        return not math.isnan(self.value)
+
+    @property
+    def has_interval(self) -> bool:
+        return not math.isnan(self.low)
+
     def __neg__(self) -> "Measured":
         return replace(self, value=-self.value, low=-self.high, high=-self.low)
 

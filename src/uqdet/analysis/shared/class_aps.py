@@ -25,3 +25,10 @@ def class_aps(
 
 def split_map(split: MatchedDetections) -> Estimate:
     return noted_mean_ap(class_aps(split, split.match))
+
+
+def weighted_ap(split: MatchedDetections, aps: dict[str, Estimate]) -> Estimate:
+    """The mean AP with each class weighted by its objects, so that rare classes cannot hide what was learned."""
+    if split.objects.empty:
+        return Estimate.missing("there are no objects")
+    return Estimate(float(np.array([ap.value for ap in aps.values()])[split.object_label].mean()))

@@ -1,7 +1,7 @@
 """Which models are replicates of one method."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from uqdet.data.detections.table import Provenance
 
@@ -12,16 +12,27 @@ def build_of(model: Provenance) -> dict[str, object]:
     return model.model_dump(include=_BUILD)
 
 
-def methods(models: Iterable[Provenance]) -> dict[str, list[Provenance]]:
-    """Each group of replicates by its name, and each other model by its own.
+def members_by_group(groups: Mapping[str, str]) -> dict[str, list[str]]:
+    """From each model's group. A model that is alone in its group goes by its own name, as its rows do."""
+    members = defaultdict(list)
+    for name, group in groups.items():
+        members[group].append(name)
+    return {group if len(names) > 1 else names[0]: names for group, names in members.items()}
 
-    Models that share a group but are built differently are no replicates, and stand alone.
+
+def methods(models: Iterable[Provenance], baseline: str | None = None) -> dict[str, list[str]]:
+    """The members of each group of replicates, and each other model by itself.
+
+    Models that share a group but are built differently are no replicates, and stand alone. If the baseline is one
+    of those then all do, since a group's differences are taken from the baseline's whole group.
     """
-    groups = defaultdict(list)
-    for model in models:
-        groups[model.group or model.name].append(model)
-    found: dict[str, list[Provenance]] = {}
-    for name, members in groups.items():
-        alike = len(members) > 1 and all(build_of(member) == build_of(members[0]) for member in members)
-        found |= {name: members} if alike else {member.name: [member] for member in members}
+    by_name = {model.name: model for model in models}
+    found: dict[str, list[str]] = {}
+    for group, names in members_by_group({name: model.group or name for name, model in by_name.items()}).items():
+        if all(build_of(by_name[name]) == build_of(by_name[names[0]]) for name in names):
+            found[group] = names
+        elif baseline in names:
+            return {name: [name] for name in by_name}
+        else:
+            found |= {name: [name] for name in names}
     return found

@@ -14,6 +14,7 @@ from uqdet.api.profiles.draft import Draft, parent
 from uqdet.api.profiles.older_studies import without_unknown_keys
 from uqdet.api.profiles.own_data import fit_to_labels
 from uqdet.api.profiles.source import choose_source, survey_source
+from uqdet.api.profiles.write import write_params
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_text
 from uqdet.core.params import Params, read_yaml, validate
@@ -58,24 +59,8 @@ def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]
         fit_to_labels(draft, survey)
     validate_values(Params(draft.values))
     draft.notes += [f"warning: {line} Until then `dvc repro` stops." for line in obstacles(Params(draft.values))]
-    _write(path, draft.values)
+    write_params(path, draft.values)
     return draft.notes
-
-
-def _write(path: Path, values: Mapping[str, Any]) -> None:
-    yaml = YAML()
-    yaml.width = 4096
-    yaml.representer.add_representer(
-        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
-    )
-    document = yaml.load(path)
-    if isinstance(document.get("variants"), CommentedMap) and list(document["variants"]) != list(values["variants"]):
-        _set_entries(document["variants"], values["variants"])
-    _update(document, values)
-    text = io.StringIO()
-    yaml.dump(document, text)
-    # ruamel holds a comment at its old column, which would let the previous profile show through.
-    write_text(path, re.sub(r"(?<=\S) {2,}# ", " # ", text.getvalue()))
 
 
 def _profile_values(overrides: dict[str, Any], current: dict[str, Any], architecture: str) -> dict[str, Any]:
@@ -125,38 +110,3 @@ def _absolute(key: str, value: Any) -> Any:
     if not path.exists():
         raise UqdetError(f"{key}: {value} does not exist. Give a URL, a zip or a folder.")
     return str(path.resolve())
-
-
-def _update(document: MutableMapping[str, Any], values: Mapping[str, Any]) -> None:
-    """Change only what differs, in place, since comments hang on the existing nodes."""
-    for key in [key for key in document if key not in values]:
-        del document[key]
-    for key, value in values.items():
-        if isinstance(value, dict) and isinstance(document.get(key), dict):
-            _update(document[key], value)
-        elif isinstance(value, list) and isinstance(document.get(key), list):
-            if document[key] != value:
-                document[key][:] = value
-        elif key not in document or document[key] != value:
-            document[key] = _on_one_line(value)
-
-
-def _set_entries(section: CommentedMap, entries: Mapping[str, Any]) -> None:
-    """These keys in this order. The comment above the next section hangs on the last entry, so it moves along."""
-    closing = section.ca.items.pop(next(reversed(section), None), None)
-    for key in [key for key in section if key not in entries]:
-        del section[key]
-    for key, value in entries.items():
-        if key not in section:
-            section[key] = _on_one_line(value)
-        section.move_to_end(key)
-    if closing is not None:
-        section.ca.items[next(reversed(section))] = closing
-
-
-def _on_one_line(value: Any) -> Any:
-    if not isinstance(value, dict | list):
-        return value
-    node = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
-    node.fa.set_flow_style()
-    return node

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from uqdet.api.profiles.replicates import original_of
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import read_yaml
 
@@ -21,11 +22,12 @@ def shipped(architecture: str, section: str) -> dict[str, Any]:
 
 
 def swap_variants(variants: dict[str, Any], before: str, after: str) -> dict[str, Any]:
-    """A shipped variant that was edited counts as the user's, and stays."""
+    """A shipped variant that was edited counts as the user's, and stays. Replicates go with their original."""
     old, new = shipped(before, "variants"), shipped(after, "variants")
     if old == new:
         return variants
-    return new | {name: entry for name, entry in variants.items() if old.get(name) != entry}
+    gone = {name for name, entry in variants.items() if old.get(name) == entry}
+    return new | {name: entry for name, entry in variants.items() if (original_of(name, variants) or name) not in gone}
 
 
 def require_in_study(study: Path, architecture: str) -> None:

@@ -24,7 +24,7 @@ train:
   schedule: one_cycle
   check_every: 200
   flip: false
-inference: {passes: 10, frames: {shifted: 200}}
+inference: {passes: 10, max_detections: 1000, frames: {shifted: 200}}
 features: {known_train: 300, known_val: 100, known_test: 100, novel: 300}
 novelty: {enabled: false}
 epistemic: {fractions: false}

@@ -19,6 +19,7 @@ from uqdet.core.params import Params
 from uqdet.core.variants import MODEL_KEYS, Studies, Study, Variants
 from uqdet.data.detections.parquet import load_detections
 from uqdet.data.detections.table import Detections
+from uqdet.stages.analyse.fractions import full_model
 from uqdet.stages.shared.models import PipelineModel
 from uqdet.stages.shared.paths import NOVELTY, split_file
 
@@ -73,13 +74,7 @@ class CachedInputs(Inputs):
         return {name: study for name, study in studies if not study.is_novelty}
 
     def _full_model(self, study: Study) -> str | None:
-        """The same model trained on all the data: another study if there is one, else a variant."""
-        if study.fraction == 1:
-            return None
-        whole = [(name, other) for name, other in self._fraction_studies.items() if other.fraction == 1]
-        wanted = study.model_dump(include=set(MODEL_KEYS))
-        models = chain(whole, self.params.get("variants", Variants).items())
-        return next((name for name, other in models if other.model_dump(include=set(MODEL_KEYS)) == wanted), None)
+        return full_model(study, self._fraction_studies, self.params.get("variants", Variants))
 
     def _run(self, model: PipelineModel) -> Run:
         def load(split: str) -> MatchedDetections:

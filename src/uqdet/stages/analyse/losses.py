@@ -1,13 +1,18 @@
-"""Gather the loss curves, and the share of objects that no anchor covers."""
+"""Gather the loss curves, whether each was still falling, and the share of objects that no anchor covers."""
 
 import json
+from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
 from uqdet.core.csv import write_csv
 from uqdet.core.params import Params
-from uqdet.core.variants import Variants
+from uqdet.core.variants import Studies, Variants
+from uqdet.stages.analyse.fractions import full_model
+from uqdet.stages.shared.models import PipelineModel
 from uqdet.stages.shared.paths import BASE, METRICS, MODELS, PLOTS
+from uqdet.stats.convergence import final_fall
 from uqdet.stats.legend import legend
 
 _BASE_COLOUR = "#555555"
@@ -29,9 +34,25 @@ def run(params: Params) -> None:
     columns = ["variant", "title", "colour", "split", "step", "loss", "data"]
     write_csv(PLOTS / "loss.csv", pd.DataFrame(curves, columns=columns))
     facts = [
-        (name, "train", metric, "", history[metric], None, None, history["data"])
-        for name, history in histories.items()
-        for metric in ("steps", "best_step", "uncovered_share")
+        (name, "train", metric, group, value, None, None, history["data"])
+        for name, group, history in [*((name, "", each) for name, each in histories.items()), *_studies(params)]
+        for metric, value in _facts(history).items()
     ]
     columns = ["variant", "split", "metric", "group", "value", "low", "high", "data"]
     write_csv(METRICS / "training.csv", pd.DataFrame(facts, columns=columns))
+
+
+def _studies(params: Params) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Those that are on. One of less data is filed as in epistemic.csv: under the model on all the data."""
+    studies, variants = params.get("studies", Studies), params.get("variants", Variants)
+    for name, study in studies.items():
+        if (path := PipelineModel(name, is_study=True).model_file.with_suffix(".history.json")).exists():
+            full = full_model(study, studies, variants)
+            yield full or name, f"fraction:{study.fraction:g}" if full else "", json.loads(path.read_bytes())
+
+
+def _facts(history: dict[str, Any]) -> dict[str, float | None]:
+    return {metric: history[metric] for metric in ("steps", "best_step", "uncovered_share")} | {
+        "final_fall": final_fall({int(step): loss for step, loss in history["losses"]["val"].items()}),
+        "base_seed": history.get("base_seed", 0),
+    }

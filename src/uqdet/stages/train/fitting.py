@@ -43,7 +43,9 @@ def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, ou
     settings = params.get("model", Model)
     architecture = architecture_named(settings.architecture)
     assert architecture is not None, "the stage download has validated it"
-    _fit_and_save(context, architecture.initial(spec, settings, weights, seed), base, seed, train, val, out)
+    # A replicate's base is trained in its variant's stage, and so in the same scratch folder.
+    checkpoint = context.scratch / ("base-checkpoint" if replicate else "checkpoint")
+    _fit_and_save(context, architecture.initial(spec, settings, weights, seed), base, seed, train, val, out, checkpoint)
 
 
 def fit_variant(
@@ -56,7 +58,9 @@ def fit_variant(
     own |= {"name": planned.name, "classes": train.classes, "rate": params.get(variant.rate, float)}
     model = base.build(base.spec.model_copy(update=own), variant.seed)
     model.inherit(base)
-    _fit_and_save(context, model, params.get("train", Train), variant.seed, train, val, planned.model_file)
+    settings, checkpoint = params.get("train", Train), context.scratch / "checkpoint"
+    base_seed = 0 if base_file == planned.base_file else variant.seed
+    _fit_and_save(context, model, settings, variant.seed, train, val, planned.model_file, checkpoint, base_seed)
 
 
 def _require_objects(name: str, train: Labels) -> None:
@@ -67,17 +71,25 @@ def _require_objects(name: str, train: Labels) -> None:
 
 
 def _fit_and_save(
-    context: RunContext, model: DetectionModel, settings: Train, seed: int, train: Labels, val: Labels, out: Path
+    context: RunContext,
+    model: DetectionModel,
+    settings: Train,
+    seed: int,
+    train: Labels,
+    val: Labels,
+    out: Path,
+    checkpoint: Path,
+    base_seed: int = 0,
 ) -> None:
     model.use_cache(context.frozen_cache())
     trainer = Trainer(model, settings, context.distributed)
     train_samples = SampleSource(train, context.reader, model)
     val_samples = SampleSource(val.sample(settings.check_frames, "checks"), context.reader, model)
-    progress = fit(trainer, train_samples, val_samples, seed, context.scratch / "checkpoint", context.runtime)
+    progress = fit(trainer, train_samples, val_samples, seed, checkpoint, context.runtime)
     if not context.distributed.writes:
         return
     write_model(model, out)
-    write_json(out.with_suffix(".history.json"), _history(model.spec, progress))
+    write_json(out.with_suffix(".history.json"), _history(model.spec, progress) | {"base_seed": base_seed})
     if progress.objects:
         share = progress.uncovered / progress.objects
         reach = f"no {model.candidate} reaches IoU {settings.positive_iou}"

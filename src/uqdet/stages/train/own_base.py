@@ -1,6 +1,5 @@
 """The base of a replicate with `own_base`. Models with one seed share it, so that their differences stay paired."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from uqdet.core.params import Params
@@ -10,12 +9,13 @@ from uqdet.stages.shared.models import PipelineModel
 from uqdet.stages.shared.scratch import scratch_folder
 from uqdet.stages.train.fitting import fit_base
 from uqdet.stages.train.frames import base_frames
+from uqdet.training.params import Base
 
 
 def starting_base(context: RunContext, params: Params, model: PipelineModel) -> Path:
     """The first model that needs an own base trains it. The file is named by all its inputs, so it cannot go stale."""
     variant = model.variant(params)
-    if not (variant.own_base and variant.seed):
+    if not (variant.own_base and variant.seed and params.get("base", Base).steps):
         return model.base_file
     # A study may withhold frames and classes from its base.
     train, val = base_frames(params, model)
@@ -23,6 +23,6 @@ def starting_base(context: RunContext, params: Params, model: PipelineModel) -> 
     inputs = scratch_folder(params, "base")
     path = inputs.with_name("bases") / f"{inputs.name}-{seen:x}-seed{variant.seed}.safetensors"
     if not all(context.distributed.gather(path.exists())):
-        fit_base(replace(context, scratch=context.scratch / "base"), params, train, val, path, variant.seed)
+        fit_base(context, params, train, val, path, variant.seed)
         context.distributed.gather(None)  # wait until it is written
     return path

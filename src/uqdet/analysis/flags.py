@@ -1,0 +1,41 @@
+"""Signs that a result comes from how a model was trained or run, and not from its method."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+import pandas as pd
+
+from uqdet.stats.convergence import STILL_FALLING
+
+LEAST_AP = 0.05
+"""With a `weighted_ap` below this, a model has learned nothing."""
+OFTEN_FULL = 0.05
+"""The limit on detections binds if more than this share of a split's frames reach it."""
+_METRICS = ("final_fall", "base_seed", "weighted_ap", "share_at_limit")
+
+
+class Flags:
+    """Read from the tidy tables. A `group` such as `fraction:0.25` stands for a model's study of less data."""
+
+    def __init__(self, tables: Mapping[str, pd.DataFrame]) -> None:
+        self._values: dict[tuple[str, str, str, str], list[float]] = defaultdict(list)
+        for table in tables.values():
+            for row in table[table["metric"].isin(_METRICS) & table["value"].notna()].itertuples():
+                self._values[row.variant, row.split, row.metric, row.group].append(row.value)
+
+    def still_learning(self, names: Iterable[str], group: str = "") -> bool:
+        return any(fall > STILL_FALLING for fall in self._of(names, ["train"], "final_fall", group))
+
+    def learned_nothing(self, names: Iterable[str], group: str = "") -> bool:
+        return any(ap < LEAST_AP for ap in self._of(names, ["test", "known_test"], "weighted_ap", group))
+
+    def share_at_limit(self, names: Iterable[str], splits: Collection[str]) -> float:
+        return max(self._of(names, splits, "share_at_limit"), default=0.0)
+
+    def share_a_base(self, names: Iterable[str]) -> bool:
+        """False where that is not known, as outside a pipeline."""
+        seeds = self._of(names, ["train"], "base_seed")
+        return len(set(seeds)) < len(seeds)
+
+    def _of(self, names: Iterable[str], splits: Collection[str], metric: str, group: str = "") -> list[float]:
+        return [value for name in names for split in splits for value in self._values.get((name, split, metric, group), ())]

@@ -1,0 +1,96 @@
+"""Rewriting params.yaml so that each model is trained with several seeds."""
+
+import re
+from collections.abc import Collection
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from uqdet.api.profiles.write import write_params
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import Params, read_yaml
+from uqdet.core.variants import Studies, Variants
+from uqdet.stages.analyse.fractions import full_model
+from uqdet.stages.data.validation import validate_values
+from uqdet.stats.seeds import MIN_SEEDS
+from uqdet.training.params import Base
+
+Entries = dict[str, dict[str, Any]]
+"""`variants` or `studies`, as params.yaml holds them."""
+
+
+def set_replicates(path: Path, seeds: int, names: Collection[str] = (), own_base: bool = False) -> list[str]:
+    """Give each named model, or else each that is switched on, so many seeds. Returns lines for the user."""
+    if seeds < 1:
+        raise UqdetError(f"{seeds} seeds are too few. Give {MIN_SEEDS} or more, or 1 to remove the replicates.")
+    values = read_yaml(path)
+    params = Params(values)
+    validate_values(params)
+    if own_base and not params.get("base", Base).steps:
+        raise UqdetError("--own-base: base.steps is 0, so no base is trained. Leave the option out, or set base.steps.")
+    source = path.parent / "src/uqdet"
+    if source.is_dir() and not (source / "stats/seeds.py").is_file():
+        raise UqdetError("this study's copy of uqdet is too old to judge claims over seeds. Make a new one: `uqdet init`.")
+    notes = []
+    for section, chosen in _chosen(params, names, seeds).items():
+        values[section] = _with_seeds(values[section], chosen, seeds, own_base)
+        if groups := [group for group in _groups(values[section]) if group in chosen]:
+            notes.append(f"{section}: {seeds} seed{'s' * (seeds > 1)} for {', '.join(groups)}.")
+    if 1 < seeds < MIN_SEEDS:
+        notes.append(f"With fewer than {MIN_SEEDS} seeds, a verdict is still only for these checkpoints.")
+    elif seeds > 1 and not own_base:
+        notes.append("The replicates share the base, so they vary in fine-tuning alone.")
+    write_params(path, values)
+    return notes
+
+
+def original_of(name: str, entries: Entries) -> str | None:
+    """The entry that this command made `name` from, if it did."""
+    match = re.fullmatch(r"(.+)_seed\d+", name)
+    if match and match[1] in entries and _group(name, entries) == _group(match[1], entries):
+        return match[1]
+    return None
+
+
+def _group(name: str, entries: Entries) -> str:
+    return str(entries[name].get("group") or name)
+
+
+def _groups(entries: Entries) -> list[str]:
+    return list(dict.fromkeys(_group(name, entries) for name in entries))
+
+
+def _chosen(params: Params, names: Collection[str], seeds: int) -> dict[str, set[str]]:
+    """Groups, by section. What a model is compared with needs as many seeds, so that comes along."""
+    variants, studies = params.get("variants", Variants), params.get("studies", Studies)
+    for name in names:
+        if name not in variants and name not in studies:
+            raise UqdetError(f"there is no variant or study {name}. Choose from {', '.join([*variants, *studies])}.")
+    wanted = set(names) or {*variants, *(name for name in studies if seeds == 1 or params.get(studies[name].switch, bool))}
+    if seeds > 1:
+        wanted |= {full for name in wanted & set(studies) if (full := full_model(studies[name], studies, variants))}
+        wanted.add(params.get("statistics.baseline", str))
+    return {
+        section: {_group(name, params.values[section]) for name in wanted if name in params.values[section]}
+        for section in ("variants", "studies")
+    }
+
+
+def _with_seeds(entries: Entries, groups: Collection[str], seeds: int, own_base: bool) -> Entries:
+    """The first of a group stays as it is, and so is not trained again. Replicates written by hand stay and count."""
+    kept = {
+        name: entry
+        for name, entry in entries.items()
+        if _group(name, entries) not in groups or not original_of(name, entries)
+    }
+    result: Entries = {}
+    for name, entry in kept.items():
+        result[name], group = entry, _group(name, entries)
+        members = [other for other in kept if _group(other, entries) == group]
+        if group in groups and name == members[0]:
+            taken = {kept[member].get("seed", 0) for member in members}
+            free = (seed for seed in count(1) if seed not in taken and f"{name}_seed{seed}" not in kept)
+            shared = {key: value for key, value in entry.items() if key != "own_base"} | {"group": group}
+            for _, seed in zip(range(seeds - len(members)), free, strict=False):
+                result[f"{name}_seed{seed}"] = shared | {"seed": seed} | ({"own_base": True} if own_base else {})
+    return result

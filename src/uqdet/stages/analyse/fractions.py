@@ -1,0 +1,22 @@
+"""Which model a study of less data is compared with."""
+
+from itertools import chain
+
+from uqdet.core.variants import MODEL_KEYS, Studies, Study, Variants
+
+
+def full_model(study: Study, studies: Studies, variants: Variants) -> str | None:
+    """The same model trained on all the data: another study if there is one, else a variant.
+
+    Of replicates it is the one with the same seed, so that each seed gives one comparison.
+    """
+    if study.is_novelty or study.fraction == 1:
+        return None
+    whole = [(name, other) for name, other in studies.items() if other.fraction == 1 and not other.is_novelty]
+    wanted = study.model_dump(include=set(MODEL_KEYS))
+    alike = [each for each in chain(whole, variants.items()) if each[1].model_dump(include=set(MODEL_KEYS)) == wanted]
+    if not alike:
+        return None
+    group = alike[0][1].group or alike[0][0]
+    paired = (name for name, other in alike if (other.group or name) == group and other.seed == study.seed)
+    return next(paired, alike[0][0])
