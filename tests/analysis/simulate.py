@@ -14,6 +14,7 @@ from uqdet.analysis.params import Statistics
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.analysis.shared.run import build_run
 from uqdet.core.boxes import CORNERS, side_lengths
+from uqdet.core.files import write_json
 from uqdet.core.labels import Labels, save_labels
 from uqdet.core.seeds import stable_seed
 from uqdet.data.detections.parquet import save_detections
@@ -159,7 +160,12 @@ def write_study(root, variants, studies=None, passes=(), **options):
     data = root / "data"
     for folder in ("studies", "novelty"):
         (data / folder).mkdir(parents=True, exist_ok=True)
+    history = {"data": "synthetic", "steps": 2, "best_step": 2, "uncovered_share": 0, "title": "base"}
+    history["losses"] = {"val": {1: 0.5, 2: 0.499}}
+    write_json(data / "base/model.history.json", history)
     for name, entry in (variants | (studies or {})).items():
+        model = f"studies/{name}/model/model" if "switch" in entry else f"models/{name}"
+        write_json(data / f"{model}.history.json", history | {"title": name.upper()})
         made = options | {key: entry[key] for key in ("dropout", "head", "whole_channels", "group") if key in entry}
         made |= {"name": name, "title": name.upper(), "score_noise": 0.3}
         if entry.get("switch") == "novelty.enabled":

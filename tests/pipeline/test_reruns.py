@@ -87,3 +87,14 @@ def test_stray_files_and_another_architecture_rerun_nothing(study):
 def test_an_edit_to_the_studys_own_architecture_trains_again(study):
     edit(study, "models/retinanet/subnet.py")
     assert study.stages_run("repro", "infer@nodrop") == {"base", "train@nodrop", "infer@nodrop"}
+
+
+def test_a_replicate_with_its_own_base_starts_from_the_base_of_its_seed(study):
+    study.run("uqdet", "replicates", "2", "nodrop", "--own-base")
+    study.stage("train", "nodrop_seed1")
+    own = study.bytes_of("data/models/nodrop_seed1.safetensors")
+    assert json.loads((study.folder / "data/models/nodrop_seed1.history.json").read_text())["base_seed"] == 1
+    study.set({"variants.nodrop_seed1.own_base": False, "base.seed": 1})
+    study.stage("base")
+    study.stage("train", "nodrop_seed1")
+    assert study.bytes_of("data/models/nodrop_seed1.safetensors") == own

@@ -3,10 +3,10 @@ import pytest
 
 from tests.analysis.simulate import QUICK, simulate
 from uqdet.analysis.params import Names
-from uqdet.report.blocks import Cell
 from uqdet.report.results import Results
 from uqdet.report.sections.advice import Option, Task, choose, recommendation
 from uqdet.report.survey import Survey
+from uqdet.stats.seeds import Measured
 
 DEFAULT = Option("score", 1)
 
@@ -16,12 +16,12 @@ def chosen(*rivals):
 
 
 def rival(name, passes, gain, reach):
-    return Option(name, passes, Cell(gain, gain - reach, gain + reach))
+    return Option(name, passes, Measured(gain, gain - reach, gain + reach))
 
 
 def test_a_gain_whose_interval_holds_zero_changes_nothing():
     assert chosen(rival("variance", 30, 0.2, 0.3)) == "score"
-    assert chosen(Option("no interval", 30, Cell(0.5))) == "score"
+    assert chosen(Option("no interval", 30, Measured(0.5))) == "score"
 
 
 def test_a_clear_gain_is_worth_its_passes():
@@ -44,18 +44,31 @@ def test_a_gain_over_a_variants_own_score_is_not_called_one_over_the_default():
     assert choose(task, 0.95)[1].startswith("Better than the same variant's score alone: 1 of 1")
 
 
-@pytest.mark.parametrize(
-    ("by_score", "by_variance", "advice"),
-    [(-0.15, -0.07, "no referral"), (-0.15, 0.07, "variance of sn"), (0.15, 0.07, "score of nodrop")],
-)
-def test_referral_is_advised_only_where_it_raises_f1(by_score, by_variance, advice):
-    gains = [
-        ("nodrop", "f1_gain10", "score", by_score),
-        ("sn", "f1_gain10", "variance", by_variance),
-        ("sn", "f1_gain10_minus_baseline", "variance", by_variance - by_score),
-    ]
+def referral_advice(gains, models):
     table = pd.DataFrame(gains, columns=["variant", "metric", "group", "value"])
     table = table.assign(split="test", low=table["value"] - 0.01, high=table["value"] + 0.01)
-    models = [Survey({"test": simulate(2, name=name)[1].provenance}, [], {}) for name in ("nodrop", "sn")]
-    (row,) = recommendation(Results(models, {"referral": table}, {}, None, Names(), QUICK)).rows
-    assert row[1] == advice
+    surveys = [Survey({"test": simulate(2, **model)[1].provenance}, [], {}) for model in models]
+    (row,) = recommendation(Results(surveys, {"referral": table}, {}, None, Names(), QUICK)).rows
+    return row
+
+
+@pytest.mark.parametrize(("over_score", "advice"), [(-0.07, "the score alone"), (0.07, "variance of sn")])
+def test_the_advice_on_referral_reads_the_corrected_protocol(over_score, advice):
+    gains = [
+        ("nodrop", "f1_gain10", "score", -0.15),
+        ("nodrop", "corrected_gain4.3", "score", 0.12),
+        ("nodrop", "corrected_gain4.3", "random", 0.02),
+        ("sn", "corrected_gain4.3_minus_score", "variance", over_score),
+    ]
+    row = referral_advice(gains, [{"name": "nodrop"}, {"name": "sn"}])
+    assert row[1] == advice and "raises F1 by 0.120" in row[-1]
+
+
+@pytest.mark.parametrize(("seed_error", "advice"), [(0.001, "variance of sn"), (0.02, "the score alone")])
+def test_replicates_are_one_rival_whose_interval_holds_their_spread(seed_error, advice):
+    metric, names = "corrected_gain4.3_minus_score", ("sn", "sn_seed1", "sn_seed2")
+    gains = [(name, metric, "variance", 0.07) for name in names]
+    parts = {"checkpoint_mean": 0.07, "seed_error": seed_error, "seeds": 3}
+    gains += [("sn", f"{metric}_{part}", "variance", value) for part, value in parts.items()]
+    row = referral_advice(gains, [{"name": "nodrop"}, *({"name": name, "group": "sn"} for name in names)])
+    assert row[1] == advice and "of 1" in row[-1]

@@ -29,7 +29,7 @@ STUDIES = {
 }
 
 
-def run_stages(stages=(*ANALYSES, "summary", "claims"), **changes):
+def run_stages(stages=(*ANALYSES, "losses", "summary", "claims"), **changes):
     values = {name: {} for name in (*ANALYSES, "names")} | {"variants": VARIANTS, "studies": STUDIES}
     values |= {"statistics": {"resamples": 40}, "novelty": {"min_side": 0}, "shift": {"permutations": 9}}
     for stage in stages:
@@ -42,7 +42,7 @@ def test_a_whole_study_tests_every_claim(tmp_path, monkeypatch):
     run_stages()
 
     claims = pd.read_csv("metrics/claims.csv")
-    assert claims["claim"].nunique() == 17 and claims[["value", "low", "high"]].notna().all(axis=None)
+    assert claims["claim"].nunique() == 21 and claims[["value", "low", "high"]].notna().all(axis=None)
     assert claims.set_index("claim").loc[["6c", "9a"], "verdict"].eq("holds").all()
     for path in [*tmp_path.glob("metrics/*.csv"), *tmp_path.glob("plots/*.csv")]:
         assert set(pd.read_csv(path)["data"]) == {"synthetic"}, path
@@ -90,3 +90,23 @@ def test_a_study_on_all_the_data_is_preferred_to_a_variant(tmp_path, monkeypatch
     run_stages(["epistemic"], variants=variants, studies=studies)
     ratios = read_metrics("epistemic").query("metric == 'epistemic_variance_over_full'")
     assert set(ratios["variant"]) == {"whole"} and ratios["value"].tolist() == pytest.approx([4, 4], rel=0.05)
+
+
+def test_replicates_add_no_rows_and_each_study_is_paired_with_its_seed(tmp_path, monkeypatch):
+    def replicated(entries, *names):
+        copies = {f"{name}{seed}": entries[name] | {"seed": seed, "group": name} for name in names for seed in (1, 2)}
+        return {name: entries[name] for name in names} | copies
+
+    monkeypatch.chdir(tmp_path)
+    variants, studies = replicated(VARIANTS, "nodrop", "combined"), replicated(STUDIES, "novelty", "quarter")
+    write_study(tmp_path, variants, studies, frames=24, per_frame=12)
+    history = tmp_path / "data/studies/quarter2/model/model.history.json"
+    history.write_text(history.read_text().replace("0.499", "0.4"))
+    run_stages(variants=variants, studies=studies)
+    claims = pd.read_csv("metrics/claims.csv").dropna(subset="value")
+    assert not claims.duplicated(["claim", "variant"]).any()
+    assert set(claims["variant"]) == {"nodrop", "combined", "novelty"}
+    by_claim = claims.set_index("claim")
+    assert by_claim.loc[["5a", "7b", "9a", "10b"], "scope"].eq("3 seeds of one base").all()
+    assert by_claim.loc["9a", "value"] == pytest.approx(4, rel=0.05)
+    assert set(claims.loc[claims["note"].str.contains("under-trained", na=False), "claim"]) == {"9a", "9c"}

@@ -15,8 +15,8 @@ from uqdet.data.detections.table import Provenance
 from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect, score_bin
 from uqdet.metrics.ranking import aurc, auroc, min_uncertainty_error
 from uqdet.stats.estimate import MIN_FRAMES, POSITIVE, UNIT, Estimate, divide
-from uqdet.stats.resampling import count_frames
 from uqdet.stats.findings import Contrast, Findings
+from uqdet.stats.resampling import count_frames
 from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {

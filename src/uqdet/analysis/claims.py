@@ -122,7 +122,10 @@ def _to_settle(growth: float, frames: float, found: Measured) -> tuple[float, st
     """The frames to two digits, rounded up; or else a note that says why there is no such number."""
     if growth > _MOST_GROWTH:
         is_seeds = math.isinf(growth) and found.seeds >= MIN_SEEDS
-        return math.nan, "more frames alone cannot settle it: add seeds" if is_seeds else "too near the margin to settle"
+        return (
+            math.nan,
+            "more frames alone cannot settle it: add seeds" if is_seeds else "too near the margin to settle",
+        )
     if math.isnan(frames):
         return math.nan, f"about {growth:.2g} times the frames would settle it"
     unit = 10 ** max(math.floor(math.log10(growth * frames)) - 1, 0)

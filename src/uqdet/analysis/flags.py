@@ -38,4 +38,6 @@ class Flags:
         return len(set(seeds)) < len(seeds)
 
     def _of(self, names: Iterable[str], splits: Collection[str], metric: str, group: str = "") -> list[float]:
-        return [value for name in names for split in splits for value in self._values.get((name, split, metric, group), ())]
+        return [
+            value for name in names for split in splits for value in self._values.get((name, split, metric, group), ())
+        ]

@@ -17,8 +17,8 @@ from uqdet.metrics.average_precision import noted_mean_ap
 from uqdet.metrics.cross_validation import cross_validated_auroc
 from uqdet.metrics.ranking import auroc
 from uqdet.stats.estimate import UNIT, Estimate
-from uqdet.stats.logistic import safe_log
 from uqdet.stats.findings import Findings
+from uqdet.stats.logistic import safe_log
 from uqdet.stats.tables import Tables, tabulate
 
 CURVES = {"novelty": ["group", "label", "score", "value"]}

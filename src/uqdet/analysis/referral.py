@@ -14,8 +14,8 @@ from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.review import Review, best_threshold
 from uqdet.analysis.shared.run import Run
 from uqdet.stats.estimate import UNIT, Estimate, divide
-from uqdet.stats.resampling import count_frames, leading_totals
 from uqdet.stats.findings import Findings
+from uqdet.stats.resampling import count_frames, leading_totals
 from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {

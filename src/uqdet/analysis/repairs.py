@@ -19,8 +19,8 @@ from uqdet.calibration.scores import METHODS
 from uqdet.metrics import box_scores
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate
-from uqdet.stats.logistic import MIN_PER_OUTCOME
 from uqdet.stats.findings import Findings
+from uqdet.stats.logistic import MIN_PER_OUTCOME
 from uqdet.stats.tables import Tables, tabulate
 
 CURVES = {"reliability_repaired": ["group", "score", "precision", "detections"], "alarm": ["group", "window", "fired"]}

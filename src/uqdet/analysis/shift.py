@@ -10,8 +10,8 @@ from uqdet.analysis.shared.run import Run
 from uqdet.calibration.bins import VarianceBins, fit_variance_bins
 from uqdet.metrics.calibration_error import score_bin
 from uqdet.stats.estimate import Estimate
-from uqdet.stats.ks import ClusteredValues, ks_permutation_test, ks_statistic
 from uqdet.stats.findings import Findings
+from uqdet.stats.ks import ClusteredValues, ks_permutation_test, ks_statistic
 from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {"shift": ["group", "value", "cumulative"]}

@@ -55,7 +55,7 @@ def likelihood_and_coverage(
         name, inside = f"coverage{percent(level)}", covered(residual, std, family, level)
         scores[name] = resamples.mean(frame, inside.mean(axis=1), NO_MATCHES, UNIT)
         if residual.shape[1] > 1:
-            scores[f"{name}_per_box"] = resamples.mean(frame, inside.all(axis=1), NO_MATCHES, UNIT)
+            scores[f"{name}_per_box"] = resamples.mean(frame, np.asarray(inside.all(axis=1)), NO_MATCHES, UNIT)
     return scores
 
 

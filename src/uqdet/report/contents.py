@@ -62,21 +62,25 @@ CONTENTS = {
         Item(calibration.score_variance, "Variance against score", "thesis figure 5.2"),
         Item(calibration.reliability, "Precision against score", "thesis figure 5.3"),
         Item(calibration.calibration_errors, "Calibration errors"),
+        Item(calibration.score_bands, "Around a score of 0.4", folded=True),
         Item(calibration.risk_coverage, "Risk against coverage"),
         Item(calibration.error_ranking, "Telling right from wrong detections", folded=True),
         Item(calibration.beyond_score, "What an uncertainty adds to the score"),
         Item(calibration.calibration_slices, "Calibration by slice", folded=True),
     ],
     "Referral": [
-        Item(referral.referral, "Decision referral", "thesis figure 5.4"),
+        Item(referral.corrections, "Referral to a reviewer who corrects"),
+        Item(referral.correction_gains, "Gain in F1 from corrections", folded=True),
+        Item(referral.referral, "Referral that removes detections", "thesis figure 5.4"),
         Item(referral.referral_all_classes, "Referral by the variance of all classes", "thesis figure A.1"),
-        Item(referral.referral_gains, "Gain in F1 from referral", folded=True),
+        Item(referral.referral_gains, "Gain in F1 from removing detections", folded=True),
     ],
     "Shift": [
         Item(shift.shift_subnets, "The shift under subnet dropout", "thesis figure 5.5"),
         Item(shift.shift_backbone, "The shift under backbone dropout", "thesis figure 5.6"),
         Item(shift.shift_others, "The shift in the other detectors"),
         Item(shift.ks, "Kolmogorov-Smirnov statistics", "thesis table 5.4"),
+        Item(shift.ks_floors, "KS from higher scores"),
         Item(shift.ks_checks, "KS by chance, and from histograms"),
     ],
     "Boxes": [
@@ -125,6 +129,6 @@ CONTENTS = {
     "Models": [
         Item(models.inference, "Inference, and the audit of its screen"),
         Item(models.training, "Training"),
-        Item(models.replicates, "Spread among replicates"),
+        Item(models.replicates, "Spread among replicates", folded=True),
     ],
 }

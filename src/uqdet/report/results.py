@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from uqdet.analysis.flags import Flags
 from uqdet.analysis.params import Names, Repairs, Statistics
+from uqdet.analysis.shared.methods import methods
 from uqdet.data.detections.table import Provenance
 from uqdet.novelty.params import Autoencoder
 from uqdet.report.blocks import Cell, NothingToShow
@@ -42,6 +44,15 @@ class Results:
     def variants(self) -> dict[str, Provenance]:
         return {model.provenance.name: model.provenance for model in self.models}
 
+    @cached_property
+    def methods(self) -> dict[str, list[str]]:
+        """The members of each group of replicates, and each other variant by itself."""
+        return methods(self.variants.values(), self.baseline)
+
+    @cached_property
+    def flags(self) -> Flags:
+        return Flags(self.metrics)
+
     @property
     def baseline(self) -> str:
         """The variant that stands for all where one is enough."""
@@ -59,6 +70,15 @@ class Results:
 
     def title(self, variant: str) -> str:
         return str(self._legend["title"].get(variant, variant))
+
+    def method_title(self, name: str) -> str:
+        """A group goes by the title that its members share, unless another method has that too."""
+        members = self.methods.get(name, [name])
+        if len(members) == 1:
+            return self.title(name)
+        title = self.variants[members[0]].title
+        others = (model.title for other, model in self.variants.items() if other not in members)
+        return f"{title} ({name})" if title in others else title
 
     def colour(self, variant: str) -> str:
         return str(self._legend["colour"].get(variant, _NO_VARIANT))

@@ -15,7 +15,8 @@ from uqdet.report.contents import CONTENTS, Item
 from uqdet.report.latex import to_latex
 from uqdet.report.panels import GREY, STYLE
 from uqdet.report.results import Results
-from uqdet.report.sections.data import DATA_KINDS, cautions
+from uqdet.report.sections.cautions import cautions
+from uqdet.report.sections.data import DATA_KINDS
 from uqdet.report.sections.skipped import nulls
 
 
@@ -42,7 +43,8 @@ def write_report(results: Results, folder: Path) -> None:
         results=results,
         data=DATA_KINDS[results.data_kind],
         cautions=cautions(results),
-        colours={results.title(name): results.colour(name) for name in results.variants},
+        colours={results.method_title(name): results.colour(members[0]) for name, members in results.methods.items()}
+        | {results.title(name): results.colour(name) for name in results.variants},
         sections={
             name: kept for name, shown in sections.items() if (kept := [each for each in shown if not each.skipped])
         },

@@ -151,9 +151,10 @@ def _pooled_rows(key: Key, pooled: Pooled, statistics: Comparison) -> Iterator[_
     (split, metric, group), mean = key, pooled.mean
     *_, low, high, note = _row(key, mean, statistics)
     both = Measured(mean.value, low, high, note, pooled.error, pooled.seeds).interval(statistics.level)
+    lower, upper = np.clip(both, *mean.bounds)
     over = f"{pooled.seeds} replicates" if pooled.seeds >= MIN_SEEDS else "too few seeds: the interval is over frames"
     noted = "; ".join(filter(None, [note, over if mean.known else ""]))
-    yield split, f"{metric}_replicate_mean", group, mean.value, *np.clip(both, *mean.bounds), noted
+    yield split, f"{metric}_replicate_mean", group, mean.value, lower, upper, noted
     yield split, f"{metric}_checkpoint_mean", group, mean.value, low, high, note
     for part, value in {"replicate_std": pooled.std, "seed_error": pooled.error, "seeds": pooled.seeds}.items():
         yield split, f"{metric}_{part}", group, value, np.nan, np.nan, "" if mean.known else note

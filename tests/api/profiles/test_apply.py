@@ -1,4 +1,5 @@
 import re
+from itertools import product
 
 import pytest
 
@@ -87,3 +88,13 @@ def test_a_change_of_architecture_keeps_the_users_variants_and_names_those_that_
     assert "variants.sn: the architecture pretrained cannot run `dropout: subnets`" in warning
     with pytest.raises(UqdetError, match=r"variants\.sn: the architecture"):
         validate_params(Params(read_yaml(params)))
+
+
+def test_the_thesis_profile_repeats_the_autoencoders(params):
+    demo = params.read_text()
+    apply_profile(params, "thesis")
+    models = [tuple(each.values()) for each in read_yaml(params)["autoencoder"]["models"].values()]
+    assert models[0] == ("mse", "relu", 0.15)
+    assert sorted(models) == sorted(product(["mse", "mae"], ["relu", "linear"], [0.15, 0.25, 0.75]))
+    apply_profile(params, "demo")
+    assert params.read_text() == demo

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -31,7 +32,9 @@ def test_a_study_without_the_code_of_pretrained_detectors_is_told_so(older):
 @pytest.mark.parametrize("profile", sorted(set(PROFILES) - {"pretrained"}))
 def test_a_released_study_gets_no_key_that_its_source_refuses(older, profile):
     apply_profile(older, profile)
-    assert keys_of(read_yaml(older)) - keys_of(read_yaml(RELEASED)) == set()
+    # An autoencoder's name is the user's choice, and no key of the schema.
+    keys = {re.sub(r"(?<=^autoencoder\.models\.)\w+", "mse", key) for key in keys_of(read_yaml(older))}
+    assert keys - keys_of(read_yaml(RELEASED)) == set()
 
 
 def test_a_newer_key_is_written_when_given_and_is_then_reset_like_any_other(older):

@@ -14,8 +14,8 @@ from uqdet.core.labels import ANY_CLASS, Labels
 from uqdet.core.seeds import stable_seed
 from uqdet.data.detections.table import Detections
 from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, find_overlaps, share_inside
-from uqdet.stats.resampling import Resamples, resamples_of
 from uqdet.stats.findings import Findings
+from uqdet.stats.resampling import Resamples, resamples_of
 
 
 class MatchedDetections:

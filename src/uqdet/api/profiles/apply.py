@@ -1,13 +1,10 @@
 """Rewriting params.yaml to a profile, with its comments kept."""
 
-import io
-import re
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from uqdet.api.profiles.architecture import architecture_of, require_in_study, shipped, swap_variants
 from uqdet.api.profiles.draft import Draft, parent
@@ -16,7 +13,6 @@ from uqdet.api.profiles.own_data import fit_to_labels
 from uqdet.api.profiles.source import choose_source, survey_source
 from uqdet.api.profiles.write import write_params
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import write_text
 from uqdet.core.params import Params, read_yaml, validate
 from uqdet.core.variants import DEFAULT_RATES
 from uqdet.data.params import Data

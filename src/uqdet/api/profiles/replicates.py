@@ -30,7 +30,9 @@ def set_replicates(path: Path, seeds: int, names: Collection[str] = (), own_base
         raise UqdetError("--own-base: base.steps is 0, so no base is trained. Leave the option out, or set base.steps.")
     source = path.parent / "src/uqdet"
     if source.is_dir() and not (source / "stats/seeds.py").is_file():
-        raise UqdetError("this study's copy of uqdet is too old to judge claims over seeds. Make a new one: `uqdet init`.")
+        raise UqdetError(
+            "this study's copy of uqdet is too old to judge claims over seeds. Make a new one: `uqdet init`."
+        )
     notes = []
     for section, chosen in _chosen(params, names, seeds).items():
         values[section] = _with_seeds(values[section], chosen, seeds, own_base)
@@ -66,7 +68,10 @@ def _chosen(params: Params, names: Collection[str], seeds: int) -> dict[str, set
     for name in names:
         if name not in variants and name not in studies:
             raise UqdetError(f"there is no variant or study {name}. Choose from {', '.join([*variants, *studies])}.")
-    wanted = set(names) or {*variants, *(name for name in studies if seeds == 1 or params.get(studies[name].switch, bool))}
+    wanted = set(names) or {
+        *variants,
+        *(name for name in studies if seeds == 1 or params.get(studies[name].switch, bool)),
+    }
     if seeds > 1:
         wanted |= {full for name in wanted & set(studies) if (full := full_model(studies[name], studies, variants))}
         wanted.add(params.get("statistics.baseline", str))

@@ -55,7 +55,10 @@ def coco_ap(results: Results) -> Table:
     columns = {"AP": ("coco_ap", ""), "AP minus baseline": ("coco_ap_minus_baseline", "")}
     columns |= {f"AP{iou}": (f"coco_ap{iou}", "") for iou in (50, 75)}
     columns |= {f"AP {size}": (f"coco_ap_{size}", "") for size in ("small", "medium", "large")}
-    reading = "COCO's AP averages over IoU 0.5 to 0.95, so it also rewards precise boxes."
+    reading = (
+        "COCO's AP averages over IoU 0.5 to 0.95, so it also rewards precise boxes. It reads only a frame's best 100 "
+        "detections of each class, while mAP reads all."
+    )
     return per_variant(results, "accuracy", columns, reading, "accuracy.coco is off")
 
 

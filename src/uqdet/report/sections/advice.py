@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 
 from uqdet.report.blocks import Cell, NothingToShow, Row, Table
 from uqdet.report.results import Results
-from uqdet.report.sections.referral import CRITERIA, gain_metric
+from uqdet.report.sections.referral import CRITERIA, budget
 from uqdet.report.wording import plain
-from uqdet.stats.verdict import adjust
+from uqdet.stats.seeds import Measured
+from uqdet.stats.tables import measured
 
-_NO_GAIN = Cell()
+_NO_GAIN = Measured()
 
 
 @dataclass(frozen=True)
 class Option:
     estimate: str
     passes: int
-    gain: Cell = _NO_GAIN
+    gain: Measured = _NO_GAIN
     """Over the task's default, or over what its `against` names. Above 0 is better."""
 
 
@@ -31,23 +32,28 @@ class Task:
     """What each rival's gain is measured from, where that is its own and not the default."""
     caution: str = ""
     """Said whenever a rival is chosen."""
+    remark: str = ""
+    """Said always. A task that has one is shown even without rivals."""
 
 
 def choose(task: Task, level: float) -> tuple[Option, str]:
     """The option to use, with its interval widened for the number of rivals, and the reason."""
-    rivals = [option for option in task.rivals if option.gain.interval]
+    rivals = [option for option in task.rivals if option.gain.has_interval]
     if not rivals:
         return task.default, "Nothing could be compared with it."
     rivals = [_widened(option, level, len(rivals)) for option in rivals]
     better = [option for option in rivals if option.gain.low > 0]
     best = max(better or rivals, key=lambda option: option.gain.value)
     if not better:
-        return task.default, f"No rival is shown to gain. Closest of {len(rivals)}: {best.estimate}, {best.gain}."
+        return (
+            task.default,
+            f"No rival is shown to gain. Closest of {len(rivals)}: {best.estimate}, {_cell(best.gain)}.",
+        )
     close = [option for option in better if option.gain.high >= best.gain.low]
     chosen = min(close, key=lambda option: (option.passes, -option.gain.value))
     reason = f"Better than {task.against or task.default.estimate}: {len(better)} of {len(rivals)} rivals."
     if chosen is not best:
-        reason += f" At {best.passes} passes, {best.estimate} gains {best.gain}, which overlaps this."
+        reason += f" At {best.passes} passes, {best.estimate} gains {_cell(best.gain)}, which overlaps this."
     elif len(close) > 1:
         reason += f" Not told apart from {len(close) - 1} of those."
     if task.against:
@@ -59,39 +65,51 @@ def recommendation(results: Results) -> Table:
     rows: list[Row] = []
     is_stated = all(model.method for model in results.variants.values())
     for task in _tasks(results):
-        if any(option.gain.interval for option in task.rivals):
+        if task.remark or any(option.gain.has_interval for option in task.rivals):
             chosen, reason = choose(task, results.statistics.level)
-            gain = chosen.gain if chosen.gain.known else "default"
+            gain = _cell(chosen.gain) if chosen.gain.known else "default"
             passes = Cell(chosen.passes) if is_stated else Cell(note="another tool's file does not say its passes")
-            rows.append([task.name, chosen.estimate, passes, task.measure, gain, reason])
+            rows.append([task.name, chosen.estimate, passes, task.measure, gain, f"{reason} {task.remark}".strip()])
     if not rows:
         raise NothingToShow("no two estimates could be compared with an interval")
     reading = (
         "Each task's plainest estimate is its default. A rival replaces it only if the interval of its gain, widened "
         "for the number of rivals, lies above 0; of those that overlap the best, the one with the fewest passes is "
-        "chosen. The choice is made on the scored frames, so its gain is optimistic."
+        "chosen. Replicates count as one rival. The choice is made on the scored frames, so its gain is optimistic."
     )
     return Table(["task", "use", "passes", "measure", "gain", "why"], rows, reading)
 
 
 def _widened(option: Option, level: float, rivals: int) -> Option:
-    gain = option.gain
-    return replace(option, gain=Cell(gain.value, *adjust(gain.value, gain.low, gain.high, level, rivals)))
+    return replace(option, gain=Measured(option.gain.value, *option.gain.interval(level, rivals)))
+
+
+def _cell(gain: Measured) -> Cell:
+    return Cell(gain.value, gain.low, gain.high)
+
+
+def _measured(results: Results, analysis: str, method: str, split: str, metric: str, group: str = "") -> Measured:
+    """Of a variant, or of a group of replicates."""
+    if analysis not in results.metrics:
+        return _NO_GAIN
+    is_group = len(results.methods[method]) > 1
+    return measured(results.metrics[analysis], method, (split, metric, group), is_group) or _NO_GAIN
 
 
 def _tasks(results: Results) -> Iterator[Task]:
-    base = results.baseline
+    base = next(name for name, members in results.methods.items() if results.baseline in members)
 
-    def option(variant: str, estimate: str, gain: Cell = _NO_GAIN) -> Option:
-        return Option(f"{plain(estimate)} of {results.title(variant)}", results.variants[variant].passes, gain)
+    def option(method: str, estimate: str, gain: Measured = _NO_GAIN) -> Option:
+        passes = results.variants[results.methods[method][0]].passes
+        return Option(f"{plain(estimate)} of {results.method_title(method)}", passes, gain)
 
     def each(analysis: str, split: str, metric: str, groups: dict[str, str], lower: bool = False) -> list[Option]:
-        cells = [
-            (variant, estimate, results.cell(analysis, variant, split, metric, group))
-            for variant in results.variants
+        gains = [
+            (method, estimate, _measured(results, analysis, method, split, metric, group))
+            for method in results.methods
             for group, estimate in groups.items()
         ]
-        return [option(variant, estimate, -cell if lower else cell) for variant, estimate, cell in cells]
+        return [option(method, estimate, -gain if lower else gain) for method, estimate, gain in gains]
 
     score = option(base, "score")
     rivals = each("accuracy", "test", "map_minus_baseline", {"": "detections"})
@@ -99,37 +117,49 @@ def _tasks(results: Results) -> Iterator[Task]:
     rivals = each("calibration", "test", "d_ece_minus_baseline", {"": "score"}, lower=True)
     yield Task("The best-calibrated raw score", "fall in D-ECE", score, rivals)
     rivals = [
-        option(base, f"{name} score", -results.cell("repairs", base, "test", "brier_minus_raw", name.lower()))
+        option(base, f"{name} score", -_measured(results, "repairs", base, "test", "brier_minus_raw", name.lower()))
         for name in ("Platt", "isotonic")
     ]
     yield Task("The chance that a detection is right", "fall in Brier score", option(base, "raw score"), rivals)
     rivals = each(
         "calibration", "test", "log_loss_gain", {"variance": "score and variance", "box_std": "score and box SD"}
     )
-    own = "the same variant's score alone"
-    yield Task(
-        "Find wrong detections", f"fall in log loss from {own}", replace(score, estimate="the score alone"), rivals, own
-    )
-    metric, criteria = gain_metric(results), {name: name for name in CRITERIA}
-    default, rivals = score, each("referral", "test", f"{metric}_minus_baseline", criteria)
-    if results.cell("referral", base, "test", metric, "score").value < 0:
-        # A criterion that merely does less harm than the score is no gain.
-        default, rivals = replace(score, estimate="no referral"), each("referral", "test", metric, criteria)
-    yield Task("Refer detections to a person", f"F1 gain at {metric.removeprefix('f1_gain')}%", default, rivals)
+    own, alone = "the same variant's score alone", replace(score, estimate="the score alone")
+    yield Task("Find wrong detections", f"fall in log loss from {own}", alone, rivals, own)
+    metric = f"corrected_gain{budget(results)}"
+    rivals = each("referral", "test", f"{metric}_minus_score", {name: name for name in CRITERIA if name != "score"})
+    measure, remark = f"F1 gain from {budget(results)} corrections a frame, over {own}", _review_pays(results, metric)
+    yield Task("Refer detections to a person", measure, alone, rivals, own, remark=remark)
     quantities = {name: name for name in ("score", "variance", "adjusted_variance")}
-    yield Task("Measure a shift", "KS", score, each("shift", "shifted", "ks_minus_baseline", quantities))
+    rivals = each("shift", "shifted", "ks_minus_baseline", quantities)
+    yield Task("Measure a shift", "KS", score, rivals, caution="This can change with the floor on the score.")
     yield from _alarm(results, score)
     rivals = each("regression", "test", "nll_minus_size_baseline", {"": "unscaled box SD"}, lower=True)
     sized = "an SD in proportion to box size"
     own = f"{sized}, on the same variant's boxes"
     yield Task("Put intervals on boxes", f"fall in NLL from {own}", replace(score, estimate=sized), rivals, own)
-    rivals = [
-        Option(f"score and {plain(name)}", 1, results.cell("novelty", model, "novel", "auroc_gain", name))
-        for model in results.distinct("novelty", "variant")[:1]
-        for name in results.distinct("novelty", "group", "auroc_gain")
-    ]
     caution = "This gain takes labelled novel objects to learn from, and may reverse the measure's direction."
-    yield Task("Flag novel objects", "AUROC", Option("the score alone", 1), rivals, caution=caution)
+    yield Task("Flag novel objects", "AUROC", Option("the score alone", 1), _novelty(results), caution=caution)
+
+
+def _review_pays(results: Results, metric: str) -> str:
+    by_score, at_random = (results.cell("referral", results.baseline, "test", metric, by) for by in ("score", "random"))
+    if not (by_score.interval and at_random.known):
+        return ""
+    return (
+        f"For {results.title(results.baseline)}, the score raises F1 by {by_score}, and a random choice by {at_random}."
+    )
+
+
+def _novelty(results: Results) -> list[Option]:
+    """Of the first group of replicates, or else of the first study."""
+    groups = results.distinct("novelty", "variant", "auroc_gain_seeds")
+    return [
+        Option(f"score and {plain(name)}", 1, gain)
+        for model in (groups or results.distinct("novelty", "variant"))[:1]
+        for name in results.distinct("novelty", "group", "auroc_gain")
+        if (gain := measured(results.metrics["novelty"], model, ("novel", "auroc_gain", name), bool(groups)))
+    ]
 
 
 def _alarm(results: Results, default: Option) -> Iterator[Task]:
@@ -140,7 +170,9 @@ def _alarm(results: Results, default: Option) -> Iterator[Task]:
         if not own.interval:
             continue
         rivals = []
-        for variant, model in results.variants.items():
+        # The rates have no resamples to pool, so one replicate stands for its group.
+        for members in results.methods.values():
+            variant = results.baseline if results.baseline in members else members[0]
             for name in results.distinct("repairs", "group", metric):
                 is_base, rate = variant == results.baseline, results.cell("repairs", variant, "shifted", metric, name)
                 if name == "brightness" and is_base:
@@ -149,13 +181,13 @@ def _alarm(results: Results, default: Option) -> Iterator[Task]:
                     estimate = (
                         f"{'detections per frame' if name == 'detections' else plain(name)} of {results.title(variant)}"
                     )
-                    rivals.append(Option(estimate, model.passes, _unpaired(rate, own)))
+                    rivals.append(Option(estimate, results.variants[variant].passes, _unpaired(rate, own)))
         yield Task("Raise an alarm on this shift", f"share of {window}-frame windows caught", default, rivals)
         return
 
 
-def _unpaired(first: Cell, second: Cell) -> Cell:
+def _unpaired(first: Cell, second: Cell) -> Measured:
     """The difference, with Newcombe's (1998) interval."""
     value = first.value - second.value
     low = value - math.hypot(first.value - first.low, second.high - second.value)
-    return Cell(value, low, value + math.hypot(first.high - first.value, second.value - second.low))
+    return Measured(value, low, value + math.hypot(first.high - first.value, second.value - second.low))

@@ -69,15 +69,40 @@ def calibration_errors(results: Results) -> Table:
         "D-ECE": ("d_ece", ""),
         "D-ECE if perfect": ("d_ece_perfect", ""),
         "D-ECE minus baseline": ("d_ece_minus_baseline", ""),
+        **{heading: (metric, "") for heading, metric in high_score_metrics(results, "calibration").items()},
         "LaECE": ("laece", ""),
         "LaECE if perfect": ("laece_perfect", ""),
         "Brier": ("brier", ""),
+        "Brier per object": ("brier_per_object", ""),
+        "minus baseline": ("brier_per_object_minus_baseline", ""),
     }
     reading = (
         'Lower is better. On finite data even perfect scores show an error, which "if perfect" gives; the intervals '
-        "allow for that bias. LaECE compares the score with the IoU."
+        "allow for that bias. D-ECE and the Brier score mostly measure the many low scores, so D-ECE is also given "
+        "for the high ones. Brier per object counts missed objects too, and does not fall when unlikely boxes are "
+        "added. LaECE compares the score with the IoU."
     )
     return per_variant(results, "calibration", columns, reading)
+
+
+def high_score_metrics(results: Results, analysis: str) -> dict[str, str]:
+    """The heading and the metric of D-ECE on the high scores, and of its value if they were perfect."""
+    headings: dict[str, str] = {}
+    for metric in results.distinct(analysis, "metric", r"d_ece_from[\d.]+"):
+        name = f"D-ECE from {float(metric.removeprefix('d_ece_from')) / 100:g}"
+        headings |= {name: metric, f"{name} if perfect": metric.replace("_from", "_perfect_from")}
+    return headings
+
+
+def score_bands(results: Results) -> Table:
+    bands = results.distinct("calibration", "group", "overconfidence")
+    columns = {f"score minus precision, {band.removeprefix('score:')}": ("overconfidence", band) for band in bands}
+    columns["SD of the score, 0.4-0.6"] = "mid_score_std", ""
+    reading = (
+        "Above 0, the scores of that range are overconfident; the thesis finds that this turns near 0.4. The SD is "
+        "over passes, where it is largest."
+    )
+    return per_variant(results, "calibration", columns, reading, "no score lies near 0.4")
 
 
 def risk_coverage(results: Results) -> Plot:

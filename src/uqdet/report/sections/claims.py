@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from uqdet.analysis.claims import WITHHELD
 from uqdet.report.blocks import Cell, NothingToShow, Row, Table, number
 from uqdet.report.results import Results
 
@@ -21,15 +22,19 @@ def claims(results: Results) -> Table:
             paper = pd.to_numeric(row.paper)
             claim = [str(name), row.text, f"{row.statistic} {row.claimed}"] if index == 0 else ["", "", ""]
             cell = Cell(row.value, row.low, row.high, row.note)
-            rows.append(
-                [*claim, results.title(row.variant), row.verdict, cell, "" if pd.isna(paper) else number(paper)]
-            )
-    counts = tested["verdict"].value_counts()
+            verdict = "withheld" if row.note.startswith(WITHHELD) else row.verdict
+            needed = "" if pd.isna(count := pd.to_numeric(row.frames_to_settle)) else f"about {number(count)}"
+            theirs = "" if pd.isna(paper) else number(paper)
+            rows.append([*claim, results.method_title(row.variant), verdict, row.scope, cell, theirs, needed])
+    counts, withheld = tested["verdict"].value_counts(), int(tested["note"].str.startswith(WITHHELD).sum())
     reading = (
         "A claim holds if its whole interval lies on the claimed side, and does not hold if it lies on the other; the "
-        f"intervals are widened for the rows of each claim. Of {len(tested)} tested rows: holds "
-        f"{counts.get('holds', 0)}, does not hold {counts.get('does not hold', 0)}, inconclusive "
-        f"{counts.get('inconclusive', 0)}. The papers' figures for 9 and 10b are from depth regression and "
-        "segmentation, so only their direction carries over."
+        "intervals are widened for the rows of each claim. A verdict is withheld where the protocol may have decided "
+        f"it, and its note says how. Of {len(tested)} tested rows: holds {counts.get('holds', 0)}, does not hold "
+        f"{counts.get('does not hold', 0)}, inconclusive {counts.get('inconclusive', 0) - withheld}, withheld "
+        f"{withheld}. The last column counts test frames (for claim 7, frames with a novel object), if the value stays "
+        "as it is and shifted frames grow in proportion. The papers' figures for 9 and 10b are from depth regression "
+        "and segmentation, so only their direction carries over."
     )
-    return Table(["#", "claim", "it holds if", "variant", "verdict", "ours", "paper"], rows, reading)
+    header = ["#", "claim", "it holds if", "variant", "verdict", "for", "ours", "paper", "frames to settle"]
+    return Table(header, rows, reading)

@@ -7,6 +7,8 @@ from uqdet.report.blocks import Cell, NothingToShow, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import plain
+from uqdet.stats.convergence import STILL_FALLING
+from uqdet.stats.seeds import MIN_SEEDS
 
 
 def inference(results: Results) -> Table:
@@ -61,14 +63,25 @@ def _fallback(made: Provenance, asked: str | None) -> str:
 
 
 def training(results: Results) -> Table:
-    columns = {"steps": "steps", "step kept": "best_step", "objects out of reach": "uncovered_share"}
+    columns = {
+        "steps": "steps",
+        "step kept": "best_step",
+        "last fall in loss": "final_fall",
+        "objects out of reach": "uncovered_share",
+    }
     rows: list[Row] = [
-        [results.title(name), *(results.cell("training", name, "train", metric) for metric in columns.values())]
+        [
+            f"{results.title(name)} {group}".strip(),
+            *(results.cell("training", name, "train", metric, group) for metric in columns.values()),
+        ]
+        for group in results.distinct("training", "group")
         for name in results.distinct("training", "variant")
     ]
     reading = (
-        "The step with the lowest validation loss is kept. The last column is the share of objects that no anchor, "
-        "or no query of a pretrained detector, overlaps enough to learn from."
+        "The step with the lowest validation loss is kept. The last fall is the share by which the final validation "
+        f"loss lies below the best of the first three quarters of the steps; above {STILL_FALLING:g}, a model counts "
+        "as under-trained. The last column is the share of objects that no anchor, or no query of a pretrained "
+        "detector, overlaps enough to learn from."
     )
     return trimmed(["model", *columns], rows, reading, "only a pipeline trains models")
 
@@ -80,23 +93,29 @@ def replicates(results: Results) -> Table:
         for row in means.itertuples():
             metric = row.metric.removesuffix("_replicate_mean")
             members = [name for name, model in results.variants.items() if (model.group or name) == row.variant]
-            values = [results.cell(analysis, name, row.split, metric, row.group).value for name in members]
+            own = (results.cell(analysis, name, row.split, metric, row.group) for name in members)
+            values = [cell.value for cell in own if cell.known]
+            seeds, std = (
+                Cell(results.cell(analysis, row.variant, row.split, f"{metric}_{part}", row.group).value)
+                for part in ("seeds", "replicate_std")
+            )
             rows.append(
                 [
                     row.variant,
-                    results.splits[row.split],
+                    getattr(results.names, row.split),
                     plain(f"{metric} {row.group}".strip()),
-                    Cell(len(members)),
+                    seeds,
                     Cell(row.value, row.low, row.high),
-                    Cell(results.cell(analysis, row.variant, row.split, f"{metric}_replicate_std", row.group).value),
-                    Cell(min(values)),
-                    Cell(max(values)),
+                    std,
+                    Cell(min(values, default=math.nan)),
+                    Cell(max(values, default=math.nan)),
                 ]
             )
     if not rows:
         raise NothingToShow("no two variants share a group")
     reading = (
-        "The interval is over frames alone. A difference between variants that is smaller than this SD may be the "
-        "seed's."
+        f"From {MIN_SEEDS} seeds on, the interval is over seeds and frames; with fewer it is over frames alone. A "
+        "group's difference from the baseline is taken from all the baseline's replicates, and a single replicate's, "
+        "as in the last two columns, from the baseline itself."
     )
     return Table(["group", "split", "metric", "seeds", "mean", "SD over seeds", "lowest", "highest"], rows, reading)

@@ -121,7 +121,7 @@ def autoencoder(results: Results) -> Plot:
 
 
 def _models(results: Results) -> list[str]:
-    if models := results.distinct("novelty", "variant"):
+    if models := results.distinct("novelty", "variant", "frames"):
         return models
     raise NothingToShow(_OFF)
 

@@ -1,10 +1,11 @@
-"""Handing detections to an oracle."""
+"""Handing detections to a person: who corrects them, or, as in the thesis, takes them out of the count."""
 
 import pandas as pd
 from matplotlib.axes import Axes
 
+from uqdet.analysis.referral import main_budget
 from uqdet.report.blocks import Plot, Row, Table
-from uqdet.report.panels import DASHED, GREY, GUIDE, SOLID, Look, lines, panels, variant_key
+from uqdet.report.panels import DASHED, GREY, GUIDE, SOLID, Look, lines, panels, split_panels, variant_key
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import plain, sides
@@ -14,10 +15,65 @@ _GAIN = r"f1_gain[\d.]+"
 _LIMITS: dict[str, Look] = {"random": GUIDE, "oracle": {"color": GREY, "linestyle": "-.", "linewidth": 1.1}}
 
 
-def gain_metric(results: Results) -> str:
+def _gain_metric(results: Results) -> str:
     """At 10% referred, or else at the first share that is reported."""
     metrics = results.distinct("referral", "metric", _GAIN)
     return metrics[0] if metrics and "f1_gain10" not in metrics else "f1_gain10"
+
+
+def corrections(results: Results) -> Plot:
+    reason = results.cell("referral", results.baseline, "test", _correction_metric(results), "score").note
+    points = results.curve("referral_corrected", reason or "there are no candidates")
+    before = points.groupby(["variant", "split", "group"])["f1"].transform("first")
+    looks = {"score": SOLID, "variance": DASHED, **_LIMITS}
+    key = {
+        name if name in _LIMITS else f"by {name}": look for name, look in looks.items() if name in set(points["group"])
+    }
+    figure, parts = split_panels(
+        results, points.assign(gain=points["f1"] - before), "referrals per frame", "gain in F1", key
+    )
+    for panel, own in parts:
+        for criterion, look in looks.items():
+            shown = own[own["group"] == criterion]
+            shown = shown[shown["variant"] == results.baseline] if criterion in _LIMITS else shown
+            lines(panel, results, shown, "per_image", "gain", **look)
+    what = f"On {results.names.test} at {budget(results)} a frame, a variant's gain by variance minus by score"
+    reading = (
+        "The reviewer removes a false detection and accepts a true one. The score refers what lies nearest in rank to "
+        "the threshold with the best F1 on other frames. Random and oracle are the baseline's. Compare the lines of "
+        "one colour: a variant with more mistakes has more to gain."
+    )
+    cells = results.across("referral", "test", f"{_correction_metric(results)}_minus_score", "variance")
+    return Plot(figure, reading + sides(what, cells))
+
+
+def correction_gains(results: Results) -> Table:
+    criteria = [*CRITERIA, *_LIMITS]
+    rows: list[Row] = [
+        [
+            name,
+            metric.removeprefix("corrected_gain"),
+            results.title(variant),
+            results.cell("referral", variant, "val", "threshold"),
+            results.cell("referral", variant, split, "f1_at_threshold"),
+            *(results.cell("referral", variant, split, metric, criterion) for criterion in criteria),
+        ]
+        for split, name in results.splits.items()
+        for metric in results.distinct("referral", "metric", r"corrected_gain[\d.]+")
+        for variant in results.variants
+    ]
+    header = ["split", "per frame", "variant", "threshold", "F1 before", *map(plain, criteria)]
+    reading = "An object that was never detected stays missed. The oracle refers the mistakes first."
+    return trimmed(header, rows, reading)
+
+
+def budget(results: Results) -> str:
+    """The referrals per frame at which the criteria are compared."""
+    return main_budget(results.metrics.get("referral", pd.DataFrame(columns=["metric"])))
+
+
+def _correction_metric(results: Results) -> str:
+    return f"corrected_gain{budget(results)}"
 
 
 def referral(results: Results) -> Plot:
@@ -36,7 +92,7 @@ def referral(results: Results) -> Plot:
     reading = (
         "Left: from the square, each dot refers one more step of candidates, by the baseline's score or another's "
         "variance. Right: every variant's own score too; random and oracle are the baseline's. A variant with more "
-        "mistakes has more to gain."
+        "mistakes has more to gain. A fall in F1 comes from removing true positives, which a reviewer would keep."
     )
     return Plot(figure, reading + _finding(results, "variance"))
 
@@ -75,8 +131,9 @@ def referral_gains(results: Results) -> Table:
     ]
     header = ["split", "referred", "variant", "candidates per frame", "F1 before", *map(plain, criteria)]
     reading = (
-        "A referred candidate leaves the count, with its object. An object that was never detected stays missed, so "
-        "referral can lower F1, above all where it removes true positives. The oracle refers the mistakes first."
+        "The thesis's protocol: a fixed score accepts, and a referred candidate leaves the count with its object. That "
+        "can lower F1, above all for an underconfident detector, whose true positives lie near that score. So neither "
+        "the advice nor claim 4 reads this table."
     )
     return trimmed(header, rows, reading)
 
@@ -90,7 +147,7 @@ def _against_baseline(panel: Axes, results: Results, points: pd.DataFrame, crite
 
 
 def _finding(results: Results, criterion: str) -> str:
-    metric = gain_metric(results)
+    metric = _gain_metric(results)
     what = f"At {metric.removeprefix('f1_gain')}%, the F1 gain by {plain(criterion)} minus that by the baseline's score"
     compared = sides(what, results.across("referral", "test", f"{metric}_minus_baseline", criterion))
     return compared and compared + sides("That gain itself", results.across("referral", "test", metric, criterion))

@@ -25,6 +25,11 @@ def coverages(results: Results, analysis: str) -> dict[str, str]:
     return {f"{metric.removeprefix('coverage')}% coverage": metric for metric in metrics}
 
 
+def box_coverage(results: Results, analysis: str) -> dict[str, str]:
+    """The same for all four sides at once, at the last level."""
+    return {f"{name} per box": f"{metric}_per_box" for name, metric in list(coverages(results, analysis).items())[-1:]}
+
+
 def residuals(results: Results) -> Plot:
     points = results.curve("residuals", NO_MATCHES)
     having = set(points.loc[points["group"] == "std", "variant"])
@@ -76,15 +81,18 @@ def interval_coverage(results: Results) -> Plot:
     finding = spread(
         f"At the 90% level on {results.names.test}, coverage", results.across("regression", "test", "coverage90")
     )
+    finding += spread("For all four sides at once, it", results.across("regression", "test", "coverage90_per_box"))
     return Plot(figure, "Below the diagonal the intervals are too narrow, and above it too wide." + finding)
 
 
 def box_scores(results: Results) -> Table:
     metrics = {"matches": "matches", "mean error, px": "mean_error", "mean SD, px": "mean_std"}
     metrics |= {"SD of error / SD": "normalised_std", "NLL": "nll", **coverages(results, "regression")}
+    metrics |= {**box_coverage(results, "regression"), "largest gap to a level": "worst_coverage_gap"}
     metrics |= {"interval calibration error": "interval_calibration_error", "energy score, px": "energy_score"}
     reading = (
         "NLL and coverage are per side, in pixels, under each model's own family; dropout alone is read as Gaussian. "
+        "Per box, all four sides must be covered, which is rarer than the level. "
         "NLL, interval calibration error and energy score: lower is better."
     )
     return per_variant(results, "regression", {name: (metric, "") for name, metric in metrics.items()}, reading)
@@ -93,11 +101,13 @@ def box_scores(results: Results) -> Table:
 def box_baselines(results: Results) -> Table:
     columns = {"NLL of the size baseline": ("nll", "size_baseline"), "NLL minus it": ("nll_minus_size_baseline", "")}
     columns |= {f"its {name}": (metric, "size_baseline") for name, metric in coverages(results, "regression").items()}
+    columns["NLL as Gaussian minus as Laplace"] = "nll_gaussian_minus_laplace", ""
     references = results.distinct("regression", "group", "nll_minus_reference")
     columns |= {f"NLL minus {results.title(name)}'s": ("nll_minus_reference", name) for name in references}
     for loose in results.distinct("regression", "group", "matches", "iou:.*"):
         at = f"IoU {loose.removeprefix('iou:')}:"
         columns |= {f"{at} NLL": ("nll", loose), f"{at} SD of error / SD": ("normalised_std", loose)}
+        columns[f"{at} as Gaussian minus as Laplace"] = "nll_gaussian_minus_laplace", loose
         columns |= {
             f"{at} {name}": (metric, loose) for name, metric in list(coverages(results, "regression").items())[-1:]
         }
@@ -106,7 +116,8 @@ def box_baselines(results: Results) -> Table:
         }
     reading = (
         "The size baseline's SD is a fitted share of the box's width or height. Two models are compared on the objects "
-        "that both match. The usual match cuts off large errors, and the looser one keeps them."
+        "that both match. The two families are compared on one model's errors, each with a scale fitted on other "
+        "frames. The usual match cuts off large errors, and the looser one keeps them."
     )
     cells = results.across("regression", "test", "nll_minus_size_baseline")
     return per_variant(

@@ -17,8 +17,8 @@ from uqdet.report.panels import (
     variant_key,
 )
 from uqdet.report.results import Results
-from uqdet.report.sections.calibration import NO_DETECTIONS, merge_thin_bins
-from uqdet.report.sections.regression import NO_BOX_STD, coverages
+from uqdet.report.sections.calibration import NO_DETECTIONS, high_score_metrics, merge_thin_bins
+from uqdet.report.sections.regression import NO_BOX_STD, box_coverage, coverages
 from uqdet.report.tabular import per_slice, per_variant, trimmed
 from uqdet.report.wording import plain, sides, spread
 
@@ -71,13 +71,14 @@ def reliability_repaired(results: Results) -> Plot:
 
 
 def score_repair_errors(results: Results) -> Table:
-    metrics = {"D-ECE": "d_ece", "D-ECE if perfect": "d_ece_perfect", "LaECE": "laece", "Brier": "brier"}
+    metrics = {"D-ECE": "d_ece", "D-ECE if perfect": "d_ece_perfect", **high_score_metrics(results, "repairs")}
+    metrics |= {"LaECE": "laece", "Brier": "brier"}
     columns = {f"{text}: {name}": (metric, name.lower()) for text, metric in metrics.items() for name in _METHODS}
     return per_variant(results, "repairs", columns, "Lower is better. All are on frames that nothing was fitted on.")
 
 
 def box_scale(results: Results) -> Table:
-    metrics = {"NLL": "nll", **coverages(results, "repairs")}
+    metrics = {"NLL": "nll", **coverages(results, "repairs"), **box_coverage(results, "repairs")}
     columns = {f"{text}: {when}": (metric, when) for text, metric in metrics.items() for when in ("raw", "scaled")}
     rows: list[Row] = [
         [

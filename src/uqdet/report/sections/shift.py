@@ -65,6 +65,21 @@ def ks(results: Results) -> Table:
     return trimmed(header, rows, reading)
 
 
+def ks_floors(results: Results) -> Table:
+    metrics = results.distinct("shift", "metric", r"ks(_from[\d.]+)?")
+    rows: list[Row] = [
+        [results.title(name), plain(quantity), *(results.cell("shift", name, "shifted", m, quantity) for m in metrics)]
+        for name in results.variants
+        for quantity in _QUANTITIES
+    ]
+    floors = ["all" if name == "ks" else f"from {float(name.removeprefix('ks_from')) / 100:g}" for name in metrics]
+    reading = (
+        "Most detections score low, so KS can hang on where they are cut off. Claim 5 is withheld where the lead of "
+        "the score or of the adjusted variance does not last through all the columns."
+    )
+    return trimmed(["variant", "quantity", *floors], rows, reading, "there are no shifted detections")
+
+
 def ks_checks(results: Results) -> Table:
     metrics = {"by chance": "ks_by_chance", "p": "ks_p_value", "binned": "ks_binned"}
     columns = {f"{plain(name)}: {text}": (metric, name) for name in _QUANTITIES for text, metric in metrics.items()}

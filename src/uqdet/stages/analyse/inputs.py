@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 from tqdm import tqdm
@@ -16,7 +15,7 @@ from uqdet.analysis.shared.run import Run, build_run
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import load_labels
 from uqdet.core.params import Params
-from uqdet.core.variants import MODEL_KEYS, Studies, Study, Variants
+from uqdet.core.variants import Studies, Study, Variants
 from uqdet.data.detections.parquet import load_detections
 from uqdet.data.detections.table import Detections
 from uqdet.stages.analyse.fractions import full_model

@@ -1,0 +1,91 @@
+"""The lines at the top of the page."""
+
+import re
+
+from uqdet.analysis.flags import LEAST_AP, OFTEN_FULL
+from uqdet.report.results import Results
+from uqdet.report.wording import listed
+from uqdet.stats.convergence import STILL_FALLING
+from uqdet.stats.seeds import MIN_SEEDS
+
+_COCO_WEIGHTS = "COCO weights have seen buses and trucks, so these are not wholly new to a model that starts from them."
+
+
+def cautions(results: Results) -> list[str]:
+    """What a reader has to know before any number."""
+    frames = [
+        f"{cell.text} {name} frames"
+        for split, name in results.splits.items()
+        if (cell := results.cell("accuracy", results.baseline, split, "frames")).known
+    ]
+    statistics = results.statistics
+    brackets = (
+        f"Brackets hold {100 * statistics.level:g}% intervals from {statistics.resamples:,} resamples of whole frames, "
+        "which are taken to be independent; video frames are not."
+    )
+    intervals = brackets if statistics.resamples else "There are no intervals."
+    lines = [f"Scored on {listed(frames or ['no frames'])}. {intervals}"]
+    if len(results.variants) > 1 and statistics.baseline in results.variants:
+        lines.append(f"The baseline is {results.title(statistics.baseline)}. Differences from it are paired.")
+    lines.append(_seeds(results))
+    if "shifted" not in results.splits:
+        lines.append("Nothing is shifted, so the analyses of shift are skipped.")
+    if any(model.initial_weights == "coco" for model in results.variants.values()):
+        lines.append(_COCO_WEIGHTS)
+    return [*_training(results), *lines, *_detection_limit(results), *results.remarks]
+
+
+def _training(results: Results) -> list[str]:
+    flags, lines = results.flags, []
+    models = {results.method_title(name): (members, "") for name, members in results.methods.items()}
+    models |= {f"the study {name}": ([name], "") for name in results.distinct("novelty", "variant", "frames")}
+    for group in results.distinct("training", "group", group="fraction:.*"):
+        having = results.distinct("training", "variant", group=re.escape(group))
+        models[f"the study on {float(group.removeprefix('fraction:')):.0%} of the data"] = having, group
+    if blind := [title for title, model in models.items() if flags.learned_nothing(*model)]:
+        lines.append(
+            f"Learned nothing: {listed(blind)}. The AP, with classes weighted by their objects, is under {LEAST_AP:g}. "
+            "Those figures say nothing about a method, and the verdicts on them are withheld."
+        )
+    if early := [title for title, model in models.items() if flags.still_learning(*model)]:
+        lines.append(
+            f"Under-trained: {listed(early)}. The validation loss was still falling by over {STILL_FALLING:.0%} when "
+            "training ended, so a gap between models may close with more train.steps. A verdict that rests on such a "
+            "gap is withheld."
+        )
+    return lines
+
+
+def _seeds(results: Results) -> str:
+    replicated = [members for members in results.methods.values() if len(members) >= MIN_SEEDS]
+    if not replicated:
+        return (
+            f"With fewer than {MIN_SEEDS} seeds per variant, the verdicts are for these checkpoints: training again "
+            "could change them."
+        )
+    line = (
+        "The claims and the advice judge replicates as a group, over seeds and frames. Other figures are for single "
+        f"checkpoints, as is a verdict on fewer than {MIN_SEEDS} seeds."
+    )
+    is_shared = any(map(results.flags.share_a_base, replicated))
+    return line + " Replicates that share a base vary in fine-tuning alone." * is_shared
+
+
+def _detection_limit(results: Results) -> list[str]:
+    shares, lowest = (
+        [
+            cell.value
+            for split in results.splits
+            for cell in results.across("accuracy", split, metric).values()
+            if cell.known
+        ]
+        for metric in ("share_at_limit", "lowest_score_at_limit")
+    )
+    if max(shares, default=0) <= OFTEN_FULL:
+        return []
+    return [
+        f"Up to {max(shares):.0%} of a split's frames reach the limit on detections, so scores under about "
+        f"{max(lowest):.2f} may be cut. Calibration, shift and recall describe what is left, and a full frame's number "
+        "of detections tells the alarm nothing. Verdicts that rest on low scores are withheld. Raise the limit, which "
+        "in a study is inference.max_detections."
+    ]

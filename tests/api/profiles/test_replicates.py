@@ -1,0 +1,65 @@
+import pytest
+
+from uqdet.api.profiles.apply import apply_profile
+from uqdet.api.profiles.replicates import set_replicates
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import Params, read_yaml
+from uqdet.stages.data.validation import validate_params
+
+
+def test_every_model_gets_its_seeds_and_one_seed_restores_the_file(params):
+    text, before = params.read_text(), read_yaml(params)
+    set_replicates(params, 5, own_base=True)
+    set_replicates(params, 3)
+    after = read_yaml(params)
+    validate_params(Params(after))
+    for section in ("variants", "studies"):
+        assert len(after[section]) == 3 * len(before[section])
+        for name, entry in before[section].items():
+            assert after[section][name] == entry
+            assert after[section][f"{name}_seed2"] == entry | {"group": name, "seed": 2}
+    set_replicates(params, 1)
+    assert params.read_text() == text
+
+
+def test_a_named_study_brings_the_models_that_it_is_compared_with(params):
+    set_replicates(params, 2, ["quarter"], own_base=True)
+    values = read_yaml(params)
+    added = {name for name, entry in (values["variants"] | values["studies"]).items() if entry.get("own_base")}
+    assert added == {"nodrop_seed1", "combined_seed1", "quarter_seed1"}
+
+
+def test_a_replicate_written_by_hand_counts_and_keeps_its_seed(params):
+    apply_profile(params, "demo", ["variants.again={rate: dropout.none, group: nodrop, seed: 1}"])
+    set_replicates(params, 3, ["nodrop"])
+    variants = read_yaml(params)["variants"]
+    assert {name: entry["seed"] for name, entry in variants.items() if "seed" in entry} == {
+        "again": 1,
+        "nodrop_seed2": 2,
+    }
+
+
+def test_replicates_leave_with_their_architecture_and_studies_that_are_off_get_none(params):
+    set_replicates(params, 3)
+    apply_profile(params, "pretrained")
+    assert not [name for name in read_yaml(params)["variants"] if "_seed" in name]
+    set_replicates(params, 3)
+    assert list(read_yaml(params)["studies"]) == ["novelty", "quarter", "half"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [((0,), "too few"), ((3, ["snn"]), "no variant or study snn"), ((3, [], True), "base.steps is 0")],
+)
+def test_a_mistake_is_named_and_changes_nothing(params, arguments, message):
+    apply_profile(params, "thesis")
+    before = params.read_bytes()
+    with pytest.raises(UqdetError, match=message):
+        set_replicates(params, *arguments)
+    assert params.read_bytes() == before
+
+
+def test_a_study_with_older_source_is_told_so(params):
+    (params.parent / "src/uqdet").mkdir(parents=True)
+    with pytest.raises(UqdetError, match=r"too old.*uqdet init"):
+        set_replicates(params, 3)
