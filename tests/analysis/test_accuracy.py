@@ -146,3 +146,17 @@ def test_a_difference_from_the_baseline_keeps_the_notes_of_both(other_objects, n
 
     tables = accuracy([run("nodrop", ["car"]), run("other", other_objects)], NO_COCO, QUICK)
     assert row_of(tables, "map_minus_baseline", variant="other")["note"].startswith(note)
+
+
+@pytest.mark.parametrize(("counts", "shares"), [((100, 100, 7, 3), [0.5]), ((100, 7), []), ((31, 31, 7), [])])
+def test_a_limit_that_the_file_does_not_state_shows_in_its_fullest_frames(counts, shares):
+    detections = [(str(image), "car", box(place), 0.5) for image, count in enumerate(counts) for place in range(count)]
+    metrics = accuracy([build_run(split_of([("0", "car", box(0))], detections))], NO_COCO, QUICK).metrics
+    assert metrics.query("metric == 'share_at_limit'")["value"].tolist() == shares
+
+
+def test_coco_ap_says_where_its_own_limit_cuts_and_weighted_ap_follows_the_objects():
+    objects = [("a", "car", box(place)) for place in range(101)] + [("a", "bus", box(200))]
+    tables = accuracy([build_run(split_of(objects, [(*each, 0.5) for each in objects[:-1]]))], Accuracy(), QUICK)
+    assert "best 100 detections" in row_of(tables, "coco_ap50")["note"]
+    assert (value_of(tables, "map"), value_of(tables, "weighted_ap")) == pytest.approx((0.5, 101 / 102))

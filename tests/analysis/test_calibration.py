@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -99,3 +100,26 @@ def test_a_class_detected_in_one_frame_cannot_make_laece_clearly_positive():
     assert laece.value == pytest.approx(0.46)
     assert laece.interval(0.95)[0] == 0
     assert laece.note == "detected in under 10 frames: bus"
+
+
+def test_high_scores_bands_and_brier_per_object_of_a_worked_case():
+    # Three objects: two are found at 0.5 and 0.25, and one is missed. The other boxes are false.
+    found = [("a", "car", box(place), score) for place, score in [(0, 0.5), (1, 0.25), (5, 0.35), (6, 0.1)]]
+    split = split_of([("a", "car", box(place)) for place in range(3)], found)
+    tables = calibration([build_run(split)], Calibration(), QUICK)
+    assert value_of(tables, "d_ece_from30") == pytest.approx((0.5 + 0.35) / 2)
+    assert value_of(tables, "brier_per_object") == pytest.approx((0.5**2 + 0.75**2 + 0.35**2 + 0.1**2 + 1) / 3)
+    assert value_of(tables, "overconfidence", "score:0.2-0.4") == pytest.approx(0.3 - 0.5)
+    assert value_of(tables, "overconfidence", "score:0.4-0.6") == pytest.approx(0.5 - 1)
+
+
+def test_subnet_dropout_is_compared_with_backbone_dropout_at_its_own_rate():
+    def run(name, dropout, rate, std):
+        split = split_of([("a", "car", box(0))], [("a", "car", box(0), 0.5)], score_var=std**2)
+        made = split.detections.provenance.model_copy(update={"name": name, "dropout": dropout, "rate": rate})
+        split.detections = replace(split.detections, provenance=made)
+        return build_run(split)
+
+    runs = [run("bb10", "backbone", 0.1, 0.01), run("bb", "backbone", 0.2, 0.06), run("sn", "subnets", 0.2, 0.08)]
+    tables = calibration(runs, Calibration(), QUICK)
+    assert value_of(tables, "mid_score_std_minus_backbone", variant="sn") == pytest.approx(0.02)

@@ -84,3 +84,17 @@ def test_the_loose_match_keeps_the_tails_and_a_zero_deviation_is_raised():
     tables = regression([build_run(split)], Regression(), QUICK)
     assert (value_of(tables, "mean_error"), value_of(tables, "mean_error", "iou:0.1")) == (0.5, 1.5)
     assert np.isfinite(value_of(tables, "nll")) and "4 of 4 standard deviations" in row_of(tables, "nll")["note"]
+
+
+def test_laplace_errors_read_as_gaussian_miss_the_middle_levels_and_lose_likelihood():
+    heads = {"nodrop": "laplace", "gauss": "gaussian"}
+    runs = [simulated_run(shift=None, frames=200, name=name, head=head) for name, head in heads.items()]
+    found = regression(runs, Regression(), QUICK)
+    levels = np.linspace(0.05, 0.95, 19)
+    coverage = 2 * FAMILIES["laplace"](1).cdf(stats.norm.ppf((1 + levels) / 2)) - 1
+    assert value_of(found, "worst_coverage_gap", variant="gauss") == pytest.approx((coverage - levels).max(), abs=0.02)
+    assert row_of(found, "worst_coverage_gap")["high"] < 0.05
+    assert value_of(found, "coverage90_per_box") == pytest.approx(0.9**4, abs=0.03)
+    # Whichever family the model was trained with: the entropies differ by log(π / e) / 2.
+    for name in heads:
+        assert value_of(found, "nll_gaussian_minus_laplace", variant=name) == pytest.approx(0.072, abs=0.015)

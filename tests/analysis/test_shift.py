@@ -50,3 +50,11 @@ def test_without_val_nothing_is_fitted_on_the_frames_that_are_scored():
 def test_val_is_halved_as_its_labels_say():
     run = simulated_run(frames=6)
     assert set(run.fit.labels.frames["half"]) == {"fit"} and set(run.cal.labels.frames["half"]) == {"cal"}
+
+
+def test_ks_from_a_higher_score_equals_scipy():
+    run = simulated_run(dropout="subnets")
+    tables = shift([run], Shift(permutations=9, min_score=0.1, floors=[0.1, 0.3]), QUICK)
+    expected = ks_2samp(*(split.score[split.score >= 0.3] for split in run.splits.values())).statistic
+    assert value_of(tables, "ks_from30", "score", "shifted") == pytest.approx(expected)
+    assert "ks_from10" not in set(tables.metrics["metric"])
