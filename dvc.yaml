@@ -65,8 +65,8 @@ stages:
       cmd: python src/stage.py infer ${key}
       deps: ["data/models/${key}.safetensors", data/splits/val.parquet, data/splits/test.parquet,
         data/splits/shifted.parquet, src/uqdet/core, src/uqdet/images, src/uqdet/data/detections/table.py,
-        src/uqdet/data/detections/parquet.py, src/uqdet/models/shared, data/architecture.json,
-        src/uqdet/inference, src/uqdet/fusion, src/uqdet/stages/shared, src/uqdet/stages/infer]
+        src/uqdet/data/detections/options.py, src/uqdet/data/detections/parquet.py, src/uqdet/models/shared,
+        data/architecture.json, src/uqdet/inference, src/uqdet/fusion, src/uqdet/stages/shared, src/uqdet/stages/infer]
       params: [data.source, inference, epistemic.passes]
       outs: ["data/predictions/${key}"]
 
@@ -103,9 +103,9 @@ stages:
       desc: Cache a study's predictions, and for novelty its features
       cmd: python src/stage.py study_infer ${key}
       deps: ["data/studies/${key}/model", data/splits, src/uqdet/core, src/uqdet/images,
-        src/uqdet/data/detections/table.py, src/uqdet/data/detections/parquet.py, src/uqdet/models/shared,
-        data/architecture.json, src/uqdet/inference, src/uqdet/fusion, src/uqdet/stages/shared,
-        src/uqdet/stages/infer]
+        src/uqdet/data/detections/table.py, src/uqdet/data/detections/options.py, src/uqdet/data/detections/parquet.py,
+        src/uqdet/models/shared, data/architecture.json, src/uqdet/inference, src/uqdet/fusion,
+        src/uqdet/stages/shared, src/uqdet/stages/infer]
       params: [data.source, "studies.${key}.switch", "${item.switch}", inference, features]
       outs: ["data/studies/${key}/predictions"]
 
