@@ -117,7 +117,7 @@ CLAIMS = (
     Claim(
         "6a",
         "A learned Laplace scale fits the box errors",
-        "largest gap between coverage and level, from 5% to 95%",
+        "largest gap between a level and its coverage",
         Side(below=0.05),
         ("regression", "test", "worst_coverage_gap", ""),
         lambda model: model.box_family == "laplace" and not model.sampled_by,
@@ -216,7 +216,7 @@ CLAIMS = (
     Claim(
         "11",
         "Subnet dropout gives more variance than backbone dropout",
-        "standard deviation of scores from 0.4 to 0.6, minus that with the same dropout in the backbone",
+        "standard deviation of middling scores minus that with backbone dropout",
         Side(above=0),
         ("calibration", "test", "mid_score_std_minus_backbone", ""),
         lambda model: model.dropout == "subnets" and _dropout_alone(model),
@@ -226,7 +226,7 @@ CLAIMS = (
     Claim(
         "12a",
         "Scores below 0.4 are overconfident",
-        "mean score minus precision, for scores from 0.2 to 0.4",
+        "between 0.2 and 0.4, mean score minus precision",
         Side(above=0),
         ("calibration", "test", "overconfidence", r"score:0\.2-0\.4"),
         lambda model: not model.goes_past_the_thesis,
@@ -234,7 +234,7 @@ CLAIMS = (
     Claim(
         "12b",
         "Scores above 0.4 are underconfident",
-        "mean score minus precision, for scores from 0.4 to 0.6",
+        "between 0.4 and 0.6, mean score minus precision",
         Side(below=0),
         ("calibration", "test", "overconfidence", r"score:0\.4-0\.6"),
         lambda model: not model.goes_past_the_thesis,

@@ -74,7 +74,7 @@ def calibration_errors(results: Results) -> Table:
         "LaECE if perfect": ("laece_perfect", ""),
         "Brier": ("brier", ""),
         "Brier per object": ("brier_per_object", ""),
-        "minus baseline": ("brier_per_object_minus_baseline", ""),
+        "that minus baseline": ("brier_per_object_minus_baseline", ""),
     }
     reading = (
         'Lower is better. On finite data even perfect scores show an error, which "if perfect" gives; the intervals '
