@@ -7,16 +7,18 @@ import numpy as np
 from uqdet.analysis.calibration import score_errors
 from uqdet.analysis.params import Calibration, Epistemic, Statistics
 from uqdet.analysis.shared.box_errors import NO_BOX_STD, BoxErrors
-from uqdet.analysis.shared.class_aps import split_map
+from uqdet.analysis.shared.class_aps import class_aps, split_map, weighted_ap
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.uncertainty_parts import relative_box_variance, uncertainty_parts
 from uqdet.calibration.boxes import box_lengths
+from uqdet.metrics.average_precision import noted_mean_ap
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.calibration_error import NO_DETECTIONS
 from uqdet.metrics.sparsification import REMOVED, Sparsification
 from uqdet.stats.estimate import POSITIVE, Estimate
-from uqdet.stats.tables import Findings, Tables, tabulate
+from uqdet.stats.findings import Findings
+from uqdet.stats.tables import Tables, tabulate
 
 CURVES = {
     "passes": ["group", "passes", "value"],
@@ -73,9 +75,8 @@ def _add_parts(findings: Findings, run: Run) -> None:
                 findings.add(name, metric, estimate, group)
         for metric, on_test in means.get("test", {}).items():
             absent = Estimate.missing(run.unusable.get("shifted", f"the shifted frames have no {metric}"))
-            findings.add(
-                "shifted", f"{metric}_over_test", means.get("shifted", {}).get(metric, absent) / on_test, group
-            )
+            add = findings.pooled if metric in _BOX_PARTS and not group else findings.add
+            add("shifted", f"{metric}_over_test", means.get("shifted", {}).get(metric, absent) / on_test, group)
 
 
 def _add_box_sparsification(findings: Findings, split: MatchedDetections) -> None:
@@ -115,7 +116,8 @@ def _add_sparsification(
     keys = {name: values[rows] for name, values in criteria.items() if values is not None} | {"oracle": error}
     curves = {name: Sparsification.of(split.resamples, split.frame[rows], key, error) for name, key in keys.items()}
     for name, curve in curves.items():
-        findings.add(split.name, f"{task}_error_drop", curve.drop_at_half(), name)
+        add = findings.pooled if name == "total" else findings.add
+        add(split.name, f"{task}_error_drop", curve.drop_at_half(), name)
         if name != "oracle":
             findings.add(split.name, f"{task}_ause", curve.ause(curves["oracle"]), name)
         if split.name == "test":
@@ -138,7 +140,7 @@ def _add_passes(
             findings.curve("passes", "test", group=metric, passes=[passes], value=[estimate.value])
         if passes == 0:
             plain = metrics["map"]
-            findings.add("test", "map_minus_plain", split_map(test) - plain)
+            findings.pooled("test", "map_minus_plain", split_map(test) - plain)
         elif plain is not None:
             findings.add("test", "map_minus_plain", metrics["map"] - plain, f"passes:{passes}")
 
@@ -151,14 +153,17 @@ def _add_fractions(findings: Findings, full: Run, fractions: Iterable[tuple[floa
         for split in run.labelled:
             _add_fraction(findings, split, fraction, groups[-1])
             for metric, ratio in _ratios(split, full.splits[split.name]).items():
-                findings.add(split.name, f"{metric}_over_full", ratio, groups[-1])
+                add = findings.pooled if metric in _BOX_PARTS else findings.add
+                add(split.name, f"{metric}_over_full", ratio, groups[-1])
     if groups:
         for split in full.labelled:
             _add_fraction(findings, split, 1.0, "fraction:1")
 
 
 def _add_fraction(findings: Findings, split: MatchedDetections, fraction: float, group: str) -> None:
-    for metric, estimate in ({"map": split_map(split)} | _means(split, split.match.correct)).items():
+    aps = class_aps(split, split.match)
+    findings.add(split.name, "weighted_ap", weighted_ap(split, aps), group)
+    for metric, estimate in ({"map": noted_mean_ap(aps)} | _means(split, split.match.correct)).items():
         findings.add(split.name, metric, estimate, group)
         findings.curve("fractions", split.name, group=metric, fraction=[fraction], value=[estimate.value])
 
@@ -171,5 +176,5 @@ def _ratios(part: MatchedDetections, full: MatchedDetections) -> dict[str, Estim
     mine, theirs = (
         _means(split, np.isin(split.match.object, both), "no object is matched by both") for split in (part, full)
     )
-    caution = "two training runs differ by chance too, which the interval leaves out"
+    caution = "two training runs differ by chance too, which only replicates can measure"
     return {name: (mine[name] / theirs[name]).noting(caution) for name in mine if name in theirs}

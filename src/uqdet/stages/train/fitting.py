@@ -25,8 +25,10 @@ from uqdet.training.trainer import Trainer
 _CURVE_POINTS = 40
 
 
-def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, out: Path) -> None:
+def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, out: Path, replicate: int = 0) -> None:
+    """`replicate` is added to `base.seed`."""
     base = params.get("base", Base)
+    seed = base.seed + replicate
     recorded = json.loads(WEIGHTS.read_bytes())
     weights = InitialWeights(source=recorded.get("source", base.weights), own_outputs=recorded.get("own_outputs", {}))
     # A class without objects would be trained to silence, which is a worse start for it than none.
@@ -41,18 +43,24 @@ def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, ou
     settings = params.get("model", Model)
     architecture = architecture_named(settings.architecture)
     assert architecture is not None, "the stage download has validated it"
-    _fit_and_save(context, architecture.initial(spec, settings, weights, base.seed), base, base.seed, train, val, out)
+    # A replicate's base is trained in its variant's stage, and so in the same scratch folder.
+    checkpoint = context.scratch / ("base-checkpoint" if replicate else "checkpoint")
+    _fit_and_save(context, architecture.initial(spec, settings, weights, seed), base, seed, train, val, out, checkpoint)
 
 
-def fit_variant(context: RunContext, params: Params, planned: PipelineModel, train: Labels, val: Labels) -> None:
+def fit_variant(
+    context: RunContext, params: Params, planned: PipelineModel, base_file: Path, train: Labels, val: Labels
+) -> None:
     """It has the architecture of its base."""
     _require_objects(planned.name, train)
-    variant, base = planned.variant(params), read_model(planned.base_file)
+    variant, base = planned.variant(params), read_model(base_file)
     own = {key: getattr(variant, key) for key in (*MODEL_KEYS, "group")}
     own |= {"name": planned.name, "classes": train.classes, "rate": params.get(variant.rate, float)}
     model = base.build(base.spec.model_copy(update=own), variant.seed)
     model.inherit(base)
-    _fit_and_save(context, model, params.get("train", Train), variant.seed, train, val, planned.model_file)
+    settings, checkpoint = params.get("train", Train), context.scratch / "checkpoint"
+    base_seed = 0 if base_file == planned.base_file else variant.seed
+    _fit_and_save(context, model, settings, variant.seed, train, val, planned.model_file, checkpoint, base_seed)
 
 
 def _require_objects(name: str, train: Labels) -> None:
@@ -63,17 +71,25 @@ def _require_objects(name: str, train: Labels) -> None:
 
 
 def _fit_and_save(
-    context: RunContext, model: DetectionModel, settings: Train, seed: int, train: Labels, val: Labels, out: Path
+    context: RunContext,
+    model: DetectionModel,
+    settings: Train,
+    seed: int,
+    train: Labels,
+    val: Labels,
+    out: Path,
+    checkpoint: Path,
+    base_seed: int = 0,
 ) -> None:
     model.use_cache(context.frozen_cache())
     trainer = Trainer(model, settings, context.distributed)
     train_samples = SampleSource(train, context.reader, model)
     val_samples = SampleSource(val.sample(settings.check_frames, "checks"), context.reader, model)
-    progress = fit(trainer, train_samples, val_samples, seed, context.scratch / "checkpoint", context.runtime)
+    progress = fit(trainer, train_samples, val_samples, seed, checkpoint, context.runtime)
     if not context.distributed.writes:
         return
     write_model(model, out)
-    write_json(out.with_suffix(".history.json"), _history(model.spec, progress))
+    write_json(out.with_suffix(".history.json"), _history(model.spec, progress) | {"base_seed": base_seed})
     if progress.objects:
         share = progress.uncovered / progress.objects
         reach = f"no {model.candidate} reaches IoU {settings.positive_iou}"
