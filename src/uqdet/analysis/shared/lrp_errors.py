@@ -1,0 +1,100 @@
+"""LRP of a split, and the calibration errors that are taken at LRP's thresholds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.shared.regions import crowds, excused
+from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
+from uqdet.metrics.laece0 import laace0, laece0, laece0_when_perfect, match_at_zero
+from uqdet.metrics.lrp import SUFFIXES, Outcomes, lrp, optimal_lrp, optimal_threshold
+from uqdet.metrics.matching import Boxes
+from uqdet.metrics.pairs import rank_within
+from uqdet.stats.estimate import Estimate
+
+TAU = 0.5
+"""Of `olrp` and `lrp`, whatever `statistics.iou` is, so that they always mean what papers print."""
+_MOST_DETECTIONS = 100
+"""Of a class in a frame, as in COCO's evaluation."""
+
+Scores = dict[tuple[str, str], Estimate]
+"""By metric and class. The class of a mean is ""."""
+
+
+def optimal_errors(split: MatchedDetections) -> Scores:
+    """`olrp` and its parts, and each class's `olrp_threshold`."""
+    found, errors, scores = _outcomes(split, TAU), {}, {}
+    for number, name in enumerate(split.classes):
+        own, object_frame = found.where(found.label == number), split.object_frame[split.object_label == number]
+        errors[name] = optimal_lrp(split.resamples, own, object_frame, TAU)
+        if len(object_frame):
+            threshold = optimal_threshold(own, len(object_frame), TAU)
+            scores["olrp_threshold", name] = Estimate(threshold) if own.true.any() else errors[name][1]
+            scores |= {(f"olrp{suffix}", name): each for suffix, each in zip(SUFFIXES, errors[name], strict=True)}
+    return _means("olrp", errors) | scores
+
+
+def fit_thresholds(splits: Sequence[MatchedDetections], tau: float) -> np.ndarray:
+    """`(classes,)` LRP-optimal thresholds on these frames together. NaN for a class without a true positive."""
+    parts = [vars(_outcomes(split, tau)) for split in splits]
+    found = Outcomes(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    objects = np.bincount(np.concatenate([split.object_label for split in splits]), minlength=len(splits[0].classes))
+    return np.array([optimal_threshold(found.where(found.label == n), count, tau) for n, count in enumerate(objects)])
+
+
+def errors_at(split: MatchedDetections, thresholds: np.ndarray, tau: float) -> Scores:
+    """`lrp` and its parts; at a `tau` of 0, `lrp0`, `laece0` and `laace0`. A class without a threshold keeps all."""
+    found, present = _outcomes(split, tau), np.unique(split.object_label)
+    found = found.where(~(found.score < thresholds[found.label]) & np.isin(found.label, present))
+    errors = {
+        name: lrp(split.resamples, found.where(found.label == n), split.object_frame[split.object_label == n], tau)
+        for n, name in enumerate(split.classes)
+    }
+    metric = "lrp" if tau else "lrp0"
+    scores = _means(metric, errors)
+    if not tau:
+        undetected = np.setdiff1d(present, found.label[found.true | found.false])
+        for name, error in {
+            "laece0": laece0(split.resamples, found),
+            "laece0_perfect": laece0_when_perfect(found, split.statistics.seed),
+            "laace0": laace0(split.resamples, found),
+        }.items():
+            scores[name, ""] = _naming(error, "left out, having no detections", split, undetected)
+    unfitted = present[np.isnan(thresholds[present])]
+    caution = "no threshold could be fitted, so all detections count"
+    scores = {key: _naming(each, caution, split, unfitted) for key, each in scores.items()}
+    fitted = np.flatnonzero(~np.isnan(thresholds))
+    return scores | {(f"{metric}_threshold", split.classes[n]): Estimate(float(thresholds[n])) for n in fitted}
+
+
+def _outcomes(split: MatchedDetections, tau: float) -> Outcomes:
+    classes = len(split.classes)
+    key = split.frame * classes + split.label
+    counted = rank_within(key, split.score) < _MOST_DETECTIONS
+    if tau:
+        match = split.match if tau == split.statistics.iou else split.match_at(tau)
+    else:
+        objects = Boxes(split.object_boxes, split.object_frame * classes + split.object_label)
+        regions, label = crowds(split)
+        match = match_at_zero(Boxes(split.boxes, key), split.score, objects, regions.key * classes + label)
+        counted &= match.correct | ~excused(split)
+    false = ~match.correct & ~match.ignored
+    return Outcomes(split.frame, split.label, split.score, match.correct, false, match.iou).where(counted)
+
+
+def _means(metric: str, errors: dict[str, list[Estimate]]) -> Scores:
+    """Each part is averaged over the classes that have it."""
+    mean = noted_mean_ap({name: each[0] for name, each in errors.items()})
+    scores = {(metric, ""): mean}
+    for place, suffix in list(enumerate(SUFFIXES))[1:]:
+        part = mean_ap(each[place] for each in errors.values())
+        is_unmatched = mean.known and not part.known
+        scores[metric + suffix, ""] = replace(part, note="no detection matches an object") if is_unmatched else part
+    return scores
+
+
+def _naming(estimate: Estimate, caution: str, split: MatchedDetections, classes: np.ndarray) -> Estimate:
+    names = ", ".join(split.classes[number] for number in classes)
+    return estimate.noting(f"{caution}: {names}") if names and estimate.known else estimate

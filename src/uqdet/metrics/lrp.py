@@ -1,0 +1,89 @@
+"""The localisation-recall-precision error (Oksuz et al., 2018). 0 is perfect.
+
+For one class and an IoU threshold τ, LRP = (Σ_TP (1 - IoU) / (1 - τ) + FP + FN) / (TP + FP + FN).
+Its parts are `loc`, the mean 1 - IoU of the true positives, `fp`, 1 - precision, and `fn`, 1 - recall.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uqdet.stats.estimate import UNIT, Estimate, divide
+from uqdet.stats.resampling import Resamples, count_frames
+
+SUFFIXES = ("", "_loc", "_fp", "_fn")
+"""Of the error and its parts, in the order in which the functions here give them."""
+_BIAS_FACTOR = 2
+"""A minimum over thresholds is too low on few objects. In simulation, resampling reproduces about half of that."""
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry per detection, after matching at τ."""
+
+    frame: np.ndarray
+    label: np.ndarray
+    score: np.ndarray
+    true: np.ndarray
+    false: np.ndarray
+    """A detection on a crowd is neither."""
+    iou: np.ndarray
+    """With its object; 0 without one."""
+
+    def where(self, keep: np.ndarray) -> "Outcomes":
+        return Outcomes(**{name: column[keep] for name, column in vars(self).items()})
+
+
+def lrp(resamples: Resamples, found: Outcomes, object_frame: np.ndarray, tau: float) -> list[Estimate]:
+    """Of one class, over all of these detections."""
+    true, false, overlap = (resamples.total(found.frame, column) for column in (found.true, found.false, found.iou))
+    return _estimates(_error_and_parts(true, false, overlap, resamples.total(object_frame), tau), object_frame)
+
+
+def optimal_lrp(resamples: Resamples, found: Outcomes, object_frame: np.ndarray, tau: float) -> list[Estimate]:
+    """Of one class, at the score threshold with the least error. Each resample finds its own threshold."""
+    if not found.true.any():
+        return lrp(resamples, found, object_frame, tau)
+    # The error falls only at a true positive, so a detection joins the first one at or below its score.
+    step = np.searchsorted(np.unique(found.score[found.true]), found.score, "right")
+    found, step, objects = found.where(step > 0), step[step > 0], resamples.total(object_frame)
+
+    def at_the_best(totals: np.ndarray) -> np.ndarray:
+        running, present = totals.cumsum(axis=1), objects[: totals.shape[-1]]
+        true, false, overlap = running
+        best = ((overlap - tau * true) / np.maximum(present + false, 1)).argmax(axis=0)
+        true, false, overlap = running[:, best, np.arange(len(best))]
+        return _error_and_parts(true, false, overlap, present, tau)
+
+    values = resamples.ranked(at_the_best, found.frame, -step, [found.true, found.false, found.iou], mass=found.true)
+    error, *parts = _estimates(values, object_frame)
+    return [replace(error, bias=_BIAS_FACTOR * float(np.nanmean(values[0]) - error.value)), *parts]
+
+
+def optimal_threshold(found: Outcomes, objects: int, tau: float) -> float:
+    """The score from which one class has the least error; of equals, the highest. NaN without a true positive.
+
+    Detections with equal scores enter together, as they must under a threshold.
+    """
+    if not found.true.any():
+        return np.nan
+    scores, step = np.unique(-found.score, return_inverse=True)
+    true, false, overlap = (np.bincount(step, column).cumsum() for column in (found.true, found.false, found.iou))
+    # This is (1 - τ)(1 - LRP), in a form that a match at an IoU of τ leaves equal to the last digit.
+    return float(-scores[((overlap - tau * true) / (objects + false)).argmax()])
+
+
+def _error_and_parts(
+    true: np.ndarray, false: np.ndarray, overlap: np.ndarray, objects: np.ndarray, tau: float
+) -> np.ndarray:
+    objects = np.where(objects > 0, objects, np.nan)
+    error = ((true - overlap) / (1 - tau) + false + objects - true) / (objects + false)
+    # Without a true positive, the authors leave out `fp` as well as `loc`.
+    return np.array(
+        [error, divide(true - overlap, true), divide(false, (true + false) * (true > 0)), 1 - true / objects]
+    )
+
+
+def _estimates(values: np.ndarray, object_frame: np.ndarray) -> list[Estimate]:
+    reason = "no detection matches an object" if len(object_frame) else "no objects of this class"
+    return [Estimate.of(each, count_frames(object_frame), reason, UNIT) for each in values]

@@ -1,0 +1,28 @@
+"""Rows that share a key, such as a frame and a class."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+_PAIRS_AT_ONCE = 500_000
+
+
+def pairs_with_one_key(first: np.ndarray, second: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of (index in `first`, index in `second`), in that order. No row of `first` spans two batches."""
+    order = np.argsort(second, kind="stable")
+    keys = second[order]
+    start = np.searchsorted(keys, first, "left")
+    count = np.searchsorted(keys, first, "right") - start
+    cuts = np.searchsorted(count.cumsum(), np.arange(_PAIRS_AT_ONCE, count.sum(), _PAIRS_AT_ONCE))
+    for batch in np.split(np.arange(len(count)), cuts):
+        size = count[batch]
+        left = np.repeat(batch, size)
+        yield left, order[np.arange(len(left)) + np.repeat(start[batch] - (size.cumsum() - size), size)]
+
+
+def rank_within(key: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """Each row's place among those with its key: 0 for the highest score, and of equals for the first."""
+    order = np.lexsort((-score, key))
+    rank = np.empty(len(key), int)
+    rank[order] = np.arange(len(key)) - np.searchsorted(key[order], key[order])
+    return rank
