@@ -79,7 +79,9 @@ def main() -> None:
     print("| | uqdet | the authors' code |\n|---|---|---|")
     for name, value in values.items():
         print(f"| `{name}` | {value:.6g} | {theirs['values'][name]:.6g} |")
-    print(f"| CPU seconds | {seconds:.3g} | {theirs['seconds']:.3g} |\n\n{theirs['seconds'] / seconds:.0f} times as fast")
+    print(
+        f"| CPU seconds | {seconds:.3g} | {theirs['seconds']:.3g} |\n\n{theirs['seconds'] / seconds:.0f} times as fast"
+    )
 
 
 if __name__ == "__main__":

@@ -49,8 +49,8 @@ def gaussian_heat_map(box: list[float], std: list[float], correlation: list[floa
     if any(correlation):
         chance = _corner(*first, correlation[0]) * _corner(*second, correlation[1])
     else:
-        across, down = (np.float32(one.passed() * other.passed()) for one, other in zip(first, second, strict=True))
-        chance = np.multiply.outer(down, across)
+        across, down = first[0].passed() * second[0].passed(), first[1].passed() * second[1].passed()
+        chance = down.astype(np.float32)[:, None] * across.astype(np.float32)
     chance *= chance >= FLOOR
     return HeatMap(columns, rows, chance)
 

@@ -56,8 +56,8 @@ def optimal_lrp(resamples: Resamples, found: Outcomes, object_frame: np.ndarray,
         return _error_and_parts(true, false, overlap, present, tau)
 
     values = resamples.ranked(at_the_best, found.frame, -step, [found.true, found.false, found.iou], mass=found.true)
-    error, *parts = _estimates(values, object_frame)
-    return [replace(error, bias=_BIAS_FACTOR * float(np.nanmean(values[0]) - error.value)), *parts]
+    biases = _BIAS_FACTOR * (np.nanmean(values, axis=1) - values[:, 0])
+    return [replace(each, bias=bias) for each, bias in zip(_estimates(values, object_frame), biases, strict=True)]
 
 
 def optimal_threshold(found: Outcomes, objects: int, tau: float) -> float:

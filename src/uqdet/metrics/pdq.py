@@ -73,9 +73,9 @@ def pdq(
     """
     true = assigned.object != UNMATCHED
     false = ~true & ~excused
-    values = divide(resamples.total(frame, assigned.quality), resamples.total(np.append(object_frame, frame[false])))
-    frames = count_frames(np.append(object_frame, frame[false]))
-    scores = {"pdq": Estimate.of(values, frames, "there are no objects and no detections", UNIT)}
+    counted = np.append(object_frame, frame[false])
+    values = divide(resamples.total(frame, assigned.quality), resamples.total(counted))
+    scores = {"pdq": Estimate.of(values, count_frames(counted), "there are no objects and no detections", UNIT)}
     for part in ("quality", *PARTS):
         quality = getattr(assigned, part)[true]
         scores[f"pdq_{part}"] = resamples.mean(frame[true], quality, "no detection is assigned to an object", UNIT)
@@ -121,7 +121,7 @@ def _corner_gaussians(covariance: np.ndarray | None, count: int) -> tuple[np.nda
 def _log_losses(heat: HeatMap, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Σ log((P + ε) / ε) within each mask, which is 0 wherever P is, and Σ log(1 - P + ε) outside it."""
     across, down = _pixels_within(heat.columns, masks[:, 0::2]), _pixels_within(heat.rows, masks[:, 1::2])
-    widths, heights = np.float32(heat.columns[1:] - heat.columns[:-1]), np.float32(heat.rows[1:] - heat.rows[:-1])
+    widths, heights = ((edges[1:] - edges[:-1]).astype(np.float32) for edges in (heat.columns, heat.rows))
     present = np.log(heat.chance + _EPSILON)
     absent = np.log(1 - heat.chance + _EPSILON)
     covered = across.sum(axis=1, dtype=float) * down.sum(axis=1, dtype=float)

@@ -11,6 +11,7 @@ from uqdet.metrics.pdq import assign_by_quality, pdq
 from uqdet.stats.estimate import Estimate
 
 NO_SIZE = "PDQ needs the size of every image, which neither the labels nor the results give (--image-size)"
+_NARROW = 0.5
 
 
 def split_pdq(split: MatchedDetections, threshold: float) -> dict[str, Estimate]:
@@ -29,6 +30,9 @@ def split_pdq(split: MatchedDetections, threshold: float) -> dict[str, Estimate]
     scores = pdq(split.resamples, detections.key, assigned, objects.key, excused(split)[rows])
     if covariance is None:
         scores["pdq"] = scores["pdq"].noting("of plain boxes, which state no uncertainty")
+    elif narrow := np.count_nonzero(np.diagonal(covariance, axis1=1, axis2=2).min(axis=1) < _NARROW**2):
+        caution = f"detections with a standard deviation under {_NARROW} px, where PDQ's own code is less exact"
+        scores["pdq"] = scores["pdq"].noting(f"{caution}: {narrow / len(rows):.0%}")
     if count := len(object_label) - len(split.objects):
         scores["pdq"] = scores["pdq"].noting(f"crowds count as objects: {count:,}")
     return scores
