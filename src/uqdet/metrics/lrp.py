@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.stats.estimate import UNIT, Estimate, divide
 from uqdet.stats.resampling import Resamples, count_frames
 
@@ -85,5 +86,5 @@ def _error_and_parts(
 
 
 def _estimates(values: np.ndarray, object_frame: np.ndarray) -> list[Estimate]:
-    reason = "no detection matches an object" if len(object_frame) else "no objects of this class"
-    return [Estimate.of(each, count_frames(object_frame), reason, UNIT) for each in values]
+    frames = count_frames(object_frame)
+    return [Estimate.of(each, frames, NO_MATCHES if frames else "no objects of this class", UNIT) for each in values]

@@ -1,13 +1,13 @@
 """LRP of a split, and the calibration errors that are taken at LRP's thresholds."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.analysis.shared.regions import crowds, excused
 from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
+from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.laece0 import laace0, laece0, laece0_when_perfect, match_at_zero
 from uqdet.metrics.lrp import SUFFIXES, Outcomes, lrp, optimal_lrp, optimal_threshold
 from uqdet.metrics.matching import Boxes
@@ -25,15 +25,13 @@ Scores = dict[tuple[str, str], Estimate]
 
 def optimal_errors(split: MatchedDetections) -> Scores:
     """`olrp` and its parts, and each class's `olrp_threshold`."""
-    found, errors, scores = _outcomes(split, TAU), {}, {}
-    for number, name in enumerate(split.classes):
-        own, object_frame = found.where(found.label == number), split.object_frame[split.object_label == number]
+    errors, scores = {}, {}
+    for name, own, object_frame in _by_class(split, _outcomes(split, TAU)):
         errors[name] = optimal_lrp(split.resamples, own, object_frame, TAU)
-        if len(object_frame):
-            threshold = optimal_threshold(own, len(object_frame), TAU)
-            scores["olrp_threshold", name] = Estimate(threshold) if own.true.any() else errors[name][1]
-            scores |= {(f"olrp{suffix}", name): each for suffix, each in zip(SUFFIXES, errors[name], strict=True)}
-    return _means("olrp", errors) | scores
+        scores |= {(f"olrp{suffix}", name): each for suffix, each in zip(SUFFIXES, errors[name], strict=True)}
+        threshold = Estimate(optimal_threshold(own, len(object_frame), TAU))
+        scores["olrp_threshold", name] = threshold if threshold.known else Estimate.missing(NO_MATCHES)
+    return _means("olrp", errors, split) | scores
 
 
 def fit_thresholds(splits: Sequence[MatchedDetections], tau: float) -> np.ndarray:
@@ -48,12 +46,9 @@ def errors_at(split: MatchedDetections, thresholds: np.ndarray, tau: float) -> S
     """`lrp` and its parts; at a `tau` of 0, `lrp0`, `laece0` and `laace0`. A class without a threshold keeps all."""
     found, present = _outcomes(split, tau), np.unique(split.object_label)
     found = found.where(~(found.score < thresholds[found.label]) & np.isin(found.label, present))
-    errors = {
-        name: lrp(split.resamples, found.where(found.label == n), split.object_frame[split.object_label == n], tau)
-        for n, name in enumerate(split.classes)
-    }
+    errors = {name: lrp(split.resamples, own, frame, tau) for name, own, frame in _by_class(split, found)}
     metric = "lrp" if tau else "lrp0"
-    scores = _means(metric, errors)
+    scores = _means(metric, errors, split)
     if not tau:
         undetected = np.setdiff1d(present, found.label[found.true | found.false])
         for name, error in {
@@ -84,14 +79,20 @@ def _outcomes(split: MatchedDetections, tau: float) -> Outcomes:
     return Outcomes(split.frame, split.label, split.score, match.correct, false, match.iou).where(counted)
 
 
-def _means(metric: str, errors: dict[str, list[Estimate]]) -> Scores:
+def _by_class(split: MatchedDetections, found: Outcomes) -> Iterator[tuple[str, Outcomes, np.ndarray]]:
+    """The name, the detections and the objects' frames of each class that has objects."""
+    for number in np.unique(split.object_label):
+        own = found.where(np.flatnonzero(found.label == number))
+        yield split.classes[number], own, split.object_frame[split.object_label == number]
+
+
+def _means(metric: str, errors: dict[str, list[Estimate]], split: MatchedDetections) -> Scores:
     """Each part is averaged over the classes that have it."""
-    mean = noted_mean_ap({name: each[0] for name, each in errors.items()})
-    scores = {(metric, ""): mean}
-    for place, suffix in list(enumerate(SUFFIXES))[1:]:
+    absent = dict.fromkeys(split.classes, Estimate.missing(""))
+    scores = {(metric, ""): noted_mean_ap(absent | {name: each[0] for name, each in errors.items()})}
+    for place, suffix in enumerate(SUFFIXES[1:], start=1):
         part = mean_ap(each[place] for each in errors.values())
-        is_unmatched = mean.known and not part.known
-        scores[metric + suffix, ""] = replace(part, note="no detection matches an object") if is_unmatched else part
+        scores[metric + suffix, ""] = Estimate.missing(NO_MATCHES) if errors and not part.known else part
     return scores
 
 
