@@ -21,8 +21,11 @@ Name = Annotated[str, AfterValidator(_plain_name)]
 
 DropoutPlace = Literal["none", "backbone", "subnets", "decoder"]
 BoxFamily = Literal["laplace", "gaussian"]
-HeadName = Literal["smooth_l1", BoxFamily]
-"""A box head gives a point estimate, or learns a distribution of each side."""
+HeadName = Literal["smooth_l1", BoxFamily, "full_gaussian"]
+"""A box head gives a point estimate, or learns a distribution of each side, or of all four together."""
+BoxLoss = Literal["nll", "energy"]
+FusionName = Literal["nms", "cluster", "bayesod"]
+MergePoint = Literal["before_nms", "after_nms"]
 
 NOVELTY_SWITCH = "novelty.enabled"
 DEFAULT_RATES = {"none": 0.0, "p_low": 0.1, "p": 0.2}
@@ -50,15 +53,26 @@ FOUR_VIEWS = Augment(flip=True, scales=(0.8, 1.0))
 """What `augment` means outside a study."""
 
 
+_DERIVED_KEYS = {"of", "merge", "fusion", "optional"}
+_DERIVED_EXAMPLE = "{of: [combined], fusion: bayesod, rate: dropout.none}"
+
+
 class Variant(Section):
     dropout: DropoutPlace = "none"
     whole_channels: bool = False
     rate: Annotated[str, StringConstraints(pattern=r"^dropout\.\w+$")]
     head: HeadName = "smooth_l1"
+    loss: BoxLoss = "nll"
     logit_noise: bool = False
     chance: bool = False
     members: PositiveInt = 1
     augment: Augment | None = None
+    of: tuple[Name, ...] = ()
+    """The variants that it is made of. Then it trains nothing itself."""
+    merge: MergePoint = "before_nms"
+    fusion: FusionName | None = None
+    optional: bool = False
+    """It is left out, and no error, if one of those variants is removed."""
     seed: int = 0
     group: str | None = None
 
@@ -72,6 +86,30 @@ class Variant(Section):
     def _members_have_something_to_learn(self) -> Self:
         if self.members > 1 and self.head == "smooth_l1" and not self.chance:
             raise ValueError("members are learned heads. Add `head: laplace`, `head: gaussian` or `chance: true`.")
+        return self
+
+    @model_validator(mode="after")
+    def _energy_needs_a_distribution(self) -> Self:
+        if self.loss == "energy" and self.head == "smooth_l1":
+            raise ValueError("the energy score trains a distribution. Set head to laplace, gaussian or full_gaussian.")
+        return self
+
+    @model_validator(mode="after")
+    def _is_trained_or_made_of_others(self) -> Self:
+        changed = self.model_dump(exclude_defaults=True).keys() - {"rate", "group"}
+        if not self.of:
+            if stray := sorted(changed & _DERIVED_KEYS):
+                raise ValueError(
+                    f"{stray[0]} needs `of`. Add an entry such as {_DERIVED_EXAMPLE}, which trains nothing."
+                )
+        elif stray := sorted(changed - _DERIVED_KEYS):
+            raise ValueError(f"with `of` nothing is trained, so {stray[0]} has no effect. Set it in those variants.")
+        elif len(set(self.of)) < len(self.of):
+            raise ValueError("`of` names a variant twice, which would shrink the spread. Name each once.")
+        elif len(self.of) == 1 and (self.fusion is None or "merge" in changed):
+            raise ValueError("of one variant, only the fusion can differ. Give `fusion` alone, or name more variants.")
+        elif self.merge == "after_nms" and self.fusion not in (None, "nms"):
+            raise ValueError(f"after NMS no boxes are left for {self.fusion} to fuse. Use `merge: before_nms`.")
         return self
 
     def obstacle(self, architecture: str) -> str | None:
@@ -92,8 +130,8 @@ class Variant(Section):
         return next((key for key, is_used in lacks.items() if is_used), None)
 
 
-MODEL_KEYS = frozenset(Variant.model_fields) - {"seed", "group"}
-"""Two variants that agree in these are the same method."""
+MODEL_KEYS = frozenset(Variant.model_fields) - {"seed", "group"} - _DERIVED_KEYS
+"""Two trained variants that agree in these are the same method."""
 
 Variants = dict[Name, Variant]
 
@@ -109,6 +147,12 @@ class Study(Variant):
     def _features_need_one_view(self) -> Self:
         if self.is_novelty and self.augment:
             raise ValueError("the novelty study reads the features of one view. Leave out augment.")
+        return self
+
+    @model_validator(mode="after")
+    def _is_trained(self) -> Self:
+        if self.of:
+            raise ValueError("a study trains a model of its own. Leave out `of`.")
         return self
 
     @property

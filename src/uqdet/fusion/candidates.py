@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import entr
+
+from uqdet.core import covariance
 
 
 @dataclass(frozen=True)
@@ -21,24 +24,51 @@ class Candidates:
     expected_entropy: np.ndarray | None = None
     logit_variance: np.ndarray | None = None
     aleatoric: np.ndarray | None = None
-    """`(n, 4)` variance of each side in square pixels, as is the next."""
+    """`(n, 4 or 10)` square pixels, as in `core.covariance`. The next is as wide."""
     epistemic: np.ndarray | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
-        names = [name for name, values in vars(parts[0]).items() if values is not None]
+        """Beside parts that were sampled, one that was not has no spread. What only some have learned is left out."""
+        if any(part.score_variance is not None for part in parts):
+            parts = [part._as_sampled() if part.score_variance is None else part for part in parts]
+        names = [name for name in vars(parts[0]) if all(getattr(part, name) is not None for part in parts)]
         return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
+    @property
+    def box_variances(self) -> dict[str, Any]:
+        """Those of `aleatoric` and `epistemic` that it has."""
+        return {name: values for name in ("aleatoric", "epistemic") if (values := getattr(self, name)) is not None}
+
+    @property
+    def variance_width(self) -> int:
+        return max((values.shape[1] for values in self.box_variances.values()), default=covariance.DIAGONAL)
+
+    @property
+    def entropy(self) -> np.ndarray:
+        """The expected one, which for a single pass is that of its scores."""
+        return entr(self.scores) + entr(1 - self.scores) if self.expected_entropy is None else self.expected_entropy
+
     def mirrored(self, width: int) -> "Candidates":
-        """As they lie in the image flipped left to right. The two sides swap their variances."""
-        swap = [2, 1, 0, 3]
-        boxes = self.boxes[:, swap]
+        """As they lie in the image flipped left to right."""
+        boxes = self.boxes[:, [2, 1, 0, 3]]
         boxes[:, [0, 2]] = width - boxes[:, [0, 2]]
-        aleatoric, epistemic = (None if each is None else each[:, swap] for each in (self.aleatoric, self.epistemic))
-        return replace(self, boxes=boxes, aleatoric=aleatoric, epistemic=epistemic)
+        variances: dict[str, Any] = {name: covariance.mirrored(each) for name, each in self.box_variances.items()}
+        return replace(self, boxes=boxes, **variances)
+
+    def scaled(self, factor: float) -> "Candidates":
+        """With `factor` times the standard deviations of the boxes."""
+        return replace(self, **{name: values * factor**2 for name, values in self.box_variances.items()})
 
     def take(self, rows: np.ndarray) -> "Candidates":
         return Candidates(**{name: values[rows] for name, values in vars(self).items() if values is not None})
+
+    def _as_sampled(self) -> "Candidates":
+        no_spread = np.zeros((len(self.boxes), self.variance_width), self.boxes.dtype)
+        epistemic = no_spread if self.epistemic is None else self.epistemic
+        return replace(
+            self, score_variance=np.zeros_like(self.scores), expected_entropy=self.entropy, epistemic=epistemic
+        )
 
 
 class Fused(NamedTuple):

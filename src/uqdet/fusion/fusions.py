@@ -1,14 +1,16 @@
-"""The fusions that `inference.fusion` chooses from."""
+"""The fusions that `inference.fusion` and a variant's `fusion` choose from. Each starts from what NMS keeps."""
 
 from typing import Protocol
 
+from uqdet.core.variants import FusionName
 from uqdet.fusion.candidates import Candidates, Fused
-from uqdet.fusion.nms import nms
+from uqdet.fusion.clusters import bayesod, cluster_statistics
+from uqdet.fusion.groups import Groups
 
 
 class Fusion(Protocol):
-    def __call__(self, candidates: Candidates, min_score: float, iou: float, max_detections: int) -> Fused:
-        """Boxes of one class that overlap by more than `iou` stand for one object."""
+    def __call__(self, centres: Fused, candidates: Candidates, clusters: Groups, iou: float) -> Fused:
+        """The same detections, with boxes and variances from the clusters, which were formed at `iou`."""
 
 
-FUSIONS: dict[str, Fusion] = {"nms": nms}
+FUSIONS: dict[FusionName, Fusion | None] = {"nms": None, "cluster": cluster_statistics, "bayesod": bayesod}

@@ -1,16 +1,15 @@
 """Merging passes whose detections do not line up: views of an image, members of an ensemble, another tool's runs."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import entr
 
 from uqdet.core.boxes import iou as pairwise_iou
-from uqdet.core.boxes import side_lengths
 from uqdet.fusion.candidates import Candidates, Fused
+from uqdet.fusion.groups import Groups, pooled_boxes
 
 ABSENT = -1
+SAME_OBJECT_IOU = 0.5
 
 
 def cluster(
@@ -42,37 +41,24 @@ def pool(rows: Candidates, members: np.ndarray, iou: float) -> Candidates:
     """One candidate for each line of `members`.
 
     A pass that missed the object counts as a score of 0, and has no say in the box. The variance among the passes is
-    added to the mean of what each states itself. A box that one pass alone found has no spread to measure: each side
-    is taken as uniform over (1 - `iou`) times the box's width or height, the range that merging tolerates.
+    added to the mean of what each states itself.
     """
-    present = (members != ABSENT)[..., None]
-    passes, found = members.shape[1], present.sum(axis=1)
-
-    def each(values: np.ndarray) -> np.ndarray:
-        return np.where(present, values[members], 0)
-
-    def mean(values: np.ndarray | None, over: np.ndarray | int) -> np.ndarray | None:
-        return None if values is None else each(values).sum(axis=1) / over
-
-    scores, boxes = each(rows.scores), each(rows.boxes).sum(axis=1) / found
-    spread = np.where(present, rows.boxes[members] - boxes[:, None], 0) ** 2
-    alone = ((1 - iou) * side_lengths(boxes) / math.sqrt(12)) ** 2
-    between = np.where(found > 1, spread.sum(axis=1) / np.maximum(found - 1, 1), alone)
-    entropy = entr(rows.scores) + entr(1 - rows.scores) if rows.expected_entropy is None else rows.expected_entropy
+    present, passes = members != ABSENT, members.shape[1]
+    found = Groups(np.nonzero(present)[0], members[present])
+    scores = np.where(present[..., None], rows.scores[members], 0)
+    within = 0 if rows.score_variance is None else found.sum(np.nan_to_num(rows.score_variance[found.row])) / passes
     return Candidates(
         origin=rows.origin[members[:, 0]],
-        boxes=boxes,
         scores=scores.mean(axis=1),
-        score_variance=_plus(scores.var(axis=1, ddof=1), mean(rows.score_variance, passes)),
-        expected_entropy=mean(entropy, passes),
-        logit_variance=mean(rows.logit_variance, found),
-        aleatoric=mean(rows.aleatoric, found),
-        epistemic=_plus(between, mean(rows.epistemic, found)),
+        score_variance=scores.var(axis=1, ddof=1) + within,
+        expected_entropy=found.sum(rows.entropy[found.row]) / passes,
+        logit_variance=None if rows.logit_variance is None else found.mean(rows.logit_variance),
+        **pooled_boxes(rows, found, iou),
     )
 
 
 def merge_views(views: Sequence[Fused], min_score: float, iou: float, max_detections: int) -> Fused:
-    """One image's detections from several views, whose boxes are in the pixels of the original."""
+    """One image's detections from several views or members, whose boxes are in the pixels of the original."""
     rows = Candidates.joined([view.candidates for view in views])
     label = np.concatenate([view.label for view in views])
     source = np.repeat(np.arange(len(views)), [len(view.label) for view in views])
@@ -81,7 +67,3 @@ def merge_views(views: Sequence[Fused], min_score: float, iou: float, max_detect
     score = merged.scores[np.arange(len(label)), label]
     kept = np.argsort(-score, kind="stable")[: min(max_detections, np.count_nonzero(score >= min_score))]
     return Fused(merged.take(kept), label[kept])
-
-
-def _plus(variance: np.ndarray, stated: np.ndarray | None) -> np.ndarray:
-    return variance if stated is None else variance + stated

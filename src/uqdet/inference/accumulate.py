@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from uqdet.core.covariance import FULL, products
+
 
 class ScoreMoments(NamedTuple):
     """Each is `(..., classes)`, or None where the model has no such thing."""
@@ -20,7 +22,7 @@ class ScoreMoments(NamedTuple):
 
 
 class BoxMoments(NamedTuple):
-    """Each is `(..., 4)` in the units that were added, or None where the model has no such variance."""
+    """In the units that were added. A variance is a row of `core.covariance`, or None where the model lacks it."""
 
     mean: Tensor
     epistemic: Tensor | None
@@ -40,19 +42,23 @@ class Running:
         """After each of `pass_counts`. The divisor is the count - 1, so it is NaN after one pass."""
         self._count, self._mean, self._squares = 0, torch.zeros(()), torch.zeros(())
 
-    def add(self, passes: Tensor | None) -> None:
-        """`(passes, ...)`, or None for a quantity that the model lacks."""
+    def add(self, passes: Tensor | None, with_pairs: bool = False) -> None:
+        """`(passes, ...)`, or None for a quantity that the model lacks. `with_pairs` gives a box's full covariance."""
         if passes is None:
             return
         for values in passes.unbind():
             self._count += 1
             if self._count == 1:
                 self._mean, self._squares = values.clone(), torch.zeros_like(values)
+                if with_pairs:
+                    self._squares = products(self._squares, FULL)
             else:
                 step = values - self._mean
                 # Not in place: `means` may hold the old mean.
                 self._mean = torch.add(self._mean, step, alpha=1 / self._count)
-                if self.with_variance:
+                if self.with_variance and with_pairs:
+                    self._squares.add_(products(step, FULL), alpha=1 - 1 / self._count)
+                elif self.with_variance:
                     self._squares.addcmul_(step, step, value=1 - 1 / self._count)
             if self._count in self.pass_counts:
                 self.means[self._count] = self._mean
@@ -81,8 +87,8 @@ class BoxAccumulator:
         self.sides, self.learned = Running(pass_counts, stochastic), Running(pass_counts)
 
     def add(self, sides: Tensor, variance: Tensor | None) -> None:
-        """Each is `(passes, ..., 4)`."""
-        self.sides.add(sides)
+        """Each is `(passes, ..., 4)`. Beside a full learned covariance, that of the passes is full too."""
+        self.sides.add(sides, with_pairs=variance is not None and variance.shape[-1] == FULL)
         self.learned.add(variance)
 
     def after(self, count: int) -> BoxMoments:

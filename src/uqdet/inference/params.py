@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from uqdet.core.params import OpenShare, Section, Share
+from uqdet.core.variants import FusionName
 
 Method = Literal["dense", "sparse", "moments"]
 
@@ -20,8 +21,9 @@ class Inference(Section):
     passes: PositiveInt = 30
     seed: int = 0
     min_score: OpenShare = 0.05
-    fusion: Literal["nms"] = "nms"
+    fusion: FusionName = "nms"
     nms_iou: Share = 0.5
+    cluster_iou: OpenShare = 0.7
     max_detections: PositiveInt = 100
     frames: Frames = Frames()
     screen: Share = 0.5

@@ -1,5 +1,6 @@
 """A frame in, detections out, for any detector. An architecture with faster methods has a subclass."""
 
+import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,10 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqdet.core.variants import FusionName
 from uqdet.data.detections.table import Provenance
 from uqdet.fusion.candidates import Candidates, Fused
+from uqdet.fusion.clusters import clusters_around
 from uqdet.fusion.fusions import FUSIONS
-from uqdet.fusion.passes import merge_views
+from uqdet.fusion.nms import nms
+from uqdet.fusion.passes import SAME_OBJECT_IOU, merge_views
 from uqdet.inference.params import Inference, Method
 from uqdet.inference.results import FrameResult, columns_of
 from uqdet.inference.sampling import sample
@@ -24,7 +28,7 @@ from uqdet.models.shared.inputs import Frame, pinned
 PLAIN = 0
 """As a number of passes: one pass with dropout off."""
 
-_SAME_OBJECT_IOU = 0.5
+_FUSION_TITLES = {"cluster": "Cluster", "bayesod": "BayesOD"}
 
 LoadFrames = Callable[[Sequence[str]], Iterable[Frame]]
 """From names to their frames."""
@@ -38,6 +42,8 @@ class Predictor:
     model_hash: str | None = None
     audit: dict[str, Any] | None = None
     """The record of `audited`."""
+    fusion_scale: float | None = None
+    """The fitted factor on BayesOD's standard deviations."""
 
     @property
     def method(self) -> Literal["plain"] | Method:
@@ -50,6 +56,22 @@ class Predictor:
         if self.method not in ("dense", "sparse"):
             return 1
         return self.settings.passes if self.model.spec.drops else self.model.spec.members
+
+    @property
+    def has_box_variance(self) -> bool:
+        """Before any fusion."""
+        return self.model.spec.box_head.family is not None or self.passes > 1 or self.method == "moments"
+
+    @property
+    def fusion(self) -> FusionName:
+        """The fusion that runs. BayesOD weighs boxes by their variance, so without one NMS runs."""
+        return "nms" if self.settings.fusion == "bayesod" and not self.has_box_variance else self.settings.fusion
+
+    def pass_counts(self, asked: Collection[int]) -> list[int]:
+        """Those of `asked` after which it has a result, and PLAIN."""
+        if not asked or self.method == "plain" or self.model.spec.augment or self.fusion == "bayesod":
+            return []
+        return [PLAIN, *(count for count in asked if count <= self.passes and self.method != "moments")]
 
     def with_settings(self, **changes: object) -> Self:
         return replace(self, settings=self.settings.model_copy(update=changes))
@@ -70,24 +92,32 @@ class Predictor:
     def run(self, frame: Frame, pass_counts: Collection[int] = (), features: bool = False) -> dict[int, FrameResult]:
         """By number of passes: the full result, and those after `pass_counts`, which may hold PLAIN."""
         if frame.views:
-            return {self.passes: FrameResult.of(frame, columns_of(self._merged(frame), self.model.spec.classes))}
+            return {self.passes: FrameResult.of(frame, self.columns(self.fused(frame)))}
         results = {}
         with self.encode(frame) as image:
             for passes, fused in self.detect(image, pass_counts).items():
-                columns = columns_of(fused, self.model.spec.classes)
+                columns = self.columns(fused)
                 if features:
                     seen = image.features(torch.from_numpy(fused.candidates.origin).to(self.model.device))
                     columns |= {f"feature_{index}": values for index, values in enumerate(seen.cpu().numpy().T)}
                 results[passes] = FrameResult.of(frame, columns)
         return results
 
-    def _merged(self, frame: Frame) -> Fused:
+    def columns(self, fused: Fused) -> dict[str, np.ndarray]:
+        found = fused.candidates.scaled(self.fusion_scale) if self.fusion_scale else fused.candidates
+        return columns_of(Fused(found, fused.label), self.model.spec.classes)
+
+    def fused(self, frame: Frame) -> Fused:
+        """The full result, over all views."""
+        if not frame.views:
+            with self.encode(frame) as image:
+                return self.detect(image)[self.passes]
         views = []
         for view, is_mirrored in frame.views:
             with self.encode(view) as image:
                 found, label = self.detect(image)[self.passes]
             views.append(Fused(found.mirrored(frame.width) if is_mirrored else found, label))
-        return merge_views(views, self.settings.min_score, _SAME_OBJECT_IOU, self.settings.max_detections)
+        return merge_views(views, self.settings.min_score, SAME_OBJECT_IOU, self.settings.max_detections)
 
     @contextmanager
     def encode(self, frame: Frame) -> Iterator[Any]:
@@ -129,7 +159,7 @@ class Predictor:
         method = "plain" if is_plain else self.method
         if method == "plain" and views > 1:
             method = "dense"
-        return Provenance(
+        made = Provenance(
             **spec.model_dump(include=set(Provenance.model_fields)),
             title=spec.title,
             box_family=spec.box_head.family or (None if method == "plain" else "gaussian"),
@@ -140,10 +170,29 @@ class Predictor:
             model_hash=self.model_hash,
             screen=self.audit,
         )
+        return self.with_fusion(made)
+
+    def with_fusion(self, made: Provenance) -> Provenance:
+        """Another fusion gives other boxes, so a calibration of the one must not pass for the other."""
+        if self.fusion == "nms":
+            return made
+        unscaled = "-unscaled" if self.fusion == "bayesod" and self.fusion_scale is None else ""
+        fused = {
+            "fusion": self.fusion,
+            "title": f"{made.title}+{_FUSION_TITLES[self.fusion]}{unscaled}".removeprefix("noDrop+"),
+            "box_family": made.box_family or "gaussian",
+            "selection": made.selection | {"cluster_iou": self.settings.cluster_iou},
+            "model_hash": hashlib.sha256(f"{made.model_hash} {self.fusion}".encode()).hexdigest(),
+        }
+        return made.model_copy(update=fused)
 
     def fuse(self, candidates: Candidates, frame: Frame) -> Fused:
         """Boxes are cut to the frame first. One that is empty within it is no box."""
         boxes = candidates.boxes.clip(0, np.array([frame.width, frame.height] * 2, np.float32))
         inside = replace(candidates, boxes=boxes).take((boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1]))
         settings = self.settings
-        return FUSIONS[settings.fusion](inside, settings.min_score, settings.nms_iou, settings.max_detections)
+        centres = nms(inside, settings.min_score, settings.nms_iou, settings.max_detections)
+        if (fusion := FUSIONS[self.fusion]) is None:
+            return centres
+        clusters = clusters_around(centres, inside, settings.min_score, settings.cluster_iou)
+        return fusion(centres, inside, clusters, settings.cluster_iou)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS
-from uqdet.data.detections.table import Detections, Provenance, variance_columns
+from uqdet.data.detections.table import Detections, Provenance, covariance_columns
 from uqdet.fusion.candidates import Fused
 from uqdet.models.shared.inputs import Frame
 
@@ -22,8 +22,8 @@ def columns_of(fused: Fused, classes: Sequence[str]) -> dict[str, np.ndarray]:
     for names, values in (
         ([f"score_mean_{name}" for name in classes], found.scores),
         ([f"score_var_{name}" for name in classes], found.score_variance),
-        (variance_columns("aleatoric"), found.aleatoric),
-        (variance_columns("epistemic"), found.epistemic),
+        (covariance_columns("aleatoric")[: found.variance_width], found.aleatoric),
+        (covariance_columns("epistemic")[: found.variance_width], found.epistemic),
     ):
         if values is not None:
             columns |= dict(zip(names, values.T, strict=True))

@@ -13,11 +13,18 @@ def sample(
     passes: Iterable[PassOutputs], pass_counts: Collection[int], min_score: float, stochastic: bool = True
 ) -> dict[int, Candidates]:
     """For each k of `pass_counts`, the candidates at which a mean score over the first k passes reaches `min_score`."""
+    return {count: _reaching(min_score, *each) for count, each in moments_of(passes, pass_counts, stochastic).items()}
+
+
+def moments_of(
+    passes: Iterable[PassOutputs], pass_counts: Collection[int], stochastic: bool
+) -> dict[int, tuple[ScoreMoments, BoxMoments]]:
+    """Of every candidate."""
     scores, boxes = ScoreAccumulator(pass_counts, stochastic), BoxAccumulator(pass_counts, stochastic)
     for outputs in passes:
         scores.add(outputs.scores, outputs.logit_variance)
         boxes.add(outputs.boxes, outputs.box_variance)
-    return {count: _reaching(min_score, scores.after(count), boxes.after(count)) for count in sorted(pass_counts)}
+    return {count: (scores.after(count), boxes.after(count)) for count in sorted(pass_counts)}
 
 
 def _reaching(min_score: float, scores: ScoreMoments, boxes: BoxMoments) -> Candidates:

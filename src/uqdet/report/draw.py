@@ -12,7 +12,7 @@ from uqdet.data.detections.table import Detections, VariancePart
 LEGIBLE_SIDE = 720
 """A smaller frame is enlarged by a whole factor until its longer side has this many pixels."""
 
-PREDICTED, LABELLED = "#56B4E9", "#F0E442"
+PREDICTED, LABELLED, JOINT = "#56B4E9", "#F0E442", "#FF9500"
 BARS: dict[VariancePart, tuple[str, str]] = {
     "aleatoric": ("#FFFFFF", "aleatoric"),
     "epistemic": ("#FF6DB6", "epistemic"),
@@ -51,6 +51,10 @@ def draw_detections(
         for box, std in zip(boxes, stds[part], strict=True):
             _bars(pen, box, std, number / (len(stds) + 1), colour, stroke)
         key.append((colour, f"±1 SD {name}"))
+    if shown.has_full_covariance and (covariance := shown.box_covariance()) is not None:
+        for box, matrix in zip(boxes, covariance * zoom**2, strict=True):
+            _joint(pen, box, matrix, stroke // 2)
+        key.append((JOINT, "±1 SD of each corner, and of the sides together"))
     if detections.provenance.data_kind == "synthetic":
         key.append(("#BBBBBB", "synthetic"))
     return _with_key(picture, key, font, 13 * stroke)
@@ -84,6 +88,21 @@ def _bars(pen: ImageDraw.ImageDraw, box: np.ndarray, std: np.ndarray, along: flo
         ends, cap = (centre - std[side] * across, centre + std[side] * across), 2 * stroke * across[::-1]
         for start, end in (ends, *((end - cap, end + cap) for end in ends)):
             pen.line([tuple(start), tuple(end)], colour, stroke)
+
+
+def _joint(pen: ImageDraw.ImageDraw, box: np.ndarray, covariance: np.ndarray, stroke: int) -> None:
+    """An ellipse at each corner. Opposite sides share no corner, so the box is also drawn moved along its main axis."""
+    angles = np.linspace(0, 2 * math.pi, 33)
+    for corner in ([0, 1], [2, 1], [2, 3], [0, 3]):
+        points = box[corner] + (_axes(covariance[np.ix_(corner, corner)]) @ [np.cos(angles), np.sin(angles)]).T
+        pen.line([tuple(point) for point in points], JOINT, stroke)
+    _outline(pen, box + np.array([[-1], [1]]) * _axes(covariance)[:, -1], JOINT, stroke)
+
+
+def _axes(covariance: np.ndarray) -> np.ndarray:
+    """As columns, one standard deviation long, the longest last."""
+    variances, directions = np.linalg.eigh(covariance)
+    return directions * np.sqrt(variances.clip(min=0))
 
 
 def _with_key(picture: Image.Image, key: list[tuple[str, str]], font: Font, line: int) -> Image.Image:

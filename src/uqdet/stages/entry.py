@@ -13,6 +13,7 @@ _MODULES = {
     "base": "train.base",
     "train": "train.train",
     "infer": "infer.infer",
+    "derive": "infer.derive",
     "study_base": "train.base",
     "study_train": "train.train",
     "study_infer": "infer.infer",

@@ -10,7 +10,19 @@ from uqdet.data.detections.merged import numbering
 from uqdet.data.detections.options import MergeMethod
 from uqdet.data.detections.table import Merge, Provenance
 
-_SHARED = ("dropout", "whole_channels", "rate", "head", "box_family", "chance", "members", "views", "data_kind")
+_SHARED = (
+    "dropout",
+    "whole_channels",
+    "rate",
+    "head",
+    "loss",
+    "box_family",
+    "chance",
+    "members",
+    "views",
+    "fusion",
+    "data_kind",
+)
 
 
 def ids(read: Read) -> dict[str, Any]:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS
-from uqdet.data.detections.table import Detections, Provenance, VariancePart, variance_columns
+from uqdet.core.covariance import DIAGONAL, FULL
+from uqdet.data.detections.table import Detections, Provenance, VariancePart, covariance_columns
 from uqdet.fusion.candidates import Candidates
 from uqdet.fusion.passes import ABSENT, cluster, pool
 
@@ -40,8 +41,8 @@ def merged_detections(passes: Sequence[Detections], iou: float, provenance: Prov
         (["score"], pooled.scores),
         (["score_var"], pooled.score_variance),
         (["expected_entropy"], pooled.expected_entropy),
-        (variance_columns(stated_part), pooled.aleatoric),
-        (variance_columns("epistemic"), pooled.epistemic),
+        (covariance_columns(stated_part)[: pooled.variance_width], pooled.aleatoric),
+        (covariance_columns("epistemic")[: pooled.variance_width], pooled.epistemic),
         ([FOUND_BY], (members != ABSENT).sum(axis=1, keepdims=True)),
     ):
         if values is not None:
@@ -58,7 +59,8 @@ def _candidates(passes: Sequence[Detections]) -> tuple[Candidates, VariancePart]
         return _joined([each.rows[[name]].to_numpy(float) if each.has(name) else None for each in passes])
 
     def variance(*parts: VariancePart) -> np.ndarray | None:
-        return _joined([each.box_variance(*parts) for each in passes])
+        width = FULL if any(each.has_full_covariance for each in passes) else DIAGONAL
+        return _joined([each.covariance_rows(*parts, width=width) for each in passes])
 
     parts = {tuple(each.has(f"{part}_var_left") for part in ("aleatoric", "epistemic")) for each in passes}
     by_parts = len(parts) == 1 and not any(each.has("box_var_left") for each in passes)

@@ -9,7 +9,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uqdet.api.predict.inputs import ImageInput, named_pictures, pixels_of
-from uqdet.api.predict.sources import PublishedModel, TrainedModel
+from uqdet.api.predict.sources import open_model
 from uqdet.calibration.file import FittedCalibration, load_calibration
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import validate
@@ -19,7 +19,6 @@ from uqdet.data.remarks import log_remarks
 from uqdet.inference.params import Inference, Method
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.results import to_detections
-from uqdet.models.pretrained.checkpoint import HUB_PREFIX
 from uqdet.models.shared.devices import pick_device
 from uqdet.models.shared.inputs import Frame
 from uqdet.models.shared.threads import prefetched
@@ -31,12 +30,8 @@ class Detector:
     """A model from `data/models/`, or a published one. Get one from `load_model`."""
 
     def __init__(self, path: str | os.PathLike[str], device: str) -> None:
-        self._name, file = os.fspath(path), Path(path).expanduser()
-        self._source: PublishedModel | TrainedModel
-        if self._name.startswith(HUB_PREFIX) or file.is_dir():
-            self._source = PublishedModel(self._name, pick_device(device))
-        else:
-            self._source = TrainedModel(file, pick_device(device))
+        self._name = os.fspath(path)
+        self._source = open_model(self._name, pick_device(device))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -97,12 +92,14 @@ class Detector:
         views = own or (FOUR_VIEWS if augment else None)
         chosen: dict[str, object] = {"method": "sparse", "passes": self._source.default_passes}
         if fitted is not None:
-            chosen["passes"] = max(1, fitted.passes // (len(views.views) if views else 1))
+            chosen["passes"] = self._source.passes_each(max(1, fitted.passes // (len(views.views) if views else 1)))
             chosen |= {"method": fitted.method} if fitted.method not in (None, "plain") else {}
             chosen |= fitted.selection
         predictor = self._source.predictor(validate(chosen | asked, Inference))
         if views == own:
             return predictor
+        if self._source.is_derived:
+            raise UqdetError(f"{self._name} is made of other models, and cannot be augmented. Leave out --augment.")
         # Its detections are distributed otherwise, so a calibration of the one must not pass for the other.
         merged_hash = hashlib.sha256(f"{predictor.model_hash} {views}".encode()).hexdigest()
         return replace(predictor, model=predictor.model.with_spec(augment=views), model_hash=merged_hash)
@@ -110,7 +107,9 @@ class Detector:
     def _require_as_fitted(self, predictor: Predictor, fitted: FittedCalibration, where: str) -> None:
         made = predictor.provenance()
         if fitted.model_hash != made.model_hash:
-            raise UqdetError(f"{where} was fitted for another model than {self._name}, or with other augmentation.")
+            raise UqdetError(
+                f"{where} was fitted for another model than {self._name}, or with another augmentation or fusion."
+            )
         if _sampling(made.method, made.passes) != _sampling(fitted.method, fitted.passes):
             raise UqdetError(
                 f"{where} was fitted with the method {fitted.method} at {fitted.passes} passes, and would be "

@@ -1,26 +1,42 @@
-"""The two kinds of model that `load_model` opens: a file that a study trained, and a published detector."""
+"""The models that `load_model` opens: one that a study trained, one made of such, and a published detector."""
 
 import logging
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from uqdet.core.errors import UqdetError
 from uqdet.core.files import sha256_of
+from uqdet.inference.fusion_scale import SCALE_FILE, with_fusion_scale
 from uqdet.inference.params import Inference
 from uqdet.inference.predictor import Predictor
-from uqdet.inference.predictors import predictor_for
+from uqdet.inference.predictors import derived_predictor, predictor_for
 from uqdet.inference.pretrained.published import PublishedPredictor, published_model
-from uqdet.inference.retinanet.moments import MomentsScale
 from uqdet.inference.retinanet.moments_scale import FILE_NAME, load_scale
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
-from uqdet.models.pretrained.checkpoint import open_checkpoint
+from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
+from uqdet.models.pretrained.detector import Pretrained
+from uqdet.models.shared.detector import DetectionModel
 from uqdet.models.shared.file import read_model
+from uqdet.models.shared.recipe import Recipe, read_recipe
 
 
-class TrainedModel:
+class ModelSource(ABC):
+    model: DetectionModel
     default_passes = 30
+    is_derived = False
 
+    @abstractmethod
+    def predictor(self, settings: Inference) -> Predictor: ...
+
+    def passes_each(self, total: int) -> int:
+        """The `inference.passes` that gives this many passes over one view."""
+        return total
+
+
+class TrainedModel(ModelSource):
     def __init__(self, path: Path, device: torch.device) -> None:
         self.path, self.model, self.hash = path, read_model(path).place_on(device), sha256_of(path)
 
@@ -31,17 +47,35 @@ class TrainedModel:
                 f"warning: moments needs element-wise subnet dropout, so {predictor.method} runs"
             )
         if isinstance(predictor, RetinaNetPredictor) and predictor.method == "moments":
-            return replace(predictor, scale=self._scale())
+            return replace(predictor, scale=load_scale(_fitted_file(self.path, "predictions", FILE_NAME), self.hash))
         return predictor
 
-    def _scale(self) -> MomentsScale:
-        """From `<model>.moments.json` beside the model, or from where the pipeline writes it."""
-        beside = self.path.with_suffix(f".{FILE_NAME}")
-        in_pipeline = self.path.absolute().parent.parent / "predictions" / self.path.stem / FILE_NAME
-        return load_scale(in_pipeline if in_pipeline.exists() and not beside.exists() else beside, self.hash)
+
+class DerivedModel(ModelSource):
+    is_derived = True
+
+    def __init__(self, path: Path, recipe: Recipe, device: torch.device) -> None:
+        if absent := [file for file in recipe.files(path) if not file.is_file()]:
+            raise UqdetError(f"{path} is made of other models, and {absent[0].name} is not beside it. Copy that too.")
+        self.path, self.recipe = path, recipe
+        self.members = [TrainedModel(file, device) for file in recipe.files(path)]
+        self.model = self.members[0].model
+
+    def predictor(self, settings: Inference) -> Predictor:
+        members = [predictor_for(member.model, settings, member.hash) for member in self.members]
+        predictor = derived_predictor(self.recipe, members)
+        if predictor.fusion == "bayesod":
+            return with_fusion_scale(predictor, _fitted_file(self.path, "derived", SCALE_FILE))
+        return predictor
+
+    def passes_each(self, total: int) -> int:
+        specs = [member.model.spec for member in self.members]
+        sampled = sum(spec.drops for spec in specs)
+        return max(1, (total - sum(spec.members for spec in specs if not spec.drops)) // max(sampled, 1))
 
 
-class PublishedModel:
+class PublishedModel(ModelSource):
+    model: Pretrained
     default_passes = 1
 
     def __init__(self, source: str, device: torch.device) -> None:
@@ -50,3 +84,16 @@ class PublishedModel:
 
     def predictor(self, settings: Inference) -> Predictor:
         return PublishedPredictor.of(self.model, settings, self.hash)
+
+
+def open_model(name: str, device: torch.device) -> ModelSource:
+    path = Path(name).expanduser()
+    if name.startswith(HUB_PREFIX) or path.is_dir():
+        return PublishedModel(name, device)
+    return DerivedModel(path, recipe, device) if (recipe := read_recipe(path)) else TrainedModel(path, device)
+
+
+def _fitted_file(model: Path, folder: str, name: str) -> Path:
+    """`<model>.<name>` beside the model, or else where the pipeline writes it."""
+    beside, in_pipeline = model.with_suffix(f".{name}"), model.absolute().parent.parent / folder / model.stem / name
+    return in_pipeline if in_pipeline.exists() and not beside.exists() else beside

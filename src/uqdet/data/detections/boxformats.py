@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS
+from uqdet.core.covariance import FULL, products
 from uqdet.core.errors import UqdetError
 from uqdet.data.detections.options import BoxFormat
 from uqdet.data.detections.raw import RawDetections
-from uqdet.data.detections.table import variance_columns
+from uqdet.data.detections.table import covariance_columns
 
 BOX_FORMATS: dict[BoxFormat, str] = {
     "xyxy": "x1, y1, x2, y2",
@@ -130,6 +131,6 @@ def with_boxes_as(raw: RawDetections, box_format: BoxFormat, scale: Scale) -> Ra
     changed = dict(zip(CORNERS, boxes_as(raw.rows, raw, box_format, scale, sizes).T, strict=True))
     factor, _ = scale.factor_and_padding(sizes)
     for part in ("aleatoric", "epistemic", "box"):
-        sides = zip(variance_columns(part), factor.T, strict=True)
-        changed |= {column: raw.rows[column] / each**2 for column, each in sides if column in raw.rows}
+        sides = zip(covariance_columns(part), products(factor, FULL).T, strict=True)
+        changed |= {column: raw.rows[column] / each for column, each in sides if column in raw.rows}
     return replace(raw, rows=raw.rows.assign(**changed))

@@ -22,7 +22,9 @@ _REQUIRED = ["image", "label", *CORNERS, "score"]
 _FRAME_COLUMNS = {"image_width": "width", "image_height": "height", "image_brightness": "brightness"}
 _ABOUT = "uqdet"
 """A column with one filled cell: the format version, the counts and the provenance, as JSON."""
-_KNOWN_NUMBERS = re.compile(r"[xy][12]|score|score_(mean|var).*|\w+_var_(left|top|right|bottom)|image_(width|height)")
+_KNOWN_NUMBERS = re.compile(
+    r"[xy][12]|score|score_(mean|var).*|\w+_(var|cov_\w+)_(left|top|right|bottom)|image_(width|height)"
+)
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _BLANKS = ["", "nan", "na", "n/a", "null", "none"]
 

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from uqdet.core.boxes import CORNERS, SIDES
+from uqdet.core.covariance import DIAGONAL, FULL, PAIRS, to_matrices
 from uqdet.core.labels import DataKind
-from uqdet.core.variants import BoxFamily, DropoutPlace, HeadName
+from uqdet.core.variants import BoxFamily, BoxLoss, DropoutPlace, FusionName, HeadName
 from uqdet.data.detections.options import BoxFormat
 
 VariancePart = Literal["aleatoric", "epistemic", "box"]
 """Learned, from several passes, or another tool's total whose parts are unknown."""
+_PARTS: tuple[VariancePart, ...] = ("aleatoric", "epistemic", "box")
 
 
 class Merge(BaseModel):
@@ -51,6 +53,7 @@ class Provenance(BaseModel):
     whole_channels: bool = False
     rate: float = 0.0
     head: HeadName | None = None
+    loss: BoxLoss = "nll"
     box_family: BoxFamily | None = None
     """The distribution to score box errors under. Variance from passes alone is read as Gaussian."""
     chance: bool = False
@@ -63,8 +66,9 @@ class Provenance(BaseModel):
     """Over all views and members."""
     method: Literal["plain", "dense", "sparse", "moments"] | None = None
     """The method that ran, after any fallback. `plain` is one pass with dropout off."""
+    fusion: FusionName = "nms"
     selection: dict[str, int | float] = {}
-    """`min_score`, `nms_iou` and `max_detections`."""
+    """`min_score`, `nms_iou` and `max_detections`; with another fusion than NMS also `cluster_iou`."""
     data_kind: DataKind = "custom"
     model_hash: str | None = None
     initial_weights: str | None = None
@@ -86,11 +90,12 @@ class Provenance(BaseModel):
     @property
     def goes_past_the_thesis(self) -> bool:
         """Whether it has more than dropout and a box head, which would confound a claim about those."""
-        return self.chance or self.views > 1 or self.members > 1
+        other_boxes = self.head == "full_gaussian" or self.loss != "nll" or self.fusion != "nms"
+        return self.chance or self.views > 1 or self.members > 1 or other_boxes
 
     @property
     def learns_box_std(self) -> bool:
-        return self.head in get_args(BoxFamily)
+        return self.head not in (None, "smooth_l1")
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,7 @@ class Detections:
       logit_var                               learned variance of the label's logit
       score_mean_<class>, score_var_<class>   the same anchor's score for every class
       <part>_var_<side>                       square pixels; see VariancePart and SIDES
+      <part>_cov_<side>_<side>                the six pairs of sides, where the covariance is full
     """
 
     rows: pd.DataFrame
@@ -122,10 +128,22 @@ class Detections:
 
     def box_variance(self, *parts: VariancePart) -> np.ndarray | None:
         """`(rows, 4)` square pixels, summed over `parts` (default: all). None if there is none of them."""
-        present = [part for part in parts or ("aleatoric", "epistemic", "box") if self.has(f"{part}_var_left")]
-        if not present:
-            return None
-        return np.sum([self.rows[variance_columns(part)].to_numpy(float) for part in present], axis=0)
+        return self.covariance_rows(*parts, width=DIAGONAL)
+
+    @property
+    def has_full_covariance(self) -> bool:
+        return any(self.has(f"{part}_cov_left_top") for part in _PARTS)
+
+    def covariance_rows(self, *parts: VariancePart, width: int = FULL) -> np.ndarray | None:
+        """As `box_variance`, in rows of `core.covariance`. A part without pairs has independent sides."""
+        present = [part for part in parts or _PARTS if self.has(f"{part}_var_left")]
+        tables = [self.rows.reindex(columns=covariance_columns(part)[:width]).fillna(0) for part in present]
+        return np.sum([table.to_numpy(float) for table in tables], axis=0) if present else None
+
+    def box_covariance(self, *parts: VariancePart) -> np.ndarray | None:
+        """As `box_variance`, in `(rows, 4, 4)` matrices over left, top, right and bottom."""
+        rows = self.covariance_rows(*parts)
+        return None if rows is None else to_matrices(rows)
 
     def where(self, keep: np.ndarray | pd.Series) -> "Detections":
         """Fewer rows, on the same frames."""
@@ -140,3 +158,8 @@ class Detections:
 
 def variance_columns(part: VariancePart) -> list[str]:
     return [f"{part}_var_{side}" for side in SIDES]
+
+
+def covariance_columns(part: VariancePart) -> list[str]:
+    """In the order of a full row of `core.covariance`."""
+    return [*variance_columns(part), *(f"{part}_cov_{SIDES[first]}_{SIDES[second]}" for first, second in PAIRS)]

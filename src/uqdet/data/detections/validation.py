@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS
+from uqdet.core.covariance import to_matrices
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
 from uqdet.data.detections.boxformats import BOX_FORMATS
 from uqdet.data.detections.options import BoxFormat
 from uqdet.data.detections.raw import RawDetections
-from uqdet.data.detections.table import variance_columns
+from uqdet.data.detections.table import covariance_columns, variance_columns
 
 _ROUNDING = 1e-6
 _HIGHEST = {"score_var(_.+)?": 0.5, "score_mean_.+": 1, "expected_entropy": np.log(2) + 1e-3, "logit_var": np.inf}
@@ -34,11 +35,27 @@ def validate_values(raw: RawDetections) -> None:
         for column in group:
             bad = ~np.isfinite(values[column]) | (values[column] < 0)
             _refuse(raw, bad, f"{column} is missing or negative. Give it for every detection, or for none.")
+    for part in ("aleatoric", "epistemic", "box"):
+        _validate_covariance(raw, covariance_columns(part))
     for pattern, highest in _HIGHEST.items():
         for column, values in rows.filter(regex=f"^({pattern})$").select_dtypes("number").items():
             bad = (values < -_ROUNDING) | (values > highest + _ROUNDING)
             value = values.iloc[int(bad.argmax())]
             _refuse(raw, bad, f"{column} is {value:g}, and must be from 0 to {highest:.2g}. Correct or remove it.")
+
+
+def _validate_covariance(raw: RawDetections, columns: list[str]) -> None:
+    if raw.rows.reindex(columns=columns[4:]).isna().all(axis=None):
+        return
+    values = raw.rows.reindex(columns=columns)
+    for column in columns:
+        _refuse(
+            raw, ~np.isfinite(values[column]), f"{column} is missing. Give all ten values of a covariance, or four."
+        )
+    # Rounding can leave the covariance of a few passes just short of valid.
+    variances = np.linalg.eigvalsh(to_matrices(values.to_numpy(float)))
+    impossible = pd.Series(variances[:, 0] < -0.02 * (variances[:, -1] + 1))
+    _refuse(raw, impossible, "no box can have this covariance: it is not positive semi-definite. Correct it.")
 
 
 def validate_order(raw: RawDetections, box_format: BoxFormat) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS, SIDES
+from uqdet.core.covariance import to_xywh
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
 from uqdet.data.detections.csv import save_csv
@@ -48,6 +49,8 @@ def _coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
     if (variance := detections.box_variance()) is not None:
         numbers["bbox_std"] = np.sqrt(variance)
         constants["bbox_family"] = detections.provenance.box_family or "gaussian"
+    if detections.has_full_covariance and (covariance := detections.box_covariance()) is not None:
+        numbers["bbox_covar"] = to_xywh(covariance)
     calibrated = calibrated_fields(rows)
     for row, (image, label) in enumerate(zip(rows["image"], rows["label"], strict=True)):
         names = images[image] | classes[label]

@@ -77,7 +77,7 @@ def _from_table(table: BoxTable, where: str, labels: Labels | None) -> RawDetect
             raise UqdetError(f"{where}: image_id {unknown[0]} is no one image of the labels. Correct or remove it.")
         table = _renamed(table, {key: min(named, default=key) for key, named in names.items()})
     extras = table.rows.drop(columns=_REQUIRED).rename(columns=str)
-    for name in extras.filter(regex="^score_(mean|var)|_var(_|$)|^expected_entropy$"):
+    for name in extras.filter(regex="^score_(mean|var)|_var(_|$)|_cov_|^expected_entropy$"):
         extras[name] = pd.to_numeric(extras[name], errors="coerce").astype(float)
     rows, places = pd.concat([table.rows[_REQUIRED], extras], axis=1).reset_index(drop=True), table.rows.index
     # A number is a category_id, unless it is a class's very name.

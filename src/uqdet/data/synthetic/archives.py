@@ -82,8 +82,10 @@ def _label(rng: np.random.Generator, settings: Synthetic, thing: Thing, hidden: 
     true = np.clip(thing.box, 0, limits)
     size = true[2:] - true[:2]
     scale = np.sqrt(size.prod()) * (settings.label_noise + settings.occlusion_noise * hidden)
+    noise, correlation = rng.laplace(0, scale, size=4), settings.noise_correlation
+    noise[2:] = correlation * noise[:2] + np.sqrt(1 - correlation**2) * noise[2:]  # between opposite sides
     # The bound keeps a box from turning inside out.
-    noise = rng.laplace(0, scale, size=4).clip(-0.4 * np.tile(size, 2), 0.4 * np.tile(size, 2))
+    noise = noise.clip(-0.4 * np.tile(size, 2), 0.4 * np.tile(size, 2))
     inclusive = np.clip(true + noise, 0, limits) - (0, 0, 1, 1)
     return {
         "category": thing.kind,

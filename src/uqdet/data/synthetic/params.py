@@ -15,3 +15,4 @@ class Synthetic(Section):
     night: NonNegativeInt = 40
     label_noise: NonNegativeFloat = 0.015
     occlusion_noise: NonNegativeFloat = 0.1
+    noise_correlation: float = Field(default=0.0, ge=-1, le=1)

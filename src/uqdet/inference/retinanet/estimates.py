@@ -28,7 +28,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Offsets:
-    """Each field but `cells` is `(cells, anchors, 4)`, in the units of the box coding, or None."""
+    """Each field but `cells` is `(cells, anchors, 4 or 10)`, in the units of the box coding, or None."""
 
     cells: Tensor
     mean: Tensor

@@ -29,7 +29,8 @@ class MomentsScale(BaseModel):
 
 
 def supports_moments(spec: ModelSpec) -> bool:
-    return spec.drops and spec.dropout == "subnets" and not (spec.whole_channels or spec.logit_noise or spec.augment)
+    has_more = spec.whole_channels or spec.logit_noise or spec.augment or spec.box_head.is_correlated
+    return spec.drops and spec.dropout == "subnets" and not has_more
 
 
 def estimate_moments(

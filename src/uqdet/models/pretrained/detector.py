@@ -121,7 +121,8 @@ class Pretrained(DetectionModel):
                 matches = Matches.of(own.scores, own.boxes, truth, settings.positive_iou)
                 for weight, outputs in zip(self._bootstrap(sample.name, dropout), members, strict=True):
                     mine = HeadOutputs(*(part[row] for part in outputs))
-                    summed = summed + weight * head_loss(mine, own, matches, truth, spec, settings) / len(members)
+                    loss = head_loss(mine, own, matches, truth, spec, settings, sample.seed)
+                    summed = summed + weight * loss / len(members)
         # By frames: divided by its objects, a batch with few would weigh more, and teach too low a chance.
         return BatchLoss(summed, len(samples), objects, uncovered)
 

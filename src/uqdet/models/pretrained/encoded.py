@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from uqdet.core.covariance import products
 from uqdet.models.pretrained.decoder import Decoded, decode
 from uqdet.models.pretrained.encoder import DecoderInputs
 from uqdet.models.pretrained.heads import HeadOutputs, clues_of
@@ -74,7 +75,7 @@ class EncodedQueries:
         return PassOutputs(
             (queries.boxes + own.box[..., :4] * queries.units) * pixels,
             own.chance.sigmoid() if spec.chance else queries.scores,
-            None if variance is None else variance * (queries.units * pixels).square(),
+            None if variance is None else variance * products(queries.units * pixels, variance.shape[-1]),
         )
 
     def _float32(self) -> torch.autocast:

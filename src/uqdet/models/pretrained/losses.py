@@ -86,11 +86,17 @@ class Matches(NamedTuple):
 
 
 def head_loss(
-    outputs: HeadOutputs, queries: Queries, matches: Matches, truth: Truth, spec: ModelSpec, settings: Learning
+    outputs: HeadOutputs,
+    queries: Queries,
+    matches: Matches,
+    truth: Truth,
+    spec: ModelSpec,
+    settings: Learning,
+    seed: int,
 ) -> Tensor:
     query, target = matches
     offsets = (truth.boxes[target] - queries.boxes[query]) / queries.units[query]
-    loss = spec.box_head.loss(outputs.box[query], offsets, settings).sum()
+    loss = spec.box_loss(outputs.box[query], offsets, settings, [(seed, len(query))])
     if spec.chance:
         is_right = torch.zeros_like(outputs.chance)
         is_right[query, truth.classes[target]] = 1

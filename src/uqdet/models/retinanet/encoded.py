@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from uqdet.core.covariance import products
 from uqdet.models.retinanet.anchors import level_shapes, make_anchors
 from uqdet.models.retinanet.coding import decode, pixels_per_offset
 from uqdet.models.retinanet.network import Network, Outputs
@@ -92,7 +93,9 @@ class EncodedPyramid:
         return decode(offsets, self._original_anchors[candidates])
 
     def in_square_pixels(self, variance: Tensor | None, candidates: Tensor | slice = _ALL) -> Tensor | None:
-        return None if variance is None else variance * pixels_per_offset(self._original_anchors[candidates]).square()
+        if variance is None:
+            return None
+        return variance * products(pixels_per_offset(self._original_anchors[candidates]), variance.shape[-1])
 
     @once
     def _original_anchors(self) -> Tensor:

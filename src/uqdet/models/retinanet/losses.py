@@ -56,8 +56,9 @@ def summed_losses(
         class_loss = focal_loss(class_outputs, *focal)
     counted = torch.stack([target.counted for target in targets])
     offsets = torch.cat([target.offsets for target in targets])
-    box_loss = spec.box_head.loss(box_outputs[image, anchor], offsets, settings)
-    return torch.stack([(class_loss * counted[..., None]).sum(), box_loss.sum() / 4])
+    images = [(seed, len(target.positives)) for seed, target in zip(seeds, targets, strict=True)]
+    box_loss = spec.box_loss(box_outputs[image, anchor], offsets, settings, images)
+    return torch.stack([(class_loss * counted[..., None]).sum(), box_loss / 4])
 
 
 def _antithetic_draws(count: int, seed: int) -> Tensor:

@@ -20,7 +20,7 @@ class Outputs(NamedTuple):
     classes: Tensor
     """`(n, cells, anchors, K)` logits; with logit noise, K log variances follow them."""
     boxes: Tensor
-    """`(n, cells, anchors, 4)` offsets; four log b (Laplace) or log σ² (Gaussian) follow them."""
+    """`(n, cells, anchors, 4)` offsets; what a box head learns of their spread follows them."""
 
 
 class Network(nn.Module):

@@ -56,7 +56,7 @@ class PassOutputs(NamedTuple):
     scores: Tensor
     """`(passes, candidates, classes)` from 0 to 1."""
     box_variance: Tensor | None = None
-    """`(passes, candidates, 4)` square pixels, if it is learned."""
+    """`(passes, candidates, 4 or 10)` square pixels as in `core.covariance`, if it is learned."""
     logit_variance: Tensor | None = None
     """`(passes, candidates, classes)`, if it is learned."""
 

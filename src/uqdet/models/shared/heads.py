@@ -1,6 +1,7 @@
 """Box heads: what a network outputs for each side of a box, and how that is trained and read.
 
 `outputs` are `(..., values)`: the four sides, then for a distribution the logarithm of each side's spread.
+A full covariance adds one value for each pair of sides.
 """
 
 import math
@@ -10,17 +11,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from uqdet.core.covariance import FIRST, FULL, SECOND, to_rows
 from uqdet.core.variants import BoxFamily, HeadName
 from uqdet.models.shared.params import Learning
 
 LOG_2 = math.log(2)
 LOG_2_PI = math.log(2 * math.pi)
+_LOG_VARIANCE_LIMIT = 7
 
 
 class BoxHead(ABC):
     values = 8
     title = ""
     family: BoxFamily | None = None
+    is_correlated = False
 
     @abstractmethod
     def loss(self, outputs: Tensor, target: Tensor, settings: Learning) -> Tensor:
@@ -28,10 +32,14 @@ class BoxHead(ABC):
 
     @abstractmethod
     def variance(self, outputs: Tensor, noise: Tensor | None = None) -> Tensor | None:
-        """`(..., 4)` the predicted variance, or None for a point estimate.
+        """The predicted variance as a row of `core.covariance`, or None for a point estimate.
 
         With `noise`, the variance of normally distributed `outputs`, it is the mean of the predicted variance.
         """
+
+    def deviations(self, outputs: Tensor, quantiles: Tensor) -> Tensor:
+        """`(..., draws, 4)` draws less their mean, from as many uniform numbers. Gradients pass through."""
+        return torch.zeros_like(quantiles)
 
 
 class SmoothL1(BoxHead):
@@ -57,6 +65,10 @@ class Laplace(BoxHead):
         log_scale = outputs[..., 4:] if noise is None else outputs[..., 4:] + noise[..., 4:]
         return torch.exp(2 * log_scale + LOG_2)
 
+    def deviations(self, outputs: Tensor, quantiles: Tensor) -> Tensor:
+        centred = 2 * quantiles - 1
+        return outputs[..., None, 4:].exp() * -centred.sign() * torch.log1p(-centred.abs())
+
 
 class Gaussian(BoxHead):
     """It outputs log σ²."""
@@ -70,5 +82,41 @@ class Gaussian(BoxHead):
     def variance(self, outputs: Tensor, noise: Tensor | None = None) -> Tensor:
         return torch.exp(outputs[..., 4:] if noise is None else outputs[..., 4:] + noise[..., 4:] / 2)
 
+    def deviations(self, outputs: Tensor, quantiles: Tensor) -> Tensor:
+        return (outputs[..., None, 4:] / 2).exp() * torch.special.ndtri(quantiles)
 
-HEADS: dict[HeadName, BoxHead] = {"smooth_l1": SmoothL1(), "laplace": Laplace(), "gaussian": Gaussian()}
+
+class FullGaussian(BoxHead):
+    """Its ten outputs form the Cholesky factor L of Σ = L Lᵀ: four v for the diagonal exp(v / 2), and the six below."""
+
+    values, title, family, is_correlated = 4 + FULL, "FullGauss", "gaussian", True
+
+    def loss(self, outputs: Tensor, target: Tensor, settings: Learning) -> Tensor:
+        """That of each side given those before it. Their sum is the joint NLL."""
+        residual, factor = outputs[..., :4] - target, _cholesky(outputs)
+        whitened = torch.linalg.solve_triangular(factor, residual[..., None], upper=False)[..., 0]
+        return (whitened.square() + LOG_2_PI) / 2 + factor.diagonal(dim1=-2, dim2=-1).log()
+
+    def variance(self, outputs: Tensor, noise: Tensor | None = None) -> Tensor:
+        assert noise is None, "the method moments does not run on it"
+        factor = _cholesky(outputs)
+        # Not a matrix product, which autocast would round to half precision.
+        return to_rows((factor[..., :, None, :] * factor[..., None, :, :]).sum(dim=-1))
+
+    def deviations(self, outputs: Tensor, quantiles: Tensor) -> Tensor:
+        return torch.special.ndtri(quantiles) @ _cholesky(outputs).mT
+
+
+def _cholesky(outputs: Tensor) -> Tensor:
+    diagonal = (outputs[..., 4:8].clamp(-_LOG_VARIANCE_LIMIT, _LOG_VARIANCE_LIMIT) / 2).exp()
+    factor = outputs.new_zeros((*outputs.shape[:-1], 4, 4))
+    factor[..., SECOND, FIRST] = torch.cat([diagonal, outputs[..., 8:]], dim=-1)
+    return factor
+
+
+HEADS: dict[HeadName, BoxHead] = {
+    "smooth_l1": SmoothL1(),
+    "laplace": Laplace(),
+    "gaussian": Gaussian(),
+    "full_gaussian": FullGaussian(),
+}

@@ -1,9 +1,13 @@
 """Everything about a model but its weights. An architecture adds its own fields in a subclass."""
 
+from torch import Tensor
+
 from uqdet.core.labels import DataKind
 from uqdet.core.params import Section
-from uqdet.core.variants import Augment, DropoutPlace, HeadName, Rate
+from uqdet.core.variants import Augment, BoxLoss, DropoutPlace, HeadName, Rate
+from uqdet.models.shared.energy import ImageSeeds, energy_loss
 from uqdet.models.shared.heads import HEADS, BoxHead
+from uqdet.models.shared.params import Learning
 
 
 class ModelSpec(Section):
@@ -13,6 +17,7 @@ class ModelSpec(Section):
     whole_channels: bool = False
     rate: Rate = 0.0
     head: HeadName = "smooth_l1"
+    loss: BoxLoss = "nll"
     logit_noise: bool = False
     chance: bool = False
     members: int = 1
@@ -36,6 +41,13 @@ class ModelSpec(Section):
     def box_head(self) -> BoxHead:
         return HEADS[self.head]
 
+    def box_loss(self, outputs: Tensor, target: Tensor, settings: Learning, images: ImageSeeds) -> Tensor:
+        """Summed over boxes and sides."""
+        if self.loss == "energy":
+            # The norm of four like errors is twice one of them, so this is as large as four sides' L1.
+            return 2 * energy_loss(self.box_head, outputs, target, images).sum()
+        return self.box_head.loss(outputs, target, settings).sum()
+
     @property
     def title(self) -> str:
         """The thesis's name, from the actual rate: noDrop, SN2D-20, Laplace, SN-20+Laplace."""
@@ -45,6 +57,8 @@ class ModelSpec(Section):
             parts.append(f"{place}{'2D' if self.whole_channels else ''}-{100 * self.rate:g}")
         if self.box_head.title:
             parts.append(self.box_head.title)
+        if self.loss == "energy":
+            parts.append("Energy")
         if self.logit_noise:
             parts.append("LogitNoise")
         if self.chance:

@@ -64,6 +64,7 @@ def validate_values(params: Params) -> None:
     for section in params.values:
         params.get(section, schema_of(section))
     _validate_rates(params)
+    _validate_members(params)
     _validate_base(params)
     _validate_batches(params)
 
@@ -79,6 +80,29 @@ def _validate_rates(params: Params) -> None:
             if model.rate.removeprefix("dropout.") not in rates:
                 similar = difflib.get_close_matches(model.rate, [f"dropout.{key}" for key in rates], n=1, cutoff=0)
                 raise UqdetError(f"{section}.{name}.rate: there is no {model.rate}. Did you mean {similar[0]}?")
+
+
+def _validate_members(params: Params) -> None:
+    variants = params.get("variants", Variants)
+    for name, variant in variants.items():
+        where, members = f"variants.{name}.of", [variants[key] for key in variant.of if key in variants]
+        for key in variant.of:
+            if key not in variants and not variant.optional:
+                raise UqdetError(f"{where}: there is no variant {key}. Correct the name, or remove {name} too.")
+            if key in variants and variants[key].of:
+                raise UqdetError(f"{where}: {key} is itself made of others. Name those.")
+        if len({(member.head, member.chance, member.augment) for member in members}) > 1:
+            raise UqdetError(f"{where}: the members of an ensemble need the same head, chance and augment.")
+        if len(members) > 1 and members[0].augment and variant.merge == "before_nms":
+            raise UqdetError(f"{where}: the views of augmented variants share no anchors. Set `merge: after_nms`.")
+        if len({member.model_dump_json(exclude={"group"}) for member in members}) < len(members):
+            raise UqdetError(f"{where}: two members are trained alike, so they would be equal. Give each its own seed.")
+        if variant.fusion == "bayesod" and len(variant.of) == len(members) == 1:
+            (member,) = members
+            if member.head == "smooth_l1" and member.dropout == "none" and member.members == 1:
+                raise UqdetError(f"{where}: BayesOD weighs boxes by their variance, and {variant.of[0]} has none.")
+    if all(variant.of for variant in variants.values()):
+        raise UqdetError("variants: at least one must be trained.")
 
 
 def _validate_base(params: Params) -> None:

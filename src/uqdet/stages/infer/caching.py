@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from uqdet.core.labels import Labels
 from uqdet.data.detections.parquet import load_detections, save_detections, save_parts
-from uqdet.inference.predictor import PLAIN, LoadFrames, Predictor
+from uqdet.inference.predictor import LoadFrames, Predictor
 from uqdet.inference.results import FrameResult, to_detections
 from uqdet.inference.side_by_side import side_by_side
 from uqdet.stages.infer.predictor import frame_loader
@@ -31,18 +31,12 @@ def cache_predictions(
     frames, writes = sum(len(labels.frames) for labels in splits.values()), context.distributed.writes
     with tqdm(desc=f"infer {model.name}", total=frames, unit="frame", mininterval=1, disable=not writes) as bar:
         for split, labels in splits.items():
-            counts = _available(predictor, pass_counts) if split == "test" else []
+            counts = predictor.pass_counts(pass_counts) if split == "test" else []
             files = [(predictor.passes, model.predictions_file(split)), *((n, model.passes_file(n)) for n in counts)]
             load = frame_loader(context, predictor, labels)
             _SplitCache(context, split, load, counts, features, bar).write(
                 predictor, list(labels.frames["image"]), files
             )
-
-
-def _available(predictor: Predictor, asked: Collection[int]) -> list[int]:
-    if not asked or predictor.method == "plain" or predictor.model.spec.augment:
-        return []
-    return [PLAIN, *(count for count in asked if count <= predictor.passes and predictor.method != "moments")]
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,20 @@
 """Stages `infer` and `study_infer`: cache one model's predictions."""
 
+from uqdet.core.files import write_text
 from uqdet.core.labels import Labels, load_labels
 from uqdet.core.params import Params
 from uqdet.inference.params import Features, Inference
+from uqdet.models.shared.recipe import read_recipe
 from uqdet.stages.shared.models import PipelineModel, mark_off
-from uqdet.stages.shared.paths import split_file
+from uqdet.stages.shared.paths import DERIVED, split_file
 
 
 def run(params: Params, model: PipelineModel) -> None:
     if not model.is_on(params):
         return mark_off(model.predictions)
+    if read_recipe(model.model_file):
+        where = f"It is made of other variants. The stage derive writes its predictions to {DERIVED.as_posix()}.\n"
+        return write_text(model.predictions / "derived.txt", where)
 
     from uqdet.stages.infer.caching import cache_predictions
     from uqdet.stages.infer.predictor import open_predictor
@@ -21,10 +26,10 @@ def run(params: Params, model: PipelineModel) -> None:
             context, model, settings, load_labels(split_file("known_val" if for_novelty else "val"))
         )
         pass_counts = [] if model.is_study else params.get("epistemic.passes", list[int])
-        cache_predictions(context, model, predictor, _splits(params, model), pass_counts, features=for_novelty)
+        cache_predictions(context, model, predictor, splits_of(params, model), pass_counts, features=for_novelty)
 
 
-def _splits(params: Params, model: PipelineModel) -> dict[str, Labels]:
+def splits_of(params: Params, model: PipelineModel) -> dict[str, Labels]:
     """The frames to predict on. Nothing is fitted for a study of less data, so it needs no val."""
     settings = params.get("inference", Inference)
     if model.withholds_classes(params):

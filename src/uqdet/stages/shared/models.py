@@ -5,8 +5,8 @@ from pathlib import Path
 
 from uqdet.core.files import write_text
 from uqdet.core.params import Params
-from uqdet.core.variants import NOVELTY_SWITCH, Study, Variant
-from uqdet.stages.shared.paths import BASE, MODELS, PREDICTIONS, STUDIES, split_file
+from uqdet.core.variants import NOVELTY_SWITCH, Study, Variant, Variants
+from uqdet.stages.shared.paths import BASE, DERIVED, MODELS, PREDICTIONS, STUDIES, split_file
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class PipelineModel:
 
     name: str
     is_study: bool = False
+    is_derived: bool = False
+    """Made of other variants, by the stage `derive`."""
 
     @property
     def base_file(self) -> Path:
@@ -28,7 +30,9 @@ class PipelineModel:
 
     @property
     def predictions(self) -> Path:
-        return STUDIES / self.name / "predictions" if self.is_study else PREDICTIONS / self.name
+        if self.is_study:
+            return STUDIES / self.name / "predictions"
+        return (DERIVED if self.is_derived else PREDICTIONS) / self.name
 
     def predictions_file(self, split: str) -> Path:
         return self.predictions / f"{split}.parquet"
@@ -60,6 +64,13 @@ class PipelineModel:
 
     def _switch(self, params: Params) -> str:
         return params.get(f"studies.{self.name}.switch", str)
+
+
+def compared_variants(params: Params) -> list[PipelineModel]:
+    """All but the optional ones that have lost a member."""
+    variants = params.get("variants", Variants)
+    whole = {name: variant for name, variant in variants.items() if variants.keys() >= set(variant.of)}
+    return [PipelineModel(name, is_derived=bool(variant.of)) for name, variant in whole.items()]
 
 
 def mark_off(folder: Path) -> None:

@@ -20,14 +20,17 @@ _FINISHED = "finished"
 
 
 def scratch_folder(params: Params, stage: str, key: str | None = None) -> Path:
-    keys, deps = declared_inputs(stage, key)
+    digest = digest_of(params, *declared_inputs(stage, key))
+    return study_root() / ".scratch" / "-".join(filter(None, (stage, key, digest)))
+
+
+def digest_of(params: Params, keys: list[str], deps: list[Path]) -> str:
     files = [path for dep in deps for path in files_within(dep) if path.is_file()]
     inputs = {
         "params": {name: params.get(name, object) for name in keys},
         "files": {path.as_posix(): sha256_of(path) for path in files},
     }
-    digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
-    return study_root() / ".scratch" / "-".join(filter(None, (stage, key, digest)))
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @contextmanager

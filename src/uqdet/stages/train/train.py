@@ -3,11 +3,14 @@
 from uqdet.core.params import Params
 from uqdet.stages.shared.models import PipelineModel, mark_off
 from uqdet.stages.train.frames import training_frames
+from uqdet.stages.train.recipe import write_derived
 
 
 def run(params: Params, model: PipelineModel) -> None:
     if not model.is_on(params):
         return mark_off(model.model_file.parent)
+    if (variant := model.variant(params)).of:
+        return write_derived(model, variant)
 
     from uqdet.stages.shared.context import run_context
     from uqdet.stages.train.fitting import fit_variant
