@@ -3,16 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from uqdet.core.boxes import CORNERS
+from uqdet.core.boxes import CORNERS, iou
 from uqdet.core.labels import Labels
 from uqdet.data.detections.table import Detections
 from uqdet.inference.predictor import LoadFrames, Predictor
 from uqdet.inference.results import to_detections
 from uqdet.inference.side_by_side import side_by_side
-from uqdet.metrics.families import FAMILIES
-from uqdet.metrics.matching import Boxes, assign, find_overlaps
 
 FRAMES = 200
 """At most. One number needs no more."""
@@ -29,15 +26,18 @@ def fit_fusion_scale(predictor: Predictor, fit: Labels, load: LoadFrames) -> flo
 
 
 def scale_of(detections: Detections, labels: Labels) -> float | None:
-    rows, objects = detections.rows, labels.boxes[~labels.boxes["ignore"]]
-    both = pd.concat([rows[["image", "label"]], objects[["image", "label"]]]).astype("str")
-    key, truth = both.groupby(["image", "label"]).ngroup().to_numpy(), objects[CORNERS].to_numpy(float)
-    overlaps = find_overlaps(
-        Boxes(detections.boxes, key[: len(rows)]), rows["score"].to_numpy(), Boxes(truth, key[len(rows) :]), _IOU
-    )
-    match, variance = assign(overlaps, np.zeros(len(rows)), _IOU), detections.box_variance()
-    if variance is None or match.correct.sum() < MIN_MATCHES:
+    """Each object counts with its best detection. Nothing comes from `metrics` lest an edit there rerun inference."""
+    variance, boxes, score = detections.box_variance(), detections.boxes, detections.rows["score"].to_numpy()
+    if variance is None:
         return None
-    residual = truth[match.object[match.correct]] - detections.boxes[match.correct]
-    family = FAMILIES[detections.provenance.box_family or "gaussian"]
-    return family.fit_std(residual / np.sqrt(variance[match.correct].clip(min=1e-8)))
+    found, ratios = detections.rows.groupby(["image", "label"]).indices, [np.empty((0, 4))]
+    for key, objects in labels.boxes[~labels.boxes["ignore"]].groupby(["image", "label"], observed=True):
+        if (rows := found.get(key)) is not None:
+            truth = objects[CORNERS].to_numpy(float)
+            is_near = iou(truth, boxes[rows]) >= _IOU
+            best = rows[(is_near * score[rows]).argmax(axis=1)]
+            ratios.append(((truth - boxes[best]) / np.sqrt(variance[best].clip(min=1e-8)))[is_near.any(axis=1)])
+    if len(ratio := np.concatenate(ratios)) < MIN_MATCHES:
+        return None
+    is_laplace = detections.provenance.box_family == "laplace"
+    return float(np.sqrt(2) * np.abs(ratio).mean() if is_laplace else np.sqrt(np.mean(ratio**2)))
