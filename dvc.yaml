@@ -70,6 +70,17 @@ stages:
       params: [data.source, inference, epistemic.passes]
       outs: ["data/predictions/${key}"]
 
+  derive:
+    desc: Cache the predictions of the variants that are made of others
+    cmd: python src/stage.py derive
+    deps: [data/models, data/splits/val.parquet, data/splits/test.parquet, data/splits/shifted.parquet,
+      src/uqdet/core, src/uqdet/images, src/uqdet/data/detections/table.py, src/uqdet/data/detections/options.py,
+      src/uqdet/data/detections/parquet.py, src/uqdet/models/shared, data/architecture.json, src/uqdet/inference,
+      src/uqdet/fusion, src/uqdet/stages/shared, src/uqdet/stages/infer]
+    params: [data.source, variants, inference]
+    outs:
+      - data/derived: {persist: true} # a variant whose members did not change keeps its predictions
+
   study_base:
     foreach: ${studies}
     do:
@@ -121,9 +132,9 @@ stages:
   accuracy:
     desc: Average precision by class and slice
     cmd: python src/stage.py accuracy
-    deps: &predictions_and_analyses [data/splits, data/predictions, src/uqdet/core, src/uqdet/data/detections,
-      src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis, src/uqdet/stages/shared,
-      src/uqdet/stages/analyse]
+    deps: &predictions_and_analyses [data/splits, data/predictions, data/derived, src/uqdet/core,
+      src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis,
+      src/uqdet/stages/shared, src/uqdet/stages/analyse]
     params: [accuracy, variants, statistics, names]
     plots:
       - metrics/accuracy.csv: {<<: *intervals, title: Accuracy}
@@ -172,6 +183,14 @@ stages:
       - plots/residuals.csv: {cache: false, template: plots/templates/residuals.json}
       - plots/interval_coverage.csv: {<<: *diagonal, x: level, y: coverage, title: Coverage of the box intervals}
 
+  literature:
+    desc: LRP, LaECE0, PDQ and the NLL per box, as papers print them
+    cmd: python src/stage.py literature
+    deps: *predictions_and_analyses
+    params: [regression, variants, statistics, names]
+    plots:
+      - metrics/literature.csv: {<<: *intervals, title: LRP and PDQ}
+
   repairs:
     desc: Fit calibrators, conformal boxes and the shift alarm, and score them
     cmd: python src/stage.py repairs
@@ -196,8 +215,9 @@ stages:
   epistemic:
     desc: Aleatoric against epistemic uncertainty
     cmd: python src/stage.py epistemic
-    deps: [data/splits, data/predictions, data/studies, src/uqdet/core, src/uqdet/data/detections, src/uqdet/stats,
-      src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis, src/uqdet/stages/shared, src/uqdet/stages/analyse]
+    deps: [data/splits, data/predictions, data/derived, data/studies, src/uqdet/core, src/uqdet/data/detections,
+      src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis, src/uqdet/stages/shared,
+      src/uqdet/stages/analyse]
     params: [epistemic, calibration, studies, variants, statistics, names]
     plots:
       - metrics/epistemic.csv: {<<: *intervals, title: Aleatoric and epistemic uncertainty}
@@ -219,8 +239,8 @@ stages:
     desc: One row of metrics per variant
     cmd: python src/stage.py summary
     deps: [metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv,
-      metrics/regression.csv, src/uqdet/core, src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics,
-      src/uqdet/analysis, src/uqdet/stages/shared, src/uqdet/stages/analyse]
+      metrics/regression.csv, metrics/literature.csv, src/uqdet/core, src/uqdet/data/detections, src/uqdet/stats,
+      src/uqdet/metrics, src/uqdet/analysis, src/uqdet/stages/shared, src/uqdet/stages/analyse]
     params: [variants, statistics]
     metrics:
       - metrics/summary: {cache: false}
@@ -228,10 +248,10 @@ stages:
   claims:
     desc: Test the papers' claims
     cmd: python src/stage.py claims
-    deps: [data/predictions, metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv,
-      metrics/regression.csv, metrics/novelty.csv, metrics/epistemic.csv, metrics/training.csv, src/uqdet/core,
-      src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis,
-      src/uqdet/stages/shared, src/uqdet/stages/analyse]
+    deps: [data/predictions, data/derived, metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv,
+      metrics/shift.csv, metrics/regression.csv, metrics/novelty.csv, metrics/epistemic.csv, metrics/training.csv,
+      src/uqdet/core, src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration,
+      src/uqdet/analysis, src/uqdet/stages/shared, src/uqdet/stages/analyse]
     params: [variants, studies, statistics]
     plots:
       - metrics/claims.csv: {cache: false, template: plots/templates/claims.json}
@@ -239,7 +259,7 @@ stages:
   report:
     desc: One page with the claims, the advice, every figure and a gallery
     cmd: python src/stage.py report
-    deps: [data/raw, data/splits, data/predictions, metrics, plots, src/uqdet/core, src/uqdet/images,
+    deps: [data/raw, data/splits, data/predictions, data/derived, metrics, plots, src/uqdet/core, src/uqdet/images,
       src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis,
       src/uqdet/novelty/params.py, src/uqdet/report, src/uqdet/stages/shared, src/uqdet/stages/analyse]
     params: [report, variants, statistics, names, repairs, autoencoder, inference.method, data.source]

@@ -6,7 +6,8 @@ from filelock import FileLock
 
 from tests.pipeline.study import REPOSITORY, Study
 
-LEFT_OUT = [f"variants.{name}" for name in ("bb", "bb2d10", "sn2d", "laplace", "gauss", "combined")] + ["studies.half"]
+_VARIANTS = ("bb", "bb2d10", "sn2d", "laplace", "laplace_seed1", "laplace_seed2", "gauss", "combined", "ensemble")
+LEFT_OUT = [*(f"variants.{name}" for name in (*_VARIANTS, "bayesod")), "studies.half"]
 SCORE_FLOORS = [
     f"{section}.min_score" for section in ("inference", "calibration", "referral", "shift", "autoencoder.models.mse")
 ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import TypeVar
 
-from uqdet.analysis import accuracy, calibration, epistemic, novelty, referral, regression, repairs, shift
+from uqdet.analysis import accuracy, calibration, epistemic, literature, novelty, referral, regression, repairs, shift
 from uqdet.analysis.inputs import Inputs
 from uqdet.analysis.params import (
     Accuracy,
@@ -82,6 +82,7 @@ ANALYSES = {
     "referral": Analysis(_on_variants(referral.referral, "referral", Referral), referral.CURVES),
     "shift": Analysis(_on_variants(shift.shift, "shift", Shift), shift.CURVES),
     "regression": Analysis(_on_variants(regression.regression, "regression", Regression), regression.CURVES),
+    "literature": Analysis(_on_variants(literature.literature, "regression", Regression), literature.CURVES),
     "repairs": Analysis(_repairs, repairs.CURVES),
     "novelty": Analysis(_novelty, novelty.CURVES, needs_study=True),
     "epistemic": Analysis(_epistemic, epistemic.CURVES),

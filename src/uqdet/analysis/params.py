@@ -89,6 +89,8 @@ class Regression(Section):
     levels: list[OpenShare] = Field(default=[0.5, 0.9])
     min_std: PositiveFloat = 0.01
     reference: str = "laplace"
+    pdq_min_score: Share | None = None
+    """Of PDQ and the NLL per box. None takes the score with the best F1 on `fit`."""
 
 
 class Repairs(Section):

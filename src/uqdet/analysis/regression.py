@@ -7,6 +7,7 @@ import numpy as np
 
 from uqdet.analysis.params import Regression, Statistics
 from uqdet.analysis.shared.box_errors import NO_BOX_STD, BoxErrors
+from uqdet.analysis.shared.joint import add_joint_scores, covariance_root
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, object_slices
@@ -85,6 +86,7 @@ def _analyse(run: Run, settings: Regression) -> tuple[Findings, _Losses]:
             reasons[split.name] = NO_BOX_STD
         else:
             _add_slices(findings, errors, std, settings)
+            add_joint_scores(findings, errors, std, settings.min_std)
             _add_noise_correlations(findings, errors, std)
         if len(errors.rows):
             _add_curves(findings, errors, std)
@@ -118,7 +120,8 @@ def _add_scores(
     findings: Findings, errors: BoxErrors, std: np.ndarray, family: BoxFamily, group: str, settings: Regression
 ) -> None:
     split, frame, residual = errors.split, errors.frame, errors.residual
-    energy = box_scores.energy_score(residual, std, family, split.statistics.seed)
+    root = None if group == "size_baseline" else covariance_root(errors)
+    energy = box_scores.energy_score(residual, std, family, split.statistics.seed, root)
     scores = box_scores.likelihood_and_coverage(split.resamples, frame, residual, std, family, settings.levels) | {
         "normalised_std": box_scores.normalised_std(split.resamples, frame, residual / std),
         "mean_std": split.resamples.mean(frame, std.mean(axis=1), NO_MATCHES, POSITIVE),

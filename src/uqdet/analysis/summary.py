@@ -9,7 +9,7 @@ from uqdet.stats.tables import look_up, percent
 
 Summary = dict[str, float | str | None]
 """What does not apply is None."""
-SOURCES = ("accuracy", "calibration", "referral", "shift", "regression")
+SOURCES = ("accuracy", "calibration", "referral", "shift", "regression", "literature")
 
 # The analysis, split, metric and group of each key.
 _Keys = dict[str, tuple[str, str, str, str]]
@@ -24,6 +24,7 @@ _IN_BOTH: _Keys = {
     "ks_adjusted": ("shift", "shifted", "ks", "adjusted_variance"),
     "box_nll": ("regression", "test", "nll", ""),
     "box_coverage90": ("regression", "test", "coverage90", ""),
+    **{name: ("literature", "test", name, "") for name in ("olrp", "pdq", "laece0", "laace0")},
 }
 
 

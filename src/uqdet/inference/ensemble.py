@@ -63,6 +63,7 @@ class EnsemblePredictor(Predictor):
             "title": title if titles == ["noDrop"] or len(titles) > 1 else f"{titles[0]}+{title}",
             "box_family": sampled.box_family or "gaussian",
             "members": sum(each.members for each in made),
+            "networks": len(made),
             "passes": sum(each.passes for each in made),
             "method": "dense",
             "model_hash": self.model_hash,

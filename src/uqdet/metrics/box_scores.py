@@ -26,12 +26,18 @@ def covered(residual: np.ndarray, std: np.ndarray, family: BoxFamily, level: flo
     return np.abs(residual) <= FAMILIES[family].half_width(level) * std
 
 
-def energy_score(residual: np.ndarray, std: np.ndarray, family: BoxFamily, seed: int) -> np.ndarray:
-    """`(n,)` E‖X - y‖ - E‖X - X'‖ / 2 over the four sides (Gneiting and Raftery, 2007), by unbiased sampling."""
+def energy_score(
+    residual: np.ndarray, std: np.ndarray, family: BoxFamily, seed: int, root: np.ndarray | None = None
+) -> np.ndarray:
+    """`(n,)` E‖X - y‖ - E‖X - X'‖ / 2 over the four sides (Gneiting and Raftery, 2007), by unbiased sampling.
+
+    For sides that are not independent, `root` takes the place of `std`: `(n, 4, 4)`, with covariance = root rootᵀ.
+    """
     rng = np.random.default_rng(seed)
 
     def draw() -> np.ndarray:
-        return std * FAMILIES[family].sample(rng, std.shape)
+        unit = FAMILIES[family].sample(rng, std.shape)
+        return std * unit if root is None else np.einsum("nij,nj->ni", root, unit)
 
     total, previous = np.zeros(len(std)), draw()
     for _ in range(_ENERGY_SAMPLES):

@@ -10,9 +10,11 @@ from uqdet.report.sections import (
     advice,
     calibration,
     claims,
+    comparison,
     data,
     epistemic,
     gallery,
+    literature,
     models,
     novelty,
     referral,
@@ -44,7 +46,10 @@ class Item:
 
 CONTENTS = {
     "Claims": [Item(claims.claims, "The papers' claims, tested here")],
-    "What to use": [Item(advice.recommendation, "Which estimate for which task")],
+    "What to use": [
+        Item(advice.recommendation, "Which estimate for which task"),
+        Item(comparison.comparison, "Accuracy, calibration, boxes and cost of each method"),
+    ],
     "Data": [
         Item(data.objects, "Frames and objects that were scored", "thesis table 5.1"),
         Item(data.splits, "All splits"),
@@ -88,8 +93,14 @@ CONTENTS = {
         Item(regression.interval_coverage, "Coverage of box intervals"),
         Item(regression.box_scores, "How well the SDs fit"),
         Item(regression.box_baselines, "Against box size, and with the tails kept", folded=True),
+        Item(regression.covariance, "How the sides vary together"),
         Item(regression.label_noise, "Learned scale against true label noise", folded=True),
         Item(regression.box_slices, "Box SDs by slice", folded=True),
+    ],
+    "LRP and PDQ": [
+        Item(literature.lrp, "LRP, and calibration at its thresholds", "Oksuz et al.; Kuzucu et al."),
+        Item(literature.lrp_classes, "oLRP by class", folded=True),
+        Item(literature.pdq, "PDQ, and the NLL per box", "Hall et al.; Harakeh and Waslander"),
     ],
     "Calibrated estimates": [
         Item(repairs.score_repairs, "Scores before and after calibration"),

@@ -9,7 +9,7 @@ _ESCAPES = str.maketrans(
     # A row that starts with a bracket or a star would be read as an argument of the line break before it.
     | {character: f"{{{character}}}" for character in "[]*"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
-    | {"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$"}
+    | {"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$"}
 )
 _LONG_TEXT = 40
 

@@ -14,10 +14,16 @@ def test_every_model_gets_its_seeds_and_one_seed_restores_the_file(params):
     after = read_yaml(params)
     validate_params(Params(after))
     for section in ("variants", "studies"):
-        assert len(after[section]) == 3 * len(before[section])
+        assert before[section].items() <= after[section].items()
         for name, entry in before[section].items():
-            assert after[section][name] == entry
-            assert after[section][f"{name}_seed2"] == entry | {"group": name, "seed": 2}
+            if "of" not in entry and "seed" not in entry:
+                assert after[section][f"{name}_seed2"] == entry | {"group": name, "seed": 2}
+                assert f"{name}_seed3" not in after[section]
+    assert after["variants"]["bayesod_seed2"] == before["variants"]["bayesod"] | {
+        "of": ["combined_seed2"],
+        "group": "bayesod",
+    }
+    assert "ensemble_seed1" not in after["variants"]
     set_replicates(params, 1)
     assert params.read_text() == text
 
@@ -29,6 +35,12 @@ def test_a_named_study_brings_the_models_that_it_is_compared_with(params):
     assert added == {"nodrop_seed1", "combined_seed1", "quarter_seed1"}
 
 
+def test_an_ensembles_members_can_get_bases_of_their_own(params):
+    set_replicates(params, 2, ["laplace"], own_base=True)
+    variants = read_yaml(params)["variants"]
+    assert [variants[name].get("own_base") for name in variants["ensemble"]["of"]] == [None, True, True]
+
+
 def test_a_replicate_written_by_hand_counts_and_keeps_its_seed(params):
     apply_profile(params, "demo", ["variants.again={rate: dropout.none, group: nodrop, seed: 1}"])
     set_replicates(params, 3, ["nodrop"])
@@ -36,6 +48,8 @@ def test_a_replicate_written_by_hand_counts_and_keeps_its_seed(params):
     assert {name: entry["seed"] for name, entry in variants.items() if "seed" in entry} == {
         "again": 1,
         "nodrop_seed2": 2,
+        "laplace_seed1": 1,
+        "laplace_seed2": 2,
     }
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from uqdet.analysis.shared.box_errors import NO_BOX_STD
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.analysis.shared.regions import excused, objects_and_crowds
+from uqdet.core.covariance import to_matrices
 from uqdet.metrics.box_nll import probdet_matches, probdet_nll
 from uqdet.metrics.matching import Boxes
 from uqdet.metrics.pdq import assign_by_quality, pdq
@@ -49,8 +50,8 @@ def split_probdet_nll(split: MatchedDetections, threshold: float) -> Estimate:
 
 
 def _covariance(split: MatchedDetections, rows: np.ndarray) -> np.ndarray | None:
-    variance = split.detections.box_variance()
-    return None if variance is None else variance[rows, :, None] * np.eye(4)
+    packed = split.detections.covariance_rows()
+    return None if packed is None else to_matrices(packed[rows])
 
 
 def _class_probability(split: MatchedDetections, rows: np.ndarray, label: np.ndarray) -> np.ndarray:

@@ -25,7 +25,8 @@ Scores = dict[tuple[str, str], Estimate]
 
 def optimal_errors(split: MatchedDetections) -> Scores:
     """`olrp` and its parts, and each class's `olrp_threshold`."""
-    errors, scores = {}, {}
+    errors = {}
+    scores: Scores = {}
     for name, own, object_frame in _by_class(split, _outcomes(split, TAU)):
         errors[name] = optimal_lrp(split.resamples, own, object_frame, TAU)
         scores |= {(f"olrp{suffix}", name): each for suffix, each in zip(SUFFIXES, errors[name], strict=True)}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from uqdet.data.detections.table import Provenance
 
-_BUILD = {"dropout", "whole_channels", "rate", "head", "chance", "members", "views"}
+_BUILD = {"dropout", "whole_channels", "rate", "head", "loss", "chance", "members", "networks", "views", "fusion"}
 
 
 def build_of(model: Provenance) -> dict[str, object]:

@@ -32,6 +32,8 @@ def gates_for(metrics: Sequence[str], detectors: int, iou: float) -> list[Gate]:
             Gate("coco_ap", "accuracy", "coco_ap_minus_baseline", True),
             *(Gate(name, "calibration", f"{name}_minus_baseline", False) for name in ("d_ece", "laece", "brier")),
             Gate("box_nll", "regression", "nll_minus_reference", False),
+            *(Gate(name, "literature", f"{name}_minus_baseline", False) for name in ("olrp", "laece0", "laace0")),
+            Gate("pdq", "literature", "pdq_minus_baseline", True),
         )
     }
     names = [map_at if name == "map" else name for name in metrics]

@@ -12,6 +12,8 @@ from uqdet.calibration.file import FittedCalibration, save_calibration
 from uqdet.core.csv import write_csv
 from uqdet.core.files import write_json
 
+_FIRST_ANALYSES = ("accuracy", "calibration", "referral", "shift", "regression", "repairs", "epistemic")
+
 
 def open_output(path: Path) -> OutputFolder:
     """Before the work, so that a folder that cannot take the results costs no time."""
@@ -30,7 +32,8 @@ def _unrecorded_files(folder: Path) -> list[str]:
     if b"<title>uqdet report: " not in page:
         return []
     linked = re.findall(rb'href="(figures/\w+\.pdf|tables/\w+\.tex)"', page)
-    files = ["index.html", "summary.json", *_metrics_files(), *(name.decode() for name in linked)]
+    files = ["index.html", "summary.json", *(f"metrics/{name}.csv" for name in _FIRST_ANALYSES)]
+    files += [name.decode() for name in linked]
     for matches in folder.glob("matches/*/test.parquet"):
         name = matches.parent.name
         files += [

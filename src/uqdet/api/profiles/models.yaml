@@ -8,8 +8,12 @@ retinanet:
     sn: {dropout: subnets, rate: dropout.p, head: smooth_l1}
     sn2d: {dropout: subnets, whole_channels: true, rate: dropout.p, head: smooth_l1}
     laplace: {dropout: none, rate: dropout.none, head: laplace}
+    laplace_seed1: {dropout: none, rate: dropout.none, head: laplace, group: laplace, seed: 1}
+    laplace_seed2: {dropout: none, rate: dropout.none, head: laplace, group: laplace, seed: 2}
     gauss: {dropout: none, rate: dropout.none, head: gaussian}
     combined: {dropout: subnets, rate: dropout.p, head: laplace}
+    ensemble: {rate: dropout.none, of: [laplace, laplace_seed1, laplace_seed2], optional: true}
+    bayesod: {rate: dropout.none, of: [combined], fusion: bayesod, optional: true}
   studies:
     novelty: {switch: novelty.enabled, fraction: 1.0, dropout: none, rate: dropout.none, head: laplace}
     quarter: {switch: epistemic.fractions, fraction: 0.25, dropout: subnets, rate: dropout.p, head: laplace}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +35,18 @@ def set_replicates(path: Path, seeds: int, names: Collection[str] = (), own_base
         )
     notes = []
     for section, chosen in _chosen(params, names, seeds).items():
-        values[section] = _with_seeds(values[section], chosen, seeds, own_base)
-        if groups := [group for group in _groups(values[section]) if group in chosen]:
+        derived = {_group(name, values[section]) for name, entry in values[section].items() if entry.get("of")}
+        values[section] = _following_members(_with_seeds(values[section], chosen - derived, seeds, own_base))
+        if groups := [group for group in _groups(values[section]) if group in chosen - derived]:
             notes.append(f"{section}: {seeds} seed{'s' * (seeds > 1)} for {', '.join(groups)}.")
     if 1 < seeds < MIN_SEEDS:
         notes.append(f"With fewer than {MIN_SEEDS} seeds, a verdict is still only for these checkpoints.")
     elif seeds > 1 and not own_base:
         notes.append("The replicates share the base, so they vary in fine-tuning alone.")
+    for name, entry in values["variants"].items():
+        if len(entry.get("of", ())) > 1:
+            notes.append(f"{name} stays one ensemble, and keeps its members: {', '.join(entry['of'])}.")
+    validate_values(Params(values))
     write_params(path, values)
     return notes
 
@@ -72,6 +77,7 @@ def _chosen(params: Params, names: Collection[str], seeds: int) -> dict[str, set
         *variants,
         *(name for name in studies if seeds == 1 or params.get(studies[name].switch, bool)),
     }
+    wanted |= {variants[name].of[0] for name in wanted if name in variants and len(variants[name].of) == 1}
     if seeds > 1:
         wanted |= {full for name in wanted & set(studies) if (full := full_model(studies[name], studies, variants))}
         wanted.add(params.get("statistics.baseline", str))
@@ -82,12 +88,17 @@ def _chosen(params: Params, names: Collection[str], seeds: int) -> dict[str, set
 
 
 def _with_seeds(entries: Entries, groups: Collection[str], seeds: int, own_base: bool) -> Entries:
-    """The first of a group stays as it is, and so is not trained again. Replicates written by hand stay and count."""
+    """The first of a group stays as it is, and so is not trained again. Replicates written by hand stay and count.
+
+    So do the seeds that an ensemble is made of.
+    """
     kept = {
         name: entry
         for name, entry in entries.items()
         if _group(name, entries) not in groups or not original_of(name, entries)
     }
+    named = {member for entry in entries.values() if len(entry.get("of", ())) > 1 for member in entry["of"]}
+    in_ensembles = named & entries.keys()
     result: Entries = {}
     for name, entry in kept.items():
         result[name], group = entry, _group(name, entries)
@@ -96,6 +107,21 @@ def _with_seeds(entries: Entries, groups: Collection[str], seeds: int, own_base:
             taken = {kept[member].get("seed", 0) for member in members}
             free = (seed for seed in count(1) if seed not in taken and f"{name}_seed{seed}" not in kept)
             shared = {key: value for key, value in entry.items() if key != "own_base"} | {"group": group}
-            for _, seed in zip(range(seeds - len(members)), free, strict=False):
+            needed = {entries[each].get("seed", 0) for each in in_ensembles if original_of(each, entries) == name}
+            for seed in sorted(needed | set(islice(free, max(seeds - len(members), 0)))):
                 result[f"{name}_seed{seed}"] = shared | {"seed": seed} | ({"own_base": True} if own_base else {})
+    return result
+
+
+def _following_members(entries: Entries) -> Entries:
+    """Another fusion of one variant gets a replicate for each that this command gave that variant."""
+    result: Entries = {}
+    for name, entry in entries.items():
+        is_fusion = len(entry.get("of", ())) == 1
+        if not (is_fusion and original_of(name, entries)):
+            result[name] = entry
+            for member in entries if is_fusion else ():
+                own = name + member.removeprefix(entry["of"][0])
+                if original_of(member, entries) == entry["of"][0] and (own not in entries or original_of(own, entries)):
+                    result[own] = entry | {"of": [member], "group": _group(name, entries)}
     return result

@@ -60,6 +60,8 @@ class Provenance(BaseModel):
     """The score is a learned chance of being right."""
     members: int = 1
     """Of an ensemble."""
+    networks: int = 1
+    """Separately trained ones. The members of a pretrained detector's ensemble of heads share one."""
     views: int = 1
     """Of test-time augmentation."""
     passes: int = 1

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from uqdet.data.detections.table import Provenance
 from uqdet.metrics.box_scores import NO_MATCHES
-from uqdet.report.blocks import Plot, Table
+from uqdet.report.blocks import NothingToShow, Plot, Table
 from uqdet.report.panels import GUIDE, Look, diagonal, lines, logarithmic, panels, split_panels, variant_key
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_slice, per_variant
@@ -126,6 +126,20 @@ def box_baselines(results: Results) -> Table:
         columns,
         reading + sides(f"On {results.names.test}, NLL minus the size baseline's", cells),
     )
+
+
+def covariance(results: Results) -> Table:
+    reason = "no variant states how its sides vary together"
+    if not results.distinct("regression", "variant", "joint_nll_minus_diagonal"):
+        raise NothingToShow(reason)
+    columns = {"joint NLL": ("joint_nll", ""), "minus with independent sides": ("joint_nll_minus_diagonal", "")}
+    for pair in ("left-right", "top-bottom"):
+        columns |= {f"{pair}: {kind}": (f"{kind}_correlation", pair) for kind in ("stated", "observed")}
+    reading = (
+        "The joint NLL is per box. Below 0 in the next column, a model's correlations improve on its own variances "
+        "alone. The observed correlation is that of the errors, each divided by its SD."
+    )
+    return per_variant(results, "regression", columns, reading, reason)
 
 
 def label_noise(results: Results) -> Table:

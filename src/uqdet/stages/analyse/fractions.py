@@ -14,7 +14,8 @@ def full_model(study: Study, studies: Studies, variants: Variants) -> str | None
         return None
     whole = [(name, other) for name, other in studies.items() if other.fraction == 1 and not other.is_novelty]
     wanted = study.model_dump(include=set(MODEL_KEYS))
-    alike = [each for each in chain(whole, variants.items()) if each[1].model_dump(include=set(MODEL_KEYS)) == wanted]
+    trained = ((name, variant) for name, variant in variants.items() if not variant.of)
+    alike = [each for each in chain(whole, trained) if each[1].model_dump(include=set(MODEL_KEYS)) == wanted]
     if not alike:
         return None
     group = alike[0][1].group or alike[0][0]

@@ -19,7 +19,7 @@ from uqdet.core.variants import Studies, Study, Variants
 from uqdet.data.detections.parquet import load_detections
 from uqdet.data.detections.table import Detections
 from uqdet.stages.analyse.fractions import full_model
-from uqdet.stages.shared.models import PipelineModel
+from uqdet.stages.shared.models import PipelineModel, compared_variants
 from uqdet.stages.shared.paths import NOVELTY, split_file
 
 
@@ -30,15 +30,15 @@ class CachedInputs(Inputs):
         self.params = params
 
     def runs(self) -> Iterator[Run]:
-        for name in tqdm(self.params.get("variants", Variants), desc="variants", unit="variant", delay=5):
-            yield self._run(PipelineModel(name))
+        for model in tqdm(compared_variants(self.params), desc="variants", unit="variant", delay=5):
+            yield self._run(model)
 
     def after_passes(self, variant: str) -> Iterator[tuple[int, MatchedDetections]]:
         asked = self.params.get("epistemic", Epistemic).passes
         if not asked or variant not in self.params.get("variants", Variants):
             return
         for passes in sorted({0, *asked}):
-            # Counts above T have no file, and neither has a variant without dropout.
+            # Counts above T have no file, and neither has a variant without dropout or one that is made of others.
             if (path := PipelineModel(variant).passes_file(passes)).exists():
                 yield passes, self._matched(variant, path, "test")
 

@@ -10,7 +10,7 @@ from uqdet.core.csv import write_csv
 from uqdet.core.params import Params
 from uqdet.core.variants import Studies, Variants
 from uqdet.stages.analyse.fractions import full_model
-from uqdet.stages.shared.models import PipelineModel
+from uqdet.stages.shared.models import PipelineModel, compared_variants
 from uqdet.stages.shared.paths import BASE, METRICS, MODELS, PLOTS
 from uqdet.stats.convergence import final_fall
 from uqdet.stats.legend import legend
@@ -19,10 +19,12 @@ _BASE_COLOUR = "#555555"
 
 
 def run(params: Params) -> None:
+    models = compared_variants(params)
     files = {"base": BASE / "model.history.json"}
-    files |= {name: MODELS / f"{name}.history.json" for name in params.get("variants", Variants)}
+    files |= {model.name: MODELS / f"{model.name}.history.json" for model in models if not model.is_derived}
     histories = {name: json.loads(path.read_bytes()) for name, path in files.items()}
-    titles = {name: histories[name]["title"] for name in params.get("variants", Variants)}
+    # A derived variant has no curve, but it takes its colour, so that the others keep theirs from the other plots.
+    titles = {model.name: model.name if model.is_derived else histories[model.name]["title"] for model in models}
     looks = {row.variant: (row.title, row.colour) for row in legend(titles).itertuples()}
     looks["base"] = histories["base"]["title"], _BASE_COLOUR
     curves = [
@@ -37,6 +39,12 @@ def run(params: Params) -> None:
         (name, "train", metric, group, value, None, None, history["data"])
         for name, group, history in [*((name, "", each) for name, each in histories.items()), *_studies(params)]
         for metric, value in _facts(history).items()
+    ]
+    facts += [
+        (model.name, "train", metric, "", value, None, None, histories["base"]["data"])
+        for model in models
+        if model.is_derived
+        for metric, value in _inherited([histories[name] for name in model.variant(params).of]).items()
     ]
     columns = ["variant", "split", "metric", "group", "value", "low", "high", "data"]
     write_csv(METRICS / "training.csv", pd.DataFrame(facts, columns=columns))
@@ -56,3 +64,8 @@ def _facts(history: dict[str, Any]) -> dict[str, float | None]:
         "final_fall": final_fall({int(step): loss for step, loss in history["losses"]["val"].items()}),
         "base_seed": history.get("base_seed", 0),
     }
+
+
+def _inherited(histories: list[dict[str, Any]]) -> dict[str, float]:
+    """A variant that is made of others is under-trained if any of them is."""
+    return pd.DataFrame(map(_facts, histories), dtype=float)[["final_fall", "base_seed"]].max().to_dict()

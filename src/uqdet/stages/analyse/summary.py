@@ -4,8 +4,8 @@ from uqdet.analysis.params import Statistics
 from uqdet.analysis.summary import SOURCES, variant_summary
 from uqdet.core.files import write_json
 from uqdet.core.params import Params
-from uqdet.core.variants import Variants
 from uqdet.stages.analyse.tables import read_metrics
+from uqdet.stages.shared.models import compared_variants
 from uqdet.stages.shared.paths import METRICS
 
 
@@ -15,5 +15,5 @@ def run(params: Params) -> None:
     folder = METRICS / "summary"
     for stale in folder.glob("*.json"):
         stale.unlink()
-    for variant in params.get("variants", Variants):
-        write_json(folder / f"{variant}.json", variant_summary(tables, variant, iou))
+    for model in compared_variants(params):
+        write_json(folder / f"{model.name}.json", variant_summary(tables, model.name, iou))

@@ -26,7 +26,8 @@ _CONTENTS: tuple[Content, ...] = ("labels", "images")
 
 
 RERUN_ANALYSES = (
-    "dvc repro --downstream autoencoder losses accuracy calibration referral shift regression repairs epistemic"
+    "dvc repro --downstream autoencoder losses accuracy calibration referral shift regression literature repairs "
+    "epistemic"
 )
 _INPUT_KEYS = ("data.images:", "data.labels:", "data.shifted.images:", "data.shifted.labels:", "base.weights:")
 """The files that `dvc pull` does not bring."""
