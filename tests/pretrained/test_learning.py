@@ -103,7 +103,7 @@ def test_the_box_head_recovers_a_known_noise_and_the_chance_head_a_known_rate(tm
         noise = rng.laplace(0, std / np.sqrt(2)) if head == "laplace" else rng.normal(0, std)
         return sample_of(model, photo(), (box.numpy() + bias + noise)[None][:present], [0][:present])
 
-    train(model, [[labelled(present) for present in (1, 1, 1, 0) * 2] for _ in range(200)], 0.01)
+    train(model, [[labelled(present) for present in (1, 1, 1, 0) * 2] for _ in range(400)], 0.01)
     outputs = plain_pass(model, photo())
     np.testing.assert_allclose(outputs.box_variance[0, query].sqrt(), std, rtol=0.2)
     np.testing.assert_allclose((outputs.boxes[0, query] - box).numpy() / size, bias / size, atol=0.006)
