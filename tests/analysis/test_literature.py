@@ -47,7 +47,9 @@ def test_pdq_is_scored_on_all_frames_only_at_a_threshold_that_is_given():
 
 
 def test_without_frames_to_score_on_there_is_a_reason_and_no_number():
-    result = uqdet.evaluate(TEST.labels, TEST.results, fit=TEST.results, analyses=["literature"])
+    result = uqdet.evaluate(
+        only_named(TEST.labels, TEST.results), TEST.results, fit=TEST.results, analyses=["literature"]
+    )
     assert [result.summary[name] for name in ("laece0", "laace0", "pdq")] == [None] * 3
     assert "fitted on all of these frames" in result.tables["literature"].query("metric == 'pdq'")["note"].iloc[0]
 

@@ -138,7 +138,7 @@ def test_metrics_show_has_one_row_for_each_variant_and_all_say_synthetic(finishe
     may_be_empty = {"novelty", "residuals", "interval_coverage", "fractions"}
     curves = [path for path in finished.folder.glob("plots/*.csv") if path.stem not in may_be_empty]
     tables = list(finished.folder.glob("metrics/*.csv"))
-    assert (len(tables), len(curves)) == (11, 11)
+    assert (len(tables), len(curves)) == (12, 12)
     for path in (*tables, *curves):
         assert set(pd.read_csv(path)["data"]) == {"synthetic"}, path
 
@@ -146,9 +146,9 @@ def test_metrics_show_has_one_row_for_each_variant_and_all_say_synthetic(finishe
 def test_each_stage_says_which_of_how_many_it_is(finished):
     log = finished.folder.with_name("repro.log").read_text()
     ran = re.findall(r"Running stage '(.+?)'", log)
-    assert len(ran) == 30
+    assert len(ran) == 32
     said = re.findall(r"(?m)^\[(\d+)/(\d+)\] (\S+): \w", log)
-    assert said == [(str(place), "30", stage) for place, stage in enumerate(ran, start=1)]
+    assert said == [(str(place), "32", stage) for place, stage in enumerate(ran, start=1)]
 
 
 def test_help_imports_nothing_heavy(finished):

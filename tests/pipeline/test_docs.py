@@ -10,6 +10,7 @@ import shutil
 from dataclasses import replace
 from zipfile import ZipFile
 
+import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
@@ -47,12 +48,17 @@ dvc() {{
 """
 
 
+def joined(parts, table):
+    tables = {name: pd.concat([getattr(part, name) for part in parts], ignore_index=True) for name in ("frames", table)}
+    return replace(parts[0], **tables)
+
+
 def add_example_files(folder):
-    labels = load_labels(folder / "data/splits/test.parquet")
+    """Of val and test together, since an interval takes ten frames."""
+    labels = joined([load_labels(folder / f"data/splits/{split}.parquet") for split in ("val", "test")], "boxes")
     (folder / "labels.json").write_text(json.dumps(coco_content(labels)))
-    uqdet.write_predictions(
-        uqdet.read_predictions(folder / "data/predictions/sn/test.parquet"), folder / "results.json"
-    )
+    parts = [uqdet.read_predictions(folder / f"data/predictions/sn/{split}.parquet") for split in ("val", "test")]
+    uqdet.write_predictions(joined(parts, "rows"), folder / "results.json")
     found = uqdet.read_predictions(folder / "results.json")
     for number in (1, 2, 3):
         rows = found.rows.assign(x2=found.rows["x2"] + number / 4).filter(regex="^(image|label|[xy][12]|score)$")
@@ -75,7 +81,8 @@ def test_the_pages_examples_run(study, page):
         if language == "sh":
             study.run("bash", "-c", SHELL + code)
         elif language == "yaml":
-            validate_params(Params(read_yaml(study.folder / "params.yaml") | YAML(typ="safe").load(code)))
+            values, shown = read_yaml(REPOSITORY / "params.yaml"), YAML(typ="safe").load(code)
+            validate_params(Params(values | {section: values[section] | shown[section] for section in shown}))
         elif code.startswith("def "):
             run_as_report_section(study, code)
         else:

@@ -94,7 +94,8 @@ def test_every_table_and_figure_of_the_thesis_has_a_counterpart(study):
 def test_only_what_was_left_out_of_the_study_is_skipped(study):
     names = [item.name for items in CONTENTS.values() for item in items]
     assert len(set(names)) == len(names)
-    assert {name for name in names if f'<section id="{name}">' not in study[1]} == {"splits", "training", "coco_ap"}
+    skipped = {name for name in names if f'<section id="{name}">' not in study[1]}
+    assert skipped == {"splits", "training", "coco_ap", "covariance"}
 
 
 def test_the_page_loads_nothing_and_names_no_folder(study):

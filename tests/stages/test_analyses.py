@@ -52,7 +52,7 @@ def test_a_whole_study_tests_every_claim(tmp_path, monkeypatch):
 
     summaries = {path.stem: json.loads(path.read_text()) for path in tmp_path.glob("metrics/summary/*")}
     assert set(summaries) == set(VARIANTS) == {path.stem for path in tmp_path.glob("data/calibration/*")}
-    assert list(summaries["nodrop"]) == list(summaries["combined"]) and len(summaries["nodrop"]) <= 12
+    assert list(summaries["nodrop"]) == list(summaries["combined"]) and len(summaries["nodrop"]) <= 16
     assert summaries["nodrop"]["box_nll"] is None and None not in summaries["combined"].values()
     assert summaries["sn"]["map50_test"] == round(look_up(read_metrics("accuracy"), "sn", "test", "map")["value"], 4)
 
