@@ -118,3 +118,14 @@ def test_apply_keeps_a_dataframes_own_columns(calibration):
 def test_a_mistake_gets_a_message(given, message):
     with pytest.raises(uqdet.UqdetError, match=message):
         numbers(*given())
+
+
+@pytest.mark.parametrize("detected", [(3, 7), (7,)])
+def test_classes_counted_from_0_against_labels_from_1(detected):
+    def counted(entries, first):
+        return dicts([each | {"category_id": first + (each["category_id"] == 7)} for each in entries])
+
+    targets, results = counted(OBJECTS, 1), [each for each in RESULTS if each["category_id"] in detected]
+    quick = {"analyses": ["accuracy"], "intervals": False}
+    shifted = uqdet.evaluate(targets, counted(results, 0), class_ids="labels-1", **quick)
+    assert shifted.summary["map50"] == uqdet.evaluate(targets, counted(results, 1), **quick).summary["map50"]

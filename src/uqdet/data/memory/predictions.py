@@ -80,14 +80,15 @@ def _from_table(table: BoxTable, where: str, labels: Labels | None) -> RawDetect
     for name in extras.filter(regex="^score_(mean|var)|_var(_|$)|_cov_|^expected_entropy$"):
         extras[name] = pd.to_numeric(extras[name], errors="coerce").astype(float)
     rows, places = pd.concat([table.rows[_REQUIRED], extras], axis=1).reset_index(drop=True), table.rows.index
-    # A number is a category_id, unless it is a class's very name.
-    is_id = rows["label"].str.isdigit() & ~rows["label"].isin(labels.classes if labels else ())
+    # Numbers are ids, unless each is a class's very name. Counted from 0 against labels from 1, most of them are.
+    is_id = rows["label"].str.isdecimal()
+    has_ids = (is_id & ~rows["label"].isin(labels.classes if labels else ())).any()
     return RawDetections(
         rows,
         frames_named(table.images),
         where,
         lambda row: places[row],
-        label_is_id=is_id.to_numpy(bool) if is_id.any() else None,
+        label_is_id=is_id.to_numpy(bool) if has_ids else None,
     )
 
 
