@@ -109,6 +109,7 @@ def test_apply_keeps_a_dataframes_own_columns(calibration):
         (lambda: (LABELS, [RESULTS[0] | {"score": None}]), "^predictions, detection 1: score is missing"),
         (lambda: (LABELS, [RESULTS[0] | {"score": -2}]), "^predictions, detection 1: the score is not from 0 to 1"),
         (lambda: (LABELS, np.zeros((3, 6))), "not a form of predictions"),
+        (lambda: (LABELS, [dicts(RESULTS)[0] | {"image_id": []}]), "image_id is missing"),
         (lambda: (LABELS, 7), "not a form of predictions"),
         (lambda: ({"boxes": []}, RESULTS), "not a form of labels"),
         (lambda: ([{"boxes": [[90, 90, 40, 40]], "labels": [1]}], RESULTS), r"labels\[0\], box 0: .* negative width"),
@@ -129,3 +130,10 @@ def test_classes_counted_from_0_against_labels_from_1(detected):
     quick = {"analyses": ["accuracy"], "intervals": False}
     shifted = uqdet.evaluate(targets, counted(results, 0), class_ids="labels-1", **quick)
     assert shifted.summary["map50"] == uqdet.evaluate(targets, counted(results, 1), **quick).summary["map50"]
+
+
+def test_options_as_python_gives_them():
+    assert set(uqdet.review(dicts(OBJECTS), dicts(RESULTS), class_map={9: 3, 7: 3})["predicted"].dropna()) == {"3"}
+    for options in ({"class_map": ["9=3"]}, {"image_size": 640}):
+        with pytest.raises(uqdet.UqdetError, match=f"^{next(iter(options))} is"):
+            uqdet.review(LABELS, RESULTS, **options)

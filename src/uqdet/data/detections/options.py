@@ -52,8 +52,17 @@ class Stated:
         for key, choices in {"class_ids": ClassIds, "image_ids": ImageIds, "box_format": BoxFormat}.items():
             if key in given and given[key] not in get_args(choices):
                 raise UqdetError(f"{key} is {given[key]!r}. Give one of {', '.join(get_args(choices))}.")
-        if "image_size" in given and not (len(given["image_size"]) == 2 and min(given["image_size"]) > 0):
+        if "image_size" in given and not _is_size(given["image_size"]):
             raise UqdetError(f"image_size is {given['image_size']!r}. Give a width and a height in pixels.")
-        given["class_map"] = {str(name): target for name, target in given.get("class_map", {}).items()}
+        if not isinstance(class_map := given.get("class_map", {}), Mapping):
+            raise UqdetError(f"class_map is {class_map!r}. Give a dict, as in {{'auto': 'car'}}.")
+        given["class_map"] = {str(name): None if target is None else str(target) for name, target in class_map.items()}
         stated = cls(**given)
         return replace(stated, box_format="xyxy", box_scale="pixels") if provenance else stated
+
+
+def _is_size(given: Any) -> bool:
+    try:
+        return len(given) == 2 and min(given) > 0
+    except TypeError:
+        return False

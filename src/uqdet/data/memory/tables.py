@@ -64,7 +64,7 @@ def from_images(entries: Sequence[Any], where: str, scored: bool) -> BoxTable:
             if isinstance(entry, Mapping):
                 own = _boxes_of(entry, fields)
                 if entry.get("image_id") is not None:
-                    ids.append(identifier(np.ravel(plain(entry["image_id"])).tolist()[0], "image_id"))
+                    ids.append(identifier(next(iter(np.ravel(plain(entry["image_id"])).tolist()), None), "image_id"))
             else:
                 own = [row if scored else [*row, False] for row in plain(entry)]
         images += [position] * len(own)
