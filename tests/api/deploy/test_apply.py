@@ -127,3 +127,17 @@ def test_nothing_of_the_users_is_overwritten(calibration, tmp_path):
     with pytest.raises(uqdet.UqdetError, match="already has the column calibrated_score"):
         uqdet.apply(calibration, uqdet.apply(calibration, results))
     assert not (tmp_path / "out.json").exists()
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "json", None])
+def test_the_output_is_scored_as_the_results_are(calibration, tmp_path, suffix):
+    labels, results = scenes(20)
+    for image in labels["images"]:  # as in CVAT, where the image with id 1 is frame 0
+        image["file_name"] = f"{image['id'] - 1:06d}.jpg"
+    source = written(tmp_path / "in.json", [each for each in results if each["image_id"] <= 15])
+    found = uqdet.apply(calibration, source, out=(out := suffix and tmp_path / f"out.{suffix}"))
+    before, after = (
+        uqdet.evaluate(labels, each, analyses="accuracy", intervals=False) for each in (source, out or found)
+    )
+    assert after.summary["map50"] == before.summary["map50"]
+    assert set(uqdet.review(labels, found.select(["1"]))["image"]) <= {"000000"}

@@ -21,12 +21,7 @@ def write_applied(source: Path | None, detections: Detections, added: pd.DataFra
     kind, score = _KINDS[out.suffix.lower()], detections.rows["score"].to_numpy(float)
     given = _KINDS.get(source.suffix.lower()) if source else None
     if source and given != kind and given != "parquet":
-        log_remarks(
-            [
-                f"{out} is in another format than the results, so it keeps only the fields that uqdet reads, and only "
-                "the frames that they name."
-            ]
-        )
+        log_remarks([f"{out} is in another format than the results, so it keeps only the fields that uqdet reads."])
     if source and given == kind == "json":
         annotate_json(source, score, _json_fields(added), out)
     elif source and given == kind == "csv":

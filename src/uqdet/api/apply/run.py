@@ -11,6 +11,7 @@ from uqdet.api.outputs import output_file
 from uqdet.api.reading import GivenPredictions, Read, is_path
 from uqdet.calibration.file import FittedCalibration, load_calibration
 from uqdet.core.errors import UqdetError
+from uqdet.data.detections.merged import numbering
 from uqdet.data.detections.options import ReadOptions
 from uqdet.data.detections.table import Detections
 from uqdet.data.detections.write import validate_output_name
@@ -53,8 +54,12 @@ def apply(
 
     named = replace(given, rows=given.rows.assign(label=class_names(read, fitted, options)))
     if read.raw.provenance is None:
-        classes = tuple(sorted(named.rows["label"].unique()))
-        named = replace(named, provenance=named.provenance.model_copy(update={"classes": classes}))
+        origin = {
+            "classes": tuple(sorted(named.rows["label"].unique())),
+            "image_ids": numbering(read.raw)["image_ids"],
+            "every_frame": read.valid.listing == "every",
+        }
+        named = replace(named, provenance=named.provenance.model_copy(update=origin))
     _require_same_cut(fitted, named, where)
     applied = fitted.apply(named)
     log_remarks(f"{where}: {remark}" for remark in _remarks(fitted, applied, read))

@@ -1,6 +1,6 @@
-"""Results that `uqdet merge` made of another tool's passes.
+"""Results that `uqdet merge` or `uqdet apply` made of another tool's.
 
-It had no labels, so their ids and boxes are still that tool's, and are checked as that tool's files are.
+They had no labels, so their ids and boxes are still that tool's, and are checked as that tool's files are.
 """
 
 from dataclasses import replace
@@ -26,10 +26,15 @@ def numbering(raw: RawDetections) -> dict[str, Any]:
 
 def as_foreign(raw: RawDetections) -> RawDetections:
     """Any other of uqdet's own files stays as it is."""
-    merge = raw.provenance.merge if raw.provenance else None
-    if merge is None or not merge.foreign:
+    if raw.provenance is None:
         return raw
-    every_row = np.ones(len(raw.rows), bool)
+    merge, every_row = raw.provenance.merge, np.ones(len(raw.rows), bool)
+    if merge is None or not merge.foreign:
+        return replace(
+            raw,
+            lists_every_frame=raw.lists_every_frame and raw.provenance.every_frame,
+            image_is_id=every_row if raw.provenance.image_ids else None,
+        )
     return replace(
         raw,
         provenance=None,
@@ -88,7 +93,8 @@ def settled(raw: RawDetections, stated: Stated) -> Stated:
 
 
 def aligned(provenance: Provenance) -> Provenance:
-    """Once labels have named its images and classes, a merged set is like any of uqdet's own."""
+    """Once labels have named its images and classes, such a set is like any of uqdet's own."""
+    provenance = provenance.model_copy(update={"image_ids": False, "every_frame": True})
     if provenance.merge is None:
         return provenance
     return provenance.model_copy(update={"merge": provenance.merge.model_copy(update={"foreign": False})})

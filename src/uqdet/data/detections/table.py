@@ -78,6 +78,9 @@ class Provenance(BaseModel):
     screen: dict[str, Any] | None = None
     """The audit of the sparse screen: `threshold`, `kept` (a share), `frames`, `detections`."""
     merge: Merge | None = None
+    image_ids: bool = False
+    every_frame: bool = True
+    """Where `apply` read another tool's results: whether `image` is COCO's image_id, and empty frames are listed."""
 
     @property
     def has_dropout(self) -> bool:
@@ -155,7 +158,8 @@ class Detections:
         """These frames alone."""
         wanted = pd.Index(list(images), dtype="str")
         frames = self.frames[self.frames["image"].isin(wanted)].reset_index(drop=True)
-        return replace(self.where(self.rows["image"].isin(wanted)), frames=frames)
+        provenance = self.provenance.model_copy(update={"every_frame": True})
+        return Detections(self.where(self.rows["image"].isin(wanted)).rows, frames, provenance)
 
 
 def variance_columns(part: VariancePart) -> list[str]:

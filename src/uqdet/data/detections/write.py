@@ -81,7 +81,7 @@ def calibrated_fields(rows: pd.DataFrame) -> dict[str, list[Any]]:
 def _image_fields(detections: Detections) -> dict[str, dict[str, Any]]:
     """Another tool's ids stay ids, since a name would overrule them when the file is read."""
     images, merge = list(detections.frames["image"]), detections.provenance.merge
-    if merge and merge.foreign and merge.image_ids:
+    if detections.provenance.image_ids or (merge and merge.foreign and merge.image_ids):
         return {image: {"image_id": _number_or_text(image)} for image in images}
     return {image: {"image_id": key, "file_name": image} for image, key in _image_ids(images).items()}
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS
@@ -69,6 +70,7 @@ def _in_order(table: BoxTable, order: Sequence[str], where: str) -> BoxTable:
 
 def _from_table(table: BoxTable, where: str, labels: Labels | None) -> RawDetections:
     known = getattr(labels, "image_ids", {})
+    keeps_ids = table.by_id and labels is None
     if table.by_id and known:
         # Here and not when aligning, which would forget the images without detections.
         names = {key: known.get(id_of(key, "image_id"), set()) for key in table.images}
@@ -88,6 +90,7 @@ def _from_table(table: BoxTable, where: str, labels: Labels | None) -> RawDetect
         frames_named(table.images),
         where,
         lambda row: places[row],
+        image_is_id=np.ones(len(rows), bool) if keeps_ids else None,
         label_is_id=is_id.to_numpy(bool) if has_ids else None,
     )
 
