@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from uqdet.api.reading import GivenPredictions, Read, read_inputs
+from uqdet.api.reading import GivenPredictions, Read, left_out, read_inputs
 from uqdet.calibration.file import FittedCalibration
 from uqdet.calibration.promises import some
 from uqdet.core.errors import UqdetError
@@ -45,10 +45,12 @@ def class_names(read: Read, fitted: FittedCalibration, options: ReadOptions) -> 
             name, is_number = numbering[int(name)], False
         if (key := map_key(name, stated.class_map)) is not None:
             target = stated.class_map[key]
-            return f"{name} (left out)" if target is None else _resolved(target, classes)
+            return left_out(name) if target is None else _resolved(target, classes)
         if is_number:
             return fitted.class_aliases.get(name, name)
-        return name if name in classes else fitted.class_aliases.get(name) or _resolved(name, classes)
+        if name.isdecimal() and name in classes:  # an alias would be that of the id
+            return name
+        return fitted.class_aliases.get(name) or _resolved(name, classes)
 
     by_name, by_id = ({name: class_of(name, is_number) for name in written.unique()} for is_number in (False, True))
     return written.map(by_name).astype("str").mask(is_id(read), written.map(by_id).astype("str"))

@@ -9,7 +9,8 @@ from typing import Any
 
 from uqdet.api.evaluate.unnamed import share_unnamed
 from uqdet.core.labels import Labels
-from uqdet.data.detections.align import has_labels
+from uqdet.data.detections.align import class_of, has_labels
+from uqdet.data.detections.fit.numberings import numberings_of
 from uqdet.data.detections.options import ReadOptions, Stated
 from uqdet.data.detections.parse import parse_file, parse_table
 from uqdet.data.detections.raw import RawDetections
@@ -166,12 +167,34 @@ def _validate(raw: RawDetections, labels: Labels | None, options: ReadOptions, c
     valid = validate(marked, labels, classes_only=classes_only, **options)
     rows = valid.detections.rows
     seen = dict(rows[[_WRITTEN, "label"]].drop_duplicates().to_numpy().tolist())
-    ids = {key: min(names) for key, names in getattr(labels, "category_ids", {}).items() if len(names) == 1}
-    # The ids of classes that were not detected are known only if the results number classes as the labels do.
-    if valid.read_as.get("class_ids") == "labels" and seen.items() <= ids.items():
-        seen = ids
+    stated = Stated.of(options)
+    if labels is not None and "class_ids" in valid.read_as:
+        seen = _classes_by_id(labels, valid.read_as["class_ids"], stated, seen) | seen
+    seen |= {name: left_out(name) for name, target in stated.class_map.items() if target is None}
     aliases = {written: name for written, name in sorted(seen.items()) if written != name}
     return Read(replace(valid, detections=replace(valid.detections, rows=rows.drop(columns=_WRITTEN))), raw, aliases)
+
+
+def _classes_by_id(labels: Labels, chosen: str, stated: Stated, seen: dict[str, str]) -> dict[str, str]:
+    """For classes that were not detected. Where the numbering was inferred, all those that fit have to agree."""
+    ids = {key: name for key, name in seen.items() if key.isdecimal() and key not in stated.class_map}
+    is_settled = chosen in ("labels", stated.class_ids)
+    # Where the labels' files disagree on any id, they have no numbering to go by.
+    numberings = numberings_of(labels, list(filter(str.isdecimal, getattr(labels, "category_ids", {}))))
+    readings = [
+        {str(key): class_of(name, labels, stated.class_map) for key, name in numbering.items()}
+        for option, numbering in numberings.items()
+        if option == chosen or not is_settled
+    ]
+    fitting = [reading for reading in readings if ids.items() <= reading.items()]
+    meanings = {key: {reading.get(key) for reading in fitting} for reading in fitting for key in reading}
+    agreed = {key: names.pop() for key, names in meanings.items() if len(names) == 1 and key not in stated.class_map}
+    return {key: name for key, name in agreed.items() if name}
+
+
+def left_out(name: str) -> str:
+    """What a class is called that the class map leaves out, so that no calibration knows it."""
+    return f"{name} (left out)"
 
 
 def _share_frames(labels: Labels, read: dict[str, list[ValidDetections]]) -> tuple[dict[str, Labels], list[str]]:

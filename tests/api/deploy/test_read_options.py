@@ -129,3 +129,22 @@ def test_results_that_were_read_without_their_labels_are_still_checked(tmp_path,
     assert "--box-format" not in caplog.text
     uqdet.review(labels, uqdet.read_predictions(path))
     assert "came from with --box-format xyxy" in caplog.text
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_apply_follows_the_class_map_of_the_calibration(by_name):
+    labels, results = scenes(20)
+    bus = "bus" if by_name else 7
+    if by_name:
+        results = [item | {"category_name": {3: "car", 7: "bus"}[item["category_id"]]} for item in results]
+    assert set(uqdet.apply(uqdet.calibrate(labels, results, class_map={bus: "car"}), results).rows["label"]) == {"car"}
+    rows = uqdet.apply(uqdet.calibrate(labels, results, class_map={bus: None}), results).rows
+    assert list(rows["calibrated_score"].isna()) == [item["category_id"] == 7 for item in results]
+
+
+@pytest.mark.parametrize("class_ids", [None, "from-0"])
+def test_apply_knows_the_id_of_a_class_that_the_calibration_never_saw_detected(class_ids):
+    labels, results = scenes(20)
+    results = [item | {"category_id": {3: 0, 7: 1}[item["category_id"]]} for item in results]
+    fitted = uqdet.calibrate(labels, results, class_ids=class_ids)
+    assert list(uqdet.apply(fitted, [results[0] | {"category_id": 2}]).rows["label"]) == ["tram"]
