@@ -1,5 +1,7 @@
 """New results come without labels, so the calibration says what their class ids and boxes mean."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -12,10 +14,12 @@ from uqdet.data.detections.options import ReadOptions, Stated
 from uqdet.data.labels.classes import map_key, resolve
 
 
-def read_unmapped(results: GivenPredictions, options: ReadOptions, keep_copies: bool = False) -> Read:
+def read_unmapped(
+    results: GivenPredictions, options: ReadOptions, keep_copies: bool = False, images: str | Path | None = None
+) -> Read:
     """With the classes as written, for `class_names`."""
     of_boxes: ReadOptions = {**options, "class_map": None, "class_ids": None}
-    return read_inputs(None, {"test": [results]}, keep_copies, of_boxes).results["test"][0]
+    return read_inputs(None, {"test": [results]}, keep_copies, of_boxes, images).results["test"][0]
 
 
 def require_same_boxes(read: Read, fitted: FittedCalibration, options: ReadOptions) -> None:

@@ -1,11 +1,14 @@
 """The one place where the commands read labels and results, from files or from memory."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from uqdet.api.evaluate.unnamed import share_unnamed
 from uqdet.core.labels import Labels
@@ -16,6 +19,7 @@ from uqdet.data.detections.parse import parse_file, parse_table
 from uqdet.data.detections.raw import RawDetections
 from uqdet.data.detections.read import ValidDetections, validate
 from uqdet.data.detections.table import Detections
+from uqdet.data.imagefiles import ImageFiles
 from uqdet.data.labels.read import read_labels_with_remarks
 from uqdet.data.labels.scan import Fallback
 from uqdet.data.memory.coco import as_json_file
@@ -23,6 +27,7 @@ from uqdet.data.memory.labels import label_table, to_labels
 from uqdet.data.memory.predictions import parse_memory
 from uqdet.data.memory.tables import BoxTable
 from uqdet.data.remarks import log_remarks
+from uqdet.images.source import open_source
 
 GivenLabels = Any
 """A path, Labels, a COCO dict, a DataFrame, or a list with one dict or array per image."""
@@ -62,7 +67,8 @@ def read_inputs(
     """Read the results of each role (`test`, and perhaps `shifted` and `fit`), and align them to the labels.
 
     `keep_copies` keeps a detection that repeats another, for a caller that must return every row. `options`
-    say how all the results are meant. `images`, a folder or zip, gives sizes to YOLO labels that have no images.
+    say how all the results are meant. `images`, a folder or zip, gives sizes to YOLO labels that have no images, and
+    to results without labels.
     """
     options = options or {}
     size = Stated.of(options).image_size
@@ -71,6 +77,8 @@ def read_inputs(
     log_remarks(on_labels)  # at once, as they may explain why the predictions are refused
     order = None if known is None else table.images if table and isinstance(labels, list | tuple) else []
     parsed = _parse(sources, known, order)
+    if images and known is None:
+        parsed = {role: [_with_sizes(raw, images, options) for raw in raws] for role, raws in parsed.items()}
     if keep_copies:
         parsed = {role: [replace(raw, may_have_copies=False) for raw in raws] for role, raws in parsed.items()}
     if known is not None and table is not None and not (options.get("class_map") or options.get("class_ids")):
@@ -116,6 +124,15 @@ def _parse(
         return parse_memory(given, where, labels, {"test": order, "fit": []}.get(role))
 
     return {role: [parse(each, role) for each in given] for role, given in sources.items() if given}
+
+
+def _with_sizes(raw: RawDetections, images: str | Path, options: ReadOptions) -> RawDetections:
+    """The images are opened only for boxes that are not in their pixels."""
+    if not (raw.in_fractions or options.get("box_scale")):
+        return raw
+    files = ImageFiles(open_source(Path(images).expanduser()))
+    sizes = [files.size_of(files.find(name) or "") or (math.nan, math.nan) for name in raw.frames["image"]]
+    return replace(raw, frames=raw.frames.fillna(pd.DataFrame(sizes, raw.frames.index, ["width", "height"], float)))
 
 
 def _with_predicted_classes(labels: Labels, parsed: Sequence[RawDetections]) -> Labels:

@@ -18,12 +18,15 @@ def apply(
     out: Annotated[
         Path, typer.Option(help="A .json, .csv or .parquet file. In the format of RESULTS, it keeps their fields.")
     ],
+    images: Annotated[
+        Path | None, typer.Option(help="A folder or zip of the images, whose sizes YOLO's text results need.")
+    ] = None,
     *,
     options: ReadOptions,
 ) -> None:
     """Add calibrated scores, box intervals and `accepted` to each detection. Needs no labels and no model."""
     from uqdet.api.apply import run
 
-    rows = run.apply(calibration, results, out=out, **options).rows
+    rows = run.apply(calibration, results, images=images, out=out, **options).rows
     accepted = f", {rows['accepted'].sum():,} accepted" if "accepted" in rows else ""
     print(f"{len(rows):,} detections{accepted}: {out}")

@@ -4,9 +4,11 @@ import json
 
 import pandas as pd
 import pytest
+from PIL import Image
 
 import uqdet
 from tests.api.deploy.scenes import scenes, written
+from uqdet.calibration.file import save_calibration
 from uqdet.core.errors import UqdetError
 
 FLAGS = ["--box-format", "xyxy", "--box-scale", "0.5", "--class-ids", "from-0"]
@@ -148,3 +150,15 @@ def test_apply_knows_the_id_of_a_class_that_the_calibration_never_saw_detected(c
     results = [item | {"category_id": {3: 0, 7: 1}[item["category_id"]]} for item in results]
     fitted = uqdet.calibrate(labels, results, class_ids=class_ids)
     assert list(uqdet.apply(fitted, [results[0] | {"category_id": 2}]).rows["label"]) == ["tram"]
+
+
+def test_yolo_text_without_labels_takes_its_sizes_from_the_images(tmp_path, calibration, command):
+    (texts := tmp_path / "labels").mkdir()
+    for name, size in {"a": (200, 100), "b": (100, 400)}.items():
+        (texts / f"{name}.txt").write_text("1 0.5 0.5 0.2 0.2 0.9")
+        Image.new("RGB", size).save(tmp_path / f"{name}.png")
+    save_calibration(calibration, fitted := tmp_path / "c.json")
+    words = ["--images", tmp_path, "--class-ids", "from-0", "--out", out := tmp_path / "out.csv"]
+    assert command("apply", fitted, texts, *words)[0] == 0
+    for rows in (pd.read_csv(out), uqdet.review(None, texts, images=tmp_path)):
+        assert rows[["x2", "y2"]].round().to_numpy().tolist() == [[120, 60], [60, 240]]

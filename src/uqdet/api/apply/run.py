@@ -27,6 +27,7 @@ def apply(
     calibration: str | Path | FittedCalibration,
     results: GivenPredictions,
     *,
+    images: str | Path | None = None,
     out: str | Path | None = None,
     **options: Unpack[ReadOptions],
 ) -> Detections:
@@ -35,6 +36,7 @@ def apply(
     The rows gain `calibrated_score`, `calibrated_std_<side>`, `inner_<corner>`, `outer_<corner>` and, with a target,
     `accepted`. What cannot be given is null, with a warning. `out` is a file to write them to; in the format of
     `results`, it keeps all of their own fields. `options` say how the results are meant, as in `read_predictions`.
+    `images`, a folder or zip, gives the sizes that boxes in fractions need.
 
         found = uqdet.apply("calibration.json", "results.json")
         found.rows[found.rows["accepted"]]
@@ -45,7 +47,7 @@ def apply(
     if path:
         validate_output_name(path)
     fitted = calibration if isinstance(calibration, FittedCalibration) else load_calibration(calibration)
-    read = read_unmapped(results, options, keep_copies=True)
+    read = read_unmapped(results, options, keep_copies=True, images=images)
     require_same_boxes(read, fitted, options)
     given, where = read.valid.detections, read.valid.where
     require_same_detector(str(calibration) if is_path(calibration) else "the calibration", fitted, given.provenance)

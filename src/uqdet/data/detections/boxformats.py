@@ -130,7 +130,8 @@ def with_boxes_as(raw: RawDetections, box_format: BoxFormat, scale: Scale) -> Ra
     if scale.resize != "factor" and (unknown := np.isnan(sizes).any(axis=1)).any():
         raise UqdetError(
             f"{raw.where}: boxes in {scale} need the size of their image, and that of "
-            f"{raw.rows['image'].iloc[int(unknown.argmax())]} is not known. Give --image-size, such as 1280x720."
+            f"{raw.rows['image'].iloc[int(unknown.argmax())]} is not known. Give --image-size, such as 1280x720, "
+            "if all have one size. `apply` and `review` also take the sizes from --images."
         )
     changed = dict(zip(CORNERS, boxes_as(corner_array(raw.rows), raw, box_format, scale, sizes).T, strict=True))
     factor, _ = scale.factor_and_padding(sizes)
