@@ -279,3 +279,13 @@ def test_a_weak_detector_is_read_as_it_is(coco, read, frames, flaw):
 def test_an_unknown_option_value(read, options, message):
     with pytest.raises(UqdetError, match=message):
         read(results_of(TRUTH), None, **options)
+
+
+def test_results_on_the_wrong_frames_get_a_warning(coco, read, caplog):
+    truth = random_labels(40, 0, (640, 480))
+    names, labels = list(truth.frames["image"]), coco(truth)
+    read(results_of(truth), labels)
+    assert "other frames" not in caplog.text
+    lucky = results_of(truth)[:4]
+    read(lucky + results_of(truth, image=lambda name: f"{names[names.index(name) - 20]}.jpg"), labels)
+    assert "no better than in other frames" in caplog.text

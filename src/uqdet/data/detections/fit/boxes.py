@@ -27,6 +27,8 @@ from uqdet.data.detections.raw import RawDetections
 from uqdet.data.detections.validation import validate_order
 
 _PAIRS = 30_000
+_MANY = 50
+"""Among fewer objects, a weak detector cannot be told from luck."""
 
 
 class Reading(NamedTuple):
@@ -86,6 +88,8 @@ def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetectio
             f"the most confident boxes meet only {len(as_read.found())} of {as_read.pairs.findable} objects. Check "
             f"that they are {BOX_FORMATS[plain.box_format]} of the original image, not of the detector's resized input."
         )
+    else:
+        remarks += _on_other_frames(as_read)
     if is_guess:
         if not as_read.finds_objects:
             raise _unclear_scale(plain, raw)
@@ -119,8 +123,19 @@ def _review_own(raw: RawDetections, labels: Labels) -> list[str]:
     plain = Reading("xywh", PIXELS)  # as COCO results; other files fail to read if their boxes are not corners
     meetings = _meetings(replace(raw, box_format=plain.box_format), labels, plain)
     if (best := _best(meetings, plain)) is None:
-        return []
+        return _on_other_frames(meetings[plain])
     return [f"{_finding(meetings, best, plain)}. Read the file that they came from with {_flags(best, plain)}."]
+
+
+def _on_other_frames(meeting: Meeting) -> list[str]:
+    """Some boxes meet an object of any frame, so results that are paired with the wrong frames do not meet none."""
+    found, findable = len(meeting.found()), meeting.pairs.findable
+    if findable < _MANY or found > 0.25 * findable or meeting.finds_objects:
+        return []
+    return [
+        f"the most confident boxes meet {found} of {findable} objects, which is no better than in other frames. "
+        "Check that its images are named, numbered or ordered as in the labels."
+    ]
 
 
 def _best(meetings: dict[Reading, Meeting], plain: Reading) -> Reading | None:
