@@ -1,5 +1,6 @@
 """A copy of a results file in which each detection has further fields, and all else is as the user wrote it."""
 
+import codecs
 import csv
 import io
 import json
@@ -31,7 +32,8 @@ def annotate_json(source: Path, score: np.ndarray, fields: Mapping[str, Sequence
 
 def annotate_csv(source: Path, score: np.ndarray, columns: pd.DataFrame, out: Path) -> None:
     """The file keeps its separator, its decimal mark and any lines above its header."""
-    text = decode_text(source.read_bytes(), str(source))
+    content = source.read_bytes()
+    text = decode_text(content, str(source))
     lines = list(io.StringIO(text, newline=""))
     above, separator = _header(source, lines)
     try:
@@ -53,7 +55,9 @@ def annotate_csv(source: Path, score: np.ndarray, columns: pd.DataFrame, out: Pa
     header += list(columns)
     writer = csv.writer(copy := io.StringIO(), delimiter=separator, lineterminator="\n")
     writer.writerows(record + [""] * (len(header) - len(record)) if record else [] for record in (header, *records))
-    write_text(out, "".join(line.rstrip("\r\n") + "\n" for line in lines[:above]) + copy.getvalue())
+    # Without its byte-order mark, Excel reads the file in a local code page.
+    bom = "\ufeff" if content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else ""
+    write_text(out, bom + "".join(line.rstrip("\r\n") + "\n" for line in lines[:above]) + copy.getvalue())
 
 
 def _detections_in(content: Any) -> Iterator[dict[str, Any]]:

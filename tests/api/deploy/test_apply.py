@@ -141,3 +141,9 @@ def test_the_output_is_scored_as_the_results_are(calibration, tmp_path, suffix):
     )
     assert after.summary["map50"] == before.summary["map50"]
     assert set(uqdet.review(labels, found.select(["1"]))["image"]) <= {"000000"}
+
+
+def test_a_csv_from_excel_keeps_its_byte_order_mark(calibration, tmp_path, caplog):
+    (tmp_path / "in.csv").write_text("image,label,x1,y1,x2,y2,score,note\na,car,9,9,90,90,0.9,é", "utf-8-sig")
+    uqdet.apply(calibration, tmp_path / "in.csv", out=tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text("utf-8").startswith("\ufeffimage,") and "left out" not in caplog.text

@@ -72,7 +72,7 @@ def read_csv(path: Path) -> RawDetections:
     if count not in (None, len(frames)):
         remarks.append(f"it was written with {count} frames and now has {len(frames)}, so it was cut short or edited.")
     if unread := list(cells.columns.difference([*table, "bbox_family", _ABOUT])):
-        remarks.append(f"columns that are not plain numbers are left out: {', '.join(unread)}.")
+        remarks.append(f"columns that are not plain numbers are not read: {', '.join(unread)}.")
     return RawDetections(
         rows.reset_index(drop=True),
         frames,
