@@ -46,7 +46,7 @@ def on_threshold(thresholds: Thresholds, group: Threshold, all_classes: int) -> 
         promise = f"On average, at most {_percent(target)} of an image's objects are missed, in images that have any."
     caution = " The target is near the detector's limit, so new frames may well miss it." if group.near_limit else ""
     return (
-        f"Threshold for {subject}: accept from score {group.score:.4g}. {promise} On these frames, pooled precision is "
+        f"Threshold for {subject}: accept from score {group.score:.6g}. {promise} On these frames, pooled precision is "
         f"{group.precision:.3f} and pooled recall {group.recall:.3f}.{caution}"
     )
 

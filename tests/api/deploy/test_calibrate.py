@@ -143,3 +143,9 @@ def test_on_coco200_the_stds_beat_box_size_on_new_frames(shared_data):
     halves = [split.select(split.images[start::2]) for start in (0, 1)]
     gains = [nll_gain(uqdet.calibrate(fit.labels, fit.detections), new) for fit, new in (halves, halves[::-1])]
     assert np.vstack(gains).mean() > 0.07
+
+
+def test_a_threshold_near_1_is_not_printed_as_1():
+    labels, results = scenes(40)
+    saturated = [item | {"score": 0.99996 + 0.00003 * item["score"]} for item in results]
+    assert "accept from score 0.9999" in " ".join(uqdet.calibrate(labels, saturated, miss_rate=0.3).promises)
