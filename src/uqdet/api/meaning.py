@@ -57,7 +57,7 @@ def class_names(read: Read, fitted: FittedCalibration, options: ReadOptions) -> 
         return fitted.class_aliases.get(name) or _resolved(name, classes)
 
     by_name, by_id = ({name: class_of(name, is_number) for name in written.unique()} for is_number in (False, True))
-    return written.map(by_name).astype("str").mask(is_id(read), written.map(by_id).astype("str"))
+    return written.map(by_name).astype("str").mask(is_id(read, fitted), written.map(by_id).astype("str"))
 
 
 def is_known(names: pd.Series, fitted: FittedCalibration, where: str) -> pd.Series:
@@ -75,8 +75,12 @@ def detections_of(names: pd.Series) -> str:
     return f"{len(names):,} detections of {some(sorted(names.unique()))}"
 
 
-def is_id(read: Read) -> np.ndarray:
-    return np.zeros(len(read.raw.rows), bool) if read.raw.label_is_id is None else read.raw.label_is_id
+def is_id(read: Read, fitted: FittedCalibration) -> np.ndarray:
+    """A CSV does not say whether a number is an id or a name, so it is what it was in the calibration's results."""
+    if read.raw.label_is_id is not None:
+        return read.raw.label_is_id
+    had_ids = "class_ids" in fitted.read_as and read.raw.provenance is None
+    return read.raw.rows["label"].str.isdecimal().to_numpy(bool) & had_ids
 
 
 def _other_numbering(read: Read, fitted: FittedCalibration, stated: Stated) -> dict[int, str] | None:
@@ -88,7 +92,7 @@ def _other_numbering(read: Read, fitted: FittedCalibration, stated: Stated) -> d
         stated.class_ids is None
         and then
         and not is_same_kind
-        and set(read.raw.rows["label"][is_id(read)]) - set(stated.class_map)
+        and set(read.raw.rows["label"][is_id(read, fitted)]) - set(stated.class_map)
     ):
         raise UqdetError(
             f"{read.valid.where} is of another format than the results that the calibration was fitted on, and may "

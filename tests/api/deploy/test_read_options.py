@@ -162,3 +162,16 @@ def test_yolo_text_without_labels_takes_its_sizes_from_the_images(tmp_path, cali
     assert command("apply", fitted, texts, *words)[0] == 0
     for rows in (pd.read_csv(out), uqdet.review(None, texts, images=tmp_path)):
         assert rows[["x2", "y2"]].round().to_numpy().tolist() == [[120, 60], [60, 240]]
+
+
+def test_apply_reads_a_csvs_numbers_as_ids_where_classes_are_named_by_digits(tmp_path):
+    labels, results = scenes(20)
+    labels["categories"] = [{"id": 3, "name": "1"}, {"id": 7, "name": "0"}]
+    lines = [
+        f"{item['image_id']},{int(item['category_id'] == 7)},{x},{y},{x + w},{y + h},{item['score']}"
+        for item in results
+        for x, y, w, h in [item["bbox"]]
+    ]
+    (path := tmp_path / "in.csv").write_text("\n".join(["image,label,x1,y1,x2,y2,score", *lines]))
+    rows = uqdet.apply(uqdet.calibrate(labels, path, class_ids="from-0"), path).rows
+    assert list(rows["label"] == "1") == [item["category_id"] == 3 for item in results]

@@ -101,7 +101,7 @@ def _remarks(fitted: FittedCalibration, applied: Detections, read: Read) -> list
         )
     if "accepted" in rows and (open_ := rows["accepted"].isna() & known).any():
         remarks.append(f"{detections_of(names[open_])} have no threshold, so their `accepted` is null.")
-    if fitted.classes is None and fitted.scores and fitted.scores.by_class and is_id(read).any():
+    if fitted.classes is None and fitted.scores and fitted.scores.by_class and is_id(read, fitted).any():
         remarks.append("this calibration does not record class ids, so all classes get its shared score map.")
     if fitted.score_range and (weak := rows["score"] < fitted.score_range.lowest).mean() > 0.1:
         remarks.append(
