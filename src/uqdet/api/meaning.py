@@ -1,9 +1,11 @@
 """New results come without labels, so the calibration says what their class ids and boxes mean."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
-from uqdet.api.reading import GivenPredictions, Read, read_inputs
+from uqdet.api.reading import GivenPredictions, Read, left_out, read_inputs
 from uqdet.calibration.file import FittedCalibration
 from uqdet.calibration.promises import some
 from uqdet.core.errors import UqdetError
@@ -12,10 +14,12 @@ from uqdet.data.detections.options import ReadOptions, Stated
 from uqdet.data.labels.classes import map_key, resolve
 
 
-def read_unmapped(results: GivenPredictions, options: ReadOptions, keep_copies: bool = False) -> Read:
+def read_unmapped(
+    results: GivenPredictions, options: ReadOptions, keep_copies: bool = False, images: str | Path | None = None
+) -> Read:
     """With the classes as written, for `class_names`."""
     of_boxes: ReadOptions = {**options, "class_map": None, "class_ids": None}
-    return read_inputs(None, {"test": [results]}, keep_copies, of_boxes).results["test"][0]
+    return read_inputs(None, {"test": [results]}, keep_copies, of_boxes, images).results["test"][0]
 
 
 def require_same_boxes(read: Read, fitted: FittedCalibration, options: ReadOptions) -> None:
@@ -45,13 +49,15 @@ def class_names(read: Read, fitted: FittedCalibration, options: ReadOptions) -> 
             name, is_number = numbering[int(name)], False
         if (key := map_key(name, stated.class_map)) is not None:
             target = stated.class_map[key]
-            return f"{name} (left out)" if target is None else _resolved(target, classes)
+            return left_out(name) if target is None else _resolved(target, classes)
         if is_number:
             return fitted.class_aliases.get(name, name)
-        return name if name in classes else fitted.class_aliases.get(name) or _resolved(name, classes)
+        if name.isdecimal() and name in classes:  # an alias would be that of the id
+            return name
+        return fitted.class_aliases.get(name) or _resolved(name, classes)
 
     by_name, by_id = ({name: class_of(name, is_number) for name in written.unique()} for is_number in (False, True))
-    return written.map(by_name).astype("str").mask(is_id(read), written.map(by_id).astype("str"))
+    return written.map(by_name).astype("str").mask(is_id(read, fitted), written.map(by_id).astype("str"))
 
 
 def is_known(names: pd.Series, fitted: FittedCalibration, where: str) -> pd.Series:
@@ -69,8 +75,12 @@ def detections_of(names: pd.Series) -> str:
     return f"{len(names):,} detections of {some(sorted(names.unique()))}"
 
 
-def is_id(read: Read) -> np.ndarray:
-    return np.zeros(len(read.raw.rows), bool) if read.raw.label_is_id is None else read.raw.label_is_id
+def is_id(read: Read, fitted: FittedCalibration) -> np.ndarray:
+    """A CSV does not say whether a number is an id or a name, so it is what it was in the calibration's results."""
+    if read.raw.label_is_id is not None:
+        return read.raw.label_is_id
+    had_ids = "class_ids" in fitted.read_as and read.raw.provenance is None
+    return read.raw.rows["label"].str.isdecimal().to_numpy(bool) & had_ids
 
 
 def _other_numbering(read: Read, fitted: FittedCalibration, stated: Stated) -> dict[int, str] | None:
@@ -82,7 +92,7 @@ def _other_numbering(read: Read, fitted: FittedCalibration, stated: Stated) -> d
         stated.class_ids is None
         and then
         and not is_same_kind
-        and set(read.raw.rows["label"][is_id(read)]) - set(stated.class_map)
+        and set(read.raw.rows["label"][is_id(read, fitted)]) - set(stated.class_map)
     ):
         raise UqdetError(
             f"{read.valid.where} is of another format than the results that the calibration was fitted on, and may "

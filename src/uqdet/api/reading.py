@@ -1,5 +1,6 @@
 """The one place where the commands read labels and results, from files or from memory."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,14 +8,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from uqdet.api.evaluate.unnamed import share_unnamed
 from uqdet.core.labels import Labels
-from uqdet.data.detections.align import has_labels
+from uqdet.data.detections.align import class_of, has_labels
+from uqdet.data.detections.fit.numberings import numberings_of
 from uqdet.data.detections.options import ReadOptions, Stated
 from uqdet.data.detections.parse import parse_file, parse_table
 from uqdet.data.detections.raw import RawDetections
 from uqdet.data.detections.read import ValidDetections, validate
 from uqdet.data.detections.table import Detections
+from uqdet.data.imagefiles import ImageFiles
 from uqdet.data.labels.read import read_labels_with_remarks
 from uqdet.data.labels.scan import Fallback
 from uqdet.data.memory.coco import as_json_file
@@ -22,6 +27,7 @@ from uqdet.data.memory.labels import label_table, to_labels
 from uqdet.data.memory.predictions import parse_memory
 from uqdet.data.memory.tables import BoxTable
 from uqdet.data.remarks import log_remarks
+from uqdet.images.source import open_source
 
 GivenLabels = Any
 """A path, Labels, a COCO dict, a DataFrame, or a list with one dict or array per image."""
@@ -61,7 +67,8 @@ def read_inputs(
     """Read the results of each role (`test`, and perhaps `shifted` and `fit`), and align them to the labels.
 
     `keep_copies` keeps a detection that repeats another, for a caller that must return every row. `options`
-    say how all the results are meant. `images`, a folder or zip, gives sizes to YOLO labels that have no images.
+    say how all the results are meant. `images`, a folder or zip, gives sizes to YOLO labels that have no images, and
+    to results without labels.
     """
     options = options or {}
     size = Stated.of(options).image_size
@@ -70,6 +77,8 @@ def read_inputs(
     log_remarks(on_labels)  # at once, as they may explain why the predictions are refused
     order = None if known is None else table.images if table and isinstance(labels, list | tuple) else []
     parsed = _parse(sources, known, order)
+    if images and known is None:
+        parsed = {role: [_with_sizes(raw, images, options) for raw in raws] for role, raws in parsed.items()}
     if keep_copies:
         parsed = {role: [replace(raw, may_have_copies=False) for raw in raws] for role, raws in parsed.items()}
     if known is not None and table is not None and not (options.get("class_map") or options.get("class_ids")):
@@ -115,6 +124,15 @@ def _parse(
         return parse_memory(given, where, labels, {"test": order, "fit": []}.get(role))
 
     return {role: [parse(each, role) for each in given] for role, given in sources.items() if given}
+
+
+def _with_sizes(raw: RawDetections, images: str | Path, options: ReadOptions) -> RawDetections:
+    """The images are opened only for boxes that are not in their pixels."""
+    if not (raw.in_fractions or options.get("box_scale")):
+        return raw
+    files = ImageFiles(open_source(Path(images).expanduser()))
+    sizes = [files.size_of(files.find(name) or "") or (math.nan, math.nan) for name in raw.frames["image"]]
+    return replace(raw, frames=raw.frames.fillna(pd.DataFrame(sizes, raw.frames.index, ["width", "height"], float)))
 
 
 def _with_predicted_classes(labels: Labels, parsed: Sequence[RawDetections]) -> Labels:
@@ -166,12 +184,34 @@ def _validate(raw: RawDetections, labels: Labels | None, options: ReadOptions, c
     valid = validate(marked, labels, classes_only=classes_only, **options)
     rows = valid.detections.rows
     seen = dict(rows[[_WRITTEN, "label"]].drop_duplicates().to_numpy().tolist())
-    ids = {key: min(names) for key, names in getattr(labels, "category_ids", {}).items() if len(names) == 1}
-    # The ids of classes that were not detected are known only if the results number classes as the labels do.
-    if valid.read_as.get("class_ids") == "labels" and seen.items() <= ids.items():
-        seen = ids
+    stated = Stated.of(options)
+    if labels is not None and "class_ids" in valid.read_as:
+        seen = _classes_by_id(labels, valid.read_as["class_ids"], stated, seen) | seen
+    seen |= {name: left_out(name) for name, target in stated.class_map.items() if target is None}
     aliases = {written: name for written, name in sorted(seen.items()) if written != name}
     return Read(replace(valid, detections=replace(valid.detections, rows=rows.drop(columns=_WRITTEN))), raw, aliases)
+
+
+def _classes_by_id(labels: Labels, chosen: str, stated: Stated, seen: dict[str, str]) -> dict[str, str]:
+    """For classes that were not detected. Where the numbering was inferred, all those that fit have to agree."""
+    ids = {key: name for key, name in seen.items() if key.isdecimal() and key not in stated.class_map}
+    is_settled = chosen in ("labels", stated.class_ids)
+    # Where the labels' files disagree on any id, they have no numbering to go by.
+    numberings = numberings_of(labels, list(filter(str.isdecimal, getattr(labels, "category_ids", {}))))
+    readings = [
+        {str(key): class_of(name, labels, stated.class_map) for key, name in numbering.items()}
+        for option, numbering in numberings.items()
+        if option == chosen or not is_settled
+    ]
+    fitting = [reading for reading in readings if ids.items() <= reading.items()]
+    meanings = {key: {reading.get(key) for reading in fitting} for reading in fitting for key in reading}
+    agreed = {key: names.pop() for key, names in meanings.items() if len(names) == 1 and key not in stated.class_map}
+    return {key: name for key, name in agreed.items() if name}
+
+
+def left_out(name: str) -> str:
+    """What a class is called that the class map leaves out, so that no calibration knows it."""
+    return f"{name} (left out)"
 
 
 def _share_frames(labels: Labels, read: dict[str, list[ValidDetections]]) -> tuple[dict[str, Labels], list[str]]:

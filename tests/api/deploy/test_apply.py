@@ -127,3 +127,23 @@ def test_nothing_of_the_users_is_overwritten(calibration, tmp_path):
     with pytest.raises(uqdet.UqdetError, match="already has the column calibrated_score"):
         uqdet.apply(calibration, uqdet.apply(calibration, results))
     assert not (tmp_path / "out.json").exists()
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "json", None])
+def test_the_output_is_scored_as_the_results_are(calibration, tmp_path, suffix):
+    labels, results = scenes(20)
+    for image in labels["images"]:  # as in CVAT, where the image with id 1 is frame 0
+        image["file_name"] = f"{image['id'] - 1:06d}.jpg"
+    source = written(tmp_path / "in.json", [each for each in results if each["image_id"] <= 15])
+    found = uqdet.apply(calibration, source, out=(out := suffix and tmp_path / f"out.{suffix}"))
+    before, after = (
+        uqdet.evaluate(labels, each, analyses="accuracy", intervals=False) for each in (source, out or found)
+    )
+    assert after.summary["map50"] == before.summary["map50"]
+    assert set(uqdet.review(labels, found.select(["1"]))["image"]) <= {"000000"}
+
+
+def test_a_csv_from_excel_keeps_its_byte_order_mark(calibration, tmp_path, caplog):
+    (tmp_path / "in.csv").write_text("image,label,x1,y1,x2,y2,score,note\na,car,9,9,90,90,0.9,é", "utf-8-sig")
+    uqdet.apply(calibration, tmp_path / "in.csv", out=tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text("utf-8").startswith("\ufeffimage,") and "left out" not in caplog.text

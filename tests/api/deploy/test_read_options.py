@@ -4,9 +4,11 @@ import json
 
 import pandas as pd
 import pytest
+from PIL import Image
 
 import uqdet
 from tests.api.deploy.scenes import scenes, written
+from uqdet.calibration.file import save_calibration
 from uqdet.core.errors import UqdetError
 
 FLAGS = ["--box-format", "xyxy", "--box-scale", "0.5", "--class-ids", "from-0"]
@@ -129,3 +131,47 @@ def test_results_that_were_read_without_their_labels_are_still_checked(tmp_path,
     assert "--box-format" not in caplog.text
     uqdet.review(labels, uqdet.read_predictions(path))
     assert "came from with --box-format xyxy" in caplog.text
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_apply_follows_the_class_map_of_the_calibration(by_name):
+    labels, results = scenes(20)
+    bus = "bus" if by_name else 7
+    if by_name:
+        results = [item | {"category_name": {3: "car", 7: "bus"}[item["category_id"]]} for item in results]
+    assert set(uqdet.apply(uqdet.calibrate(labels, results, class_map={bus: "car"}), results).rows["label"]) == {"car"}
+    rows = uqdet.apply(uqdet.calibrate(labels, results, class_map={bus: None}), results).rows
+    assert list(rows["calibrated_score"].isna()) == [item["category_id"] == 7 for item in results]
+
+
+@pytest.mark.parametrize("class_ids", [None, "from-0"])
+def test_apply_knows_the_id_of_a_class_that_the_calibration_never_saw_detected(class_ids):
+    labels, results = scenes(20)
+    results = [item | {"category_id": {3: 0, 7: 1}[item["category_id"]]} for item in results]
+    fitted = uqdet.calibrate(labels, results, class_ids=class_ids)
+    assert list(uqdet.apply(fitted, [results[0] | {"category_id": 2}]).rows["label"]) == ["tram"]
+
+
+def test_yolo_text_without_labels_takes_its_sizes_from_the_images(tmp_path, calibration, command):
+    (texts := tmp_path / "labels").mkdir()
+    for name, size in {"a": (200, 100), "b": (100, 400)}.items():
+        (texts / f"{name}.txt").write_text("1 0.5 0.5 0.2 0.2 0.9")
+        Image.new("RGB", size).save(tmp_path / f"{name}.png")
+    save_calibration(calibration, fitted := tmp_path / "c.json")
+    words = ["--images", tmp_path, "--class-ids", "from-0", "--out", out := tmp_path / "out.csv"]
+    assert command("apply", fitted, texts, *words)[0] == 0
+    for rows in (pd.read_csv(out), uqdet.review(None, texts, images=tmp_path)):
+        assert rows[["x2", "y2"]].round().to_numpy().tolist() == [[120, 60], [60, 240]]
+
+
+def test_apply_reads_a_csvs_numbers_as_ids_where_classes_are_named_by_digits(tmp_path):
+    labels, results = scenes(20)
+    labels["categories"] = [{"id": 3, "name": "1"}, {"id": 7, "name": "0"}]
+    lines = [
+        f"{item['image_id']},{int(item['category_id'] == 7)},{x},{y},{x + w},{y + h},{item['score']}"
+        for item in results
+        for x, y, w, h in [item["bbox"]]
+    ]
+    (path := tmp_path / "in.csv").write_text("\n".join(["image,label,x1,y1,x2,y2,score", *lines]))
+    rows = uqdet.apply(uqdet.calibrate(labels, path, class_ids="from-0"), path).rows
+    assert list(rows["label"] == "1") == [item["category_id"] == 3 for item in results]

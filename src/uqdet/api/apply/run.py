@@ -11,6 +11,7 @@ from uqdet.api.outputs import output_file
 from uqdet.api.reading import GivenPredictions, Read, is_path
 from uqdet.calibration.file import FittedCalibration, load_calibration
 from uqdet.core.errors import UqdetError
+from uqdet.data.detections.merged import numbering
 from uqdet.data.detections.options import ReadOptions
 from uqdet.data.detections.table import Detections
 from uqdet.data.detections.write import validate_output_name
@@ -26,6 +27,7 @@ def apply(
     calibration: str | Path | FittedCalibration,
     results: GivenPredictions,
     *,
+    images: str | Path | None = None,
     out: str | Path | None = None,
     **options: Unpack[ReadOptions],
 ) -> Detections:
@@ -34,6 +36,7 @@ def apply(
     The rows gain `calibrated_score`, `calibrated_std_<side>`, `inner_<corner>`, `outer_<corner>` and, with a target,
     `accepted`. What cannot be given is null, with a warning. `out` is a file to write them to; in the format of
     `results`, it keeps all of their own fields. `options` say how the results are meant, as in `read_predictions`.
+    `images`, a folder or zip, gives the sizes that boxes in fractions need.
 
         found = uqdet.apply("calibration.json", "results.json")
         found.rows[found.rows["accepted"]]
@@ -44,7 +47,7 @@ def apply(
     if path:
         validate_output_name(path)
     fitted = calibration if isinstance(calibration, FittedCalibration) else load_calibration(calibration)
-    read = read_unmapped(results, options, keep_copies=True)
+    read = read_unmapped(results, options, keep_copies=True, images=images)
     require_same_boxes(read, fitted, options)
     given, where = read.valid.detections, read.valid.where
     require_same_detector(str(calibration) if is_path(calibration) else "the calibration", fitted, given.provenance)
@@ -53,8 +56,12 @@ def apply(
 
     named = replace(given, rows=given.rows.assign(label=class_names(read, fitted, options)))
     if read.raw.provenance is None:
-        classes = tuple(sorted(named.rows["label"].unique()))
-        named = replace(named, provenance=named.provenance.model_copy(update={"classes": classes}))
+        origin = {
+            "classes": tuple(sorted(named.rows["label"].unique())),
+            "image_ids": numbering(read.raw)["image_ids"],
+            "every_frame": read.valid.listing == "every",
+        }
+        named = replace(named, provenance=named.provenance.model_copy(update=origin))
     _require_same_cut(fitted, named, where)
     applied = fitted.apply(named)
     log_remarks(f"{where}: {remark}" for remark in _remarks(fitted, applied, read))
@@ -94,7 +101,7 @@ def _remarks(fitted: FittedCalibration, applied: Detections, read: Read) -> list
         )
     if "accepted" in rows and (open_ := rows["accepted"].isna() & known).any():
         remarks.append(f"{detections_of(names[open_])} have no threshold, so their `accepted` is null.")
-    if fitted.classes is None and fitted.scores and fitted.scores.by_class and is_id(read).any():
+    if fitted.classes is None and fitted.scores and fitted.scores.by_class and is_id(read, fitted).any():
         remarks.append("this calibration does not record class ids, so all classes get its shared score map.")
     if fitted.score_range and (weak := rows["score"] < fitted.score_range.lowest).mean() > 0.1:
         remarks.append(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS
@@ -69,6 +70,7 @@ def _in_order(table: BoxTable, order: Sequence[str], where: str) -> BoxTable:
 
 def _from_table(table: BoxTable, where: str, labels: Labels | None) -> RawDetections:
     known = getattr(labels, "image_ids", {})
+    keeps_ids = table.by_id and labels is None
     if table.by_id and known:
         # Here and not when aligning, which would forget the images without detections.
         names = {key: known.get(id_of(key, "image_id"), set()) for key in table.images}
@@ -80,14 +82,16 @@ def _from_table(table: BoxTable, where: str, labels: Labels | None) -> RawDetect
     for name in extras.filter(regex="^score_(mean|var)|_var(_|$)|_cov_|^expected_entropy$"):
         extras[name] = pd.to_numeric(extras[name], errors="coerce").astype(float)
     rows, places = pd.concat([table.rows[_REQUIRED], extras], axis=1).reset_index(drop=True), table.rows.index
-    # A number is a category_id, unless it is a class's very name.
-    is_id = rows["label"].str.isdigit() & ~rows["label"].isin(labels.classes if labels else ())
+    # Numbers are ids, unless each is a class's very name. Counted from 0 against labels from 1, most of them are.
+    is_id = rows["label"].str.isdecimal()
+    has_ids = (is_id & ~rows["label"].isin(labels.classes if labels else ())).any()
     return RawDetections(
         rows,
         frames_named(table.images),
         where,
         lambda row: places[row],
-        label_is_id=is_id.to_numpy(bool) if is_id.any() else None,
+        image_is_id=np.ones(len(rows), bool) if keeps_ids else None,
+        label_is_id=is_id.to_numpy(bool) if has_ids else None,
     )
 
 
