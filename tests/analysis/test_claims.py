@@ -111,6 +111,15 @@ def test_every_claim_has_a_row_even_if_nothing_was_run():
     assert result.set_index("claim").loc["7a", "note"] == "not tested: the study that measures it is off or was not run"
 
 
+@pytest.mark.parametrize("change", [{"fusion": "bayesod"}, {"networks": 3, "members": 3}])
+def test_a_fusion_or_an_ensemble_is_not_judged_in_place_of_its_model(change):
+    tables = tables_of(*((*case[:6], 0.002) for case in CASES.values()))
+    result = claims(tables, [each.model_copy(update=change) for each in MODELS], 0.95, "nodrop")
+    # A study of less data is never filed under an ensemble.
+    studied = set() if "fusion" in change else {"9a", "9c"}
+    assert set(result.dropna(subset="value")["claim"]) == {"2", "7a", "7b", "10a"} | studied
+
+
 def test_a_claim_on_dropout_is_not_tested_against_a_baseline_with_dropout():
     row = judge("1", 0.0, baseline="bb")
     assert row[["verdict", "note"]].tolist() == ["inconclusive", "not tested: the baseline has dropout itself"]
@@ -125,6 +134,8 @@ def test_a_claim_on_dropout_is_not_tested_against_a_baseline_with_dropout():
         ("1", -0.14, falling("sn"), "behind was still learning"),
         ("10b", 0.05, falling("nodrop"), "behind was still learning"),
         ("13", -0.02, falling("laplace"), "behind was still learning"),
+        ("13", -0.14, falling("laplace"), "behind was still learning"),
+        ("11", 0.1, ("accuracy", "bb", "test", "weighted_ap", "", 0.01), "learned nothing"),
         ("1", 0.0, ("accuracy", "nodrop", "test", "weighted_ap", "", 0.01), "learned nothing"),
         ("7a", 0.0, ("novelty", "novelty", "known_test", "weighted_ap", "", 0.01), "learned nothing"),
         ("9c", 1.0, ("epistemic", "both", "test", "weighted_ap", "fraction:0.25", 0.01), "learned nothing"),

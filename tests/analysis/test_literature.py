@@ -51,7 +51,8 @@ def test_without_frames_to_score_on_there_is_a_reason_and_no_number():
         only_named(TEST.labels, TEST.results), TEST.results, fit=TEST.results, analyses=["literature"]
     )
     assert [result.summary[name] for name in ("laece0", "laace0", "pdq")] == [None] * 3
-    assert "fitted on all of these frames" in result.tables["literature"].query("metric == 'pdq'")["note"].iloc[0]
+    (note,) = result.tables["literature"].query("metric == 'pdq' and split == 'test'")["note"]
+    assert "fitted on all of these frames" in note
 
 
 def test_the_joint_nll_reads_the_correlations_of_bbox_covar():

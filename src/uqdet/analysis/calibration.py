@@ -8,10 +8,9 @@ import pandas as pd
 from uqdet.analysis.params import Calibration, Statistics
 from uqdet.analysis.shared.beyond_score import UNCERTAINTIES, gain_beyond_score
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
-from uqdet.analysis.shared.methods import build_of
+from uqdet.analysis.shared.methods import backbone_twin
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, detection_slices
-from uqdet.data.detections.table import Provenance
 from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect, score_bin
 from uqdet.metrics.ranking import aurc, auroc, min_uncertainty_error
 from uqdet.stats.estimate import MIN_FRAMES, POSITIVE, UNIT, Estimate, divide
@@ -34,8 +33,8 @@ _MIDDLE = 0.4, 0.6
 def calibration(runs: Iterable[Run], settings: Calibration, statistics: Statistics) -> Tables:
     results = [(run.provenance, _analyse(run, settings)) for run in runs]
     for model, findings in results:
-        twins = (other.name for other, _ in results if _is_backbone_twin(other, model))
-        if (key := ("test", "mid_score_std", "")) in findings.estimates and (twin := next(twins, None)):
+        twin = backbone_twin(model, (other for other, _ in results))
+        if (key := ("test", "mid_score_std", "")) in findings.estimates and twin:
             findings.contrasts.append(Contrast(key, key, "backbone", twin))
     return tabulate((findings for _, findings in results), statistics, CURVES)
 
@@ -116,11 +115,6 @@ def _analyse(run: Run, settings: Calibration) -> Findings:
     findings.skip(run.unusable, "d_ece", "laece", "brier", "brier_per_object")
     _add_variance_curve(findings, run.splits["test"], settings)
     return findings
-
-
-def _is_backbone_twin(other: Provenance, model: Provenance) -> bool:
-    """Whether `other` is `model` with its dropout moved from the subnets to the backbone."""
-    return model.dropout == "subnets" and build_of(other) == build_of(model) | {"dropout": "backbone"}
 
 
 def _add_bands(findings: Findings, split: MatchedDetections, rows: np.ndarray) -> None:

@@ -38,8 +38,17 @@ class Claim:
     """The splits on which it reads the low scores, which the limit on detections cuts."""
     ahead: Literal[-1, 0, 1] = 0
     """For a contest with the baseline: the sign of the statistic where the variant is the better of the two."""
+    against_twin: bool = False
+    """It compares the variant with the one that has the same dropout in its backbone."""
+    nms_only: bool = False
+    """Under another fusion it is not tested."""
     retraining: Side | None = None
     """What two like trainings may give. Without replicates, no verdict is taken from this range."""
+
+
+def _as_trained(model: Provenance) -> bool:
+    """Another fusion, or an ensemble of networks, would be judged in place of the model."""
+    return model.fusion == "nms" and model.networks == 1
 
 
 def _dropout_alone(model: Provenance) -> bool:
@@ -100,7 +109,7 @@ CLAIMS = (
         "KS of adjusted variance minus KS of the score",
         Side(above=0),
         ("shift", "shifted", "ks_minus_score", "adjusted_variance"),
-        lambda model: model.dropout == "subnets",
+        lambda model: model.dropout == "subnets" and _as_trained(model),
         paper=lambda row: row.ks_adjusted - row.ks_score,
         low_scores=("test", "shifted"),
     ),
@@ -110,7 +119,7 @@ CLAIMS = (
         "KS of adjusted variance minus KS of the score",
         Side(below=0),
         ("shift", "shifted", "ks_minus_score", "adjusted_variance"),
-        lambda model: model.dropout == "backbone",
+        lambda model: model.dropout == "backbone" and _as_trained(model),
         paper=lambda row: row.ks_adjusted - row.ks_score,
         low_scores=("test", "shifted"),
     ),
@@ -120,7 +129,7 @@ CLAIMS = (
         "largest gap between a level and its coverage",
         Side(below=0.05),
         ("regression", "test", "worst_coverage_gap", ""),
-        lambda model: model.box_family == "laplace" and not model.sampled_by,
+        lambda model: model.box_family == "laplace" and not model.sampled_by and _as_trained(model),
         positive=True,
     ),
     Claim(
@@ -162,7 +171,7 @@ CLAIMS = (
         "the difference in mAP",
         Side(above=0),
         ("epistemic", "test", "map_minus_plain", ""),
-        lambda model: model.has_dropout,
+        lambda model: model.has_dropout and _as_trained(model),
     ),
     Claim(
         "9a",
@@ -172,6 +181,7 @@ CLAIMS = (
         ("epistemic", "test", "epistemic_variance_over_full", _QUARTER),
         paper=lambda _: papers.EPISTEMIC_QUARTER_OVER_ALL,
         first_only=True,
+        nms_only=True,
         retraining=_LEVEL,
         ratio=True,
     ),
@@ -181,7 +191,7 @@ CLAIMS = (
         "relative epistemic box variance: shifted over test",
         Side(above=1),
         ("epistemic", "shifted", "epistemic_variance_over_test", ""),
-        lambda model: model.has_dropout,
+        lambda model: model.has_dropout and _as_trained(model),
         paper=lambda _: papers.EPISTEMIC_SHIFTED_OVER_TEST,
         ratio=True,
     ),
@@ -193,6 +203,7 @@ CLAIMS = (
         ("epistemic", "test", "aleatoric_variance_over_full", _QUARTER),
         paper=lambda _: papers.ALEATORIC_QUARTER_OVER_ALL,
         first_only=True,
+        nms_only=True,
         ratio=True,
     ),
     Claim(
@@ -221,6 +232,7 @@ CLAIMS = (
         ("calibration", "test", "mid_score_std_minus_backbone", ""),
         lambda model: model.dropout == "subnets" and _dropout_alone(model),
         paper=lambda row: row.mid_score_std - papers.BB_20.mid_score_std,
+        against_twin=True,
         absent="no variant has the same dropout in its backbone",
     ),
     Claim(

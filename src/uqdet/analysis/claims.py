@@ -11,7 +11,7 @@ from uqdet.analysis.claim_rows import ClaimRow, claim_rows
 from uqdet.analysis.flags import Flags
 from uqdet.analysis.papers import ThesisRow, thesis_row
 from uqdet.analysis.referral import main_budget
-from uqdet.analysis.shared.methods import members_by_group, methods
+from uqdet.analysis.shared.methods import backbone_twin, members_by_group, methods
 from uqdet.analysis.withholding import obstacle, under_training
 from uqdet.data.detections.table import Provenance
 from uqdet.stats.seeds import MIN_SEEDS, Measured
@@ -42,7 +42,8 @@ def claims(
     So is one that needs a baseline without dropout, if `baseline` names a model that has it.
     """
     by_name, variants, flags = {model.name: model for model in models}, methods(models, baseline), Flags(tables)
-    baselines = next((members for members in variants.values() if baseline in members), [])
+    replicates = {name: members for members in variants.values() for name in members}
+    baselines = replicates.get(baseline or "", [])
     result = []
     for claim in _at_budget(main_budget(tables.get("referral", _EMPTY))):
         table = tables.get(claim.source[0], _EMPTY)
@@ -55,9 +56,15 @@ def claims(
         rows, rivals = claim_rows(claim, table, named), baselines if claim.ahead else []
         if rivals and by_name[rivals[0]].has_dropout:
             rows = [replace(row, found=Measured(note="the baseline has dropout itself")) for row in rows]
+        if claim.nms_only:
+            fused = {model.name for model in models if model.fusion != "nms"}
+            other_fusion = Measured(note="the fusion is not NMS, and changes the box variance")
+            rows = [replace(row, found=other_fusion) if fused & {*row.members} else row for row in rows]
         tested = max(sum(row.found.known for row in rows), 1)
         for row in rows:
             model = by_name.get(row.members[0]) if row.members else None
+            if claim.against_twin and model:
+                rivals = replicates.get(backbone_twin(model, models) or "", [])
             about = {
                 "claim": claim.name,
                 "variant": row.name,

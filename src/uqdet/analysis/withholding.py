@@ -9,7 +9,7 @@ from uqdet.stats.seeds import MIN_SEEDS
 
 
 def obstacle(claim: Claim, row: ClaimRow, interval: tuple[float, float], flags: Flags, baseline: Sequence[str]) -> str:
-    """Why the row may have no verdict, or nothing. `baseline` is empty for a claim that does not read it."""
+    """Why the row may have no verdict, or nothing. `baseline` is what the claim compares it with, if anything."""
     value, side = row.found.value, claim.side
     if flags.learned_nothing([*row.members, *baseline]) or flags.learned_nothing(row.members, row.group):
         return "a model that it rests on learned nothing"
@@ -17,9 +17,9 @@ def obstacle(claim: Claim, row: ClaimRow, interval: tuple[float, float], flags: 
         return f"over {OFTEN_FULL:.0%} of the frames reach the limit on detections, which cuts the scores that it reads"
     if any((other in side) != (value in side) for other in row.floors):
         return "it points the other way from a higher floor on the score"
-    # More training may close a gap. That matters unless two level models get the same verdict.
+    # More training may close a gap. That matters unless every smaller gap gets the same verdict.
     behind = baseline if claim.ahead * value > 0 else row.members
-    if claim.ahead and flags.still_learning(behind) and side.verdict(value, value) != side.verdict(0, 0):
+    if claim.ahead and flags.still_learning(behind) and side.verdict(*sorted((0, value))) == "inconclusive":
         return "the model that is behind was still learning"
     chance = claim.retraining
     if chance and row.found.seeds < MIN_SEEDS and chance.verdict(*interval) in ("holds", "inconclusive"):

@@ -12,6 +12,12 @@ def build_of(model: Provenance) -> dict[str, object]:
     return model.model_dump(include=_BUILD)
 
 
+def backbone_twin(model: Provenance, others: Iterable[Provenance]) -> str | None:
+    """The first that is `model` with its dropout moved from the subnets to the backbone."""
+    twin = build_of(model) | {"dropout": "backbone"}
+    return next((other.name for other in others if model.dropout == "subnets" and build_of(other) == twin), None)
+
+
 def members_by_group(groups: Mapping[str, str]) -> dict[str, list[str]]:
     """From each model's group. A model that is alone in its group goes by its own name, as its rows do."""
     members = defaultdict(list)
