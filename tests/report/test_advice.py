@@ -72,3 +72,10 @@ def test_replicates_are_one_rival_whose_interval_holds_their_spread(seed_error, 
     gains += [("sn", f"{metric}_{part}", "variance", value) for part, value in parts.items()]
     row = referral_advice(gains, [{"name": "nodrop"}, *({"name": name, "group": "sn"} for name in names)])
     assert row[1] == advice and "of 1" in row[-1]
+
+
+@pytest.mark.parametrize(("flag", "value"), [("weighted_ap", 0.01), ("share_at_limit", 0.5)])
+def test_a_model_that_learned_nothing_or_is_cut_by_the_limit_is_not_advised(flag, value):
+    metric = "corrected_gain4.3_minus_score"
+    gains = [("sn", metric, "variance", 0.3), ("bb", metric, "variance", 0.07), ("sn", flag, "", value)]
+    assert referral_advice(gains, [{"name": name} for name in ("nodrop", "sn", "bb")])[1] == "variance of bb"

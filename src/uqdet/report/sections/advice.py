@@ -1,9 +1,10 @@
 """Which estimate to use for which task. A plain estimate stands until an interval shows that another is better."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+from uqdet.analysis.flags import OFTEN_FULL
 from uqdet.report.blocks import Cell, NothingToShow, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.sections.referral import CRITERIA, budget
@@ -12,6 +13,7 @@ from uqdet.stats.seeds import Measured
 from uqdet.stats.tables import measured
 
 _NO_GAIN = Measured()
+_LOW_SCORES = {"referral": ("test",), "shift": ("test", "shifted")}
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,8 @@ def recommendation(results: Results) -> Table:
     reading = (
         "Each task's plainest estimate is its default. A rival replaces it only if the interval of its gain, widened "
         "for the number of rivals, lies above 0; of those that overlap the best, the one with the fewest passes is "
-        "chosen. Replicates count as one rival. The choice is made on the scored frames, so its gain is optimistic."
+        "chosen. Replicates count as one rival. A model that learned nothing is none; nor, for referral and shift, is "
+        "one that the limit on detections cuts. The choice is made on the scored frames, so its gain is optimistic."
     )
     return Table(["task", "use", "passes", "measure", "gain", "why"], rows, reading)
 
@@ -96,6 +99,16 @@ def _measured(results: Results, analysis: str, method: str, split: str, metric: 
     return measured(results.metrics[analysis], method, (split, metric, group), is_group) or _NO_GAIN
 
 
+def _contenders(results: Results, low_scores: Collection[str]) -> dict[str, list[str]]:
+    """The methods whose figures are not our protocol's, for a task that reads the low scores of these splits."""
+    flags = results.flags
+    return {
+        name: members
+        for name, members in results.methods.items()
+        if not flags.learned_nothing(members) and flags.share_at_limit(members, low_scores) <= OFTEN_FULL
+    }
+
+
 def _tasks(results: Results) -> Iterator[Task]:
     base = next(name for name, members in results.methods.items() if results.baseline in members)
 
@@ -106,7 +119,7 @@ def _tasks(results: Results) -> Iterator[Task]:
     def each(analysis: str, split: str, metric: str, groups: dict[str, str], lower: bool = False) -> list[Option]:
         gains = [
             (method, estimate, _measured(results, analysis, method, split, metric, group))
-            for method in results.methods
+            for method in _contenders(results, _LOW_SCORES.get(analysis, ()))
             for group, estimate in groups.items()
         ]
         return [option(method, estimate, -gain if lower else gain) for method, estimate, gain in gains]
@@ -134,7 +147,7 @@ def _tasks(results: Results) -> Iterator[Task]:
     rivals = each("shift", "shifted", "ks_minus_baseline", quantities)
     yield Task("Measure a shift", "KS", score, rivals, caution="This can change with the floor on the score.")
     yield from _alarm(results, score)
-    rivals = each("regression", "test", "nll_minus_size_baseline", {"": "unscaled box SD"}, lower=True)
+    rivals = each("regression", "test", "nll_minus_size_baseline", {"": "box SD"}, lower=True)
     sized = "an SD in proportion to box size"
     own = f"{sized}, on the same variant's boxes"
     yield Task("Put intervals on boxes", f"fall in NLL from {own}", replace(score, estimate=sized), rivals, own)
@@ -171,7 +184,7 @@ def _alarm(results: Results, default: Option) -> Iterator[Task]:
             continue
         rivals = []
         # The rates have no resamples to pool, so one replicate stands for its group.
-        for members in results.methods.values():
+        for members in _contenders(results, _LOW_SCORES["shift"]).values():
             variant = results.baseline if results.baseline in members else members[0]
             for name in results.distinct("repairs", "group", metric):
                 is_base, rate = variant == results.baseline, results.cell("repairs", variant, "shifted", metric, name)

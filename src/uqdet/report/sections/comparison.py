@@ -29,9 +29,12 @@ def comparison(results: Results) -> Table:
     header = ["method", *_COLUMNS, "models trained", "passes", "a pass repeats"]
     if not any(row[-1] for row in rows):
         header, rows = header[:-1], [row[:-1] for row in rows]
+    has_bayesod = any(model.fusion == "bayesod" for model in results.variants.values())
     reading = (
-        f"On {results.names.test}. An arrow points the better way. Box NLL is per side and before any rescaling, on "
-        "the objects that each method finds. The sections below have the notes on each figure."
+        f"On {results.names.test}. An arrow points the better way. Box NLL is per side, on the objects that each "
+        "method finds, and of the standard deviations as it states them. "
+        + "Those of BayesOD hold a scale fitted on val, which favours it. " * has_bayesod
+        + "The sections below have the notes on each figure."
     )
     return trimmed(header, rows, reading)
 
