@@ -77,3 +77,18 @@ def test_a_study_with_older_source_is_told_so(params):
     (params.parent / "src/uqdet").mkdir(parents=True)
     with pytest.raises(UqdetError, match=r"too old.*uqdet init"):
         set_replicates(params, 3)
+
+
+def test_subnet_dropout_brings_its_twin_in_the_backbone(params):
+    set_replicates(params, 2, ["sn"])
+    added = {name for name in read_yaml(params)["variants"] if name.endswith("_seed1")}
+    assert added == {"sn_seed1", "bb_seed1", "nodrop_seed1", "laplace_seed1"}
+
+
+def test_the_members_of_a_users_ensemble_stay_on_a_change_of_architecture(params):
+    apply_profile(
+        params, "demo", ["variants.late={rate: dropout.none, of: [laplace, laplace_seed1], merge: after_nms}"]
+    )
+    apply_profile(params, "pretrained")
+    validate_params(Params(values := read_yaml(params)))
+    assert {"late", "laplace_seed1"} <= set(values["variants"]) and "laplace_seed2" not in values["variants"]

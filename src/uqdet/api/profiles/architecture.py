@@ -22,12 +22,17 @@ def shipped(architecture: str, section: str) -> dict[str, Any]:
 
 
 def swap_variants(variants: dict[str, Any], before: str, after: str) -> dict[str, Any]:
-    """A shipped variant that was edited counts as the user's, and stays. Replicates go with their original."""
+    """A shipped variant that was edited counts as the user's, and stays. Replicates go with their original.
+
+    A member of a variant that stays is kept too.
+    """
     old, new = shipped(before, "variants"), shipped(after, "variants")
     if old == new:
         return variants
     gone = {name for name, entry in variants.items() if old.get(name) == entry}
-    return new | {name: entry for name, entry in variants.items() if (original_of(name, variants) or name) not in gone}
+    kept = {name for name in variants if (original_of(name, variants) or name) not in gone}
+    kept |= {member for name in kept for member in variants[name].get("of", ()) if member not in new}
+    return new | {name: entry for name, entry in variants.items() if name in kept}
 
 
 def require_in_study(study: Path, architecture: str) -> None:

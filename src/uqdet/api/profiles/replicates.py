@@ -9,7 +9,7 @@ from typing import Any
 from uqdet.api.profiles.write import write_params
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
-from uqdet.core.variants import Studies, Variants
+from uqdet.core.variants import MODEL_KEYS, Studies, Variant, Variants
 from uqdet.stages.analyse.fractions import full_model
 from uqdet.stages.data.validation import validate_values
 from uqdet.stats.seeds import MIN_SEEDS
@@ -80,11 +80,19 @@ def _chosen(params: Params, names: Collection[str], seeds: int) -> dict[str, set
     wanted |= {variants[name].of[0] for name in wanted if name in variants and len(variants[name].of) == 1}
     if seeds > 1:
         wanted |= {full for name in wanted & set(studies) if (full := full_model(studies[name], studies, variants))}
+        wanted |= {twin for name in wanted & set(variants) for twin in _backbone_twins(variants[name], variants)}
         wanted.add(params.get("statistics.baseline", str))
     return {
         section: {_group(name, params.values[section]) for name in wanted if name in params.values[section]}
         for section in ("variants", "studies")
     }
+
+
+def _backbone_twins(variant: Variant, variants: Variants) -> list[str]:
+    """Claim 11 compares subnet dropout with the same dropout in the backbone."""
+    twin = variant.model_dump(include=set(MODEL_KEYS)) | {"dropout": "backbone"}
+    alike = [name for name, other in variants.items() if other.model_dump(include=set(MODEL_KEYS)) == twin]
+    return alike if variant.dropout == "subnets" else []
 
 
 def _with_seeds(entries: Entries, groups: Collection[str], seeds: int, own_base: bool) -> Entries:
