@@ -75,8 +75,19 @@ def test_another_fusion_trains_nothing_and_leaves_other_derived_variants_alone(s
     assert study.stages_run("repro", "derive") == {"train@fused", "derive"}
     assert json.loads((study.folder / "data/models/fused.history.json").read_text()) == {"of": ["sn"]}
     assert kept.stat().st_mtime_ns == written and study.bytes_of("data/derived/fused/test.parquet") != before
-    study.set({"inference.fusion": "cluster"})
-    assert study.stages_run("repro", "infer@sn") == {"infer@sn"}
+    whole = kept.read_bytes()
+    kept.unlink()
+    study.run("dvc", "repro", "--force", "--single-item", "derive")
+    assert kept.read_bytes() == whole
+
+
+def test_a_study_with_another_fusion_is_deployed_with_its_calibration(study):
+    study.set({"inference.fusion": "bayesod"})
+    assert not [stage for stage in study.stages_run("repro", "repairs") if stage.startswith("train")]
+    made = uqdet.read_predictions(study.folder / "data/predictions/sn/test.parquet").provenance
+    detector = uqdet.load_model(study.folder / "data/models/sn.safetensors", device="cpu")
+    found = detector.predict(photo(), calibration=study.folder / "data/calibration/sn.json").provenance
+    assert (found.fusion, found.title, found.selection) == ("bayesod", made.title, made.selection)
 
 
 def test_an_optional_variant_goes_with_its_member(study):

@@ -7,6 +7,9 @@ import torch
 import uqdet
 from tests.models.models import CPU
 from tests.pretrained.published import photo, save_detector
+from uqdet.inference.params import Inference
+from uqdet.inference.predictors import derived_predictor, predictor_for
+from uqdet.inference.results import to_detections
 from uqdet.models.pretrained import frozen
 from uqdet.models.pretrained.detector import Pretrained
 from uqdet.models.pretrained.losses import Matches, Truth, set_loss
@@ -16,6 +19,7 @@ from uqdet.models.shared.distributed import Distributed
 from uqdet.models.shared.file import write_model
 from uqdet.models.shared.inputs import Frame
 from uqdet.models.shared.params import InitialWeights, Learning, Model
+from uqdet.models.shared.recipe import Recipe
 from uqdet.models.shared.spec import ModelSpec
 from uqdet.training.params import Train
 from uqdet.training.trainer import Trainer
@@ -155,3 +159,23 @@ def test_an_object_goes_to_the_highest_score_that_reaches_it_and_a_crowd_excuses
     assert float(set_loss(logits, scores, boxes, truth, Learning())) == pytest.approx(
         -np.log(0.4) - 0.1 * np.log(0.2), abs=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("members", "merge", "fusion"),
+    [(1, "before_nms", "cluster"), (2, "before_nms", "bayesod"), (2, "before_nms", "nms"), (2, "after_nms", "nms")],
+)
+def test_a_full_covariance_passes_through_fusions_and_ensembles(tmp_path, members, merge, fusion):
+    models = [variant_of(base_of(tmp_path), head="full_gaussian", loss="energy") for _ in range(members)]
+    for model in models:
+        model.loss([sample_of(model, photo(), [[5, 5, 50, 50]], [1])], Train(), True).summed.backward()
+        (head,) = model.heads
+        assert head.output.weight.grad.abs().sum() > 0
+        torch.nn.init.normal_(head.output.weight, std=0.03)
+    recipe = Recipe(name="made", group=None, of=("a", "b")[:members], merge=merge, fusion=fusion)
+    predictor = derived_predictor(recipe, [predictor_for(model, Inference(), "hash") for model in models])
+    result = predictor.run(predictor.frame("photo", photo()))[predictor.passes]
+    found = to_detections([result], predictor.provenance())
+    assert (found.provenance.fusion, found.provenance.networks) == (fusion, members)
+    covariance = found.box_covariance()
+    assert len(covariance) and np.linalg.eigvalsh(covariance).min() > 0 and np.abs(covariance[:, 0, 1]).max() > 0

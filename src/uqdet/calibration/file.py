@@ -18,7 +18,7 @@ from uqdet.calibration.stored import Stored
 from uqdet.calibration.thresholds import Thresholds
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_format_version, write_json
-from uqdet.core.variants import BoxFamily
+from uqdet.core.variants import BoxFamily, FusionName
 from uqdet.data.detections.table import Detections, Provenance
 
 FORMAT = "uqdet.calibration"
@@ -49,6 +49,7 @@ class FittedCalibration(Stored):
     box_scale: PositiveFloat | None
     conformal: Conformal
     alarm: Alarm
+    fusion: FusionName = "nms"
     iou: float | None = None
     """At which a detection counted as right."""
     frames: int | None = None

@@ -46,6 +46,7 @@ def fit_calibration(run: Run, settings: CalibrationSettings) -> FittedCalibratio
         box_scale=None if std is None else fit_scale(errors.residual, std, errors.family),
         conformal=fit_conformal(cal_errors, cal_std, settings.repairs.conformal_level),
         alarm=fit_alarm(run.cal.detections, bins, shift.min_score),
+        fusion=run.provenance.fusion,
         iou=fit.statistics.iou,
         frames=sum(len(split.images) for split in seen),
         classes=dict(zip(fit.classes, np.asarray(objects).tolist(), strict=True)),

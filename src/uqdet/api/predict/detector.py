@@ -94,7 +94,7 @@ class Detector:
         if fitted is not None:
             chosen["passes"] = self._source.passes_each(max(1, fitted.passes // (len(views.views) if views else 1)))
             chosen |= {"method": fitted.method} if fitted.method not in (None, "plain") else {}
-            chosen |= fitted.selection
+            chosen |= {"fusion": fitted.fusion, **fitted.selection}
         predictor = self._source.predictor(validate(chosen | asked, Inference))
         if views == own:
             return predictor

@@ -47,7 +47,10 @@ class TrainedModel(ModelSource):
                 f"warning: moments needs element-wise subnet dropout, so {predictor.method} runs"
             )
         if isinstance(predictor, RetinaNetPredictor) and predictor.method == "moments":
-            return replace(predictor, scale=load_scale(_fitted_file(self.path, "predictions", FILE_NAME), self.hash))
+            scale = load_scale(_fitted_file(self.path, "predictions", FILE_NAME), self.hash)
+            predictor = replace(predictor, scale=scale)
+        if predictor.fusion == "bayesod":
+            return with_fusion_scale(predictor, _fitted_file(self.path, "predictions", SCALE_FILE))
         return predictor
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from uqdet.models.pretrained import decoder, encoder, families
+from uqdet.models.pretrained import decoder, encoder, families, network
 from uqdet.models.pretrained.decoder import Decoded, add_hooks, decode
 from uqdet.models.pretrained.encoder import DecoderInputs, encode, speed_up_batch_norm, stop_at_decoder
 from uqdet.models.pretrained.network import make_network, make_processor
@@ -74,6 +74,6 @@ class CutNetwork(nn.Module):
         """Of the weights, the settings and the code that a result depends on."""
         state = self.network.state_dict()
         weights = [state[name] for name in sorted(state) if with_decoder or not name.startswith(_TUNED)]
-        modules = (encoder, decoder, families) if with_decoder else (encoder,)
-        code = [Path(str(module.__file__)).read_bytes() for module in modules]
+        modules = (network, encoder, decoder, families) if with_decoder else (network, encoder)
+        code = [Path(str(file)).read_bytes() for file in (__file__, *(module.__file__ for module in modules))]
         return digest([self._settings, *map(version, ("transformers", "timm", "torch")), *code, *weights])

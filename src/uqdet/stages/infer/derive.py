@@ -4,6 +4,7 @@ A stage for each cannot name its members' files in dvc.yaml. So one stage depend
 variant's predictions for as long as all that they came from is unchanged.
 """
 
+import os
 import shutil
 from dataclasses import replace
 
@@ -25,9 +26,11 @@ def run(params: Params) -> None:
     keys, deps = declared_inputs("derive")
     shared = digest_of(params, [key for key in keys if key != "variants"], [dep for dep in deps if dep != MODELS])
     stamps = {model: _stamp(params, model, shared) for model in compared_variants(params) if model.is_derived}
-    stale = [model for model, stamp in stamps.items() if _stored_stamp(model) != stamp]
+    stale = [model for model, stamp in stamps.items() if not _is_intact(model, stamp)]
     if stale:
         _predict(params, {model: stamps[model] for model in stale})
+    if os.environ.get("LOCAL_RANK", "0") != "0":
+        return
     write_text(DERIVED / "variants.txt", "".join(f"{model.name}\n" for model in stamps))
     for folder in {path for path in DERIVED.iterdir() if path.is_dir()} - {model.predictions for model in stamps}:
         shutil.rmtree(folder, ignore_errors=True)
@@ -39,9 +42,15 @@ def _stamp(params: Params, model: PipelineModel, shared: str) -> str:
     return f"{stable_seed(shared, *map(sha256_of, files)):x}\n"
 
 
-def _stored_stamp(model: PipelineModel) -> str | None:
+def _with_outputs(model: PipelineModel, stamp: str) -> str:
+    """DVC reruns the stage if a file was deleted or edited, and would then record what is left."""
+    files = sorted(path for path in model.predictions.iterdir() if path.is_file() and path.name != _STAMP)
+    return stamp + "".join(f"{sha256_of(path)} {path.name}\n" for path in files)
+
+
+def _is_intact(model: PipelineModel, stamp: str) -> bool:
     path = model.predictions / _STAMP
-    return path.read_text() if path.exists() else None
+    return path.exists() and path.read_text() == _with_outputs(model, stamp)
 
 
 def _predict(params: Params, stamps: dict[PipelineModel, str]) -> None:
@@ -59,4 +68,4 @@ def _predict(params: Params, stamps: dict[PipelineModel, str]) -> None:
                 shutil.rmtree(model.predictions, ignore_errors=True)
             cache_predictions(own, model, open_derived(own, model, settings, val), splits_of(params, model), [], False)
             if context.distributed.writes:
-                write_text(model.predictions / _STAMP, stamp)
+                write_text(model.predictions / _STAMP, _with_outputs(model, stamp))
