@@ -168,7 +168,8 @@ def test_an_object_goes_to_the_highest_score_that_reaches_it_and_a_crowd_excuses
 def test_a_full_covariance_passes_through_fusions_and_ensembles(tmp_path, members, merge, fusion):
     models = [variant_of(base_of(tmp_path), head="full_gaussian", loss="energy") for _ in range(members)]
     for model in models:
-        model.loss([sample_of(model, photo(), [[5, 5, 50, 50]], [1])], Train(), True).summed.backward()
+        _, box = strongest_vehicle(model)
+        model.loss([sample_of(model, photo(), box[None] + 0.2, [0])], Train(), True).summed.backward()
         (head,) = model.heads
         assert head.output.weight.grad.abs().sum() > 0
         torch.nn.init.normal_(head.output.weight, std=0.03)
