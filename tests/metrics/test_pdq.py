@@ -27,10 +27,18 @@ def values(split, *metrics, threshold=0):
     return [scores[metric].value for metric in metrics]
 
 
-@pytest.mark.parametrize(("boxes", "threshold"), [key for key in THEIRS if key[0] != "full"])
+@pytest.mark.parametrize(("boxes", "threshold"), THEIRS)
 def test_pdq_and_its_parts_equal_the_authors(boxes, threshold):
     found = values(scene(1).stating(boxes).split(), *METRICS, threshold=threshold)
-    assert found == pytest.approx(THEIRS[boxes, threshold], abs=2e-4)
+    assert found == pytest.approx(THEIRS[boxes, threshold], abs=5e-5)
+
+
+def test_narrow_sides_and_corners_outside_the_image_score_as_the_authors_do_and_are_counted():
+    scores = split_pdq(scene(1, std=(0.05, 1.0)).split(), 0)
+    theirs = (0.235892, 0.517652, 0.597455, 0.529941, 0.624728, 0.952382, 36, 35, 8)
+    assert [scores[metric].value for metric in METRICS] == pytest.approx(theirs, abs=1e-6)
+    assert "right or bottom border" in scores["pdq"].note
+    assert "border" not in split_pdq(scene(1, std=(1.5, 5.0)).split(), 0)["pdq"].note
 
 
 @pytest.mark.parametrize("correlation", [(0, 0), (0.6, -0.3), (-0.99, 0.95), (0, 0.8)])
@@ -47,7 +55,7 @@ def test_the_heat_map_is_the_chance_that_both_corners_enclose_a_pixel(box, corre
     heat, found = gaussian_heat_map(box, std, correlation, size), np.zeros(size[::-1])
     (left, *_, right), (top, *_, bottom) = columns, rows = heat.columns.astype(int), heat.rows.astype(int)
     found[top:bottom, left:right] = heat.chance.repeat(np.diff(rows), axis=0).repeat(np.diff(columns), axis=1)
-    assert np.abs(found - expected)[expected > 0.003].max() < 1e-3
+    assert np.abs(found - expected)[expected > 0.003].max() < 2e-3  # what the authors' window cuts off
     assert not found[expected < 0.0025].any()
 
 

@@ -4,6 +4,7 @@ Pixels are inclusive, as in the authors' code: the box (2, 2, 4, 4) covers the c
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ FLOOR = 0.0027
 """A smaller chance is 0."""
 REACH = float(-ndtri(FLOOR))
 """Standard deviations outside a side at which the chance falls below FLOOR."""
-_CERTAIN = 3.439
-"""Standard deviations inside a side from which the authors' code takes the chance as 1. A background pixel there costs
-log 1e-14, several times what the Gaussian's tail would cost, so published values depend on this cut."""
+_NEAR = 3.439
+"""The authors' code works out a corner's chance only in a window around the pixels within this Mahalanobis distance,
+and takes it as 1 beyond. Published values depend on that: a background pixel there costs log 1e-14, and the window of
+a corner outside the image shrinks to one pixel."""
 _MAX_CORRELATION = 0.999
 
 
@@ -33,7 +35,7 @@ def plain_heat_map(box: list[float], size: list[int]) -> HeatMap:
     """Of a box without uncertainty: the share of each pixel that it covers. `size` is the image's width and height."""
     edges, shares = [], []
     for start, end, length in zip(box[:2], box[2:], size, strict=True):
-        cells = _cells(start, end, 0, 0, length)
+        cells = _cells(start, end, math.floor(start), math.floor(length - 1 - end), length)
         edges.append(cells)
         shares.append(np.minimum(cells[:-1] + 1 - start, 1) * np.minimum(end + 1 - cells[:-1], 1))
     return HeatMap(edges[0], edges[1], (shares[1][:, None] * shares[0]).astype(np.float32))
@@ -41,16 +43,14 @@ def plain_heat_map(box: list[float], size: list[int]) -> HeatMap:
 
 def gaussian_heat_map(box: list[float], std: list[float], correlation: list[float], size: list[int]) -> HeatMap:
     """Of two independent Gaussian corners. `correlation` is that of left with top, and of right with bottom."""
-    (x1, y1, x2, y2), (left, top, right, bottom), (width, height) = box, std, size
-    columns, rows = _cells(x1, x2, left, right, width), _cells(y1, y2, top, bottom, height)
+    (x1, y1, x2, y2), (width, height) = box, size
+    left, top = _Side(x1, std[0], width), _Side(y1, std[1], height)
+    right, bottom = _Side(width - 1 - x2, std[2], width), _Side(height - 1 - y2, std[3], height)
+    columns = _cells(x1 - REACH * std[0], x2 + REACH * std[2], left.window(top)[1], right.window(bottom)[1], width)
+    rows = _cells(y1 - REACH * std[1], y2 + REACH * std[3], top.window(left)[1], bottom.window(right)[1], height)
     u, v = columns[:-1], rows[:-1]
-    first = _Side(u, x1, left), _Side(v, y1, top)
-    second = _Side(width - 1 - u, width - 1 - x2, right), _Side(height - 1 - v, height - 1 - y2, bottom)
-    if any(correlation):
-        chance = _corner(*first, correlation[0]) * _corner(*second, correlation[1])
-    else:
-        across, down = first[0].passed() * second[0].passed(), first[1].passed() * second[1].passed()
-        chance = down.astype(np.float32)[:, None] * across.astype(np.float32)
+    chance = _corner(left, top, correlation[0], u, v)
+    chance *= _corner(right, bottom, correlation[1], width - 1 - u, height - 1 - v)
     chance *= chance >= FLOOR
     return HeatMap(columns, rows, chance)
 
@@ -58,39 +58,63 @@ def gaussian_heat_map(box: list[float], std: list[float], correlation: list[floa
 class _Side(NamedTuple):
     """A side of the box. Pixels count from the image's border behind it."""
 
-    pixel: np.ndarray
     mean: float
     std: float
+    length: int
 
-    def passed(self, shift: np.ndarray | float = 0.0, spread: float = 1.0) -> np.ndarray:
-        """The chance that the side lies between the border and each pixel's far edge.
+    def window(self, other: "_Side") -> tuple[int, int]:
+        """The first and the last pixel, along this side's axis, that lie near its corner with `other`."""
+        own = self._within_image(math.floor(self.mean))
+        nearest = (other._within_image(round(other.mean)) - other.mean) / other.std
+        if abs(nearest) > _NEAR:
+            return own, own
+        radius = self.std * math.sqrt(_NEAR**2 - nearest**2)
+        first, last = math.ceil(self.mean - radius) - 1, math.floor(self.mean + radius)
+        return self._within_image(first), self._within_image(last)
+
+    def passed(self, pixel: np.ndarray, window: tuple[int, int], shift: np.ndarray, spread: float) -> np.ndarray:
+        """`(shifts, pixels + 1)` the chance that the side lies between the border and each pixel's far edge, and in
+        the last column, that it lies anywhere before the window's end.
 
         Given a factor that it shares with another side, it has moved by `shift` and narrowed to `spread`.
         """
-        mean, std = self.mean + shift * self.std, spread * self.std
-        chance = ndtr((self.pixel + (1 - mean)) / std)
-        chance[..., self.pixel > self.mean + _CERTAIN * self.std] = 1
-        if self.mean - _CERTAIN * self.std <= 1:
-            chance -= ndtr(-mean / std)
+        (first, last), mean, std = window, self.mean + shift * self.std, spread * self.std
+        chance = ndtr((np.append(np.minimum(pixel, last), last) + 1 - mean) / std)
+        if first == 0:
+            chance[:, :-1] -= ndtr(-mean / std)
+        chance[:, :-1] *= pixel >= first
         return chance
 
+    def _within_image(self, pixel: int) -> int:
+        return min(max(pixel, 0), self.length - 1)
 
-def _corner(across: _Side, down: _Side, correlation: float) -> np.ndarray:
+
+def _corner(across: _Side, down: _Side, correlation: float, u: np.ndarray, v: np.ndarray) -> np.ndarray:
     """Correlated sides are independent given a shared normal factor, so their map is a mixture of separable ones."""
     shared = min(abs(correlation), _MAX_CORRELATION)
     loading, spread = math.sqrt(shared), math.sqrt(1 - shared)
-    steps = math.ceil(5.5 / (0.7 * spread))
-    factor = np.linspace(-5.5, 5.5, 2 * steps + 1)[:, None]
-    weight = np.exp(-(factor**2) / 2)
-    rows = down.passed(math.copysign(loading, correlation) * factor, spread) * (weight / weight.sum())
-    return (rows.T @ across.passed(loading * factor, spread)).astype(np.float32)
+    factor, weight = _normal_grid(math.ceil(5.5 / (0.7 * spread)) if shared else 0)
+    horizontal, vertical = across.window(down), down.window(across)
+    rows = down.passed(v, vertical, math.copysign(loading, correlation) * factor, spread) * weight
+    chance = rows.T @ across.passed(u, horizontal, loading * factor, spread)
+    # What the window leaves of the distribution goes to the pixels beyond it on both axes.
+    beyond = (1 - chance[-1, -1]) * (v > vertical[1])[:, None] * (u > horizontal[1])
+    return (chance[:-1, :-1] + beyond).astype(np.float32).clip(max=1)
 
 
-def _cells(start: float, end: float, start_std: float, end_std: float, length: int) -> np.ndarray:
-    first = min(max(math.floor(start - REACH * start_std), 0), length)
-    stop = max(min(math.ceil(end + REACH * end_std) + 1, length), first)
-    certain = max(math.floor(start + _CERTAIN * start_std) + 1, first)
-    uncertain = min(math.ceil(end - _CERTAIN * end_std), stop)
+@cache
+def _normal_grid(steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Columns of points and weights that stand for a standard normal variable."""
+    points = np.arange(-steps, steps + 1)[:, None] * 5.5 / max(steps, 1)
+    weight = np.exp(-(points**2) / 2)
+    return points, weight / weight.sum()
+
+
+def _cells(start: float, end: float, opened: int, closed: int, length: int) -> np.ndarray:
+    """The edges from `start` to `end`, with one cell past `opened` and, from the far border, past `closed`."""
+    first = min(max(math.floor(start), 0), length)
+    stop = max(min(math.ceil(end) + 1, length), first)
+    certain, uncertain = max(opened + 1, first), min(length - 1 - closed, stop)
     if uncertain <= certain:
         return np.arange(first, stop + 1.0)
     edges = np.arange(first, stop - uncertain + certain + 2.0)

@@ -12,7 +12,7 @@ from uqdet.metrics.pdq import assign_by_quality, pdq
 from uqdet.stats.estimate import Estimate
 
 NO_SIZE = "PDQ needs the size of every image, which neither the labels nor the results give (--image-size)"
-_NARROW = 0.5
+_NARROW = 1.0
 
 
 def split_pdq(split: MatchedDetections, threshold: float) -> dict[str, Estimate]:
@@ -31,9 +31,9 @@ def split_pdq(split: MatchedDetections, threshold: float) -> dict[str, Estimate]
     scores = pdq(split.resamples, detections.key, assigned, objects.key, excused(split)[rows])
     if covariance is None:
         scores["pdq"] = scores["pdq"].noting("of plain boxes, which state no uncertainty")
-    elif narrow := np.count_nonzero(np.diagonal(covariance, axis1=1, axis2=2).min(axis=1) < _NARROW**2):
-        caution = f"detections with a standard deviation under {_NARROW} px, where PDQ's own code is less exact"
-        scores["pdq"] = scores["pdq"].noting(f"{caution}: {narrow / len(rows):.0%}")
+    elif count := _count_sharp_at_border(detections, covariance, sizes):
+        caution = "boxes that score low for a certain side on the image's right or bottom border"
+        scores["pdq"] = scores["pdq"].noting(f"{caution}: {count:,} of {len(rows):,}")
     if count := len(object_label) - len(split.objects):
         scores["pdq"] = scores["pdq"].noting(f"crowds count as objects: {count:,}")
     return scores
@@ -47,6 +47,12 @@ def split_probdet_nll(split: MatchedDetections, threshold: float) -> Estimate:
         return Estimate.missing(NO_BOX_STD)
     residual = objects.corners[target] - split.boxes[rows]
     return probdet_nll(split.resamples, split.frame[rows], object_label[target], residual, covariance)
+
+
+def _count_sharp_at_border(detections: Boxes, covariance: np.ndarray, sizes: np.ndarray) -> int:
+    """PDQ's pixels are inclusive, so such a side lies a pixel outside the image, where its chance is dropped."""
+    at_border = detections.corners[:, 2:] > sizes[detections.key] - 0.5
+    return int((at_border & (covariance[:, [2, 3], [2, 3]] < _NARROW**2)).any(axis=1).sum())
 
 
 def _covariance(split: MatchedDetections, rows: np.ndarray) -> np.ndarray | None:
