@@ -25,10 +25,10 @@ def learned(head):
     """The box and its covariance."""
     rng, model = np.random.default_rng(0), RetinaNet(spec(head=head))
     trainer = Trainer(model, Train(clip_norm=5, best_anchor=True), Distributed(CPU))
-    for step in range(150):
+    for step in range(300):
         labels = torch.tensor(rng.multivariate_normal(BOX, NOISE, (4, 1)), dtype=torch.float32)
         samples = [Sample("", torch.tensor(PIXELS), label, torch.tensor([0]), 0) for label in labels]
-        trainer.step(samples, 5e-3 * one_cycle(step, 150))
+        trainer.step(samples, 3e-3 * one_cycle(step, 300))
     predictor = predictor_for(model.eval(), Inference(), "")
     found = to_detections([predictor.run(predictor.frame("square", PIXELS))[1]], predictor.provenance())
     return found.boxes[0], found.box_covariance()[0]

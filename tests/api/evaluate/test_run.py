@@ -72,7 +72,7 @@ def test_every_label_format_gives_the_same_metrics(tmp_path):
     assert 0 < expected["coco_ap"] < expected["map50"]
     for name in ("bdd", "coco", "yolo", "kitti"):
         summary = evaluate(WRITERS[name](labels, tmp_path / name), predictions).summary
-        sized = {"pdq": None} if name == "bdd" else {}  # its labels do not give the size of an image
+        sized = {"pdq": None} if name in ("bdd", "kitti") else {}  # their labels do not give the size of an image
         assert summary | {"data": "custom"} == pytest.approx(expected | sized, abs=1e-9), name
 
 
