@@ -8,6 +8,7 @@ import os
 import sys
 
 from uqdet.core.errors import exit_on_bad_input
+from uqdet.stages.allocator import reuse_freed_tensors
 from uqdet.stages.entry import run_stage
 from uqdet.stages.progress import heading
 from uqdet.stages.shared.declared import declared_params
@@ -16,9 +17,8 @@ from uqdet.stages.shared.scratch import clear_finished
 if __name__ == "__main__":
     # Full collections while torch is imported, and the one at exit, would cost each stage seconds and free nothing.
     gc.set_threshold(2_000, 10, 100)
-    # Once glibc has freed so large a block, it reuses the memory of freed tensors and does not map it anew each time.
-    bytes(30 * 2**20)
     stage, *key = sys.argv[1:]
+    reuse_freed_tensors(stage)
     with exit_on_bad_input():
         params = declared_params(stage, *key)
         if "LOCAL_RANK" not in os.environ:  # the process that started torchrun has said it

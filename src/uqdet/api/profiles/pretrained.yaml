@@ -1,6 +1,6 @@
 # DETR with its published COCO weights, on a BDD100K subset, on a CPU.
 data: {source: files}
-splits: {max_train_frames: 600}
+splits: {max_train_frames: 400}
 model: {architecture: pretrained, shorter_side: 600, longer_side: 1333}
 base:
   weights: hf:facebook/detr-resnet-50
@@ -16,15 +16,15 @@ base:
   check_every: 200
   flip: false
 train:
-  steps: 400
+  steps: 300
   batch: 8
   optimizer: adamw
   learning_rate: 3.0e-3
   weight_decay: 1.0e-2
   schedule: one_cycle
-  check_every: 200
+  check_every: 100
   flip: false
-inference: {passes: 10, max_detections: 1000, frames: {shifted: 200}}
+inference: {passes: 10, max_detections: 1000, frames: {val: 100, shifted: 200}}
 features: {known_train: 300, known_val: 100, known_test: 100, novel: 300}
 novelty: {enabled: false}
 epistemic: {fractions: false}

@@ -28,7 +28,7 @@ def stop_at_decoder(network: Any) -> None:
 
 
 def speed_up_batch_norm(network: Any) -> None:
-    """The library's frozen batch norm makes two new feature maps where one will do."""
+    """The library's frozen batch norm makes two new feature maps. Nothing else reads its input, so that is reused."""
     for module in network.modules():
         if type(module).__name__.endswith("FrozenBatchNorm2d"):
             module.forward = MethodType(_frozen_batch_norm, module)
@@ -36,7 +36,8 @@ def speed_up_batch_norm(network: Any) -> None:
 
 def _frozen_batch_norm(layer: Any, features: Tensor) -> Tensor:
     scale = layer.weight * (layer.running_var + _BATCH_NORM_EPSILON).rsqrt()
-    return torch.addcmul((layer.bias - layer.running_mean * scale)[:, None, None], features, scale[:, None, None])
+    shift = layer.bias - layer.running_mean * scale
+    return torch.addcmul(shift[:, None, None], features, scale[:, None, None], out=features)
 
 
 def resize(processor: Any, pixels: np.ndarray, scale: float) -> Tensor:
