@@ -1,6 +1,6 @@
 # DETR with its published COCO weights, on a BDD100K subset, on a CPU.
 data: {source: files}
-splits: {max_train_frames: 400}
+splits: {max_train_frames: 320}
 model: {architecture: pretrained, shorter_side: 600, longer_side: 1333}
 base:
   weights: hf:facebook/detr-resnet-50
@@ -16,13 +16,14 @@ base:
   check_every: 200
   flip: false
 train:
-  steps: 300
+  steps: 240
   batch: 8
   optimizer: adamw
   learning_rate: 3.0e-3
   weight_decay: 1.0e-2
   schedule: one_cycle
-  check_every: 100
+  check_every: 80
+  check_frames: 40
   flip: false
 inference: {passes: 10, max_detections: 1000, frames: {val: 100, shifted: 200}}
 features: {known_train: 300, known_val: 100, known_test: 100, novel: 300}
