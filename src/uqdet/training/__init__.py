@@ -1,1 +1,1 @@
-"""Training a detector."""
+"""One training loop for every network."""

@@ -3,6 +3,7 @@
 import io
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -10,6 +11,8 @@ from torch import Tensor
 from uqdet.core.files import write_bytes
 from uqdet.training.schedule import Plateau
 from uqdet.training.trainer import Trainer
+
+_CURVE_POINTS = 40
 
 
 @dataclass
@@ -24,6 +27,13 @@ class Progress:
     """By step."""
     objects: int = 0
     uncovered: int = 0
+
+    def curves(self) -> dict[str, dict[int, float]]:
+        """The `train` and `val` losses by step. The first is averaged over windows."""
+        window, losses = max(1, self.step // _CURVE_POINTS), self.train_losses
+        starts = range(0, len(losses), window)
+        means = {min(start + window, len(losses)): fmean(losses[start : start + window]) for start in starts}
+        return {"train": means, "val": self.val_losses}
 
 
 def save_checkpoint(path: Path, trainer: Trainer, progress: Progress) -> None:

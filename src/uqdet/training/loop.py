@@ -9,19 +9,25 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uqdet.core.errors import UqdetError
-from uqdet.models.shared.detector import Sample
 from uqdet.models.shared.runtime import Runtime
 from uqdet.models.shared.threads import prefetched
+from uqdet.models.shared.trainable import Named, Samples
 from uqdet.training.checkpoint import Progress, restore_checkpoint, save_checkpoint
-from uqdet.training.samples import SampleSource, draws
+from uqdet.training.samples import draws
 from uqdet.training.schedule import Plateau, one_cycle
 from uqdet.training.trainer import StepResult, Trainer
 
 
 def fit(
-    trainer: Trainer, train: SampleSource, val: SampleSource, seed: int, checkpoint: Path, runtime: Runtime
+    trainer: Trainer,
+    train: Samples,
+    val: Samples,
+    seed: int,
+    checkpoint: Path,
+    runtime: Runtime,
+    keep_best: bool = True,
 ) -> Progress:
-    """Train `trainer.model` in place. It ends with the weights of its lowest validation loss, or else its last."""
+    """Train `trainer.model` in place. With `keep_best` it ends with the weights of its lowest validation loss."""
     settings, distributed, name = trainer.settings, trainer.distributed, trainer.model.spec.name
     progress = restore_checkpoint(checkpoint, trainer) or Progress(Plateau(settings.halve_after, settings.stop_after))
     if progress.step and distributed.writes:
@@ -49,7 +55,7 @@ def fit(
             bar.update()
     if distributed.rank == 0:
         save_checkpoint(checkpoint, trainer, progress)
-    if progress.best_weights:
+    if keep_best and progress.best_weights:
         trainer.model.load_state_dict(progress.best_weights)
     else:
         progress.best_step = progress.step
@@ -57,13 +63,13 @@ def fit(
     return progress
 
 
-def _batches(trainer: Trainer, source: SampleSource, seed: int, start: int, workers: int) -> Iterator[list[Sample]]:
+def _batches(trainer: Trainer, source: Samples, seed: int, start: int, workers: int) -> Iterator[list[Named]]:
     settings = trainer.settings
     planned = islice(draws(len(source), settings.batch, seed, settings.flip), start, settings.steps)
     return prefetched(lambda batch: [source.load(*draw) for draw in trainer.distributed.share(batch)], planned, workers)
 
 
-def _step(trainer: Trainer, samples: list[Sample], progress: Progress) -> StepResult:
+def _step(trainer: Trainer, samples: list[Named], progress: Progress) -> StepResult:
     settings = trainer.settings
     factor = progress.plateau.factor if settings.schedule == "plateau" else one_cycle(progress.step, settings.steps)
     result = trainer.step(samples, settings.learning_rate * factor)
@@ -79,7 +85,7 @@ def _step(trainer: Trainer, samples: list[Sample], progress: Progress) -> StepRe
     return result
 
 
-def _validate(trainer: Trainer, val: SampleSource, progress: Progress, workers: int) -> None:
+def _validate(trainer: Trainer, val: Samples, progress: Progress, workers: int) -> None:
     loss = trainer.validation_loss(prefetched(val.load, trainer.distributed.share(range(len(val))), workers))
     if not math.isfinite(loss):
         raise _diverged(trainer, f"the validation loss is not finite at step {progress.step}")

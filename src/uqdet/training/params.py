@@ -5,10 +5,13 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from uqdet.models.shared.params import Learning
+from uqdet.core.params import Section
+from uqdet.models.shared.params import Learning, Precision
 
 
-class Train(Learning):
+class Optimisation(Section):
+    """What the training loop reads, whatever the network."""
+
     steps: NonNegativeInt = 80_000
     batch: PositiveInt = 2
     optimizer: Literal["adam", "adamw"] = "adam"
@@ -22,6 +25,11 @@ class Train(Learning):
     halve_after: PositiveInt = 2
     stop_after: PositiveInt = 3
     flip: bool = True
+    precision: Precision = "mixed"
+
+
+class Train(Optimisation, Learning):
+    """`train`, for a detector."""
 
 
 class Base(Train):

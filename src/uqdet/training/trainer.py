@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from uqdet.models.shared import devices
-from uqdet.models.shared.detector import DetectionModel, Sample
 from uqdet.models.shared.distributed import Distributed
+from uqdet.models.shared.trainable import Named, TrainableModel
 from uqdet.training.adam import Adam
-from uqdet.training.params import Train
+from uqdet.training.params import Optimisation
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,18 @@ class StepResult:
 class _Loss(nn.Module):
     """A model's loss as a `forward`, which is the one method that DistributedDataParallel can wrap."""
 
-    def __init__(self, model: DetectionModel, settings: Train) -> None:
+    def __init__(self, model: TrainableModel, settings: Optimisation) -> None:
         super().__init__()
         self.model, self.settings = model, settings
 
-    def forward(self, samples: Sequence[Sample], dropout: bool) -> tuple[Tensor, Tensor]:
+    def forward(self, samples: Sequence[Named], dropout: bool) -> tuple[Tensor, Tensor]:
         """The summed loss, its divisor, and the numbers of objects and of uncovered ones."""
         summed, *counts = self.model.loss(samples, self.settings, dropout)
         return summed, torch.tensor(counts, device=self.model.device).float()
 
 
 class Trainer:
-    def __init__(self, model: DetectionModel, settings: Train, distributed: Distributed) -> None:
+    def __init__(self, model: TrainableModel, settings: Optimisation, distributed: Distributed) -> None:
         self.model, self.settings, self.distributed = model.place_on(distributed.device), settings, distributed
         model.set_trainable(settings)
         self._loss = _Loss(model, settings)
@@ -52,7 +52,7 @@ class Trainer:
             distributed.device.type, enabled=devices.uses_half(distributed.device, settings.precision)
         )
 
-    def step(self, samples: Sequence[Sample], learning_rate: float) -> StepResult:
+    def step(self, samples: Sequence[Named], learning_rate: float) -> StepResult:
         """Learn from this process's share of a batch. A step that is not finite leaves the weights as they were."""
         backbone, rest = self.optimizer.param_groups
         backbone["lr"], rest["lr"] = learning_rate * self.settings.backbone_factor, learning_rate
@@ -74,7 +74,7 @@ class Trainer:
         return StepResult(float(total / divisor), int(objects), int(uncovered), finite)
 
     @torch.no_grad()
-    def validation_loss(self, samples: Iterable[Sample]) -> float:
+    def validation_loss(self, samples: Iterable[Named]) -> float:
         """The loss over all processes' samples, with dropout off."""
         self.enter_evaluation_mode()
         sums = torch.zeros(2, device=self.distributed.device)

@@ -22,11 +22,12 @@ from uqdet.models.pretrained.losses import Matches, Truth, head_loss, set_loss
 from uqdet.models.pretrained.network import published_weights, read_weights
 from uqdet.models.pretrained.spec import PretrainedSpec
 from uqdet.models.shared.cache import FrozenCache
-from uqdet.models.shared.detector import BatchLoss, DetectionModel, Sample
+from uqdet.models.shared.detector import DetectionModel, Sample
 from uqdet.models.shared.dropout import Masks, mask_keys
 from uqdet.models.shared.inputs import Frame
 from uqdet.models.shared.params import InitialWeights, Learning, Model
 from uqdet.models.shared.spec import ModelSpec
+from uqdet.models.shared.trainable import BatchLoss
 
 _PUBLISHED = "published."
 

@@ -15,11 +15,12 @@ from uqdet.models.retinanet.spec import RetinaNetSpec
 from uqdet.models.retinanet.targets import assign
 from uqdet.models.retinanet.weights import inherit, load_initial_weights
 from uqdet.models.shared import devices
-from uqdet.models.shared.detector import BatchLoss, DetectionModel, Sample
+from uqdet.models.shared.detector import DetectionModel, Sample
 from uqdet.models.shared.dropout import mask_keys
 from uqdet.models.shared.inputs import Frame, network_input, resize
 from uqdet.models.shared.params import InitialWeights, Learning, Model, RetinaNetParams
 from uqdet.models.shared.spec import ModelSpec
+from uqdet.models.shared.trainable import BatchLoss
 
 _P6_STRIDE = 64
 

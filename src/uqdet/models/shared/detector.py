@@ -5,19 +5,19 @@ The architecture `name` is the class `DETECTOR` of `uqdet.models.name.detector`.
 
 import copy
 import importlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from uqdet.models.shared.cache import FrozenCache
 from uqdet.models.shared.inputs import Frame
 from uqdet.models.shared.params import InitialWeights, Learning, Model
 from uqdet.models.shared.spec import ModelSpec
+from uqdet.models.shared.trainable import BatchLoss, TrainableModel
 
 IGNORE_REGION = -1
 """The class index of a crowd or an ignore region."""
@@ -36,16 +36,6 @@ class Sample:
     """`(n,)` indices into the model's classes, or IGNORE_REGION."""
     seed: int
     """Of its dropout masks and logit noise."""
-
-
-class BatchLoss(NamedTuple):
-    summed: Tensor
-    """A scalar, summed over the batch."""
-    divisor: int
-    """What the sum is divided by, once all processes have added theirs: positive anchors, or frames."""
-    objects: int
-    uncovered: int
-    """Objects that no anchor or query fits well enough."""
 
 
 class PassOutputs(NamedTuple):
@@ -73,12 +63,10 @@ class EncodedFrame(Protocol):
         """`(candidates, features)` what the model saw at these candidates, with dropout off."""
 
 
-class DetectionModel(nn.Module, ABC):
+class DetectionModel(TrainableModel):
     architecture: ClassVar[str]
     candidate: ClassVar[str] = "anchor"
     """What it calls a place at which it may detect an object."""
-    pretrained_prefix: ClassVar[str] = "backbone."
-    """Parameters whose names start so learn at `backbone_factor` times the rate."""
     spec_type: ClassVar[type[ModelSpec]]
     spec: ModelSpec
 
@@ -114,8 +102,7 @@ class DetectionModel(nn.Module, ABC):
         """`(height, width, 3)` uint8 RGB, at `scale` times the size that the network runs at."""
 
     @abstractmethod
-    def set_trainable(self, settings: Learning) -> None:
-        """Enter training mode, with the frozen parts frozen."""
+    def set_trainable(self, settings: Learning) -> None: ...
 
     @abstractmethod
     def loss(self, samples: Sequence[Sample], settings: Learning, dropout: bool) -> BatchLoss: ...
@@ -123,18 +110,11 @@ class DetectionModel(nn.Module, ABC):
     @abstractmethod
     def encode(self, frame: Frame) -> EncodedFrame: ...
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
     def with_spec(self, **changes: object) -> Self:
         """The same weights, run in another way."""
         twin = copy.copy(self)
         twin.spec = self.spec.model_copy(update=changes)
         return twin
-
-    def place_on(self, device: torch.device) -> Self:
-        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def architecture_named(name: str) -> type[DetectionModel] | None:

@@ -8,6 +8,7 @@ from uqdet.core.params import OpenShare, Section
 
 # With fewer than 8, oneDNN corrupts memory in the backward pass of a strided 1x1 convolution.
 Channels = Annotated[int, Field(ge=8, multiple_of=8)]
+Precision = Literal["float32", "mixed", "bfloat16"]
 
 
 class RetinaNetParams(Section):
@@ -49,7 +50,7 @@ class Learning(Section):
     focal_gamma: NonNegativeFloat = 2.0
     smooth_l1_beta: NonNegativeFloat = 1 / 9
     logit_samples: int = Field(default=10, ge=2, multiple_of=2)
-    precision: Literal["float32", "mixed", "bfloat16"] = "mixed"
+    precision: Precision = "mixed"
 
     @model_validator(mode="after")
     def _negatives_lie_below_positives(self) -> Self:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from uqdet.core.params import Params
@@ -23,8 +24,12 @@ from uqdet.stages.shared.scratch import claimed, scratch_folder
 class RunContext:
     runtime: Runtime
     distributed: Distributed
-    reader: FrameReader
+    params: Params
     scratch: Path
+
+    @cached_property
+    def reader(self) -> FrameReader:
+        return frame_reader(self.params)
 
     def frozen_cache(self) -> FrozenCache:
         """All stages and experiments of a study share it."""
@@ -40,7 +45,7 @@ def run_context(params: Params, stage: str, key: str | None = None) -> Iterator[
     scratch = scratch_folder(params, stage, key)
     with joined(pick_device(runtime.device)) as distributed, claimed(scratch) if distributed.writes else nullcontext():
         workers = loading_threads(runtime.workers, distributed.device)
-        yield RunContext(runtime.model_copy(update={"workers": workers}), distributed, frame_reader(params), scratch)
+        yield RunContext(runtime.model_copy(update={"workers": workers}), distributed, params, scratch)
 
 
 def _become_torchrun(runtime: Runtime) -> None:

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from statistics import fmean
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
@@ -21,8 +20,6 @@ from uqdet.training.loop import fit
 from uqdet.training.params import Base, Train
 from uqdet.training.samples import SampleSource
 from uqdet.training.trainer import Trainer
-
-_CURVE_POINTS = 40
 
 
 def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, out: Path, replicate: int = 0) -> None:
@@ -97,19 +94,11 @@ def _fit_and_save(
 
 
 def _history(spec: ModelSpec, progress: Progress) -> dict[str, object]:
-    window = max(1, progress.step // _CURVE_POINTS)
-    losses = progress.train_losses
     return {
         "title": "base" if spec.name == "base" else spec.title,
         "data": spec.data_kind,
         "steps": progress.step,
         "best_step": progress.best_step,
         "uncovered_share": progress.uncovered / progress.objects if progress.objects else None,
-        "losses": {
-            "train": {
-                min(start + window, len(losses)): fmean(losses[start : start + window])
-                for start in range(0, len(losses), window)
-            },
-            "val": progress.val_losses,
-        },
+        "losses": progress.curves(),
     }
