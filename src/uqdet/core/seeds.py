@@ -11,5 +11,5 @@ def stable_seed(*parts: object) -> int:
 
 
 def shuffled(names: Iterable[str], *seed: object) -> list[str]:
-    """The names in a random order. PassCounts of it are nested random subsets."""
+    """The names in a random order. Prefixes of it are nested random subsets."""
     return sorted(names, key=lambda name: stable_seed(*seed, name))

@@ -50,6 +50,11 @@ def part_of(path: str) -> str:
     return ""
 
 
+def part_named(folder: str) -> str:
+    """train, val or test, if the folder has that very name or a synonym. Otherwise ""."""
+    return _PARTS.get(folder.lower(), "").replace("pretrain", "")
+
+
 def part_within(root: Path, path: str) -> str:
     """As `part_of`. The folder that the user gave counts only if it has a part's very name, as in `100k/val`."""
     return part_of(path) or _PARTS.get(root.stem.lower().rstrip("0123456789"), "")

@@ -1,4 +1,4 @@
-"""A detector's published files, on the Hugging Face hub or in a folder. This needs no torch."""
+"""A network's published files, on the Hugging Face hub or in a folder. This needs no torch."""
 
 import hashlib
 import json
@@ -14,8 +14,8 @@ from uqdet.core.files import sha256_of
 HUB_PREFIX = "hf:"
 MODEL_TYPES = ("conditional_detr", "d_fine", "deformable_detr", "detr", "rt_detr", "rt_detr_v2")
 _EXAMPLE = "hf:facebook/detr-resnet-50"
-_CONFIG, _PROCESSOR = "config.json", "preprocessor_config.json"
-_WEIGHTS = "model*.safetensors*"
+CONFIG, _PROCESSOR = "config.json", "preprocessor_config.json"
+WEIGHTS = "model*.safetensors*"
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Checkpoint:
 
     @property
     def config(self) -> dict[str, Any]:
-        return _read_json(self.folder / _CONFIG)
+        return _read_json(self.folder / CONFIG)
 
     @property
     def processor(self) -> dict[str, Any]:
@@ -34,7 +34,8 @@ class Checkpoint:
 
     @property
     def files(self) -> list[Path]:
-        return [self.folder / _CONFIG, self.folder / _PROCESSOR, *sorted(self.folder.glob(_WEIGHTS))]
+        """An encoder may come without an image processor."""
+        return [self.folder / CONFIG, *self.folder.glob(_PROCESSOR), *sorted(self.folder.glob(WEIGHTS))]
 
     @property
     def sha256(self) -> str:
@@ -53,18 +54,14 @@ def open_checkpoint(source: str) -> Checkpoint:
     require_extra()
     if source.startswith(HUB_PREFIX):
         # The config comes first, so that nobody waits for the weights of a model that cannot be used.
-        checkpoint = _from_hub(source, [_CONFIG])
+        checkpoint = from_hub(source, [CONFIG])
         _require_detector(source, checkpoint)
-        checkpoint = _from_hub(checkpoint.name, [_CONFIG, _PROCESSOR, _WEIGHTS])
+        checkpoint = from_hub(checkpoint.name, [CONFIG, _PROCESSOR, WEIGHTS])
     else:
         folder = Path(source).expanduser().resolve()
         checkpoint = Checkpoint(folder.name, folder)
         _require_detector(source, checkpoint)
-    if not any(checkpoint.folder.glob(_WEIGHTS)):
-        raise UqdetError(
-            f"{source} has no model.safetensors, and pickled weights are never opened. "
-            "Load it with transformers, call save_pretrained, and give that folder."
-        )
+    require_safetensors(source, checkpoint)
     if not (checkpoint.folder / _PROCESSOR).is_file():
         raise UqdetError(f"{source} has no {_PROCESSOR}. Call save_pretrained on its image processor too.")
     if checkpoint.processor.get("do_pad") and checkpoint.processor.get("pad_size"):
@@ -75,31 +72,39 @@ def open_checkpoint(source: str) -> Checkpoint:
     return checkpoint
 
 
+def require_safetensors(source: str, checkpoint: Checkpoint) -> None:
+    if not any(checkpoint.folder.glob(WEIGHTS)):
+        raise UqdetError(
+            f"{source} has no model.safetensors, and pickled weights are never opened. "
+            "Load it with transformers, call save_pretrained, and give that folder."
+        )
+
+
 def require_extra() -> None:
     for package in ("transformers", "timm"):
         if find_spec(package) is None:
-            raise UqdetError(f"a pretrained detector needs the package {package}. Run `pip install 'uqdet[hf]'`.")
+            raise UqdetError(f"a pretrained model needs the package {package}. Run `pip install 'uqdet[hf]'`.")
 
 
-def _from_hub(source: str, patterns: list[str]) -> Checkpoint:
+def from_hub(source: str, patterns: list[str], example: str = _EXAMPLE) -> Checkpoint:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
     repository, _, revision = source.removeprefix(HUB_PREFIX).partition("@")
     try:
-        with nullcontext() if _WEIGHTS in patterns else disable_progress_bars():
+        with nullcontext() if WEIGHTS in patterns else disable_progress_bars():
             folder = Path(snapshot_download(repository, revision=revision or None, allow_patterns=patterns))
     except Exception as error:  # the hub client's errors have no common base
         raise UqdetError(
             f"{source} could not be fetched from the Hugging Face hub ({type(error).__name__}). Check the name, as in "
-            f"{_EXAMPLE}, the connection, and HF_TOKEN for a private model; or give a folder that holds the model."
+            f"{example}, the connection, and HF_TOKEN for a private model; or give a folder that holds the model."
         ) from None
     return Checkpoint(f"{HUB_PREFIX}{repository}@{folder.name}", folder)
 
 
 def _require_detector(source: str, checkpoint: Checkpoint) -> None:
-    if not (checkpoint.folder / _CONFIG).is_file():
-        raise UqdetError(f"{source} has no {_CONFIG}. Give a detector of transformers, such as {_EXAMPLE}.")
+    if not (checkpoint.folder / CONFIG).is_file():
+        raise UqdetError(f"{source} has no {CONFIG}. Give a detector of transformers, such as {_EXAMPLE}.")
     config = checkpoint.config
     kind, classes = config.get("model_type"), config.get("architectures") or []
     if not any(str(name).endswith("ForObjectDetection") for name in classes):

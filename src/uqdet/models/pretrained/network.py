@@ -27,13 +27,13 @@ def read_weights(checkpoint: Checkpoint) -> dict[str, Tensor]:
     return weights
 
 
-def make_network(published: dict[str, Any], weights: dict[str, Tensor] | None) -> Any:
+def make_network(published: dict[str, Any], weights: dict[str, Tensor] | None, with_head: bool = True) -> Any:
     """A frozen network in float32. `weights` have their published names; without them it is random."""
     with _transformers() as transformers:
         # Without these two, anchors and positions are computed for each image, so that any size can run.
         any_size = {key: None for key in ("anchor_image_size", "eval_size") if key in published}
         config = transformers.CONFIG_MAPPING[published["model_type"]].from_dict(_without_code(published) | any_size)
-        kind = transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING[type(config)]
+        kind = (transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING if with_head else transformers.MODEL_MAPPING)[type(config)]
         if weights is None:
             return kind(config).eval().requires_grad_(False)
         network, report = kind.from_pretrained(
@@ -46,7 +46,7 @@ def make_network(published: dict[str, Any], weights: dict[str, Tensor] | None) -
         )
     # transformers would fill these in at random, and only warn.
     if unfilled := sorted({*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}):
-        raise UqdetError(f"the weights do not fit the detector's config.json: {unfilled[0]} is absent or misshapen.")
+        raise UqdetError(f"the weights do not fit the model's config.json: {unfilled[0]} is absent or misshapen.")
     return network.eval().requires_grad_(False)
 
 

@@ -14,6 +14,7 @@ from uqdet.models.shared.detector import DetectionModel, architecture_named
 FORMAT_VERSION = 1
 # A single key, because safetensors writes several in a random order.
 METADATA_KEY = "uqdet.model"
+PIXEL_METADATA_KEY = "uqdet.pixels"
 _UNNAMED = "retinanet"
 """The architecture of a file that names none."""
 
@@ -30,6 +31,8 @@ def write_model(model: DetectionModel, path: Path) -> None:
 
 def read_model(path: Path) -> DetectionModel:
     tensors, metadata = read_tensors(path)
+    if PIXEL_METADATA_KEY in metadata:
+        raise UqdetError(f"{path} is no detector: it predicts classes or depth. Open it with uqdet.load_pixel_model.")
     if METADATA_KEY not in metadata:
         raise UqdetError(f"{path} is not a uqdet model. Use a file from data/models/.")
     try:

@@ -1,0 +1,1 @@
+"""Segmentation, depth and classification: a prediction for each pixel. A class per image is one pixel."""

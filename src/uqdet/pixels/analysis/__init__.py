@@ -1,0 +1,1 @@
+"""From sums per image to metrics with intervals, and to verdicts."""

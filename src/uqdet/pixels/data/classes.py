@@ -1,0 +1,99 @@
+"""Images with one class each: MNIST's idx files, CIFAR-10's binary batches, or a folder for each class."""
+
+import gzip
+import math
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from uqdet.core.errors import UqdetError
+from uqdet.data.names import is_image, part_named
+from uqdet.pixels.data.dataset import Dataset, Example, in_memory
+from uqdet.pixels.data.files import File
+from uqdet.pixels.data.params import Labels
+from uqdet.pixels.data.targets import class_indices
+
+_IDX = re.compile(r"(train|t10k)-(images|labels)[-.]idx\d-ubyte(\.gz)?")
+_CIFAR = re.compile(r"(data_batch_\d|test_batch)(\.bin)?")
+_CIFAR_RECORD = 1 + 3 * 32 * 32
+
+
+def read_classes(files: Sequence[File], labels: Labels) -> Dataset:
+    if idx := {(match[1], match[2]): file for file in files if (match := _IDX.fullmatch(file.path.name))}:
+        return _read_idx(idx, labels)
+    if batches := {file.path.name: file for file in files if _CIFAR.fullmatch(file.path.name)}:
+        return _read_cifar([batches[name] for name in sorted(batches)], labels)
+    return _read_class_folders(files)
+
+
+def _read_idx(files: dict[tuple[str, str], File], labels: Labels) -> Dataset:
+    splits = {}
+    for prefix, split in (("train", "train"), ("t10k", "test")):
+        for content in ("images", "labels"):
+            if (prefix, content) not in files:
+                raise UqdetError(f"found no idx file {prefix}-{content}. Give all four files, or their folder.")
+        images, ids = _idx_array(files[prefix, "images"], 3), _idx_array(files[prefix, "labels"], 1)
+        if len(images) != len(ids):
+            raise UqdetError(f"{files[prefix, 'labels']} has {len(ids):,} labels for {len(images):,} images.")
+        splits[split] = _examples(prefix, images[..., None], class_indices(ids, labels, str(files[prefix, "labels"])))
+    return Dataset(splits, tuple(labels.classes))
+
+
+def _idx_array(file: File, dimensions: int) -> np.ndarray:
+    damaged = UqdetError(f"{file} is not a whole idx file of bytes. Get it again.")
+    try:
+        content = gzip.decompress(file.read()) if file.path.suffix == ".gz" else file.read()
+        shape = tuple(map(int, np.frombuffer(content, ">u4", dimensions, 4)))
+    except (OSError, EOFError, ValueError, zlib.error):
+        raise damaged from None
+    start = 4 + 4 * dimensions
+    if content[:4] != bytes([0, 0, 8, dimensions]) or len(content) != start + math.prod(shape):
+        raise damaged
+    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+
+
+def _read_cifar(batches: Sequence[File], labels: Labels) -> Dataset:
+    if not (binary := [file for file in batches if file.path.suffix == ".bin"]):
+        raise UqdetError(f"{batches[0]} is a pickle, and those are never opened. Give cifar-10-binary.tar.gz.")
+    splits = defaultdict(list)
+    for file in binary:
+        content = np.frombuffer(file.read(), np.uint8)
+        if not len(content) or len(content) % _CIFAR_RECORD:
+            raise UqdetError(f"{file} is not a whole CIFAR-10 batch. Get it again.")
+        records = content.reshape(-1, _CIFAR_RECORD)
+        images = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+        split = "test" if file.path.stem == "test_batch" else "train"
+        splits[split] += _examples(file.path.stem, images, class_indices(records[:, 0], labels, str(file)))
+    return Dataset(dict(splits), tuple(labels.classes))
+
+
+def _read_class_folders(files: Sequence[File]) -> Dataset:
+    """`train/cat/1.jpg`, or `cat/1.jpg`. The folders name the classes."""
+    images = [file for file in files if is_image(file.path.name)]
+    split_of = {file: part_named(file.path.parent.parent.name) for file in images}
+    if any(split_of.values()):
+        for file in (file for file in images if not split_of[file]):
+            raise UqdetError(f"{file} lies in no folder such as train/CLASS, as the others do. Move it into one.")
+    classes = sorted({file.path.parent.name for file in images if split_of[file] in ("train", "")})
+    if len(classes) < 2 or any(map(part_named, classes)):
+        raise UqdetError("found no classes. Give idx files, CIFAR-10's batches, or folders such as train/CLASS.")
+    splits = defaultdict(list)
+    for file in images:
+        if (name := file.path.parent.name) not in classes:
+            raise UqdetError(f"{file} is of the class {name}, which has no training images. Add some, or remove it.")
+        target = partial(_one_pixel, classes.index(name))
+        splits[split_of[file] or "train"].append(Example(f"{name}/{file.path.name}", file.pixels, target))
+    return Dataset(dict(splits), tuple(classes), any(file.is_jpeg for file in images))
+
+
+def _one_pixel(index: int, _: tuple[int, ...]) -> np.ndarray:
+    return np.full((1, 1), index, np.int16)
+
+
+def _examples(prefix: str, images: np.ndarray, indices: np.ndarray) -> list[Example]:
+    pairs = enumerate(zip(images, indices.reshape(-1, 1, 1), strict=True))
+    return [in_memory(f"{prefix}-{number:05}", image, target) for number, (image, target) in pairs]

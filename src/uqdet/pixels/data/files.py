@@ -1,0 +1,81 @@
+"""The files of several folders, zips and tar archives, as one list."""
+
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import atomic_path, study_root
+from uqdet.core.seeds import stable_seed
+from uqdet.images.decode import decode
+from uqdet.images.location import local_path
+from uqdet.images.source import Archive, Source, open_source, read_bytes
+
+_TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+
+
+@dataclass(frozen=True)
+class File:
+    source: Source
+    member: str
+    path: PurePosixPath
+    """With the name of its folder or archive in front, which may be all that says `train` or `test`."""
+
+    def read(self) -> bytes:
+        return read_bytes(self.source, self.member)
+
+    def pixels(self) -> np.ndarray:
+        return decode(self.read(), str(self))
+
+    @property
+    def is_jpeg(self) -> bool:
+        return self.path.suffix.lower() in (".jpg", ".jpeg")
+
+    def __str__(self) -> str:
+        return self.source.describe(self.member)
+
+
+class _Tar(Archive):
+    """A compressed tar can only be read from its start, so it is copied once into a zip in `.downloads/`."""
+
+    def __init__(self, path: Path) -> None:
+        stat = path.stat()
+        copy = study_root() / ".downloads" / "tars" / f"{stable_seed(path, stat.st_size, stat.st_mtime_ns):x}.zip"
+        if not copy.exists():
+            _repack(path, copy)
+        super().__init__(copy)
+        self.path = path
+
+
+def list_files(locations: Iterable[str]) -> list[File]:
+    """URLs must have been fetched. The archives that lie directly in a folder are opened too."""
+    return [file for location in locations for file in _files_at(local_path(location))]
+
+
+def _files_at(path: Path) -> list[File]:
+    source = _Tar(path) if path.is_file() and path.name.lower().endswith(_TARS) else open_source(path)
+    folder = path.name.partition(".")[0] if isinstance(source, Archive) else source.path.name
+    names = source.names()
+    packed = [name for name in names if path.is_dir() and "/" not in name and name.lower().endswith((".zip", *_TARS))]
+    files = [File(source, name, PurePosixPath(folder, name)) for name in names if name not in packed]
+    # An archive often lies beside what was unpacked from it.
+    loose = set(names)
+    inner = (file for name in packed for file in _files_at(path / name))
+    return files + [file for file in inner if file.member not in loose and str(file.path) not in loose]
+
+
+def _repack(path: Path, copy: Path) -> None:
+    try:
+        with atomic_path(copy) as partial, zipfile.ZipFile(partial, "w") as target, tarfile.open(path) as archive:
+            for member in archive:
+                if member.isfile() and (content := archive.extractfile(member)):
+                    with target.open(member.name, "w", force_zip64=True) as written:
+                        shutil.copyfileobj(content, written)
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise UqdetError(f"{path} is not a whole tar archive ({error}). Get it again.") from None

@@ -1,0 +1,1 @@
+"""The stages of a study of segmentation, depth or classification."""
