@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from uqdet.api.merge.functions import sample_detections
     from uqdet.api.merge.run import merge
     from uqdet.api.predict.detector import Detector, load_model
+    from uqdet.api.predict.pixels import PixelPredictor, load_pixel_model
     from uqdet.api.review.run import review
     from uqdet.core.errors import UqdetError
     from uqdet.core.labels import Labels
@@ -18,17 +19,21 @@ if TYPE_CHECKING:
     from uqdet.data.detections.table import Detections
     from uqdet.data.detections.write import write_predictions
     from uqdet.data.labels.read import read_labels
+    from uqdet.pixels.prediction import PixelPrediction
 
 __all__ = [
     "Detections",
     "Detector",
     "Labels",
+    "PixelPrediction",
+    "PixelPredictor",
     "UqdetError",
     "apply",
     "calibrate",
     "enable_dropout",
     "evaluate",
     "load_model",
+    "load_pixel_model",
     "merge",
     "read_labels",
     "read_predictions",
@@ -42,12 +47,15 @@ _MODULES = {
     "Detections": "data.detections.table",
     "Detector": "api.predict.detector",
     "Labels": "core.labels",
+    "PixelPrediction": "pixels.prediction",
+    "PixelPredictor": "api.predict.pixels",
     "UqdetError": "core.errors",
     "apply": "api.apply.run",
     "calibrate": "api.calibrate.run",
     "enable_dropout": "api.dropout",
     "evaluate": "api.evaluate.run",
     "load_model": "api.predict.detector",
+    "load_pixel_model": "api.predict.pixels",
     "merge": "api.merge.run",
     "read_labels": "data.labels.read",
     "read_predictions": "data.detections.read",

@@ -48,7 +48,7 @@ def referral_advice(gains, models):
     table = pd.DataFrame(gains, columns=["variant", "metric", "group", "value"])
     table = table.assign(split="test", low=table["value"] - 0.01, high=table["value"] + 0.01)
     surveys = [Survey({"test": simulate(2, **model)[1].provenance}, [], {}) for model in models]
-    (row,) = recommendation(Results(surveys, {"referral": table}, {}, None, Names(), QUICK)).rows
+    (row,) = recommendation(Results({"referral": table}, {}, None, surveys, Names(), QUICK)).rows
     return row
 
 

@@ -95,12 +95,12 @@ def _judge(
     if claim.ratio or claim.positive:
         low = max(low, 0.0)
     verdict, reason = claim.side.verdict(low, high), obstacle(claim, row, (low, high), flags, baseline)
-    needed, outlook = math.nan, ""
+    needed, prospect = math.nan, ""
     if verdict == "inconclusive" and found.has_interval:
-        needed, outlook = _to_settle(found.growth_to_settle(claim.side, level, tested, claim.ratio), frames, found)
+        needed, prospect = outlook(found.growth_to_settle(claim.side, level, tested, claim.ratio), frames, found)
     elif verdict != "inconclusive" and reason:
         verdict, reason = "inconclusive", WITHHELD + reason
-    notes = reason, outlook, under_training(row, flags, baseline), found.note, claim.caution
+    notes = reason, prospect, under_training(row, flags, baseline), found.note, claim.caution
     return {
         "verdict": verdict,
         "value": found.value,
@@ -125,7 +125,7 @@ def _frames(tables: Mapping[str, pd.DataFrame], claim: Claim, row: ClaimRow) -> 
     return math.nan if count is None else float(count["value"])
 
 
-def _to_settle(growth: float, frames: float, found: Measured) -> tuple[float, str]:
+def outlook(growth: float, frames: float, found: Measured) -> tuple[float, str]:
     """The frames to two digits, rounded up; or else a note that says why there is no such number."""
     if growth > _MOST_GROWTH:
         is_seeds = math.isinf(growth) and found.seeds >= MIN_SEEDS

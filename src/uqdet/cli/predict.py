@@ -1,5 +1,6 @@
 """`uqdet predict`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,16 +12,24 @@ from uqdet.core.errors import UqdetError
 def predict(
     model: Annotated[str, typer.Argument(help="A file from data/models/, hf:OWNER/NAME, or a transformers folder")],
     images: Annotated[list[Path], typer.Argument(help="Image files or folders")],
-    out: Annotated[Path, typer.Option(help="A .parquet, .csv or COCO .json file")],
+    out: Annotated[Path, typer.Option(help="A .parquet, .csv or COCO .json file; for classes or depth, a folder")],
     method: Annotated[Literal["dense", "sparse", "moments"] | None, typer.Option(help="Default: sparse")] = None,
     passes: Annotated[int | None, typer.Option(help="Default: 30, or 1 for a published detector")] = None,
     augment: Annotated[bool, typer.Option("--augment", help="Merge mirrored and scaled views of each image")] = False,
     calibration: Annotated[Path | None, typer.Option(help="Add calibrated scores and conformal boxes")] = None,
-    draw: Annotated[Path | None, typer.Option(help="A folder for pictures with ±1σ bars")] = None,
+    draw: Annotated[Path | None, typer.Option(help="A folder for pictures of the uncertainty")] = None,
     rank: Annotated[Path | None, typer.Option(help="A CSV of the frames, those most worth a look first")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N")] = "auto",
 ) -> None:
-    """Detect objects in your own images, with uncertainty."""
+    """Detect objects in your own images, or predict their classes or depth, with uncertainty."""
+    from uqdet.models.shared.file import holds_pixel_model
+
+    if holds_pixel_model(Path(model).expanduser()):
+        for option, value in {"method": method, "augment": augment, "calibration": calibration, "rank": rank}.items():
+            if value:
+                raise UqdetError(f"--{option} is for detectors, and {model} is none. Leave it out.")
+        return _predict_pixels(model, images, out.expanduser(), passes, draw, device)
+
     from uqdet.analysis.frame_ranking import rank_frames
     from uqdet.api.outputs import output_file
     from uqdet.api.predict.detector import load_model
@@ -57,3 +66,29 @@ def predict(
     print(f"{len(detections.rows):,} detections in {len(detections.frames):,} images: {out}")
     if unreadable:
         raise UqdetError(f"{out} lacks {len(unreadable):,} of the images. {skipped}")
+
+
+def _predict_pixels(
+    model: str, images: list[Path], out: Path, passes: int | None, draw: Path | None, device: str
+) -> None:
+    from uqdet.api.predict.inputs import named_pictures
+    from uqdet.api.predict.pictures import validate_folder
+    from uqdet.api.predict.pixels import DEFAULT_PASSES, TABLE, load_pixel_model, write_pixel_predictions
+    from uqdet.core.files import require_writable
+
+    if out.suffix.lower() in (".csv", ".json", ".parquet"):
+        raise UqdetError(
+            f"--out: this model writes a folder, with {TABLE} in it. Give one, such as {out.with_suffix('')}."
+        )
+    require_writable(out)
+    if draw is not None:
+        validate_folder(draw, images)
+    pictures, remarks = named_pictures(images)
+    for remark in remarks:
+        print(f"warning: {remark}", file=sys.stderr)
+    predictor = load_pixel_model(model, device=device)
+    unreadable = write_pixel_predictions(predictor, pictures, DEFAULT_PASSES if passes is None else passes, out, draw)
+    if done := len(pictures) - len(unreadable):
+        print(f"{done:,} images: {out / TABLE}")
+    if unreadable:
+        raise UqdetError(f"{out} lacks {len(unreadable):,} of the images. {' '.join(map(str, unreadable))}")

@@ -7,7 +7,12 @@ import typer
 
 
 def profile(
-    name: Annotated[str, typer.Argument(help="tiny, demo, laptop, pretrained or thesis")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="tiny, demo, laptop, pretrained or thesis; in a study made with --study, tiny, laptop or paper"
+        ),
+    ],
     pairs: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Values to set on top")] = None,
 ) -> None:
     """Rewrite params.yaml to a profile."""

@@ -22,7 +22,9 @@ class PixelPrediction:
     """`(classes, height, width)`, after the images' axis if there is one. None for depth."""
 
     def of_image(self, index: int) -> "PixelPrediction":
-        epistemic, probabilities = (None if part is None else part[index] for part in (self.epistemic, self.probabilities))
+        epistemic, probabilities = (
+            None if part is None else part[index] for part in (self.epistemic, self.probabilities)
+        )
         return PixelPrediction(self.prediction[index], self.aleatoric[index], epistemic, probabilities)
 
     def maps(self) -> dict[str, np.ndarray]:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from uqdet.core.params import Params
+
 Study = Literal["camvid", "nyu-segmentation", "nyu-depth", "make3d", "mnist", "cifar10"]
 Task = Literal["segmentation", "depth", "classification"]
 DataKind = Literal["synthetic", "real"]
@@ -16,3 +18,11 @@ TASKS: dict[Study, Task] = {
 }
 VOID = -1
 """The target of a pixel that counts nowhere, as a class and as a depth."""
+
+
+def study_of(params: Params) -> Study:
+    return params.get("study", Study)  # type: ignore[arg-type]
+
+
+def task_of(params: Params) -> Task:
+    return TASKS[study_of(params)]

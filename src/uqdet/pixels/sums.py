@@ -3,7 +3,8 @@
 A table has the columns `image` (its row in the split), `quantity`, `cell` and `sum`, and no row whose sum is 0.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -37,9 +38,9 @@ class _Pixels:
 
 
 def sums_of(predicted: PixelPrediction, targets: np.ndarray | None, first_image: int) -> pd.DataFrame:
-    """Of a batch. The quantities that end in `_anywhere` take in void pixels, as they must where there are no labels."""
+    """Of a batch. Quantities that end in `_anywhere` take in void pixels, as they must where there are no labels."""
     maps = predicted.maps()
-    kinds = {kind: maps[kind] for kind in ("aleatoric", "epistemic") if kind in maps}
+    kinds: dict[str, np.ndarray] = {kind: maps[kind] for kind in ("aleatoric", "epistemic") if kind in maps}
     everywhere = _Pixels(np.ones(predicted.prediction.shape, bool), first_image)
     parts = [everywhere.summed("pixels_anywhere")]
     parts += [everywhere.summed(f"{kind}_anywhere", values.ravel()) for kind, values in kinds.items()]
@@ -51,13 +52,15 @@ def sums_of(predicted: PixelPrediction, targets: np.ndarray | None, first_image:
     return pd.concat(parts, ignore_index=True)
 
 
-def errors_after(passes: int, predicted: PixelPrediction, targets: np.ndarray, first_image: int) -> pd.DataFrame:
-    """Of classes, for a count of passes beside the main one."""
-    pixels = _Pixels(targets != VOID, first_image)
-    wrong = (predicted.prediction != targets)[pixels.chosen]
-    parts = {"wrong_after": wrong, "nll_after": _class_nll(predicted, targets)[pixels.chosen]}
-    parts["pixels_after"] = np.ones(len(wrong))
-    return pd.concat([pixels.summed(name, values).assign(cell=passes) for name, values in parts.items()])
+def errors_after(by_passes: Mapping[int, PixelPrediction], targets: np.ndarray, first_image: int) -> pd.DataFrame:
+    """Of classes. The cell is the count of passes."""
+    pixels, columns = _Pixels(targets != VOID, first_image), defaultdict(list)
+    for predicted in by_passes.values():
+        columns["pixels_after"].append(np.ones(len(pixels.image)))
+        columns["wrong_after"].append((predicted.prediction != targets)[pixels.chosen])
+        columns["nll_after"].append(_class_nll(predicted, targets)[pixels.chosen])
+    passes, pixels.image = np.repeat(list(by_passes), len(pixels.image)), np.tile(pixels.image, len(by_passes))
+    return pd.concat([pixels.summed(name, np.concatenate(parts), passes) for name, parts in columns.items()])
 
 
 def _class_nll(predicted: PixelPrediction, targets: np.ndarray) -> np.ndarray:

@@ -1,10 +1,6 @@
 """The page, in order. A new figure or table is a function in `sections/` and a line here."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
-from uqdet.report.blocks import Block
-from uqdet.report.results import Results
+from uqdet.report.page import Item
 from uqdet.report.sections import (
     accuracy,
     advice,
@@ -22,27 +18,6 @@ from uqdet.report.sections import (
     repairs,
     shift,
 )
-
-
-@dataclass(frozen=True)
-class Item:
-    make: Callable[[Results], Block]
-    title: str
-    source: str = ""
-    """What it is the counterpart of."""
-    folded: bool = False
-    """A table that, if it is long, opens on a click."""
-
-    @property
-    def name(self) -> str:
-        """Of its file, and of its anchor on the page."""
-        return self.make.__name__
-
-    @property
-    def module(self) -> str:
-        """In `sections/`. One that shows an analysis has its name."""
-        return self.make.__module__.rpartition(".")[2]
-
 
 CONTENTS = {
     "Claims": [Item(claims.claims, "The papers' claims, tested here")],

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from uqdet.report.blocks import Cell
+from uqdet.report.lookup import Lookup
 from uqdet.report.results import Results
 
 STYLE: dict[Any, Any] = {
@@ -78,11 +79,11 @@ def panels(
     return figure, axes
 
 
-def variant_key(results: Results, variants: Iterable[str]) -> dict[str, Look]:
+def variant_key(results: Lookup, variants: Iterable[str]) -> dict[str, Look]:
     return {results.title(name): {"color": results.colour(name), "linewidth": 4} for name in dict.fromkeys(variants)}
 
 
-def lines(panel: Axes, results: Results, points: pd.DataFrame, x: str, y: str, **look: Any) -> None:
+def lines(panel: Axes, results: Lookup, points: pd.DataFrame, x: str, y: str, **look: Any) -> None:
     """One line per variant, in its colour."""
     for variant, own in points.groupby("variant", sort=False):
         alone = {"marker": "o"} if len(own) == 1 else {}

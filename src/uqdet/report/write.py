@@ -1,96 +1,37 @@
-"""index.html, with figures/*.pdf and tables/*.tex beside it."""
+"""The report on detectors."""
 
-import base64
-import io
-import warnings
-from dataclasses import dataclass, field
 from pathlib import Path
 
-import matplotlib.style
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from uqdet.core.files import write_bytes, write_text
-from uqdet.report.blocks import NothingToShow, Pictures, Plot, Table
-from uqdet.report.contents import CONTENTS, Item
-from uqdet.report.latex import to_latex
-from uqdet.report.panels import GREY, STYLE
+from uqdet.report.blocks import Block, NothingToShow
+from uqdet.report.contents import CONTENTS
+from uqdet.report.page import Item, Page, write_page
 from uqdet.report.results import Results
 from uqdet.report.sections.cautions import cautions
 from uqdet.report.sections.data import DATA_KINDS
 from uqdet.report.sections.skipped import nulls
 
-
-@dataclass
-class _Shown:
-    item: Item
-    reading: str = ""
-    file: str = ""
-    table: Table | None = None
-    images: list[tuple[str, str]] = field(default_factory=list)
-    """Data URLs, with their captions."""
-    skipped: str = ""
+_CREDIT = (
+    "“Thesis” is Beckersjürgen, Uncertainty Estimation for Object Detection (2019). The studies of passes, data and "
+    "sparsification follow Gal and Ghahramani (2016) and Kendall and Gal (2017)."
+)
 
 
 def write_report(results: Results, folder: Path) -> None:
-    # The default style first, so that a user's matplotlibrc does not change the bytes.
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        sections = {name: [_show(item, results, folder) for item in items] for name, items in CONTENTS.items()}
-    pages = Environment(
-        loader=PackageLoader("uqdet.report", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    page = pages.get_template("page.html").render(
-        results=results,
+    def make(item: Item) -> Block:
+        if results.left_out and item.module in {*results.left_out, "advice", "claims"}:
+            raise NothingToShow("it needs an analysis that was not chosen")
+        return item.make(results)
+
+    page = Page(
+        heading="Uncertainty of object detection",
+        data_kind=results.data_kind,
         data=DATA_KINDS[results.data_kind],
         cautions=cautions(results),
         colours={results.method_title(name): results.colour(members[0]) for name, members in results.methods.items()}
         | {results.title(name): results.colour(name) for name in results.variants},
-        sections={
-            name: kept for name, shown in sections.items() if (kept := [each for each in shown if not each.skipped])
-        },
-        skipped=[each for shown in sections.values() for each in shown if each.skipped],
+        contents=CONTENTS,
         nulls=nulls(results),
+        credit=_CREDIT,
+        match_files=[file for model in results.models for file in model.match_files],
     )
-    write_text(folder / "index.html", page + "\n")
-
-
-def _show(item: Item, results: Results, folder: Path) -> _Shown:
-    figure_file, table_file = f"figures/{item.name}.pdf", f"tables/{item.name}.tex"
-    try:
-        if results.left_out and item.module in {*results.left_out, "advice", "claims"}:
-            raise NothingToShow("it needs an analysis that was not chosen")
-        block = item.make(results)
-    except NothingToShow as reason:
-        # What an earlier run left here would pass for a result of this one.
-        for file in (figure_file, table_file):
-            (folder / file).unlink(missing_ok=True)
-        return _Shown(item, skipped=str(reason))
-    stamp = f"{results.data_kind} data"
-    if isinstance(block, Table):
-        write_text(folder / table_file, to_latex(block, item.name, f"{item.title} ({stamp}). {block.reading}"))
-        return _Shown(item, block.reading, table_file, table=block)
-    pdf, images = _plot(block, stamp) if isinstance(block, Plot) else _pictures(block)
-    write_bytes(folder / figure_file, pdf)
-    return _Shown(item, block.reading, figure_file, images=images)
-
-
-def _plot(plot: Plot, stamp: str) -> tuple[bytes, list[tuple[str, str]]]:
-    plot.figure.text(0.995, 0.008, stamp, color=GREY, size=7.5, ha="right", va="bottom")
-    pdf, svg = io.BytesIO(), io.BytesIO()
-    plot.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    plot.figure.savefig(svg, format="svg", metadata={"Date": None})
-    return pdf.getvalue(), [(_data_url("svg+xml", svg), "")]
-
-
-def _pictures(block: Pictures) -> tuple[bytes, list[tuple[str, str]]]:
-    images = []
-    for picture, caption in block.pictures:
-        picture.save(jpeg := io.BytesIO(), "JPEG", quality=85, subsampling=0)
-        images.append((_data_url("jpeg", jpeg), caption))
-    first, *others = (picture for picture, _ in block.pictures)
-    first.save(pdf := io.BytesIO(), "PDF", save_all=True, append_images=others, creationDate=None, modDate=None)
-    return pdf.getvalue(), images
-
-
-def _data_url(kind: str, content: io.BytesIO) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+    write_page(page, make, folder)

@@ -32,6 +32,8 @@ def module_of(stage: str) -> str:
 
 def run_stage(stage: str, params: Params, key: str | None = None) -> None:
     """`key` names the variant or the study, in a stage that runs once for each."""
+    if "study" in params.values:  # of segmentation, depth or classification, with a dvc.yaml of its own
+        return importlib.import_module(f"uqdet.stages.pixels.{stage}").run(params, *filter(None, [key]))
     run = importlib.import_module(module_of(stage)).run
     if stage not in _MODULES:
         run(params, stage)

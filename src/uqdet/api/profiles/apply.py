@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
-
 from uqdet.api.profiles.architecture import architecture_of, require_in_study, shipped, swap_variants
 from uqdet.api.profiles.draft import Draft, parent
 from uqdet.api.profiles.older_studies import without_unknown_keys
 from uqdet.api.profiles.own_data import fit_to_labels
+from uqdet.api.profiles.pairs import absolute_location, parse_pair
+from uqdet.api.profiles.pixels import apply_pixel_profile
 from uqdet.api.profiles.source import choose_source, survey_source
 from uqdet.api.profiles.write import write_params
 from uqdet.core.errors import UqdetError
@@ -29,9 +29,11 @@ def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]
 
     The result depends on `name`, `pairs` and the labels alone, but for variants, runtime and the data's location.
     """
+    if path.is_file() and "study" in read_yaml(path):
+        return apply_pixel_profile(path, name, pairs)
     if name not in PROFILES:
         raise UqdetError(f"there is no profile {name}. Choose from {', '.join(PROFILES)}.")
-    current, given = read_yaml(path), [_parse(pair) for pair in pairs]
+    current, given = read_yaml(path), [parse_pair(pair, _LOCATIONS) for pair in pairs]
     overrides = read_yaml(Path(__file__).with_name(f"{name}.yaml"))
     before, architecture = (
         architecture_of(current),
@@ -84,25 +86,7 @@ def _check_new_rates(values: dict[str, Any], new: set[str]) -> None:
             raise UqdetError(f"dropout.{name}: no variant has this rate. Theirs are {', '.join(sorted(used))}.")
 
 
-def _parse(pair: str) -> tuple[str, Any]:
-    key, equals, text = pair.partition("=")
-    if not equals or not key:
-        raise UqdetError(f"{pair} is not KEY=VALUE, as in dropout.p=0.1.")
-    if key in _LOCATIONS and text != "null":
-        return key, text
-    try:
-        return key, YAML(typ="safe").load(text)
-    except YAMLError:
-        raise UqdetError(f"{key}: {text} is not a YAML value.") from None
-
-
 def _absolute(key: str, value: Any) -> Any:
-    """Local paths are stored whole, because `dvc exp run --temp` runs in another folder."""
     if key == "base.weights" and isinstance(value, str) and (file := Base(weights=value).weights_file):
         return str(file.resolve())
-    if key not in _LOCATIONS or value is None or "://" in value:
-        return value
-    path = Path(value).expanduser()
-    if not path.exists():
-        raise UqdetError(f"{key}: {value} does not exist. Give a URL, a zip or a folder.")
-    return str(path.resolve())
+    return absolute_location(key, value) if key in _LOCATIONS and isinstance(value, str) else value

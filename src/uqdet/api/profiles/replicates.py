@@ -24,6 +24,10 @@ def set_replicates(path: Path, seeds: int, names: Collection[str] = (), own_base
     if seeds < 1:
         raise UqdetError(f"{seeds} seeds are too few. Give {MIN_SEEDS} or more, or 1 to remove the replicates.")
     values = read_yaml(path)
+    if "study" in values:
+        raise UqdetError(
+            "only a detection study pools replicates. Here, add a variant with another seed to params.yaml."
+        )
     params = Params(values)
     validate_values(params)
     if own_base and not params.get("base", Base).steps:

@@ -33,7 +33,9 @@ def make_network(published: dict[str, Any], weights: dict[str, Tensor] | None, w
         # Without these two, anchors and positions are computed for each image, so that any size can run.
         any_size = {key: None for key in ("anchor_image_size", "eval_size") if key in published}
         config = transformers.CONFIG_MAPPING[published["model_type"]].from_dict(_without_code(published) | any_size)
-        kind = (transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING if with_head else transformers.MODEL_MAPPING)[type(config)]
+        kind = (transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING if with_head else transformers.MODEL_MAPPING)[
+            type(config)
+        ]
         if weights is None:
             return kind(config).eval().requires_grad_(False)
         network, report = kind.from_pretrained(

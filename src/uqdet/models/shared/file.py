@@ -1,6 +1,7 @@
 """The model file: safetensors that describe themselves. Nothing is ever unpickled."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -46,6 +47,13 @@ def read_model(path: Path) -> DetectionModel:
         raise UqdetError(f"{path} is damaged: its description and its weights do not fit. Restore it.") from None
     require_finite(tensors, str(path))
     return model
+
+
+def holds_pixel_model(path: Path) -> bool:
+    """False too for what cannot be read, which `read_model` then explains."""
+    with suppress(OSError, SafetensorError), safe_open(path, framework="pt") as file:
+        return PIXEL_METADATA_KEY in (file.metadata() or {})
+    return False
 
 
 def require_finite(tensors: dict[str, Tensor], where: str) -> None:

@@ -59,7 +59,7 @@ def _idx_array(file: File, dimensions: int) -> np.ndarray:
 def _read_cifar(batches: Sequence[File], labels: Labels) -> Dataset:
     if not (binary := [file for file in batches if file.path.suffix == ".bin"]):
         raise UqdetError(f"{batches[0]} is a pickle, and those are never opened. Give cifar-10-binary.tar.gz.")
-    splits = defaultdict(list)
+    splits: dict[str, list[Example]] = defaultdict(list)
     for file in binary:
         content = np.frombuffer(file.read(), np.uint8)
         if not len(content) or len(content) % _CIFAR_RECORD:

@@ -31,9 +31,10 @@ def read_folders(files: Sequence[File], task: Task, labels: Labels) -> Dataset:
     role, read = ("depth map", read_depth) if task == "depth" else ("mask", read_mask)
     found: dict[tuple[str, str], dict[str, File]] = defaultdict(dict)
     for file in files:
-        if (place := _place_of(file)) and place.role in ("image", role):
-            if (earlier := found[place.split, place.role].setdefault(place.name, file)) is not file:
-                raise UqdetError(f"{earlier} and {file} are two {place.role}s of one name. Remove one of them.")
+        if (place := _place_of(file)) is None or place.role not in ("image", role):
+            continue
+        if (earlier := found[place.split, place.role].setdefault(place.name, file)) is not file:
+            raise UqdetError(f"{earlier} and {file} are two {place.role}s of one name. Remove one of them.")
     # A split's images may come without targets, as a benchmark's test images do.
     named = [split for split in ("train", "val", "test") if found[split, role]]
     if not named and not found["", role]:

@@ -33,7 +33,11 @@ def write_splits(
     for name in ("train", "val", "test"):
         if not any((target != VOID).any() for target in _targets(folder / name)):
             raise UqdetError(f"every pixel of the split {name} is void. Check the section labels of params.yaml.")
-    seen = set() if task == "depth" else {int(index) for target in _targets(folder / "train") for index in np.unique(target)}
+    seen = (
+        set()
+        if task == "depth"
+        else {int(index) for target in _targets(folder / "train") for index in np.unique(target)}
+    )
     description = {
         "counts": {name: len(examples) for name, examples in dataset.splits.items()},
         "size": shape[:2],
@@ -49,7 +53,9 @@ def _write_arrays(examples: list[Example], task: Task, shape: tuple[int, ...], f
     images, targets, resized = open_memmap(folder / IMAGES, "w+", np.uint8, (len(examples), *shape)), None, 0
     size = (1, 1) if task == "classification" else shape[:2]
     if examples[0].target:
-        targets = open_memmap(folder / TARGETS, "w+", np.float32 if task == "depth" else np.int16, (len(examples), *size))
+        targets = open_memmap(
+            folder / TARGETS, "w+", np.float32 if task == "depth" else np.int16, (len(examples), *size)
+        )
     for index, example in enumerate(tqdm(examples, desc=f"prepare {folder.name}", unit="image", delay=2)):
         image = example.image()
         images[index], resized = fitted(image, shape), resized + (image.shape[:2] != shape[:2])

@@ -42,7 +42,7 @@ def read_other(files: Sequence[File], splits: Splits) -> list[Example]:
         examples = read_nyu(files, "depth", Labels()).splits["test"]
     elif images := [file for file in files if is_image(file.path.name) and not holds_targets(file)]:
         tested = [file for file in images if part_of(str(file.path.parent)) == "test"]
-        examples = [Example(str(file.path), file.pixels, None) for file in tested or images]
+        examples = [Example(file.path.stem, file.pixels, None) for file in tested or images]
     else:
         try:
             digits = Labels(classes=[str(index) for index in range(256)])
@@ -71,7 +71,9 @@ def with_all_splits(dataset: Dataset, task: Task, splits: Splits) -> Dataset:
 def _runs(total: int, count: int, runs: int, rng: np.random.Generator) -> np.ndarray:
     """`(total,)` bool with `count` true ones: a run at a random place within each of `runs` equal stretches."""
     is_cut, edges = np.zeros(total, bool), np.arange(runs + 1)
-    for stretch, length in zip(np.split(is_cut, edges[1:-1] * total // runs), np.diff(edges * count // runs), strict=True):
+    for stretch, length in zip(
+        np.split(is_cut, edges[1:-1] * total // runs), np.diff(edges * count // runs), strict=True
+    ):
         start = rng.integers(max(len(stretch) - length, 0) + 1)
         stretch[start : start + length] = True
     return is_cut

@@ -18,7 +18,7 @@ from uqdet.pixels.models.spec import Spec
 from uqdet.pixels.studies import VOID
 
 Pass = Callable[[Masks | None], Tensor]
-"""Runs the layers after the first dropout, and gives `(images, outputs, rows, columns)` on the model's grid of cells."""
+"""Runs the layers from the first dropout on, and gives `(images, outputs, rows, columns)` on a grid of cells."""
 
 
 class Encoded(NamedTuple):

@@ -43,7 +43,7 @@ class Decoder(nn.Module):
             nn.init.zeros_(weight)
 
     def trunk(self, tokens: Tensor, summary: Tensor, places: Tensor, colours: Tensor) -> Trunk:
-        """A batch of each part of `Encoded`. `places` is `(images, rows, columns, 2)`, from -1 to 1 across the image."""
+        """A batch of each part of `Encoded`. `places` is `(images, rows, columns, 2)`, from -1 to 1 in the image."""
         patches = self.project(tokens.float()) + self.context(summary.float())[:, None, None] + self.place(places)
         return Trunk(gelu(patches).permute(0, 3, 1, 2), self.colours(colours.permute(0, 3, 1, 2) / 63.75 - 2))
 

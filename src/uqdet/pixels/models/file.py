@@ -28,7 +28,9 @@ def build_model(spec: Spec, encoder_weights: dict[str, Tensor]) -> PixelModel:
         if isinstance(spec.network, LeNet):
             return LeNetModel(spec, spec.network)
         config = spec.encoder_config
-        return DenseModel(spec, spec.network, Dinov2(config, encoder_weights, spec.network.layers) if config else Patches())
+        return DenseModel(
+            spec, spec.network, Dinov2(config, encoder_weights, spec.network.layers) if config else Patches()
+        )
 
 
 def write_model(model: PixelModel, path: Path) -> None:

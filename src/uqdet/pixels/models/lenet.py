@@ -26,7 +26,10 @@ class LeNetModel(PixelModel):
         if min(rows, columns) < 1:
             raise UqdetError(f"data.size: LeNet needs images of 16x16 pixels or more, and these are {width}x{height}.")
         self.first, self.second = nn.Conv2d(channels, first, _KERNEL), nn.Conv2d(first, second, _KERNEL)
-        self.inner, self.head = nn.Linear(second * rows * columns, network.units), nn.Linear(network.units, spec.outputs)
+        self.inner, self.head = (
+            nn.Linear(second * rows * columns, network.units),
+            nn.Linear(network.units, spec.outputs),
+        )
 
     def start_training(self, samples: Sequence[Sample]) -> Pass:
         return self.start(np.stack([sample.image for sample in samples]))
@@ -40,9 +43,19 @@ class LeNetModel(PixelModel):
         return lambda masks: self._classify(hidden, masks)
 
     def _hidden(self, first: Tensor, masks: Masks | None) -> Tensor:
-        second = self.second(max_pool2d(masks.drop(first, "first") if masks else first, 2))
-        pooled = max_pool2d(masks.drop(second, "second") if masks else second, 2)
+        second = self.second(max_pool2d(_dropped(first, masks, "first"), 2))
+        pooled = max_pool2d(_dropped(second, masks, "second"), 2)
         return self.inner(pooled.permute(0, 2, 3, 1).flatten(1)).relu()[..., None, None]
 
     def _classify(self, hidden: Tensor, masks: Masks | None) -> Tensor:
-        return self.head((masks.drop(hidden, "inner") if masks else hidden).flatten(1))[..., None, None]
+        return self.head(_dropped(hidden, masks, "inner").flatten(1))[..., None, None]
+
+
+def _dropped(features: Tensor, masks: Masks | None, site: str) -> Tensor:
+    """A whole feature map counts as one cell, since `Masks` draws its channels in fours and LeNet has 50."""
+    if masks is None:
+        return features
+    row = features.permute(0, 2, 3, 1)
+    size = row[0].numel()
+    mask = masks.at(site, masks.keys.new_zeros(1), size + -size % 4, torch.float32)[:, 0, :size]
+    return (row * mask.view(row.shape)).permute(0, 3, 1, 2)

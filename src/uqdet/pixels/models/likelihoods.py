@@ -37,7 +37,7 @@ def class_nll(outputs: Tensor, targets: Tensor, noise: Tensor | None) -> Tensor:
 def depth_and_scale(outputs: Tensor, spec: Spec) -> tuple[Tensor, Tensor]:
     """The centre and the scale of a Laplace distribution, each `(images, rows, columns)` in metres.
 
-    The scale is a share of the depth. No gradient flows from it to the depth, or a nearer depth would buy a tighter fit.
+    The scale is a share of the depth. No gradient flows back through that, which would pull every depth nearer.
     """
     factors = outputs.clamp(-_LOG_LIMIT, _LOG_LIMIT).exp()
     depth = spec.typical_depth * factors[:, 0]

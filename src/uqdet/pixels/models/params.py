@@ -29,8 +29,8 @@ class Dense(Section):
 class LeNet(Section):
     """`model`, for classification."""
 
-    channels: tuple[Channels, Channels]
-    units: Channels
+    channels: tuple[PositiveInt, PositiveInt]
+    units: PositiveInt
 
 
 class Train(Optimisation):

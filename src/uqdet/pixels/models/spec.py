@@ -19,6 +19,7 @@ class Spec(Section):
     network: Dense | LeNet
     encoder_config: dict[str, Any] | None = None
     """The config.json of a pretrained encoder."""
+    encoder_is_trained: bool = False
     logit_samples: int = 10
     class_shares: tuple[float, ...] = ()
     """Of the training pixels."""

@@ -1,12 +1,12 @@
 """Why numbers are missing."""
 
 from uqdet.report.blocks import Row, Table
-from uqdet.report.results import Results
+from uqdet.report.lookup import Lookup
 
 _NAMED = 5
 
 
-def nulls(results: Results) -> Table:
+def nulls(results: Lookup) -> Table:
     """One row per analysis and reason."""
     rows: list[Row] = []
     for analysis, table in results.metrics.items():
@@ -14,7 +14,7 @@ def nulls(results: Results) -> Table:
             continue
         for reason, own in table[table["value"].isna()].groupby("note", sort=False):
             variants = [results.title(name) for name in own["variant"].unique()]
-            everyone = len(variants) > 1 and set(own["variant"]) == set(results.variants)
+            everyone = len(variants) > 1 and set(own["variant"]) == set(results.titles)
             metrics = [f"{row.metric} ({row.group})" if row.group else row.metric for row in own.itertuples()]
             rows.append([analysis, reason or "not defined", "all" if everyone else ", ".join(variants), _some(metrics)])
     return Table(

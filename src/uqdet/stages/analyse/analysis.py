@@ -1,6 +1,7 @@
 """The stage of each analysis in `ANALYSES`."""
 
 from uqdet.analysis.analyses import ANALYSES
+from uqdet.analysis.params import Names
 from uqdet.calibration.file import save_calibration
 from uqdet.core.params import Params
 from uqdet.stages.analyse.inputs import CachedInputs
@@ -10,6 +11,6 @@ from uqdet.stages.shared.paths import CALIBRATION
 
 def run(params: Params, name: str) -> None:
     result = ANALYSES[name].run(CachedInputs(params), params)
-    write_tables(name, result.tables, params)
+    write_tables(name, result.tables, params.get("names", Names).model_dump())
     for variant, calibration in result.calibrations.items():
         save_calibration(calibration, CALIBRATION / f"{variant}.json")

@@ -2,11 +2,8 @@
 
 from functools import partial
 
-import pandas as pd
-
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.params import Names, Repairs, Statistics
-from uqdet.core.csv import unescape_formulas
 from uqdet.core.params import Params
 from uqdet.novelty.params import Autoencoder
 from uqdet.report.params import Report
@@ -14,11 +11,9 @@ from uqdet.report.results import Results
 from uqdet.report.survey import survey
 from uqdet.report.write import write_report
 from uqdet.stages.analyse.inputs import CachedInputs
-from uqdet.stages.analyse.tables import read_metrics
+from uqdet.stages.analyse.tables import read_curve, read_metrics
 from uqdet.stages.shared.frames import frame_reader
-from uqdet.stages.shared.paths import PLOTS, REPORT
-
-_TEXT_COLUMNS = ["variant", "title", "colour", "data", "split", "split_name", "group", "label"]
+from uqdet.stages.shared.paths import REPORT
 
 
 def run(params: Params) -> None:
@@ -28,7 +23,7 @@ def run(params: Params) -> None:
         models=list(map(partial(survey, folder=REPORT, settings=settings), CachedInputs(params).runs())),
         claims=read_metrics("claims"),
         metrics={name: read_metrics(name) for name in ("data", "training", *ANALYSES)},
-        curves={name: _read_curve(name) for analysis in ANALYSES.values() for name in analysis.curves},
+        curves={name: read_curve(name) for analysis in ANALYSES.values() for name in analysis.curves},
         names=params.get("names", Names),
         statistics=params.get("statistics", Statistics),
         repairs=params.get("repairs", Repairs),
@@ -38,10 +33,3 @@ def run(params: Params) -> None:
         read_frame=frame_reader(params).read,
     )
     write_report(results, REPORT)
-
-
-def _read_curve(name: str) -> pd.DataFrame:
-    as_text = dict.fromkeys(_TEXT_COLUMNS, str)
-    return unescape_formulas(
-        pd.read_csv(PLOTS / f"{name}.csv", converters=as_text, keep_default_na=False, na_values=[""])
-    )

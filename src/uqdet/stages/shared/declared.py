@@ -6,7 +6,8 @@ from typing import Any
 
 from uqdet.core.params import Params, read_yaml
 
-UNTRACKED = ("runtime", "data.images", "data.labels", "data.shifted.images", "data.shifted.labels")
+_LOCATIONS = ("data.images", "data.labels", "data.shifted.images", "data.shifted.labels", "data.path", "data.other")
+UNTRACKED = ("runtime", *_LOCATIONS)
 """Keys that any stage may read: they say where things are and run, not what comes out."""
 
 

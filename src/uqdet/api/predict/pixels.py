@@ -1,0 +1,105 @@
+"""A trained model of segmentation, depth or classes, on a user's own images."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from uqdet.api.predict.inputs import ImageInput, Picture, pixels_of
+from uqdet.core.csv import write_csv
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import atomic_path
+from uqdet.models.shared.devices import pick_device
+from uqdet.pixels.models.base import PixelModel
+from uqdet.pixels.models.file import read_model
+from uqdet.pixels.models.sampling import sample
+from uqdet.pixels.prediction import PixelPrediction
+from uqdet.pixels.split import fitted
+
+DEFAULT_PASSES = 30
+TABLE = "predictions.csv"
+
+
+class PixelPredictor:
+    """What `load_pixel_model` returns.
+
+    Attributes:
+        task: "segmentation", "depth" or "classification".
+        classes: The class names, by index. Empty for depth.
+    """
+
+    def __init__(self, model: PixelModel) -> None:
+        self._model, self.task, self.classes = model, model.spec.task, model.spec.classes
+
+    def predict(self, image: ImageInput, *, passes: int = DEFAULT_PASSES, seed: int = 0) -> PixelPrediction:
+        """Predict one image. It is stretched to the size of the training images, and the maps come at its own size.
+
+        Args:
+            image: A file, a PIL image, or a uint8 RGB array of (height, width, 3).
+            passes: Of a model with dropout, 2 or more. 0 runs one pass with dropout off.
+            seed: Of the dropout masks.
+        """
+        if passes < 0 or passes == 1:
+            raise UqdetError(f"passes: {passes} gives no variance. Give 2 or more, or 0 for one pass with dropout off.")
+        pixels = pixels_of(Path(image).expanduser() if isinstance(image, str | os.PathLike) else image)
+        size = (1, 1) if self.task == "classification" else pixels.shape[:2]
+        [(_, predicted)] = sample(self._model, fitted(pixels, self._model.spec.image_shape)[None], size, [passes], seed)
+        return predicted.of_image(0)
+
+
+def load_pixel_model(path: str | os.PathLike[str], *, device: str = "auto") -> PixelPredictor:
+    """Open a model of segmentation, depth or classes.
+
+    Args:
+        path: A file from a study's `data/models/`.
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
+
+    Example:
+        >>> model = uqdet.load_pixel_model("data/models/combined.safetensors")
+        >>> result = model.predict("street.jpg")
+        >>> result.prediction, result.aleatoric, result.epistemic
+    """
+    return PixelPredictor(read_model(Path(path).expanduser()).place_on(pick_device(device)))
+
+
+def write_pixel_predictions(
+    model: PixelPredictor, pictures: Mapping[str, Picture], passes: int, out: Path, draw: Path | None
+) -> list[UqdetError]:
+    """A row of TABLE for each image, and its maps unless it has only a class. Returns why images were left out."""
+    rows, unreadable = [], []
+    for name, picture in tqdm(pictures.items(), desc="predict", unit="image"):
+        try:
+            pixels = pixels_of(picture)
+        except UqdetError as error:
+            unreadable.append(error)
+            continue
+        maps = model.predict(pixels, passes=passes).maps()
+        row: dict[str, object] = {"image": name}
+        if model.task == "classification":
+            row["label"] = model.classes[maps["prediction"].item()]
+        else:
+            with atomic_path(out / f"{name}.npz") as partial, partial.open("wb") as file:
+                np.savez_compressed(file, allow_pickle=False, classes=np.array(model.classes, str), **maps)
+        rows.append(row | {kind: float(values.mean()) for kind, values in maps.items() if kind != "prediction"})
+        if draw is not None:
+            _draw(model, pixels, maps, rows[-1], draw / f"{name}.png")
+    if rows:
+        write_csv(out / TABLE, pd.DataFrame(rows))
+    return unreadable
+
+
+def _draw(
+    model: PixelPredictor, pixels: np.ndarray, maps: dict[str, np.ndarray], row: dict[str, object], path: Path
+) -> None:
+    from uqdet.pixels.report.draw import Shown, draw_maps, draw_tiles
+
+    if model.task == "classification":
+        figures = [f"{name}: {value:.2g}" for name, value in row.items() if isinstance(value, float)]
+        picture = draw_tiles([pixels], ["\n".join([str(row["label"]), *figures])])
+    else:
+        picture = draw_maps([Shown(pixels, None, maps)], model.classes)
+    with atomic_path(path) as partial:
+        picture.save(partial, "PNG")

@@ -1,0 +1,141 @@
+"""The papers' claims, each with the statistic and the margin that decide it. Both were fixed before any run."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from uqdet.pixels.analysis import papers
+from uqdet.pixels.analysis.classes import SCALED_GROUP
+from uqdet.pixels.analysis.roles import Roles
+from uqdet.pixels.analysis.run import MAIN_METRIC
+from uqdet.pixels.analysis.uncertainty import KINDS
+from uqdet.pixels.studies import TASKS, Study
+from uqdet.stats.estimate import Estimate
+from uqdet.stats.findings import Findings
+from uqdet.stats.verdict import Side
+
+_LEVEL = Side(above=0.8, below=1.25)
+_NO_RISE = Side(below=0.002)
+_ENOUGH_PASSES = 20
+
+
+@dataclass(frozen=True)
+class Row:
+    variant: str
+    estimate: Estimate
+    paper: float = math.nan
+
+
+@dataclass(frozen=True)
+class Claim:
+    name: str
+    text: str
+    statistic: str
+    side: Side
+    rows: list[Row]
+    ratio: bool = False
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    findings: Mapping[str, Findings]
+    roles: Roles
+
+    def of(self, role: str, metric: str, group: str = "", split: str = "test") -> Estimate:
+        name = self.roles.full(role)
+        return self.named(name, metric, group, split) if name else Estimate.missing(f"no variant is the model {role}")
+
+    def named(self, name: str, metric: str, group: str = "", split: str = "test") -> Estimate:
+        reason = "data.other names no other data set" if split == "other" else f"{name} has no such figure"
+        return self.findings[name].estimates.get((split, metric, group), Estimate.missing(reason))
+
+    def row(self, role: str, estimate: Estimate, paper: float = math.nan, detail: str = "") -> Row:
+        return Row(", ".join(filter(None, [self.roles.full(role) or role, detail])), estimate, paper)
+
+
+def claims_of(study: Study, findings: Mapping[str, Findings], roles: Roles) -> list[Claim]:
+    evidence = _Evidence(findings, roles)
+    return list(_gal_and_ghahramani(evidence) if roles.is_lenet else _kendall_and_gal(evidence, study))
+
+
+def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
+    metric, is_depth = MAIN_METRIC[TASKS[study]], TASKS[study] == "depth"
+    *theirs, best = papers.ACCURACY[study][metric]
+    yield Claim(
+        "1",
+        "Both kinds of uncertainty together are the most accurate",
+        f"{'rel' if is_depth else 'mIoU'} with both, minus the variant's",
+        Side(below=0) if is_depth else Side(above=0),
+        [
+            evidence.row(role, evidence.of("combined", metric) - evidence.of(role, metric), best - figure)
+            for role, figure in zip(papers.ROLES, theirs, strict=False)
+        ],
+    )
+    yield Claim(
+        "2",
+        "Removing uncertain pixels " + ("lowers the error" if is_depth else "raises the precision"),
+        f"{'pooled RMS' if is_depth else 'error'} of all pixels, minus that of the more certain half",
+        Side(above=0),
+        [
+            evidence.row("combined", evidence.of("combined", "drop_at_half", kind), detail=f"by {kind}")
+            for kind in KINDS
+        ],
+    )
+    for name, kind, text, side in (
+        ("3a", "epistemic", "Epistemic uncertainty is larger on less data", Side(above=1)),
+        ("3b", "aleatoric", "Aleatoric uncertainty stays about level", _LEVEL),
+    ):
+        ratio = Estimate.missing("no variant is the model combined on a quarter of the data")
+        if quarters := evidence.roles.on_a_quarter("combined"):
+            ratio = evidence.named(quarters[-1], kind) / evidence.of("combined", kind)
+        row = evidence.row("combined", ratio, papers.QUARTER_OVER_ALL[kind].get(study, math.nan))
+        yield Claim(name, text, f"mean {kind} uncertainty: a quarter of the data over all", side, [row], ratio=True)
+    rise = evidence.of("combined", "epistemic_over_test", split="other")
+    yield Claim(
+        "4",
+        "Epistemic uncertainty rises on another data set",
+        "mean epistemic variance: the other data set over test",
+        Side(above=1),
+        [evidence.row("combined", rise, papers.NYU_OVER_TEST.get(study, math.nan))],
+        ratio=True,
+    )
+
+
+def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
+    def error(role: str, group: str = "") -> Estimate:
+        return evidence.of(role, "error", group)
+
+    yield Claim(
+        "5a",
+        "Dropout after every layer is poor with scaled weights",
+        "error of all with scaled weights, minus that of ip",
+        Side(above=0),
+        [evidence.row("all", error("all", SCALED_GROUP) - error("ip", SCALED_GROUP))],
+    )
+    rivals = [("none", "", ""), ("ip", SCALED_GROUP, "scaled"), ("ip", "", "MC"), ("all", SCALED_GROUP, "scaled")]
+    yield Claim(
+        "5b",
+        "Dropout after every layer is the best with MC passes",
+        "error of all with MC passes, minus the variant's",
+        Side(below=0),
+        [evidence.row(role, error("all") - error(role, group), detail=detail) for role, group, detail in rivals],
+    )
+    for name, role, group, text, side in (
+        ("6a", "ip", SCALED_GROUP, "On a quarter of the data, ip overfits", Side(above=0)),
+        ("6b", "all", "", "On a quarter of the data, all does not overfit", _NO_RISE),
+    ):
+        rise = Estimate.missing(f"no two variants train {role} on a quarter of the data, for different lengths")
+        if len(quarters := evidence.roles.on_a_quarter(role)) > 1:
+            rise = evidence.named(quarters[-1], "error", group) - evidence.named(quarters[0], "error", group)
+        row = evidence.row(role, rise, detail="scaled" if group else "MC")
+        yield Claim(name, text, "error after the long training, minus after the short one", side, [row])
+    yield Claim(
+        "7",
+        f"MC passes gain from about {_ENOUGH_PASSES} on",
+        f"error after {_ENOUGH_PASSES} passes, minus that with scaled weights",
+        Side(below=0),
+        [
+            evidence.row(role, error(role, f"passes:{_ENOUGH_PASSES}") - error(role, SCALED_GROUP))
+            for role in ("ip", "all")
+        ],
+    )

@@ -1,0 +1,56 @@
+"""Which variant stands for which of the papers' models. Their settings decide it, not their names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from uqdet.core.params import Params
+from uqdet.pixels.analysis.papers import ROLES
+from uqdet.pixels.models.params import Variant, Variants
+from uqdet.pixels.studies import task_of
+
+QUARTER = 0.25
+
+
+@dataclass(frozen=True)
+class Roles:
+    variants: Mapping[str, Variant]
+    rates: Mapping[str, float]
+    """By variant."""
+    is_lenet: bool
+
+    @classmethod
+    def of(cls, params: Params) -> "Roles":
+        variants = params.get("variants", Variants)
+        rates = {name: params.get(variant.rate, float) for name, variant in variants.items()}
+        return cls(variants, rates, task_of(params) == "classification")
+
+    @property
+    def richest(self) -> str:
+        """The variant that stands for all in pictures: the one with the most kinds of uncertainty."""
+        names = (self.full(role) for role in ("combined", "epistemic", "aleatoric", "baseline", "all", "ip", "none"))
+        return next(filter(None, names), next(iter(self.variants)))
+
+    def role_of(self, name: str) -> str:
+        """`baseline`, `aleatoric`, `epistemic` or `combined`; for LeNet `none`, `ip` or `all`."""
+        variant, has_dropout = self.variants[name], self.rates[name] > 0
+        if self.is_lenet:
+            return variant.sites if has_dropout else "none"
+        return ROLES[variant.aleatoric + 2 * has_dropout]
+
+    def full(self, role: str) -> str | None:
+        """The first variant of that role that is trained in full."""
+        return next((name for name, each in self.variants.items() if each.is_full and self.role_of(name) == role), None)
+
+    def on_less_data(self, full: str) -> list[str]:
+        """The variants that differ from it only in their data and their steps, the least trained first."""
+        own = self.variants[full]
+        names = [
+            name
+            for name, each in self.variants.items()
+            if each.fraction < 1 and each.model_copy(update={"fraction": 1.0, "length": 1.0}) == own
+        ]
+        return sorted(names, key=lambda name: (self.variants[name].fraction, self.variants[name].length))
+
+    def on_a_quarter(self, role: str) -> list[str]:
+        names = self.on_less_data(full) if (full := self.full(role)) else []
+        return [name for name in names if self.variants[name].fraction == QUARTER]

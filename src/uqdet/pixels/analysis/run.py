@@ -1,0 +1,73 @@
+"""All findings on one variant, and its row of `dvc metrics`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from uqdet.analysis.params import Statistics
+from uqdet.core.seeds import stable_seed
+from uqdet.pixels.analysis.classes import SCALED_GROUP, add_classification, add_segmentation
+from uqdet.pixels.analysis.depth import add_depth
+from uqdet.pixels.analysis.totals import Totals
+from uqdet.pixels.analysis.uncertainty import KINDS, add_sparsification, add_uncertainty
+from uqdet.pixels.studies import Task
+from uqdet.stats.findings import Findings
+from uqdet.stats.resampling import resamples_of
+
+CURVES = {
+    "sparsification": ["group", "removed", "error"],
+    "calibration": ["group", "expected", "observed"],
+    "passes": ["group", "passes", "error"],
+}
+MAIN_METRIC: dict[Task, str] = {"segmentation": "miou", "depth": "rel", "classification": "error"}
+SUMMARY: dict[Task, tuple[str, ...]] = {
+    "segmentation": ("miou", "accuracy", "nll", "ece"),
+    "depth": ("rel", "rms", "rms_pooled", "log10", "delta1", "nll", "calibration_error", "coverage90"),
+    "classification": ("error", "nll", "ece"),
+}
+
+
+@dataclass(frozen=True)
+class _Subject:
+    name: str
+    title: str
+    data_kind: str
+    group: None = None
+
+
+def analyse(
+    name: str,
+    sums: Mapping[str, pd.DataFrame],
+    task: Task,
+    classes: Sequence[str],
+    data_kind: str,
+    statistics: Statistics,
+) -> Findings:
+    """`sums` has `test`, and may have `val` and `other`. All variants of a study saw the same images."""
+    fingerprints = {split: stable_seed(split) for split in sums}
+    found, totals = Findings(_Subject(name, name, data_kind), fingerprints), {}
+    for split, table in sums.items():
+        images = int(table["image"].max()) + 1
+        totals[split] = Totals(table, resamples_of(images, fingerprints[split], statistics.resamples, statistics.seed))
+        found.add(split, "images", images)
+        if split == "other":
+            continue
+        if task == "segmentation":
+            add_segmentation(found, split, totals[split], classes)
+        else:
+            (add_depth if task == "depth" else add_classification)(found, split, totals[split])
+    add_uncertainty(found, totals)
+    add_sparsification(found, totals["test"], task == "depth")
+    return found
+
+
+def summary(found: Findings, task: Task) -> dict[str, object]:
+    """On the test split, but for the keys that start with `val_`. What a variant lacks is null."""
+    keys = {metric: ("test", metric, "") for metric in (*SUMMARY[task], *KINDS)}
+    if task == "classification":
+        keys |= {f"{metric}_scaled": ("test", metric, SCALED_GROUP) for metric in ("error", "nll")}
+    keys |= {f"val_{metric}": ("val", metric, "") for metric in (MAIN_METRIC[task], "nll")}
+    estimates = {name: found.estimates.get(key) for name, key in keys.items()}
+    values = {name: float(f"{each.value:.4g}") if each and each.known else None for name, each in estimates.items()}
+    return {"data": found.subject.data_kind, **values}

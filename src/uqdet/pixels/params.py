@@ -1,0 +1,41 @@
+"""All of a study's params.yaml, checked together."""
+
+from uqdet.analysis.params import Statistics
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import Params
+from uqdet.models.shared.runtime import Runtime
+from uqdet.pixels.data.params import Data, Labels, Splits
+from uqdet.pixels.models.params import Dense, Inference, LeNet, Rate, Train, Variants
+from uqdet.pixels.studies import task_of
+
+_SCHEMAS: dict[str, type] = {
+    "data": Data,
+    "labels": Labels,
+    "splits": Splits,
+    "dropout": dict[str, Rate],
+    "train": Train,
+    "inference": Inference,
+    "statistics": Statistics,
+    "runtime": Runtime,
+}
+
+
+def validate_params(params: Params) -> None:
+    """Sections of the user's own, for stages of their own, are left alone."""
+    task = task_of(params)
+    for section, schema in (_SCHEMAS | {"model": LeNet if task == "classification" else Dense}).items():
+        params.get(section, schema)
+    variants, rates = params.get("variants", Variants), params.get("dropout", dict)
+    for name, variant in variants.items():
+        if variant.rate.removeprefix("dropout.") not in rates:
+            raise UqdetError(f"variants.{name}.rate: params.yaml has no {variant.rate}. Add it to the section dropout.")
+        if variant.sites != "all" and task != "classification":
+            raise UqdetError(f"variants.{name}.sites: only LeNet has a choice of sites. Remove the key.")
+    if (baseline := params.get("statistics.baseline", str)) not in variants:
+        raise UqdetError(f"statistics.baseline: there is no variant {baseline}. Choose from {', '.join(variants)}.")
+    if task == "segmentation" and len(params.get("labels", Labels).classes) < 2:
+        raise UqdetError("labels.classes: name two classes or more, in the order of their ids.")
+    if params.get("runtime", Runtime).processes * params.get("runtime", Runtime).machines > params.get(
+        "train.batch", int
+    ):
+        raise UqdetError("train.batch is smaller than the number of processes. Raise it, or lower runtime.processes.")

@@ -1,0 +1,106 @@
+"""Images beside their truth, their prediction and both kinds of uncertainty."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from PIL import Image, ImageDraw, ImageFont
+
+from uqdet.pixels.studies import VOID
+
+_PANEL_WIDTH, _GAP, _LINE = 320, 4, 24
+_TILE = 126
+# The dark shade of each hue comes first, so that the first ten classes differ most.
+_ORDERS = {"tab20": [*range(0, 20, 2), *range(1, 20, 2)], "tab20b": list(range(20))}
+_CLASS_COLOURS = np.concatenate([colormaps[name](order, bytes=True)[:, :3] for name, order in _ORDERS.items()])
+
+
+class Shown(NamedTuple):
+    image: np.ndarray
+    truth: np.ndarray | None
+    maps: Mapping[str, np.ndarray]
+
+
+def draw_maps(rows: Sequence[Shown], classes: Sequence[str]) -> Image.Image:
+    """One row for each image, all on the same scales. Without classes the maps are of depth. Void is black."""
+    columns: dict[str, list[np.ndarray | None]] = {"input": [row.image for row in rows]}
+    truths, predictions = [row.truth for row in rows], [row.maps["prediction"] for row in rows]
+    drawn = [*predictions, *(truth for truth in truths if truth is not None)]
+    scale = "" if classes else f", 0 to {_top(drawn):.2g} m"
+    paint = partial(_painted, farthest=None if classes else _top(drawn))
+    if len(drawn) > len(rows):
+        columns[f"truth{scale}"] = [None if truth is None else paint(truth) for truth in truths]
+    columns[f"prediction{scale}"] = list(map(paint, predictions))
+    for kind in (kind for kind in ("aleatoric", "epistemic") if kind in rows[0].maps):
+        is_entropy = bool(classes) and kind == "aleatoric"
+        spreads = [row.maps[kind] if is_entropy else np.sqrt(row.maps[kind]) for row in rows]
+        top, unit = _top(spreads), " nats" if is_entropy else "" if classes else " m"
+        title = f"{kind} {'entropy' if is_entropy else 'SD'}, 0 to {top:.2g}{unit}"
+        columns[title] = [_coloured(each / top, "inferno") for each in spreads]
+    present = np.unique(np.concatenate(drawn, axis=None)) if classes else np.empty(0, int)
+    return _sheet(columns, {classes[index]: tuple(_class_colours(index)) for index in present[present != VOID]})
+
+
+def draw_tiles(images: Sequence[np.ndarray], captions: Sequence[str], across: int = 8) -> Image.Image:
+    """Small images, enlarged, each above its caption."""
+    font, width = ImageFont.load_default(14), _TILE + 10 * _GAP
+    height, across = _TILE + 18 * (1 + max(text.count("\n") for text in captions)) + 3 * _GAP, min(across, len(images))
+    sheet = Image.new("RGB", (across * width, math.ceil(len(images) / across) * height), "white")
+    for index, (image, caption) in enumerate(zip(images, captions, strict=True)):
+        left, top = index % across * width, index // across * height
+        sheet.paste(_picture(image).resize((_TILE, _TILE), Image.Resampling.NEAREST), (left, top))
+        ImageDraw.Draw(sheet).text((left, top + _TILE + 2), caption, "black", font)
+    return sheet
+
+
+def _top(maps: Sequence[np.ndarray]) -> float:
+    """The end of a colour scale, which a few extreme pixels should not set."""
+    return float(np.quantile(np.concatenate(maps, axis=None), 0.995)) or 1.0
+
+
+def _class_colours(indices: np.ndarray) -> np.ndarray:
+    return _CLASS_COLOURS[indices % len(_CLASS_COLOURS)]
+
+
+def _painted(values: np.ndarray, farthest: float | None) -> np.ndarray:
+    colours = _class_colours(values) if farthest is None else _coloured(values / farthest, "viridis_r")
+    return colours * (values != VOID)[..., None]
+
+
+def _coloured(shares: np.ndarray, colormap: str) -> np.ndarray:
+    return colormaps[colormap](shares.clip(0, 1), bytes=True)[..., :3]
+
+
+def _picture(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(np.array(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
+
+
+def _sheet(columns: Mapping[str, Sequence[np.ndarray | None]], key: Mapping[str, tuple[int, ...]]) -> Image.Image:
+    font, first = ImageFont.load_default(17), columns["input"][0]
+    assert first is not None
+    size = _PANEL_WIDTH, max(round(_PANEL_WIDTH * first.shape[0] / first.shape[1]), 1)
+    width, bottom = len(columns) * (size[0] + _GAP) - _GAP, _LINE + len(columns["input"]) * (size[1] + _GAP)
+    places: list[tuple[float, float]] = []
+    left, top = 0.0, bottom
+    for name in key:
+        if places and left + _LINE + font.getlength(name) > width:
+            left, top = 0, top + _LINE
+        places.append((left, top))
+        left += font.getlength(name) + 1.6 * _LINE
+    sheet = Image.new("RGB", (width, top + _LINE * bool(key)), "white")
+    pen = ImageDraw.Draw(sheet)
+    for column, (title, panels) in enumerate(columns.items()):
+        pen.text((column * (size[0] + _GAP), 1), title, "black", font)
+        for row, panel in enumerate(panels):
+            if panel is not None:
+                method = Image.Resampling.BICUBIC if title == "input" else Image.Resampling.NEAREST
+                sheet.paste(
+                    _picture(panel).resize(size, method), (column * (size[0] + _GAP), _LINE + row * (size[1] + _GAP))
+                )
+    for (x, y), (name, colour) in zip(places, key.items(), strict=True):
+        pen.rectangle((x, y + 3, x + 15, y + 18), colour)
+        pen.text((x + 21, y), name, "black", font)
+    return sheet

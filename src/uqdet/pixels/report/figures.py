@@ -1,0 +1,87 @@
+"""The report's figures."""
+
+from uqdet.pixels.analysis.classes import SCALED_GROUP
+from uqdet.pixels.analysis.uncertainty import KINDS, RANKINGS
+from uqdet.pixels.report.results import PixelResults
+from uqdet.pixels.report.words import RANKING_NAMES
+from uqdet.report.blocks import NothingToShow, Plot
+from uqdet.report.panels import DASHED, GUIDE, SOLID, diagonal, lines, logarithmic, panels, variant_key, whiskers
+
+
+def sparsification(results: PixelResults) -> Plot:
+    points = results.curve("sparsification", "no variant is trained in full", variant=results.full)
+    is_depth, what = results.task == "depth", "images" if results.roles.is_lenet else "pixels"
+    points = points.assign(shown=points["error"] if is_depth else 1 - points["error"])
+    kinds = [kind for kind in RANKINGS if kind in set(points["group"])]
+    key = {**variant_key(results, points["variant"]), f"best possible for {results.roles.richest}": GUIDE}
+    titles = [f"By {RANKING_NAMES[kind]}" for kind in kinds]
+    figure, axes = panels(titles, f"share of {what} removed", "pooled RMS (m)" if is_depth else "precision", key)
+    oracle = points[(points["group"] == "oracle") & (points["variant"] == results.roles.richest)]
+    for panel, kind in zip(axes, kinds, strict=True):
+        lines(panel, results, points[points["group"] == kind], "removed", "shown")
+        panel.plot(oracle["removed"], oracle["shown"], **GUIDE)
+    reading = (
+        f"The most uncertain {what} go first. A good estimate follows the dotted line, which removes the worst first."
+    )
+    return Plot(figure, reading)
+
+
+def calibration(results: PixelResults) -> Plot:
+    points = results.curve("calibration", "there are too few predictions", variant=results.full)
+    axes_names = ("level of the interval", "share of depths within it")
+    reading = "Below the diagonal the intervals are too narrow, and above it too wide."
+    if results.task != "depth":
+        axes_names = ("probability of the predicted class", "share that is right")
+        reading = "Below the diagonal a model is overconfident, and above it underconfident."
+    figure, [panel] = panels(["Test images"], *axes_names, variant_key(results, points["variant"]), height=3.4)
+    diagonal(panel)
+    lines(panel, results, points, "expected", "observed", marker="o")
+    return Plot(figure, reading)
+
+
+def uncertainty_against_data(results: PixelResults) -> Plot:
+    series = {}
+    for full in results.full:
+        by_fraction = {results.roles.variants[name].fraction: name for name in results.roles.on_less_data(full)}
+        if by_fraction:
+            series[full] = by_fraction | {1.0: full}
+    if not series:
+        raise NothingToShow("no variant is trained on a part of the data")
+    titles = [f"{kind.capitalize()} uncertainty" for kind in KINDS]
+    figure, axes = panels(
+        titles, "share of the training images", "mean on the test images", variant_key(results, series)
+    )
+    for panel, kind in zip(axes, KINDS, strict=True):
+        for full, names in series.items():
+            whiskers(panel, list(names), [results.figure(name, kind) for name in names.values()], results.colour(full))
+        panel.set(ylim=(0, 1.1 * panel.get_ylim()[1]), xticks=sorted({x for names in series.values() for x in names}))
+    return Plot(figure, "More data should lower the epistemic uncertainty, and leave the aleatoric one as it is.")
+
+
+def passes(results: PixelResults) -> Plot:
+    names = [name for name in results.full if results.roles.rates[name]]
+    points = results.curve("passes", "no variant has dropout", variant=names)
+    figure, axes = panels(names, "passes", "test error", {"MC passes": SOLID, "scaled weights": DASHED})
+    for panel, name in zip(axes, names, strict=True):
+        counts = points.loc[points["variant"] == name, "passes"].tolist()
+        whiskers(
+            panel, counts, [results.figure(name, "error", f"passes:{each}") for each in counts], results.colour(name)
+        )
+        panel.axhline(results.figure(name, "error", SCALED_GROUP).value, color=results.colour(name), **DASHED)
+        logarithmic(panel, panel.xaxis, counts)
+    return Plot(figure, "The error of the mean probabilities after so many passes, with its interval over test images.")
+
+
+def losses(results: PixelResults) -> Plot:
+    points = results.curve("loss", "no step was trained")
+    names = list(points["variant"].unique())
+    key = {"training, with dropout": SOLID, "validation, without": DASHED}
+    figure, axes = panels(names, "step", "NLL", key, height=1.5)
+    for panel, name in zip(axes, names, strict=True):
+        for split, look in (("train", SOLID), ("val", DASHED)):
+            lines(
+                panel, results, points[(points["variant"] == name) & (points["split"] == split)], "step", "loss", **look
+            )
+    return Plot(
+        figure, "A validation loss that rises while the training loss falls is overfitting. The last weights count."
+    )

@@ -1,0 +1,95 @@
+"""The report's tables."""
+
+from uqdet.pixels.analysis import papers
+from uqdet.pixels.analysis.classes import SCALED_GROUP
+from uqdet.pixels.analysis.run import MAIN_METRIC, SUMMARY
+from uqdet.pixels.analysis.uncertainty import KINDS, RANKINGS
+from uqdet.pixels.report.results import PixelResults
+from uqdet.pixels.report.words import HEADINGS, MEANINGS, RANKING_NAMES, UNCERTAINTIES
+from uqdet.report.blocks import Cell, NothingToShow, Row, Table
+from uqdet.report.sections.claims import verdicts
+from uqdet.report.tabular import trimmed
+
+
+def claims(results: PixelResults) -> Table:
+    remark = (
+        "Intervals are over test images, and each model was trained once: another seed may change a verdict on a small "
+        "difference. The last column counts the test images that would settle a claim, if its value stays as it is."
+    )
+    return verdicts(results.claims, str, remark)
+
+
+def accuracy(results: PixelResults) -> Table:
+    metrics = SUMMARY[results.task]
+    published = papers.ACCURACY.get(results.study, {}) if results.has_published_splits else {}
+    rows: list[Row] = []
+    for name in results.full:
+        row: list[str | Cell] = [name, *(results.figure(name, metric) for metric in metrics)]
+        if results.roles.is_lenet:
+            row += [results.figure(name, metric, SCALED_GROUP) for metric in ("error", "nll")]
+        rows.append(row + [Cell(each[papers.ROLES.index(results.roles.role_of(name))]) for each in published.values()])
+    header = ["variant", *(HEADINGS[metric] for metric in metrics)]
+    header += ["error, scaled weights", "NLL, scaled weights"] * results.roles.is_lenet
+    header += [f"paper's {HEADINGS[metric]}" for metric in published]
+    return trimmed(header, rows, f"Models with dropout average {results.passes} passes. {MEANINGS[results.task]}")
+
+
+def differences(results: PixelResults) -> Table:
+    baseline, metrics = results.statistics.baseline, SUMMARY[results.task]
+    rows: list[Row] = [
+        [name, *(results.figure(name, f"{metric}_minus_baseline") for metric in metrics)] for name in results.full
+    ]
+    reading = f"Each variant minus {baseline}, on the same resamples of the test images."
+    return trimmed(["variant", *map(HEADINGS.__getitem__, metrics)], rows, reading, "there is only one variant")
+
+
+def validation(results: PixelResults) -> Table:
+    metrics = SUMMARY[results.task]
+    rows: list[Row] = [[name, *(results.figure(name, each, split="val") for each in metrics)] for name in results.full]
+    reading = "Choose settings by these figures, and keep the test split for the final ones."
+    return trimmed(["variant", *map(HEADINGS.__getitem__, metrics)], rows, reading)
+
+
+def class_iou(results: PixelResults) -> Table:
+    classes = results.splits["test"].classes
+    rows: list[Row] = [[each, *(results.figure(name, "iou", each) for name in results.full)] for each in classes]
+    return trimmed(["class", *results.full], rows, "Intersection over union, of all test pixels together.")
+
+
+def ranking(results: PixelResults) -> Table:
+    rows: list[Row] = [
+        [name, RANKING_NAMES[kind], results.figure(name, "drop_at_half", kind), results.figure(name, "ause", kind)]
+        for name in results.full
+        for kind in RANKINGS
+    ]
+    reading = (
+        "The drop is how much lower the error is in the more certain half. AUSE is the area between a curve above and "
+        "the best possible one, as a share of the whole error: 0 is a perfect ranking."
+    )
+    return trimmed(["variant", "ranked by", "drop at half", "AUSE"], rows, reading)
+
+
+def less_data(results: PixelResults) -> Table:
+    metric, rows = MAIN_METRIC[results.task], list[Row]()
+    for full in results.full:
+        for name in [*less, full] if (less := results.roles.on_less_data(full)) else []:
+            facts = [results.figure(name, fact, split="train") for fact in ("images", "steps")]
+            figures = [results.figure(name, metric), results.figure(name, metric, SCALED_GROUP)]
+            rows.append([name, *facts, *figures, *(results.figure(name, each) for each in ("nll", *KINDS))])
+    header = ["variant", "training images", "steps", HEADINGS[metric], "error, scaled weights", "NLL", *KINDS]
+    reading = f"On the test split. {UNCERTAINTIES[results.task]}"
+    return trimmed(header, rows, reading, "no variant is trained on a part of the data")
+
+
+def other_data(results: PixelResults) -> Table:
+    if "other" not in results.splits:
+        raise NothingToShow("data.other names no other data set")
+    metrics = [metric for kind in KINDS for metric in (kind, f"{kind}_over_test")]
+    rows: list[Row] = [
+        [name, *(results.figure(name, each, split="other") for each in metrics)] for name in results.full
+    ]
+    reading = (
+        f"Means over {len(results.splits['other'])} images of the other data set, and their ratios to the means over "
+        "the test images. Both take in all pixels, since the other images have no labels."
+    )
+    return trimmed(["variant", *(metric.replace("_", " ") for metric in metrics)], rows, reading)
