@@ -69,7 +69,7 @@ def add_example_files(folder):
     shutil.copy(folder / "data/synthetic/labels.zip", folder / "bdd100k_labels.zip")
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != "pixels.md"])  # that one is in test_pixels.py
 def test_the_pages_examples_run(study, page):
     add_example_files(study.folder)
     if any(re.search("hf:|profile pretrained", code) for _, code in PAGES[page]):

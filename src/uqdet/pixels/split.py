@@ -39,7 +39,7 @@ class Split:
 def fitted(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """`(height, width, channels)` uint8 pixels, stretched to `shape`, which has 1 channel for grey or 3."""
     if image.shape == shape:
-        return image
+        return np.ascontiguousarray(image)
     picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).convert("L" if shape[2] == 1 else "RGB")
     return np.array(picture.resize((shape[1], shape[0]), Image.Resampling.BICUBIC)).reshape(shape)
 

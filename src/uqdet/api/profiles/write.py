@@ -8,6 +8,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from uqdet.api.profiles.draft import parent
 from uqdet.core.files import write_text
@@ -18,7 +19,7 @@ _ENTRIES = ("variants", "studies", "autoencoder.models")
 
 def write_params(path: Path, values: dict[str, Any]) -> None:
     yaml = YAML()
-    yaml.width = 4096
+    yaml.width, yaml.preserve_quotes = 4096, True
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
@@ -43,9 +44,9 @@ def _update(document: MutableMapping[str, Any], values: Mapping[str, Any]) -> No
     for key, value in values.items():
         if isinstance(value, dict) and isinstance(document.get(key), dict):
             _update(document[key], value)
-        elif isinstance(value, list) and isinstance(document.get(key), list):
+        elif isinstance(value, list) and isinstance(document.get(key), list) and document[key]:
             if document[key] != value:
-                document[key][:] = value
+                document[key][:] = _on_one_line(value)
         elif key not in document or document[key] != value:
             document[key] = _on_one_line(value)
 
@@ -66,6 +67,11 @@ def _set_entries(section: CommentedMap, entries: Mapping[str, Any]) -> None:
 def _on_one_line(value: Any) -> Any:
     if not isinstance(value, dict | list):
         return value
-    node = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
+    node = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(map(_quoted, value))
     node.fa.set_flow_style()
     return node
+
+
+def _quoted(item: Any) -> Any:
+    """ruamel writes a URL in a one-line list without quotes, and its own fast parser then refuses the colon."""
+    return DoubleQuotedScalarString(item) if isinstance(item, str) and (":" in item or "?" in item) else item

@@ -68,13 +68,12 @@ def _write_arrays(examples: list[Example], task: Task, shape: tuple[int, ...], f
 def _limit_depths(examples: list[Example], labels: Labels, folder: Path) -> None:
     """Once the unit is known to be right, void what lies too far, and what is not scored."""
     targets = np.load(folder / TARGETS, mmap_mode="r+")
-    if folder.name == "train":
-        medians = {
-            example.target_file or example.name: float(np.median(target[target != VOID]))
-            for example, target in zip(examples, targets, strict=True)
-            if (target != VOID).any()
-        }
-        require_plausible_depths(medians, labels)
+    medians = {
+        example.target_file or example.name: float(np.median(target[target != VOID]))
+        for example, target in zip(examples, targets, strict=True)
+        if (target != VOID).any()
+    }
+    require_plausible_depths(medians, labels)
     for target in targets:
         target[target > labels.max_depth] = VOID
     if labels.crop and folder.name != "train":

@@ -1,0 +1,153 @@
+"""Folders and archives of images with masks or depth maps."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.pixels.files import SIZE, SPLITS, image, mask, millimetres, prepared, save, write_folders
+from uqdet.core.errors import UqdetError
+from uqdet.pixels.data.files import list_files
+from uqdet.pixels.data.params import Labels
+from uqdet.pixels.data.read import read_other
+
+DEPTH = {"task": "depth", "labels": Labels()}
+
+
+def assert_is_the_clean_set(splits):
+    assert [len(split) for split in splits.values()] == [6, 2, 2]
+    assert splits["test"].names == ["frame.8", "frame.9"]
+    assert (splits["test"].images[1] == image(9)).all()
+    assert (splits["test"].targets[1] == np.where(mask(9) == 255, -1, mask(9).astype(int))).all()
+
+
+@pytest.mark.parametrize(
+    ("images", "masks"),
+    [
+        ("{split}/images", "{split}/masks"),
+        ("Images/{split}", "Annotations/{split}"),
+        ("deep/er/{split}", "deep/er/{split}annot"),
+    ],
+)
+def test_every_layout_gives_the_same_arrays(tmp_path, images, masks):
+    # The folder's own name is no split.
+    assert_is_the_clean_set(prepared(tmp_path / "out", write_folders(tmp_path / "test" / "set", images, masks)))
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+@pytest.mark.parametrize("given", ["archive", "its folder", "beside its content"])
+def test_archives_give_the_same_arrays(tmp_path, kind, given):
+    root = write_folders(tmp_path / "set")
+    archive = shutil.make_archive(tmp_path / "packed" / "set", kind, root)
+    if given == "beside its content":
+        shutil.copy(archive, root)
+    location = {"archive": archive, "its folder": tmp_path / "packed", "beside its content": root}[given]
+    assert_is_the_clean_set(prepared(tmp_path / "out", location))
+
+
+@pytest.mark.parametrize("mode", ["P", "RGB", "RGBA", "LA", "I;16", "npy"])
+def test_a_mask_may_be_saved_in_any_lossless_way(tmp_path, mode):
+    path = write_folders(tmp_path / "set") / "test/masks/frame.9.png"
+    if mode == "npy":
+        path.unlink()
+        save(path.with_suffix(".npy"), mask(9).astype(np.int64))
+    elif mode == "P":
+        picture = Image.fromarray(mask(9))
+        picture.putpalette(np.random.default_rng(0).integers(256, size=768).tolist())
+        picture.save(path)
+    else:
+        Image.fromarray(mask(9)).convert(mode).save(path)
+    assert_is_the_clean_set(prepared(tmp_path / "out", tmp_path / "set"))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message"),
+    [
+        ("frame.3.png", mask(3)[:6], "is 16x6 pixels, and its image is 16x12"),
+        ("frame.3.png", mask(3).T.copy(), "is 12x16 pixels"),
+        ("frame.3.png", np.full(SIZE, 7, np.uint8), "has unknown ids: 7"),
+        ("frame.3.npy", np.full(SIZE, 0.5), "has unknown ids: 0.5"),
+        ("frame.3.png", image(3), "is in colour"),
+        ("frame.3.jpg", np.zeros(SIZE, np.uint8), "is a JPEG"),
+        ("frame.3.npy", np.array([{}], object), "is not a whole image or a .npy array"),
+    ],
+)
+def test_a_bad_mask_is_named(tmp_path, name, values, message):
+    (write_folders(tmp_path / "set") / "train/masks/frame.3.png").unlink()
+    path = save(tmp_path / "set/train/masks" / name, values)
+    with pytest.raises(UqdetError) as error:
+        prepared(tmp_path / "out", tmp_path / "set")
+    assert str(error.value).startswith(f"{path} {message}")
+
+
+@pytest.mark.parametrize(("removed", "left"), [("masks", "images"), ("images", "masks")])
+def test_a_file_without_its_partner_is_named(tmp_path, removed, left):
+    (write_folders(tmp_path / "set") / f"val/{removed}/frame.6.png").unlink()
+    with pytest.raises(UqdetError, match=rf"val/{left}/frame\.6\.png has no"):
+        prepared(tmp_path / "out", tmp_path / "set")
+
+
+def test_splits_are_cut_where_no_folder_names_them(tmp_path):
+    splits = prepared(tmp_path / "out", write_folders(tmp_path / "set", "images", "masks"))
+    assert [len(split) for split in splits.values()] == [6, 2, 2]
+    assert sorted(name for split in splits.values() for name in split.names) == [f"frame.{n}" for n in range(10)]
+
+
+def test_an_image_of_another_size_is_resized_and_counted(tmp_path):
+    root = write_folders(tmp_path / "set")
+    save(root / "test/images/frame.9.png", image(9).repeat(2, 0).repeat(2, 1))
+    save(root / "test/masks/frame.9.png", mask(9).repeat(2, 0).repeat(2, 1))
+    assert (prepared(tmp_path / "out", root)["test"].targets[1] % 256 == mask(9)).all()
+    assert json.loads((tmp_path / "out/description.json").read_text())["resized"] == 1
+
+
+def test_depth_comes_in_metres_with_holes_and_far_pixels_void(tmp_path):
+    root = write_folders(tmp_path / "set", targets="{split}/depth", target=millimetres)
+    values = millimetres(9)
+    values[5, 5:7] = 0, 10_001
+    save(root / "test/depth/frame.9.png", values)
+    labels = Labels(crop=(0.25, 1, 0, 0.5))
+    splits = prepared(tmp_path / "out", root, "depth", labels)
+    expected = np.full(SIZE, -1.0)
+    expected[3:, :8] = values[3:, :8] / 1000
+    expected[5, 5:7] = -1
+    assert splits["test"].targets[1] == pytest.approx(expected)
+    assert (splits["train"].targets > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("target", "suffix", "per_metre"),
+    [
+        (lambda number: millimetres(number) / 1000, ".npy", 1000),
+        (lambda number: millimetres(number) // 10, ".png", 1000),
+        (millimetres, ".png", 1),
+        (millimetres, ".png", 256),
+    ],
+)
+def test_depth_in_the_wrong_unit_is_named(tmp_path, target, suffix, per_metre):
+    root = write_folders(tmp_path / "set", targets="{split}/depth", target=target, suffix=suffix)
+    with pytest.raises(UqdetError, match=r"train/depth/frame\.\d.*unit looks wrong"):
+        prepared(tmp_path / "out", root, "depth", Labels(per_metre=per_metre))
+
+
+def test_test_depths_in_another_unit_than_the_training_ones_are_named(tmp_path):
+    root = write_folders(tmp_path / "set", targets="{split}/depth", target=millimetres)
+    for number in (8, 9):
+        save(root / f"test/depth/frame.{number}.png", millimetres(number) // 10)
+    with pytest.raises(UqdetError, match=r"test/depth/frame\.\d.*unit looks wrong"):
+        prepared(tmp_path / "out", root, **DEPTH)
+
+
+def test_a_picture_of_a_depth_map_is_refused(tmp_path):
+    with pytest.raises(UqdetError, match=r"frame\.0\.png has 8 bits"):
+        prepared(tmp_path / "out", write_folders(tmp_path / "set", targets="{split}/depth"), **DEPTH)
+
+
+def test_another_data_set_gives_its_test_images_and_none_of_its_masks(tmp_path):
+    examples = read_other(list_files([str(write_folders(tmp_path / "set", "{split}", "{split}annot"))]), SPLITS)
+    assert [(example.image() == image(number)).all() for example, number in zip(examples, (8, 9), strict=True)] == [
+        1,
+        1,
+    ]

@@ -1,0 +1,138 @@
+"""Every task's stages and commands, run in this process."""
+
+import json
+from pathlib import Path
+
+import grimp
+import numpy as np
+import pandas as pd
+import pytest
+
+import uqdet
+from tests.pixels.files import image, save, save_dinov2, write_folders
+from uqdet.api.profiles.apply import apply_profile
+from uqdet.api.profiles.pixels import PROFILES, TEMPLATE, profile_values
+from uqdet.api.scaffold.create import create_study
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import Params, read_yaml
+from uqdet.pixels.params import validate_params
+from uqdet.pixels.studies import TASKS
+from uqdet.stages.entry import run_stage
+from uqdet.stages.pixels import infer
+from uqdet.stages.shared.declared import declared_params
+
+STAGES = {name: each.get("do", each) for name, each in read_yaml(TEMPLATE.with_name("pipeline.yaml"))["stages"].items()}
+PARAMS = Path("params.yaml")
+
+
+def make(study, *pairs):
+    create_study(Path.cwd(), study)
+    return apply_profile(PARAMS, "tiny", pairs)
+
+
+def run(*stages):
+    for stage in stages:
+        for key in read_yaml(PARAMS)["variants"] if stage in ("train", "infer") else [None]:
+            run_stage(stage, declared_params(stage, key), key)
+
+
+def summary(variant):
+    return json.loads(Path(f"metrics/summary/{variant}.json").read_text())
+
+
+@pytest.mark.parametrize("stage", [name for name in STAGES if name != "download"])
+def test_a_stages_imports_lie_within_its_deps(stage):
+    graph = grimp.build_graph("uqdet", cache_dir=None, exclude_type_checking_imports=True)
+    module = f"uqdet.stages.pixels.{stage}"
+    imported = (name for name in {module, *graph.find_upstream_modules(module)} if not graph.find_children(name))
+    files = [Path("src", *name.split(".")).with_suffix(".py") for name in imported]
+    assert [file for file in files if not any(map(file.is_relative_to, STAGES[stage]["deps"]))] == []
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("study", TASKS)
+def test_every_profile_is_valid(study, profile):
+    values = profile_values(study, profile)
+    validate_params(Params(values))
+    assert (values["data"]["source"] == "synthetic") == (profile == "tiny")
+
+
+def test_a_profile_keeps_the_data_and_every_comment(tmp_path):
+    notes = make("camvid", f"data.path={write_folders(tmp_path / 'set')}", "labels.classes=[a,b,c]")
+    assert notes == ["data.path: 6 train, 2 val, 2 test."]
+    apply_profile(PARAMS, "laptop")
+    values = read_yaml(PARAMS)
+    assert (values["data"]["path"], values["labels"]["classes"]) == (str(tmp_path / "set"), ["a", "b", "c"])
+    assert [
+        line for line in PARAMS.read_text().splitlines() if line[:2] == "  " and "#" not in line and "rate" not in line
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("pair", "message"),
+    [
+        ("labels.max_depth=5", "has no such key"),
+        ("model.widht=8", "Did you mean width"),
+        ("data.path=nowhere", "does not exist"),
+        ("data.path=plots", "found no masks"),
+        ("dropout.p=1", "dropout.p"),
+        ("variants.mine={rate: dropout.q}", "no dropout.q"),
+        ("labels.void=[3]", "also the id of road"),
+    ],
+)
+def test_a_bad_pair_leaves_the_file_as_it_was(tmp_path, pair, message):
+    make("camvid")
+    before = PARAMS.read_text()
+    with pytest.raises(UqdetError, match=message):
+        apply_profile(PARAMS, "tiny", [pair])
+    assert PARAMS.read_text() == before
+
+
+def test_depth_from_start_to_a_users_image(tmp_path, command):
+    make("nyu-depth", f"model.encoder={save_dinov2(tmp_path / 'dino')}", "model.layers=[2]")
+    run(*STAGES)
+    assert summary("combined")["rel"] < 0.25
+    assert (summary("baseline")["epistemic"], summary("combined")["epistemic"] > 0) == (None, True)
+    assert pd.read_csv("metrics/claims.csv")["value"].notna().all()
+    assert "frozen. It is far newer" in Path("report/index.html").read_text()
+
+    save(tmp_path / "photos/=one.png", image(0))
+    (tmp_path / "photos/two.png").write_text("no image")
+    status, _, errors = command(
+        "predict", "data/models/combined.safetensors", "photos", "--out", "out", "--draw", "drawn"
+    )
+    assert (status, "two.png" in errors) == (2, True)
+    expected = uqdet.load_pixel_model("data/models/combined.safetensors").predict(image(0))
+    with np.load("out/=one.npz") as maps:
+        assert maps["prediction"].shape == image(0).shape[:2]
+        assert (maps["epistemic"] == expected.epistemic).all()
+    assert pd.read_csv("out/predictions.csv")["image"].tolist() == ["'=one"]
+    assert Path("drawn/=one.png").is_file()
+    with pytest.raises(UqdetError, match="load_pixel_model"):
+        uqdet.load_model("data/models/combined.safetensors")
+
+
+def test_lenet_from_start_to_a_users_image(tmp_path, command):
+    make("mnist")
+    run(*STAGES)
+    assert summary("none")["error"] == summary("none")["error_scaled"] < 0.1
+    assert summary("all")["nll"] != summary("all")["nll_scaled"]
+    assert pd.read_csv("metrics/claims.csv")["value"].notna().all()
+
+    stroke = np.full((64, 64), 60, np.uint8)
+    stroke[:, 28:36] = 200
+    save(tmp_path / "stroke.png", stroke)
+    assert command("predict", "data/models/ip.safetensors", "stroke.png", "--out", "out", "--draw", "drawn")[0] == 0
+    assert pd.read_csv("out/predictions.csv")["label"].tolist() == ["down"]
+
+
+def test_interrupted_inference_resumes_to_the_same_bytes(monkeypatch):
+    make("camvid", "variants={baseline: {rate: dropout.p}}")
+    run("download", "prepare", "train", "infer")
+    path = Path("data/predictions/baseline/test.parquet")
+    whole = path.read_bytes()
+    next(Path(".scratch").glob("infer-*/test-20.parquet")).unlink()
+    starts, original = [], infer._batch_sums
+    monkeypatch.setattr(infer, "_batch_sums", lambda *arguments: starts.append(arguments[-1]) or original(*arguments))
+    run("infer")
+    assert (starts, path.read_bytes()) == (list(range(20, 32)), whole)
