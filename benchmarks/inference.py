@@ -33,15 +33,14 @@ def frames_of(split: str, count: int) -> list[np.ndarray]:
     return [reader.read(source, file) for source, file in zip(chosen["source"], chosen["file"], strict=True)]
 
 
-def open_model(variant: str, **settings: object) -> RetinaNetPredictor:
-    device = pick_device()
-    model = read_model(MODELS / f"{variant}.safetensors").place_on(device)
+def open_model(variant: str, device: str, **settings: object) -> RetinaNetPredictor:
+    model = read_model(MODELS / f"{variant}.safetensors").place_on(pick_device(device))
     return RetinaNetPredictor(model, Inference.model_validate({"method": "sparse"} | settings))
 
 
-def peak_memory(variant: str, method: str, passes: int) -> int:
+def peak_memory(variant: str, device: str, method: str, passes: int) -> int:
     """Of a new process: bytes on a GPU, or else the resident size as the system counts it."""
-    predictor = open_model(variant, method=method, passes=passes)
+    predictor = open_model(variant, device, method=method, passes=passes)
     with predictor.encode(predictor.frame("", frames_of("test", 1)[0])) as image:
         predictor.detect(image)
     if predictor.model.device.type == "cuda":
@@ -49,24 +48,25 @@ def peak_memory(variant: str, method: str, passes: int) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def report_memory(variant: str) -> None:
+def report_memory(variant: str, device: str) -> None:
     print("\n## Peak memory, trained model\n")
     for method in ("dense", "sparse"):
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-            few, many = (pool.apply(peak_memory, (variant, method, passes)) for passes in (10, 100))
+            few, many = (pool.apply(peak_memory, (variant, device, method, passes)) for passes in (10, 100))
         print(f"{method}: T = 100 against T = 10: {many / few:.3f}x ({many:,} against {few:,})")
 
 
-def main() -> None:
+def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variant", default="sn", help="a variant with element-wise subnet dropout")
     parser.add_argument("--frames", type=int, default=12, help="of test and of shifted, for the agreement")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
-    arguments = parser.parse_args()
-    trained = open_model(arguments.variant)
+    parser.add_argument("--device", default="auto")
+    arguments = parser.parse_args(words)
+    trained = open_model(arguments.variant, arguments.device)
     print(f"{hardware(trained.model.device)}; {trained.model.spec.title}, T = {trained.passes}")
     if "memory" in arguments.only:
-        report_memory(arguments.variant)
+        report_memory(arguments.variant, arguments.device)
     settings = trained.settings
     scale = fit_scale(trained, (trained.frame("", pixels) for pixels in frames_of("val", settings.moments_frames)))
     trained = replace(trained, scale=scale)

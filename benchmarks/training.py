@@ -59,12 +59,14 @@ def random_sample() -> Sample:
     return Sample("", image, boxes, torch.randint(CLASSES, (OBJECTS,)), 0)
 
 
-def main() -> None:
+def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=3, help="timed steps of each, taken by turns after one to warm up")
-    steps = parser.parse_args().steps
+    parser.add_argument("--steps", type=int, default=5, help="timed steps of each, taken by turns after one to warm up")
+    parser.add_argument("--device", default="auto")
+    options = parser.parse_args(words)
+    steps = options.steps
     torch.manual_seed(0)
-    device = pick_device()
+    device = pick_device(options.device)
     samples = [random_sample() for _ in range(Train().batch)]
     spec = RetinaNetSpec(name="nodrop", model=RetinaNetParams(), classes=tuple(map(str, range(CLASSES))))
     ours, theirs = Trainer(RetinaNet(spec), Train(), Distributed(device)), TorchvisionTrainer(device)

@@ -1,17 +1,22 @@
 import json
 import pickle
+import re
+from fractions import Fraction
 
+import numpy as np
 import pytest
 import torch
 import torchvision
 from safetensors.torch import save_file
-from torchvision.models.detection import retinanet_resnet50_fpn
+from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights, retinanet_resnet50_fpn
+from torchvision.models.detection.image_list import ImageList
 
 from tests.models.models import lively_model, small_spec
 from uqdet.core.errors import UqdetError
 from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.weights import inherit, load_initial_weights, load_torchvision_retinanet
 from uqdet.models.shared.file import METADATA_KEY, read_model, write_model
+from uqdet.models.shared.inputs import Frame
 from uqdet.models.shared.params import RetinaNetParams
 
 
@@ -23,8 +28,18 @@ def scramble_norms(network):
             buffer.uniform_(1, 3)
 
 
+def as_published(tensors):
+    """The COCO file is older than torchvision's own names: `conv.1.0.weight` is its `conv.2.weight`."""
+    named = {
+        re.sub(r"conv\.(\d)\.0\.", lambda match: f"conv.{2 * int(match[1])}.", name): tensor
+        for name, tensor in tensors.items()
+    }
+    return {re.sub(r"(_blocks\.\d)\.0\.", r"\1.", name): tensor for name, tensor in named.items()}
+
+
 @torch.no_grad()
-def test_coco_import_gives_torchvisions_class_logits():
+@pytest.mark.parametrize("rename", [dict, as_published])
+def test_coco_import_gives_torchvisions_class_logits_and_anchors(rename):
     torch.manual_seed(0)
     theirs = retinanet_resnet50_fpn(weights=None, weights_backbone=None, num_classes=91).eval()
     scramble_norms(theirs)
@@ -35,11 +50,37 @@ def test_coco_import_gives_torchvisions_class_logits():
     theirs.backbone.body.bn1.running_var[:] = 1e-5
     theirs.backbone.body.bn1.weight[:] = 3e-3
     ours = RetinaNet(small_spec(model=RetinaNetParams(), classes=("bike", "car", "rider", "motor", "person")))
-    load_torchvision_retinanet(ours, theirs.state_dict())
+    load_torchvision_retinanet(ours, rename(theirs.state_dict()))
     images = torch.randn(1, 3, 96, 160)
     expected = theirs.head.classification_head(list(theirs.backbone(images).values()))[0, :, [2, 3, 4, 1]]
     assert expected.std(dim=0).min() > 0.02
     torch.testing.assert_close(ours(images).classes[0].flatten(0, 1)[:, [0, 1, 3, 4]], expected, atol=1e-4, rtol=1e-4)
+
+    square = torch.zeros(1, 3, 128, 128)
+    [anchors] = theirs.anchor_generator(ImageList(square, [(128, 128)]), list(theirs.backbone(square).values()))
+    own = ours.encode(Frame("", np.zeros((128, 128, 3), np.uint8), torch.zeros(128, 128, 3))).anchors.flatten(0, 1)
+    # torchvision rounds the sizes and the corners of its anchors to whole pixels.
+    torch.testing.assert_close(own, anchors, atol=1.3, rtol=0)
+    torch.testing.assert_close(own[:, :2] + own[:, 2:], anchors[:, :2] + anchors[:, 2:], atol=1e-3, rtol=0)
+
+
+def test_the_coco_file_is_read_without_running_what_it_names(monkeypatch, tmp_path):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    path = tmp_path / "hub/checkpoints" / RetinaNet_ResNet50_FPN_Weights.COCO_V1.url.rpartition("/")[2]
+    path.parent.mkdir(parents=True)
+    torch.save({"weight": Fraction(1, 2)}, path)
+    with pytest.raises(UqdetError, match="Weights only load failed"):
+        load_initial_weights(RetinaNet(small_spec()), "coco")
+
+
+def test_the_anchors_offset_is_inherited_and_stored_and_is_half_a_stride_in_version_1(tmp_path):
+    base, variant = lively_model(anchor_offset=0.0), RetinaNet(small_spec())
+    inherit(variant, base)
+    write_model(variant, tmp_path / "new.safetensors")
+    description = {"format_version": 1, "spec": base.spec.model_dump(mode="json", exclude={"anchor_offset"})}
+    tensors = {name: tensor.contiguous() for name, tensor in base.state_dict().items()}
+    save_file(tensors, tmp_path / "old.safetensors", {METADATA_KEY: json.dumps(description)})
+    assert [read_model(tmp_path / f"{name}.safetensors").spec.anchor_offset for name in ("new", "old")] == [0, 0.5]
 
 
 @torch.no_grad()
@@ -75,11 +116,11 @@ def test_a_model_file_loads_alone(tmp_path):
 def test_files_that_are_not_our_models_are_refused_by_name(tmp_path):
     (tmp_path / "pickled.pt").write_bytes(pickle.dumps({"weight": [1.0]}))
     save_file({"weight": torch.ones(1)}, tmp_path / "other.safetensors")
-    save_file({}, tmp_path / "newer.safetensors", {METADATA_KEY: json.dumps({"format_version": 2})})
+    save_file({}, tmp_path / "newer.safetensors", {METADATA_KEY: json.dumps({"format_version": 3})})
     for name, message in [
         ("pickled.pt", "never opened"),
         ("other.safetensors", "not a uqdet model"),
-        ("newer.safetensors", "format version 2"),
+        ("newer.safetensors", "format version 3"),
         ("absent.safetensors", "no such model"),
     ]:
         with pytest.raises(UqdetError, match=f"{name}.*{message}"):

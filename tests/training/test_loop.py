@@ -10,7 +10,7 @@ from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.shared import devices
 from uqdet.models.shared.distributed import Distributed
 from uqdet.models.shared.runtime import Runtime
-from uqdet.training.checkpoint import save_checkpoint
+from uqdet.training.checkpoint import snapshot, write_checkpoint
 from uqdet.training.loop import fit
 from uqdet.training.params import Train
 from uqdet.training.schedule import Plateau
@@ -120,7 +120,7 @@ def test_a_disk_that_fills_during_a_checkpoint_keeps_the_last_one(tmp_path, shar
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(before)), limits[1]))
     try:
         with pytest.raises(OSError, match="too large"):
-            save_checkpoint(path, trainer, progress)
+            write_checkpoint(path, snapshot(trainer, progress))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == {"checkpoint": before}

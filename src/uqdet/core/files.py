@@ -37,7 +37,7 @@ def require_writable(folder: Path) -> None:
         raise UqdetError(f"{folder} cannot be written to ({error.strerror}). Give another place.") from None
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
     with atomic_path(path) as partial:
         partial.write_bytes(content)
 

@@ -1,9 +1,11 @@
 """All that a run needs to go on exactly where it stopped."""
 
 import io
+from copy import copy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -36,16 +38,21 @@ class Progress:
         return {"train": means, "val": self.val_losses}
 
 
-def save_checkpoint(path: Path, trainer: Trainer, progress: Progress) -> None:
-    state = {
-        "model": trainer.model.state_dict(),
-        "optimizer": trainer.optimizer.state_dict(),
+def snapshot(trainer: Trainer, progress: Progress) -> dict[str, Any]:
+    """A copy on the host, which can be written while training goes on."""
+    return {
+        "model": {name: value.to("cpu", copy=True) for name, value in trainer.model.state_dict().items()},
+        "optimizer": [value.to("cpu", copy=True) for value in trainer.optimizer.state_dict()],
         "scaler": trainer.scaler.state_dict(),
-        "progress": vars(progress) | {"plateau": asdict(progress.plateau)},
+        "progress": {name: copy(value) for name, value in vars(progress).items()}
+        | {"plateau": asdict(progress.plateau)},
     }
+
+
+def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
     # Through memory: writing a file itself, torch reports a full disk as a failed assertion.
     torch.save(state, buffer := io.BytesIO())
-    write_bytes(path, buffer.getvalue())
+    write_bytes(path, buffer.getbuffer())
 
 
 def restore_checkpoint(path: Path, trainer: Trainer) -> Progress | None:

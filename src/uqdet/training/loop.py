@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.models.shared.runtime import Runtime
 from uqdet.models.shared.threads import prefetched
 from uqdet.models.shared.trainable import Named, Samples
-from uqdet.training.checkpoint import Progress, restore_checkpoint, save_checkpoint
+from uqdet.training.checkpoint import Progress, restore_checkpoint, snapshot, write_checkpoint
 from uqdet.training.samples import draws
 from uqdet.training.schedule import Plateau, one_cycle
 from uqdet.training.trainer import StepResult, Trainer
@@ -41,7 +42,8 @@ def fit(
         mininterval=1,
         disable=not distributed.writes,
     )
-    with bar:
+    with bar, ThreadPoolExecutor(1) as writer:
+        written = writer.submit(lambda: None)
         for samples in _batches(trainer, train, seed, progress.step, runtime.workers):
             if settings.schedule == "plateau" and progress.plateau.exhausted:
                 break
@@ -49,12 +51,14 @@ def fit(
             if len(val) and (progress.step % settings.check_every == 0 or progress.step == settings.steps):
                 _validate(trainer, val, progress, runtime.workers)
             if distributed.rank == 0 and time.monotonic() - saved_at >= runtime.checkpoint_seconds:
-                save_checkpoint(checkpoint, trainer, progress)
+                written.result()
+                written = writer.submit(write_checkpoint, checkpoint, snapshot(trainer, progress))
                 saved_at = time.monotonic()
             bar.set_postfix(loss=f"{result.loss:.3f}", refresh=False)
             bar.update()
+    written.result()
     if distributed.rank == 0:
-        save_checkpoint(checkpoint, trainer, progress)
+        write_checkpoint(checkpoint, snapshot(trainer, progress))
     if keep_best and progress.best_weights:
         trainer.model.load_state_dict(progress.best_weights)
     else:

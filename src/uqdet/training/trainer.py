@@ -1,5 +1,6 @@
 """One optimisation step, and the validation loss."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -32,7 +33,7 @@ class _Loss(nn.Module):
     def forward(self, samples: Sequence[Named], dropout: bool) -> tuple[Tensor, Tensor]:
         """The summed loss, its divisor, and the numbers of objects and of uncovered ones."""
         summed, *counts = self.model.loss(samples, self.settings, dropout)
-        return summed, torch.tensor(counts, device=self.model.device).float()
+        return summed, devices.sent(torch.tensor(counts).float(), self.model.device)
 
 
 class Trainer:
@@ -58,20 +59,23 @@ class Trainer:
         backbone["lr"], rest["lr"] = learning_rate * self.settings.backbone_factor, learning_rate
         self.optimizer.zero_grad()
         summed, counts = self._shared_loss(samples, dropout=True)
-        total, divisor, objects, uncovered = self.distributed.sum(torch.cat([summed.detach()[None], counts]))
-        divisor = divisor.clamp(min=1)
+        sums = self.distributed.sum(torch.cat([summed.detach()[None], counts]))
+        divisor = sums[1].clamp(min=1)
         # DistributedDataParallel averages the gradients, and the batch's loss is their sum.
         self.scaler.scale(summed * self.distributed.size / divisor).backward()
         self.scaler.unscale_(self.optimizer)  # type: ignore[arg-type]
         norm = nn.utils.get_total_norm([value.grad for value in self.trained if value.grad is not None])
         if self.settings.clip_norm is not None:
             nn.utils.clip_grads_with_norm_(self.trained, self.settings.clip_norm, norm)
-        # Under mixed precision an overflowing gradient is routine: the scaler skips that step and adapts.
-        finite = bool(total.isfinite() & (norm.isfinite() | self.scaler.is_enabled()))
+        # The step's one wait for its own results. The scaler's `step` would add another.
+        loss, objects, uncovered, size = torch.stack([sums[0] / divisor, sums[2], sums[3], norm]).tolist()
+        # Under mixed precision an overflowing gradient is routine: that step is skipped, and the scaler adapts.
+        finite = math.isfinite(loss) and (math.isfinite(size) or self.scaler.is_enabled())
+        if finite and math.isfinite(size):
+            self.optimizer.step()
         if finite:
-            self.scaler.step(self.optimizer)  # type: ignore[arg-type]
             self.scaler.update()
-        return StepResult(float(total / divisor), int(objects), int(uncovered), finite)
+        return StepResult(loss, int(objects), int(uncovered), finite)
 
     @torch.no_grad()
     def validation_loss(self, samples: Iterable[Named]) -> float:

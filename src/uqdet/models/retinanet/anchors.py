@@ -24,13 +24,13 @@ def levels_holding(cells: Tensor, shapes: Sequence[tuple[int, int]]) -> int:
 
 
 @lru_cache(maxsize=8)
-def make_anchors(model: RetinaNetParams, height: int, width: int, device: torch.device) -> Tensor:
+def make_anchors(model: RetinaNetParams, height: int, width: int, device: torch.device, offset: float = 0.5) -> Tensor:
     """`(cells, anchors, 4)` xyxy, in pixels of the network's input. Within a cell: by ratio, then by scale."""
     scales = [2 ** (index / model.anchor_scales) for index in range(model.anchor_scales)]
     unit = torch.tensor([(scale / ratio**0.5, scale * ratio**0.5) for ratio in model.anchor_ratios for scale in scales])
     levels = []
     for level, (stride, (rows, columns)) in enumerate(zip(STRIDES, level_shapes(height, width), strict=True)):
-        centres = (torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1)[:, None] + 0.5) * stride
+        centres = (torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1)[:, None] + offset) * stride
         half_sizes = unit * model.smallest_anchor * 2**level / 2
         levels.append(torch.cat([centres - half_sizes, centres + half_sizes], dim=-1))
     return torch.cat(levels).to(device)

@@ -52,21 +52,19 @@ class RetinaNet(Network, DetectionModel):
     def loss(self, samples: Sequence[Sample], settings: Learning, dropout: bool) -> BatchLoss:
         spec, device = self.spec, self.device
         images = network_input([sample.image for sample in samples], spec, device)
-        anchors = make_anchors(spec.model, *images.shape[2:], device)
+        anchors = make_anchors(spec.model, *images.shape[2:], device, spec.anchor_offset)
         rule = (settings.positive_iou, settings.negative_iou, settings.best_anchor)
-        targets = [
-            assign(anchors.flatten(0, 1), sample.boxes.to(device), sample.classes.to(device), *rule)
-            for sample in samples
-        ]
+        targets = [assign(anchors.flatten(0, 1), sample.boxes, sample.classes, *rule) for sample in samples]
         seeds = [sample.seed for sample in samples]
         positives = torch.cat([target.positives for target in targets])
+        # What the host needs is read now, before the network's work is queued behind it.
+        covered = torch.cat([target.covered for target in targets]).cpu()
         # Only positive anchors have a box loss.
         box_levels = levels_holding(positives // anchors.shape[1], level_shapes(*images.shape[2:]))
         too_narrow = settings.precision == "bfloat16" and images.shape[3] <= _P6_STRIDE
         # torch's CPU kernel gives a strided bfloat16 convolution a garbage gradient if its input is one cell wide.
         with devices.autocast(device, "float32" if too_narrow else settings.precision):
             outputs = self(images, mask_keys(seeds, device) if dropout else None, box_levels)
-        covered = torch.cat([target.covered for target in targets])
         summed = summed_losses(outputs, targets, seeds, spec, settings).sum()
         return BatchLoss(summed, len(positives), len(covered), int((~covered).sum()))
 

@@ -27,7 +27,7 @@ class EncodedPyramid:
         self.model, self.frame, self.device = model, frame, device
         height, width = frame.resized.shape[:2]
         self.shapes = level_shapes(height, width)
-        self.anchors = make_anchors(model.spec.model, height, width, device)
+        self.anchors = make_anchors(model.spec.model, height, width, device, model.spec.anchor_offset)
         self.all_cells = torch.arange(len(self.anchors), device=device)
 
     @once

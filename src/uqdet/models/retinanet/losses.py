@@ -9,6 +9,7 @@ from torch import Tensor
 
 from uqdet.models.retinanet.network import Outputs
 from uqdet.models.retinanet.targets import Targets
+from uqdet.models.shared.devices import sent
 from uqdet.models.shared.params import Learning
 from uqdet.models.shared.spec import ModelSpec
 
@@ -46,12 +47,12 @@ def summed_losses(
     anchor = torch.cat([target.positives for target in targets])
     classes = len(spec.classes)
     is_target = torch.zeros_like(class_outputs[..., :classes], dtype=torch.bool)
-    is_target[image, anchor, torch.cat([target.classes for target in targets])] = True
+    is_target[image, anchor, torch.cat([target.classes for target in targets])] = is_target.new_ones(())
     focal = (is_target, settings.focal_alpha, settings.focal_gamma)
     if spec.logit_noise:
         draws = torch.stack([_antithetic_draws(settings.logit_samples, seed) for seed in seeds], dim=1)
         logits, log_variance = class_outputs.split(classes, dim=-1)
-        class_loss = sampled_focal_loss(logits, log_variance, draws[..., None, None].to(logits.device), *focal)
+        class_loss = sampled_focal_loss(logits, log_variance, sent(draws[..., None, None], logits.device), *focal)
     else:
         class_loss = focal_loss(class_outputs, *focal)
     counted = torch.stack([target.counted for target in targets])

@@ -6,3 +6,5 @@ from uqdet.models.shared.spec import ModelSpec
 
 class RetinaNetSpec(ModelSpec):
     model: RetinaNetParams
+    anchor_offset: float = 0.5
+    """Where in its cell an anchor is centred, in strides. It is 0 for weights from torchvision, which learned that."""

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from uqdet.models.retinanet.coding import encode
 from uqdet.models.shared.detector import IGNORE_REGION
+from uqdet.models.shared.devices import sent
 
 
 class Targets(NamedTuple):
@@ -30,8 +31,11 @@ def assign(
     An anchor is positive for the object it overlaps most, from `positive_iou` on, and background below `negative_iou`,
     unless half of it lies in an ignore region. With `best_anchor`, each object also gets the anchor that fits it best.
     """
+    # The boxes come on the host, where choosing among them does not wait for a GPU.
     is_object = classes != IGNORE_REGION
-    regions, boxes, classes = boxes[~is_object], boxes[is_object], classes[is_object]
+    regions, boxes, classes = (
+        sent(each, anchors.device) for each in (boxes[~is_object], boxes[is_object], classes[is_object])
+    )
     sides = anchors.T.contiguous()
     anchor_area = _area(sides)
     in_region = torch.zeros_like(anchor_area, dtype=torch.bool)
@@ -39,24 +43,25 @@ def assign(
         in_region = (_intersection(regions, sides) >= anchor_area / 2).any(dim=0)
     if len(boxes) == 0:
         return Targets(~in_region, classes, classes, boxes, classes.bool())
+
     overlap = _intersection(boxes, sides)
     iou = overlap / (_area(boxes.T)[:, None] + anchor_area - overlap)
     anchor_iou = iou.amax(dim=0)
     object_iou, favourite = iou.max(dim=1)
     is_positive = anchor_iou >= positive_iou
-    # Finding the index of a maximum is slow, so it is done only where it is needed.
-    owner = torch.zeros_like(is_positive, dtype=torch.int64).masked_scatter_(
-        is_positive, iou[:, is_positive].argmax(dim=0)
-    )
     if best_anchor:
-        needy = ((object_iou > 0) & (object_iou < positive_iou)).nonzero()[:, 0]
-        # An anchor that already has an object keeps it, and one that two objects want goes to the later one.
-        needy = needy[~is_positive[favourite[needy]]]
-        owner.scatter_reduce_(0, favourite[needy], needy, "amax", include_self=False)
-        is_positive[favourite[needy]] = True
+        # An anchor that already has an object keeps it.
+        is_needy = (object_iou > 0) & (object_iou < positive_iou) & ~is_positive[favourite]
+        is_positive |= torch.zeros_like(anchor_iou).index_add_(0, favourite, is_needy.float()) > 0
     positives = is_positive.nonzero()[:, 0]
+    # Finding the index of a maximum is slow, so it is done only where it is needed.
+    claims = iou[:, positives]
+    if best_anchor:
+        # These claims lie above any IoU, and an anchor that two objects want goes to the later one.
+        rank = torch.arange(2, len(boxes) + 2, device=anchors.device)[:, None]
+        claims = claims + rank * (is_needy[:, None] & (favourite[:, None] == positives))
+    owners = claims.argmax(dim=0)
     counted = is_positive | ((anchor_iou < negative_iou) & ~in_region)
-    owners = owner[positives]
     offsets = encode(boxes[owners], anchors[positives])
     return Targets(counted, positives, classes[owners], offsets, object_iou >= positive_iou)
 

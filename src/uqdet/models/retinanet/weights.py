@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from pickle import UnpicklingError
 
 import torch
 from torch import Tensor
 
 from uqdet.core.errors import UqdetError
 from uqdet.models.retinanet.network import Network
-from uqdet.models.retinanet.subnet import Subnet
+from uqdet.models.retinanet.subnet import HIDDEN_LAYERS, Subnet
 from uqdet.models.shared.file import METADATA_KEY, read_model, read_tensors
 
 _COCO_NAMES = {"bike": "bicycle", "motor": "motorcycle", "pedestrian": "person"}
@@ -20,6 +21,12 @@ _FROM_TORCHVISION = {
     r"backbone\.fpn\.extra_blocks\.": "pyramid.",
     r"head\.classification_head\.conv\.(\d)\.0\.": r"class_subnet.hidden.\1.",
     r"head\.regression_head\.conv\.(\d)\.0\.": r"box_subnet.hidden.\1.",
+    # The published file is older, and counts each ReLU as a layer.
+    **{
+        rf"head\.{theirs}_head\.conv\.{2 * layer}\.(?=weight|bias)": f"{ours}_subnet.hidden.{layer}."
+        for theirs, ours in (("classification", "class"), ("regression", "box"))
+        for layer in range(HIDDEN_LAYERS)
+    },
     r"head\.classification_head\.cls_logits\.": "class_subnet.output.",
 }
 
@@ -47,6 +54,7 @@ def load_initial_weights(model: Network, source: str) -> None:
 def inherit(model: Network, parent: Network) -> None:
     """Take over all that `parent` has. New classes, box scales and logit variances keep their initial values."""
     tensors = parent.state_dict()
+    model.spec = model.spec.model_copy(update={"anchor_offset": parent.spec.anchor_offset})
     _copy(model, tensors, "")
     if parent.class_subnet.anchors != model.class_subnet.anchors:
         raise UqdetError("base.weights: the model has other anchors. Match model.anchor_scales and anchor_ratios.")
@@ -65,6 +73,7 @@ def load_torchvision_retinanet(model: Network, tensors: Mapping[str, Tensor]) ->
             if re.match(pattern, name):
                 renamed[re.sub(pattern, replacement, name, count=1)] = value
     _copy(model, renamed, "")
+    model.spec = model.spec.model_copy(update={"anchor_offset": 0.0})
     categories = RetinaNet_ResNet50_FPN_Weights.COCO_V1.meta["categories"]
     if len(renamed["class_subnet.output.bias"]) == model.class_subnet.anchors * len(categories):
         wanted = [_COCO_NAMES.get(name.lower(), name.lower()) for name in model.spec.classes]
@@ -106,11 +115,14 @@ def _copy_outputs(subnet: Subnet, tensors: Mapping[str, Tensor], name: str, rows
 
 
 def _download_coco() -> Mapping[str, Tensor]:
-    from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights, retinanet_resnet50_fpn
+    from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights
 
     try:
-        return retinanet_resnet50_fpn(weights=RetinaNet_ResNet50_FPN_Weights.COCO_V1).state_dict()
-    except OSError as error:
+        # `weights_only` reads tensors, and runs nothing that the file names.
+        return RetinaNet_ResNet50_FPN_Weights.COCO_V1.get_state_dict(
+            check_hash=True, weights_only=True, map_location="cpu"
+        )
+    except (OSError, RuntimeError, UnpicklingError) as error:
         raise UqdetError(
             f"base.weights: torchvision's COCO weights could not be fetched ({error}). Give a local .safetensors copy."
         ) from None

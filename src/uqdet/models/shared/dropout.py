@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from uqdet.core.seeds import stable_seed
+from uqdet.models.shared.devices import sent
 
 # The constants of SplitMix64 (Steele et al. 2014), as signed integers.
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
@@ -22,7 +23,7 @@ _DRAWS_PER_WORD = 4
 
 def mask_keys(seeds: Iterable[object], device: torch.device) -> Tensor:
     """`(n,)` one key per pass or per training sample."""
-    return torch.tensor([stable_seed(seed) for seed in seeds], dtype=torch.int64, device=device)
+    return sent(torch.tensor([stable_seed(seed) for seed in seeds], dtype=torch.int64), device)
 
 
 @dataclass(frozen=True)

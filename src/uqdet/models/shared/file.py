@@ -12,7 +12,8 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_format_version, write_bytes
 from uqdet.models.shared.detector import DetectionModel, architecture_named
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no `anchor_offset`, whose default it had."""
 # A single key, because safetensors writes several in a random order.
 METADATA_KEY = "uqdet.model"
 PIXEL_METADATA_KEY = "uqdet.pixels"

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from uqdet.models.shared.devices import memory_format, sent
 from uqdet.models.shared.spec import ModelSpec
 
 
@@ -40,10 +41,10 @@ def network_input(images: Sequence[Tensor], spec: ModelSpec, device: torch.devic
     """Resized images to one normalised `(n, 3, height, width)` batch, channels last, padded at the right and bottom."""
     height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
     # A whole row of pixels at a time: broadcasting over just three channels is several times slower.
-    mean, std = (255 * torch.tensor([spec.pixel_mean, spec.pixel_std], device=device)).tile(width)
+    mean, std = (255 * sent(torch.tensor([spec.pixel_mean, spec.pixel_std]), device)).tile(width)
     batch = torch.zeros(len(images), height, 3 * width, device=device)
     for slot, image in zip(batch, images, strict=True):
-        rows = image.to(device, non_blocking=device.type == "cuda").flatten(1)
+        rows = sent(image, device).flatten(1)
         used = rows.shape[1]
         slot[: len(rows), :used].copy_(rows).sub_(mean[:used]).div_(std[:used])
-    return batch.unflatten(2, (width, 3)).permute(0, 3, 1, 2)
+    return batch.unflatten(2, (width, 3)).permute(0, 3, 1, 2).contiguous(memory_format=memory_format(device))

@@ -1,5 +1,6 @@
 """`runtime`: where the work runs. No stage tracks it, so moving to another machine reruns nothing."""
 
+import sys
 from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -24,4 +25,6 @@ class Runtime(Section):
             raise ValueError(f"machine_rank ({self.machine_rank}) must be below machines ({self.machines}).")
         if self.machines > 1 and self.address is None:
             raise ValueError("with several machines, set address to the first one's HOST:PORT.")
+        if self.processes * self.machines > 1 and sys.platform == "win32":
+            raise ValueError("several processes do not work on Windows. Set processes and machines to 1, or use WSL.")
         return self

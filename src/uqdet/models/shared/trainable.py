@@ -7,6 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import torch
 from torch import Tensor, nn
 
+from uqdet.models.shared.devices import memory_format
+
 
 class Named(Protocol):
     @property
@@ -47,4 +49,4 @@ class TrainableModel(nn.Module, ABC):
         return next(self.parameters()).device
 
     def place_on(self, device: torch.device) -> Self:
-        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]

@@ -68,7 +68,7 @@ class PixelModel(TrainableModel):
         with devices.autocast(self.device, settings.precision):
             outputs = self.start_training(samples)(masks).float()
         stacked = np.stack([sample.target for sample in samples])
-        targets = torch.from_numpy(stacked).to(self.device)
+        targets = devices.sent(torch.from_numpy(stacked), self.device)
         if spec.task == "depth":
             losses = depth_nll(outputs, targets.abs(), spec)
         else:
@@ -76,6 +76,6 @@ class PixelModel(TrainableModel):
             if spec.variant.aleatoric:
                 # A row of cells shares its draws, which leaves each cell's expected loss as it is.
                 shape = (spec.logit_samples, len(spec.classes), outputs.shape[2], 1)
-                noise = logit_noise(seeds, shape).to(self.device)
+                noise = devices.sent(logit_noise(seeds, shape), self.device)
             losses = class_nll(outputs, targets.clamp(min=0).long(), noise)
         return BatchLoss((losses * (targets != VOID)).sum(), int((stacked != VOID).sum()))

@@ -1,6 +1,7 @@
 """Train one variant."""
 
 import json
+import math
 
 from tqdm import tqdm
 
@@ -32,6 +33,8 @@ def run(params: Params, name: str) -> None:
     rows = subset(train, max(1, round(variant.fraction * len(train))), "fraction", variant.seed)
     with run_context(params, "train", name) as context:
         model = _new_model(params, name, variant, settings, train, rows)
+        if isinstance(model, DenseModel) and settings.encoder == "trained":
+            context.require_gpu_for(settings.steps * settings.batch * math.prod(model.network.input_size))
         trainer = Trainer(model, settings, context.distributed)
         checked = subset(val, settings.check_frames or len(val), "checks")
         samples = _samples(context, model, train, rows, settings), _samples(context, model, val, checked, None)

@@ -9,15 +9,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params
 from uqdet.images.reader import FrameReader
 from uqdet.models.shared.cache import FrozenCache
-from uqdet.models.shared.devices import pick_device
+from uqdet.models.shared.devices import RIGHT_TORCH, describe, pick_device, why_no_gpu
 from uqdet.models.shared.distributed import Distributed, joined
 from uqdet.models.shared.runtime import Runtime
 from uqdet.models.shared.threads import loading_threads
 from uqdet.stages.shared.frames import frame_reader
 from uqdet.stages.shared.scratch import claimed, scratch_folder
+
+_TOO_MUCH_FOR_A_CPU = 1e10
+"""Pixels that a training passes through its whole network. `thesis` has 17 times as many."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,14 @@ class RunContext:
     @cached_property
     def reader(self) -> FrameReader:
         return frame_reader(self.params)
+
+    def require_gpu_for(self, pixels: float) -> None:
+        """A long training must not fall back to the CPU unasked."""
+        if pixels >= _TOO_MUCH_FOR_A_CPU and self.runtime.device == "auto" and self.distributed.device.type == "cpu":
+            raise UqdetError(
+                f"this training would take days or weeks on a CPU, and {why_no_gpu()}. {RIGHT_TORCH} "
+                "To train on the CPU all the same, set runtime.device to cpu."
+            )
 
     def frozen_cache(self) -> FrozenCache:
         """All stages and experiments of a study share it."""
@@ -44,6 +56,8 @@ def run_context(params: Params, stage: str, key: str | None = None) -> Iterator[
         _become_torchrun(runtime)
     scratch = scratch_folder(params, stage, key)
     with joined(pick_device(runtime.device)) as distributed, claimed(scratch) if distributed.writes else nullcontext():
+        if distributed.writes:
+            print(f"device: {describe(distributed.device)}", flush=True)
         workers = loading_threads(runtime.workers, distributed.device)
         yield RunContext(runtime.model_copy(update={"workers": workers}), distributed, params, scratch)
 

@@ -42,6 +42,7 @@ def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, ou
     assert architecture is not None, "the stage download has validated it"
     # A replicate's base is trained in its variant's stage, and so in the same scratch folder.
     checkpoint = context.scratch / ("base-checkpoint" if replicate else "checkpoint")
+    _require_gpu(context, params, base)
     _fit_and_save(context, architecture.initial(spec, settings, weights, seed), base, seed, train, val, out, checkpoint)
 
 
@@ -56,8 +57,15 @@ def fit_variant(
     model = base.build(base.spec.model_copy(update=own), variant.seed)
     model.inherit(base)
     settings, checkpoint = params.get("train", Train), context.scratch / "checkpoint"
+    _require_gpu(context, params, settings)
     base_seed = 0 if base_file == planned.base_file else variant.seed
     _fit_and_save(context, model, settings, variant.seed, train, val, planned.model_file, checkpoint, base_seed)
+
+
+def _require_gpu(context: RunContext, params: Params, settings: Train) -> None:
+    """A pretrained detector is exempt, since its frozen layers run once for each frame."""
+    if (model := params.get("model", Model)).architecture == "retinanet":
+        context.require_gpu_for(settings.steps * settings.batch * model.shorter_side * model.longer_side)
 
 
 def _require_objects(name: str, train: Labels) -> None:

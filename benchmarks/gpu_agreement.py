@@ -1,0 +1,119 @@
+"""A trained model's results on a device against its results on the CPU. Run it in the model's study."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from inference import frames_of
+
+from uqdet.core.labels import load_labels
+from uqdet.core.params import Params, read_yaml
+from uqdet.fusion.candidates import Candidates
+from uqdet.inference.params import Inference
+from uqdet.inference.retinanet.moments import MomentsScale
+from uqdet.inference.retinanet.moments_scale import fit_scale
+from uqdet.inference.retinanet.predictor import RetinaNetPredictor
+from uqdet.models.shared.distributed import Distributed
+from uqdet.models.shared.file import read_model
+from uqdet.pixels.models import file as pixel_file
+from uqdet.pixels.models.sampling import sample
+from uqdet.pixels.split import Split
+from uqdet.stages.shared.frames import frame_reader
+from uqdet.stages.shared.paths import MODELS, PREPARED, split_file
+from uqdet.training.params import Train
+from uqdet.training.samples import SampleSource
+from uqdet.training.trainer import Trainer
+
+CPU = torch.device("cpu")
+LIMITS = {"float32": 1e-3, "mixed": 5e-2}
+"""float16 has three digits. A wrong kernel or mask is off by far more than either limit."""
+_LEAST_SHARED = 0.9
+
+
+class Gap(NamedTuple):
+    what: str
+    size: float
+    limit: float
+
+    @property
+    def passes(self) -> bool:
+        return self.size <= self.limit
+
+
+def error(found: np.ndarray, expected: np.ndarray) -> float:
+    """NaN, which fails, if there is nothing to compare."""
+    norm = float(np.linalg.norm(expected))
+    return float(np.linalg.norm(found - expected)) / norm if norm else math.nan
+
+
+def detector_gaps(variant: str, device: torch.device) -> Iterator[Gap]:
+    params, path = Params(read_yaml(Path("params.yaml"))), MODELS / f"{variant}.safetensors"
+    loss, gradient = _step(path, params, CPU, "float32")
+    for precision, limit in LIMITS.items():
+        own_loss, own_gradient = _step(path, params, device, precision)
+        yield Gap(f"{variant}, {precision}, loss", abs(own_loss / loss - 1), limit)
+        # A gradient sums terms of both signs, and a rounded input can switch a ReLU.
+        yield Gap(f"{variant}, {precision}, gradient", error(own_gradient, gradient), 4 * limit)
+
+    frames, settings = frames_of("test", 2), params.get("inference", Inference)
+    on_cpu, on_device = (RetinaNetPredictor(read_model(path).place_on(each), settings) for each in (CPU, device))
+    methods = {on_cpu.with_settings(method=name).method: name for name in ("moments", "sparse", "dense")}
+    scale = fit_scale(on_cpu, (on_cpu.frame("", each) for each in frames)) if "moments" in methods else None
+    for method, asked in methods.items():
+        expected = _candidates(on_cpu.with_settings(method=asked), scale, frames)
+        for precision, limit in LIMITS.items():
+            found = _candidates(on_device.with_settings(method=asked, precision=precision), scale, frames)
+            name, size = max(_errors(found, expected).items(), key=lambda each: (math.isnan(each[1]), each[1]))
+            yield Gap(f"{variant}, {precision}, {method}, worst in {name}", size, limit)
+
+
+def pixel_gaps(study: str, variant: str, device: torch.device) -> Iterator[Gap]:
+    test, maps = Split.open(PREPARED / "test"), []
+    for each in (device, CPU):
+        model = pixel_file.read_model(MODELS / f"{variant}.safetensors").place_on(each)
+        [(_, predicted)] = sample(model, test.images[:8], test.targets.shape[1:], [10], seed=0)
+        maps.append(predicted.maps())
+    for name in sorted(maps[0].keys() - ({"prediction"} if test.classes else set())):
+        yield Gap(f"{study}, {name}", error(maps[0][name], maps[1][name]), LIMITS["float32"])
+
+
+def _step(path: Path, params: Params, device: torch.device, precision: str) -> tuple[float, np.ndarray]:
+    settings = params.get("train", Train).model_copy(update={"precision": precision, "clip_norm": None})
+    trainer = Trainer(read_model(path), settings, Distributed(device))
+    source = SampleSource(load_labels(split_file("train")), frame_reader(params), trainer.model)
+    samples = [source.load(index, seed=index) for index in range(4)]
+    # The first steps under mixed precision overflow, until the scaler has found its scale.
+    for _ in range(20):
+        loss = trainer.step(samples, learning_rate=0.0).loss
+        gradient = torch.cat([each.grad.flatten() for each in trainer.trained if each.grad is not None]).cpu().numpy()
+        if np.isfinite(gradient).all():
+            break
+    return loss, gradient
+
+
+def _candidates(predictor: RetinaNetPredictor, scale: MomentsScale | None, frames: Sequence[np.ndarray]) -> Candidates:
+    """Before NMS, where a tie could go either way."""
+    predictor, parts = replace(predictor, scale=scale), []
+    for number, pixels in enumerate(frames):
+        with predictor.encode(predictor.frame("", pixels)) as image:
+            is_plain = predictor.method == "plain"
+            found = (
+                predictor.plain_pass(image)
+                if is_plain
+                else predictor.sample(image, {predictor.passes})[predictor.passes]
+            )
+        parts.append(replace(found, origin=found.origin * len(frames) + number))
+    return Candidates.joined(parts)
+
+
+def _errors(found: Candidates, expected: Candidates) -> dict[str, float]:
+    """On the anchors that reach the threshold in both."""
+    shared, own, theirs = np.intersect1d(found.origin, expected.origin, return_indices=True)
+    if len(shared) < _LEAST_SHARED * max(len(found.origin), len(expected.origin), 1):
+        return {"which anchors reach the threshold": math.nan}
+    parts = {name: values for name, values in vars(expected).items() if values is not None and name != "origin"}
+    return {name: error(getattr(found, name)[own], values[theirs]) for name, values in parts.items()}

@@ -1,0 +1,103 @@
+"""Is this GPU right, and how long would `thesis` take on it? It needs no DVC, and no data.
+
+It trains the demo's models on the device, holds every head and method against the CPU, runs the speed benchmarks, and
+times training and inference at the thesis's size.
+"""
+
+import argparse
+import contextlib
+import io
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import inference
+import training
+from gpu_agreement import Gap, detector_gaps, pixel_gaps
+from gpu_projection import report_projection
+from measure import hardware
+
+from uqdet.api.profiles.apply import apply_profile
+from uqdet.api.scaffold.create import create_study
+from uqdet.core.errors import exit_on_bad_input
+from uqdet.core.params import read_yaml
+from uqdet.models.shared.devices import pick_device, why_no_gpu
+from uqdet.models.shared.params import RetinaNetParams
+from uqdet.pixels.studies import Study
+from uqdet.stages.entry import run_stage
+from uqdet.stages.shared.declared import declared_params
+
+VARIANTS = {
+    "nodrop": "{dropout: none, rate: dropout.none, head: smooth_l1}",
+    "bb": "{dropout: backbone, rate: dropout.p, head: gaussian}",
+    "sn": "{dropout: subnets, rate: dropout.p, head: smooth_l1}",
+    "sn2d": "{dropout: subnets, whole_channels: true, rate: dropout.p, head: laplace, logit_noise: true}",
+    "full": "{dropout: subnets, rate: dropout.p, head: full_gaussian, loss: energy}",
+}
+"""Between them they have every place of dropout, every head and both losses."""
+PIXEL_STUDIES: dict[Study, str] = {"camvid": "combined", "nyu-depth": "combined", "mnist": "all"}
+
+
+def run_stages(*stages: str) -> None:
+    """As `dvc repro` would, in this process and without its progress bars."""
+    for stage, _, key in (name.partition("@") for name in stages):
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            run_stage(stage, declared_params(stage, key or None), key or None)
+
+
+@contextlib.contextmanager
+def new_study(study: Study | None, profile: str, *pairs: str) -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        create_study(Path.cwd(), study)
+        apply_profile(Path("params.yaml"), profile, pairs)
+        yield
+
+
+def show(gaps: Iterator[Gap]) -> int:
+    """Returns how many are too large."""
+    failures = 0
+    for gap in gaps:
+        failures += not gap.passes
+        print(f"{'ok' if gap.passes else 'FAILED':6} {gap.what}: {gap.size:.1e} (limit {gap.limit:g})", flush=True)
+    return failures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda", help="cuda, cuda:N, mps, or cpu to try the script itself")
+    parser.add_argument("--small", action="store_true", help="tiny networks throughout, and no speed benchmarks")
+    options = parser.parse_args()
+    started, device = time.monotonic(), pick_device(options.device)
+    print(hardware(device) + (f"; {why_no_gpu()}" if device.type == "cpu" else ""), flush=True)
+
+    print("\n## The device against the CPU, as the error's share of each quantity's norm\n")
+    failures, on_device = 0, f"runtime.device={options.device}"
+    for study, variant in PIXEL_STUDIES.items():
+        with new_study(study, "tiny", on_device):
+            run_stages("download", "prepare", f"train@{variant}", f"infer@{variant}")
+            failures += show(pixel_gaps(study, variant, device))
+    variants = "variants={" + ", ".join(f"{name}: {entry}" for name, entry in VARIANTS.items()) + "}"
+    sized = ("inference.min_score=0.001",) if options.small else ("inference.frames={val: 8, test: 8, shifted: 8}",)
+    with new_study(None, "tiny" if options.small else "demo", on_device, variants, *sized):
+        run_stages("synthetic", "download", "prepare", "split", "base")
+        for name in VARIANTS:
+            run_stages(f"train@{name}", f"infer@{name}")
+            failures += show(detector_gaps(name, device))
+        network = RetinaNetParams()
+        if options.small:
+            network = RetinaNetParams(**{key: read_yaml(Path("params.yaml"))["model"][key] for key in vars(network)})
+        else:
+            inference.main(["--only", "speed", "--frames", "4", "--device", options.device])
+            print("\n## A training step\n")
+            training.main(["--steps", "20", "--device", options.device])
+        report_projection(network, device)
+
+    print(f"\n{failures} checks failed, in {(time.monotonic() - started) / 60:.1f} minutes")
+    sys.exit(1 if failures else 0)
+
+
+if __name__ == "__main__":
+    with exit_on_bad_input():
+        main()

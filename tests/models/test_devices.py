@@ -1,0 +1,72 @@
+"""Choosing a device, on machines that are made to look like others."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.pipeline.study import REPOSITORY
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import Params, read_yaml, validate
+from uqdet.models.shared.devices import pick_device
+from uqdet.models.shared.distributed import Distributed
+from uqdet.models.shared.runtime import Runtime
+from uqdet.stages.shared.context import RunContext
+from uqdet.stages.train.fitting import _require_gpu
+from uqdet.training.params import Train
+
+
+def test_auto_leaves_mps_alone(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert pick_device() == torch.device("cpu")
+
+
+@pytest.mark.parametrize(("build", "reason"), [(None, "built without CUDA"), ("13.0", "a driver for CUDA 13.0")])
+def test_a_missing_gpu_is_explained(monkeypatch, build, reason):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", build)
+    with pytest.raises(UqdetError, match=f"{reason}.*pytorch.org"):
+        pick_device("cuda")
+
+
+def test_a_gpu_without_kernels_is_named(monkeypatch):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nCUDA kernel errors might be reported later")
+
+    answers = {"is_available": True, "device_count": 1, "set_device": None, "get_device_name": "Tesla V100"}
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    with pytest.raises(UqdetError, match=r"cuda:0 \(Tesla V100\): CUDA error: no kernel image is available\. Install"):
+        pick_device()
+
+
+@pytest.mark.parametrize(
+    ("profile", "asked", "refused"), [("thesis", "auto", True), ("thesis", "cpu", False), ("laptop", "auto", False)]
+)
+def test_only_thesis_is_refused_on_a_cpu_and_only_unasked(profile, asked, refused):
+    params = Params({"model": {}, "train": {}} | read_yaml(REPOSITORY / f"src/uqdet/api/profiles/{profile}.yaml"))
+    context = RunContext(Runtime(device=asked), Distributed(torch.device("cpu")), params, Path())
+    try:
+        _require_gpu(context, params, params.get("train", Train))
+        message = ""
+    except UqdetError as error:
+        message = str(error)
+    assert ("set runtime.device to cpu" in message) == refused
+
+
+def test_several_processes_are_refused_on_windows(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    with pytest.raises(UqdetError, match="Windows"):
+        validate({"processes": 2}, Runtime, "runtime")
+
+
+def test_the_gpu_check_runs_on_a_cpu():
+    command = [sys.executable, REPOSITORY / "benchmarks/gpu_check.py", "--device", "cpu", "--small"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    for part in ("plain", "dense", "sparse", "moments", "gradient", "nyu-depth", "training: at most"):
+        assert part in result.stdout
