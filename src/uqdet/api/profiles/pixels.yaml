@@ -83,10 +83,10 @@ mnist:
         none: {rate: dropout.none}
         ip: {rate: dropout.p, sites: ip}
         all: {rate: dropout.p}
-        ip_quarter: {rate: dropout.p, sites: ip, fraction: 0.25}
-        all_quarter: {rate: dropout.p, fraction: 0.25}
-        ip_quarter_short: {rate: dropout.p, sites: ip, fraction: 0.25, length: 0.1}
-        all_quarter_short: {rate: dropout.p, fraction: 0.25, length: 0.1}
+        ip_quarter: {rate: dropout.p, sites: ip, fraction: 0.25, augment: false}
+        all_quarter: {rate: dropout.p, fraction: 0.25, augment: false}
+        ip_quarter_short: {rate: dropout.p, sites: ip, fraction: 0.25, augment: false, length: 0.1}
+        all_quarter_short: {rate: dropout.p, fraction: 0.25, augment: false, length: 0.1}
       train.steps: 8000
       train.batch: 64
       train.check_every: 800

@@ -42,12 +42,12 @@ class Roles:
         return next((name for name, each in self.variants.items() if each.is_full and self.role_of(name) == role), None)
 
     def on_less_data(self, full: str) -> list[str]:
-        """The variants that differ from it only in their data and their steps, the least trained first."""
+        """The variants that differ from it only in their data, its augmentation and their steps, the least trained first."""
         own = self.variants[full]
         names = [
             name
             for name, each in self.variants.items()
-            if each.fraction < 1 and each.model_copy(update={"fraction": 1.0, "length": 1.0}) == own
+            if each.fraction < 1 and each.model_copy(update={"fraction": 1.0, "length": 1.0, "augment": own.augment}) == own
         ]
         return sorted(names, key=lambda name: (self.variants[name].fraction, self.variants[name].length))
 

@@ -33,11 +33,11 @@ def typical_depth(split: Split, rows: Sequence[int]) -> float:
 
 
 def relative_scale(model: PixelModel, val: Split) -> float:
-    """The likeliest Laplace scale as a share of the predicted depth, with dropout off."""
+    """The likeliest `Spec.relative_scale`, with dropout off. A learned scale alone follows the training errors."""
     assert val.targets is not None
     total, pixels = 0.0, 0
     for image, truth in zip(val.images, val.targets, strict=True):
         [(_, predicted)] = sample(model, image[None], truth.shape, [SCALED], seed=0)
-        errors = np.abs(truth / predicted.prediction[0] - 1)[truth != VOID]
+        errors = (np.abs(truth - predicted.prediction[0]) / np.sqrt(predicted.aleatoric[0] / 2))[truth != VOID]
         total, pixels = total + float(errors.sum(dtype=float)), pixels + len(errors)
-    return total / pixels
+    return model.spec.relative_scale * total / pixels

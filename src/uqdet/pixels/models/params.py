@@ -58,6 +58,8 @@ class Variant(Section):
     """Of the training images."""
     length: PositiveFloat = 1.0
     """Times `train.steps`."""
+    augment: bool = True
+    """False turns `train.flip` and `train.shift` off for it."""
     seed: int = 0
 
     @property

@@ -26,7 +26,7 @@ class Spec(Section):
     typical_depth: float = 1.0
     """In metres, the geometric mean of the training pixels."""
     relative_scale: float = 0.15
-    """The Laplace scale as a share of the depth. It is fitted on `val`, unless the model predicts its own."""
+    """The Laplace scale as a share of the depth, fitted on `val`. An aleatoric model predicts a factor on it."""
 
     @property
     def outputs(self) -> int:

@@ -9,6 +9,7 @@ from uqdet.pixels.report.words import HEADINGS, MEANINGS, RANKING_NAMES, UNCERTA
 from uqdet.report.blocks import Cell, NothingToShow, Row, Table
 from uqdet.report.sections.claims import verdicts
 from uqdet.report.tabular import trimmed
+from uqdet.report.wording import listed
 
 
 def claims(results: PixelResults) -> Table:
@@ -78,6 +79,8 @@ def less_data(results: PixelResults) -> Table:
             rows.append([name, *facts, *figures, *(results.figure(name, each) for each in ("nll", *KINDS))])
     header = ["variant", "training images", "steps", HEADINGS[metric], "error, scaled weights", "NLL", *KINDS]
     reading = f"On the test split. {UNCERTAINTIES[results.task]}"
+    if plain := [name for name, variant in results.roles.variants.items() if not variant.augment]:
+        reading += f" Trained without mirrored or moved images: {listed(plain)}."
     return trimmed(header, rows, reading, "no variant is trained on a part of the data")
 
 

@@ -32,8 +32,8 @@ MEANINGS: dict[Task, str] = {
         "rel is the mean of |predicted - true| / true. RMS is in metres: a mean of each image's own, or pooled over "
         "all pixels. δ is the larger of the two depths over the smaller. NLL and coverage are those of a Laplace "
         "distribution with the sum of both variances. The calibration error is the mean gap between an interval's "
-        "level and its coverage. A model that learns no scale gets one in proportion to its depth, fitted on the "
-        "validation images."
+        "level and its coverage. A model that learns no scale has one in proportion to its depth. Every model's "
+        "scale has one factor that is fitted on the validation images."
     ),
 }
 _CLASS_UNCERTAINTIES = (
@@ -43,5 +43,8 @@ _CLASS_UNCERTAINTIES = (
 UNCERTAINTIES: dict[Task, str] = {
     "segmentation": _CLASS_UNCERTAINTIES,
     "classification": _CLASS_UNCERTAINTIES,
-    "depth": "Aleatoric is the predicted variance of the noise, and epistemic the variance between passes, both in m².",
+    "depth": (
+        "Aleatoric is the predicted variance of the noise, after the factor fitted on the validation images. "
+        "Epistemic is the variance between passes. Both are in m²."
+    ),
 }

@@ -28,7 +28,8 @@ from uqdet.training.trainer import Trainer
 
 def run(params: Params, name: str) -> None:
     variant, settings = params.get(f"variants.{name}", Variant), params.get("train", Train)
-    settings = settings.model_copy(update={"steps": round(settings.steps * variant.length)})
+    own = {"steps": round(settings.steps * variant.length)} | ({} if variant.augment else {"flip": False, "shift": 0})
+    settings = settings.model_copy(update=own)
     train, val = Split.open(PREPARED / "train"), Split.open(PREPARED / "val")
     rows = subset(train, max(1, round(variant.fraction * len(train))), "fraction", variant.seed)
     with run_context(params, "train", name) as context:
@@ -43,7 +44,7 @@ def run(params: Params, name: str) -> None:
             trainer, *samples, variant.seed, context.scratch / "checkpoint", context.runtime, keep_best=False
         )
         if context.distributed.writes:
-            if model.spec.task == "depth" and not variant.aleatoric:
+            if model.spec.task == "depth":
                 model.spec = model.spec.model_copy(update={"relative_scale": relative_scale(model, val)})
             write_model(model, model_file(name))
             write_json(HISTORIES / f"{name}.json", {"images": len(rows), "steps": progress.step, **progress.curves()})

@@ -21,7 +21,7 @@ splits:
 dropout:
   none: 0.0 # for the variants without dropout
   p: 0.2 # for all others
-variants: # rate, and optionally aleatoric, sites (LeNet: all or ip), fraction of the data, length of training, seed
+variants: # each has a rate, and may have aleatoric, sites, fraction, length, augment and seed
   baseline: {rate: dropout.none}
   aleatoric: {rate: dropout.none, aleatoric: true}
   epistemic: {rate: dropout.p}
