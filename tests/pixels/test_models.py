@@ -174,17 +174,6 @@ def test_only_all_drops_before_the_inner_product(sites, varies):
     assert (not torch.equal(seen[0], seen[-1])) == varies
 
 
-def test_balance_favours_the_rare_class_and_leaves_the_probabilities():
-    model, images = (
-        model_of("segmentation", network=DENSE.model_copy(update={"balance": 0.5})),
-        split_of("segmentation").images[:1],
-    )
-    model.spec = model.spec.model_copy(update={"class_shares": (0.33, 0.33, 0.01, 0.33)})
-    predicted = predict(model, images)
-    assert (predicted.prediction == 2).all()
-    assert (predicted.probabilities.argmax(axis=1) != 2).all()
-
-
 def test_the_encoder_gives_the_tokens_that_transformers_does(tmp_path):
     import transformers
 

@@ -23,7 +23,7 @@ TEMPLATE = Path(__file__).parents[1] / "scaffold" / "pixels" / "params.yaml"
 _LOCATIONS = ("data.path", "data.other")
 _KEPT = ("variants", "runtime", "labels", "data.size", "statistics.baseline", *_LOCATIONS)
 _OF_DEPTH = ("labels.per_metre", "labels.max_depth", "labels.crop")
-_OF_MASKS = ("labels.first_id", "labels.void", "model.balance", "train.logit_samples")
+_OF_MASKS = ("labels.first_id", "labels.void", "train.logit_samples")
 _OF_LENET = ("model.channels", "model.units", "train.shift")
 _OF_DECODER = (
     *("model.encoder", "model.layers", "model.input_size", "model.width", "model.blocks", "model.upsample"),

@@ -40,6 +40,14 @@ nyu-segmentation:
       model.encoder: hf:facebook/dinov2-base
       model.layers: [8, 10, 12]
       model.input_size: [238, 322]
+      model.width: 128
+      model.detail: 16
+      model.upsample: 2
+      train.steps: 2000
+      train.crop: 4
+      train.flip: true
+      train.learning_rate: 0.001
+      train.check_every: 400
     data.path:
       - &nyu_frames http://horatio.cs.nyu.edu/mit/silberman/nyu_depth_v2/nyu_depth_v2_labeled.mat
       - &nyu_splits http://horatio.cs.nyu.edu/mit/silberman/indoor_seg_sup/splits.mat
@@ -50,6 +58,7 @@ nyu-segmentation:
       other structure, other furniture, other prop]
     labels.first_id: 1
     labels.void: [0]
+    model.upsample: 3
   paper: &nyu_paper {<<: *paper, model.input_size: [476, 644]}
   tiny: *tiny
 
@@ -87,9 +96,10 @@ mnist:
         all_quarter: {rate: dropout.p, fraction: 0.25, augment: false}
         ip_quarter_short: {rate: dropout.p, sites: ip, fraction: 0.25, augment: false, length: 0.1}
         all_quarter_short: {rate: dropout.p, fraction: 0.25, augment: false, length: 0.1}
-      train.steps: 8000
+      train.steps: 10000
       train.batch: 64
-      train.check_every: 800
+      train.shift: 1
+      train.check_every: 1000
       train.check_frames: 1000
       inference.passes: 50
       statistics.baseline: none
@@ -119,5 +129,10 @@ cifar10:
     <<: *lenet
     data.path: https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz
     labels.classes: [airplane, automobile, bird, cat, deer, dog, frog, horse, ship, truck]
+    model.channels: [32, 64]
+    train.steps: 2500
+    train.shift: 2
+    train.flip: true
+    train.check_every: 250
   paper: {<<: *lenet_paper, model.channels: [192, 192], model.units: 1000}
   tiny: *lenet_tiny

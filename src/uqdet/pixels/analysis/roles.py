@@ -47,7 +47,8 @@ class Roles:
         names = [
             name
             for name, each in self.variants.items()
-            if each.fraction < 1 and each.model_copy(update={"fraction": 1.0, "length": 1.0, "augment": own.augment}) == own
+            if each.fraction < 1
+            and each.model_copy(update={"fraction": 1.0, "length": 1.0, "augment": own.augment}) == own
         ]
         return sorted(names, key=lambda name: (self.variants[name].fraction, self.variants[name].length))
 

@@ -17,7 +17,7 @@ def subset(split: Split, count: int, *seed: object) -> list[int]:
 
 
 def class_shares(split: Split, rows: Sequence[int]) -> tuple[float, ...]:
-    """A class without pixels counts as the rarest one that has some, so that balancing does not favour it more."""
+    """A class without pixels counts as the rarest one that has some, so that its logarithm is finite."""
     assert split.targets is not None
     counts = np.zeros(len(split.classes))
     for row in rows:

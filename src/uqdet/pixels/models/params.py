@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from uqdet.core.params import Section, Share
+from uqdet.core.params import Section
 from uqdet.models.shared.params import Channels
 from uqdet.training.params import Optimisation
 
@@ -23,7 +23,6 @@ class Dense(Section):
     blocks: PositiveInt
     upsample: PositiveInt
     detail: Channels
-    balance: Share = 0.0
 
 
 class LeNet(Section):

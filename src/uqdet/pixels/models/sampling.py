@@ -12,7 +12,6 @@ from uqdet.models.shared.cache import digest
 from uqdet.models.shared.dropout import Masks, mask_keys
 from uqdet.pixels.models.base import PixelModel
 from uqdet.pixels.models.likelihoods import class_probabilities, depth_and_scale, logit_noise
-from uqdet.pixels.models.params import Dense
 from uqdet.pixels.models.spec import Spec
 from uqdet.pixels.prediction import PixelPrediction
 
@@ -72,8 +71,6 @@ def _prediction(
     uncertainties = array(aleatoric), None if epistemic is None else array(epistemic)
     if spec.task == "depth":
         return PixelPrediction(array(mean), *uncertainties)
-    scores = probabilities = resized(mean.contiguous(memory_format=torch.channels_last))
-    if isinstance(spec.network, Dense) and spec.network.balance:
-        scores = probabilities * mean.new_tensor(spec.class_shares)[:, None, None] ** -spec.network.balance
-    classes = scores.permute(0, 2, 3, 1).cpu().numpy().argmax(axis=3)
+    probabilities = resized(mean.contiguous(memory_format=torch.channels_last))
+    classes = probabilities.permute(0, 2, 3, 1).cpu().numpy().argmax(axis=3)
     return PixelPrediction(classes, *uncertainties, probabilities.cpu().numpy())

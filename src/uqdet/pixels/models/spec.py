@@ -22,7 +22,7 @@ class Spec(Section):
     encoder_is_trained: bool = False
     logit_samples: int = 10
     class_shares: tuple[float, ...] = ()
-    """Of the training pixels."""
+    """Of the training pixels. The untrained model predicts them."""
     typical_depth: float = 1.0
     """In metres, the geometric mean of the training pixels."""
     relative_scale: float = 0.15

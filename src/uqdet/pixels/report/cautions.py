@@ -45,12 +45,6 @@ def _on_the_models(results: PixelResults) -> Iterator[str]:
             "Kendall and Gal trained, so a better figure than theirs says nothing about their methods. Dropout is "
             "only in the decoder, so the epistemic uncertainty leaves out that of the encoder."
         )
-    if network.balance:
-        yield (
-            "The predicted class is the one with the largest probability after dividing by its share of the training "
-            f"pixels to the power {network.balance:g} (model.balance). That helps rare classes. The probabilities "
-            "themselves are left as they are."
-        )
 
 
 def _on_the_images(results: PixelResults) -> Iterator[str]:

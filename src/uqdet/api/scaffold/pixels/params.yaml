@@ -32,22 +32,21 @@ model:
   encoder: hf:facebook/dinov2-small # a DINOv2 on the hub or in a folder, or patches for none
   layers: [8, 12] # of the encoder, whose tokens the decoder reads
   input_size: [504, 672] # [height, width] that the encoder sees: multiples of its patches, 14 pixels
-  width: 128 # channels of the decoder
+  width: 192 # channels of the decoder
   blocks: 2 # residual blocks of the decoder, each with dropout
   upsample: 4 # cells along each side of a patch; outputs are interpolated from the cells
-  detail: 16 # channels of each cell
-  balance: 0.0 # 0 to 1: how much the choice of a class favours the rare ones
+  detail: 32 # channels of each cell
   channels: [20, 50] # of LeNet's two convolutions
   units: 500 # of its inner-product layer
 train:
   encoder: frozen # frozen, whose tokens are computed once and kept in .scratch/, or trained
   steps: 1500 # of a variant whose length is 1
-  batch: 12 # images a step, over all processes
-  crop: 12 # side of the random window that a step learns from, in patches; null is the whole image
+  batch: 48 # images a step, over all processes
+  crop: 6 # side of the random window that a step learns from, in patches; null is the whole image
   shift: 0 # pixels by which an image is moved at random
   flip: false # mirror half of the images, which doubles a frozen encoder's work
   optimizer: adamw # adam or adamw
-  learning_rate: 0.003 # at its peak
+  learning_rate: 0.002 # at its peak
   backbone_factor: 0.01 # a trained encoder's rate, as a share of that
   weight_decay: 0.05 # decoupled from the gradient under adamw
   clip_norm: 1.0 # of the gradient; null does not clip
