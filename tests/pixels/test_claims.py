@@ -9,6 +9,7 @@ from uqdet.api.profiles.pixels import profile_values
 from uqdet.core.params import Params
 from uqdet.pixels.analysis.claim_list import claims_of
 from uqdet.pixels.analysis.claims import verdicts
+from uqdet.pixels.analysis.depth import add_learned_variance
 from uqdet.pixels.analysis.roles import Roles
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings
@@ -57,3 +58,19 @@ def test_the_claims_on_lenet():
     }
     verdict = judged("mnist", figures)["verdict"]
     assert verdict[verdict != "holds"].to_dict() == {("7", "ip"): "does not hold"}
+
+
+def test_depths_aleatoric_variance_is_compared_as_it_was_learned():
+    found = Findings(SimpleNamespace(name="quarter"), {})
+    found.add("test", "aleatoric", Estimate(8.0, np.array([4.0, 12.0])))
+    add_learned_variance(found, 2.0)
+    assert found.estimates["test", "aleatoric_learned", ""].draws.tolist() == [1, 3]
+    figures = {("combined", "aleatoric_learned"): 1, ("quarter", "aleatoric_learned"): 0.5}
+    assert judged("nyu-depth", figures).at[("3b", "combined"), "value"] == 0.5
+
+
+def test_further_variants_do_not_change_which_ones_a_claim_compares():
+    values = profile_values("mnist", "laptop")
+    values["variants"]["mine"] = {"rate": "dropout.p", "sites": "ip", "fraction": 0.25, "length": 4}
+    roles = Roles.of(Params(values))
+    assert (roles.short_and_long("ip"), roles.on_a_quarter("ip")) == (("ip_quarter_short", "ip_quarter"), None)

@@ -16,6 +16,10 @@ from uqdet.pixels.data.read import read_other
 DEPTH = {"task": "depth", "labels": Labels()}
 
 
+def remarks(folder):
+    return " ".join(json.loads((folder / "out/description.json").read_text())["remarks"])
+
+
 def assert_is_the_clean_set(splits):
     assert [len(split) for split in splits.values()] == [6, 2, 2]
     assert splits["test"].names == ["frame.8", "frame.9"]
@@ -27,6 +31,8 @@ def assert_is_the_clean_set(splits):
     ("images", "masks"),
     [
         ("{split}/images", "{split}/masks"),
+        ("{split}_set/images", "{split}_set/label"),
+        ("images/{split}2017", "masks/{split}2017"),
         ("Images/{split}", "Annotations/{split}"),
         ("deep/er/{split}", "deep/er/{split}annot"),
     ],
@@ -70,7 +76,8 @@ def test_a_mask_may_be_saved_in_any_lossless_way(tmp_path, mode):
         ("frame.3.png", np.full(SIZE, 7, np.uint8), "has unknown ids: 7"),
         ("frame.3.npy", np.full(SIZE, 0.5), "has unknown ids: 0.5"),
         ("frame.3.png", image(3), "is in colour"),
-        ("frame.3.jpg", np.zeros(SIZE, np.uint8), "is a JPEG"),
+        ("frame.3.jpg", np.zeros(SIZE, np.uint8), "is compressed as JPEG"),
+        ("frame.3.webp", np.zeros(SIZE, np.uint8), "is compressed as JPEG or WebP"),
         ("frame.3.npy", np.array([{}], object), "is not a whole image or a .npy array"),
     ],
 )
@@ -100,7 +107,7 @@ def test_an_image_of_another_size_is_resized_and_counted(tmp_path):
     save(root / "test/images/frame.9.png", image(9).repeat(2, 0).repeat(2, 1))
     save(root / "test/masks/frame.9.png", mask(9).repeat(2, 0).repeat(2, 1))
     assert (prepared(tmp_path / "out", root)["test"].targets[1] % 256 == mask(9)).all()
-    assert json.loads((tmp_path / "out/description.json").read_text())["resized"] == 1
+    assert "1 images of test were resized to 16x12" in remarks(tmp_path)
 
 
 def test_depth_comes_in_metres_with_holes_and_far_pixels_void(tmp_path):
@@ -115,6 +122,7 @@ def test_depth_comes_in_metres_with_holes_and_far_pixels_void(tmp_path):
     expected[5, 5:7] = -1
     assert splits["test"].targets[1] == pytest.approx(expected)
     assert (splits["train"].targets > 0).all()
+    assert "10 m, within labels.crop, are scored. That is 37% of" in remarks(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -151,3 +159,33 @@ def test_another_data_set_gives_its_test_images_and_none_of_its_masks(tmp_path):
         1,
         1,
     ]
+
+
+def test_folders_that_name_no_split_are_not_pooled(tmp_path):
+    root = write_folders(tmp_path / "set")
+    shutil.rmtree(root / "val")
+    (root / "train").rename(root / "monday")
+    (root / "test").rename(root / "holdout")
+    with pytest.raises(UqdetError, match="set/holdout/images and set/monday/images both hold images"):
+        prepared(tmp_path / "out", root)
+
+
+def test_a_test_split_without_masks_is_replaced_and_the_report_says_so(tmp_path):
+    shutil.rmtree(write_folders(tmp_path / "set") / "test/masks")
+    prepared(tmp_path / "out", tmp_path / "set")
+    assert "2 images of test have no masks, and are left out. The data has no split test" in remarks(tmp_path)
+
+
+def test_a_binary_mask_whose_foreground_is_void_is_refused(tmp_path):
+    root = write_folders(tmp_path / "set", target=lambda number: (mask(number) > 0).astype(np.uint8) * 255)
+    with pytest.raises(UqdetError, match=r"class a or void, as in .*frame\.0\.png\. Void is \[255\]"):
+        prepared(tmp_path / "out", root)
+
+
+def test_a_depth_array_may_have_a_channel_and_nans(tmp_path):
+    def metres(number):
+        return np.where(mask(number) == 255, np.nan, millimetres(number) / 1000)[..., None]
+
+    root = write_folders(tmp_path / "set", targets="{split}/depth", target=metres, suffix=".npy")
+    test = prepared(tmp_path / "out", root, "depth", Labels(per_metre=1))["test"]
+    assert test.targets[1] == pytest.approx(np.nan_to_num(metres(9)[..., 0], nan=-1))

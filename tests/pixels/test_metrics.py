@@ -55,11 +55,12 @@ def test_segmentation_agrees_with_scikit_learn():
     assert estimate(found, "aleatoric").value == pytest.approx(predicted.aleatoric[kept].mean())
 
 
-def test_a_class_that_is_neither_labelled_nor_predicted_is_left_out_and_named():
+def test_a_class_without_labels_is_left_out_of_the_mean_even_where_it_is_predicted():
     predicted, truth = classes(SHAPE)
-    predicted.prediction[predicted.prediction == 3], truth[truth == 3] = 0, 0
+    truth[truth == 3] = 0
     miou = estimate(findings(in_batches(predicted, truth), "segmentation"), "miou")
-    assert miou.value == pytest.approx(jaccard_score(truth.ravel(), predicted.prediction.ravel(), average="macro"))
+    pair = truth.ravel(), predicted.prediction.ravel()
+    assert miou.value == pytest.approx(jaccard_score(*pair, labels=[0, 1, 2], average="macro"))
     assert miou.note.endswith(": d")
 
 

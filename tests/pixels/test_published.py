@@ -59,7 +59,7 @@ def test_make3d_in_its_four_archives_is_scored_up_to_70_metres(shared_data, tmp_
         ("Train400Img", "img-op36", 3),
         ("Train400Depth", "depth_sph_corr-op36", 3),
         ("Test134", "img-op57", 1),
-        ("Test134Depth", "depth_sph_corr-op57", 1),
+        ("Gridlaserdata", "depth_sph_corr-op57", 1),
     ]:
         (tmp_path / archive).mkdir()
         [file] = (shared_data / "make3d").glob(f"{prefix}*")
@@ -130,8 +130,9 @@ def test_idx_files(tmp_path, suffix):
 
 def test_cifar_batches_are_planes_of_red_green_and_blue(tmp_path):
     (tmp_path / "set").mkdir()
+    planes = bytes([*range(32), *[0] * 992, *[100] * 1024, *[200] * 1024])
     for name in ("data_batch_1.bin", "test_batch.bin"):
-        (tmp_path / "set" / name).write_bytes(bytes([7, *range(32), *[0] * 992, *[100] * 1024, *[200] * 1024]) * 5)
+        (tmp_path / "set" / name).write_bytes(b"".join(bytes([label]) + planes for label in (7, 1, 2, 3, 4)))
     test = prepared(tmp_path / "out", tmp_path / "set", "classification", labels_of("cifar10"))["test"]
     assert test.images[0, 0, 5].tolist() == [5, 100, 200]
     assert test.classes[test.targets.item(0)] == "horse"
@@ -152,3 +153,18 @@ def test_folders_name_the_classes(tmp_path):
     test = prepared(tmp_path / "out", tmp_path / "set", "classification", labels_of("mnist"))["test"]
     assert [test.classes[index] for index in test.targets.ravel()] == ["cat", "dog"]
     assert (test.images[0] == image(9)).all()
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ("cover.png", "lies beside the folders of the classes"),
+        ("copy/cat/1.png", "both hold images"),
+        ("test/cat/9.png", "lies in no folder such as train/CLASS"),
+    ],
+)
+def test_class_folders_that_could_be_read_two_ways_are_refused(tmp_path, extra, message):
+    for name in ("cat/1.png", "dog/2.png", extra):
+        save(tmp_path / "set" / name, image(0))
+    with pytest.raises(UqdetError, match=message):
+        read_dataset(list_files([str(tmp_path / "set")]), "classification", Labels())

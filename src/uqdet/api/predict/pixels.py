@@ -82,7 +82,7 @@ def write_pixel_predictions(
             row["label"] = model.classes[maps["prediction"].item()]
         else:
             with atomic_path(out / f"{name}.npz") as partial, partial.open("wb") as file:
-                np.savez_compressed(file, allow_pickle=False, classes=np.array(model.classes, str), **maps)
+                np.savez_compressed(file, classes=np.array(model.classes, str), **maps)  # type: ignore[arg-type]
         rows.append(row | {kind: float(values.mean()) for kind, values in maps.items() if kind != "prediction"})
         if draw is not None:
             _draw(model, pixels, maps, rows[-1], draw / f"{name}.png")

@@ -45,7 +45,6 @@ nyu-segmentation:
       model.upsample: 2
       train.steps: 2000
       train.crop: 4
-      train.flip: true
       train.learning_rate: 0.001
       train.check_every: 400
     data.path:
@@ -59,6 +58,8 @@ nyu-segmentation:
     labels.first_id: 1
     labels.void: [0]
     model.upsample: 3
+    train.steps: 1500
+    train.check_every: 300
   paper: &nyu_paper {<<: *paper, model.input_size: [476, 644]}
   tiny: *tiny
 

@@ -85,9 +85,10 @@ def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
         ("3a", "epistemic", "Epistemic uncertainty is larger on less data", Side(above=1)),
         ("3b", "aleatoric", "Aleatoric uncertainty stays about level", _LEVEL),
     ):
-        ratio = Estimate.missing("no variant is the model combined on a quarter of the data")
-        if quarters := evidence.roles.on_a_quarter("combined"):
-            ratio = evidence.named(quarters[-1], kind) / evidence.of("combined", kind)
+        figure = "aleatoric_learned" if is_depth and kind == "aleatoric" else kind
+        ratio = Estimate.missing("no variant differs from combined only in having a quarter of the data")
+        if quarter := evidence.roles.on_a_quarter("combined"):
+            ratio = evidence.named(quarter, figure) / evidence.of("combined", figure)
         row = evidence.row("combined", ratio, papers.QUARTER_OVER_ALL[kind].get(study, math.nan))
         yield Claim(name, text, f"mean {kind} uncertainty: a quarter of the data over all", side, [row], ratio=True)
     rise = evidence.of("combined", "epistemic_over_test", split="other")
@@ -125,8 +126,8 @@ def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
         ("6b", "all", "", "On a quarter of the data, all does not overfit", _NO_RISE),
     ):
         rise = Estimate.missing(f"no two variants train {role} on a quarter of the data, for different lengths")
-        if len(quarters := evidence.roles.on_a_quarter(role)) > 1:
-            rise = evidence.named(quarters[-1], "error", group) - evidence.named(quarters[0], "error", group)
+        if pair := evidence.roles.short_and_long(role):
+            rise = evidence.named(pair[1], "error", group) - evidence.named(pair[0], "error", group)
         row = evidence.row(role, rise, detail="scaled" if group else "MC")
         yield Claim(name, text, "error after the long training, minus after the short one", side, [row])
     yield Claim(

@@ -18,17 +18,20 @@ _LEAST_IN_BIN = 10
 
 
 def add_segmentation(found: Findings, split: str, totals: Totals, classes: Sequence[str]) -> None:
-    """IoU is right / (truth + predicted - right) over all pixels. Its mean leaves out classes with 0 / 0."""
+    """IoU is right / (truth + predicted - right) over all pixels.
+
+    Its mean is over the classes that have labelled pixels, so that it is over the same ones for every model.
+    """
     truth, predicted, right = (totals.by_cell(name, len(classes)) for name in ("truth", "predicted", "right"))
-    iou = divide(right, truth + predicted - right)
+    iou = np.where(truth > 0, divide(right, truth + predicted - right), np.nan)
     miou = totals.estimate(divide(np.nansum(iou, axis=0), np.isfinite(iou).sum(axis=0)), UNIT)
     if absent := [name for name, values in zip(classes, iou, strict=True) if np.isnan(values[0])]:
-        miou = miou.noting(f"without the classes that are neither labelled nor predicted: {', '.join(absent)}")
+        miou = miou.noting(f"without the classes that have no labelled pixel: {', '.join(absent)}")
     found.headline(split, "miou", miou)
     found.headline(split, "accuracy", totals.mean("right", UNIT))
     for index, name in enumerate(classes if split == "test" else ()):
         frames = totals.frames_with("truth", index)
-        found.add(split, "iou", Estimate.of(iou[index], frames, "it is neither labelled nor predicted", UNIT), name)
+        found.add(split, "iou", Estimate.of(iou[index], frames, "it has no labelled pixel", UNIT), name)
     _add_calibration(found, split, totals)
 
 

@@ -1,5 +1,7 @@
 """Errors and calibration of predicted depth (Eigen et al., 2014)."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from uqdet.pixels.analysis.totals import NO_PIXELS, Totals
@@ -30,3 +32,11 @@ def add_depth(found: Findings, split: str, totals: Totals) -> None:
     found.headline(split, "calibration_error", sum_of_magnitudes(gaps, totals.frames))
     if split == "test":
         found.curve("calibration", split, group="", expected=_LEVELS, observed=coverage[:, 0])
+
+
+def add_learned_variance(found: Findings, scale_factor: float) -> None:
+    """The aleatoric variance as the head learned it. The fitted factor takes in any error, also that from less data."""
+    fitted = found.estimates["test", "aleatoric", ""]
+    draws = None if fitted.draws is None else fitted.draws / scale_factor**2
+    found.add("train", "scale_factor", scale_factor)
+    found.add("test", "aleatoric_learned", replace(fitted, value=fitted.value / scale_factor**2, draws=draws))

@@ -42,16 +42,30 @@ class Roles:
         return next((name for name, each in self.variants.items() if each.is_full and self.role_of(name) == role), None)
 
     def on_less_data(self, full: str) -> list[str]:
-        """The variants that differ from it only in their data, its augmentation and their steps, the least trained first."""
+        """The variants that differ from it only in their data and their steps, the least trained first."""
         own = self.variants[full]
+        alike = own.model_dump(include={"fraction", "length", "augment"})
         names = [
-            name
-            for name, each in self.variants.items()
-            if each.fraction < 1
-            and each.model_copy(update={"fraction": 1.0, "length": 1.0, "augment": own.augment}) == own
+            name for name, each in self.variants.items() if each.fraction < 1 and each.model_copy(update=alike) == own
         ]
         return sorted(names, key=lambda name: (self.variants[name].fraction, self.variants[name].length))
 
-    def on_a_quarter(self, role: str) -> list[str]:
+    def on_a_quarter(self, role: str) -> str | None:
+        """The variant that differs from the full one in nothing else."""
+        if (full := self.full(role)) is None:
+            return None
+        wanted = self.variants[full].model_copy(update={"fraction": QUARTER})
+        return next((name for name, each in self.variants.items() if each == wanted), None)
+
+    def short_and_long(self, role: str) -> tuple[str, str] | None:
+        """Two variants on a quarter of the data that differ only in their length, if possible without augmentation."""
         names = self.on_less_data(full) if (full := self.full(role)) else []
-        return [name for name in names if self.variants[name].fraction == QUARTER]
+        for augment in (False, True):
+            own = [
+                name
+                for name in names
+                if (self.variants[name].fraction, self.variants[name].augment) == (QUARTER, augment)
+            ]
+            if own and self.variants[own[0]].length < self.variants[own[-1]].length:
+                return own[0], own[-1]
+        return None

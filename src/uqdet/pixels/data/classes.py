@@ -12,7 +12,7 @@ import numpy as np
 
 from uqdet.core.errors import UqdetError
 from uqdet.data.names import is_image, part_named
-from uqdet.pixels.data.dataset import Dataset, Example, in_memory
+from uqdet.pixels.data.dataset import Dataset, Example, in_memory, require_one_folder, split_named
 from uqdet.pixels.data.files import File
 from uqdet.pixels.data.params import Labels
 from uqdet.pixels.data.targets import class_indices
@@ -74,10 +74,19 @@ def _read_cifar(batches: Sequence[File], labels: Labels) -> Dataset:
 def _read_class_folders(files: Sequence[File]) -> Dataset:
     """`train/cat/1.jpg`, or `cat/1.jpg`. The folders name the classes."""
     images = [file for file in files if is_image(file.path.name)]
-    split_of = {file: part_named(file.path.parent.parent.name) for file in images}
+    split_of = {file: split_named(file.path.parent.parent.name) for file in images}
     if any(split_of.values()):
         for file in (file for file in images if not split_of[file]):
             raise UqdetError(f"{file} lies in no folder such as train/CLASS, as the others do. Move it into one.")
+    else:
+        parents = {file.path.parent.parent for file in images}
+        for file in (file for file in images if file.path.parent in parents):
+            raise UqdetError(f"{file} lies beside the folders of the classes. Move it into one, or remove it.")
+        require_one_folder({str(parent) for parent in parents})
+    seen: dict[tuple[str, ...], File] = {}
+    for file in images:
+        if (earlier := seen.setdefault((split_of[file], *file.path.parts[-2:]), file)) is not file:
+            raise UqdetError(f"{earlier} and {file} are two images of one name and class. Remove one of them.")
     classes = sorted({file.path.parent.name for file in images if split_of[file] in ("train", "")})
     if len(classes) < 2 or any(map(part_named, classes)):
         raise UqdetError("found no classes. Give idx files, CIFAR-10's batches, or folders such as train/CLASS.")

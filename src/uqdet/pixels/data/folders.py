@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from uqdet.core.errors import UqdetError
 from uqdet.data.names import is_image, part_named, steps
-from uqdet.pixels.data.dataset import Dataset, Example
+from uqdet.pixels.data.dataset import Dataset, Example, require_one_folder, split_named
 from uqdet.pixels.data.files import File
 from uqdet.pixels.data.params import Labels
 from uqdet.pixels.data.targets import read_depth, read_mask
@@ -15,7 +15,7 @@ from uqdet.pixels.studies import Task
 
 _ROLES = (
     dict.fromkeys(["images", "image", "imgs", "img", "rgb"], "image")
-    | dict.fromkeys(["masks", "mask", "labels", "labels40", "annotations"], "mask")
+    | dict.fromkeys(["masks", "mask", "labels", "label", "labels40", "annotations", "annotation"], "mask")
     | dict.fromkeys(["depth", "depths"], "depth map")
 )
 
@@ -45,6 +45,8 @@ def read_folders(files: Sequence[File], task: Task, labels: Labels) -> Dataset:
     if named and found["", role]:
         stray = next(iter(found["", role].values()))
         raise UqdetError(f"{stray} lies in no folder called train, val or test, as the others do. Move it into one.")
+    if not named:
+        require_one_folder({str(file.path.parents[name.count("/")]) for name, file in found["", "image"].items()})
     splits = {}
     for split in named or [""]:
         images, targets = found[split, "image"], found[split, role]
@@ -56,7 +58,12 @@ def read_folders(files: Sequence[File], task: Task, labels: Labels) -> Dataset:
             for name in sorted(images)
         ]
     is_jpeg = any(file.is_jpeg for split in named or [""] for file in found[split, "image"].values())
-    return Dataset(splits, () if task == "depth" else tuple(labels.classes), is_jpeg)
+    remarks = tuple(
+        f"The {len(found[split, 'image']):,} images of {split} have no {role}s, and are left out."
+        for split in ("val", "test")
+        if found[split, "image"] and split not in named
+    )
+    return Dataset(splits, () if task == "depth" else tuple(labels.classes), is_jpeg, remarks)
 
 
 def _place_of(file: File) -> _Place | None:
@@ -70,9 +77,9 @@ def _place_of(file: File) -> _Place | None:
     for index in reversed(range(len(words))):
         if role := _ROLES.get(words[index]):
             above, below = words[max(index - 1, 0) : index], words[index + 1 : index + 2]
-            if below and (split := part_named(below[0])):
+            if below and (split := split_named(below[0])):
                 return _Place(split, role, "/".join([*folders[index + 2 :], name]))
-            return _Place(part_named(above[0]) if above else "", role, "/".join([*folders[index + 1 :], name]))
+            return _Place(split_named(above[0]) if above else "", role, "/".join([*folders[index + 1 :], name]))
     return _Place(split, "image", name) if words and (split := part_named(words[-1])) else None
 
 

@@ -12,8 +12,8 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from uqdet.core.errors import UqdetError
-from uqdet.data.names import is_image, part_of
-from uqdet.pixels.data.dataset import Dataset, Example
+from uqdet.data.names import is_image
+from uqdet.pixels.data.dataset import Dataset, Example, split_named
 from uqdet.pixels.data.files import File
 from uqdet.pixels.data.params import Labels
 from uqdet.pixels.data.targets import class_indices, valid_depths
@@ -61,7 +61,7 @@ def read_make3d(files: Sequence[File], labels: Labels) -> Dataset:
         if file.path.name.startswith(MAKE3D_DEPTH):
             if (name := file.path.stem.removeprefix(MAKE3D_DEPTH)) not in images:
                 raise UqdetError(f"{file} has no image img-{name}.jpg. Give the archives of the images too.")
-            split = part_of(str(file.path.parent)) or "train"
+            split = split_named(str(images[name].path.parent)) or split_named(str(file.path.parent)) or "train"
             splits[split].append(Example(name, images[name].pixels, partial(_laser_grid, file, labels), str(file)))
     return Dataset(dict(splits), is_jpeg=True)
 

@@ -19,33 +19,47 @@ DESCRIPTION = "description.json"
 
 def write_splits(
     dataset: Dataset, task: Task, labels: Labels, size: tuple[int, int] | None, kind: DataKind, folder: Path
-) -> None:
-    """All images get `size`, or else that of the first training image. Beside them, a description for the report."""
+) -> list[str]:
+    """All images get `size`, or else that of the first training image. Returns the remarks, which are stored too."""
     first = dataset.splits["train"][0].image()
-    shape, resized = (*(size or first.shape[:2]), first.shape[2]), 0
+    shape, remarks = (*(size or first.shape[:2]), first.shape[2]), list(dataset.remarks)
     for name, examples in dataset.splits.items():
         about = {"names": [example.name for example in examples], "classes": dataset.classes, "data_kind": kind}
         write_json(folder / name / ABOUT, about)
-        changed = _write_arrays(examples, task, shape, folder / name)
-        resized += changed * (name != "other")
+        if resized := _write_arrays(examples, task, shape, folder / name):
+            effect = "That alone can change their uncertainty." if name == "other" else "They count at that size."
+            remarks.append(f"{resized:,} images of {name} were resized to {shape[1]}x{shape[0]} pixels. {effect}")
         if task == "depth" and name != "other":
             _limit_depths(examples, labels, folder / name)
     for name in ("train", "val", "test"):
         if not any((target != VOID).any() for target in _targets(folder / name)):
             raise UqdetError(f"every pixel of the split {name} is void. Check the section labels of params.yaml.")
-    seen = (
-        set()
-        if task == "depth"
-        else {int(index) for target in _targets(folder / "train") for index in np.unique(target)}
-    )
+    remarks += _on_depths(labels, folder) if task == "depth" else _on_classes(dataset, labels, folder)
     description = {
         "counts": {name: len(examples) for name, examples in dataset.splits.items()},
         "size": shape[:2],
-        "resized": resized,
         "is_jpeg": dataset.is_jpeg,
-        "untrained_classes": [name for index, name in enumerate(dataset.classes) if index not in seen],
+        "remarks": remarks,
     }
     write_json(folder / DESCRIPTION, description)
+    return remarks
+
+
+def _on_depths(labels: Labels, folder: Path) -> list[str]:
+    share = np.mean([(target != VOID).mean() for target in _targets(folder / "test")])
+    crop = ", within labels.crop," if labels.crop else ""
+    return [f"Depths up to {labels.max_depth:g} m{crop} are scored. That is {share:.0%} of the test pixels."]
+
+
+def _on_classes(dataset: Dataset, labels: Labels, folder: Path) -> list[str]:
+    seen = {int(index) for target in _targets(folder / "train") for index in np.unique(target)} - {VOID}
+    if len(seen) < 2:
+        message = f"all training labels are of the class {dataset.classes[seen.pop()]}"
+        if file := dataset.splits["train"][0].target_file:
+            message += f" or void, as in {file}. Void is {labels.void}: if that is a class, give it the next id"
+        raise UqdetError(f"{message}. A model needs two classes or more.")
+    unseen = ", ".join(name for index, name in enumerate(dataset.classes) if index not in seen)
+    return [f"No training label is of the classes {unseen}. For your own data, check labels.classes."] * bool(unseen)
 
 
 def _write_arrays(examples: list[Example], task: Task, shape: tuple[int, ...], folder: Path) -> int:

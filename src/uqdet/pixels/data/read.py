@@ -32,7 +32,9 @@ def read_dataset(files: Sequence[File], task: Task, labels: Labels) -> Dataset:
     else:
         dataset = read_folders(files, task, labels)
     if "train" not in dataset.splits:
-        raise UqdetError(f"found only the splits {', '.join(dataset.splits)}. Add a folder train.")
+        raise UqdetError(
+            f"the folders name only the splits {', '.join(dataset.splits)}. Add a folder train, or rename one."
+        )
     return dataset
 
 
@@ -55,7 +57,7 @@ def read_other(files: Sequence[File], splits: Splits) -> list[Example]:
 
 def with_all_splits(dataset: Dataset, task: Task, splits: Splits) -> Dataset:
     """Cut `test` and then `val` from the training images, where the data has none."""
-    parts = dict(dataset.splits)
+    parts, remarks = dict(dataset.splits), list(dataset.remarks)
     for name, share in (("test", splits.test), ("val", splits.val)):
         if name not in parts:
             train, count = parts["train"], max(1, round(share * len(parts["train"])))
@@ -65,7 +67,10 @@ def with_all_splits(dataset: Dataset, task: Task, splits: Splits) -> Dataset:
             is_cut = _runs(len(train), count, count if task == "classification" else min(_RUNS, count), rng)
             parts[name] = [example for example, cut in zip(train, is_cut, strict=True) if cut]
             parts["train"] = [example for example, cut in zip(train, is_cut, strict=True) if not cut]
-    return replace(dataset, splits=parts)
+            remarks.append(
+                f"The data has no split {name}, so {len(parts[name]):,} training images were set aside for it."
+            )
+    return replace(dataset, splits=parts, remarks=tuple(remarks))
 
 
 def _runs(total: int, count: int, runs: int, rng: np.random.Generator) -> np.ndarray:

@@ -71,8 +71,8 @@ def _stored_values(file: File, size: tuple[int, ...]) -> np.ndarray:
             values = np.load(content, allow_pickle=False)
         else:
             with Image.open(content, formats=IMAGE_FORMATS) as image:
-                if image.format in ("JPEG", "MPO"):
-                    raise UqdetError(f"{file} is a JPEG, whose compression changes values. Give the original, as PNG.")
+                if image.format in ("JPEG", "MPO", "WEBP") or "jpeg" in str(image.info.get("compression")):
+                    raise UqdetError(f"{file} is compressed as JPEG or WebP, which can change values. Give a PNG.")
                 values = np.asarray(ImageOps.exif_transpose(image))
                 values = values[..., :-1] if image.mode in ("LA", "RGBA") else values
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError):
@@ -84,6 +84,6 @@ def _stored_values(file: File, size: tuple[int, ...]) -> np.ndarray:
             f"{file} is {values.shape[1]}x{values.shape[0]} pixels, and its image is {size[1]}x{size[0]}. "
             "Give both at one size."
         )
-    if values.ndim == 3 and not (values == values[..., :1]).all():
+    if values.ndim == 3 and values.shape[2] > 1 and not (values == values[..., :1]).all():
         raise UqdetError(f"{file} is in colour. Give one number for each pixel: a class id or a depth.")
     return values[..., 0] if values.ndim == 3 else values

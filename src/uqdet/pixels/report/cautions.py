@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from uqdet.pixels.analysis.papers import PUBLISHED
 from uqdet.pixels.models.published import PATCHES
 from uqdet.pixels.report.results import PixelResults
-from uqdet.report.wording import listed
 
 
 def about_the_data(results: PixelResults) -> tuple[str, str]:
@@ -53,10 +52,7 @@ def _on_the_images(results: PixelResults) -> Iterator[str]:
         yield f"The paper scores these images at {_pixels(published.size)}, so its figures are not quite comparable."
     if description["is_jpeg"] and not published.is_jpeg:
         yield f"The images are JPEG files. Those that {published.title} publishes are not compressed in that way."
-    if description["resized"]:
-        yield f"{description['resized']:,} images were resized to the size above, and are scored at it."
-    if untrained := description["untrained_classes"]:
-        yield f"No training pixel is of the classes {listed(untrained)}. For your own data, check labels.classes."
+    yield from description["remarks"]
 
 
 def _pixels(size: Sequence[int]) -> str:

@@ -76,8 +76,11 @@ def less_data(results: PixelResults) -> Table:
         for name in [*less, full] if (less := results.roles.on_less_data(full)) else []:
             facts = [results.figure(name, fact, split="train") for fact in ("images", "steps")]
             figures = [results.figure(name, metric), results.figure(name, metric, SCALED_GROUP)]
-            rows.append([name, *facts, *figures, *(results.figure(name, each) for each in ("nll", *KINDS))])
+            rows.append(
+                [name, *facts, *figures, *(results.figure(name, each) for each in ("nll", *KINDS, "aleatoric_learned"))]
+            )
     header = ["variant", "training images", "steps", HEADINGS[metric], "error, scaled weights", "NLL", *KINDS]
+    header.append("aleatoric as learned")
     reading = f"On the test split. {UNCERTAINTIES[results.task]}"
     if plain := [name for name, variant in results.roles.variants.items() if not variant.augment]:
         reading += f" Trained without mirrored or moved images: {listed(plain)}."

@@ -44,7 +44,7 @@ UNCERTAINTIES: dict[Task, str] = {
     "segmentation": _CLASS_UNCERTAINTIES,
     "classification": _CLASS_UNCERTAINTIES,
     "depth": (
-        "Aleatoric is the predicted variance of the noise, after the factor fitted on the validation images. "
-        "Epistemic is the variance between passes. Both are in m²."
+        "Aleatoric is the predicted variance of the noise, after the factor fitted on the validation images; "
+        "as learned, it lacks that factor. Epistemic is the variance between passes. All are in m²."
     ),
 }

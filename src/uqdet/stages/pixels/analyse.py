@@ -10,6 +10,7 @@ from uqdet.core.files import write_json
 from uqdet.core.params import Params
 from uqdet.pixels.analysis.claim_list import claims_of
 from uqdet.pixels.analysis.claims import verdicts
+from uqdet.pixels.analysis.depth import add_learned_variance
 from uqdet.pixels.analysis.roles import Roles
 from uqdet.pixels.analysis.run import CURVES, analyse, summary
 from uqdet.pixels.split import Split
@@ -33,6 +34,8 @@ def run(params: Params) -> None:
         history = json.loads((HISTORIES / f"{look.variant}.json").read_bytes())
         for fact in ("images", "steps"):
             found.add("train", fact, history[fact])
+        if factor := history.get("scale_factor"):
+            add_learned_variance(found, factor)
         losses += [
             (look.variant, look.title, look.colour, split, int(step), loss, test.data_kind)
             for split in ("train", "val")

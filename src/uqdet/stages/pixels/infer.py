@@ -39,7 +39,7 @@ def run(params: Params, name: str) -> None:
             for each, table in tables.items():
                 _write(table, PREDICTIONS / name / f"{each}.parquet")
             with atomic_path(PREDICTIONS / name / PICTURES) as unfinished, unfinished.open("wb") as file:
-                np.savez_compressed(file, allow_pickle=False, **dict(_pictures(model, splits, settings)))
+                np.savez_compressed(file, **dict(_pictures(model, splits, settings)))  # type: ignore[arg-type]
 
 
 def _sums(context: RunContext, model: PixelModel, name: str, split: Split, settings: Inference) -> pd.DataFrame:

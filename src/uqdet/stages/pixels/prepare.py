@@ -18,7 +18,8 @@ def run(params: Params) -> None:
     size: tuple[int, int] | None = params.get("data.size", tuple[int, int] | None)  # type: ignore[arg-type]
     if params.get("data.source", str) == "synthetic":
         generated = generate(task, params.get("data.generated", int))
-        return write_splits(generated, task, Labels(), None, "synthetic", PREPARED)
+        write_splits(generated, task, Labels(), None, "synthetic", PREPARED)
+        return
     with under_key("data.path"):
         dataset = with_all_splits(
             read_dataset(list_files(params.get("data.path", Locations)), task, labels), task, splits
@@ -26,4 +27,5 @@ def run(params: Params) -> None:
     if locations := params.get("data.other", Locations):
         with under_key("data.other"):
             dataset = replace(dataset, splits=dataset.splits | {"other": read_other(list_files(locations), splits)})
-    write_splits(dataset, task, labels, size, "real", PREPARED)
+    for remark in write_splits(dataset, task, labels, size, "real", PREPARED):
+        print(remark)

@@ -44,10 +44,13 @@ def run(params: Params, name: str) -> None:
             trainer, *samples, variant.seed, context.scratch / "checkpoint", context.runtime, keep_best=False
         )
         if context.distributed.writes:
+            history = {"images": len(rows), "steps": progress.step, **progress.curves()}
             if model.spec.task == "depth":
-                model.spec = model.spec.model_copy(update={"relative_scale": relative_scale(model, val)})
+                scale = relative_scale(model, val)
+                history["scale_factor"] = scale / model.spec.relative_scale if variant.aleatoric else None
+                model.spec = model.spec.model_copy(update={"relative_scale": scale})
             write_model(model, model_file(name))
-            write_json(HISTORIES / f"{name}.json", {"images": len(rows), "steps": progress.step, **progress.curves()})
+            write_json(HISTORIES / f"{name}.json", history)
 
 
 def _new_model(

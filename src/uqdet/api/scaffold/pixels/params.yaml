@@ -65,7 +65,7 @@ statistics:
   seed: 0 # of the resamples
   baseline: baseline # the variant that differences are taken from
 runtime: # not tracked: changing it reruns nothing
-  device: auto # auto, cpu, mps, cuda or cuda:N
+  device: auto # auto (CUDA, or else the CPU), cpu, mps, cuda or cuda:N
   workers: 2 # threads that load images; on a CPU, at most the cores that the network leaves free
   memory_gb: 4.0 # for a frozen encoder's tokens; the rest are read from the disk
   cache_gb: 20.0 # on disk, for those tokens
