@@ -79,10 +79,11 @@ def _add_counts(findings: Findings, split: MatchedDetections) -> None:
 
 def _add_curve(findings: Findings, split: MatchedDetections) -> None:
     """The precision envelope, averaged over the classes that have objects."""
-    envelopes = []
+    envelopes, correct = [], split.match.correct
     for number, objects in zip(*np.unique(split.object_label, return_counts=True), strict=True):
-        rows = np.flatnonzero((split.label == number) & ~split.match.ignored)
-        hits = split.match.correct[rows[np.argsort(-split.score[rows], kind="stable")]].cumsum()
+        rows = split.rows_by_class[number]
+        rows = rows[~split.match.ignored[rows]]
+        hits = correct[rows[np.argsort(-split.score[rows], kind="stable")]].cumsum()
         precision = np.append(hits / np.arange(1, len(hits) + 1), 0)
         envelopes.append(np.maximum.accumulate(precision[::-1])[::-1][np.searchsorted(hits / objects, _RECALLS)])
     if envelopes:

@@ -40,9 +40,9 @@ class ScoreCalibration(Stored):
 
     def apply(self, score: np.ndarray, label: pd.Series, method: Method) -> np.ndarray:
         calibrated = self.pooled.apply(score, method)
-        for name, own in self.by_class.items():
-            rows = (label == name).to_numpy(bool)
-            calibrated[rows] = own.apply(score[rows], method)
+        for name, rows in _rows_by_class(label).items():
+            if name in self.by_class:
+                calibrated[rows] = self.by_class[name].apply(score[rows], method)
         return calibrated
 
 
@@ -50,12 +50,11 @@ def fit_scores(score: np.ndarray, label: pd.Series, correct: np.ndarray, min_per
     """A class gets its own map if it has `min_per_class` right and as many wrong detections. None on too few of all."""
     if not can_fit(correct):
         return None
-    masks = {name: (label == name).to_numpy(bool) for name in sorted(label.unique())}
     return ScoreCalibration(
         pooled=_fit_map(score, correct),
         by_class={
             name: _fit_map(score[rows], correct[rows])
-            for name, rows in masks.items()
+            for name, rows in _rows_by_class(label).items()
             if _rarer(correct[rows]) >= min_per_class
         },
     )
@@ -64,6 +63,10 @@ def fit_scores(score: np.ndarray, label: pd.Series, correct: np.ndarray, min_per
 def logit(score: np.ndarray) -> np.ndarray:
     inside = score.clip(1e-6, 1 - 1e-6)
     return np.log(inside) - np.log1p(-inside)
+
+
+def _rows_by_class(label: pd.Series) -> dict[str, np.ndarray]:
+    return dict(sorted(label.groupby(label.array).indices.items()))
 
 
 def _rarer(correct: np.ndarray) -> int:

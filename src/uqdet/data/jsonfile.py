@@ -13,6 +13,7 @@ from uqdet.data.text import at, not_text, sequence
 from uqdet.images.source import Source, opened, read_bytes
 
 STREAM_ABOVE_BYTES = 16 * 2**20
+MAX_HELD_BYTES = 256 * 2**20
 MAX_STREAMED_DEPTH = 64
 
 _CHUNK_CHARACTERS = 2**16
@@ -44,6 +45,10 @@ class JsonFile:
             return {}
         item = next(self.items(key), None)
         return item if isinstance(item, dict) else {}
+
+    def content(self) -> bytes | None:
+        """For a faster parser of one format. None if the file is too large to hold."""
+        return read_bytes(self._source, self._name) if self._source.size(self._name) <= MAX_HELD_BYTES else None
 
     def _parse(self) -> Any:
         try:

@@ -26,3 +26,9 @@ def rank_within(key: np.ndarray, score: np.ndarray) -> np.ndarray:
     rank = np.empty(len(key), int)
     rank[order] = np.arange(len(key)) - np.searchsorted(key[order], key[order])
     return rank
+
+
+def rows_by_key(key: np.ndarray, count: int) -> list[np.ndarray]:
+    """For each key from 0 to `count` - 1, its rows in rising order. One sort serves a thousand classes."""
+    order = np.argsort(key.astype(np.min_scalar_type(count)), kind="stable")
+    return np.split(order, np.bincount(key, minlength=count).cumsum()[:-1]) if count else []

@@ -1,7 +1,7 @@
 """The bootstrap over frames. A resample is a weight per frame, so nothing is matched or sorted twice."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,7 @@ from uqdet.stats.estimate import ANY, Bounds, Estimate, divide
 
 RANK_CELLS = 200
 """Resamples of a rank statistic are computed on this many quantile cells. Its value never is."""
+_EXACT_IN_FLOAT32 = 2**24
 
 
 class Resamples:
@@ -27,13 +28,29 @@ class Resamples:
 
     def total(self, frame: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """`(1 + resamples,)` sums of `values`, or counts of rows."""
-        return np.bincount(frame, values, minlength=len(self.weights)) @ self.weights
+        sums = np.bincount(frame, values, minlength=len(self.weights))
+        # A class of many is in few frames, and reading every frame's weights would take most of the time.
+        used = np.flatnonzero(sums)
+        return sums[used] @ self.weights[used] if 4 * len(used) < len(sums) else sums @ self.weights
 
     def totals(self, frame: np.ndarray, cell: np.ndarray, cells: int, values: np.ndarray | None = None) -> np.ndarray:
         """`(cells, 1 + resamples)` sums or counts within each cell."""
         if self.weights.shape[1] == 1:
             return np.bincount(cell, values, cells).astype(float)[:, None]
-        return cell_by_frame(frame, cell, (cells, len(self.weights)), values) @ self.weights
+        # Frame by frame, each one's weights are read once, and the sums stay in the processor's cache.
+        table = cell_by_frame(frame, cell, (cells, len(self.weights)), values)
+        is_count = values is None or values.dtype == bool
+        if is_count and len(frame) * self._most_drawn <= _EXACT_IN_FLOAT32:
+            return (table.astype(np.float32) @ self._narrow_weights).astype(float)
+        return table @ self.weights
+
+    @cached_property
+    def _narrow_weights(self) -> np.ndarray:
+        return self.weights.astype(np.float32)
+
+    @cached_property
+    def _most_drawn(self) -> float:
+        return float(self.weights.max(initial=0))
 
     def mean(self, frame: np.ndarray, values: np.ndarray, reason: str, bounds: Bounds = ANY) -> Estimate:
         """The mean over rows. `reason` says what it means that there are none."""
@@ -73,12 +90,12 @@ def resamples_of(frames: int, fingerprint: int, count: int, seed: int) -> Resamp
 
 def cell_by_frame(
     frame: np.ndarray, cell: np.ndarray, shape: tuple[int, int], values: np.ndarray | None = None
-) -> sparse.csr_array:
+) -> sparse.csc_array:
     """`(cells, frames)` sums of `values`, or counts of rows."""
     if values is None:
-        return sparse.csr_array((np.ones(len(frame)), (cell, frame)), shape=shape)
+        return sparse.csc_array((np.ones(len(frame)), (cell, frame)), shape=shape)
     used = values != 0
-    return sparse.csr_array((values[used].astype(float), (cell[used], frame[used])), shape=shape)
+    return sparse.csc_array((values[used].astype(float), (cell[used], frame[used])), shape=shape)
 
 
 def count_frames(frame: np.ndarray) -> int:

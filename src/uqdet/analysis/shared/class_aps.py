@@ -14,9 +14,9 @@ def class_aps(
     """AP by class, of the detections and objects that the two masks keep."""
     counted, correct = ~match.ignored & detections, match.correct
     aps = {}
-    for number, name in enumerate(split.classes):
-        rows = np.flatnonzero(counted & (split.label == number))
-        object_frame = split.object_frame[(split.object_label == number) & objects]
+    kept = np.broadcast_to(objects, split.object_label.shape)
+    for name, own, own_objects in zip(split.classes, split.rows_by_class, split.objects_by_class, strict=True):
+        rows, object_frame = own[counted[own]], split.object_frame[own_objects[kept[own_objects]]]
         aps[name] = average_precision(
             split.resamples, split.frame[rows], split.score[rows], correct[rows], object_frame
         )

@@ -11,7 +11,7 @@ from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.laece0 import laace0, laece0, laece0_when_perfect, match_at_zero
 from uqdet.metrics.lrp import SUFFIXES, Outcomes, lrp, optimal_lrp, optimal_threshold
 from uqdet.metrics.matching import Boxes
-from uqdet.metrics.pairs import rank_within
+from uqdet.metrics.pairs import rank_within, rows_by_key
 from uqdet.stats.estimate import Estimate
 
 TAU = 0.5
@@ -40,7 +40,8 @@ def fit_thresholds(splits: Sequence[MatchedDetections], tau: float) -> np.ndarra
     parts = [vars(_outcomes(split, tau)) for split in splits]
     found = Outcomes(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     objects = np.bincount(np.concatenate([split.object_label for split in splits]), minlength=len(splits[0].classes))
-    return np.array([optimal_threshold(found.where(found.label == n), count, tau) for n, count in enumerate(objects)])
+    classes = zip(rows_by_key(found.label, len(objects)), objects, strict=True)
+    return np.array([optimal_threshold(found.where(rows), count, tau) for rows, count in classes])
 
 
 def errors_at(split: MatchedDetections, thresholds: np.ndarray, tau: float) -> Scores:
@@ -82,9 +83,9 @@ def _outcomes(split: MatchedDetections, tau: float) -> Outcomes:
 
 def _by_class(split: MatchedDetections, found: Outcomes) -> Iterator[tuple[str, Outcomes, np.ndarray]]:
     """The name, the detections and the objects' frames of each class that has objects."""
+    rows = rows_by_key(found.label, len(split.classes))
     for number in np.unique(split.object_label):
-        own = found.where(np.flatnonzero(found.label == number))
-        yield split.classes[number], own, split.object_frame[split.object_label == number]
+        yield split.classes[number], found.where(rows[number]), split.object_frame[split.objects_by_class[number]]
 
 
 def _means(metric: str, errors: dict[str, list[Estimate]], split: MatchedDetections) -> Scores:

@@ -14,6 +14,7 @@ from uqdet.core.labels import ANY_CLASS, Labels
 from uqdet.core.seeds import stable_seed
 from uqdet.data.detections.table import Detections
 from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, find_overlaps, share_inside
+from uqdet.metrics.pairs import rows_by_key
 from uqdet.stats.findings import Findings
 from uqdet.stats.resampling import Resamples, resamples_of
 
@@ -75,6 +76,14 @@ class MatchedDetections:
     @cached_property
     def object_boxes(self) -> np.ndarray:
         return self.objects[CORNERS].to_numpy(float)
+
+    @cached_property
+    def rows_by_class(self) -> list[np.ndarray]:
+        return rows_by_key(self.label, len(self.classes))
+
+    @cached_property
+    def objects_by_class(self) -> list[np.ndarray]:
+        return rows_by_key(self.object_label, len(self.classes))
 
     @cached_property
     def fingerprint(self) -> int:

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from uqdet.core.errors import UqdetError
 from uqdet.data.detections.jsonrows import JsonRows
 from uqdet.data.detections.merged import from_json_fields
+from uqdet.data.detections.plaincoco import plain_rows
 from uqdet.data.detections.raw import RawDetections, box_family, frames_named
 from uqdet.data.jsonfile import JsonFile
 from uqdet.data.labels import coco
@@ -15,6 +17,18 @@ from uqdet.data.text import at, identifier, mapping
 
 def read_coco(file: JsonFile, key: str | None) -> RawDetections:
     """Names count for more than ids. Ids that the file has no table for are left for the labels to settle."""
+    content = file.content() if key is None else None
+    if content is not None and (rows := plain_rows(content)) is not None:
+        raw = _raw(file.where, rows, np.ones(len(rows), bool), np.ones(len(rows), bool))
+    else:
+        raw = _read_each(file, key)
+    raw = _with_image_names(raw, _own_table(file, "images", "file_name"))
+    if raw.label_is_id is not None and raw.label_is_id.any() and (categories := _own_table(file, "categories", "name")):
+        raw = _with_class_names(raw, categories)
+    return from_json_fields(raw, file.first(key))
+
+
+def _read_each(file: JsonFile, key: str | None) -> RawDetections:
     rows, image_is_id, label_is_id = JsonRows(), [], []
     for count, entry in enumerate(file.items(key), start=1):
         with at(f"{file.where}, detection {count}"):
@@ -27,23 +41,22 @@ def read_coco(file: JsonFile, key: str | None) -> RawDetections:
             label_is_id.append(not name)
     with at(file.where):
         family = box_family(rows.families)
-    where = file.where  # so that `place` does not keep the parsed file alive
-    raw = RawDetections(
-        rows.table(),
-        frames_named(rows.images),
+    raw = _raw(file.where, rows.table(), np.array(image_is_id, bool), np.array(label_is_id, bool))
+    return replace(raw, has_covariance=rows.has_covariance, family=family)
+
+
+def _raw(where: str, rows: pd.DataFrame, image_is_id: np.ndarray, label_is_id: np.ndarray) -> RawDetections:
+    """It takes the file's name alone, so that `place` does not keep the parsed file alive."""
+    return RawDetections(
+        rows,
+        frames_named(rows["image"].unique().tolist()),
         where,
         lambda row: f"{where}, detection {row + 1}",
         "xywh",
-        has_covariance=rows.has_covariance,
-        family=family,
         may_have_copies=True,
-        image_is_id=np.array(image_is_id, bool),
-        label_is_id=np.array(label_is_id, bool),
+        image_is_id=image_is_id,
+        label_is_id=label_is_id,
     )
-    raw = _with_image_names(raw, _own_table(file, "images", "file_name"))
-    if any(label_is_id) and (categories := _own_table(file, "categories", "name")):
-        raw = _with_class_names(raw, categories)
-    return from_json_fields(raw, file.first(key))
 
 
 def image_keys(raw: RawDetections) -> dict[str, str]:
