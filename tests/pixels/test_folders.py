@@ -107,7 +107,7 @@ def test_an_image_of_another_size_is_resized_and_counted(tmp_path):
     save(root / "test/images/frame.9.png", image(9).repeat(2, 0).repeat(2, 1))
     save(root / "test/masks/frame.9.png", mask(9).repeat(2, 0).repeat(2, 1))
     assert (prepared(tmp_path / "out", root)["test"].targets[1] % 256 == mask(9)).all()
-    assert "1 images of test were resized to 16x12" in remarks(tmp_path)
+    assert "1 test images were resized to 16x12" in remarks(tmp_path)
 
 
 def test_depth_comes_in_metres_with_holes_and_far_pixels_void(tmp_path):
@@ -173,7 +173,7 @@ def test_folders_that_name_no_split_are_not_pooled(tmp_path):
 def test_a_test_split_without_masks_is_replaced_and_the_report_says_so(tmp_path):
     shutil.rmtree(write_folders(tmp_path / "set") / "test/masks")
     prepared(tmp_path / "out", tmp_path / "set")
-    assert "2 images of test have no masks, and are left out. The data has no split test" in remarks(tmp_path)
+    assert "2 images of test have no masks, and are left out. The data has no test split" in remarks(tmp_path)
 
 
 def test_a_binary_mask_whose_foreground_is_void_is_refused(tmp_path):

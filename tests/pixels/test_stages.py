@@ -1,15 +1,19 @@
 """Every task's stages and commands, run in this process."""
 
 import json
+import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
-import grimp
 import numpy as np
 import pandas as pd
 import pytest
 
 import uqdet
-from tests.pixels.files import image, save, save_dinov2, write_folders
+from tests.pipeline.test_declared import GRAPH
+from tests.pixels.files import image, mask, save, save_dinov2, write_folders
 from uqdet.api.profiles.apply import apply_profile
 from uqdet.api.profiles.pixels import PROFILES, TEMPLATE, profile_values
 from uqdet.api.scaffold.create import create_study
@@ -42,9 +46,8 @@ def summary(variant):
 
 @pytest.mark.parametrize("stage", [name for name in STAGES if name != "download"])
 def test_a_stages_imports_lie_within_its_deps(stage):
-    graph = grimp.build_graph("uqdet", cache_dir=None, exclude_type_checking_imports=True)
     module = f"uqdet.stages.pixels.{stage}"
-    imported = (name for name in {module, *graph.find_upstream_modules(module)} if not graph.find_children(name))
+    imported = (name for name in {module, *GRAPH.find_upstream_modules(module)} if not GRAPH.find_children(name))
     files = [Path("src", *name.split(".")).with_suffix(".py") for name in imported]
     assert [file for file in files if not any(map(file.is_relative_to, STAGES[stage]["deps"]))] == []
 
@@ -136,3 +139,27 @@ def test_interrupted_inference_resumes_to_the_same_bytes(monkeypatch):
     monkeypatch.setattr(infer, "_batch_sums", lambda *arguments: starts.append(arguments[-1]) or original(*arguments))
     run("infer")
     assert (starts, path.read_bytes()) == (list(range(20, 32)), whole)
+
+
+def test_init_offers_every_study(command):
+    assert f"detection|{'|'.join(TASKS)}" in "".join(command("init", "--help")[1].split())
+
+
+def test_a_url_is_fetched_and_a_changed_mask_changes_the_manifest(tmp_path):
+    root = write_folders(tmp_path / "set")
+    shutil.make_archive(tmp_path / "served/set", "gztar", root)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory="served")) as server:
+        Thread(target=server.serve_forever).start()
+        try:
+            make("camvid", f"data.path=http://127.0.0.1:{server.server_port}/set.tar.gz", "labels.void=[255]")
+            run("download", "prepare")
+        finally:
+            server.shutdown()
+    assert (np.load("data/prepared/test/images.npy")[1] == image(9)).all()
+
+    fetched = pd.read_parquet("data/raw/files.parquet")
+    save(root / "test/masks/frame.9.png", mask(0))
+    apply_profile(PARAMS, "tiny", [f"data.path={root}"])
+    run("download")
+    changed = (pd.read_parquet("data/raw/files.parquet") != fetched).any(axis=1)
+    assert fetched.loc[changed, "file"].tolist() == ["set/test/masks/frame.9.png"]

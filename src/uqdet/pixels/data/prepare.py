@@ -28,7 +28,7 @@ def write_splits(
         write_json(folder / name / ABOUT, about)
         if resized := _write_arrays(examples, task, shape, folder / name):
             effect = "That alone can change their uncertainty." if name == "other" else "They count at that size."
-            remarks.append(f"{resized:,} images of {name} were resized to {shape[1]}x{shape[0]} pixels. {effect}")
+            remarks.append(f"{resized:,} {name} images were resized to {shape[1]}x{shape[0]} pixels. {effect}")
         if task == "depth" and name != "other":
             _limit_depths(examples, labels, folder / name)
     for name in ("train", "val", "test"):

@@ -68,7 +68,7 @@ def with_all_splits(dataset: Dataset, task: Task, splits: Splits) -> Dataset:
             parts[name] = [example for example, cut in zip(train, is_cut, strict=True) if cut]
             parts["train"] = [example for example, cut in zip(train, is_cut, strict=True) if not cut]
             remarks.append(
-                f"The data has no split {name}, so {len(parts[name]):,} training images were set aside for it."
+                f"The data has no {name} split, so {len(parts[name]):,} training images were set aside for it."
             )
     return replace(dataset, splits=parts, remarks=tuple(remarks))
 

@@ -16,7 +16,7 @@ def about_the_data(results: PixelResults) -> tuple[str, str]:
     if results.splits["test"].data_kind == "synthetic":
         return "The data is synthetic.", f"{sizes} They say nothing about {published.title}."
     if results.has_published_splits:
-        return f"The splits have the sizes of those of {published.title}, by {published.credit}.", sizes
+        return f"The data has as many images as {published.title}, by {published.credit}.", sizes
     official = f"That has {published.train:,} training and {published.test:,} test images."
     return f"The data is not {published.title} as published.", f"{official} Here {sizes}"
 

@@ -47,15 +47,17 @@ def uncertainty_against_data(results: PixelResults) -> Plot:
             series[full] = by_fraction | {1.0: full}
     if not series:
         raise NothingToShow("no variant is trained on a part of the data")
-    titles = [f"{kind.capitalize()} uncertainty" for kind in KINDS]
+    titles, kinds = [f"{kind.capitalize()} uncertainty" for kind in KINDS], list(KINDS)
+    if all(results.figure(full, "aleatoric_learned").known for full in series):
+        titles[0], kinds[0] = "Aleatoric uncertainty, as learned", "aleatoric_learned"
     figure, axes = panels(
         titles, "share of the training images", "mean on the test images", variant_key(results, series)
     )
-    for panel, kind in zip(axes, KINDS, strict=True):
+    for panel, kind in zip(axes, kinds, strict=True):
         for full, names in series.items():
             whiskers(panel, list(names), [results.figure(name, kind) for name in names.values()], results.colour(full))
         panel.set(ylim=(0, 1.1 * panel.get_ylim()[1]), xticks=sorted({x for names in series.values() for x in names}))
-    return Plot(figure, "More data should lower the epistemic uncertainty, and leave the aleatoric one as it is.")
+    return Plot(figure, "In theory, more data lowers the epistemic uncertainty and leaves the aleatoric one as it is.")
 
 
 def passes(results: PixelResults) -> Plot:

@@ -52,7 +52,7 @@ def _sums(context: RunContext, model: PixelModel, name: str, split: Split, setti
                 batches = map(partial(_batch_sums, model, split, batch, settings), range(start, stop, batch))
                 _write(pd.concat(batches), path)
             parts.append((start, pd.read_parquet(path)))
-            bar.update((stop - start) * context.distributed.size)
+            bar.update(min((stop - start) * context.distributed.size, len(split) - bar.n))
     gathered = dict(part for share in context.distributed.gather(parts) for part in share)
     return pd.concat(gathered[start] for start in sorted(gathered))
 
