@@ -23,7 +23,8 @@ _SCHEMAS: dict[str, type] = {
 def validate_params(params: Params) -> None:
     """Sections of the user's own, for stages of their own, are left alone."""
     task = task_of(params)
-    for section, schema in (_SCHEMAS | {"model": LeNet if task == "classification" else Dense}).items():
+    schemas: dict[str, type] = _SCHEMAS | {"model": LeNet if task == "classification" else Dense}
+    for section, schema in schemas.items():
         params.get(section, schema)
     variants, rates = params.get("variants", Variants), params.get("dropout", dict)
     for name, variant in variants.items():

@@ -13,7 +13,7 @@ def sparsification(results: PixelResults) -> Plot:
     is_depth, what = results.task == "depth", "images" if results.roles.is_lenet else "pixels"
     points = points.assign(shown=points["error"] if is_depth else 1 - points["error"])
     kinds = [kind for kind in RANKINGS if kind in set(points["group"])]
-    key = {**variant_key(results, points["variant"]), f"best possible for {results.roles.richest}": GUIDE}
+    key = {**variant_key(results, points["variant"]), f"best possible for the variant {results.roles.richest}": GUIDE}
     titles = [f"By {RANKING_NAMES[kind]}" for kind in kinds]
     figure, axes = panels(titles, f"share of {what} removed", "pooled RMS (m)" if is_depth else "precision", key)
     oracle = points[(points["group"] == "oracle") & (points["variant"] == results.roles.richest)]
@@ -84,6 +84,7 @@ def losses(results: PixelResults) -> Plot:
             lines(
                 panel, results, points[(points["variant"] == name) & (points["split"] == split)], "step", "loss", **look
             )
-    return Plot(
-        figure, "A validation loss that rises while the training loss falls is overfitting. The last weights count."
-    )
+    reading = "A validation loss that rises while the training loss falls is overfitting. The last weights count."
+    if results.roles.is_lenet:
+        reading += " With dropout after every layer, it also rises because scaled weights suit that model poorly."
+    return Plot(figure, reading)

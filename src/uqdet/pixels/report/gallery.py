@@ -33,5 +33,5 @@ def uncertain_images(results: PixelResults) -> Pictures:
         )
         for row in rows
     ]
-    reading = f"The test images with the largest {kind} uncertainty under {results.roles.richest}."
+    reading = f"The test images with the largest {kind} uncertainty under the variant {results.roles.richest}."
     return Pictures([(draw_tiles([test.images[row] for row in rows], captions), "")], reading)
