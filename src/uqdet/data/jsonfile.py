@@ -27,7 +27,8 @@ class JsonFile:
         self._source, self._name = source, name
         self.where = source.describe(name)
         self._streamed = source.size(name) > STREAM_ABOVE_BYTES
-        self.whole = None if self._streamed else self._parse()
+        self._content = None if self._streamed else read_bytes(source, name)
+        self.whole = None if self._content is None else self._parse(self._content)
         """The file's value, unless it is too large to hold."""
 
     def items(self, key: str | None = None) -> Iterator[Any]:
@@ -48,11 +49,13 @@ class JsonFile:
 
     def content(self) -> bytes | None:
         """For a faster parser of one format. None if the file is too large to hold."""
-        return read_bytes(self._source, self._name) if self._source.size(self._name) <= MAX_HELD_BYTES else None
+        if self._content is None and self._source.size(self._name) <= MAX_HELD_BYTES:
+            return read_bytes(self._source, self._name)
+        return self._content
 
-    def _parse(self) -> Any:
+    def _parse(self, content: bytes) -> Any:
         try:
-            return json.loads(read_bytes(self._source, self._name))
+            return json.loads(content)
         except UnicodeDecodeError as error:
             raise not_text(self.where, error) from None
         except RecursionError:

@@ -49,7 +49,7 @@ def why_no_gpu() -> str:
 
 def sent(tensor: Tensor, device: torch.device) -> Tensor:
     """A plain copy to a GPU would wait for all the work that is queued there."""
-    return tensor.to(device, non_blocking=device.type == "cuda")
+    return tensor.to(device, non_blocking=torch.device(device).type == "cuda")
 
 
 def memory_format(device: torch.device) -> torch.memory_format:
