@@ -71,16 +71,14 @@ def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
             for role, figure in zip(papers.ROLES, theirs, strict=False)
         ],
     )
-    yield Claim(
-        "2",
-        "Removing uncertain pixels " + ("lowers the error" if is_depth else "raises the precision"),
-        f"{'pooled RMS' if is_depth else 'error'} of all pixels, minus that of the more certain half",
-        Side(above=0),
-        [
-            evidence.row("combined", evidence.of("combined", "drop_at_half", kind), detail=f"by {kind}")
-            for kind in KINDS
-        ],
-    )
+    for name, kind in zip(("2a", "2b"), KINDS, strict=True):
+        yield Claim(
+            name,
+            f"Removing pixels by {kind} uncertainty " + ("lowers the error" if is_depth else "raises the precision"),
+            f"{'pooled RMS' if is_depth else 'error'} of all pixels, minus that of the more certain half",
+            Side(above=0),
+            [evidence.row("combined", evidence.of("combined", "drop_at_half", kind))],
+        )
     for name, kind, text, side in (
         ("3a", "epistemic", "Epistemic uncertainty is larger on less data", Side(above=1)),
         ("3b", "aleatoric", "Aleatoric uncertainty stays about level", _LEVEL),
