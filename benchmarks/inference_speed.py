@@ -13,11 +13,11 @@ from measure import damp, seconds
 from torch import Tensor
 
 from uqdet.inference.retinanet import sparse
-from uqdet.inference.retinanet.cells import Plan, Shapes
 from uqdet.inference.retinanet.moments import score_moments
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.inference.sampling import sample
 from uqdet.models.retinanet.anchors import level_shapes
+from uqdet.models.retinanet.cells import Plan, Shapes
 from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.subnet import Subnet
 from uqdet.models.shared.dropout import Masks

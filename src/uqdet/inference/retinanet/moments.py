@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat
 from torch import Tensor, nn
 
 from uqdet.inference.accumulate import binary_entropy
-from uqdet.inference.retinanet.cells import Plan, as_matrix, convolve, with_zero_padding
 from uqdet.inference.retinanet.estimates import Offsets, Scores
+from uqdet.models.retinanet.cells import Plan, as_matrix, convolve, with_zero_padding
 from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.retinanet.subnet import Subnet
 from uqdet.models.shared.quadrature import expectation, sigmoid_at_nodes

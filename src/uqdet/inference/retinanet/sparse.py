@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from uqdet.inference.accumulate import BoxAccumulator, ScoreAccumulator
-from uqdet.inference.retinanet.cells import Plan, run_on_cells
 from uqdet.inference.retinanet.estimates import Offsets, Scores
 from uqdet.models.retinanet.anchors import levels_holding
+from uqdet.models.retinanet.cells import Plan, gathering_pays, run_on_cells
 from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.retinanet.subnet import Subnet
 
@@ -33,11 +33,6 @@ class SubnetRun:
         if self._gathered is None or self._gathered[0] is not levels:
             self._gathered = levels, self.plan.first_features(levels)
         return run_on_cells(self.subnet, self.plan, self._gathered[1], masks)
-
-
-def gathering_pays(work_share: float, channels: int) -> bool:
-    """A gathered cell costs more than a convolved one, the more so the narrower the subnet. Measured on a CPU."""
-    return work_share * (1.1 + 40 / channels) < 1
 
 
 def plain_pass(image: EncodedPyramid, min_score: float) -> tuple[Scores, Offsets]:

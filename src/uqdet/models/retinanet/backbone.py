@@ -4,19 +4,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uqdet.models.retinanet.convolution import Convolution
 from uqdet.models.shared.dropout import Masks
 
 _BLOCKS = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 
 
-def conv_norm(features: Tensor, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> Tensor:
+def conv_norm(features: Tensor, conv: Convolution, norm: nn.BatchNorm2d) -> Tensor:
     """A frozen batch norm is folded into the weights, which saves a pass over the features each way."""
     if norm.training:
         return norm(conv(features))
     assert norm.running_var is not None and norm.running_mean is not None
     scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
     bias = norm.bias - norm.running_mean * scale
-    return F.conv2d(features, conv.weight * scale[:, None, None, None], bias, conv.stride, conv.padding)
+    return conv.with_weights(features, conv.weight * scale[:, None, None, None], bias)
 
 
 class Block(nn.Module):
@@ -89,5 +90,5 @@ class ResNet(nn.Module):
                     module.requires_grad_(trained and batch_norm).train(trained and batch_norm)
 
 
-def _layer(inputs: int, outputs: int, size: int, stride: int) -> tuple[nn.Conv2d, nn.BatchNorm2d]:
-    return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)
+def _layer(inputs: int, outputs: int, size: int, stride: int) -> tuple[Convolution, nn.BatchNorm2d]:
+    return Convolution(inputs, outputs, size, stride, bias=False), nn.BatchNorm2d(outputs)

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqdet.models.retinanet.anchors import level_shapes, levels_holding, make_anchors
+from uqdet.models.retinanet.anchors import level_shapes, make_anchors
+from uqdet.models.retinanet.cells import AnchorRun
 from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.retinanet.losses import summed_losses
 from uqdet.models.retinanet.network import Network
@@ -56,17 +57,17 @@ class RetinaNet(Network, DetectionModel):
         rule = (settings.positive_iou, settings.negative_iou, settings.best_anchor)
         targets = [assign(anchors.flatten(0, 1), sample.boxes, sample.classes, *rule) for sample in samples]
         seeds = [sample.seed for sample in samples]
-        positives = torch.cat([target.positives for target in targets])
         # What the host needs is read now, before the network's work is queued behind it.
         covered = torch.cat([target.covered for target in targets]).cpu()
-        # Only positive anchors have a box loss.
-        box_levels = levels_holding(positives // anchors.shape[1], level_shapes(*images.shape[2:]))
+        box_run = AnchorRun(self.box_subnet, level_shapes(*images.shape[2:]), [target.positives for target in targets])
+        keys = mask_keys(seeds, device) if dropout else None
         too_narrow = settings.precision == "bfloat16" and images.shape[3] <= _P6_STRIDE
         # torch's CPU kernel gives a strided bfloat16 convolution a garbage gradient if its input is one cell wide.
         with devices.autocast(device, "float32" if too_narrow else settings.precision):
-            outputs = self(images, mask_keys(seeds, device) if dropout else None, box_levels)
-        summed = summed_losses(outputs, targets, seeds, spec, settings).sum()
-        return BatchLoss(summed, len(positives), len(covered), int((~covered).sum()))
+            levels, masks = self.trunk(self.backbone.prefix(images), keys), self.masks("subnets", keys)
+            classes, boxes = self.class_subnet(levels, masks).flatten(1, 2), box_run(levels, masks)
+        summed = summed_losses(classes, boxes, targets, seeds, spec, settings).sum()
+        return BatchLoss(summed, len(boxes), len(covered), int((~covered).sum()))
 
     def encode(self, frame: Frame) -> EncodedPyramid:
         return EncodedPyramid(self, frame, self.device)

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uqdet.models.retinanet.network import Outputs
 from uqdet.models.retinanet.targets import Targets
 from uqdet.models.shared.devices import sent
 from uqdet.models.shared.params import Learning
@@ -39,10 +38,17 @@ def _focal(log_right: Tensor, is_target: Tensor, alpha: float, gamma: float) -> 
 
 
 def summed_losses(
-    outputs: Outputs, targets: Sequence[Targets], seeds: Sequence[int], spec: ModelSpec, settings: Learning
+    class_outputs: Tensor,
+    box_outputs: Tensor,
+    targets: Sequence[Targets],
+    seeds: Sequence[int],
+    spec: ModelSpec,
+    settings: Learning,
 ) -> Tensor:
-    """`(2,)` the class loss summed over anchors, and the box loss summed over positives and averaged over sides."""
-    class_outputs, box_outputs = (output.flatten(1, 2) for output in outputs)
+    """`(2,)` the class loss summed over anchors, and the box loss summed over positives and averaged over sides.
+
+    `class_outputs` are `(images, anchors, values)`, and `box_outputs` are `(positives, values)`.
+    """
     image = torch.cat([torch.full_like(target.positives, index) for index, target in enumerate(targets)])
     anchor = torch.cat([target.positives for target in targets])
     classes = len(spec.classes)
@@ -58,7 +64,7 @@ def summed_losses(
     counted = torch.stack([target.counted for target in targets])
     offsets = torch.cat([target.offsets for target in targets])
     images = [(seed, len(target.positives)) for seed, target in zip(seeds, targets, strict=True)]
-    box_loss = spec.box_loss(box_outputs[image, anchor], offsets, settings, images)
+    box_loss = spec.box_loss(box_outputs, offsets, settings, images)
     return torch.stack([(class_loss * counted[..., None]).sum(), box_loss / 4])
 
 

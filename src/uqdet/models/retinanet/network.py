@@ -47,11 +47,10 @@ class Network(nn.Module):
         """P3 to P7, from `backbone.prefix`."""
         return self.pyramid(self.backbone(prefix, self.masks("backbone", keys)))
 
-    def forward(self, images: Tensor, keys: Tensor | None = None, box_levels: int | None = None) -> Outputs:
-        """With `box_levels`, the boxes are those of that many levels, from the first."""
+    def forward(self, images: Tensor, keys: Tensor | None = None) -> Outputs:
         levels = self.trunk(self.backbone.prefix(images), keys)
         masks = self.masks("subnets", keys)
-        return Outputs(self.class_subnet(levels, masks), self.box_subnet(levels[:box_levels], masks))
+        return Outputs(self.class_subnet(levels, masks), self.box_subnet(levels, masks))
 
     def scores(self, outputs: Tensor) -> tuple[Tensor, Tensor | None]:
         """The class subnet's outputs as scores, and with logit noise the logits' variances."""

@@ -4,15 +4,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uqdet.models.retinanet.convolution import Convolution
+
 
 class Pyramid(nn.Module):
     def __init__(self, input_channels: list[int], channels: int) -> None:
         super().__init__()
-        self.lateral = nn.ModuleList(nn.Conv2d(inputs, channels, 1) for inputs in input_channels)
-        self.smooth = nn.ModuleList(nn.Conv2d(channels, channels, 3, padding=1) for _ in input_channels)
+        self.lateral = nn.ModuleList(Convolution(inputs, channels, 1) for inputs in input_channels)
+        self.smooth = nn.ModuleList(Convolution(channels, channels, 3) for _ in input_channels)
         # P6 reads P5, not C5, because the COCO weights were trained that way.
-        self.p6 = nn.Conv2d(channels, channels, 3, stride=2, padding=1)
-        self.p7 = nn.Conv2d(channels, channels, 3, stride=2, padding=1)
+        self.p6 = Convolution(channels, channels, 3, stride=2)
+        self.p7 = Convolution(channels, channels, 3, stride=2)
 
     def forward(self, stages: list[Tensor]) -> list[Tensor]:
         """C3 to C5 in, P3 to P7 out."""

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from uqdet.models.retinanet.convolution import Convolution
 from uqdet.models.retinanet.pyramid import flatten_levels
 from uqdet.models.shared.dropout import Masks
 
@@ -14,9 +15,9 @@ class Subnet(nn.Module):
         super().__init__()
         self.anchors, self.values = anchors, values
         self.sites = [f"{name}.{index}" for index in range(HIDDEN_LAYERS)]
-        self.convs = [nn.Conv2d(channels, channels, 3, padding=1) for _ in self.sites]
+        self.convs = [Convolution(channels, channels, 3) for _ in self.sites]
         self.hidden = nn.ModuleList(self.convs)
-        self.output = nn.Conv2d(channels, anchors * values, 3, padding=1)
+        self.output = Convolution(channels, anchors * values, 3)
 
     def last_hidden(self, levels: list[Tensor], masks: Masks | None = None) -> list[Tensor]:
         for site, conv in zip(self.sites, self.convs, strict=True):

@@ -43,7 +43,8 @@ class Masks:
         words = (rows[:, :, None] ^ _channel_keys(channels, cells.device)).mul_(_MIX_1)
         draws = words.bitwise_xor_(words >> 32).mul_(_MIX_2).view(torch.int16)
         lowest_kept = min(round(self.rate * 2**16), 2**16 - 1) - 2**15
-        return draws.ge_(lowest_kept).to(dtype).mul_(1 / (1 - self.rate))
+        # bfloat16 would round 1 / (1 - rate), and so bias every layer the same way.
+        return draws.ge_(lowest_kept).to(torch.float32 if dtype == torch.bfloat16 else dtype).mul_(1 / (1 - self.rate))
 
     def drop(self, features: Tensor, site: str) -> Tensor:
         """`(passes or 1, channels, height, width)` features to `(passes, channels, height, width)`."""
@@ -52,9 +53,7 @@ class Masks:
     def drop_levels(self, levels: Sequence[Tensor], site: str) -> Iterator[Tensor]:
         """`drop` for several feature maps, whose cells are numbered in a row. One hash serves them all."""
         first, sizes = levels[0], [level.shape[2] * level.shape[3] for level in levels]
-        # bfloat16 would round 1 / (1 - rate), and so bias every layer the same way.
-        dtype = torch.float32 if first.dtype == torch.bfloat16 else first.dtype
-        mask = self.at(site, torch.arange(sum(sizes), device=first.device), first.shape[1], dtype)
+        mask = self.at(site, torch.arange(sum(sizes), device=first.device), first.shape[1], first.dtype)
         if self.whole_channels:
             return (level * mask[:, 0, :, None, None] for level in levels)
         parts = zip(levels, mask.split(sizes, dim=1), strict=True)

@@ -5,12 +5,14 @@ cells, grown by one ring for every layer above it: gather each cell's nine neigh
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uqdet.models.retinanet.anchors import levels_holding
 from uqdet.models.retinanet.pyramid import flatten_levels
 from uqdet.models.retinanet.subnet import HIDDEN_LAYERS, Subnet
 from uqdet.models.shared.dropout import Masks
@@ -44,8 +46,16 @@ class Plan:
 
     def first_features(self, levels: Sequence[Tensor]) -> Tensor:
         """`(n, cells, channels)` for the first convolution."""
-        flat = flatten_levels(list(levels))
+        return self.first_of(flatten_levels(list(levels)))
+
+    def first_of(self, flat: Tensor) -> Tensor:
+        """The same, from levels that are flattened already."""
         return with_zero_padding(flat.index_select(1, self.inputs[0].clamp(max=flat.shape[1] - 1)))
+
+
+def gathering_pays(work_share: float, channels: int) -> bool:
+    """A gathered cell costs more than a convolved one, the more so the narrower the subnet. Measured on a CPU."""
+    return work_share * (1.1 + 40 / channels) < 1
 
 
 def with_zero_padding(features: Tensor) -> Tensor:
@@ -75,10 +85,37 @@ def run_on_cells(subnet: Subnet, plan: Plan, features: Tensor, masks: Masks | No
     for site, conv, cells, gather in zip(subnet.sites, subnet.convs, plan.inputs, plan.gathers, strict=False):
         if masks is not None:
             features = features * masks.at(site, cells, features.shape[2], features.dtype)
-        features = with_zero_padding(convolve(features, gather, as_matrix(conv), conv.bias).relu_())
+        features = with_zero_padding(convolve(features, gather, as_matrix(conv), conv.bias)).relu_()
     with torch.autocast(features.device.type, enabled=False):
         outputs = convolve(features.float(), plan.gathers[-1], as_matrix(subnet.output), subnet.output.bias)
     return outputs.unflatten(-1, (subnet.anchors, subnet.values))
+
+
+class AnchorRun:
+    """A subnet's outputs at chosen anchors of each image of a batch. In training, only positives have a box loss."""
+
+    def __init__(self, subnet: Subnet, shapes: Shapes, anchors: Sequence[Tensor]) -> None:
+        self.subnet, self.anchors = subnet, anchors
+        self.levels_needed = levels_holding(torch.cat(list(anchors)) // subnet.anchors, shapes)
+        self.plans: list[Plan] = []
+        # A plan waits for its device at each layer, which has been timed only on a CPU.
+        if anchors[0].device.type == "cpu":
+            plans = [Plan(shapes, (each // subnet.anchors).unique()) for each in anchors]
+            if gathering_pays(sum(plan.work_share for plan in plans) / len(plans), subnet.output.in_channels):
+                self.plans = plans
+
+    def __call__(self, levels: list[Tensor], masks: Masks | None) -> Tensor:
+        """`(anchors, values)`, image by image."""
+        subnet, chosen = self.subnet, []
+        if not self.plans:
+            images = torch.cat([torch.full_like(each, index) for index, each in enumerate(self.anchors)])
+            return subnet(levels[: self.levels_needed], masks).flatten(1, 2)[images, torch.cat(list(self.anchors))]
+        for index, flat in enumerate(flatten_levels(levels).split(1)):
+            plan, anchors = self.plans[index], self.anchors[index]
+            own = masks and replace(masks, keys=masks.keys[index : index + 1])
+            outputs = run_on_cells(subnet, plan, plan.first_of(flat), own)[0]
+            chosen.append(outputs[torch.searchsorted(plan.cells, anchors // subnet.anchors), anchors % subnet.anchors])
+        return torch.cat(chosen)
 
 
 @lru_cache(maxsize=8)
