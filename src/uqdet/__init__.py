@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from uqdet.core.collector import collector_paused
+
 if TYPE_CHECKING:
     from uqdet.api.apply.run import apply
     from uqdet.api.calibrate.run import calibrate
@@ -68,7 +70,8 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'uqdet' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"uqdet.{_MODULES[name]}"), name)
+    with collector_paused():
+        return getattr(importlib.import_module(f"uqdet.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

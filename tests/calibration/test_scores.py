@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LogisticRegression
 
 from tests.analysis.simulate import simulate
 from uqdet.calibration.bins import fit_variance_bins
-from uqdet.calibration.scores import METHODS, fit_scores
+from uqdet.calibration.scores import METHODS, fit_scores, logit
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -28,3 +30,18 @@ def test_adjusted_variance_is_standard_within_bins_that_are_never_thin():
     groups = pd.Series(bins.adjust(score, variance)).groupby(np.digitize(score, bins.edges))
     assert 10 < len(groups) < 60 and groups.size().min() >= 30
     assert groups.mean().abs().max() < 1e-9 and (groups.std() - 1).abs().max() < 1e-9
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_both_maps_are_scikit_learns(seed):
+    """Also where the score separates right from wrong, is saturated, tied or constant."""
+    rng = np.random.default_rng(seed)
+    score = rng.beta(*rng.choice([0.05, 1, 30], 2), rng.choice([40, 2000])).round(rng.choice([0, 2, 9]))
+    noise = rng.choice([0, 0.01, 1]) * rng.normal(size=len(score))
+    correct = (score + noise).argsort(kind="stable").argsort() >= rng.integers(10, len(score) - 10)
+    fitted = fit_scores(score, pd.Series(["car"] * len(score)), correct, 10**6).pooled
+    platt = LogisticRegression(C=100, tol=1e-12, solver="newton-cholesky").fit(logit(score)[:, None], correct)
+    expected = platt.predict_proba(logit(score)[:, None])[:, 1]
+    np.testing.assert_allclose(fitted.apply(score, "platt"), expected, atol=1e-5)
+    grid, isotonic = np.linspace(0, 1, 101), IsotonicRegression(out_of_bounds="clip").fit(score, correct)
+    np.testing.assert_allclose(fitted.apply(grid, "isotonic"), isotonic.predict(grid), atol=1e-9)

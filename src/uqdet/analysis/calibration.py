@@ -15,7 +15,7 @@ from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibratio
 from uqdet.metrics.ranking import aurc, auroc, min_uncertainty_error
 from uqdet.stats.estimate import MIN_FRAMES, POSITIVE, UNIT, Estimate, divide
 from uqdet.stats.findings import Contrast, Findings
-from uqdet.stats.resampling import count_frames
+from uqdet.stats.resampling import count_frames, frames_by_key
 from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {
@@ -143,7 +143,8 @@ def _forecasts(split: MatchedDetections, score: np.ndarray, settings: Calibratio
 
 def _noting_classes(laece: Estimate, split: MatchedDetections, settings: Calibration) -> Estimate:
     rows = split.judged(settings.min_score)
-    detected, present = set(split.label[rows]), set(split.object_label)
+    frames = frames_by_key(split.label[rows], split.frame[rows], len(split.classes))
+    detected, present = (set(np.flatnonzero(counts).tolist()) for counts in (frames, np.bincount(split.object_label)))
     if not detected:
         return laece
     if not detected & present:
@@ -151,9 +152,7 @@ def _noting_classes(laece: Estimate, split: MatchedDetections, settings: Calibra
     cautions = {
         "left out, having no objects": set(range(len(split.classes))) - present,
         "left out, having no detections": present - detected,
-        f"detected in under {MIN_FRAMES} frames": {
-            n for n in detected & present if count_frames(split.frame[rows[split.label[rows] == n]]) < MIN_FRAMES
-        },
+        f"detected in under {MIN_FRAMES} frames": {n for n in detected & present if frames[n] < MIN_FRAMES},
     }
     for caution, numbers in cautions.items():
         if numbers:

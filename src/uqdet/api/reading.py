@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from uqdet.api.evaluate.unnamed import share_unnamed
+from uqdet.core.collector import collector_paused
 from uqdet.core.labels import Labels
 from uqdet.data.detections.align import class_of, has_labels
 from uqdet.data.detections.fit.numberings import numberings_of
@@ -57,6 +58,7 @@ class Reading:
     """They have been logged."""
 
 
+@collector_paused()
 def read_inputs(
     labels: GivenLabels | None,
     sources: Mapping[str, Sequence[GivenPredictions]],

@@ -8,12 +8,12 @@ from itertools import compress
 from typing import Literal, get_args
 
 import numpy as np
-import pandas as pd
 
 from uqdet.calibration.bins import VarianceBins
 from uqdet.calibration.rank_test import pooled_ranks, rank_test, reference_below, smallest_reference
 from uqdet.calibration.stored import Stored
 from uqdet.core.errors import UqdetError
+from uqdet.core.names import positions
 from uqdet.data.detections.table import Detections
 
 Statistic = Literal["score", "variance", "adjusted_variance", "detections", "brightness"]
@@ -45,7 +45,7 @@ class Alarm(Stored):
                 return None
             values = self.bins.adjust(score, values)
         kept = score >= self.min_score
-        frame = pd.Index(frames["image"]).get_indexer(rows["image"])[kept]
+        frame = positions(rows["image"], frames["image"])[kept]
         count = np.bincount(frame, minlength=len(frames)).astype(float)
         if statistic == "detections":
             return count

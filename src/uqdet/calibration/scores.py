@@ -4,10 +4,11 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+import scipy  # it loads `optimize`, which is slow to import, on first use
 from pydantic import Field, model_validator
 
 from uqdet.calibration.stored import Stored
-from uqdet.stats.logistic import can_fit
+from uqdet.stats.logistic import can_fit, fit_logistic
 
 Method = Literal["platt", "isotonic"]
 METHODS: tuple[Method, ...] = ("platt", "isotonic")
@@ -74,15 +75,9 @@ def _rarer(correct: np.ndarray) -> int:
 
 
 def _fit_map(score: np.ndarray, correct: np.ndarray) -> ScoreMap:
-    from sklearn.isotonic import IsotonicRegression
-    from sklearn.linear_model import LogisticRegression
-
     # The weak penalty keeps the slope finite when the score separates right from wrong perfectly.
-    platt = LogisticRegression(C=100, tol=1e-8).fit(logit(score)[:, None], correct)
-    isotonic = IsotonicRegression().fit(score, correct.astype(float))
-    return ScoreMap(
-        slope=float(platt.coef_[0, 0]),
-        intercept=float(platt.intercept_[0]),
-        scores=isotonic.X_thresholds_.tolist(),
-        chances=isotonic.y_thresholds_.tolist(),
-    )
+    slope, intercept = fit_logistic(logit(score), correct, np.ones((len(score), 1)), ridge=0.01)[0]
+    scores, place, counts = np.unique(score, return_inverse=True, return_counts=True)
+    rising = scipy.optimize.isotonic_regression(np.bincount(place, correct) / counts, weights=counts)
+    knots = np.union1d(rising.blocks[:-1], rising.blocks[1:] - 1)
+    return ScoreMap(slope=slope, intercept=intercept, scores=scores[knots].tolist(), chances=rising.x[knots].tolist())

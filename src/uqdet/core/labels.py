@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from uqdet.core.names import is_among
 from uqdet.core.parquet import damaged, parquet_writer, read_parquet
 from uqdet.core.seeds import shuffled
 
@@ -48,12 +49,9 @@ class Labels:
 
     def select(self, images: Iterable[str]) -> "Labels":
         """These frames alone, in their present order."""
-        wanted = pd.Index(list(images), dtype="str")
-        return replace(
-            self,
-            frames=self.frames[self.frames["image"].isin(wanted)].reset_index(drop=True),
-            boxes=self.boxes[self.boxes["image"].isin(wanted)].reset_index(drop=True),
-        )
+        frames = self.frames[is_among(self.frames["image"], images)].reset_index(drop=True)
+        boxes = self.boxes[is_among(self.boxes["image"], frames["image"])].reset_index(drop=True)
+        return replace(self, frames=frames, boxes=boxes)
 
     def sample(self, count: int | None, *seed: object) -> "Labels":
         """At most `count` frames (None: all). With one seed, a smaller sample lies within a larger one."""

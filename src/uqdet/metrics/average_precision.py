@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from uqdet.stats.estimate import MIN_FRAMES, UNIT, Estimate, divide, mean_of
-from uqdet.stats.resampling import Resamples, count_frames
+from uqdet.stats.resampling import Resamples, count_frames, running
 
 _BIAS_FACTOR = 3
 """The envelope makes AP too high on few objects. In simulation, resampling reproduces about a third of that."""
@@ -24,11 +24,10 @@ def average_precision(
 
     def area(totals: np.ndarray) -> np.ndarray:
         # In place: this runs thousands of times, and fresh arrays of this size cost more than the arithmetic.
-        hits, seen = totals
-        seen += hits
-        np.maximum(seen.cumsum(axis=0, out=seen), 1, out=seen)
-        envelope = np.divide(hits.cumsum(axis=0), seen, out=seen)[::-1]
-        return np.einsum("ij,ij->j", hits[::-1], np.maximum.accumulate(envelope, out=envelope))
+        hits = totals[0].copy()
+        right, seen = running(np.add, totals[0]), running(np.add, totals[1])
+        precision = np.divide(right, np.maximum(np.add(seen, right, out=seen), 1, out=seen), out=seen)
+        return np.einsum("ij,ij->j", hits[::-1], running(np.maximum, precision[::-1]))
 
     found = resamples.ranked(area, frame, -step, [correct, ~correct], mass=correct)
     values = divide(found, resamples.total(object_frame))

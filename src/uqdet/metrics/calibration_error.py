@@ -11,10 +11,12 @@ import numpy as np
 from uqdet.core.seeds import stable_seed
 from uqdet.stats.biased import sum_of_magnitudes
 from uqdet.stats.estimate import MIN_FRAMES, Estimate, divide
-from uqdet.stats.resampling import Resamples, count_frames, rank_cells
+from uqdet.stats.resampling import Resamples, count_frames, frames_by_key
 
 NO_DETECTIONS = "there are no detections"
 _SIMULATIONS = 40
+_NORMAL_FROM = 5
+"""From this variance, a bin's summed gap is taken as normal. Its mean size is then right to 2%."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,13 @@ def calibration_error(resamples: Resamples, forecasts: Forecasts, bins: int) -> 
     group, groups, cell = _cells(forecasts, bins)
     sizes = np.repeat(groups * resamples.totals(frame, group, groups), bins, axis=0)
     gaps = divide(resamples.totals(frame, cell, groups * bins, target - score), sizes)
+    if gaps.shape[1] == 1:
+        return sum_of_magnitudes(gaps, count_frames(frame))
     # A thin bin whose few detections agree looks free of noise to the bootstrap. Chance says otherwise.
-    chance, stretch, shortfall = _perfect_model(score, target)
-    variance = chance * (1 - 2 * stretch * shortfall.mean() + stretch**2 * np.mean(shortfall**2)) - score**2
-    least_error = np.sqrt(np.bincount(cell, variance.clip(min=0), groups * bins)) / sizes[:, 0]
+    least_error = np.sqrt(np.bincount(cell, _variance_when_perfect(score, target), groups * bins)) / sizes[:, 0]
     error = sum_of_magnitudes(gaps, count_frames(frame), least_error)
     # A class in a handful of frames weighs as much as any other, and all of its error may be chance.
-    rare = np.repeat([count_frames(frame[group == number]) < MIN_FRAMES for number in range(groups)], bins)
+    rare = np.repeat(frames_by_key(group, frame, groups) < MIN_FRAMES, bins)
     return replace(error, too_high=error.too_high + float(np.abs(gaps[rare, 0]).sum()))
 
 
@@ -55,19 +57,32 @@ def error_when_perfect(forecasts: Forecasts, bins: int, seed: int) -> Estimate:
     if not len(score):
         return Estimate.missing(NO_DETECTIONS)
     group, groups, cell = _cells(forecasts, bins)
-    weight = 1 / (groups * np.bincount(group)[group])
+    weight = np.repeat(1 / (groups * np.bincount(group)), bins)
+    variance = np.bincount(cell, _variance_when_perfect(score, forecasts.target), groups * bins)
+    is_full = variance >= _NORMAL_FROM
+    of_full = np.sqrt(2 / np.pi * variance[is_full]) @ weight[is_full]
+    thin = ~is_full[cell]
+    score, cell = score[thin], cell[thin]
     chance, stretch, shortfall = _perfect_model(score, forecasts.target)
     rng = np.random.default_rng(stable_seed("perfect", seed))
     errors = []
     for _ in range(_SIMULATIONS):
         target = (rng.random(len(score)) < chance) * (1 - stretch * rng.choice(shortfall, len(score)))
-        errors.append(np.abs(np.bincount(cell, weight * (target - score))).sum())
-    return Estimate(float(np.mean(errors)))
+        errors.append(np.abs(np.bincount(cell, target - score, groups * bins)) @ weight)
+    return Estimate(float(of_full + np.mean(errors)))
 
 
 def _cells(forecasts: Forecasts, bins: int) -> tuple[np.ndarray, int, np.ndarray]:
-    group, groups = (np.zeros(len(forecasts.score), int), 1) if forecasts.label is None else rank_cells(forecasts.label)
-    return group, groups, group * bins + score_bin(forecasts.score, bins)
+    if forecasts.label is None:
+        return np.zeros(len(forecasts.score), int), 1, score_bin(forecasts.score, bins)
+    place = (np.bincount(forecasts.label) > 0).cumsum() - 1
+    group = place[forecasts.label]
+    return group, int(place[-1]) + 1, group * bins + score_bin(forecasts.score, bins)
+
+
+def _variance_when_perfect(score: np.ndarray, target: np.ndarray) -> np.ndarray:
+    chance, stretch, shortfall = _perfect_model(score, target)
+    return (chance * (1 - 2 * stretch * shortfall.mean() + stretch**2 * np.mean(shortfall**2)) - score**2).clip(min=0)
 
 
 def _perfect_model(score: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -31,14 +31,16 @@ class HeatMap(NamedTuple):
     """`(row cells, column cells)` float32."""
 
 
-def plain_heat_map(box: list[float], size: list[int]) -> HeatMap:
-    """Of a box without uncertainty: the share of each pixel that it covers. `size` is the image's width and height."""
-    edges, shares = [], []
-    for start, end, length in zip(box[:2], box[2:], size, strict=True):
-        cells = _cells(start, end, math.floor(start), math.floor(length - 1 - end), length)
-        edges.append(cells)
-        shares.append(np.minimum(cells[:-1] + 1 - start, 1) * np.minimum(end + 1 - cells[:-1], 1))
-    return HeatMap(edges[0], edges[1], (shares[1][:, None] * shares[0]).astype(np.float32))
+def plain_cells(spans: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One axis of boxes without uncertainty, whose chance at a pixel is the share of it that they cover.
+
+    From `(n, 2)` starts and ends, the `(n, 4)` edges of the first pixel, the middle and the last, and their shares.
+    """
+    start, end = spans[:, :1], spans[:, 1:]
+    first, last = np.floor(start), np.ceil(end)
+    edges = np.hstack([first, first + 1, np.maximum(last, first + 1), last + 1])
+    shares = np.minimum(edges[:, :3] + 1 - start, 1) * np.minimum(end + 1 - edges[:, :3], 1)
+    return edges.clip(0, length[:, None]), shares.clip(min=0)
 
 
 def gaussian_heat_map(box: list[float], std: list[float], correlation: list[float], size: list[int]) -> HeatMap:

@@ -23,9 +23,9 @@ def match_at_zero(detections: Boxes, score: np.ndarray, objects: Boxes, crowd_ke
 
     For the same reason, any crowd with its key makes an unmatched detection count neither way.
     """
-    keys = np.sort(objects.key)
-    available = np.searchsorted(keys, detections.key, "right") - np.searchsorted(keys, detections.key, "left")
-    rows = np.flatnonzero(rank_within(detections.key, score) < available)
+    keys, rows = np.sort(objects.key), np.flatnonzero(np.isin(detections.key, objects.key))
+    own = detections.key[rows]
+    rows = rows[rank_within(own, score[rows]) < np.searchsorted(keys, own, "right") - np.searchsorted(keys, own)]
     row, target = np.hstack([np.array(batch) for batch in pairs_with_one_key(detections.key[rows], objects.key)])
     detection = rows[row]
     first, second = detections.corners[detection], objects.corners[target]

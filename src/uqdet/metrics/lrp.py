@@ -10,7 +10,7 @@ import numpy as np
 
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.stats.estimate import UNIT, Estimate, divide
-from uqdet.stats.resampling import Resamples, count_frames
+from uqdet.stats.resampling import Resamples, count_frames, running
 
 SUFFIXES = ("", "_loc", "_fp", "_fn")
 """Of the error and its parts, in the order in which the functions here give them."""
@@ -50,10 +50,10 @@ def optimal_lrp(resamples: Resamples, found: Outcomes, object_frame: np.ndarray,
     found, step, objects = found.where(step > 0), step[step > 0], resamples.total(object_frame)
 
     def at_the_best(totals: np.ndarray) -> np.ndarray:
-        running, present = totals.cumsum(axis=1), objects[: totals.shape[-1]]
-        true, false, overlap = running
+        true, false, overlap = (running(np.add, column) for column in totals)
+        present = objects[: totals.shape[-1]]
         best = ((overlap - tau * true) / np.maximum(present + false, 1)).argmax(axis=0)
-        true, false, overlap = running[:, best, np.arange(len(best))]
+        true, false, overlap = totals[:, best, np.arange(len(best))]
         return _error_and_parts(true, false, overlap, present, tau)
 
     values = resamples.ranked(at_the_best, found.frame, -step, [found.true, found.false, found.iou], mass=found.true)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from uqdet.core.boxes import area
+from uqdet.metrics.pairs import pairs_with_one_key
 
 UNMATCHED = -1
-_PAIRS_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Match:
     ignored: np.ndarray
     """Unmatched and within an ignore region, so it counts neither way."""
 
-    @property
+    @cached_property
     def correct(self) -> np.ndarray:
         return self.object != UNMATCHED
 
@@ -89,17 +90,11 @@ def assign(overlaps: Overlaps, inside_ignored: np.ndarray, min_iou: float) -> Ma
 
 def intersections(first: Boxes, second: Boxes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Batches of (index in `first`, index in `second`, shared area) for the pairs with one key that intersect."""
-    order = np.argsort(second.key, kind="stable")
-    keys = second.key[order]
-    start = np.searchsorted(keys, first.key, "left")
-    count = np.searchsorted(keys, first.key, "right") - start
-    cuts = np.searchsorted(count.cumsum(), np.arange(_PAIRS_AT_ONCE, count.sum(), _PAIRS_AT_ONCE))
-    for batch in np.split(np.arange(len(count)), cuts):
-        size = count[batch]
-        left = np.repeat(batch, size)
-        right = order[np.arange(len(left)) + np.repeat(start[batch] - (size.cumsum() - size), size)]
-        a, b = first.corners[left], second.corners[right]
-        width = np.minimum(a[:, 2], b[:, 2]) - np.maximum(a[:, 0], b[:, 0])
-        height = np.minimum(a[:, 3], b[:, 3]) - np.maximum(a[:, 1], b[:, 1])
-        meet = (width > 0) & (height > 0)
-        yield left[meet], right[meet], width[meet] * height[meet]
+    for left, right in pairs_with_one_key(first.key, second.key):
+        shared = np.ones(len(left))
+        for start, end in ((0, 2), (1, 3)):
+            ends = np.minimum(first.corners[:, end][left], second.corners[:, end][right])
+            length = ends - np.maximum(first.corners[:, start][left], second.corners[:, start][right])
+            meet = np.flatnonzero(length > 0)
+            left, right, shared = left[meet], right[meet], shared[meet] * length[meet]
+        yield left, right, shared

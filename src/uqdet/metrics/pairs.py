@@ -11,13 +11,22 @@ def pairs_with_one_key(first: np.ndarray, second: np.ndarray) -> Iterator[tuple[
     """Batches of (index in `first`, index in `second`), in that order. No row of `first` spans two batches."""
     order = np.argsort(second, kind="stable")
     keys = second[order]
-    start = np.searchsorted(keys, first, "left")
-    count = np.searchsorted(keys, first, "right") - start
+    rows = np.flatnonzero(np.isin(first, keys))
+    start = np.searchsorted(keys, first[rows], "left")
+    count = np.searchsorted(keys, first[rows], "right") - start
     cuts = np.searchsorted(count.cumsum(), np.arange(_PAIRS_AT_ONCE, count.sum(), _PAIRS_AT_ONCE))
     for batch in np.split(np.arange(len(count)), cuts):
         size = count[batch]
-        left = np.repeat(batch, size)
+        left = np.repeat(rows[batch], size)
         yield left, order[np.arange(len(left)) + np.repeat(start[batch] - (size.cumsum() - size), size)]
+
+
+def among_best(key: np.ndarray, score: np.ndarray, most: int) -> np.ndarray:
+    """Whether each row is one of the `most` with the highest scores among those with its key."""
+    keys, counts = np.unique(key, return_counts=True)
+    crowded, kept = np.isin(key, keys[counts > most]), np.ones(len(key), bool)
+    kept[crowded] = rank_within(key[crowded], score[crowded]) < most
+    return kept
 
 
 def rank_within(key: np.ndarray, score: np.ndarray) -> np.ndarray:

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # it loads `optimize`, which is slow to import, on first use
 
-from uqdet.metrics.heat_map import REACH, HeatMap, gaussian_heat_map, plain_heat_map
+from uqdet.metrics.heat_map import REACH, HeatMap, gaussian_heat_map, plain_cells
 from uqdet.metrics.matching import UNMATCHED, Boxes, intersections
 from uqdet.stats.estimate import UNIT, Estimate, divide
-from uqdet.stats.resampling import Resamples, count_frames
+from uqdet.stats.resampling import Resamples, count_frames, rank_cells
 
 _EPSILON = 1e-14
 _LEAST_QUALITY = 1e-8
@@ -100,11 +100,13 @@ def _spatial_qualities(
     ]
     detection, target = np.hstack(pairs)
     losses, candidates = np.empty((2, len(target))), masks[target]
-    rows, starts, counts = np.unique(detection, return_index=True, return_counts=True)
-    columns = starts, starts + counts, detections.corners[rows], std[rows], correlation[rows], sizes[windows.key[rows]]
-    for start, stop, box, stds, correlations, size in zip(*(column.tolist() for column in columns), strict=True):
-        heat = plain_heat_map(box, size) if covariance is None else gaussian_heat_map(box, stds, correlations, size)
-        losses[:, start:stop] = _log_losses(heat, candidates[start:stop])
+    if covariance is None:
+        losses[:] = _plain_log_losses(detections.corners[detection], sizes[windows.key[detection]], candidates)
+    else:
+        rows, starts, counts = np.unique(detection, return_index=True, return_counts=True)
+        columns = starts, counts, detections.corners[rows], std[rows], correlation[rows], sizes[windows.key[rows]]
+        for start, count, *box in zip(*(column.tolist() for column in columns), strict=True):
+            losses[:, start : start + count] = _log_losses(gaussian_heat_map(*box), candidates[start : start + count])
     foreground, background = np.exp(losses / pixels[target] + [[math.log(_EPSILON)], [0]]).clip(max=1)
     kept = foreground * background > _LEAST_QUALITY
     return detection[kept], target[kept], foreground[kept], background[kept]
@@ -132,6 +134,16 @@ def _log_losses(heat: HeatMap, masks: np.ndarray) -> tuple[np.ndarray, np.ndarra
     )
 
 
+def _plain_log_losses(boxes: np.ndarray, sizes: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`_log_losses` of boxes without uncertainty, each with one mask. Their maps have three cells each way."""
+    (columns, across), (rows, down) = (plain_cells(boxes[:, axis::2], sizes[:, axis]) for axis in (0, 1))
+    chance = (down[:, :, None] * across[:, None, :]).astype(np.float32)
+    inside = _pixels_within(rows, masks[:, 1::2])[:, :, None] * _pixels_within(columns, masks[:, 0::2])[:, None, :]
+    outside = np.diff(rows)[:, :, None] * np.diff(columns)[:, None, :] - inside
+    present = np.log(chance + _EPSILON).astype(float) - math.log(_EPSILON)
+    return (inside * present).sum(axis=(1, 2)), (outside * np.log(1 - chance + _EPSILON)).sum(axis=(1, 2))
+
+
 def _pixels_within(edges: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """`(spans, cells)` how many of each cell's pixels lie in each span."""
     inside = np.minimum(np.maximum(edges, spans[:, :1]), spans[:, 1:]).astype(np.float32)
@@ -143,11 +155,17 @@ def _best_pairs(frame: np.ndarray, detection: np.ndarray, target: np.ndarray, qu
     alone = (np.bincount(detection)[detection] == 1) & (np.bincount(target)[target] == 1)
     chosen, contested = [np.flatnonzero(alone)], np.flatnonzero(~alone)
     contested = contested[np.argsort(frame[contested], kind="stable")]
+    # Numbered frame by frame, so that each frame's are consecutive.
+    rows, columns = np.zeros((2, len(frame)), int)
+    for numbers, index in ((rows, detection), (columns, target)):
+        numbers[contested] = rank_cells(frame[contested] * (index.max(initial=0) + 1) + index[contested])[0]
     for pairs in np.split(contested, np.flatnonzero(np.diff(frame[contested])) + 1) if len(contested) else ():
-        row, column = (np.unique(each[pairs], return_inverse=True)[1] for each in (detection, target))
+        row, column = rows[pairs] - rows[pairs].min(), columns[pairs] - columns[pairs].min()
         table = np.full((row.max() + 1, column.max() + 1), UNMATCHED)
         table[row, column] = pairs
-        picked = table[linear_sum_assignment(np.where(table == UNMATCHED, 0, quality[table]), maximize=True)]
+        picked = table[
+            scipy.optimize.linear_sum_assignment(np.where(table == UNMATCHED, 0, quality[table]), maximize=True)
+        ]
         chosen.append(picked[picked != UNMATCHED])
     best = np.concatenate(chosen)
     return best[quality[best] > 0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +13,9 @@ from uqdet.stats.estimate import ANY, Bounds, Estimate, divide
 RANK_CELLS = 200
 """Resamples of a rank statistic are computed on this many quantile cells. Its value never is."""
 _EXACT_IN_FLOAT32 = 2**24
+_MANY_DRAWS = 256
+_DENSE_FROM = 0.1
+"""Rows for each entry of a table, from which a dense product is the faster."""
 
 
 class Resamples:
@@ -31,18 +35,25 @@ class Resamples:
         sums = np.bincount(frame, values, minlength=len(self.weights))
         # A class of many is in few frames, and reading every frame's weights would take most of the time.
         used = np.flatnonzero(sums)
-        return sums[used] @ self.weights[used] if 4 * len(used) < len(sums) else sums @ self.weights
+        weights = self.weights
+        if values is None and len(frame) * self._most_drawn <= _EXACT_IN_FLOAT32:
+            sums, weights = sums.astype(np.float32), self._narrow_weights
+        return (sums[used] @ weights[used] if 4 * len(used) < len(sums) else sums @ weights).astype(float)
 
     def totals(self, frame: np.ndarray, cell: np.ndarray, cells: int, values: np.ndarray | None = None) -> np.ndarray:
         """`(cells, 1 + resamples)` sums or counts within each cell."""
         if self.weights.shape[1] == 1:
             return np.bincount(cell, values, cells).astype(float)[:, None]
-        # Frame by frame, each one's weights are read once, and the sums stay in the processor's cache.
-        table = cell_by_frame(frame, cell, (cells, len(self.weights)), values)
+        frames = len(self.weights)
         is_count = values is None or values.dtype == bool
-        if is_count and len(frame) * self._most_drawn <= _EXACT_IN_FLOAT32:
-            return (table.astype(np.float32) @ self._narrow_weights).astype(float)
-        return table @ self.weights
+        is_narrow = is_count and len(frame) * self._most_drawn <= _EXACT_IN_FLOAT32
+        weights = self._narrow_weights if is_narrow else self.weights
+        if (len(frame) if values is None else np.count_nonzero(values)) > _DENSE_FROM * cells * frames:
+            table = np.bincount(cell * frames + frame, values, cells * frames).reshape(cells, frames)
+        else:
+            # Frame by frame, each one's weights are read once, and the sums stay in the processor's cache.
+            table = cell_by_frame(frame, cell, (cells, frames), values)
+        return (table.astype(weights.dtype, copy=False) @ weights).astype(float, copy=False)
 
     @cached_property
     def _narrow_weights(self) -> np.ndarray:
@@ -66,8 +77,8 @@ class Resamples:
     ) -> np.ndarray:
         """A statistic of the rows in order of rising `key`, as `(..., 1 + resamples)`.
 
-        `statistic` maps `(columns, cells, draws)` sums to `(..., draws)`. Rows with equal keys share a cell.
-        The resamples' cells hold about equally many rows, or equal sums of `mass`.
+        `statistic` maps `(columns, cells, draws)` sums, which it may overwrite, to `(..., draws)`. Rows with equal keys
+        share a cell. The resamples' cells hold about equally many rows, or equal sums of `mass`.
         """
         cell, cells = rank_cells(key)
         exact = statistic(np.array([np.bincount(cell, column, cells) for column in columns], float)[..., None])
@@ -98,8 +109,23 @@ def cell_by_frame(
     return sparse.csc_array((values[used].astype(float), (cell[used], frame[used])), shape=shape)
 
 
+def running(combine: np.ufunc, cells: np.ndarray) -> np.ndarray:
+    """`combine.accumulate` over the first axis, in place. With many draws, NumPy's own is several times slower."""
+    if cells[:1].size < _MANY_DRAWS:
+        return combine.accumulate(cells, out=cells)
+    for before, row in pairwise(cells):
+        combine(before, row, out=row)
+    return cells
+
+
 def count_frames(frame: np.ndarray) -> int:
     return int(np.count_nonzero(np.bincount(frame)))
+
+
+def frames_by_key(key: np.ndarray, frame: np.ndarray, keys: int) -> np.ndarray:
+    """`(keys,)` in how many frames each key from 0 has a row."""
+    pairs = np.sort(frame * keys + key)
+    return np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % keys, minlength=keys)
 
 
 def rank_cells(key: np.ndarray) -> tuple[np.ndarray, int]:
@@ -128,8 +154,8 @@ def totals_of_first(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
     `counts` is `(counts, draws)` or `(counts, 1)`, and the first column counts rows. A cell that is cut counts in
     proportion, as if ties were broken at random.
     """
-    running = totals.cumsum(axis=1)
-    wanted = np.minimum(counts, running[0, -1])
-    cut = np.stack([(running[0] < rows).sum(axis=0) for rows in wanted]).clip(max=totals.shape[1] - 1)[None]
-    through, within = np.take_along_axis(running, cut, axis=1), np.take_along_axis(totals, cut, axis=1)
+    so_far = totals.cumsum(axis=1)
+    wanted = np.minimum(counts, so_far[0, -1])
+    cut = np.stack([(so_far[0] < rows).sum(axis=0) for rows in wanted]).clip(max=totals.shape[1] - 1)[None]
+    through, within = np.take_along_axis(so_far, cut, axis=1), np.take_along_axis(totals, cut, axis=1)
     return through - within * np.nan_to_num(divide(through[0] - wanted, within[0]))

@@ -11,7 +11,7 @@ from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.laece0 import laace0, laece0, laece0_when_perfect, match_at_zero
 from uqdet.metrics.lrp import SUFFIXES, Outcomes, lrp, optimal_lrp, optimal_threshold
 from uqdet.metrics.matching import Boxes
-from uqdet.metrics.pairs import rank_within, rows_by_key
+from uqdet.metrics.pairs import among_best, rows_by_key
 from uqdet.stats.estimate import Estimate
 
 TAU = 0.5
@@ -69,9 +69,9 @@ def errors_at(split: MatchedDetections, thresholds: np.ndarray, tau: float) -> S
 def _outcomes(split: MatchedDetections, tau: float) -> Outcomes:
     classes = len(split.classes)
     key = split.frame * classes + split.label
-    counted = rank_within(key, split.score) < _MOST_DETECTIONS
+    counted = among_best(key, split.score, _MOST_DETECTIONS)
     if tau:
-        match = split.match if tau == split.statistics.iou else split.match_at(tau)
+        match = split.match_at(tau)
     else:
         objects = Boxes(split.object_boxes, split.object_frame * classes + split.object_label)
         regions, label = crowds(split)

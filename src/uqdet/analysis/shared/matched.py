@@ -11,12 +11,15 @@ from uqdet.analysis.params import Statistics
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import ANY_CLASS, Labels
+from uqdet.core.names import positions
 from uqdet.core.seeds import stable_seed
 from uqdet.data.detections.table import Detections
 from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, find_overlaps, share_inside
 from uqdet.metrics.pairs import rows_by_key
 from uqdet.stats.findings import Findings
 from uqdet.stats.resampling import Resamples, resamples_of
+
+_LOOSEST_USUAL_IOU = 0.1
 
 
 class MatchedDetections:
@@ -36,7 +39,7 @@ class MatchedDetections:
         if labels is not None:
             _positions(pd.Index(labels.frames["image"]), self.images, f"{name}: the labels lack the frame")
         self._labels = None if labels is None else labels.select(self.images)
-        self._overlaps: tuple[float, Overlaps] | None = None
+        self._least_iou = min(statistics.iou, _LOOSEST_USUAL_IOU)
 
     @property
     def has_labels(self) -> bool:
@@ -96,14 +99,12 @@ class MatchedDetections:
 
     @cached_property
     def match(self) -> Match:
-        return self.match_at(self.statistics.iou)
+        return assign(self._overlaps, self._inside_ignored, self.statistics.iou)
 
     def match_at(self, iou: float) -> Match:
-        if self._overlaps is None or self._overlaps[0] > iou:
-            objects = self._keyed(self.object_boxes, self.object_frame, self.object_label)
-            detections = self._keyed(self.boxes, self.frame, self.label)
-            self._overlaps = iou, find_overlaps(detections, self.score, objects, iou)
-        return assign(self._overlaps[1], self._inside_ignored, iou)
+        if iou == self.statistics.iou:
+            return self.match
+        return assign(self._overlaps if iou >= self._least_iou else self._find_overlaps(iou), self._inside_ignored, iou)
 
     def judged(self, min_score: float) -> np.ndarray:
         """The rows with at least this score that count as right or wrong."""
@@ -121,6 +122,14 @@ class MatchedDetections:
         truth = self.objects[CORNERS].reindex(self.match.object).add_prefix("true_").reset_index(drop=True)
         rows = self.detections.rows.reset_index(drop=True)
         return rows.assign(correct=self.match.correct, ignored=self.match.ignored, iou=self.match.iou).join(truth)
+
+    @cached_property
+    def _overlaps(self) -> Overlaps:
+        return self._find_overlaps(self._least_iou)
+
+    def _find_overlaps(self, iou: float) -> Overlaps:
+        objects = self._keyed(self.object_boxes, self.object_frame, self.object_label)
+        return find_overlaps(self._keyed(self.boxes, self.frame, self.label), self.score, objects, iou)
 
     @cached_property
     def _inside_ignored(self) -> np.ndarray:
@@ -146,8 +155,7 @@ def findings_on(*splits: MatchedDetections) -> Findings:
 
 
 def _positions(known: pd.Index, names: pd.Series | pd.Index, problem: str) -> np.ndarray:
-    codes, distinct = pd.factorize(names)
-    positions = known.get_indexer(distinct)
-    if (positions < 0).any():
-        raise UqdetError(f"{problem}: {distinct[positions < 0][0]!r}. Give the labels that belong to the predictions.")
-    return positions[codes]
+    found = positions(names, known)
+    if (found < 0).any():
+        raise UqdetError(f"{problem}: {names.array[found.argmin()]!r}. Give the labels that belong to the predictions.")
+    return found

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.core.names import is_among
 from uqdet.core.seeds import shuffled
 from uqdet.data.detections.table import Provenance
 
@@ -67,7 +68,7 @@ def build_run(
     else:
         fit = shuffled(val.images, "half", val.statistics.seed)[::2]
     held_out = {
-        name: split.select(split.images.difference(val.images)) if split.images.isin(val.images).any() else split
+        name: split.select(split.images.difference(val.images)) if is_among(split.images, val.images).any() else split
         for name, split in splits.items()
     }
     return Run(splits, val.select(fit, "fit"), val.select(val.images.difference(fit), "cal"), held_out)

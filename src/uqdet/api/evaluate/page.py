@@ -7,12 +7,14 @@ from uqdet.analysis.claims import claims
 from uqdet.analysis.params import Names, Repairs, Statistics
 from uqdet.analysis.shared.run import Run
 from uqdet.api.pictures import FramePictures
+from uqdet.core.collector import collector_paused
 from uqdet.core.params import Params
 from uqdet.data.detections.table import Provenance
 from uqdet.report.params import Report
 from uqdet.stats.tables import Tables
 
 
+@collector_paused()
 def write_page(
     folder: Path,
     runs: list[Run],

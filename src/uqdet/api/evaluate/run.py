@@ -1,14 +1,17 @@
 """`evaluate`: the pipeline's analyses and report, on predictions from anywhere."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
-from uqdet.analysis.analyses import ANALYSES
+from uqdet.analysis.analyses import ANALYSES, Result
 from uqdet.analysis.inputs import Inputs
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.shared.run import Run
@@ -24,6 +27,9 @@ from uqdet.core.params import Params
 from uqdet.data.detections.options import ReadOptions
 from uqdet.data.memory.predictions import is_one_detector
 from uqdet.data.remarks import log_remarks
+
+_MOST_THREADS = 4
+"""Each holds an analysis's arrays, and more would mostly wait for the interpreter."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ def evaluate(
     if "regression.reference" not in changed:
         values["regression"]["reference"] = names[0]
     params = Params(values)
-    results = {name: ANALYSES[name].run(Inputs(runs), params) for name in chosen}
+    results = _side_by_side(chosen, Inputs(runs), params)
     tables = {name: each.tables.metrics for name, each in results.items()}
     summary = evaluation_summary(tables, names, runs[0].provenance.data_kind, values["statistics"]["iou"])
     if changed:
@@ -95,6 +101,12 @@ def evaluate(
             write_results(new, tables, fitted, summary)
             write_json(new / "settings.json", values)
     return Evaluation(summary, tables, values)
+
+
+def _side_by_side(names: list[str], inputs: Inputs, params: Params) -> dict[str, Result]:
+    """Most of an analysis runs in NumPy, which lets other threads work meanwhile. BLAS's own would compete."""
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        return dict(zip(names, pool.map(lambda name: ANALYSES[name].run(inputs, params), names), strict=True))
 
 
 def _listed(given: GivenPredictions | Sequence[GivenPredictions] | None) -> list[GivenPredictions]:

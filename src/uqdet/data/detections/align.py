@@ -6,6 +6,7 @@ import pandas as pd
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
+from uqdet.core.names import is_among, renamed
 from uqdet.data.detections.coco import image_keys
 from uqdet.data.detections.raw import RawDetections, frames_named
 from uqdet.data.labels.classes import ClassMap, map_key, resolve
@@ -42,19 +43,19 @@ def with_classes_of(
     if rest := left_out[_LISTED:]:
         listed += f", and {len(rest)} more classes ({counts[rest].sum():,})"
     remarks = [f"detections of classes that the labels lack are left out: {listed}."] if left_out else []
-    rows = rows.assign(label=rows["label"].map(names).astype("str")).dropna(subset="label")
-    renamed: dict[str, str] = {}
+    rows = rows.assign(label=renamed(rows["label"], names)).dropna(subset="label")
+    columns: dict[str, str] = {}
     for column in rows:
         if per_class := re.fullmatch(r"(score_(?:mean|var)_)(.+)", column):
             name = per_class[1] + (resolve(per_class[2], labels.classes, class_map).label or per_class[2])
-            if name not in rows and name not in renamed.values():
-                renamed[column] = name
-    return rows.rename(columns=renamed), remarks
+            if name not in rows and name not in columns.values():
+                columns[column] = name
+    return rows.rename(columns=columns), remarks
 
 
 def with_labelled_frames(seen: pd.DataFrame, labels: Labels) -> tuple[pd.DataFrame, list[str]]:
     labelled = labels.frames
-    is_named = labelled["image"].isin(seen["image"])
+    is_named = pd.Series(is_among(labelled["image"], seen["image"]), labelled.index)
     in_play = labelled["part"].isin(labelled.loc[is_named, "part"]) | seen.empty
     unnamed = list(labelled.loc[in_play & ~is_named, "image"])
     remarks = []

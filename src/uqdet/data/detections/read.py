@@ -5,8 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Unpack
 
+import numpy as np
+import pandas as pd
+
 from uqdet.core.boxes import CORNERS
 from uqdet.core.labels import Labels
+from uqdet.core.names import is_among
 from uqdet.data.detections.align import with_classes_of, with_labelled_frames, with_sizes_of
 from uqdet.data.detections.fit.check import as_stated, fit_to_classes, fit_to_labels
 from uqdet.data.detections.merged import aligned, settled
@@ -96,7 +100,7 @@ def validate(
         provenance = aligned(provenance).model_copy(update={"classes": labels.classes})
     if raw.may_have_copies:
         # A copy would count as a false positive.
-        repeated = rows.duplicated(["image", "label", *CORNERS, "score"])
+        repeated = _copies(rows)
         if repeated.any():
             remarks.append(f"exact copies of another detection are left out: {repeated.sum():,}.")
             rows = rows[~repeated]
@@ -105,11 +109,19 @@ def validate(
     return ValidDetections(Detections(rows, seen, provenance), raw.where, listing, remarks, raw.read_as)
 
 
+def _copies(rows: pd.DataFrame) -> np.ndarray:
+    """One number rules most rows out, so that few are compared column by column."""
+    digest = sum(np.sqrt(number) * rows[name] for number, name in enumerate([*CORNERS, "score"], start=2))
+    repeated = pd.Series(digest).duplicated(keep=False).to_numpy(copy=True)
+    repeated[repeated] = rows[repeated].duplicated(["image", "label", *CORNERS, "score"])
+    return repeated
+
+
 def _listing(raw: RawDetections) -> Listing:
     if raw.lists_every_frame:
         return "every"
     # A CSV has a place for an empty frame, but few tools use it, so it has to show one.
-    has_empty = not raw.frames["image"].isin(raw.rows["image"].unique()).all()
+    has_empty = not is_among(raw.frames["image"], raw.rows["image"]).all()
     return "stated" if raw.lists_empty_frames or has_empty else "none"
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.core.covariance import DIAGONAL, FULL, PAIRS, to_matrices
 from uqdet.core.labels import DataKind
+from uqdet.core.names import is_among
 from uqdet.core.variants import BoxFamily, BoxLoss, DropoutPlace, FusionName, HeadName
 from uqdet.data.detections.options import BoxFormat
 
@@ -156,10 +157,9 @@ class Detections:
 
     def select(self, images: Iterable[str]) -> "Detections":
         """These frames alone."""
-        wanted = pd.Index(list(images), dtype="str")
-        frames = self.frames[self.frames["image"].isin(wanted)].reset_index(drop=True)
+        frames = self.frames[is_among(self.frames["image"], images)].reset_index(drop=True)
         provenance = self.provenance.model_copy(update={"every_frame": True})
-        return Detections(self.where(self.rows["image"].isin(wanted)).rows, frames, provenance)
+        return Detections(self.where(is_among(self.rows["image"], frames["image"])).rows, frames, provenance)
 
 
 def variance_columns(part: VariancePart) -> list[str]:

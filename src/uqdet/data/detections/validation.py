@@ -47,7 +47,7 @@ def validate_values(raw: RawDetections) -> None:
 
 
 def _validate_covariance(raw: RawDetections, columns: list[str]) -> None:
-    if raw.rows.reindex(columns=columns[4:]).isna().all(axis=None):
+    if raw.rows.filter(items=columns[4:]).isna().all(axis=None):
         return
     values = raw.rows.reindex(columns=columns)
     for column in columns:

@@ -162,7 +162,8 @@ def _meetings(raw: RawDetections, labels: Labels, plain: Reading) -> dict[Readin
     formats = list(dict.fromkeys([plain.box_format, *BOX_FORMATS]))
     readings = [Reading(box_format, plain.box_scale) for box_format in formats]
     for box_format in formats if plain.box_scale != FRACTIONS else ():
-        scales = [PIXELS, *likely_scales(boxes_as(corners, raw, box_format, PIXELS, sizes), sizes, pairs)]
+        boxes = boxes_as(corners, raw, box_format, PIXELS, sizes)
+        scales = [PIXELS] if _is_reversed(boxes) else [PIXELS, *likely_scales(boxes, sizes, pairs)]
         readings += [Reading(box_format, scale) for scale in scales]
     return {reading: pairs.meet(boxes_as(corners, raw, *reading, sizes)) for reading in dict.fromkeys(readings)}
 

@@ -10,6 +10,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
+from uqdet.core.names import renamed
 from uqdet.data.detections.align import class_of
 from uqdet.data.detections.fit.evidence import Pairs, confident, outweighs
 from uqdet.data.detections.fit.numberings import Numbering, coco_numberings, numberings_of
@@ -60,7 +61,7 @@ def fit_classes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetect
     met = _objects_met(raw.rows.assign(is_id=is_id), labels)
     names: dict[str, str] = {}
     if is_id.any():
-        chosen, remarks = _choose(sorted(raw.rows.loc[is_id, "label"].unique()), met[met["is_id"]], raw, labels, stated)
+        chosen, remarks = _choose(sorted(raw.rows["label"][is_id].unique()), met[met["is_id"]], raw, labels, stated)
         origin = {"ids_from": "YOLO text"} if raw.has_label_ids else {}
         names, raw = chosen.names, replace(raw, read_as={**raw.read_as, "class_ids": chosen.option, **origin})
     rows = raw.rows.assign(label=_named(raw.rows["label"], is_id, names))
@@ -88,7 +89,7 @@ def _is_id(raw: RawDetections, classes: tuple[str, ...], stated: Stated) -> pd.S
 
 
 def _named(label: pd.Series, is_id: pd.Series | np.ndarray, names: dict[str, str]) -> pd.Series:
-    return label.mask(is_id & label.isin(names), label.map(names).astype("str")) if names else label
+    return label.mask(is_id & label.isin(names), renamed(label, names)) if names else label
 
 
 def _objects_met(rows: pd.DataFrame, labels: Labels) -> pd.DataFrame:
@@ -184,9 +185,11 @@ def _fits(reading: _Reading, met: pd.DataFrame) -> bool:
 
 def _tally(first: _Reading, second: _Reading, met: pd.DataFrame) -> tuple[int, int, int]:
     """Wins, losses and all boxes, of the ids that the two read differently. So a common class hides no rare one."""
-    pairs = [(key, truth) for key, truth in _pairs(met) if first.classes[key] != second.classes[key]]
-    wins, losses = (sum(each.classes[key] == truth for key, truth in pairs) for each in (first, second))
-    return wins, losses, len(pairs)
+    pairs = [
+        (*pair, n) for pair, n in Counter(_pairs(met)).items() if first.classes[pair[0]] != second.classes[pair[0]]
+    ]
+    wins, losses = (sum(n for key, truth, n in pairs if each.classes[key] == truth) for each in (first, second))
+    return wins, losses, sum(n for *_, n in pairs)
 
 
 def _leads(first: _Reading, second: _Reading, met: pd.DataFrame) -> bool:

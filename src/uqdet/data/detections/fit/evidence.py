@@ -49,9 +49,9 @@ def _objects_of(images: pd.Index, labels: Labels) -> tuple[np.ndarray, np.ndarra
 
 def _earlier_alike(keys: np.ndarray) -> np.ndarray:
     """`[7, 3, 7, 7]` gives `[0, 0, 1, 2]`. pandas' `cumcount` is too slow to start for a validation loop."""
-    order = np.argsort(keys, kind="stable")
-    counts = np.empty(len(keys), int)
-    counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    sizes, counts = np.bincount(keys), np.empty(len(keys), int)
+    order = np.argsort(keys.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    counts[order] = np.arange(len(keys)) - np.repeat(sizes.cumsum() - sizes, sizes)
     return counts
 
 

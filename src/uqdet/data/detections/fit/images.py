@@ -7,6 +7,7 @@ import pandas as pd
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
+from uqdet.core.names import renamed
 from uqdet.data.detections.align import with_sizes_of
 from uqdet.data.detections.boxformats import boxes_as, corner_array, sizes_of
 from uqdet.data.detections.coco import image_keys
@@ -31,7 +32,7 @@ def fit_images(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetecti
     else:
         reading, remarks = _id_or_stem(by_id, by_name, raw, labels, stated)
     _require_distinct(reading, raw.where)
-    rows = raw.rows.assign(image=raw.rows["image"].map(reading).astype("str"))
+    rows = raw.rows.assign(image=renamed(raw.rows["image"], reading))
     frames = raw.frames.assign(image=raw.frames["image"].map(reading).astype("str")).drop_duplicates("image")
     return replace(raw, rows=rows, frames=frames, image_is_id=None, remarks=(*raw.remarks, *remarks))
 
