@@ -27,4 +27,4 @@ def test_the_report_says_what_was_left_out(study, monkeypatch):
     assert summary["map50_shifted"] is None
     assert summary["map50_test"] is not None
     assert pd.read_csv("metrics/novelty.csv").empty
-    assert "shifted" in (study.folder / "report/index.html").read_text().rpartition("Skipped")[2]
+    assert "shifted" in (study.folder / "report/index.html").read_text().rpartition("Skipped figures")[2]

@@ -20,11 +20,11 @@ def test_the_limit_on_detections_is_named_where_many_frames_reach_it(share, said
 
 @pytest.mark.parametrize(
     ("fall", "ap", "first"),
-    [(0.04, 0.5, "Under-trained: nodrop."), (0.04, 0.01, "Learned nothing: nodrop."), (0.001, 0.5, "Scored on")],
+    [(0.04, 0.5, "Under-trained: nodrop."), (0.04, 0.01, "Learned nothing: nodrop."), (0.001, 0.5, "")],
 )
 def test_a_fault_of_training_leads_the_page(fall, ap, first):
     table = pd.DataFrame({"split": ["train", "test"], "metric": ["final_fall", "weighted_ap"], "value": [fall, ap]})
     table = table.assign(variant="nodrop", group="", low=float("nan"), high=float("nan"))
     models = [Survey({"test": simulate(2)[1].provenance}, [], {})]
     results = Results({"training": table[:1], "accuracy": table[1:]}, {}, None, models, Names(), QUICK)
-    assert cautions(results)[0].startswith(first)
+    assert "".join(cautions(results)[:1]).partition(" The ")[0] == first

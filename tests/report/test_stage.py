@@ -12,11 +12,12 @@ from PIL import Image
 from ruamel.yaml import YAML
 
 from tests.analysis.simulate import write_study
+from tests.report.pages import measured_in_chromium, section, without_meanings
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.core.labels import load_labels, save_labels
 from uqdet.core.params import read_yaml
 from uqdet.data.detections.parquet import load_detections, save_detections
-from uqdet.report.contents import CONTENTS
+from uqdet.report.contents import DETAILS, OPENING
 from uqdet.stages.entry import run_stage
 from uqdet.stages.shared.declared import declared_params
 
@@ -60,11 +61,7 @@ def run_stages(root, *stages):
     with chdir(root):
         for stage in stages:
             run_stage(stage, declared_params(stage))
-    return (root / "report" / "index.html").read_text(encoding="utf-8")
-
-
-def section(page, name):
-    return re.search(f'<section id="{name}">.*?</section>', page, re.DOTALL)[0]
+    return without_meanings((root / "report" / "index.html").read_text(encoding="utf-8"))
 
 
 def fell_back(detections):
@@ -84,7 +81,7 @@ def study(tmp_path_factory):
 
 def test_every_table_and_figure_of_the_thesis_has_a_counterpart(study):
     root, page = study
-    shown = re.findall(r'<span>thesis (\w+ [\w.]+)</span> <a href="(.+?)"', page)
+    shown = re.findall(r'<span>thesis (\w+ [\w.]+)</span></h3>.*?<a href="(.+?)"', page, re.DOTALL)
     figures = [f"figure {number}" for number in (*(f"5.{n}" for n in range(1, 13)), "A.1", "B.1")]
     assert sorted(name for name, _ in shown) == sorted([*figures, *(f"table 5.{n}" for n in range(1, 5))])
     for name, file in shown:
@@ -92,7 +89,7 @@ def test_every_table_and_figure_of_the_thesis_has_a_counterpart(study):
 
 
 def test_only_what_was_left_out_of_the_study_is_skipped(study):
-    names = [item.name for items in CONTENTS.values() for item in items]
+    names = [item.name for items in (OPENING | DETAILS).values() for item in items]
     assert len(set(names)) == len(names)
     skipped = {name for name in names if f'<section id="{name}">' not in study[1]}
     assert skipped == {"splits", "training", "coco_ap", "covariance"}
@@ -101,7 +98,7 @@ def test_only_what_was_left_out_of_the_study_is_skipped(study):
 def test_the_page_loads_nothing_and_names_no_folder(study):
     root, page = study
     assert all(source.startswith("data:image/") for source in re.findall(r'src="(.{20})', page))
-    assert not re.search(r"<script|<link|https?://", page)
+    assert not re.search(r"<script[^>]*src|<link|https?://", page)
     assert str(root) not in page
 
 
@@ -118,14 +115,30 @@ def test_the_numbers_are_the_tables(study):
     maps = (
         table.query("metric == 'map' and group == '' and split == 'test'").set_index("variant")["value"].astype(float)
     )
-    for variant, value in maps.items():
-        assert re.search(rf'{variant.upper()}</td>\s*<td class="n">{value:.3f}', section(page, "ap_test"))
+    header, means = (re.findall(r'class="n">([\w.]+)', row)[1:] for row in section(page, "ap_test").split("</tr>")[:2])
+    assert dict(zip(header, means, strict=True)) == {name.upper(): f"{value:.3f}" for name, value in maps.items()}
     assert f"{min(maps['bb'], maps['again']):.3f}" in section(page, "replicates")
 
 
 def test_overconfident_scores_are_sent_to_a_calibrator(study):
-    advice = section(study[1], "recommendation")
-    assert re.search(r"detection is right</td>\s*<td[^>]*>(Platt|isotonic) score of NODROP", advice)
+    answer = section(study[1], "top")
+    assert "<strong>The scores of NODROP are overconfident" in answer
+    assert re.search(r"detection is right</td>\s*<td[^>]*>(Platt scaling|isotonic regression) of NODROP", answer)
+
+
+def test_a_claim_is_one_line_that_opens_to_its_variants(study):
+    claims, table = section(study[1], "claims"), pd.read_csv(study[0] / "metrics/claims.csv", dtype="str")
+    assert re.findall(r"<summary><span>(\w+)<", claims) == table["claim"].unique().tolist()
+    assert claims.split("</details>")[1].count("<tr>") == 1 + (table["claim"] == "2").sum()
+
+
+@pytest.mark.parametrize(("width", "answer_height"), [(1366, 768), (390, 3 * 844)])
+def test_in_a_browser_it_fits_the_screen_and_sorts(study, tmp_path, width, answer_height):
+    seen = measured_in_chromium(study[0] / "report/index.html", width, tmp_path)
+    assert seen["width"] <= width and seen["answerHeight"] <= answer_height
+    assert seen["contentsTop"] == pytest.approx(0, abs=1)
+    assert seen["falling"] == sorted(seen["rising"], reverse=True) != seen["rising"] == sorted(seen["falling"])
+    assert seen["firstRow"] == "mAP" and "mean average precision" in seen["meaning"]
 
 
 def test_the_match_table_has_every_detection(study):

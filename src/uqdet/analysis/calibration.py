@@ -102,7 +102,7 @@ def _analyse(run: Run, settings: Calibration) -> Findings:
             for metric, estimate in errors(split, split.score, settings).items():
                 findings.add(split.name, metric, estimate)
         rows = split.judged(settings.min_score)
-        _add_bands(findings, split, rows)
+        _add_bands(findings, split, rows, settings.high_score)
         findings.curve(
             "reliability", split.name, **reliability(split.score[rows], split.match.correct[rows], settings.bins)
         )
@@ -117,16 +117,20 @@ def _analyse(run: Run, settings: Calibration) -> Findings:
     return findings
 
 
-def _add_bands(findings: Findings, split: MatchedDetections, rows: np.ndarray) -> None:
+def _add_bands(findings: Findings, split: MatchedDetections, rows: np.ndarray, high_score: float) -> None:
     frame, score, variance = split.frame[rows], split.score[rows], split.column("score_var")
 
     def mean(values: np.ndarray, low: float, high: float) -> Estimate:
         within = (score >= low) & (score < high)
-        return split.resamples.mean(frame[within], values[within], f"no score lies between {low:g} and {high:g}")
+        reason = f"no score lies between {low:g} and {min(high, 1):g}"
+        return split.resamples.mean(frame[within], values[within], reason)
 
+    gap = score - split.match.correct[rows]
     for low, high in _BANDS:
-        gap = mean(score - split.match.correct[rows], low, high)
-        findings.pooled(split.name, "overconfidence", gap, f"score:{low:g}-{high:g}")
+        findings.pooled(split.name, "overconfidence", mean(gap, low, high), f"score:{low:g}-{high:g}")
+    for group, band in {"high": (high_score, np.inf), "low": (0, high_score)}.items():
+        findings.add(split.name, "mean_score", mean(score, *band), group)
+        findings.add(split.name, "score_minus_precision", mean(gap, *band), group)
     if variance is not None:
         findings.pooled(split.name, "mid_score_std", mean(np.sqrt(variance[rows].clip(min=0)), *_MIDDLE))
 

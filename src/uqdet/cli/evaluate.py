@@ -55,7 +55,7 @@ def evaluate(
     for key, value in shown.items():
         if value is not None:
             print(f"{key:<{width}}  {value if isinstance(value, str) else format(value, '.4f')}")
-    print(f"\nThe report, which says what was skipped and why: {out / 'index.html'}")
+    print(f"\nThe report: {out / 'index.html'}")
     verdicts = [verdict for gate in gates for verdict in judge(gate, result.tables)]
     for _, line in verdicts:
         print(line)

@@ -1,7 +1,7 @@
 """What the page is made of. A function in `sections/` returns one block, or raises NothingToShow."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
 
@@ -57,6 +57,8 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Row]
     reading: str
+    pinned: int = 0
+    """This many rows stay on top when the reader sorts the table."""
 
     @property
     def cells(self) -> Iterator[Cell]:
@@ -71,6 +73,33 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         return [any(isinstance(row[column], Cell) for row in self.rows) for column in range(len(self.header))]
+
+
+@dataclass(frozen=True)
+class ClaimLine:
+    name: str
+    text: str
+    verdicts: Mapping[str, int]
+    """How many variants got each."""
+    variants: Table
+
+
+@dataclass(frozen=True)
+class Claims(Table):
+    """The page shows a line for each claim, which opens to its variants. LaTeX gets the one table."""
+
+    lines: Sequence[ClaimLine] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The first screen."""
+
+    findings: Sequence[tuple[str, str]]
+    """A short verdict, and the sentences that back it."""
+    advice: Table | None
+    commands: Sequence[tuple[str, str]]
+    """What each does, and the command."""
 
 
 @dataclass(frozen=True)

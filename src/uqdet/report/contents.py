@@ -12,6 +12,7 @@ from uqdet.report.sections import (
     gallery,
     literature,
     models,
+    names,
     novelty,
     referral,
     regression,
@@ -19,12 +20,18 @@ from uqdet.report.sections import (
     shift,
 )
 
-CONTENTS = {
-    "Claims": [Item(claims.claims, "The papers' claims, tested here")],
-    "What to use": [
-        Item(advice.recommendation, "Which estimate for which task"),
-        Item(comparison.comparison, "Accuracy, calibration, boxes and cost of each method"),
+OPENING = {
+    "Quality and cost": [
+        Item(comparison.quality_against_cost, "Quality against cost"),
+        Item(comparison.comparison, "Each method's figures", folded=True),
+        Item(names.names, "What the names mean", folded=True),
+        Item(advice.recommendation, "How the advice was chosen", folded=True),
     ],
+    "Claims": [Item(claims.claims, "Published claims, tested here")],
+}
+"""What follows the answer."""
+
+DETAILS = {
     "Data": [
         Item(data.objects, "Frames and objects that were scored", "thesis table 5.1"),
         Item(data.splits, "All splits"),
@@ -34,26 +41,26 @@ CONTENTS = {
         Item(accuracy.ap_test, "Average precision on the test frames", "thesis table 5.2"),
         Item(accuracy.ap_shifted, "Average precision on the shifted frames", "thesis table 5.3"),
         Item(accuracy.map_differences, "Differences in mAP"),
-        Item(accuracy.coco_ap, "COCO AP", folded=True),
+        Item(accuracy.coco_ap, "COCO AP"),
         Item(accuracy.precision_recall, "Precision against recall"),
-        Item(accuracy.accuracy_slices, "Accuracy by slice", folded=True),
+        Item(accuracy.accuracy_slices, "Accuracy by slice"),
     ],
     "Calibration": [
         Item(calibration.score_variance, "Variance against score", "thesis figure 5.2"),
         Item(calibration.reliability, "Precision against score", "thesis figure 5.3"),
         Item(calibration.calibration_errors, "Calibration errors"),
-        Item(calibration.score_bands, "Around a score of 0.4", folded=True),
+        Item(calibration.score_bands, "Around a score of 0.4"),
         Item(calibration.risk_coverage, "Risk against coverage"),
-        Item(calibration.error_ranking, "Telling right from wrong detections", folded=True),
+        Item(calibration.error_ranking, "Telling right from wrong detections"),
         Item(calibration.beyond_score, "What an uncertainty adds to the score"),
-        Item(calibration.calibration_slices, "Calibration by slice", folded=True),
+        Item(calibration.calibration_slices, "Calibration by slice"),
     ],
     "Referral": [
         Item(referral.corrections, "Referral to a reviewer who corrects"),
-        Item(referral.correction_gains, "Gain in F1 from corrections", folded=True),
+        Item(referral.correction_gains, "Gain in F1 from corrections"),
         Item(referral.referral, "Referral that removes detections", "thesis figure 5.4"),
         Item(referral.referral_all_classes, "Referral by the variance of all classes", "thesis figure A.1"),
-        Item(referral.referral_gains, "Gain in F1 from removing detections", folded=True),
+        Item(referral.referral_gains, "Gain in F1 from removing detections"),
     ],
     "Shift": [
         Item(shift.shift_subnets, "The shift under subnet dropout", "thesis figure 5.5"),
@@ -67,25 +74,25 @@ CONTENTS = {
         Item(regression.residuals, "Box errors and predicted SDs", "thesis figure 5.7"),
         Item(regression.interval_coverage, "Coverage of box intervals"),
         Item(regression.box_scores, "How well the SDs fit"),
-        Item(regression.box_baselines, "Against box size, and with the tails kept", folded=True),
+        Item(regression.box_baselines, "Against box size, and with the tails kept"),
         Item(regression.covariance, "How the sides vary together"),
-        Item(regression.label_noise, "Learned scale against true label noise", folded=True),
-        Item(regression.box_slices, "Box SDs by slice", folded=True),
+        Item(regression.label_noise, "Learned scale against true label noise"),
+        Item(regression.box_slices, "Box SDs by slice"),
     ],
     "LRP and PDQ": [
         Item(literature.lrp, "LRP, and calibration at its thresholds", "Oksuz et al.; Kuzucu et al."),
-        Item(literature.lrp_classes, "oLRP by class", folded=True),
+        Item(literature.lrp_classes, "oLRP by class"),
         Item(literature.pdq, "PDQ, and the NLL per box", "Hall et al.; Harakeh and Waslander"),
     ],
     "Calibrated estimates": [
         Item(repairs.score_repairs, "Scores before and after calibration"),
         Item(repairs.reliability_repaired, "Precision against the calibrated score"),
-        Item(repairs.score_repair_errors, "Errors of the calibrated scores", folded=True),
+        Item(repairs.score_repair_errors, "Errors of the calibrated scores"),
         Item(repairs.box_scale, "Box SDs before and after scaling"),
         Item(repairs.conformal, "Conformal boxes"),
-        Item(repairs.conformal_slices, "Conformal boxes by slice", folded=True),
+        Item(repairs.conformal_slices, "Conformal boxes by slice"),
         Item(repairs.alarm, "The shift alarm"),
-        Item(repairs.alarm_rates, "Share of windows that fire", folded=True),
+        Item(repairs.alarm_rates, "Share of windows that fire"),
     ],
     "Novel objects": [
         Item(novelty.novelty_box_std, "Box SD of known and novel objects", "thesis figure 5.10"),
@@ -103,7 +110,7 @@ CONTENTS = {
         Item(epistemic.passes, "Accuracy and calibration against passes", "Gal and Ghahramani"),
         Item(epistemic.box_sparsification, "Box error as uncertain boxes are removed", "Kendall and Gal"),
         Item(epistemic.score_sparsification, "Score error as uncertain detections are removed"),
-        Item(epistemic.ause, "Area under the sparsification error", folded=True),
+        Item(epistemic.ause, "Area under the sparsification error"),
     ],
     "Gallery": [
         Item(gallery.boxes, "Boxes with their uncertainty", "thesis figure 5.8"),
@@ -115,6 +122,21 @@ CONTENTS = {
     "Models": [
         Item(models.inference, "Inference, and the audit of its screen"),
         Item(models.training, "Training"),
-        Item(models.replicates, "Spread among replicates", folded=True),
+        Item(models.replicates, "Spread among replicates"),
     ],
 }
+"""Each of these opens on a click."""
+
+ONLY_IN_STUDIES = {
+    *(referral.referral, referral.referral_all_classes, referral.referral_gains),
+    *(calibration.score_bands, regression.label_noise),
+}
+"""They reproduce a paper's protocol, or need generated labels."""
+NEED_A_SPREAD = {
+    gallery.boxes,
+    regression.residuals,
+    regression.box_slices,
+    epistemic.uncertainty_kinds,
+    epistemic.ause,
+}
+"""They have little to say of a detector that gives only boxes and scores."""

@@ -12,9 +12,10 @@ import matplotlib.style
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from uqdet.core.files import write_bytes, write_text
-from uqdet.report.blocks import Block, NothingToShow, Pictures, Plot, Table
+from uqdet.report.blocks import Answer, Block, NothingToShow, Pictures, Plot, Table
 from uqdet.report.latex import to_latex
 from uqdet.report.panels import GREY, STYLE
+from uqdet.report.terms import explainer
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Item:
     source: str = ""
     """What it is the counterpart of."""
     folded: bool = False
-    """A table that, if it is long, opens on a click."""
+    """It opens on a click."""
 
     @property
     def name(self) -> str:
@@ -42,14 +43,22 @@ class Item:
 class Page:
     heading: str
     data_kind: str
-    data: tuple[str, str]
+    data: tuple[str, str] | None
     """What the data is, and what follows from that."""
     cautions: Sequence[str]
+    """Shown beside the answer."""
     colours: Mapping[str, str]
     """By a variant's title."""
     contents: Mapping[str, Sequence[Item]]
-    nulls: Table
+    nulls: Table | None
+    """None leaves out all that was skipped."""
     credit: str
+    answer: Answer | None = None
+    grounds: Sequence[str] = ()
+    """What the numbers rest on."""
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    """By a variant's title."""
+    next_steps: Sequence[str] = ()
     match_files: Sequence[str] = ()
 
 
@@ -73,6 +82,8 @@ def write_page(page: Page, make: Callable[[Item], Block], folder: Path) -> None:
     pages = Environment(
         loader=PackageLoader("uqdet.report", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
+    pages.filters["explained"] = explainer(page.meanings)
+    pages.filters["with_terms"] = explainer({})
     html = pages.get_template("page.html").render(
         **vars(page),
         sections={

@@ -1,5 +1,6 @@
 """All that a section may read."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ from uqdet.analysis.params import Names, Repairs, Statistics
 from uqdet.analysis.shared.methods import methods
 from uqdet.data.detections.table import Provenance
 from uqdet.novelty.params import Autoencoder
+from uqdet.report.blocks import Cell
 from uqdet.report.lookup import Lookup
 from uqdet.report.params import Report
 from uqdet.report.survey import Survey
@@ -28,9 +30,15 @@ class Results(Lookup):
     """The method of inference that was asked for."""
     read_frame: Callable[[str, str], np.ndarray] | None = None
     remarks: Sequence[str] = ()
-    """On the input, for the top of the page."""
+    """Warnings about the input."""
+    grounds: Sequence[str] = ()
+    """How `evaluate` was run."""
     left_out: Collection[str] = ()
     """Analyses that the user chose not to run."""
+    costs: Mapping[str, float] = field(default_factory=dict)
+    """Multiply-adds for a frame, of the variants where that was counted."""
+    is_study: bool = True
+    """False for `evaluate`, whose page is about the user's detectors and not about the papers."""
 
     @cached_property
     def variants(self) -> dict[str, Provenance]:
@@ -63,6 +71,24 @@ class Results(Lookup):
         """The display names of `test`, and of `shifted` if it has frames."""
         shifted = any("shifted" in model.by_split for model in self.models)
         return {"test": self.names.test} | ({"shifted": self.names.shifted} if shifted else {})
+
+    @property
+    def baseline_method(self) -> str:
+        return next(name for name, members in self.methods.items() if self.baseline in members)
+
+    @property
+    def has_spread(self) -> bool:
+        """Whether any variant gives a variance of its scores or boxes."""
+        of_scores = (self.cell("calibration", name, "test", "auroc", "variance") for name in self.variants)
+        return any(model.box_family for model in self.variants.values()) or any(cell.known for cell in of_scores)
+
+    def of_method(self, analysis: str, method: str, metric: str) -> Cell:
+        """On the test split; for a group of replicates, their mean."""
+        return self.cell(analysis, method, "test", metric + "_replicate_mean" * (len(self.methods[method]) > 1))
+
+    def relative_cost(self, method: str) -> float:
+        """Its multiply-adds over the baseline's. NaN where they were not counted."""
+        return self.costs.get(self.methods[method][0], math.nan) / self.costs.get(self.baseline, math.nan)
 
     def method_title(self, name: str) -> str:
         """A group goes by the title that its members share, unless another method has that too."""

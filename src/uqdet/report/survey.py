@@ -1,4 +1,4 @@
-"""The report's one pass over a variant's detections: it writes the match tables, and keeps a few frames to show."""
+"""What the report takes from a variant's detections: the match tables, and a few frames to show."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -45,14 +45,20 @@ class Survey:
         return self.by_split["test"]
 
 
-def survey(run: Run, folder: Path, settings: Report, pictured: Collection[str] = ()) -> Survey:
-    """`pictured` names the frames that have an image, where the labels do not say which file each frame is."""
-    files = []
+def write_matches(run: Run, folder: Path) -> None:
     for split in run.labelled:
-        for suffix, table in zip(("", "_missed"), match_tables(split), strict=True):
-            files.append(f"matches/{run.provenance.name}/{split.name}{suffix}.parquet")
-            with atomic_path(folder / files[-1]) as partial:
+        for file, table in zip(_match_files(run, split), match_tables(split), strict=True):
+            with atomic_path(folder / file) as partial:
                 table.to_parquet(partial, index=False)
+
+
+def _match_files(run: Run, split: MatchedDetections) -> list[str]:
+    return [f"matches/{run.provenance.name}/{split.name}{suffix}.parquet" for suffix in ("", "_missed")]
+
+
+def survey(run: Run, settings: Report, pictured: Collection[str] = ()) -> Survey:
+    """`pictured` names the frames that have an image, where the labels do not say which file each frame is."""
+    files = [file for split in run.labelled for file in _match_files(run, split)]
     shots: dict[str, list[Shot]] = {}
     for split in run.labelled:
         if settings.pictures and (pictured or "file" in split.labels.frames):

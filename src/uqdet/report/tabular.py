@@ -9,8 +9,10 @@ Columns = Mapping[str, tuple[str, str]]
 """A heading, and the metric and group under it."""
 
 
-def trimmed(header: Sequence[str], rows: Sequence[Row], reading: str, reason: str = "nothing has a value") -> Table:
-    """Without the rows and columns that hold only nulls. The page's last section gives the reasons for those."""
+def trimmed(
+    header: Sequence[str], rows: Sequence[Row], reading: str, reason: str = "nothing has a value", pinned: int = 0
+) -> Table:
+    """Without the rows and columns that hold only nulls. The CSV files give the reasons for those."""
 
     def says_something(cells: Sequence[str | Cell]) -> bool:
         numbers = [cell for cell in cells if isinstance(cell, Cell)]
@@ -20,7 +22,8 @@ def trimmed(header: Sequence[str], rows: Sequence[Row], reading: str, reason: st
     if not kept:
         raise NothingToShow("; ".join(list(Table(header, rows, reading).notes)[:3]) or reason)
     columns = [index for index in range(len(header)) if says_something([row[index] for row in kept])]
-    return Table([header[index] for index in columns], [[row[index] for index in columns] for row in kept], reading)
+    shown = [[row[index] for index in columns] for row in kept]
+    return Table([header[index] for index in columns], shown, reading, sum(row in kept for row in rows[:pinned]))
 
 
 def per_variant(
@@ -38,7 +41,17 @@ def per_variant(
 def per_slice(
     results: Results, analysis: str, metrics: Mapping[str, str], groups: Sequence[str], reading: str
 ) -> Table:
-    """One row per split, slice and metric (by heading), and one column per variant."""
+    """One row per split, slice and metric (by heading), and one column per variant.
+
+    A lone variant has a column per metric instead.
+    """
+    if len(results.variants) == 1:
+        own: list[Row] = [
+            [name, group, *(results.cell(analysis, results.baseline, split, each, group) for each in metrics.values())]
+            for split, name in results.splits.items()
+            for group in groups
+        ]
+        return trimmed(["split", "slice", *metrics], own, reading, "no slice has a value")
     rows: list[Row] = [
         [name, group, heading, *results.across(analysis, split, metric, group).values()]
         for split, name in results.splits.items()

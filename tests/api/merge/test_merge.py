@@ -66,7 +66,7 @@ def test_the_command_needs_no_torch_and_a_named_method_is_judged(files, labels, 
     )
     page = (tmp_path / "out/index.html").read_text()
     # The passes scatter around the truth, so the error of their mean is smaller than their spread.
-    row = page[page.index("Dropout variance is too small for the box errors") :].partition("</tr>")[0]
+    row = page[page.index("Dropout variance is too small for the box errors") :].partition("</details>")[0]
     assert ">mc<" in row and ">does not hold<" in row
 
 

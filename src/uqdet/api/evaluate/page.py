@@ -1,8 +1,9 @@
 """The report of one evaluation."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from uqdet.analysis.analyses import ANALYSES
+from uqdet.analysis.analyses import ANALYSES, Result
 from uqdet.analysis.claims import claims
 from uqdet.analysis.params import Names, Repairs, Statistics
 from uqdet.analysis.shared.run import Run
@@ -11,43 +12,55 @@ from uqdet.core.collector import collector_paused
 from uqdet.core.params import Params
 from uqdet.data.detections.table import Provenance
 from uqdet.report.params import Report
-from uqdet.stats.tables import Tables
+from uqdet.report.survey import survey, write_matches
 
 
 @collector_paused()
 def write_page(
     folder: Path,
     runs: list[Run],
-    analyses: dict[str, Tables],
+    analyses: dict[str, Result],
     params: Params,
     remarks: list[str],
+    grounds: list[str],
     pictures: FramePictures | None,
 ) -> None:
-    # matplotlib takes a second to import, which a caller who wants only numbers need not wait for.
-    from uqdet.report.results import Results
-    from uqdet.report.survey import survey
-    from uqdet.report.write import write_report
+    with ThreadPoolExecutor(1) as pool:
+        matches = [pool.submit(write_matches, run, folder) for run in runs]
+        # matplotlib is slow to import, which a caller who wants only numbers need not wait for.
+        from uqdet.report.results import Results
+        from uqdet.report.write import write_report
 
-    statistics, settings = params.get("statistics", Statistics), params.get("report", Report)
-    metrics, models = {name: each.metrics for name, each in analyses.items()}, [run.provenance for run in runs]
-    results = Results(
-        models=[survey(run, folder, settings, pictures.files if pictures else ()) for run in runs],
-        metrics=metrics,
-        curves={name: curve for each in analyses.values() for name, curve in each.curves.items()},
-        claims=claims(metrics, models, statistics.level, statistics.baseline) if _suits_claims(models) else None,
-        names=params.get("names", Names),
-        statistics=statistics,
-        repairs=params.get("repairs", Repairs),
-        settings=settings,
-        read_frame=(lambda _, name: pictures.read(name)) if pictures else None,
-        remarks=remarks,
-        left_out=[name for name, each in ANALYSES.items() if name not in analyses and not each.needs_study],
-    )
-    write_report(results, folder)
+        statistics, settings = params.get("statistics", Statistics), params.get("report", Report)
+        metrics, models = (
+            {name: each.tables.metrics for name, each in analyses.items()},
+            [run.provenance for run in runs],
+        )
+        results = Results(
+            models=[survey(run, settings, pictures.files if pictures else ()) for run in runs],
+            metrics=metrics,
+            curves={name: curve for each in analyses.values() for name, curve in each.tables.curves.items()},
+            claims=claims(metrics, models, statistics.level, statistics.baseline) if _suits_claims(models) else None,
+            names=params.get("names", Names),
+            statistics=statistics,
+            repairs=params.get("repairs", Repairs),
+            settings=settings,
+            read_frame=(lambda _, name: pictures.read(name)) if pictures else None,
+            remarks=remarks,
+            grounds=grounds,
+            left_out=[name for name, each in ANALYSES.items() if name not in analyses and not each.needs_study],
+            is_study=False,
+        )
+        write_report(results, folder)
+        for written in matches:
+            written.result()
 
 
 def _suits_claims(models: list[Provenance]) -> bool:
-    """A difference from the baseline says something about dropout only if that is the same detector without it."""
+    """The claims are about dropout and box distributions, and a difference from the baseline says something about
+    dropout only if that is the same detector without it."""
+    if not any(model.has_dropout or model.box_family for model in models):
+        return False
     baseline, sampled = models[0], [model for model in models if model.has_dropout]
     if len(models) == 1 or not sampled:
         return True

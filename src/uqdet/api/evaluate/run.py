@@ -89,15 +89,16 @@ def evaluate(
         summary["settings"] = ", ".join(f"{key}={value}" for key, value in changed.items())
     if folder is not None:
         remarks = [f"Warning: {remark}" for remark in (*remarks, *(pictures.remarks if pictures else ()))]
+        grounds = []
         if fits and not sources["fit"]:
-            remarks.append(f"Calibrations are fitted on a seeded {BORROWED:.0%} of the frames, and scored on the rest.")
+            grounds.append(f"Calibrations are fitted on a seeded {BORROWED:.0%} of the frames, and scored on the rest.")
         if changed:
             remarks.append(f"Settings that are not the defaults: {summary['settings']}.")
         if analyses is not None:
             remarks.append(f"Only these analyses were run: {', '.join(chosen)}.")
         fitted = {name: each for result in results.values() for name, each in result.calibrations.items()}
         with folder.replacing() as new:
-            write_page(new, runs, {name: each.tables for name, each in results.items()}, params, remarks, pictures)
+            write_page(new, runs, results, params, remarks, grounds, pictures)
             write_results(new, tables, fitted, summary)
             write_json(new / "settings.json", values)
     return Evaluation(summary, tables, values)

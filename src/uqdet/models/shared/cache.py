@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,17 @@ from torch import Tensor
 
 Values = dict[str, Any]
 """Tensors, and what JSON can hold."""
+_BYPASSED = ContextVar("bypassed", default=False)
+
+
+@contextmanager
+def bypassing_caches() -> Iterator[None]:
+    """In this thread, everything is computed as it would be for a new image."""
+    token = _BYPASSED.set(True)
+    try:
+        yield
+    finally:
+        _BYPASSED.reset(token)
 
 
 def digest(parts: Iterable[Tensor | bytes | str]) -> str:
@@ -38,6 +50,8 @@ class FrozenCache:
 
     def get(self, layers: str, image: str, compute: Callable[[], Values], device: torch.device) -> Values:
         """`layers` and `image` are digests."""
+        if _BYPASSED.get():
+            return compute()
         path = self.folder / layers / f"{image}.safetensors"
         with suppress(FileNotFoundError, SafetensorError), safe_open(path, framework="pt") as file:
             tensors = {name: file.get_tensor(name).to(device) for name in file.keys()}  # noqa: SIM118

@@ -17,17 +17,20 @@ def ap_shifted(results: Results) -> Table:
 
 
 def _class_table(results: Results, split: str) -> Table:
-    classes = results.distinct("accuracy", "group", "ap")
-    rows: list[Row] = []
-    for name, model in results.variants.items():
-        own = [results.cell("accuracy", name, split, *key) for key in [("map", ""), *(("ap", c) for c in classes)]]
-        thesis = Cell(getattr(thesis_row(model), f"map_{split}")) if own[0].known else Cell()
-        rows.append([results.title(name), own[0], thesis, *own[1:]])
+    def row(name: str, metric: str, group: str = "") -> Row:
+        objects = results.cell("accuracy", results.baseline, split, "objects", group)
+        return [name, objects if objects.value else Cell(), *results.across("accuracy", split, metric, group).values()]
+
+    means, maps = [row("mAP", "map")], results.across("accuracy", split, "map")
+    if results.is_study and any(cell.known for cell in maps.values()):
+        theirs = (Cell(getattr(thesis_row(model), f"map_{split}")) for model in results.variants.values())
+        means.append(["mAP in the thesis", Cell(), *theirs])
+    rows = [*means, *(row(name, "ap", name) for name in results.distinct("accuracy", "group", "ap"))]
     reading = (
         f"All-point AP at IoU {results.statistics.iou:g} on {getattr(results.names, split)}; higher is better. "
-        "A class without objects is left out of the mean." + spread("mAP", results.across("accuracy", split, "map"))
+        "A class without objects is left out of the mean." + spread("mAP", maps)
     )
-    return trimmed(["variant", "mAP", "thesis mAP", *classes], rows, reading)
+    return trimmed(["class", "objects", *maps], rows, reading, pinned=len(means))
 
 
 def map_differences(results: Results) -> Plot:

@@ -99,8 +99,8 @@ def score_bands(results: Results) -> Table:
     columns = {f"score minus precision, {band.removeprefix('score:')}": ("overconfidence", band) for band in bands}
     columns["SD of the score, 0.4-0.6"] = "mid_score_std", ""
     reading = (
-        "Above 0, the scores of that range are overconfident; the thesis finds that this turns near 0.4. The SD is "
-        "over passes, where it is largest."
+        "Above 0, the scores of that range are overconfident, and below 0 they are underconfident. The SD is that of a "
+        "score over passes, where there are several."
     )
     return per_variant(results, "calibration", columns, reading, "no score lies near 0.4")
 

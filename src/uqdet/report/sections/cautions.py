@@ -1,4 +1,4 @@
-"""The lines at the top of the page."""
+"""What a reader has to know about the numbers."""
 
 import re
 
@@ -8,11 +8,17 @@ from uqdet.report.wording import listed
 from uqdet.stats.convergence import STILL_FALLING
 from uqdet.stats.seeds import MIN_SEEDS
 
+_NAMED = 4
 _COCO_WEIGHTS = "COCO weights have seen buses and trucks, so these are not wholly new to a model that starts from them."
 
 
 def cautions(results: Results) -> list[str]:
-    """What a reader has to know before any number."""
+    """What may make the numbers wrong for the reader's purpose."""
+    return [*_training(results), *_detection_limit(results), *results.remarks]
+
+
+def grounds(results: Results) -> list[str]:
+    """What the numbers rest on."""
     frames = [
         f"{cell.text} {name} frames"
         for split, name in results.splits.items()
@@ -27,12 +33,14 @@ def cautions(results: Results) -> list[str]:
     lines = [f"Scored on {listed(frames or ['no frames'])}. {intervals}"]
     if len(results.variants) > 1 and statistics.baseline in results.variants:
         lines.append(f"The baseline is {results.title(statistics.baseline)}. Differences from it are paired.")
+    if not results.is_study:
+        return [*lines, *results.grounds]
     lines.append(_seeds(results))
     if "shifted" not in results.splits:
         lines.append("Nothing is shifted, so the analyses of shift are skipped.")
     if any(model.initial_weights == "coco" for model in results.variants.values()):
         lines.append(_COCO_WEIGHTS)
-    return [*_training(results), *lines, *_detection_limit(results), *results.remarks]
+    return lines
 
 
 def _training(results: Results) -> list[str]:
@@ -48,8 +56,9 @@ def _training(results: Results) -> list[str]:
             "Those figures say nothing about a method, and the verdicts on them are withheld."
         )
     if early := [title for title, model in models.items() if flags.still_learning(*model)]:
+        which = listed(early) if len(early) <= _NAMED else f"{len(early)} of {len(models)} models (see Training)"
         lines.append(
-            f"Under-trained: {listed(early)}. The validation loss was still falling by over {STILL_FALLING:.0%} when "
+            f"Under-trained: {which}. The validation loss was still falling by over {STILL_FALLING:.0%} when "
             "training ended, so a gap between models may close with more train.steps. A verdict that rests on such a "
             "gap is withheld."
         )

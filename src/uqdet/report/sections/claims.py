@@ -1,49 +1,61 @@
 """The verdicts."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import pandas as pd
 
 from uqdet.analysis.claims import WITHHELD
-from uqdet.report.blocks import Cell, NothingToShow, Row, Table, number
+from uqdet.report.blocks import Cell, ClaimLine, Claims, NothingToShow, Row, Table, number
 from uqdet.report.results import Results
 
+_HEADER = ["variant", "verdict", "here", "for", "paper", "frames to settle"]
+_UNTESTED = "not tested"
 
-def claims(results: Results) -> Table:
+
+def claims(results: Results) -> Claims:
     table = results.claims
     if table is None or table.empty:
         raise NothingToShow("the claims compare dropout with a plain uqdet model, and the baseline is not one")
     remark = (
-        "A verdict is withheld where the protocol may have decided it, and its note says how. The last column counts "
-        "test frames (for claim 7, frames with a novel object), if the value stays as it is and shifted frames grow in "
-        "proportion. The papers' figures for 9 and 10b are from depth regression and segmentation, so only their "
-        "direction carries over."
+        "A verdict is withheld where the protocol may have decided it, and its note says how. “Frames to settle” is "
+        "the number of test frames that would give a verdict if the value stayed as it is."
+    )
+    if not results.is_study:
+        return verdicts(table[table["value"].notna()].assign(paper=""), results.method_title, remark)
+    remark += (
+        " For claim 7 it counts frames with a novel object. The papers' figures for 9 and 10b are from depth "
+        "regression and segmentation, so only their direction carries over."
     )
     return verdicts(table, results.method_title, remark)
 
 
-def verdicts(table: pd.DataFrame, title_of: Callable[[str], str], remark: str) -> Table:
-    tested = table[table["value"].notna()]
-    if tested.empty:
+def verdicts(table: pd.DataFrame, title_of: Callable[[str], str], remark: str) -> Claims:
+    if table["value"].isna().all():
         raise NothingToShow("none of them can be tested on these predictions")
-    rows: list[Row] = []
-    for name, own in table.groupby("claim", sort=False):
-        # One row is enough to say that a claim was not tested.
-        shown = own if own["value"].notna().any() else own.head(1).assign(variant="")
-        for index, row in enumerate(shown.itertuples()):
-            paper = pd.to_numeric(row.paper)
-            claim = [str(name), row.text, f"{row.statistic} {row.claimed}"] if index == 0 else ["", "", ""]
-            cell = Cell(row.value, row.low, row.high, row.note)
-            verdict = "withheld" if row.note.startswith(WITHHELD) else row.verdict
-            needed = "" if pd.isna(count := pd.to_numeric(row.frames_to_settle)) else f"about {number(count)}"
-            theirs = "" if pd.isna(paper) else number(paper)
-            rows.append([*claim, title_of(row.variant), verdict, row.scope, cell, theirs, needed])
-    counts, withheld = tested["verdict"].value_counts(), int(tested["note"].str.startswith(WITHHELD).sum())
+    lines = [_line(str(name), own, title_of) for name, own in table.groupby("claim", sort=False)]
+    rows: list[Row] = [
+        [*([line.name, line.text, line.variants.reading] if index == 0 else ["", "", ""]), *row]
+        for line in lines
+        for index, row in enumerate(line.variants.rows)
+    ]
     reading = (
-        "A claim holds if its whole interval lies on the claimed side, and does not hold if it lies on the other; the "
-        f"intervals are widened for the rows of each claim. Of {len(tested)} tested rows: holds "
-        f"{counts.get('holds', 0)}, does not hold {counts.get('does not hold', 0)}, inconclusive "
-        f"{counts.get('inconclusive', 0) - withheld}, withheld {withheld}. {remark}"
+        "Each line counts the variants that got each verdict, and opens to their figures. A claim holds if its whole "
+        "interval lies on the claimed side, and does not hold if it lies on the other. The intervals are widened for "
+        f"the number of variants. {remark}"
     )
-    header = ["#", "claim", "it holds if", "variant", "verdict", "for", "ours", "paper", "frames to settle"]
-    return Table(header, rows, reading)
+    return Claims(["#", "claim", "test", *_HEADER], rows, reading, lines=lines)
+
+
+def _line(name: str, own: pd.DataFrame, title_of: Callable[[str], str]) -> ClaimLine:
+    # One row is enough to say that a claim was not tested.
+    shown = own if own["value"].notna().any() else own.head(1).assign(variant="")
+    rows: list[Row] = []
+    for row in shown.itertuples():
+        cell, paper = Cell(row.value, row.low, row.high, row.note), pd.to_numeric(row.paper)
+        verdict = "withheld" if row.note.startswith(WITHHELD) else row.verdict if cell.known else _UNTESTED
+        needed = "" if pd.isna(count := pd.to_numeric(row.frames_to_settle)) else f"about {number(count)}"
+        rows.append([title_of(row.variant), verdict, cell, row.scope, "" if pd.isna(paper) else number(paper), needed])
+    first = own.iloc[0]
+    test = f"It holds if this is {first['claimed']}: {first['statistic']}."
+    return ClaimLine(name, first["text"], Counter(sorted(str(row[1]) for row in rows)), Table(_HEADER, rows, test))

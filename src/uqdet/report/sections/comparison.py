@@ -1,9 +1,12 @@
 """Every method side by side: what it gives, and what it costs."""
 
+import math
 from dataclasses import replace
+from itertools import cycle
 
 from uqdet.data.detections.table import Provenance
-from uqdet.report.blocks import Cell, Row, Table
+from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
+from uqdet.report.panels import GUIDE, Look, logarithmic, panels, whiskers
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 
@@ -15,18 +18,25 @@ _COLUMNS = {
     "box NLL ↓": ("regression", "nll"),
     "PDQ ↑": ("literature", "pdq"),
 }
+_COVERAGE = "sides within their 90% intervals"
+_PANELS = {
+    "accuracy: mAP, higher is better": ("accuracy", "map"),
+    "score error: D-ECE, lower is better": ("calibration", "d_ece"),
+    _COVERAGE: ("regression", "coverage90"),
+}
+_MARKERS = "osD^v<>PXph"
 _REPEATED = {"backbone": "whole network", "subnets": "subnets", "decoder": "decoder"}
 
 
 def comparison(results: Results) -> Table:
     rows: list[Row] = []
     for name, members in results.methods.items():
-        model, suffix = results.variants[members[0]], "_replicate_mean" * (len(members) > 1)
-        cells = [results.cell(analysis, name, "test", metric + suffix) for analysis, metric in _COLUMNS.values()]
+        model, cost = results.variants[members[0]], Cell(results.relative_cost(name))
+        cells = [results.of_method(analysis, name, metric) for analysis, metric in _COLUMNS.values()]
         note = f"the mean of {len(members)} replicates" * (len(members) > 1)
         cells = [replace(cell, note=note * cell.known) for cell in cells]
-        rows.append([results.method_title(name), *cells, *_cost(model)])
-    header = ["method", *_COLUMNS, "models trained", "passes", "a pass repeats"]
+        rows.append([results.method_title(name), *cells, cost, *_cost(model)])
+    header = ["method", *_COLUMNS, "compute", "models trained", "passes", "a pass repeats"]
     if not any(row[-1] for row in rows):
         header, rows = header[:-1], [row[:-1] for row in rows]
     has_bayesod = any(model.fusion == "bayesod" for model in results.variants.values())
@@ -34,9 +44,43 @@ def comparison(results: Results) -> Table:
         f"On {results.names.test}. An arrow points the better way. Box NLL is per side, on the objects that each "
         "method finds, and of the standard deviations as it states them. "
         + "Those of BayesOD hold a scale fitted on val, which favours it. " * has_bayesod
-        + "The sections below have the notes on each figure."
+        + "The later sections have the notes on each figure."
     )
     return trimmed(header, rows, reading)
+
+
+def quality_against_cost(results: Results) -> Plot:
+    costs = {name: results.relative_cost(name) for name in results.methods}
+    unit = f"compute, as a multiple of {results.method_title(results.baseline_method)}"
+    if any(map(math.isnan, costs.values())):
+        costs, unit = {name: results.variants[each[0]].passes for name, each in results.methods.items()}, "passes"
+    if len(set(costs.values())) < 2:
+        raise NothingToShow("no method is known to cost more than another")
+    cells = {title: {name: results.of_method(key[0], name, key[1]) for name in costs} for title, key in _PANELS.items()}
+    cells = {title: own for title, own in cells.items() if any(cell.known for cell in own.values())}
+    if not cells:
+        raise NothingToShow("nothing has a value")
+    looks: dict[str, Look] = {
+        name: {"color": results.colour(members[0]), "marker": marker, "markersize": 6.5, "linestyle": ""}
+        for (name, members), marker in zip(results.methods.items(), cycle(_MARKERS))
+    }
+    key = {results.method_title(name): look for name, look in looks.items()}
+    figure, axes = panels(list(cells), unit, "", key, height=2.3, left=0.55, across=0.6)
+    for panel, (title, own) in zip(axes, cells.items(), strict=True):
+        for name, cell in own.items():
+            whiskers(panel, [costs[name]], [cell], looks[name]["color"], **looks[name])
+        if title == _COVERAGE:
+            panel.axhline(0.9, **GUIDE)
+        else:
+            panel.set_ylim(bottom=0 if "D-ECE" in title else None)
+        logarithmic(panel, panel.xaxis)
+    reading = (
+        f"On {results.names.test}; a vertical line is an interval. Further left is cheaper. A method is worth its cost "
+        "only if it is better in some panel than those to its left."
+    )
+    return Plot(
+        figure, reading + " The dotted line marks the share that 90% intervals should cover." * (_COVERAGE in cells)
+    )
 
 
 def _cost(model: Provenance) -> Row:

@@ -1,6 +1,8 @@
 """What the results are of."""
 
-from uqdet.report.blocks import Row, Table
+from collections.abc import Callable, Collection
+
+from uqdet.report.blocks import Cell, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 
@@ -16,22 +18,24 @@ DATA_KINDS = {
 
 
 def objects(results: Results) -> Table:
-    classes = results.distinct("accuracy", "group", "ap")
-    keys = [("frames", ""), ("objects", ""), *(("objects", name) for name in classes)]
-    rows: list[Row] = [
-        [name, *(results.cell("accuracy", results.baseline, split, *key) for key in keys)]
-        for split, name in results.splits.items()
-    ]
+    def count(split: str, metric: str, group: str) -> Cell:
+        return results.cell("accuracy", results.baseline, split, metric, group)
+
+    rows = _counts(count, results.splits, "objects", results.distinct("accuracy", "group", "ap"))
     reading = "Labelled objects per class, without ignore regions. A class with few objects has an unsure AP."
-    return trimmed(["split", "frames", "objects", *classes], rows, reading, "no frame has labels")
+    return trimmed(["class", *results.splits.values()], rows, reading, "no frame has labels", pinned=2)
 
 
 def splits(results: Results) -> Table:
+    names = results.distinct("data", "split", "frames")
     classes = results.distinct("data", "group", "boxes", ".+")
-    keys = [("frames", ""), ("boxes", ""), *(("boxes", name) for name in classes)]
-    rows: list[Row] = [
-        [split, *(results.cell("data", "", split, *key) for key in keys)]
-        for split in results.distinct("data", "split", "frames")
-    ]
+    rows = _counts(lambda *key: results.cell("data", "", *key), names, "boxes", classes)
     reading = "Every split in full. Inference may run on a random part of one."
-    return trimmed(["split", "frames", "objects", *classes], rows, reading, "only a pipeline has splits")
+    return trimmed(["class", *names], rows, reading, "only a pipeline has splits", pinned=2)
+
+
+def _counts(
+    count: Callable[[str, str, str], Cell], splits: Collection[str], metric: str, classes: list[str]
+) -> list[Row]:
+    keys = [("frames", "frames", ""), ("all objects", metric, ""), *((name, metric, name) for name in classes)]
+    return [[name, *(count(split, *key) for split in splits)] for name, *key in keys]

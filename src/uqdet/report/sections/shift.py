@@ -54,7 +54,7 @@ def ks(results: Results) -> Table:
             _QUANTITIES, (thesis.ks_score, thesis.ks_variance, thesis.ks_adjusted), strict=True
         ):
             ours = results.cell("shift", name, "shifted", "ks", quantity)
-            row += [ours, Cell(theirs) if ours.known else Cell()]
+            row += [ours, Cell(theirs) if ours.known and results.is_study else Cell()]
         rows.append(row)
     header = ["variant", *(heading for name in _QUANTITIES for heading in (plain(name), "thesis"))]
     reading = (
@@ -74,8 +74,8 @@ def ks_floors(results: Results) -> Table:
     ]
     floors = ["all" if name == "ks" else f"from {float(name.removeprefix('ks_from')) / 100:g}" for name in metrics]
     reading = (
-        "Most detections score low, so KS can hang on where they are cut off. Claim 5 is withheld where the lead of "
-        "the score or of the adjusted variance does not last through all the columns."
+        "Most detections score low, so KS can hang on where they are cut off. Trust a lead of one quantity only if it "
+        "lasts through all the columns."
     )
     return trimmed(["variant", "quantity", *floors], rows, reading, "there are no shifted detections")
 
@@ -89,6 +89,6 @@ def ks_checks(results: Results) -> Table:
     ]
     reading = (
         '"By chance" and p come from permuting whole frames between the two sides. "Binned" is KS from histograms over '
-        "[0, 1], which can put nearly all variances into one bin; that may be why the thesis's are near 0."
+        "[0, 1], which can put nearly all variances into one bin, and so hide a shift."
     )
     return trimmed(["variant", *columns], rows, reading, "there are no shifted detections")

@@ -1,7 +1,8 @@
-"""Why numbers are missing."""
+"""Why numbers are missing, and how to get more."""
 
 from uqdet.report.blocks import Row, Table
 from uqdet.report.lookup import Lookup
+from uqdet.report.results import Results
 
 _NAMED = 5
 
@@ -25,3 +26,20 @@ def nulls(results: Lookup) -> Table:
 def _some(names: list[str]) -> str:
     distinct = list(dict.fromkeys(names))
     return ", ".join(distinct[:_NAMED]) + (f" and {len(distinct) - _NAMED} more" if len(distinct) > _NAMED else "")
+
+
+def next_steps(results: Results) -> list[str]:
+    """What the user of `evaluate` could give it, to be told more."""
+    wanted = {
+        "To see whether a variance helps, run the detector several times and join the results with “uqdet merge”.": (
+            not results.has_spread
+        ),
+        "To test an alarm for other conditions, such as night, give results on such frames with --shifted.": (
+            "shifted" not in results.splits
+        ),
+        "To see the most confident mistakes, give the images with --images.": results.read_frame is None,
+        "To compare two detectors, give --predictions twice.": len(results.variants) == 1,
+        "For a threshold with a promised precision or miss rate, run “uqdet calibrate”.": True,
+        "Every number is in the CSV files under metrics/, with the reason for any that is missing.": True,
+    }
+    return [step for step, applies in wanted.items() if applies]

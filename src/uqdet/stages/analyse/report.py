@@ -1,18 +1,21 @@
 """Stage `report`: one page with every result."""
 
+import json
 from functools import partial
 
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.params import Names, Repairs, Statistics
+from uqdet.analysis.shared.run import Run
 from uqdet.core.params import Params
 from uqdet.novelty.params import Autoencoder
 from uqdet.report.params import Report
 from uqdet.report.results import Results
-from uqdet.report.survey import survey
+from uqdet.report.survey import Survey, survey, write_matches
 from uqdet.report.write import write_report
 from uqdet.stages.analyse.inputs import CachedInputs
 from uqdet.stages.analyse.tables import read_curve, read_metrics
 from uqdet.stages.shared.frames import frame_reader
+from uqdet.stages.shared.models import compared_variants
 from uqdet.stages.shared.paths import REPORT
 
 
@@ -20,7 +23,7 @@ def run(params: Params) -> None:
     settings = params.get("report", Report)
     results = Results(
         # `map` lets go of one variant before it loads the next.
-        models=list(map(partial(survey, folder=REPORT, settings=settings), CachedInputs(params).runs())),
+        models=list(map(partial(_visit, settings=settings), CachedInputs(params).runs())),
         claims=read_metrics("claims"),
         metrics={name: read_metrics(name) for name in ("data", "training", *ANALYSES)},
         curves={name: read_curve(name) for analysis in ANALYSES.values() for name in analysis.curves},
@@ -30,6 +33,17 @@ def run(params: Params) -> None:
         settings=settings,
         autoencoder=params.get("autoencoder", Autoencoder),
         method=params.get("inference.method", str),
+        costs=_costs(params),
         read_frame=frame_reader(params).read,
     )
     write_report(results, REPORT)
+
+
+def _visit(run: Run, settings: Report) -> Survey:
+    write_matches(run, REPORT)
+    return survey(run, settings)
+
+
+def _costs(params: Params) -> dict[str, float]:
+    files = {model.name: model.cost_file for model in compared_variants(params) if model.cost_file.exists()}
+    return {name: json.loads(path.read_text())["multiply_adds_per_frame"] for name, path in files.items()}

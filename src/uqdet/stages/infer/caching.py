@@ -7,8 +7,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from uqdet.core.files import write_json
 from uqdet.core.labels import Labels
+from uqdet.core.seeds import shuffled
 from uqdet.data.detections.parquet import load_detections, save_detections, save_parts
+from uqdet.inference.cost import multiply_adds_per_frame
 from uqdet.inference.predictor import LoadFrames, Predictor
 from uqdet.inference.results import FrameResult, to_detections
 from uqdet.inference.side_by_side import side_by_side
@@ -17,6 +20,7 @@ from uqdet.stages.shared.context import RunContext
 from uqdet.stages.shared.models import PipelineModel
 
 FRAMES_PER_PART = 64
+_COST_FRAMES = 3
 
 
 def cache_predictions(
@@ -33,10 +37,16 @@ def cache_predictions(
         for split, labels in splits.items():
             counts = predictor.pass_counts(pass_counts) if split == "test" else []
             files = [(predictor.passes, model.predictions_file(split)), *((n, model.passes_file(n)) for n in counts)]
-            load = frame_loader(context, predictor, labels)
-            _SplitCache(context, split, load, counts, features, bar).write(
-                predictor, list(labels.frames["image"]), files
-            )
+            load, names = frame_loader(context, predictor, labels), list(labels.frames["image"])
+            audited = _SplitCache(context, split, load, counts, features, bar).write(predictor, names, files)
+            if split == "test" and names and writes and not model.is_study:
+                _write_cost(model.cost_file, audited, names, load)
+
+
+def _write_cost(path: Path, predictor: Predictor, names: Sequence[str], load: LoadFrames) -> None:
+    """The same frames for every variant, since their sizes may differ."""
+    frames = list(load(shuffled(names, "cost")[:_COST_FRAMES]))
+    write_json(path, {"multiply_adds_per_frame": multiply_adds_per_frame(predictor, frames), "frames": len(frames)})
 
 
 @dataclass(frozen=True)
@@ -48,8 +58,8 @@ class _SplitCache:
     features: bool
     bar: tqdm
 
-    def write(self, predictor: Predictor, names: Sequence[str], files: Sequence[tuple[int, Path]]) -> None:
-        """`files` pairs each output with its number of passes."""
+    def write(self, predictor: Predictor, names: Sequence[str], files: Sequence[tuple[int, Path]]) -> Predictor:
+        """`files` pairs each output with its number of passes. It returns the predictor as the audit left it."""
         distributed = self.context.distributed
         predictor = self._audited(predictor, names)
         parts = [names[start : start + FRAMES_PER_PART] for start in range(0, max(len(names), 1), FRAMES_PER_PART)]
@@ -72,6 +82,7 @@ class _SplitCache:
         if distributed.writes:
             for passes, path in files:
                 save_parts(map(load_detections, part_files[passes]), path)
+        return predictor
 
     def _audited(self, predictor: Predictor, names: Sequence[str]) -> Predictor:
         """The first process audits, and all take its result."""

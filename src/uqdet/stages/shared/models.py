@@ -37,6 +37,10 @@ class PipelineModel:
     def predictions_file(self, split: str) -> Path:
         return self.predictions / f"{split}.parquet"
 
+    @property
+    def cost_file(self) -> Path:
+        return self.predictions / "cost.json"
+
     def passes_file(self, passes: int) -> Path:
         """Its predictions on test after the first few passes."""
         return self.predictions / "passes" / f"{passes}.parquet"

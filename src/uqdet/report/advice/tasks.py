@@ -1,0 +1,156 @@
+"""The tasks that an estimate may serve, each with its default, its rivals and the least gain that matters."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from uqdet.analysis.flags import OFTEN_FULL
+from uqdet.report.advice.choice import NO_GAIN, Option, Task
+from uqdet.report.blocks import Cell
+from uqdet.report.results import Results
+from uqdet.report.sections.referral import budget
+from uqdet.report.wording import plain
+from uqdet.stats.seeds import Measured
+from uqdet.stats.tables import measured
+
+RAW_SCORE, SHIFT = "Get a calibrated score without fitting", "Measure a shift"
+"""The first screen leaves these out: calibration and the alarm serve the same ends."""
+_LOW_SCORES = {"referral": ("test",), "shift": ("test", "shifted")}
+_QUANTITIES = {"score": "the score", "variance": "the variance", "adjusted_variance": "the adjusted variance"}
+_OWN_SCORE = "the same variant's score alone"
+
+
+def tasks(results: Results) -> Iterator[Task]:
+    base = results.baseline_method
+    score = _option(results, base, "the score")
+    rivals = _rivals(results, "accuracy", "test", "map_minus_baseline", {"": ""})
+    yield Task("Detect objects", "mAP", _option(results, base, ""), rivals, 0.01, "mAP rises by {}")
+    rivals = _rivals(results, "calibration", "test", "d_ece_minus_baseline", {"": "the score"}, lower=True)
+    yield Task(RAW_SCORE, "fall in D-ECE", score, rivals, 0.01, "D-ECE falls by {}")
+    rivals = [
+        _option(results, base, estimate, -_measured(results, "repairs", base, "test", "brier_minus_raw", method))
+        for method, estimate in {"platt": "Platt scaling", "isotonic": "isotonic regression"}.items()
+    ]
+    rivals = [replace(rival, needs="labelled frames") for rival in rivals]
+    name, raw = "Know if a detection is right", _option(results, base, "the raw score")
+    yield Task(name, "fall in Brier score", raw, rivals, 0.001, "the Brier score falls by {}")
+
+    added = {"variance": "the score and variance", "box_std": "the score and box SD"}
+    rivals = _rivals(results, "calibration", "test", "log_loss_gain", added)
+    measure = f"fall in log loss from {_OWN_SCORE}"
+    yield Task("Find wrong detections", measure, score, rivals, 0.01, "log loss falls by {}", _OWN_SCORE)
+    yield _referral(results, score)
+
+    sized, own = "an SD in proportion to box size", "the SD by box size, on the same variant's boxes"
+    rivals = _rivals(results, "regression", "test", "nll_minus_size_baseline", {"": "the box SD"}, lower=True)
+    default = replace(score, estimate=sized, needs="labelled frames")
+    covered = results.cell("regression", results.baseline, "test", "coverage90", "size_baseline")
+    remark = f"90% intervals by size cover {covered.value:.0%} of the sides" * covered.known
+    measure = f"fall in NLL from {own}"
+    yield Task("Put intervals on boxes", measure, default, rivals, 0.05, "NLL falls by {}", own, remark=remark)
+
+    rivals = _rivals(results, "shift", "shifted", "ks_minus_baseline", _QUANTITIES)
+    yield Task(
+        SHIFT, "KS", score, rivals, 0.05, "KS rises by {}", caution="This can change with the floor on the score."
+    )
+    yield from _alarm(results, score)
+    caution = "This gain takes labelled novel objects to learn from, and may reverse the measure's direction."
+    default = Option("the score", 1)
+    yield Task("Flag novel objects", "AUROC", default, _novelty(results), 0.02, "AUROC rises by {}", caution=caution)
+
+
+def _option(results: Results, method: str, estimate: str, gain: Measured = NO_GAIN) -> Option:
+    title, passes = results.method_title(method), results.variants[results.methods[method][0]].passes
+    change = _measured(results, "accuracy", method, "test", "map_minus_baseline").value
+    words = title if not estimate else f"{estimate} of {title}" if len(results.methods) > 1 else estimate
+    return Option(words, passes, gain, method, results.relative_cost(method), change)
+
+
+def _rivals(
+    results: Results, analysis: str, split: str, metric: str, groups: dict[str, str], lower: bool = False
+) -> list[Option]:
+    """`groups` gives the words for each group of the metric."""
+    gains = [
+        (method, estimate, _measured(results, analysis, method, split, metric, group))
+        for method in _contenders(results, _LOW_SCORES.get(analysis, ()))
+        for group, estimate in groups.items()
+    ]
+    return [_option(results, method, estimate, -gain if lower else gain) for method, estimate, gain in gains]
+
+
+def _measured(results: Results, analysis: str, method: str, split: str, metric: str, group: str = "") -> Measured:
+    """Of a variant, or of a group of replicates."""
+    is_group = len(results.methods[method]) > 1
+    known = results.cell(analysis, method, split, metric + "_checkpoint_mean" * is_group, group).known
+    return (known and measured(results.metrics[analysis], method, (split, metric, group), is_group)) or NO_GAIN
+
+
+def _contenders(results: Results, low_scores: Collection[str]) -> dict[str, list[str]]:
+    """The methods whose figures are not our protocol's, for a task that reads the low scores of these splits."""
+    flags = results.flags
+    return {
+        name: members
+        for name, members in results.methods.items()
+        if not flags.learned_nothing(members) and flags.share_at_limit(members, low_scores) <= OFTEN_FULL
+    }
+
+
+def _referral(results: Results, default: Option) -> Task:
+    metric = f"corrected_gain{budget(results)}"
+    criteria = {"variance": "the variance", "mean_variance": "the mean variance", "mean_std": "the mean SD"}
+    rivals = _rivals(results, "referral", "test", f"{metric}_minus_score", criteria)
+    by_score, at_random = (results.cell("referral", results.baseline, "test", metric, by) for by in ("score", "random"))
+    remark = ""
+    if by_score.interval and at_random.known:
+        remark = f"{budget(results)} checks a frame raise F1 by {by_score.text}; at random, by {at_random.text}"
+    measure = f"F1 gain from {budget(results)} corrections a frame, over {_OWN_SCORE}"
+    name = "Pick detections to check"
+    return Task(name, measure, default, rivals, 0.01, "F1 rises by {} more", _OWN_SCORE, remark=remark)
+
+
+def _novelty(results: Results) -> list[Option]:
+    """Of the first group of replicates, or else of the first study."""
+    groups = results.distinct("novelty", "variant", "auroc_gain_seeds")
+    return [
+        Option(f"the score and {plain(name)}", 1, gain, needs="labelled novel objects")
+        for model in (groups or results.distinct("novelty", "variant"))[:1]
+        for name in results.distinct("novelty", "group", "auroc_gain")
+        if (gain := measured(results.metrics["novelty"], model, ("novel", "auroc_gain", name), bool(groups)))
+    ]
+
+
+def _alarm(results: Results, default: Option) -> Iterator[Task]:
+    """On the shortest window that the reference allows. These rates are not paired, which widens their differences."""
+    for window in sorted(results.repairs.windows):
+        metric = f"alarm_rate_{window}"
+        own = results.cell("repairs", results.baseline, "shifted", metric, "score")
+        if not own.interval:
+            continue
+        rivals = []
+        # The rates have no resamples to pool, so one replicate stands for its group.
+        for method, members in _contenders(results, _LOW_SCORES["shift"]).items():
+            variant = results.baseline if results.baseline in members else members[0]
+            for name in results.distinct("repairs", "group", metric):
+                gain = _unpaired(results.cell("repairs", variant, "shifted", metric, name), own)
+                rival = replace(
+                    _option(results, method, _QUANTITIES.get(name, "the number of detections"), gain),
+                    monitor=f"--statistic {name} --window {window}",
+                )
+                if name == "brightness" and variant == results.baseline:
+                    rivals.append(replace(rival, estimate="the frame's mean brightness"))
+                elif name != "brightness" and (name != "score" or variant != results.baseline):
+                    rivals.append(rival)
+        measure = f"share of {window}-frame windows caught"
+        remark = f"the score catches {own.value:.0%} of {window}-frame windows"
+        default = replace(default, monitor=f"--statistic score --window {window}")
+        yield Task(
+            "Raise an alarm on the shift", measure, default, rivals, 0.1, "the share caught rises by {}", remark=remark
+        )
+        return
+
+
+def _unpaired(first: Cell, second: Cell) -> Measured:
+    """The difference, with Newcombe's (1998) interval."""
+    value = first.value - second.value
+    low = value - math.hypot(first.value - first.low, second.high - second.value)
+    return Measured(value, low, value + math.hypot(first.high - first.value, second.value - second.low))

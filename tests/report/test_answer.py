@@ -1,0 +1,61 @@
+"""The first screen of `evaluate`'s page, on detectors whose faults are known."""
+
+import json
+import re
+import shlex
+
+import numpy as np
+import pytest
+
+import uqdet
+from tests.report.pages import commands_of, section, without_meanings
+from uqdet.cli.main import app
+
+
+def scenes(chance_of, images=150, **fields):
+    """Each detection is right with the chance that `chance_of` gives for its score."""
+    rng, objects, results = np.random.default_rng(0), [], []
+    for image in range(images):
+        for x in range(0, 2000, 100):
+            where, score = {"image_id": image, "category_id": 1}, rng.uniform(0.05, 1)
+            results.append(where | {"bbox": [x + rng.normal(0, 2), rng.normal(20, 2), 50, 50], "score": score} | fields)
+            objects += [where | {"bbox": [x, 20, 50, 50]}] * (rng.random() < chance_of(score))
+    categories = [{"id": 1, "name": "car"}]
+    return {"images": [{"id": n} for n in range(images)], "categories": categories, "annotations": objects}, results
+
+
+def page_of(folder, labels, results, **options):
+    uqdet.evaluate(labels, results, out=folder, settings={"statistics.resamples": 100}, **options)
+    return without_meanings((folder / "index.html").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("chance_of", "images", "verdict"),
+    [
+        (lambda score: score, 150, "are well calibrated on average."),
+        (lambda score: score**3, 150, "are overconfident."),
+        (lambda score: score**0.4, 150, "are underconfident."),
+        (lambda score: score > 0.35, 150, "are underconfident when high, and overconfident when low."),
+        (lambda score: score if score < 0.3 else 0.65, 150, "are right on average, but too high in some ranges"),
+        (lambda score: score**3, 3, "cannot be judged on so few frames."),
+    ],
+)
+def test_the_verdict_on_the_score(tmp_path, chance_of, images, verdict):
+    page = page_of(tmp_path, *scenes(chance_of, images), analyses=["calibration"])
+    assert f"<strong>The scores of predictions {verdict}" in page
+
+
+def test_the_page_is_about_the_users_detector_and_its_commands_run(tmp_path, monkeypatch):
+    labels, results = scenes(lambda score: score**3, score_var=0.01, bbox_std=[0.5] * 4)
+    night = [each | {"image_id": each["image_id"] + 1000, "score": each["score"] / 2} for each in results]
+    page = page_of(tmp_path, labels, results, shifted=night)
+    assert not re.search("thesis|skipped|not tested", re.sub(r'src="[^"]*"', "", page), re.IGNORECASE)
+    # The sides are off by 2 pixels, so ±1.645 times 0.5 covers a third of them.
+    assert re.search(r"are too narrow.</strong> Its 90% intervals cover 3\d%", section(page, "top"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "new_results.json").write_text(json.dumps(results))
+    commands = [shlex.split(command) for command in commands_of(page)]
+    assert [command[1] for command in commands] == ["apply", "monitor"]
+    assert not any(app(command[1:], standalone_mode=False) for command in commands)
+    calibrated = json.loads((tmp_path / "calibrated.json").read_text())
+    assert np.mean([each["calibrated_score"] - each["score"] ** 3 for each in calibrated]) == pytest.approx(0, abs=0.03)
