@@ -92,3 +92,9 @@ def test_the_members_of_a_users_ensemble_stay_on_a_change_of_architecture(params
     apply_profile(params, "pretrained")
     validate_params(Params(values := read_yaml(params)))
     assert {"late", "laplace_seed1"} <= set(values["variants"]) and "laplace_seed2" not in values["variants"]
+
+
+def test_replicates_spell_out_what_they_share(params):
+    apply_profile(params, "pretrained")
+    set_replicates(params, 3, ["tta"])
+    assert params.read_text().count("augment: {flip: true}") == 3

@@ -20,6 +20,8 @@ _ENTRIES = ("variants", "studies", "autoencoder.models")
 def write_params(path: Path, values: dict[str, Any]) -> None:
     yaml = YAML()
     yaml.width, yaml.preserve_quotes = 4096, True
+    # Replicates share values, and `dvc exp run -S` cannot set a key behind a YAML alias.
+    yaml.representer.ignore_aliases = lambda _: True
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
