@@ -8,7 +8,7 @@ from typing import Literal
 from uqdet.analysis import papers
 from uqdet.analysis.papers import NO_DROP, ThesisRow
 from uqdet.data.detections.table import Provenance
-from uqdet.stats.verdict import Side
+from uqdet.stats.verdict import ABOUT_LEVEL, Side
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,6 @@ def _head_alone(model: Provenance) -> bool:
     return model.learns_box_std and not model.has_dropout and not model.goes_past_the_thesis
 
 
-_LEVEL = Side(above=0.8, below=1.25)
 _QUARTER = r"fraction:0\.25(:.*)?"
 
 CLAIMS = (
@@ -182,7 +181,7 @@ CLAIMS = (
         paper=lambda _: papers.EPISTEMIC_QUARTER_OVER_ALL,
         first_only=True,
         nms_only=True,
-        retraining=_LEVEL,
+        retraining=ABOUT_LEVEL,
         ratio=True,
     ),
     Claim(
@@ -199,7 +198,7 @@ CLAIMS = (
         "9c",
         "Aleatoric box variance stays about level with more data",
         "relative aleatoric box variance: a quarter of the data over all",
-        _LEVEL,
+        ABOUT_LEVEL,
         ("epistemic", "test", "aleatoric_variance_over_full", _QUARTER),
         paper=lambda _: papers.ALEATORIC_QUARTER_OVER_ALL,
         first_only=True,

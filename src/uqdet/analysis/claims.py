@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -16,6 +17,7 @@ from uqdet.analysis.withholding import obstacle, under_training
 from uqdet.data.detections.table import Provenance
 from uqdet.stats.seeds import MIN_SEEDS, Measured
 from uqdet.stats.tables import METRIC_COLUMNS, look_up
+from uqdet.stats.verdict import Side
 
 COLUMNS = [
     *("claim", "variant", "verdict", "value", "low", "high", "paper", "claimed", "data", "note", "text", "statistic"),
@@ -88,26 +90,34 @@ def _at_budget(budget: str) -> Iterator[Claim]:
 def _judge(
     claim: Claim, row: ClaimRow, level: float, tested: int, flags: Flags, baseline: Sequence[str], frames: float
 ) -> dict[str, object]:
-    found = row.found
+    judged = judge(row.found, claim.side, level, tested, frames, claim.ratio, claim.positive)
+    if not row.found.known:
+        return judged
+    reason = obstacle(claim, row, (judged["low"], judged["high"]), flags, baseline)
+    if judged["verdict"] != "inconclusive" and reason:
+        judged["verdict"], reason = "inconclusive", WITHHELD + reason
+    notes = reason, judged["note"], under_training(row, flags, baseline), row.found.note, claim.caution
+    return judged | {"note": "; ".join(filter(None, notes)), "scope": _scope(row, flags)}
+
+
+def judge(
+    found: Measured, side: Side, level: float, tested: int, frames: float, ratio: bool, positive: bool = False
+) -> dict[str, Any]:
+    """The columns that the interval alone decides, as one of `tested` rows."""
     if not found.known:
         return {"verdict": "inconclusive", "note": f"not tested: {found.note}", "scope": ""}
-    low, high = found.interval(level, tested, claim.ratio)
-    if claim.ratio or claim.positive:
+    low, high = found.interval(level, tested, ratio)
+    if ratio or positive:
         low = max(low, 0.0)
-    verdict, reason = claim.side.verdict(low, high), obstacle(claim, row, (low, high), flags, baseline)
-    needed, prospect = math.nan, ""
+    verdict, needed, note = side.verdict(low, high), math.nan, ""
     if verdict == "inconclusive" and found.has_interval:
-        needed, prospect = outlook(found.growth_to_settle(claim.side, level, tested, claim.ratio), frames, found)
-    elif verdict != "inconclusive" and reason:
-        verdict, reason = "inconclusive", WITHHELD + reason
-    notes = reason, prospect, under_training(row, flags, baseline), found.note, claim.caution
+        needed, note = _outlook(found.growth_to_settle(side, level, tested, ratio), frames, found)
     return {
         "verdict": verdict,
         "value": found.value,
         "low": low,
         "high": high,
-        "note": "; ".join(filter(None, notes)),
-        "scope": _scope(row, flags),
+        "note": note,
         "frames_to_settle": needed,
     }
 
@@ -125,7 +135,7 @@ def _frames(tables: Mapping[str, pd.DataFrame], claim: Claim, row: ClaimRow) -> 
     return math.nan if count is None else float(count["value"])
 
 
-def outlook(growth: float, frames: float, found: Measured) -> tuple[float, str]:
+def _outlook(growth: float, frames: float, found: Measured) -> tuple[float, str]:
     """The frames to two digits, rounded up; or else a note that says why there is no such number."""
     if growth > _MOST_GROWTH:
         is_seeds = math.isinf(growth) and found.seeds >= MIN_SEEDS

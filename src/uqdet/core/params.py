@@ -73,3 +73,8 @@ def _describe(problem: ErrorDetails, key: str, kind: type) -> str:
     if problem["type"] == "missing":
         return f"{where}: this key is missing from params.yaml."
     return f"{where}: {problem['msg'].lower()}, not {problem['input']!r}."
+
+
+DETECTION_LOCATIONS = ("data.images", "data.labels", "data.shifted.images", "data.shifted.labels")
+PIXEL_LOCATIONS = ("data.path", "data.other")
+"""The keys that say where a study's data lies."""

@@ -13,3 +13,8 @@ def stable_seed(*parts: object) -> int:
 def shuffled(names: Iterable[str], *seed: object) -> list[str]:
     """The names in a random order. Prefixes of it are nested random subsets."""
     return sorted(names, key=lambda name: stable_seed(*seed, name))
+
+
+def random_rows(rows: int, count: int, *seed: object) -> list[int]:
+    """`count` of the numbers below `rows`, in rising order. A smaller choice lies within a larger one."""
+    return sorted(map(int, shuffled(map(str, range(rows)), *seed)[:count]))

@@ -43,3 +43,7 @@ def adjust(value: float, low: float, high: float, level: float, rows: int, ratio
     if ratio and value > 0:
         return value * (low / value) ** stretch, max(value * (high / value) ** stretch, high)
     return value - stretch * (value - low), value + stretch * (high - value)
+
+
+ABOUT_LEVEL = Side(above=0.8, below=1.25)
+"""For a ratio."""

@@ -13,15 +13,14 @@ from uqdet.api.profiles.pixels import apply_pixel_profile
 from uqdet.api.profiles.source import choose_source, survey_source
 from uqdet.api.profiles.write import write_params
 from uqdet.core.errors import UqdetError
-from uqdet.core.params import Params, read_yaml, validate
+from uqdet.core.params import DETECTION_LOCATIONS, Params, read_yaml, validate
 from uqdet.core.variants import DEFAULT_RATES
 from uqdet.data.params import Data
 from uqdet.stages.data.validation import obstacles, schema_of, validate_values
 from uqdet.training.params import Base
 
 PROFILES = ("tiny", "demo", "laptop", "pretrained", "thesis")
-_LOCATIONS = ("data.images", "data.labels", "data.shifted.images", "data.shifted.labels")
-_KEPT = ("variants", "runtime", "data.checksums", *_LOCATIONS)
+_KEPT = ("variants", "runtime", "data.checksums", *DETECTION_LOCATIONS)
 
 
 def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]:
@@ -33,7 +32,7 @@ def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]
         return apply_pixel_profile(path, name, pairs)
     if name not in PROFILES:
         raise UqdetError(f"there is no profile {name}. Choose from {', '.join(PROFILES)}.")
-    current, given = read_yaml(path), [parse_pair(pair, _LOCATIONS) for pair in pairs]
+    current, given = read_yaml(path), [parse_pair(pair, DETECTION_LOCATIONS) for pair in pairs]
     overrides = read_yaml(Path(__file__).with_name(f"{name}.yaml"))
     before, architecture = (
         architecture_of(current),
@@ -89,4 +88,4 @@ def _check_new_rates(values: dict[str, Any], new: set[str]) -> None:
 def _absolute(key: str, value: Any) -> Any:
     if key == "base.weights" and isinstance(value, str) and (file := Base(weights=value).weights_file):
         return str(file.resolve())
-    return absolute_location(key, value) if key in _LOCATIONS and isinstance(value, str) else value
+    return absolute_location(key, value) if key in DETECTION_LOCATIONS and isinstance(value, str) else value

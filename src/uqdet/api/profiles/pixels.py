@@ -8,7 +8,7 @@ from uqdet.api.profiles.draft import Draft, parent
 from uqdet.api.profiles.pairs import absolute_location, parse_pair
 from uqdet.api.profiles.write import write_params
 from uqdet.core.errors import UqdetError
-from uqdet.core.params import Params, read_yaml
+from uqdet.core.params import PIXEL_LOCATIONS, Params, read_yaml
 from uqdet.data.text import under_key
 from uqdet.images.location import is_url
 from uqdet.pixels.data.files import list_files
@@ -20,8 +20,7 @@ from uqdet.pixels.studies import TASKS, Study, Task, study_of, task_of
 PROFILES = ("tiny", "laptop", "paper")
 TEMPLATE = Path(__file__).parents[1] / "scaffold" / "pixels" / "params.yaml"
 """It has the keys of all tasks."""
-_LOCATIONS = ("data.path", "data.other")
-_KEPT = ("variants", "runtime", "labels", "data.size", "statistics.baseline", *_LOCATIONS)
+_KEPT = ("variants", "runtime", "labels", "data.size", "statistics.baseline", *PIXEL_LOCATIONS)
 _OF_DEPTH = ("labels.per_metre", "labels.max_depth", "labels.crop")
 _OF_MASKS = ("labels.first_id", "labels.void", "train.logit_samples")
 _OF_LENET = ("model.channels", "model.units", "train.shift")
@@ -53,7 +52,7 @@ def apply_pixel_profile(path: Path, name: str, pairs: Sequence[str]) -> list[str
     """Rewrite the file, and return lines for the user. What describes their data, variants and machine stays."""
     if name not in PROFILES:
         raise UqdetError(f"this study has no profile {name}. Choose from {', '.join(PROFILES)}.")
-    current, given = read_yaml(path), dict(parse_pair(pair, _LOCATIONS) for pair in pairs)
+    current, given = read_yaml(path), dict(parse_pair(pair, PIXEL_LOCATIONS) for pair in pairs)
     study = study_of(Params(current))
     values = profile_values(study, name)
     # Rates and sections of the user's own stay, because their variants and stages may name them.
@@ -77,7 +76,7 @@ def apply_pixel_profile(path: Path, name: str, pairs: Sequence[str]) -> list[str
 def _absolute(key: str, value: Any) -> Any:
     if key == "model.encoder" and isinstance(value, str) and Path(value).expanduser().is_dir():
         return absolute_location(key, value)
-    if key not in _LOCATIONS or value is None:
+    if key not in PIXEL_LOCATIONS or value is None:
         return value
     return (
         [absolute_location(key, str(each)) for each in value]

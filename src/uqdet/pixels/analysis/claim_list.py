@@ -12,9 +12,8 @@ from uqdet.pixels.analysis.uncertainty import KINDS
 from uqdet.pixels.studies import TASKS, Study
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings
-from uqdet.stats.verdict import Side
+from uqdet.stats.verdict import ABOUT_LEVEL, Side
 
-_LEVEL = Side(above=0.8, below=1.25)
 _NO_RISE = Side(below=0.002)
 _ENOUGH_PASSES = 20
 
@@ -81,7 +80,7 @@ def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
         )
     for name, kind, text, side in (
         ("3a", "epistemic", "Epistemic uncertainty is larger on less data", Side(above=1)),
-        ("3b", "aleatoric", "Aleatoric uncertainty stays about level", _LEVEL),
+        ("3b", "aleatoric", "Aleatoric uncertainty stays about level", ABOUT_LEVEL),
     ):
         figure = "aleatoric_learned" if is_depth and kind == "aleatoric" else kind
         ratio = Estimate.missing("no variant differs from combined only in having a quarter of the data")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from uqdet.analysis.claims import COLUMNS, outlook
+from uqdet.analysis.claims import COLUMNS, judge
 from uqdet.pixels.analysis.claim_list import Claim, Row
 from uqdet.stats.seeds import Measured
 
@@ -28,14 +28,7 @@ def verdicts(claims: Iterable[Claim], level: float, test_images: int, data_kind:
 
 
 def _judge(claim: Claim, row: Row, level: float, test_images: int) -> dict[str, object]:
-    if not row.estimate.known:
-        return {"verdict": "inconclusive", "note": f"not tested: {row.estimate.note}", "scope": ""}
-    tested = sum(each.estimate.known for each in claim.rows)
-    found = Measured(row.estimate.value, *row.estimate.interval(level))
-    low, high = found.interval(level, tested, claim.ratio)
-    judged = {"verdict": claim.side.verdict(low, high), "value": found.value, "low": low, "high": high}
-    note = found.note
-    if judged["verdict"] == "inconclusive" and found.has_interval:
-        growth = found.growth_to_settle(claim.side, level, tested, claim.ratio)
-        judged["frames_to_settle"], note = outlook(growth, test_images, found)
-    return judged | {"note": note, "scope": "these checkpoints"}
+    estimate, tested = row.estimate, sum(each.estimate.known for each in claim.rows)
+    found = Measured(estimate.value, *estimate.interval(level)) if estimate.known else Measured(note=estimate.note)
+    judged = judge(found, claim.side, level, tested, test_images, claim.ratio)
+    return judged | {"note": judged["note"] or found.note, "scope": "these checkpoints" * found.known}

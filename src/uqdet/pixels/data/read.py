@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.seeds import shuffled, stable_seed
+from uqdet.core.seeds import random_rows, stable_seed
 from uqdet.data.names import is_image, part_of
 from uqdet.pixels.data.classes import read_classes
 from uqdet.pixels.data.dataset import Dataset, Example
@@ -51,8 +51,9 @@ def read_other(files: Sequence[File], splits: Splits) -> list[Example]:
             examples = list(read_classes(files, digits).splits.values())[-1]
         except UqdetError:
             raise UqdetError("found no images. Give a folder or an archive of images.") from None
-    chosen = set(shuffled(map(str, range(len(examples))), "other", splits.seed)[: splits.other])
-    return [replace(example, target=None) for index, example in enumerate(examples) if str(index) in chosen]
+    return [
+        replace(examples[row], target=None) for row in random_rows(len(examples), splits.other, "other", splits.seed)
+    ]
 
 
 def with_all_splits(dataset: Dataset, task: Task, splits: Splits) -> Dataset:

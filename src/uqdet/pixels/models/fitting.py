@@ -4,16 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uqdet.core.seeds import shuffled
 from uqdet.pixels.models.base import PixelModel
 from uqdet.pixels.models.sampling import SCALED, sample
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import VOID
-
-
-def subset(split: Split, count: int, *seed: object) -> list[int]:
-    """The rows of a random `count` images. A smaller subset lies within a larger one."""
-    return sorted(map(int, shuffled(map(str, range(len(split))), *seed)[:count]))
 
 
 def class_shares(split: Split, rows: Sequence[int]) -> tuple[float, ...]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
-from uqdet.core.params import Params
+from uqdet.core.params import DETECTION_LOCATIONS, Params
 from uqdet.data.download import fetch, wrong_checksum
 from uqdet.data.labels.scan import label_names, open_labels
 from uqdet.data.manifest import checksums, digest_like
@@ -29,7 +29,7 @@ RERUN_ANALYSES = (
     "dvc repro --downstream autoencoder losses accuracy calibration referral shift regression literature repairs "
     "epistemic"
 )
-_INPUT_KEYS = ("data.images:", "data.labels:", "data.shifted.images:", "data.shifted.labels:", "base.weights:")
+_INPUT_KEYS = tuple(f"{key}:" for key in (*DETECTION_LOCATIONS, "base.weights"))
 """The files that `dvc pull` does not bring."""
 
 

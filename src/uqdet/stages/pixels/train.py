@@ -7,12 +7,13 @@ from tqdm import tqdm
 
 from uqdet.core.files import write_json
 from uqdet.core.params import Params
+from uqdet.core.seeds import random_rows
 from uqdet.models.pretrained.network import read_weights
 from uqdet.models.shared.trainable import Samples
 from uqdet.pixels.models.base import PixelModel
 from uqdet.pixels.models.dense import DenseModel
 from uqdet.pixels.models.file import build_model, write_model
-from uqdet.pixels.models.fitting import class_shares, relative_scale, subset, typical_depth
+from uqdet.pixels.models.fitting import class_shares, relative_scale, typical_depth
 from uqdet.pixels.models.params import Dense, LeNet, Train, Variant
 from uqdet.pixels.models.published import open_encoder
 from uqdet.pixels.models.samples import DenseSamples, ImageSamples
@@ -31,13 +32,13 @@ def run(params: Params, name: str) -> None:
     own = {"steps": round(settings.steps * variant.length)} | ({} if variant.augment else {"flip": False, "shift": 0})
     settings = settings.model_copy(update=own)
     train, val = Split.open(PREPARED / "train"), Split.open(PREPARED / "val")
-    rows = subset(train, max(1, round(variant.fraction * len(train))), "fraction", variant.seed)
+    rows = random_rows(len(train), max(1, round(variant.fraction * len(train))), "fraction", variant.seed)
     with run_context(params, "train", name) as context:
         model = _new_model(params, name, variant, settings, train, rows)
         if isinstance(model, DenseModel) and settings.encoder == "trained":
             context.require_gpu_for(settings.steps * settings.batch * math.prod(model.network.input_size))
         trainer = Trainer(model, settings, context.distributed)
-        checked = subset(val, settings.check_frames or len(val), "checks")
+        checked = random_rows(len(val), settings.check_frames or len(val), "checks")
         samples = _samples(context, model, train, rows, settings), _samples(context, model, val, checked, None)
         # The last weights are kept, so that a model that overfits can be seen to.
         progress = fit(

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from uqdet.core.params import Params, read_yaml
+from uqdet.core.params import DETECTION_LOCATIONS, PIXEL_LOCATIONS, Params, read_yaml
 
-_LOCATIONS = ("data.images", "data.labels", "data.shifted.images", "data.shifted.labels", "data.path", "data.other")
+_LOCATIONS = (*DETECTION_LOCATIONS, *PIXEL_LOCATIONS)
 UNTRACKED = ("runtime", *_LOCATIONS)
 """Keys that any stage may read: they say where things are and run, not what comes out."""
 
