@@ -17,24 +17,27 @@ from ruamel.yaml import YAML
 import uqdet
 from tests.data.writers import coco_content
 from tests.pipeline.study import REPOSITORY
+from tests.report.pages import without_meanings
 from uqdet.core.labels import load_labels
 from uqdet.core.params import Params, read_yaml
 from uqdet.report.sections import accuracy
 from uqdet.stages.data.validation import validate_params
 
 PAGES = {
-    page.name: blocks
-    for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))
+    page.relative_to(REPOSITORY).as_posix().removeprefix("docs/"): blocks
+    for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md")))
     if (blocks := re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text()))
 }
 SHELL = f"""
 set -e
 make() {{ command make --dry-run --directory {shlex.quote(str(REPOSITORY))} "$@"; }}
 source() {{ test "$1" = .venv/bin/activate; }}
-# A small random detector stands in for the one on the hub.
+# A small random detector stands in for the one on the hub, and the tiny study's sn for a Laplace model.
 uqdet() {{
   case "$*" in
     "profile pretrained"*) command uqdet "$@" base.weights="$PWD/detr" ;;
+    "profile laptop"*) command uqdet "$@" base.weights=scratch base.batch_norm=trained base.frozen_stages=0 ;;
+    *laplace.safetensors*) command uqdet "${{@//laplace/sn}}" ;;
     *) command uqdet "${{@/#hf:*/detr}}" ;;
   esac
 }}
@@ -79,7 +82,10 @@ def test_the_pages_examples_run(study, page):
     study.run("git", "branch", "--move", "--force", "main")
     for language, code in PAGES[page]:
         if language == "sh":
-            study.run("bash", "-c", SHELL + code)
+            printed = study.run("bash", "-c", SHELL + code).stdout
+        elif language == "text":  # what the last command printed, or wrote into its report
+            report = study.folder / "evaluation/index.html"
+            assert all(line in printed + without_meanings(report.read_text()) for line in code.splitlines())
         elif language == "yaml":
             values, shown = read_yaml(REPOSITORY / "params.yaml"), YAML(typ="safe").load(code)
             validate_params(Params(values | {section: values[section] | shown[section] for section in shown}))
@@ -90,12 +96,24 @@ def test_the_pages_examples_run(study, page):
             study.run("python", "-c", code)
 
 
+@pytest.mark.parametrize(
+    "page", [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))], ids=lambda page: page.name
+)
+def test_every_link_has_its_target(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.+)", path.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], f"{target}#{anchor}"
+
+
 def run_as_report_section(study, code):
     name = re.match(r"def (\w+)", code)[1]
     assert not hasattr(accuracy, name)
     with (study.folder / "src/uqdet/report/sections/accuracy.py").open("a") as module:
         module.write(code)
     with (study.folder / "src/uqdet/report/contents.py").open("a") as module:
-        module.write(f'CONTENTS = {{"Example": [Item(accuracy.{name}, "The example")]}}\n')
+        module.write(f'DETAILS = {{"Example": [Item(accuracy.{name}, "The example")]}}\n')
     study.stage("report")
     assert "<table" in (study.folder / "report/index.html").read_text()
