@@ -12,12 +12,21 @@ _LAYERS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout
 
 
 def enable_dropout(module: Module, rate: float | None = None) -> Module:
-    """Put `module` into evaluation mode, but for its dropout, and return it. Batch norm keeps its statistics.
+    """Put a torch model into evaluation mode, but leave its dropout on. Batch norm keeps its statistics.
 
     It finds torch's dropout layers, and modules that hold their rate as a number, as attention and the layers of
-    `transformers` do. `rate` replaces every rate, also one of 0. `module.eval()` turns dropout off again.
+    `transformers` do. `module.eval()` turns dropout off again.
 
-        model = uqdet.enable_dropout(model)
+    Args:
+        module: The model. It is changed in place.
+        rate: Replaces every dropout rate, also a rate of 0. None keeps the model's own rates.
+
+    Returns:
+        The same module.
+
+    Example:
+        >>> from torch import nn
+        >>> model = uqdet.enable_dropout(nn.Sequential(nn.Linear(8, 4), nn.Dropout(0.5)), rate=0.1)
     """
     if rate is not None and not 0 < rate < 1:
         raise UqdetError(f"rate is {rate}. Give a share between 0 and 1, such as 0.1.")

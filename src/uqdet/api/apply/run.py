@@ -31,15 +31,23 @@ def apply(
     out: str | Path | None = None,
     **options: Unpack[ReadOptions],
 ) -> Detections:
-    """Every detection of `results`, in order, with what the calibration adds. It needs no labels and no model.
+    """Add calibrated scores and box intervals to new results. It needs no labels and no model.
 
-    The rows gain `calibrated_score`, `calibrated_std_<side>`, `inner_<corner>`, `outer_<corner>` and, with a target,
-    `accepted`. What cannot be given is null, with a warning. `out` is a file to write them to; in the format of
-    `results`, it keeps all of their own fields. `options` say how the results are meant, as in `read_predictions`.
-    `images`, a folder or zip, gives the sizes that boxes in fractions need.
+    Args:
+        calibration: A calibration file, or what `calibrate` returned.
+        results: The detector's new results, in any form that `evaluate` takes.
+        images: A folder or zip of the images. It gives the sizes that boxes in fractions need.
+        out: A .parquet, .csv or .json file to write. In the format of `results`, it keeps all of their own fields.
+        **options: How to read the results, such as `box_format`. See `read_predictions`.
 
-        found = uqdet.apply("calibration.json", "results.json")
-        found.rows[found.rows["accepted"]]
+    Returns:
+        Every detection of `results`, in order. The rows gain `calibrated_score`, `calibrated_std_<side>`,
+        `inner_<corner>`, `outer_<corner>` and, if the calibration has a target, `accepted`. What the calibration
+        cannot give is null, with a warning.
+
+    Example:
+        >>> found = uqdet.apply("calibration.json", "new_results.json")
+        >>> accepted = found.rows[found.rows["accepted"]]
     """
     if not is_path(calibration) and not isinstance(calibration, FittedCalibration):
         raise UqdetError("the calibration must be a path, or what `uqdet.calibrate` returned. It comes first.")

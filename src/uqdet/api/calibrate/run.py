@@ -38,15 +38,28 @@ def calibrate(
     out: str | Path | None = None,
     **options: Unpack[ReadOptions],
 ) -> FittedCalibration:
-    """Fit calibrated scores, standard deviations, conformal boxes at `level`, and thresholds for one target.
+    """Fit calibrated scores, standard deviations, conformal boxes, and score thresholds for one target.
 
-    `precision` is the share of accepted detections that must be right, and `miss_rate` the share of an image's objects
-    that may be missed. `classes` limits the target to these, each with a threshold of its own. A target that cannot be
-    reached raises UqdetError, which names the best that can. The result's `promises` says what holds, and `out` is
-    its file. `options` say how the predictions are meant, as in `read_predictions`.
+    Args:
+        labels: The labels, in any form that `evaluate` takes.
+        predictions: One detector's predictions on the labelled frames, in any form that `evaluate` takes.
+        precision: A target: the share of accepted detections that must be right.
+        miss_rate: A target in place of `precision`: the share of an image's objects that may be missed.
+        classes: Limits the target to these classes, each with a threshold of its own.
+        level: The share of matched objects that must lie between the inner and the outer conformal box.
+        iou: The overlap at which a detection matches an object.
+        out: A JSON file to write the calibration to.
+        **options: How to read the predictions, such as `box_format`. See `read_predictions`.
 
-        calibration = uqdet.calibrate("labels.json", "results.json", precision=0.9)
-        uqdet.apply(calibration, "new_results.json").rows["accepted"]
+    Returns:
+        A calibration for `apply`. Its `promises` say in sentences what holds.
+
+    Raises:
+        UqdetError: If the target cannot be reached. The message names the best target that can.
+
+    Example:
+        >>> calibration = uqdet.calibrate("labels.json", "results.json", precision=0.8)
+        >>> accepted = uqdet.apply(calibration, "new_results.json").rows["accepted"]
     """
     shares = validate({"precision": precision, "miss_rate": miss_rate, "level": level, "iou": iou}, _Shares)
     target = shares.precision or shares.miss_rate

@@ -56,17 +56,31 @@ def evaluate(
     intervals: bool = True,
     **options: Unpack[ReadOptions],
 ) -> Evaluation:
-    """Run every analysis that the predictions allow. Several are compared with the first, paired by frame.
+    """Run every analysis that the predictions allow.
 
-    `shifted` holds each detector's predictions on shifted frames, which need no labels. `fit` holds those on labelled
-    frames to fit the calibrations on; without it, they are fitted on a seeded half of the frames and scored on the
-    rest. With `out`, the summary, the tables, the fitted calibrations and the report are written to that folder, and
-    `images`, a folder or zip, fills the report's gallery. Warnings about the input go to the `uqdet` logger and into
-    the report. `iou` (default 0.5) decides what counts as a match, and `settings` holds any other key of the analyses.
-    `options` say how the predictions are meant, as in `read_predictions`.
-    A validation loop can choose its `analyses` and leave out the `intervals`:
+    Warnings about the input go to the `uqdet` logger and into the report.
 
-        uqdet.evaluate(targets, outputs, analyses=["accuracy"], intervals=False).summary["map50"]
+    Args:
+        labels: A path, `Labels`, a COCO dict, a DataFrame, or a list with one dict or array per image.
+        predictions: A path, `Detections`, COCO results, a DataFrame, an array, or a list with one dict or array per
+            image. Give a list of these to compare several detectors with the first, paired by frame.
+        shifted: Each detector's predictions on shifted frames, which need no labels.
+        fit: Each detector's predictions on labelled frames to fit the calibrations on. Without them, the calibrations
+            are fitted on a seeded half of the frames and scored on the rest.
+        out: A folder for the summary, the tables, the fitted calibrations and the report.
+        images: A folder or zip of the images, which fills the report's gallery.
+        iou: The overlap at which a detection matches an object. The default is 0.5.
+        settings: Any other key of the analyses, as in `{"calibration.bins": 15}`.
+        analyses: The names of the analyses to run. The default is all of them.
+        intervals: False leaves out the bootstrap intervals, which saves time in a validation loop.
+        **options: How to read the predictions, such as `box_format`. See `read_predictions`.
+
+    Returns:
+        An object with the `summary` as a dict, the `tables` as a DataFrame for each analysis, and the `settings`.
+
+    Example:
+        >>> result = uqdet.evaluate("labels.json", "results.json", analyses=["accuracy"], intervals=False)
+        >>> map50 = result.summary["map50"]
     """
     folder = None if out is None else open_output(Path(out).expanduser())
     values, chosen = resolve_settings(settings, iou, intervals), chosen_analyses(analyses)

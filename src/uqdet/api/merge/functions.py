@@ -36,13 +36,25 @@ def sample_detections(
 ) -> Detections:
     """Run any detector several times on each image, and merge what it finds.
 
-    `detect` takes one `(height, width, 3)` uint8 RGB array. It returns, in that array's pixels, a dict of `boxes`
-    (x1, y1, x2, y2), `scores` and `labels`, or an array of x1, y1, x2, y2, score, class. A list of functions is an
-    ensemble. `augment` shows each function four views: the image and its mirror image, at full size and at 0.8 of it.
-    `passes` repeats each call, for a function that is random; `method` says why it is. `classes` gives the name of
-    each class number. `images` are files, folders, arrays or PIL images. `iou` is as in `merge`.
+    Args:
+        detect: A function that takes one `(height, width, 3)` uint8 RGB array. It returns, in that array's pixels, a
+            dict of `boxes` (x1, y1, x2, y2), `scores` and `labels`, or an array of x1, y1, x2, y2, score, class.
+            A list of functions is an ensemble.
+        images: Files, folders, arrays or PIL images.
+        passes: How often to repeat each call, for a function that is random.
+        augment: Show each function four views: the image and its mirror image, at full size and at 0.8 of it.
+        method: What makes the passes differ: "dropout", "augmentation" or "ensemble".
+        classes: The name of each class number, as a dict or as a list that counts from 0.
+        iou: Boxes of a class that overlap by this much are one object.
+        progress: Show a progress bar.
 
-        detections = uqdet.sample_detections(detect, "photos", passes=10, method="dropout", classes=["car", "person"])
+    Returns:
+        The merged detections, with the variance of each score and box side.
+
+    Example:
+        >>> def detect(pixels):  # call your own model here
+        ...     return {"boxes": [[10, 10, 50, 40]], "scores": [0.9], "labels": [0]}
+        >>> found = uqdet.sample_detections(detect, "photos", augment=True, classes=["car", "person"])
     """
     members = [detect] if callable(detect) else list(detect)
     views = FOUR_VIEWS.views if augment else [(1.0, False)]

@@ -24,13 +24,20 @@ def merge(
     out: str | Path | None = None,
     **options: Unpack[ReadOptions],
 ) -> Detections:
-    """One set of detections, with the variance of each score and box side, from several passes over the same images.
+    """Merge several passes over the same images into one set of detections.
 
-    `results` has one entry for each pass, in any form that `evaluate` takes, and in any order. `method` says what
-    made the passes differ: `dropout`, `augmentation` or `ensemble`. Boxes of a class that overlap by `iou` are one
-    object. `out` is a .parquet, .csv or .json file to write. `options` are those of `read_predictions`.
+    Args:
+        results: One entry for each pass, in any form that `evaluate` takes, and in any order.
+        method: What made the passes differ: "dropout", "augmentation" or "ensemble".
+        iou: Boxes of a class that overlap by this much are one object.
+        out: A .parquet, .csv or .json file to write.
+        **options: How to read the results, such as `box_format`. See `read_predictions`.
 
-        merged = uqdet.merge(["seed0.json", "seed1.json", "seed2.json"], method="ensemble")
+    Returns:
+        The merged detections, with the variance of each score and box side.
+
+    Example:
+        >>> merged = uqdet.merge(["seed0.json", "seed1.json", "seed2.json"], method="ensemble")
     """
     if is_path(results) or not isinstance(results, Sequence) or len(results) < 2:
         raise UqdetError("one pass has no spread. Give the results of at least two.")

@@ -48,13 +48,27 @@ class Detector:
         progress: bool = False,
         on_error: Callable[[UqdetError], object] | None = None,
     ) -> Detections:
-        """Detect objects in files, folders, `(height, width, 3)` uint8 RGB arrays or PIL images.
+        """Detect objects in images, with the uncertainty of each detection.
 
-        `method` and `passes` default to those that `calibration` was fitted with, or else to sparse and 30. A
-        published detector makes one pass with dropout off, unless `passes` asks for more.
-        `augment` merges four views of each image: as it is and mirrored, at full size and at 0.8 of it.
-        The screen of sparse and moments is audited on a few of the images; on up to nine images it is not used.
-        An image that cannot be read raises its error. With `on_error`, that gets the error and the image is left out.
+        Args:
+            images: Files, folders, `(height, width, 3)` uint8 RGB arrays or PIL images.
+            method: "dense", "sparse" or "moments". The default is what `calibration` was fitted with, or else sparse.
+                The screen of sparse and moments is audited on a few of the images, and not used on nine or fewer.
+            passes: The number of dropout passes. The default is what `calibration` was fitted with, or else 30.
+                A published detector makes one pass with dropout off, unless this asks for more.
+            augment: Merge four views of each image: as it is and mirrored, at full size and at 0.8 of it.
+            calibration: A calibration file of this model. The result then has the columns that `apply` adds.
+            progress: Show a progress bar.
+            on_error: A function that gets the error of each image that cannot be read. The image is then left out.
+                Without it, the error is raised.
+
+        Returns:
+            The detections of all images, in the pixels of the originals.
+
+        Example:
+            >>> model = uqdet.load_model("data/models/sn.safetensors")
+            >>> found = model.predict("photos", passes=10)
+            >>> scores = found.rows[["image", "label", "score", "score_var"]]
         """
         fitted = None if calibration is None else load_calibration(Path(calibration))
         asked: dict[str, object] = {
@@ -118,12 +132,19 @@ class Detector:
 
 
 def load_model(path: str | os.PathLike[str], *, device: str = "auto") -> Detector:
-    """Open a model on `auto`, `cpu`, `mps`, `cuda` or `cuda:N`.
+    """Open an object detector.
 
-    `path` is a file from `data/models/`, `hf:OWNER/NAME` on the Hugging Face hub (it may end in `@REVISION`), or a
-    folder that transformers' `save_pretrained` wrote.
+    Args:
+        path: A file from `data/models/`, a folder that transformers' `save_pretrained` wrote, or `hf:OWNER/NAME` on
+            the Hugging Face hub, such as "hf:facebook/detr-resnet-50". That name may end in `@REVISION`.
+        device: "auto", "cpu", "mps", "cuda" or "cuda:N".
 
-        detections = uqdet.load_model("hf:facebook/detr-resnet-50").predict("photos", passes=10)
+    Returns:
+        A `Detector`, which has `classes` and `predict`.
+
+    Example:
+        >>> model = uqdet.load_model("data/models/sn.safetensors")
+        >>> found = model.predict("photos", passes=10)
     """
     return Detector(path, device)
 

@@ -39,8 +39,17 @@ class PixelPredictor:
 
         Args:
             image: A file, a PIL image, or a uint8 RGB array of (height, width, 3).
-            passes: Of a model with dropout, 2 or more. 0 runs one pass with dropout off.
-            seed: Of the dropout masks.
+            passes: The number of passes of a model with dropout, 2 or more. 0 runs one pass with dropout off.
+            seed: The seed of the dropout masks.
+
+        Returns:
+            The `(height, width)` maps `prediction`, `aleatoric` and `epistemic`, and for classes `probabilities`.
+            `epistemic` is None without dropout. For classification, each map is one pixel.
+
+        Example:
+            >>> model = uqdet.load_pixel_model("data/models/combined.safetensors")
+            >>> result = model.predict("street.jpg", passes=10)
+            >>> top_left_class = model.classes[result.prediction[0, 0]]
         """
         if passes < 0 or passes == 1:
             raise UqdetError(f"passes: {passes} gives no variance. Give 2 or more, or 0 for one pass with dropout off.")
@@ -57,10 +66,13 @@ def load_pixel_model(path: str | os.PathLike[str], *, device: str = "auto") -> P
         path: A file from a study's `data/models/`.
         device: "auto", "cpu", "mps", "cuda" or "cuda:N".
 
+    Returns:
+        A `PixelPredictor`, which has `task`, `classes` and `predict`.
+
     Example:
         >>> model = uqdet.load_pixel_model("data/models/combined.safetensors")
         >>> result = model.predict("street.jpg")
-        >>> result.prediction, result.aleatoric, result.epistemic
+        >>> maps = result.prediction, result.aleatoric, result.epistemic
     """
     return PixelPredictor(read_model(Path(path).expanduser()).place_on(pick_device(device)))
 

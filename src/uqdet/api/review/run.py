@@ -30,14 +30,23 @@ def review(
     out: str | Path | None = None,
     **options: Unpack[ReadOptions],
 ) -> pd.DataFrame:
-    """The queue: every disagreement of labels and detections, with its `kind`, likely label errors first.
+    """List what is most worth a person's look: likely label errors, or the frames to label next.
 
-    With `labels=None` it has one row per frame, those most worth labelling first. With `out`, queue.csv and index.html
-    are written to that folder; `images`, a folder or zip, gives the page its crops. `options` say how the predictions
-    are meant, as in `read_predictions`.
+    Args:
+        labels: The labels, in any form that `evaluate` takes. None ranks the frames for labelling.
+        predictions: One detector's predictions, in any form that `evaluate` takes.
+        images: A folder or zip of the images, which gives the page its crops.
+        iou: The overlap at which a detection matches an object.
+        out: A folder to write queue.csv and the page index.html to.
+        **options: How to read the predictions, such as `box_format`. See `read_predictions`.
 
-        queue = uqdet.review("labels.json", "results.json")
-        queue[queue["kind"] == "missing_label"].head()
+    Returns:
+        The queue: one row for each disagreement of labels and detections, with its `kind`, likely label errors first.
+        Without labels it has one row per frame, those most worth labelling first.
+
+    Example:
+        >>> queue = uqdet.review("labels.json", "results.json")
+        >>> unlabelled = queue[queue["kind"] == "missing_label"]
     """
     statistics = validate({"iou": iou}, Statistics)
     folder = None if out is None else OutputFolder(Path(out).expanduser(), "queue.csv")

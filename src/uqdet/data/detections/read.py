@@ -60,12 +60,33 @@ def read_predictions(
 ) -> Detections:
     """Read uqdet's Parquet or CSV, COCO results, BDD100K's JSON, or a folder of YOLO, VOC or KITTI text results.
 
-    With `labels`, images and classes get their names, and the results are checked to fit them. `class_map`,
-    `class_ids`, `image_ids`, `box_format`, `box_scale` and `image_size` say outright how the file is meant.
+    Remarks on the results are logged. `class_map` and the five `conventions` say outright how to read the results.
+    Every other function that reads results takes these six as its `**options`.
 
-    uqdet's own files list every frame that was seen, and those are the result's frames. Other files cannot tell a
-    frame without detections from one never seen. There, `frames="labelled"` counts every labelled frame of the parts
-    (train, val) that the file touches, and `"named"` only the frames that it names. Remarks are logged.
+    Args:
+        path: The file or folder.
+        labels: With labels, images and classes get their names, and the results are checked to fit them.
+        class_map: From a class name or id in the results to a class, as in `{"auto": "car"}`. A target of None leaves
+            those detections out.
+        frames: Which frames count as seen, since another tool's file cannot tell a frame without detections from one
+            never seen. "labelled" counts every labelled frame of the parts (train, val) that the file touches, and
+            "named" only the frames that it names. uqdet's own files list every frame seen, and keep that list.
+        **conventions: Any of these five. One that is left out is decided from the file and the labels.
+            class_ids: How the results number classes. "labels" is the ids in the labels, and "labels+1" and
+                "labels-1" shift them. "from-0" and "from-1" count the labels' classes in order. "coco91" is COCO's
+                ids, and "coco80" and "coco80+1" count COCO's classes without gaps, from 0 or 1.
+            image_ids: What `image_id` is: the id in the labels ("labels"), or the number in the file name ("stems").
+            box_format: What a box's four numbers are: "xyxy", "xywh", "cxcywh" or "yxyx".
+            box_scale: "pixels" or "fractions" of the original image, a factor by which it was resized ("0.5"), or the
+                detector's input size: "640x640" (stretched), "fit:1333x800" or "letterbox:640x640".
+            image_size: The (width, height) of the images whose size neither the labels nor the results give.
+
+    Returns:
+        The detections, with the tables `rows` and `frames`.
+
+    Example:
+        >>> labels = uqdet.read_labels("labels.json")
+        >>> found = uqdet.read_predictions("results.json", labels, box_format="xywh")
     """
     valid = validate(parse_file(path), labels, class_map, classes_only=False, **conventions)
     if labels is not None and frames == "labelled":

@@ -133,7 +133,19 @@ class Detections:
         return column in self.rows and bool(self.rows[column].notna().all())
 
     def box_variance(self, *parts: VariancePart) -> np.ndarray | None:
-        """`(rows, 4)` square pixels, summed over `parts` (default: all). None if there is none of them."""
+        """The variance of each box's left, top, right and bottom side.
+
+        Args:
+            *parts: The parts to sum: "aleatoric" (learned), "epistemic" (from several passes) or "box" (another
+                tool's total). The default is all of them.
+
+        Returns:
+            `(rows, 4)` square pixels. None if the detections have none of these parts.
+
+        Example:
+            >>> found = uqdet.read_predictions("found.parquet")
+            >>> std = found.box_variance("epistemic") ** 0.5
+        """
         return self.covariance_rows(*parts, width=DIAGONAL)
 
     @property
@@ -156,7 +168,18 @@ class Detections:
         return replace(self, rows=self.rows[np.asarray(keep)].reset_index(drop=True))
 
     def select(self, images: Iterable[str]) -> "Detections":
-        """These frames alone."""
+        """Keep only some of the frames.
+
+        Args:
+            images: The names of the frames to keep, as in `frames["image"]`.
+
+        Returns:
+            New detections that hold these frames and their rows, in their present order.
+
+        Example:
+            >>> found = uqdet.read_predictions("found.parquet")
+            >>> first_ten = found.select(found.frames["image"][:10])
+        """
         frames = self.frames[is_among(self.frames["image"], images)].reset_index(drop=True)
         provenance = self.provenance.model_copy(update={"every_frame": True})
         return Detections(self.where(is_among(self.rows["image"], frames["image"])).rows, frames, provenance)

@@ -26,7 +26,16 @@ def validate_output_name(path: str | Path) -> None:
 
 
 def write_predictions(detections: Detections, path: str | Path) -> None:
-    """Parquet and CSV keep every numeric column and every frame. COCO results have no place for an empty frame."""
+    """Write detections to a file, in the format that its extension names.
+
+    Args:
+        detections: The detections to write.
+        path: A .parquet, .csv or .json file. Parquet and CSV keep every numeric column and every frame. JSON holds
+            COCO results, which have no place for a frame without detections.
+
+    Example:
+        >>> uqdet.write_predictions(uqdet.read_predictions("results.json"), "results.parquet")
+    """
     validate_output_name(path)
     _WRITERS[Path(path).suffix.lower()](detections, Path(path).expanduser())
 

@@ -44,12 +44,26 @@ def read_labels(
     image_size: tuple[float, float] | None = None,
     max_left_out: float = _MAX_LEFT_OUT,
 ) -> Labels:
-    """Read BDD100K (Scalabel), COCO, YOLO, KITTI or Pascal VOC labels from a file, a folder or a zip.
+    """Read BDD100K (Scalabel), COCO, YOLO, KITTI or Pascal VOC labels.
 
-    Without `classes` they come from the labels; BDD100K's are the eight under their 2018 names, and KITTI's are
-    without Van, Person_sitting and Misc, as in its devkit. Boxes are not cut to their frames. Only YOLO needs the
-    images' sizes: from the images beside the labels, from the folder or zip `images`, or one `image_size` (width,
-    height) for all. Faulty frames and boxes are logged, and refused above the share `max_left_out`.
+    Only YOLO labels need the images' sizes. They come from the images beside the labels, from `images`, or from
+    `image_size`.
+
+    Args:
+        path: A file, a folder or a zip.
+        classes: The classes to read. By default they come from the labels: BDD100K's are the eight under their 2018
+            names, and KITTI's are without Van, Person_sitting and Misc, as in its devkit.
+        class_map: From a name in the labels to a class, to "ignore" (an ignore region) or to None (left out).
+        images: A folder or zip of the images.
+        image_size: One (width, height) for all images.
+        max_left_out: Faulty frames and boxes are logged. Above this share of them, the labels are refused.
+
+    Returns:
+        The tables `frames` and `boxes`, and the `classes`. Boxes are not cut to their frames.
+
+    Example:
+        >>> labels = uqdet.read_labels("labels.json")
+        >>> boxes_per_class = labels.boxes["label"].value_counts()
     """
     labels, remarks = read_labels_with_remarks(
         path, classes, class_map=class_map, images=images, image_size=image_size, max_left_out=max_left_out
