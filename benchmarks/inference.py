@@ -20,6 +20,7 @@ from uqdet.inference.retinanet.moments_scale import fit_scale
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.shared.devices import pick_device
 from uqdet.models.shared.file import read_model
+from uqdet.stages.allocator import reuse_freed_tensors
 from uqdet.stages.shared.frames import frame_reader
 from uqdet.stages.shared.paths import MODELS, split_file
 
@@ -63,6 +64,7 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args(words)
+    reuse_freed_tensors("infer")
     trained = open_model(arguments.variant, arguments.device)
     print(f"{hardware(trained.model.device)}; {trained.model.spec.title}, T = {trained.passes}")
     if "memory" in arguments.only:
@@ -82,7 +84,7 @@ def main(words: list[str] | None = None) -> None:
         chosen = [audited_on(trained, images) for images in audited.values()]
         screened = trained.with_settings(screen=min(each.settings.screen for each in chosen))
         by_turns = [pixels for pair in zip(*frames.values(), strict=True) for pixels in pair]
-        report_speed(screened, by_turns[:8], by_turns[:4])
+        report_speed(screened, by_turns[:8], by_turns[:5])
 
 
 if __name__ == "__main__":

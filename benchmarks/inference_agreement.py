@@ -1,5 +1,6 @@
 """How closely sparse and moments follow dense sampling, on frames that the audit and the fit did not see."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -21,11 +22,11 @@ def audited_on(predictor: RetinaNetPredictor, images: Sequence[np.ndarray]) -> R
 
 
 def report_kept(trained: RetinaNetPredictor, frames: Frames, audited: Frames) -> None:
-    print("\n## Dense detections that sparse keeps with the same masks (the trained weights at each rate)\n")
+    print("\n## Dense detections that sparse keeps with the same masks (no limit; the trained weights at each rate)\n")
     for rate in (0.1, 0.2, 0.5):
         model = RetinaNet(trained.model.spec.model_copy(update={"rate": rate})).place_on(trained.model.device)
         model.load_state_dict(trained.model.state_dict())
-        at_rate = replace(trained, model=model)
+        at_rate = replace(trained, model=model).with_settings(max_detections=sys.maxsize)
         for split, images in frames.items():
             sparse = audited_on(at_rate, audited[split])
             kept = total = 0

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from statistics import fmean
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -25,13 +25,15 @@ from uqdet.models.shared.inputs import network_input
 from uqdet.models.shared.params import RetinaNetParams
 
 Setting = Callable[[np.ndarray], AbstractContextManager[None]]
+_WHOLE_PASSES = 6
+"""Whole passes all do the same work, so this many are timed, and stand for the rest."""
 
 
 def report_speed(
     trained: RetinaNetPredictor, frames: Sequence[np.ndarray], thesis_frames: Sequence[np.ndarray]
 ) -> None:
     print(f"\n## Speed, trained model ({len(frames)} frames)\n")
-    _report(trained, frames, lambda _: nullcontext(), dense_frames=2)
+    _report(trained, frames, lambda _: nullcontext())
     print(
         f"\n## Speed, thesis-size network, untrained, with the trained model's scores ({len(thesis_frames)} frames)\n"
     )
@@ -40,39 +42,35 @@ def report_speed(
     )
     damp(network)
     large = replace(trained, model=network)
-    _report(large, thesis_frames, lambda pixels: _scores_of(trained, large, pixels), dense_frames=1)
+    _report(large, thesis_frames, lambda pixels: _scores_of(trained, large, pixels))
 
 
-def _report(predictor: RetinaNetPredictor, frames: Sequence[np.ndarray], setting: Setting, dense_frames: int) -> None:
-    """The dense methods do the same work on any frame, so they are timed on fewer."""
+def _report(predictor: RetinaNetPredictor, frames: Sequence[np.ndarray], setting: Setting) -> None:
+    """Each frame is one repeat, in which the methods take turns."""
     dense, screened, moments = (predictor.with_settings(method=name) for name in ("dense", "sparse", "moments"))
-    with setting(frames[0]):
-        _detect(moments, frames[0])
-        _whole_passes(dense, frames[0], dropout=False)
-    times: dict[str, list[float]] = {
-        name: [] for name in ("whole", "dense", "sparse", "plain", "lean plain", "moments")
+    few = dense.with_settings(passes=min(_WHOLE_PASSES, dense.passes))
+    methods: dict[str, Callable[[np.ndarray], None]] = {
+        "whole": partial(_whole_passes, few, dropout=True),
+        "dense": partial(_detect, dense),
+        "sparse": partial(_detect, screened),
+        "plain": partial(_whole_passes, dense, dropout=False),
+        "lean plain": partial(_lean_plain_pass, dense),
+        "moments": partial(_detect, moments),
     }
-    shares = []
-    for index, pixels in enumerate(frames):
+    with setting(frames[0]):
+        methods["moments"](frames[0])
+        methods["plain"](frames[0])
+    times, shares = [], []
+    for pixels in frames:
         with setting(pixels):
-            if index < dense_frames:
-                times["whole"].append(
-                    seconds(lambda p=pixels: _whole_passes(dense, p, dropout=True), predictor.model.device)
-                )
-                times["dense"].append(seconds(lambda p=pixels: _detect(dense, p), predictor.model.device))
-            times["sparse"].append(seconds(lambda p=pixels: _detect(screened, p), predictor.model.device))
-            times["plain"].append(
-                seconds(lambda p=pixels: _whole_passes(dense, p, dropout=False), predictor.model.device)
-            )
-            times["lean plain"].append(seconds(lambda p=pixels: _lean_plain_pass(dense, p), predictor.model.device))
-            times["moments"].append(seconds(lambda p=pixels: _detect(moments, p), predictor.model.device))
-            with screened.encode(screened.frame("", pixels)) as image:
-                cells = image.all_cells[image.best_plain_score >= screened.screen_threshold]
-                shares.append((len(cells) / len(image.all_cells), Plan(image.shapes, cells).work_share))
-    mean = {name: fmean(values) for name, values in times.items()}
+            times.append([seconds(partial(method, pixels), predictor.model.device) for method in methods.values()])
+            shares.append(_shares(screened, pixels))
+    mean = dict(zip(methods, np.mean(times, axis=0), strict=True))
+    mean["whole"] *= dense.passes / few.passes
     print("seconds per frame: " + ", ".join(f"{name} {value:.3f}" for name, value in mean.items()))
-    cells_share, work_share = np.mean(shares, axis=0)
+    cells_share, work_share, least = np.mean(shares, axis=0)
     print(f"screen at {screened.screen_threshold:.4f}: {cells_share:.1%} of cells, {work_share:.1%} of a subnet's work")
+    print(f"the cells that hold a candidate need {least:.1%} of a subnet's work")
     print(f"sparse against a shared trunk with dense subnets: {mean['dense'] / mean['sparse']:.2f}x")
     print(f"sparse against {predictor.passes} whole passes: {mean['whole'] / mean['sparse']:.2f}x")
     print(f"moments against one plain pass: {mean['moments'] / mean['plain']:.2f}x its time")
@@ -102,32 +100,46 @@ def _whole_passes(predictor: RetinaNetPredictor, pixels: np.ndarray, dropout: bo
         predictor.fuse(sample(passes, {count}, predictor.settings.min_score, dropout)[count], image.frame)
 
 
+def _shares(predictor: RetinaNetPredictor, pixels: np.ndarray) -> tuple[float, float, float]:
+    """The cells that pass the screen and their work, and the work for the cells that hold a candidate."""
+    with predictor.encode(predictor.frame("", pixels)) as image:
+        cells = image.all_cells[image.best_plain_score >= predictor.screen_threshold]
+        _, offsets = predictor.with_settings(method="moments").estimate(image, ())[1]
+        return len(cells) / len(image.all_cells), *(
+            Plan(image.shapes, own).work_share for own in (cells, offsets.cells)
+        )
+
+
 @contextmanager
 def _scores_of(trained: RetinaNetPredictor, large: RetinaNetPredictor, pixels: np.ndarray) -> Iterator[None]:
-    """The large network does all its work, but its class outputs give way to the trained model's, level by level."""
+    """The large network does all its work, but its class outputs give way to the trained model's in the same pass."""
     shapes = level_shapes(*large.frame("", pixels).resized.shape[:2])
-    unscreened = trained.with_settings(method="sparse", screen=0.0)
-    with unscreened.encode(unscreened.frame("", pixels)) as image:
-        sampled = unscreened.estimate(image, {unscreened.passes})[unscreened.passes][0].mean
-        plain, sampled = (_enlarged(mean.logit(), image.shapes, shapes) for mean in (image.plain_scores[0], sampled))
+    with trained.encode(trained.frame("", pixels)) as image:
+        keys, own = trained.keys(image.frame), trained.model
+        plain = own.class_subnet(image.levels)
+        passes = torch.cat([own.class_subnet(image.levels, own.masks("subnets", key)) for key in keys.split(1)])
+        source = _enlarged(image.all_cells.float()[:, None], image.shapes, shapes).long()[:, 0]
+        mean = passes.sigmoid().mean(dim=0).logit()
     subnet, from_hidden, run_on_cells = large.model.class_subnet, Subnet.from_hidden, sparse.run_on_cells
+
+    def logits(masks: Masks | None, cells: Tensor) -> Tensor:
+        chosen = plain if masks is None else passes[(masks.keys[:, None] == keys).nonzero()[:, 1]]
+        return chosen[:, cells]
 
     def everywhere(self: Subnet, levels: list[Tensor], masks: Masks | None = None) -> Tensor:
         outputs = from_hidden(self, self.last_hidden(levels, masks))
-        return (
-            (plain if masks is None else sampled)[: outputs.shape[1]].expand_as(outputs) if self is subnet else outputs
-        )
+        return logits(masks, source[: outputs.shape[1]]) if self is subnet else outputs
 
     def on_cells(which: Subnet, plan: Plan, features: Tensor, masks: Masks | None) -> Tensor:
         outputs = run_on_cells(which, plan, features, masks)
-        return sampled[plan.cells].expand_as(outputs) if which is subnet else outputs
+        return logits(masks, source[plan.cells]) if which is subnet else outputs
 
     with (
         patch.object(Subnet, "forward", everywhere),
         patch.object(sparse, "run_on_cells", on_cells),
         patch(
             "uqdet.inference.retinanet.moments.score_moments",
-            lambda cells, *_: score_moments(cells, sampled[cells], 0 * sampled[cells], 1),
+            lambda cells, *_: score_moments(cells, mean[source[cells]], 0 * mean[source[cells]], 1),
         ),
     ):
         yield

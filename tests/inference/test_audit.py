@@ -6,10 +6,18 @@ import pytest
 import uqdet
 from tests.inference.predictors import detect, origins, predictor
 from tests.models.models import lively_model, noise_image
+from uqdet.inference.cost import multiply_adds_per_frame
 from uqdet.inference.params import Inference
+from uqdet.inference.retinanet import dropping, sparse
 from uqdet.inference.retinanet.audit import audit_screen, frames_to_audit
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.shared.file import write_model
+
+
+@pytest.fixture(autouse=True)
+def as_if_large(monkeypatch):
+    """On a network this small, no screen saves time."""
+    monkeypatch.setattr(sparse, "gathering_pays", lambda *_: True)
 
 
 def screen_after(*frames):
@@ -27,6 +35,17 @@ def test_a_screen_that_loses_a_detection_is_widened_and_tried_again():
 
 def test_a_screen_that_fails_twice_is_given_up():
     assert screen_after([0.3], [0.01], [0.001, 0.4]) == (None, {"kept": 0.5, "frames": 1, "detections": 2})
+
+
+def test_detections_whose_cells_were_dropped_count_as_lost_and_do_not_set_the_screen():
+    assert screen_after([0.02, np.nan], [0.3])[0] == pytest.approx(0.24)
+    assert screen_after([0.3], [0.3, np.nan], [0.3, np.nan]) == (None, {"kept": 0.5, "frames": 1, "detections": 2})
+
+
+def test_the_audit_notices_cells_that_are_dropped_too_early(monkeypatch):
+    assert audited([noise_image(seed) for seed in (0, 1, 1)])[1].method == "sparse"
+    monkeypatch.setattr(dropping, "_STANDARD_ERRORS", -3)
+    assert audited([noise_image(seed) for seed in (0, 1, 1)])[1].method == "dense"
 
 
 def test_frames_without_detections_are_no_evidence():
@@ -48,6 +67,16 @@ def test_the_audit_widens_a_screen_that_loses_detections():
     assert origins(detect(widened, noise_image(1))[5]) == dense
 
 
+def test_a_screen_that_saves_no_time_is_left_open_and_costs_no_pass(monkeypatch):
+    monkeypatch.undo()
+    opened = audited([noise_image()] * 3)[1]
+    assert (opened.method, opened.audit["threshold"], opened.audit["frames"]) == ("sparse", 0, 0)
+    frames = [opened.frame("", noise_image())]
+    assert multiply_adds_per_frame(opened, frames) <= multiply_adds_per_frame(
+        opened.with_settings(method="dense"), frames
+    )
+
+
 def test_where_no_screen_passes_the_method_is_dense(monkeypatch):
     lowest = iter([0.3, 0.01, 0.001])
     monkeypatch.setattr(RetinaNetPredictor, "_plain_scores", lambda *_: np.array([next(lowest)]))
@@ -67,10 +96,10 @@ def test_predict_finds_what_the_default_screen_would_lose(tmp_path, count, blank
     )
     for name in frames_to_audit([str(position) for position in range(count)], Inference())[:blank]:
         pictures[int(name)] = np.full((75, 205, 3), 116, np.uint8)
-    dense, sparse = (opened.predict(pictures, method=method, passes=5) for method in ("dense", None))
+    dense, screened = (opened.predict(pictures, method=method, passes=5) for method in ("dense", None))
     unaudited = RetinaNetPredictor(model, Inference(method="sparse", passes=5))
     assert sum(len(origins(detect(unaudited, pixels)[5])) for pixels in pictures) < 0.9 * len(dense.rows)
     assert dense.rows["image"].nunique() == count - blank
-    assert sparse.provenance.method == "sparse"
-    assert sparse.rows["image"].tolist() == dense.rows["image"].tolist()
-    np.testing.assert_allclose(sparse.boxes, dense.boxes, atol=1e-2)
+    assert screened.provenance.method == "sparse"
+    assert screened.rows["image"].tolist() == dense.rows["image"].tolist()
+    np.testing.assert_allclose(screened.boxes, dense.boxes, atol=1e-2)

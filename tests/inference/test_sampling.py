@@ -67,6 +67,20 @@ def test_sparse_equals_dense_at_the_borders_of_every_level(dropout, size):
             )
 
 
+@pytest.mark.parametrize("dropout", DROPOUTS)
+def test_dropping_cells_leaves_the_detections_of_dense_after_any_number_of_passes(dropout):
+    chosen, counts = predictor(dropout, method="sparse", passes=20, screen=1e-6, max_detections=10**6), {1, 3, 5, 20}
+    dense, screened = (detect(each, noise_image(), counts) for each in (chosen.with_settings(method="dense"), chosen))
+    for count in counts:
+        assert origins(screened[count]) == origins(dense[count]) != []
+        for name, expected in columns(dense[count]).items():
+            if name != "label":
+                np.testing.assert_allclose(columns(screened[count])[name], expected, rtol=1e-3, atol=1e-5)
+    with chosen.encode(chosen.frame("", noise_image())) as image:
+        estimates = chosen.estimate(image, counts)
+    assert (len(estimates[20][0].cells) < len(estimates[3][0].cells)) == ("channels" not in dropout)
+
+
 @pytest.mark.parametrize("dropout", [*DROPOUTS, "none"])
 def test_no_candidate_gives_no_detection_and_the_usual_columns(dropout):
     (nothing,) = detect(predictor(dropout, method="sparse", min_score=0.999, screen=1), noise_image()).values()

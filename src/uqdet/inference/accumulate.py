@@ -63,7 +63,16 @@ class Running:
             if self._count in self.pass_counts:
                 self.means[self._count] = self._mean
                 if self.with_variance:
-                    self.variances[self._count] = self._squares / (self._count - 1)
+                    self.variances[self._count] = self.so_far()[1]
+
+    def so_far(self) -> tuple[Tensor, Tensor]:
+        """The mean and the variance."""
+        return self._mean, self._squares / (self._count - 1)
+
+    def keep(self, rows: Tensor) -> None:
+        """Later passes hold only these rows."""
+        if self._count:
+            self._mean, self._squares = self._mean[rows], self._squares[rows]
 
 
 class ScoreAccumulator:
@@ -76,6 +85,10 @@ class ScoreAccumulator:
         self.score.add(scores)
         self.entropy.add(binary_entropy(scores) if self.stochastic else None)
         self.logit_variance.add(logit_variance)
+
+    def keep(self, rows: Tensor) -> None:
+        for running in (self.score, self.entropy, self.logit_variance):
+            running.keep(rows)
 
     def after(self, count: int) -> ScoreMoments:
         spreads = self.score.variances, self.entropy.means, self.logit_variance.means
@@ -90,6 +103,10 @@ class BoxAccumulator:
         """Each is `(passes, ..., 4)`. Beside a full learned covariance, that of the passes is full too."""
         self.sides.add(sides, with_pairs=variance is not None and variance.shape[-1] == FULL)
         self.learned.add(variance)
+
+    def keep(self, rows: Tensor) -> None:
+        self.sides.keep(rows)
+        self.learned.keep(rows)
 
     def after(self, count: int) -> BoxMoments:
         return BoxMoments(self.sides.means[count], self.sides.variances.get(count), self.learned.means.get(count))

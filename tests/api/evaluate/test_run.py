@@ -201,3 +201,13 @@ def test_one_detectors_files_must_be_made_the_same_way(role):
     for message, changes in cases.items():
         with pytest.raises(UqdetError, match=f"{role}: .*{message}"):
             load_runs(labels, {"test": made(), role: made(**changes)}, QUICK)
+
+
+def test_a_reference_that_is_named_like_the_default_is_heeded():
+    labels = simulate(12, 6, name="first")[0]
+    detectors = [simulate(12, 6, name=name, head="laplace")[1] for name in ("first", "laplace")]
+    settings = {"regression.reference": "laplace"}
+    table = evaluate(labels, detectors, settings=settings, analyses=["regression"]).tables["regression"]
+    assert table.query("metric == 'nll_minus_reference'")[["variant", "group"]].to_numpy().tolist() == [
+        ["first", "laplace"]
+    ]

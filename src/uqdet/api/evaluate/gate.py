@@ -53,6 +53,8 @@ def judge(gate: Gate, tables: Mapping[str, pd.DataFrame]) -> list[tuple[bool, st
         row = look_up(table, name, gate.split, gate.difference, first if gate.analysis == "regression" else "")
         if row is None or math.isnan(row["value"]):
             reason = "one of the two does not have it" if row is None else row["note"]
+            if gate.analysis == "regression" and set(table.loc[table["metric"] == gate.difference, "group"]) - {first}:
+                reason = "it was compared with another reference; leave regression.reference at the first detector"
             raise UqdetError(f"--fail-if-worse {gate.name}: {name} cannot be compared with {first}: {reason}.")
         value, low, high = row[["value", "low", "high"]]
         if "the resamples do not vary" in row["note"]:

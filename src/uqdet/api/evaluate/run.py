@@ -19,7 +19,7 @@ from uqdet.analysis.summary import Summary, evaluation_summary
 from uqdet.api.evaluate.inputs import BORROWED, load_runs
 from uqdet.api.evaluate.output import open_output, write_results
 from uqdet.api.evaluate.page import write_page
-from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, resolve_settings
+from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, dotted, resolve_settings
 from uqdet.api.pictures import FramePictures
 from uqdet.api.reading import GivenLabels, GivenPredictions, is_path
 from uqdet.core.files import write_json
@@ -93,7 +93,7 @@ def evaluate(
     pictures = None if images is None or folder is None else _pictures(images, runs)
     names = [run.provenance.name for run in runs]
     values["statistics"]["baseline"] = names[0]
-    if "regression.reference" not in changed:
+    if "regression.reference" not in dotted(settings or {}):
         values["regression"]["reference"] = names[0]
     params = Params(values)
     results = _side_by_side(chosen, Inputs(runs), params)

@@ -26,7 +26,7 @@ def resolve_settings(
     given: Mapping[str, Any] | None = None, iou: float | None = None, intervals: bool = True
 ) -> Settings:
     """Every key, validated. `given` has dotted keys, as in {"calibration.bins": 15}, or a dict for a section."""
-    flat = _flat(given or {})
+    flat = dotted(given or {})
     shorthands = {"statistics.iou": iou, "statistics.resamples": None if intervals else 0}
     for key, value in shorthands.items():
         if value is not None and flat.setdefault(key, value) != value:
@@ -47,8 +47,8 @@ def resolve_settings(
 
 def changed_settings(settings: Settings) -> dict[str, Any]:
     """By dotted key, those that are not at their default."""
-    defaults = _flat(resolve_settings())
-    return {key: value for key, value in _flat(settings).items() if value != defaults[key]}
+    defaults = dotted(resolve_settings())
+    return {key: value for key, value in dotted(settings).items() if value != defaults[key]}
 
 
 def chosen_analyses(given: str | Iterable[str] | None) -> list[str]:
@@ -73,7 +73,7 @@ def parse_pairs(pairs: Iterable[str]) -> dict[str, Any]:
     return values
 
 
-def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
+def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(settings, Mapping):
         raise UqdetError('settings must be a dict, as in {"calibration.bins": 15}.')
     flat: dict[str, Any] = {}

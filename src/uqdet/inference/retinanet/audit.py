@@ -30,8 +30,9 @@ def frames_to_audit(names: Sequence[str], settings: Inference) -> list[str]:
 def audit_screen(frames: Iterable[np.ndarray], settings: Inference) -> tuple[float | None, dict[str, Any]]:
     """The value for `settings.screen`, or None if no screen passes, and the record of the last trial.
 
-    `frames` gives, frame by frame, the plain score of the cell of each detection that an open screen finds. A screen is
-    accepted only on frames that had no part in setting it. If too few frames have detections, it stays open.
+    `frames` gives, frame by frame, the plain score of the cell of each detection that an open screen finds, or NaN
+    for one that is lost whatever the screen. A screen is accepted only on frames that had no part in setting it. If
+    too few frames have detections, it stays open.
     """
     screen, remaining = settings.screen, (plain for plain in frames if len(plain))
     record: dict[str, Any] = {"kept": None, "frames": 0, "detections": 0}
@@ -44,5 +45,5 @@ def audit_screen(frames: Iterable[np.ndarray], settings: Inference) -> tuple[flo
             record = {"kept": kept, "frames": len(batch), "detections": len(plain)}
             if kept >= settings.audit_min_kept:
                 return screen, record
-        screen = min(screen, MARGIN * float(plain.min()) / settings.min_score)
+        screen = min(screen, MARGIN * float(np.nanmin(plain, initial=1)) / settings.min_score)
     return None, record

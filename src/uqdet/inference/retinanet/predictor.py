@@ -1,7 +1,9 @@
 """RetinaNet's predictor, which adds the methods sparse and moments. Both compute only cells that pass a screen."""
 
 from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Literal, Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from uqdet.inference.predictor import PLAIN, LoadFrames, Predictor
 from uqdet.inference.retinanet.audit import audit_screen, frames_to_audit
 from uqdet.inference.retinanet.estimates import Offsets, Scores, candidates_of
 from uqdet.inference.retinanet.moments import MomentsScale, estimate_moments, supports_moments
-from uqdet.inference.retinanet.sparse import plain_pass, sample_cells
+from uqdet.inference.retinanet.sparse import plain_pass, sample_cells, screening_pays
 from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.shared.inputs import Frame
@@ -39,14 +41,18 @@ class RetinaNetPredictor(Predictor):
         return self.settings.screen * self.settings.min_score
 
     def audited(self, names: Sequence[str], load: LoadFrames, pass_counts: Collection[int] = ()) -> Self:
-        """With its screen as wide as these frames need, or turned off."""
+        """With its screen as wide as these frames need. A screen that is unsafe, or saves no time, is turned off."""
         if self.method not in ("sparse", "moments"):
             return self
-        frames = load(frames_to_audit(names, self.settings))
-        screen, record = audit_screen((self._plain_scores(frame, pass_counts) for frame in frames), self.settings)
+        frames = iter(load(frames_to_audit(names, self.settings)))
+        first = list(islice(frames, self.settings.audit_frames))
+        audited = chain(first, frames) if self._screen_pays(first) else ()
+        screen, record = audit_screen((self._plain_scores(frame, pass_counts) for frame in audited), self.settings)
         if screen is None and self.method == "sparse":
             return replace(self.with_settings(method="dense"), audit=record | {"threshold": None})
         widened = self.with_settings(screen=screen or 0.0)
+        if screen and screen < self.settings.screen and not widened._screen_pays(first):
+            return self.audited([], load)
         return replace(widened, audit=record | {"threshold": widened.screen_threshold})
 
     def plain_pass(self, image: EncodedPyramid) -> Candidates:
@@ -60,16 +66,37 @@ class RetinaNetPredictor(Predictor):
 
     def estimate(self, image: EncodedPyramid, pass_counts: Collection[int]) -> dict[int, tuple[Scores, Offsets]]:
         """The moments on the cells that pass the screen, by number of passes."""
-        cells, min_score = image.all_cells[image.best_plain_score >= self.screen_threshold], self.settings.min_score
+        cells, min_score, is_screened = image.all_cells, self.settings.min_score, self.settings.screen > 0
+        if is_screened:
+            cells = cells[image.best_plain_score >= self.screen_threshold]
         if self.method == "moments":
             assert self.scale is not None
             return {self.passes: estimate_moments(image, cells, self.scale, min_score)}
-        return sample_cells(image, self.keys(image.frame), pass_counts, cells, min_score, self.memory_bytes)
+        return sample_cells(
+            image, self.keys(image.frame), pass_counts, cells, min_score, self.memory_bytes, is_screened
+        )
+
+    def _screen_pays(self, frames: Sequence[Frame]) -> bool:
+        if self.method == "moments" or not frames:
+            return True
+        with ExitStack() as stack:
+            images = [stack.enter_context(self.encode(frame)) for frame in frames]
+            return screening_pays(images, self.screen_threshold, self.passes)
 
     def _plain_scores(self, frame: Frame, pass_counts: Collection[int]) -> np.ndarray:
-        """What the screen sees of each detection that sampling every cell gives. If all pass, sparse gives the same."""
-        unscreened = self.with_settings(method="sparse", screen=0.0)
+        """What the screen sees of each detection that sampling every cell gives. If all pass, sparse gives the same.
+
+        It is NaN where the cell passes the screen, and is then dropped after a few passes.
+        """
+        unscreened, counts = self.with_settings(method="sparse", screen=0.0), set(pass_counts) - {PLAIN}
         with unscreened.encode(frame) as image:
-            results = unscreened.detect(image, set(pass_counts) - {PLAIN}).values()
-            cells = np.concatenate([fused.candidates.origin for fused in results]) // image.anchors.shape[1]
-            return image.best_plain_score.cpu().numpy()[cells]
+            plain, found = image.best_plain_score.cpu().numpy(), unscreened.detect(image, counts)
+            screened = self.estimate(image, set(found)) if self.method == "sparse" else {}
+        parts = []
+        for count, fused in found.items():
+            cells = fused.candidates.origin // image.anchors.shape[1]
+            is_sampled = (
+                np.isin(cells, screened[count][0].cells.cpu().numpy()) if screened else np.ones(len(cells), bool)
+            )
+            parts.append(np.where(~is_sampled & (plain[cells] >= self.screen_threshold), np.nan, plain[cells]))
+        return np.concatenate(parts)

@@ -1,16 +1,22 @@
 """Monte Carlo dropout on chosen cells of the pyramid."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from statistics import fmean
 
 import torch
 from torch import Tensor
 
 from uqdet.inference.accumulate import BoxAccumulator, ScoreAccumulator
+from uqdet.inference.retinanet.dropping import AFTER_PASSES, still_in_reach
 from uqdet.inference.retinanet.estimates import Offsets, Scores
 from uqdet.models.retinanet.anchors import levels_holding
 from uqdet.models.retinanet.cells import Plan, gathering_pays, run_on_cells
 from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.retinanet.subnet import Subnet
+
+_TRUNK_AND_SUBNET = 2.5
+"""Their work over that of both subnets, roughly."""
 
 
 class SubnetRun:
@@ -35,6 +41,14 @@ class SubnetRun:
         return run_on_cells(self.subnet, self.plan, self._gathered[1], masks)
 
 
+def screening_pays(images: Sequence[EncodedPyramid], threshold: float, passes: int) -> bool:
+    """Whether the passes save more than the screen's own costs. With backbone dropout, that includes the trunk."""
+    shares = [Plan(each.shapes, each.all_cells[each.best_plain_score >= threshold]).work_share for each in images]
+    model = images[0].model
+    own_cost = (_TRUNK_AND_SUBNET if model.spec.dropout == "backbone" else 1) / passes
+    return gathering_pays(fmean(shares) / max(1 - own_cost, 1e-9), model.class_subnet.output.in_channels)
+
+
 def plain_pass(image: EncodedPyramid, min_score: float) -> tuple[Scores, Offsets]:
     """One pass with dropout off. Boxes are computed where a score reaches `min_score`."""
     (scores, logit_variance), cells = image.plain_scores, image.all_cells[image.best_plain_score >= min_score]
@@ -50,30 +64,39 @@ def sample_cells(
     cells: Tensor,
     min_score: float,
     memory_bytes: float,
+    drops_cells: bool = False,
 ) -> dict[int, tuple[Scores, Offsets]]:
     """The moments over the first k passes for each k of `pass_counts`."""
-    model, batches = image.model, keys.split(image.passes_at_once(memory_bytes))
-    class_run, scores = SubnetRun(image, model.class_subnet, cells), ScoreAccumulator(pass_counts)
-    offsets = BoxAccumulator(pass_counts)
+    model, at_once, passes = image.model, image.passes_at_once(memory_bytes), len(keys)
+    # With backbone dropout the pyramid differs in each pass and is not kept, so both subnets must read it at once.
+    is_joint = model.spec.dropout == "backbone"
+    scores, offsets = ScoreAccumulator(pass_counts), BoxAccumulator(pass_counts)
 
     def add_offsets(outputs: Tensor) -> None:
         offsets.add(outputs[..., :4], model.spec.box_head.variance(outputs))
 
-    if model.spec.dropout == "backbone":
-        # The pyramid differs in each pass and is not kept, so both subnets must read it now.
-        box_run = SubnetRun(image, model.box_subnet, cells)
-        for batch in batches:
+    class_run, sampled = SubnetRun(image, model.class_subnet, cells), {}
+    # Dropping whole channels moves all cells together, so a few passes do not show how far a score may move.
+    stops = [stop for stop in AFTER_PASSES if stop < passes and drops_cells and not model.spec.whole_channels]
+    for start, stop in pairwise([0, *stops, passes]):
+        if start:
+            rows = still_in_reach(*scores.score.so_far(), start, passes, min_score).nonzero()[:, 0]
+            class_run = SubnetRun(image, model.class_subnet, class_run.cells[rows])
+            scores.keep(rows)
+            offsets.keep(rows)
+        box_run = SubnetRun(image, model.box_subnet, class_run.cells) if is_joint else None
+        for batch in keys[start:stop].split(at_once):
             levels = image.levels_of(batch)
             scores.add(*model.scores(class_run(levels, batch)))
-            add_offsets(box_run(levels, batch))
-    else:
-        for batch in batches:
-            scores.add(*model.scores(class_run(image.levels, batch)))
-        reached = [Scores(cells, *scores.after(count)).cells_reaching(min_score) for count in pass_counts]
-        box_run = SubnetRun(image, model.box_subnet, torch.cat(reached).unique())
-        for batch in batches:
+            if box_run:
+                add_offsets(box_run(levels, batch))
+        sampled |= {
+            count: Scores(class_run.cells, *scores.after(count)) for count in pass_counts if start < count <= stop
+        }
+    box_cells = {count: each.cells for count, each in sampled.items()}
+    if not is_joint:
+        reached = torch.cat([each.cells_reaching(min_score) for each in sampled.values()]).unique()
+        box_run, box_cells = SubnetRun(image, model.box_subnet, reached), dict.fromkeys(sampled, reached)
+        for batch in keys.split(at_once):
             add_offsets(box_run(image.levels, batch))
-    return {
-        count: (Scores(cells, *scores.after(count)), Offsets(box_run.cells, *offsets.after(count)))
-        for count in sorted(pass_counts)
-    }
+    return {count: (sampled[count], Offsets(box_cells[count], *offsets.after(count))) for count in sorted(sampled)}

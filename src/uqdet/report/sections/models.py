@@ -56,7 +56,7 @@ def _fallback(made: Provenance, asked: str | None) -> str:
     if made.method == "dense" and made.screen:
         return "no screen passed the audit, so every cell was sampled"
     if made.screen and made.screen.get("threshold") == 0:
-        return "no screen was shown to be safe, so every cell was computed"
+        return "no screen was shown to be both safe and faster, so every cell was computed"
     if asked == "moments" and made.method == "sparse":
         return "moments needs element-wise subnet dropout without logit noise"
     return ""
