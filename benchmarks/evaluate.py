@@ -17,14 +17,15 @@ truth = COCO("labels.json")
 evaluation = COCOeval(truth, truth.loadRes("results.json"), "bbox")
 evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
 """
+_COMMAND = ["evaluate", "--labels", "labels.json", "--predictions", "results.json", "--out", "evaluation"]
 PROGRAMS = {
     "pycocotools": "from pycocotools.coco import COCO; from pycocotools.cocoeval import COCOeval" + _AP,
     "hotcoco": "from hotcoco import COCO, COCOeval" + _AP.replace("loadRes", "load_res"),
-    "report": "import uqdet; uqdet.evaluate('labels.json', 'results.json', out='evaluation')",
+    "report": "from uqdet.cli.main import main; main()",
     "numbers": "import uqdet; uqdet.evaluate('labels.json', 'results.json', intervals=False)",
     "accuracy": "import uqdet; uqdet.evaluate('labels.json', 'results.json', intervals=False, analyses=['accuracy'])",
 }
-"""Of uqdet: everything; every analysis without intervals or report; and only the accuracy, likewise."""
+"""Of uqdet: the command; every analysis without intervals or report; and only the accuracy, likewise."""
 
 
 def write_case(folder: Path, images: int, classes: int) -> None:
@@ -66,7 +67,7 @@ def write_case(folder: Path, images: int, classes: int) -> None:
 
 def seconds(program: str, folder: Path) -> float:
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", PROGRAMS[program]], cwd=folder, check=True, capture_output=True)
+    subprocess.run([sys.executable, "-c", PROGRAMS[program], *_COMMAND], cwd=folder, check=True, capture_output=True)
     return time.perf_counter() - start
 
 

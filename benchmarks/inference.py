@@ -24,7 +24,7 @@ from uqdet.stages.allocator import reuse_freed_tensors
 from uqdet.stages.shared.frames import frame_reader
 from uqdet.stages.shared.paths import MODELS, split_file
 
-PARTS = ("agreement", "memory", "speed")
+PARTS = ("agreement", "moments", "memory", "speed")
 
 
 def frames_of(split: str, count: int) -> list[np.ndarray]:
@@ -60,7 +60,8 @@ def report_memory(variant: str, device: str) -> None:
 def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variant", default="sn", help="a variant with element-wise subnet dropout")
-    parser.add_argument("--frames", type=int, default=12, help="of test and of shifted, for the agreement")
+    parser.add_argument("--frames", type=int, default=8, help="of test and of shifted, for the agreement")
+    parser.add_argument("--rates", type=float, nargs="+", default=[0.1, 0.2, 0.5], help="of the agreement")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args(words)
@@ -78,7 +79,8 @@ def main(words: list[str] | None = None) -> None:
     audited = {split: images[:for_audit] for split, images in drawn.items()}
     frames = {split: images[for_audit:] for split, images in drawn.items()}
     if "agreement" in arguments.only:
-        report_kept(trained, frames, audited)
+        report_kept(trained, frames, audited, arguments.rates)
+    if "moments" in arguments.only:
         report_moments(trained, frames)
     if "speed" in arguments.only:
         chosen = [audited_on(trained, images) for images in audited.values()]

@@ -21,9 +21,9 @@ def audited_on(predictor: RetinaNetPredictor, images: Sequence[np.ndarray]) -> R
     return predictor.audited(names, lambda _: (predictor.frame("", pixels) for pixels in images))
 
 
-def report_kept(trained: RetinaNetPredictor, frames: Frames, audited: Frames) -> None:
+def report_kept(trained: RetinaNetPredictor, frames: Frames, audited: Frames, rates: Sequence[float]) -> None:
     print("\n## Dense detections that sparse keeps with the same masks (no limit; the trained weights at each rate)\n")
-    for rate in (0.1, 0.2, 0.5):
+    for rate in rates:
         model = RetinaNet(trained.model.spec.model_copy(update={"rate": rate})).place_on(trained.model.device)
         model.load_state_dict(trained.model.state_dict())
         at_rate = replace(trained, model=model).with_settings(max_detections=sys.maxsize)

@@ -7,6 +7,7 @@ import typer
 
 from uqdet.cli.options import IOU, LABELS
 from uqdet.cli.reading import with_read_options
+from uqdet.core.collector import collector_paused
 from uqdet.data.detections.options import ReadOptions
 
 
@@ -37,9 +38,10 @@ def evaluate(
     options: ReadOptions,
 ) -> None:
     """Run every analysis that any detector's predictions allow, and write the report."""
-    from uqdet.api.evaluate import run
-    from uqdet.api.evaluate.gate import gates_for, judge
-    from uqdet.api.evaluate.settings import parse_pairs, resolve_settings
+    with collector_paused():
+        from uqdet.api.evaluate import run
+        from uqdet.api.evaluate.gate import gates_for, judge
+        from uqdet.api.evaluate.settings import parse_pairs, resolve_settings
 
     settings = parse_pairs(pairs or ())
     gates = gates_for(fail_if_worse or (), len(predictions), resolve_settings(settings, iou)["statistics"]["iou"])

@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -28,6 +30,7 @@ for command in (init, profile, replicates, inspect, predict, merge, evaluate, ca
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # the last collection would visit every object, only to free what the exit frees anyway
     with exit_on_bad_input():
         try:
             status = app(sys.argv[1:] or ["--help"], standalone_mode=False)
