@@ -262,5 +262,5 @@ stages:
     deps: [data/raw, data/splits, data/predictions, data/derived, metrics, plots, src/uqdet/core, src/uqdet/images,
       src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis,
       src/uqdet/novelty/params.py, src/uqdet/report, src/uqdet/stages/shared, src/uqdet/stages/analyse]
-    params: [report, variants, statistics, names, repairs, autoencoder, inference.method, data.source]
+    params: [report, variants, statistics, names, calibration, repairs, autoencoder, inference.method, data.source]
     outs: [report]

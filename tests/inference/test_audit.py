@@ -9,7 +9,7 @@ from tests.models.models import lively_model, noise_image
 from uqdet.inference.cost import multiply_adds_per_frame
 from uqdet.inference.params import Inference
 from uqdet.inference.retinanet import dropping, sparse
-from uqdet.inference.retinanet.audit import audit_screen, frames_to_audit
+from uqdet.inference.retinanet.audit import Trial, audit_screen, frames_to_audit
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.shared.file import write_model
 
@@ -20,9 +20,13 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(sparse, "gathering_pays", lambda *_: True)
 
 
+def trial(plain):
+    return Trial(np.array(plain), lambda screen: np.array(plain) >= 0.05 * screen)
+
+
 def screen_after(*frames):
     """The screen starts at a plain score of 0.025, and each round has one frame."""
-    return audit_screen(map(np.array, frames), Inference(audit_frames=1))
+    return audit_screen(map(trial, frames), Inference(audit_frames=1))
 
 
 def test_a_screen_is_set_on_some_frames_and_accepted_on_others():
@@ -37,9 +41,17 @@ def test_a_screen_that_fails_twice_is_given_up():
     assert screen_after([0.3], [0.01], [0.001, 0.4]) == (None, {"kept": 0.5, "frames": 1, "detections": 2})
 
 
-def test_detections_whose_cells_were_dropped_count_as_lost_and_do_not_set_the_screen():
-    assert screen_after([0.02, np.nan], [0.3])[0] == pytest.approx(0.24)
-    assert screen_after([0.3], [0.3, np.nan], [0.3, np.nan]) == (None, {"kept": 0.5, "frames": 1, "detections": 2})
+def test_the_audit_records_what_the_widened_screen_and_the_dropping_keep():
+    model = lively_model(dropout="subnets", rate=0.3)
+    model.class_subnet.output.bias.data -= 2
+    settings = Inference(method="sparse", audit_frames=1, max_detections=1000, audit_min_kept=0.9)
+    narrow = RetinaNetPredictor(model, settings)
+    widened = narrow.audited(list("abcd"), lambda names: (narrow.frame(name, noise_image(1)) for name in names))
+    dense, found = (
+        origins(detect(each, noise_image(1))[30]) for each in (narrow.with_settings(method="dense"), widened)
+    )
+    assert 0 < widened.settings.screen < settings.screen
+    assert widened.audit["kept"] == pytest.approx(len(set(dense) & set(found)) / len(dense))
 
 
 def test_the_audit_notices_cells_that_are_dropped_too_early(monkeypatch):
@@ -79,7 +91,7 @@ def test_a_screen_that_saves_no_time_is_left_open_and_costs_no_pass(monkeypatch)
 
 def test_where_no_screen_passes_the_method_is_dense(monkeypatch):
     lowest = iter([0.3, 0.01, 0.001])
-    monkeypatch.setattr(RetinaNetPredictor, "_plain_scores", lambda *_: np.array([next(lowest)]))
+    monkeypatch.setattr(RetinaNetPredictor, "_trial", lambda *_: trial([next(lowest)]))
     made = audited([noise_image()] * 3)[1].provenance()
     assert (made.method, made.screen) == ("dense", {"kept": 0, "frames": 1, "detections": 1, "threshold": None})
 

@@ -59,3 +59,26 @@ def test_the_page_is_about_the_users_detector_and_its_commands_run(tmp_path, mon
     assert not any(app(command[1:], standalone_mode=False) for command in commands)
     calibrated = json.loads((tmp_path / "calibrated.json").read_text())
     assert np.mean([each["calibrated_score"] - each["score"] ** 3 for each in calibrated]) == pytest.approx(0, abs=0.03)
+
+
+def test_without_intervals_nothing_is_judged(tmp_path):
+    uqdet.evaluate(*scenes(lambda score: score**3, bbox_std=[0.5] * 4), out=tmp_path, intervals=False)
+    assert (tmp_path / "index.html").read_text(encoding="utf-8").count("because intervals were turned off") == 2
+
+
+def test_no_alarm_is_advised_for_a_shift_that_it_cannot_see(tmp_path):
+    labels, results = scenes(lambda score: score)
+    page = page_of(
+        tmp_path, labels, results, shifted=[each | {"image_id": each["image_id"] + 1000} for each in results]
+    )
+    assert "not shown to catch this shift" in section(page, "top") and "monitor" not in " ".join(commands_of(page))
+
+
+def test_the_sentence_names_the_scores_that_it_is_about(tmp_path):
+    uqdet.evaluate(*scenes(lambda score: score, 20), out=tmp_path, settings={"calibration.min_score": 0.6})
+    assert re.search(r"a score of 0.6 or more claim (79|8[01])%", (tmp_path / "index.html").read_text(encoding="utf-8"))
+
+
+def test_a_detector_that_finds_nothing_gets_no_verdict_and_no_advice(tmp_path):
+    top = section(page_of(tmp_path, *scenes(lambda score: 0.002)), "top")
+    assert "Learned nothing" in top and not re.search("The scores of|<table|<code>", top)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from uqdet.analysis.flags import Flags
-from uqdet.analysis.params import Names, Repairs, Statistics
+from uqdet.analysis.params import Calibration, Names, Repairs, Statistics
 from uqdet.analysis.shared.methods import methods
 from uqdet.data.detections.table import Provenance
 from uqdet.novelty.params import Autoencoder
@@ -23,6 +23,7 @@ class Results(Lookup):
     models: Sequence[Survey]
     names: Names
     statistics: Statistics
+    calibration: Calibration = field(default_factory=Calibration)
     repairs: Repairs = field(default_factory=Repairs)
     settings: Report = field(default_factory=Report)
     autoencoder: Autoencoder | None = None

@@ -62,7 +62,7 @@ def test_the_official_empty_file_gives_ap_0_and_a_report(shared_data, tmp_path):
     evaluate(case / "labels.json", case / "predictions_empty.json", out=tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert [summary[key] for key in REQUIRED] == [0, 0, 0, None, None, None, None]
-    assert "There are no detections" in (tmp_path / "index.html").read_text(encoding="utf-8")
+    assert "Learned nothing" in (tmp_path / "index.html").read_text(encoding="utf-8")
 
 
 def test_every_label_format_gives_the_same_metrics(tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from uqdet.analysis.analyses import ANALYSES, Result
 from uqdet.analysis.claims import claims
-from uqdet.analysis.params import Names, Repairs, Statistics
+from uqdet.analysis.params import Calibration, Names, Repairs, Statistics
 from uqdet.analysis.shared.run import Run
 from uqdet.api.pictures import FramePictures
 from uqdet.core.collector import collector_paused
@@ -43,6 +43,7 @@ def write_page(
             claims=claims(metrics, models, statistics.level, statistics.baseline) if _suits_claims(models) else None,
             names=params.get("names", Names),
             statistics=statistics,
+            calibration=params.get("calibration", Calibration),
             repairs=params.get("repairs", Repairs),
             settings=settings,
             read_frame=(lambda _, name: pictures.read(name)) if pictures else None,

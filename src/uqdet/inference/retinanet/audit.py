@@ -1,8 +1,8 @@
 """Holding the screen against sampling every cell with the same masks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,23 +27,30 @@ def frames_to_audit(names: Sequence[str], settings: Inference) -> list[str]:
     return [name for name in names if name in first] + drawn[count : _SPARE * count]
 
 
-def audit_screen(frames: Iterable[np.ndarray], settings: Inference) -> tuple[float | None, dict[str, Any]]:
+class Trial(NamedTuple):
+    """What sampling every cell of one frame gives. Each array has one entry for each detection."""
+
+    plain: np.ndarray
+    """The plain score of its cell."""
+    is_kept: Callable[[float], np.ndarray]
+    """With this value of `settings.screen`."""
+
+
+def audit_screen(frames: Iterable[Trial], settings: Inference) -> tuple[float | None, dict[str, Any]]:
     """The value for `settings.screen`, or None if no screen passes, and the record of the last trial.
 
-    `frames` gives, frame by frame, the plain score of the cell of each detection that an open screen finds, or NaN
-    for one that is lost whatever the screen. A screen is accepted only on frames that had no part in setting it. If
-    too few frames have detections, it stays open.
+    A screen is accepted only on frames that had no part in setting it. It stays open if too few have detections.
     """
-    screen, remaining = settings.screen, (plain for plain in frames if len(plain))
+    screen, remaining = settings.screen, (trial for trial in frames if len(trial.plain))
     record: dict[str, Any] = {"kept": None, "frames": 0, "detections": 0}
     for number in range(ROUNDS):
         if len(batch := list(islice(remaining, settings.audit_frames))) < settings.audit_frames:
             return 0.0, record
-        plain = np.concatenate(batch)
+        plain = np.concatenate([trial.plain for trial in batch])
         if number > 0:
-            kept = float(np.mean(plain >= screen * settings.min_score))
+            kept = float(np.concatenate([trial.is_kept(screen) for trial in batch]).mean())
             record = {"kept": kept, "frames": len(batch), "detections": len(plain)}
             if kept >= settings.audit_min_kept:
                 return screen, record
-        screen = min(screen, MARGIN * float(np.nanmin(plain, initial=1)) / settings.min_score)
+        screen = min(screen, MARGIN * float(plain.min()) / settings.min_score)
     return None, record

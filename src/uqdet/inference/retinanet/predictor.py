@@ -11,7 +11,7 @@ import numpy as np
 from uqdet.fusion.candidates import Candidates
 from uqdet.inference.params import Method
 from uqdet.inference.predictor import PLAIN, LoadFrames, Predictor
-from uqdet.inference.retinanet.audit import audit_screen, frames_to_audit
+from uqdet.inference.retinanet.audit import Trial, audit_screen, frames_to_audit
 from uqdet.inference.retinanet.estimates import Offsets, Scores, candidates_of
 from uqdet.inference.retinanet.moments import MomentsScale, estimate_moments, supports_moments
 from uqdet.inference.retinanet.sparse import plain_pass, sample_cells, screening_pays
@@ -47,7 +47,7 @@ class RetinaNetPredictor(Predictor):
         frames = iter(load(frames_to_audit(names, self.settings)))
         first = list(islice(frames, self.settings.audit_frames))
         audited = chain(first, frames) if self._screen_pays(first) else ()
-        screen, record = audit_screen((self._plain_scores(frame, pass_counts) for frame in audited), self.settings)
+        screen, record = audit_screen((self._trial(frame, pass_counts) for frame in audited), self.settings)
         if screen is None and self.method == "sparse":
             return replace(self.with_settings(method="dense"), audit=record | {"threshold": None})
         widened = self.with_settings(screen=screen or 0.0)
@@ -83,20 +83,20 @@ class RetinaNetPredictor(Predictor):
             images = [stack.enter_context(self.encode(frame)) for frame in frames]
             return screening_pays(images, self.screen_threshold, self.passes)
 
-    def _plain_scores(self, frame: Frame, pass_counts: Collection[int]) -> np.ndarray:
-        """What the screen sees of each detection that sampling every cell gives. If all pass, sparse gives the same.
-
-        It is NaN where the cell passes the screen, and is then dropped after a few passes.
-        """
-        unscreened, counts = self.with_settings(method="sparse", screen=0.0), set(pass_counts) - {PLAIN}
+    def _trial(self, frame: Frame, pass_counts: Collection[int]) -> Trial:
+        """If the cell of each detection is sampled to the end, sparse gives the same detections."""
+        unscreened = self.with_settings(method="sparse", screen=0.0)
         with unscreened.encode(frame) as image:
-            plain, found = image.best_plain_score.cpu().numpy(), unscreened.detect(image, counts)
-            screened = self.estimate(image, set(found)) if self.method == "sparse" else {}
-        parts = []
-        for count, fused in found.items():
-            cells = fused.candidates.origin // image.anchors.shape[1]
-            is_sampled = (
-                np.isin(cells, screened[count][0].cells.cpu().numpy()) if screened else np.ones(len(cells), bool)
-            )
-            parts.append(np.where(~is_sampled & (plain[cells] >= self.screen_threshold), np.nan, plain[cells]))
-        return np.concatenate(parts)
+            found = unscreened.detect(image, set(pass_counts) - {PLAIN})
+            cells = {count: fused.candidates.origin // image.anchors.shape[1] for count, fused in found.items()}
+            plain = image.best_plain_score.cpu().numpy()[np.concatenate(list(cells.values()))]
+
+        def is_kept(screen: float) -> np.ndarray:
+            screened = self.with_settings(screen=screen)
+            if self.method == "moments":
+                return plain >= screened.screen_threshold
+            with screened.encode(frame) as image:
+                sampled = screened.estimate(image, set(cells))
+            return np.concatenate([np.isin(own, sampled[count][0].cells.cpu().numpy()) for count, own in cells.items()])
+
+        return Trial(plain, is_kept)

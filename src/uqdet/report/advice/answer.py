@@ -2,29 +2,26 @@
 
 import math
 import shlex
+from collections.abc import Iterator
 
-from uqdet.report.advice.choice import Choice, Option, Task, choose
-from uqdet.report.advice.scores import score_finding
-from uqdet.report.advice.tasks import RAW_SCORE, SHIFT, tasks
-from uqdet.report.blocks import Answer, Row, Table, number
+from uqdet.report.advice.choice import Choice, Option, Task
+from uqdet.report.advice.scores import NO_INTERVALS, score_finding
+from uqdet.report.advice.tasks import RAW_SCORE, SHIFT, choices
+from uqdet.report.blocks import Answer, Cell, Row, Table, number
 from uqdet.report.results import Results
 from uqdet.report.sections.names import meaning
 
-_MOST_JUDGED = 3
-"""Of the detectors given to `evaluate`. A study's variants share one base, so its baseline speaks for them."""
-
 
 def answer(results: Results) -> Answer:
-    judged = [results.baseline] if results.is_study else list(results.variants)[:_MOST_JUDGED]
+    """A study's variants share one base, so the baseline's scores speak for them."""
+    names = [results.baseline] if results.is_study else list(results.variants)
+    judged = [name for name in names if not results.flags.learned_nothing([name])]
     findings = [score_finding(results, name) for name in judged if "calibration" in results.metrics]
-    findings += [*_accuracy(results), *([] if results.is_study else _boxes(results))]
-    if results.left_out:
+    findings += [*_accuracy(results), *([] if results.is_study else _boxes(results, judged))]
+    if results.left_out or results.baseline not in judged:
         return Answer(findings, None, [])
-    shown = [
-        task for task in tasks(results) if (task.is_contested or task.remark) and task.name not in (RAW_SCORE, SHIFT)
-    ]
-    choices = [(task, choose(task, results.statistics.level)) for task in shown]
-    return Answer(findings, _advice(results, choices) if choices else None, _commands(results, choices))
+    shown = [(task, choice) for task, choice in choices(results) if task.name not in (RAW_SCORE, SHIFT)]
+    return Answer(findings, _advice(results, shown) if shown else None, _commands(results, shown))
 
 
 def _accuracy(results: Results) -> list[tuple[str, str]]:
@@ -40,27 +37,30 @@ def _accuracy(results: Results) -> list[tuple[str, str]]:
     return [(f"{results.title(results.baseline)} has a mAP of {test.text}.", words)]
 
 
-def _boxes(results: Results) -> list[tuple[str, str]]:
-    """Of the first detector that states standard deviations."""
-    for name in results.variants:
+def _boxes(results: Results, names: list[str]) -> Iterator[tuple[str, str]]:
+    for name in names:
         if (covered := results.cell("regression", name, "test", "coverage90")).known:
-            verdict = "too narrow" if covered.high < 0.88 else "too wide" if covered.low > 0.92 else "about right"
-            verdict = verdict if covered.high - covered.low < 0.1 or verdict != "about right" else "hard to judge"
             words = f"Its 90% intervals cover {covered.value:.0%} of the box sides."
             if (scaled := results.cell("repairs", name, "test", "coverage90", "scaled")).known:
                 words += f" After calibration they cover {scaled.value:.0%}."
-            return [(f"The box intervals of {results.title(name)} are {verdict}.", words)]
-    return []
+            verdict = _width(covered) if results.statistics.resamples else NO_INTERVALS
+            yield f"The box intervals of {results.title(name)} are {verdict}.", words
 
 
-def _advice(results: Results, choices: list[tuple[Task, Choice]]) -> Table:
+def _width(covered: Cell) -> str:
+    if covered.high < 0.88 or covered.low > 0.92:
+        return "too narrow" if covered.value < 0.9 else "too wide"
+    return "about right" if covered.high - covered.low < 0.1 else "hard to judge on these frames"
+
+
+def _advice(results: Results, shown: list[tuple[Task, Choice]]) -> Table:
     rows: list[Row] = []
-    for task, choice in choices:
+    for task, choice in shown:
         gain = task.gain_words.format(number(choice.option.gain.value))
         if choice.why_default:
             gain = task.remark or choice.why_default
         rows.append([task.name, choice.option.estimate, gain, _cost(results, choice.option)])
-    used = dict.fromkeys([results.baseline_method, *(choice.option.method for _, choice in choices)])
+    used = dict.fromkeys([results.baseline_method, *(choice.option.method for _, choice in shown)])
     meanings = {
         results.method_title(name): meaning(results.variants[results.methods[name][0]]) for name in used if name
     }
@@ -74,19 +74,19 @@ def _cost(results: Results, option: Option) -> str:
     compute = f"{option.passes} passes" if option.passes > 1 else ""
     if not math.isnan(option.cost):
         compute = f"{option.cost:.1f}x compute"
-    accuracy = "" if math.isnan(option.map_change) else f"mAP {option.map_change:+.3f}".replace("-", "\N{MINUS SIGN}")
-    return ", ".join(filter(None, [compute, accuracy]))
+    accuracy = f"{-option.map_change:.3f} mAP lost" if option.map_change <= -0.0005 else "no mAP lost"
+    return ", ".join(filter(None, [compute, "" if math.isnan(option.map_change) else accuracy]))
 
 
-def _commands(results: Results, choices: list[tuple[Task, Choice]]) -> list[tuple[str, str]]:
+def _commands(results: Results, shown: list[tuple[Task, Choice]]) -> list[tuple[str, str]]:
     def variant_of(option: Option) -> str:
         return results.baseline if option.method == results.baseline_method else results.methods[option.method][0]
 
-    used = [variant_of(choice.option) for _, choice in choices if choice.option.method] or [results.baseline]
-    commands = [_use(results, name) for name in dict.fromkeys(used)]
-    for alarm in (choice.option for _, choice in choices if choice.option.monitor):
+    used = [variant_of(choice.option) for _, choice in shown if choice.option.method] or [results.baseline]
+    commands = [_use(results, name) for name in dict.fromkeys(used) if results.is_study or _is_fitted(results, name)]
+    for alarm in (choice.option for _, choice in shown if choice.option.monitor):
         name = variant_of(alarm)
-        found = f"{name}.parquet" if results.is_study else "new_results.json"
+        found = f"{name}.parquet" if results.is_study else _new_results(results, name)
         command = shlex.join(["uqdet", "monitor", "--reference", _calibration(results, name), "--predictions", found])
         commands.append(("The alarm", f"{command} {alarm.monitor}"))
     return commands
@@ -97,8 +97,27 @@ def _use(results: Results, name: str) -> tuple[str, str]:
     if results.is_study:
         words = ["predict", f"data/models/{name}.safetensors", "photos", "--calibration", calibration]
         return f"{results.title(name)} on your photos", shlex.join(["uqdet", *words, "--out", f"{name}.parquet"])
-    command = ["uqdet", "apply", calibration, "new_results.json", "--out", "calibrated.json"]
+    command = [
+        "uqdet",
+        "apply",
+        calibration,
+        _new_results(results, name),
+        "--out",
+        f"calibrated{_suffix(results, name)}.json",
+    ]
     return f"In this report's folder, calibrate new results of {results.title(name)}", shlex.join(command)
+
+
+def _is_fitted(results: Results, name: str) -> bool:
+    return results.cell("repairs", name, "test", "d_ece", "platt").known
+
+
+def _new_results(results: Results, name: str) -> str:
+    return f"new_results{_suffix(results, name)}.json"
+
+
+def _suffix(results: Results, name: str) -> str:
+    return f"_{name}" * (len(results.variants) > 1)
 
 
 def _calibration(results: Results, name: str) -> str:

@@ -2,7 +2,9 @@
 
 from uqdet.report.blocks import Cell
 from uqdet.report.results import Results
+from uqdet.stats.tables import percent
 
+NO_INTERVALS = "not judged, because intervals were turned off"
 _MATTERS = 0.03
 """A smaller gap between score and precision is not called a fault."""
 _CLOSE = 0.07
@@ -15,19 +17,19 @@ def score_finding(results: Results, variant: str) -> tuple[str, str]:
     gaps = {
         band: results.cell("calibration", variant, "test", "score_minus_precision", band) for band in ("high", "low")
     }
+    floor = results.calibration.min_score
+    limit = max(results.calibration.high_score, floor)
     if not any(gap.known for gap in gaps.values()):
-        return f"{subject} cannot be judged.", "There are no detections to judge them by."
-    suffix = next(iter(results.distinct("calibration", "metric", r"d_ece_from[\d.]+"))).removeprefix("d_ece")
-    limit = f"{float(suffix.removeprefix('_from')) / 100:g}"
-    sentences: list[str] = []
-    for band, which in {"high": f"Detections with a score of {limit} or more", "low": "The others"}.items():
+        return f"{subject} cannot be judged.", f"There are no detections with a score of {floor:g} or more to judge."
+    sentences = []
+    for band, which in {"high": f"of {limit:g} or more", "low": f"from {floor:g} to {limit:g}"}.items():
         if gaps[band].known:
             mean = results.cell("calibration", variant, "test", "mean_score", band).value
-            which = which if sentences or band == "high" else f"No score reaches {limit}. The detections"
-            sentences.append(f"{which} claim {mean:.0%} on average, and {abs(mean - gaps[band].value):.0%} are right.")
-    metric = f"d_ece{suffix}" if gaps["high"].known else "d_ece"
-    error = results.cell("calibration", variant, "test", metric)
-    return f"{subject} {_verdict(gaps, error)}.", " ".join([*sentences, _repair(results, variant, metric)]).strip()
+            right = abs(mean - gaps[band].value)
+            sentences.append(f"Detections with a score {which} claim {mean:.0%} on average, and {right:.0%} are right.")
+    error = results.cell("calibration", variant, "test", f"d_ece_from{percent(results.calibration.high_score)}")
+    verdict = _verdict(gaps, error) if results.statistics.resamples else f"are {NO_INTERVALS}"
+    return f"{subject} {verdict}.", " ".join([*sentences, _repair(results, variant)]).strip()
 
 
 def _verdict(gaps: dict[str, Cell], error: Cell) -> str:
@@ -50,13 +52,12 @@ def _fault(gap: Cell) -> str:
     return "underconfident" if gap.high < 0 and gap.value <= -_MATTERS else ""
 
 
-def _repair(results: Results, variant: str, metric: str) -> str:
-    raw, platt = (results.cell("repairs", variant, "test", metric, method) for method in ("raw", "platt"))
+def _repair(results: Results, variant: str) -> str:
+    raw, platt = (results.cell("repairs", variant, "test", "d_ece", method) for method in ("raw", "platt"))
     if not (raw.known and platt.known):
         return ""
-    perfect = results.cell("repairs", variant, "test", metric.replace("d_ece", "d_ece_perfect"), "platt")
-    which = "the" if metric == "d_ece" else "the high scores'"
+    perfect = results.cell("repairs", variant, "test", "d_ece_perfect", "platt")
     return (
-        f"Platt scaling takes {which} calibration error (D-ECE) from {raw.text} to {platt.text}, where perfect scores "
+        f"Platt scaling takes the calibration error (D-ECE) from {raw.text} to {platt.text}, where perfect scores "
         f"would show {perfect.text}."
     )

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from uqdet.analysis.flags import OFTEN_FULL
-from uqdet.report.advice.choice import NO_GAIN, Option, Task
+from uqdet.report.advice.choice import NO_GAIN, Choice, Option, Task, choose
 from uqdet.report.blocks import Cell
 from uqdet.report.results import Results
 from uqdet.report.sections.referral import budget
@@ -20,7 +20,13 @@ _QUANTITIES = {"score": "the score", "variance": "the variance", "adjusted_varia
 _OWN_SCORE = "the same variant's score alone"
 
 
-def tasks(results: Results) -> Iterator[Task]:
+def choices(results: Results) -> list[tuple[Task, Choice]]:
+    """For the tasks of which something is known."""
+    known = [task for task in _tasks(results) if task.is_contested or task.remark]
+    return [(task, choose(task, results.statistics.level)) for task in known]
+
+
+def _tasks(results: Results) -> Iterator[Task]:
     base = results.baseline_method
     score = _option(results, base, "the score")
     rivals = _rivals(results, "accuracy", "test", "map_minus_baseline", {"": ""})
@@ -61,7 +67,8 @@ def tasks(results: Results) -> Iterator[Task]:
 
 def _option(results: Results, method: str, estimate: str, gain: Measured = NO_GAIN) -> Option:
     title, passes = results.method_title(method), results.variants[results.methods[method][0]].passes
-    change = _measured(results, "accuracy", method, "test", "map_minus_baseline").value
+    own, baseline = (results.of_method("accuracy", name, "map") for name in (method, results.baseline_method))
+    change = own.value - baseline.value
     words = title if not estimate else f"{estimate} of {title}" if len(results.methods) > 1 else estimate
     return Option(words, passes, gain, method, results.relative_cost(method), change)
 
@@ -141,8 +148,11 @@ def _alarm(results: Results, default: Option) -> Iterator[Task]:
                 elif name != "brightness" and (name != "score" or variant != results.baseline):
                     rivals.append(rival)
         measure = f"share of {window}-frame windows caught"
-        remark = f"the score catches {own.value:.0%} of {window}-frame windows"
         default = replace(default, monitor=f"--statistic score --window {window}")
+        false = results.cell("repairs", results.baseline, "test", metric, "score")
+        remark = f"it catches {own.value:.0%} of {window}-frame windows; {false.value:.0%} false alarms"
+        if not _unpaired(own, false).low > 0:
+            default, remark = Option("nothing tested here", 0), "the score is not shown to catch this shift"
         yield Task(
             "Raise an alarm on the shift", measure, default, rivals, 0.1, "the share caught rises by {}", remark=remark
         )

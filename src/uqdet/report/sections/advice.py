@@ -1,19 +1,17 @@
 """The reasons behind the advice."""
 
-from uqdet.report.advice.choice import MOST_MAP_LOST, choose, gain_cell
-from uqdet.report.advice.tasks import tasks
+from uqdet.report.advice.choice import MOST_MAP_LOST, gain_cell
+from uqdet.report.advice.tasks import choices
 from uqdet.report.blocks import Cell, NothingToShow, Row, Table
 from uqdet.report.results import Results
 
 
 def recommendation(results: Results) -> Table:
     rows: list[Row] = []
-    for task in tasks(results):
-        if task.remark or task.is_contested:
-            choice = choose(task, results.statistics.level)
-            gain = "default" if choice.why_default else gain_cell(choice.option.gain)
-            why = choice.reason + f" For the baseline, {task.remark}." * bool(task.remark)
-            rows.append([task.name, choice.option.estimate, task.measure, gain, Cell(task.least_gain), why])
+    for task, choice in choices(results):
+        gain = "default" if choice.why_default else gain_cell(choice.option.gain)
+        why = choice.reason + f" For the baseline, {task.remark}." * bool(task.remark)
+        rows.append([task.name, choice.option.estimate, task.measure, gain, Cell(task.least_gain), why])
     if not rows:
         raise NothingToShow("no two estimates could be compared with an interval")
     reading = (

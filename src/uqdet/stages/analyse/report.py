@@ -4,7 +4,7 @@ import json
 from functools import partial
 
 from uqdet.analysis.analyses import ANALYSES
-from uqdet.analysis.params import Names, Repairs, Statistics
+from uqdet.analysis.params import Calibration, Names, Repairs, Statistics
 from uqdet.analysis.shared.run import Run
 from uqdet.core.params import Params
 from uqdet.novelty.params import Autoencoder
@@ -29,6 +29,7 @@ def run(params: Params) -> None:
         curves={name: read_curve(name) for analysis in ANALYSES.values() for name in analysis.curves},
         names=params.get("names", Names),
         statistics=params.get("statistics", Statistics),
+        calibration=params.get("calibration", Calibration),
         repairs=params.get("repairs", Repairs),
         settings=settings,
         autoencoder=params.get("autoencoder", Autoencoder),
