@@ -27,3 +27,11 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     overlap = intersection(first, second)
     union = area(first)[:, None] + area(second) - overlap
     return overlap / np.where(union > 0, union, 1)
+
+
+def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`(n,)` of two `(n, 4)` arrays. 0 for a box that is reversed or unknown."""
+    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
+    meets = (sides[:, 0] > 0) & (sides[:, 1] > 0)
+    overlap = sides[:, 0] * sides[:, 1]
+    return np.divide(overlap, area(first) + area(second) - overlap, out=np.zeros_like(overlap), where=meets)

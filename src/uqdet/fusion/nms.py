@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uqdet.core.boxes import iou as pairwise_iou
+from uqdet.core.boxes import paired_iou
 from uqdet.fusion.candidates import Candidates, Fused
 
 _BLOCK = 128
@@ -13,10 +13,16 @@ def nms(candidates: Candidates, min_score: float, iou: float, max_detections: in
     row, label = np.nonzero(candidates.scores >= min_score)
     order = np.argsort(-candidates.scores[row, label], kind="stable")
     row, label = row[order], label[order]
-    boxes = candidates.boxes[row]
+    boxes, small_label = candidates.boxes[row], label.astype(np.min_scalar_type(candidates.scores.shape[1]))
+    left, right = boxes[:, 0].copy(), boxes[:, 2].copy()
 
     def clashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return (pairwise_iou(boxes[first], boxes[second]) > np.float64(iou)) & (label[first, None] == label[second])
+        # Few pairs share a class and a column of pixels, and those tests cost far less than an IoU.
+        near = (small_label[first, None] == small_label[second]) & (left[first, None] < right[second])
+        near &= right[first, None] > left[second]
+        one, other = np.divmod(pairs := np.flatnonzero(near), max(len(second), 1))
+        near.flat[pairs] = paired_iou(boxes[first[one]], boxes[second[other]]) > np.float64(iou)
+        return near
 
     kept = np.empty(0, int)
     # No box suppresses a better one, so the rest need no look once enough have survived.

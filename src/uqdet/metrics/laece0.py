@@ -6,7 +6,7 @@ class's LRP-optimal threshold.
 
 import numpy as np
 
-from uqdet.core.boxes import area
+from uqdet.core.boxes import paired_iou
 from uqdet.metrics.average_precision import mean_ap
 from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect
 from uqdet.metrics.lrp import Outcomes
@@ -28,10 +28,7 @@ def match_at_zero(detections: Boxes, score: np.ndarray, objects: Boxes, crowd_ke
     rows = rows[rank_within(own, score[rows]) < np.searchsorted(keys, own, "right") - np.searchsorted(keys, own)]
     row, target = np.hstack([np.array(batch) for batch in pairs_with_one_key(detections.key[rows], objects.key)])
     detection = rows[row]
-    first, second = detections.corners[detection], objects.corners[target]
-    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
-    shared = sides.clip(min=0).prod(axis=1)
-    iou = shared / np.where(shared > 0, area(first) + area(second) - shared, 1)
+    iou = paired_iou(detections.corners[detection], objects.corners[target])
     order = np.lexsort((-target, -iou, detection, -score[detection]))
     overlaps = Overlaps(detection[order], target[order], iou[order])
     return assign(overlaps, np.where(np.isin(detections.key, crowd_key), 1.0, -1.0), 0)

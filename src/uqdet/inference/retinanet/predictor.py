@@ -50,9 +50,9 @@ class RetinaNetPredictor(Predictor):
         screen, record = audit_screen((self._trial(frame, pass_counts) for frame in audited), self.settings)
         if screen is None and self.method == "sparse":
             return replace(self.with_settings(method="dense"), audit=record | {"threshold": None})
+        if screen and screen < self.settings.screen and not self.with_settings(screen=screen)._screen_pays(first):
+            screen, record = audit_screen((), self.settings)
         widened = self.with_settings(screen=screen or 0.0)
-        if screen and screen < self.settings.screen and not widened._screen_pays(first):
-            return self.audited([], load)
         return replace(widened, audit=record | {"threshold": widened.screen_threshold})
 
     def plain_pass(self, image: EncodedPyramid) -> Candidates:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from uqdet.core.boxes import CORNERS, area
+from uqdet.core.boxes import CORNERS, paired_iou
 from uqdet.core.labels import Labels
 
 HIT, TIGHT = 0.5, 0.75
@@ -128,11 +128,3 @@ class Meeting:
         totals = pd.Series(self.pairs.classes).value_counts()[of_class.index]
         in_one_class = any(outweighs(count, losses) for count in of_class[of_class >= 2 * share * totals])
         return (len(wins) >= share * self.pairs.findable or in_one_class) and self.finds_objects
-
-
-def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """`(n,)` of two `(n, 4)` arrays. 0 for a box that is reversed or unknown."""
-    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
-    meets = (sides[:, 0] > 0) & (sides[:, 1] > 0)
-    overlap = sides[:, 0] * sides[:, 1]
-    return np.divide(overlap, area(first) + area(second) - overlap, out=np.zeros(len(first)), where=meets)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from uqdet.core.boxes import paired_iou
 from uqdet.data.detections.boxformats import Scale
-from uqdet.data.detections.fit.evidence import Pairs, paired_iou
+from uqdet.data.detections.fit.evidence import Pairs
 
 _ALIKE = 0.6
 _SPREAD = 0.04
