@@ -25,6 +25,11 @@ def rank_frames(detections: Detections) -> pd.DataFrame:
     return table.sort_values(order, ascending=[False, False, True], ignore_index=True)
 
 
+def ranked_by(ranking: pd.DataFrame) -> str:
+    """The column that sets the order of `rank_frames`."""
+    return "entropy" if ranking["mutual_information"].isna().any() else "mutual_information"
+
+
 def labelling_queue(detections: Detections) -> pd.DataFrame:
     """`rank_frames`, with the box of each frame's detection whose score lies nearest to 0.5."""
     rows, ranking = detections.rows, rank_frames(detections)

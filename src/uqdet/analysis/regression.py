@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from uqdet.analysis.params import Regression, Statistics
-from uqdet.analysis.shared.box_errors import NO_BOX_STD, BoxErrors
+from uqdet.analysis.shared.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
 from uqdet.analysis.shared.joint import add_joint_scores, covariance_root
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, object_slices
-from uqdet.calibration.boxes import MIN_MATCHES, fit_scale
+from uqdet.calibration.boxes import fit_scale
 from uqdet.core.boxes import SIDES, area
 from uqdet.core.variants import BoxFamily
 from uqdet.metrics import box_scores
@@ -25,7 +25,6 @@ from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {"residuals": ["group", "value", "density"], "interval_coverage": ["level", "coverage"]}
 _HISTOGRAM_BINS = 41
-_FEW_MATCHES = f"the fit frames have fewer than {MIN_MATCHES} matches, or no box error"
 
 
 @dataclass(frozen=True)
@@ -107,11 +106,11 @@ def _gaussian_minus_laplace(
     fitted, errors = _errors(fit, iou, settings), _errors(split, iou, settings)
     fitted_std, std = fitted.std(floor=settings.min_std), errors.std(floor=settings.min_std)
     if fitted_std is None or std is None:
-        return Estimate.missing(_FEW_MATCHES)
+        return Estimate.missing(FEW_MATCHES)
     losses = {}
     for family in FAMILIES:
         if (scale := fit_scale(fitted.residual, fitted_std, family)) is None:
-            return Estimate.missing(_FEW_MATCHES)
+            return Estimate.missing(FEW_MATCHES)
         losses[family] = box_scores.nll(errors.residual, scale * std, family).mean(axis=1)
     return split.resamples.mean(errors.frame, losses["gaussian"] - losses["laplace"], NO_MATCHES)
 
@@ -144,7 +143,7 @@ def _add_size_baseline(
     fitted, errors = BoxErrors.of(fit, settings.min_score), BoxErrors.of(split, settings.min_score)
     share = fit_scale(fitted.residual, fitted.lengths, "laplace")
     if share is None:
-        findings.skip({split.name: _FEW_MATCHES}, "nll", group="size_baseline")
+        findings.skip({split.name: FEW_MATCHES}, "nll", group="size_baseline")
         return
     baseline = share * errors.lengths
     _add_scores(findings, errors, baseline, "laplace", "size_baseline", settings)

@@ -6,21 +6,21 @@ import numpy as np
 
 from uqdet.analysis.calibration import errors_when_perfect, high_score_errors, reliability, score_errors
 from uqdet.analysis.params import Statistics
-from uqdet.analysis.shared.box_errors import NO_BOX_STD, BoxErrors
+from uqdet.analysis.shared.beyond_score import FEW_OUTCOMES
+from uqdet.analysis.shared.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
 from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
 from uqdet.analysis.shared.matched import MatchedDetections, findings_on
 from uqdet.analysis.shared.run import Run
 from uqdet.analysis.shared.slices import class_slices, object_slices
 from uqdet.calibration.alarm import STATISTICS, Alarm
 from uqdet.calibration.alarm_rate import alarm_rate
-from uqdet.calibration.boxes import MIN_MATCHES, Conformal, nonconformity
+from uqdet.calibration.boxes import Conformal, nonconformity
 from uqdet.calibration.file import FittedCalibration
 from uqdet.calibration.scores import METHODS
 from uqdet.metrics import box_scores
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate
 from uqdet.stats.findings import Findings
-from uqdet.stats.logistic import MIN_PER_OUTCOME
 from uqdet.stats.tables import Tables, tabulate
 
 CURVES = {"reliability_repaired": ["group", "score", "precision", "detections"], "alarm": ["group", "window", "fired"]}
@@ -79,8 +79,7 @@ def _add_scores(
         if method is None:
             score, errors = split.score, raw
         elif fitted.scores is None:
-            reason = f"the fit frames have fewer than {MIN_PER_OUTCOME} right or wrong detections"
-            findings.skip({split.name: reason}, *raw, group=method)
+            findings.skip({split.name: FEW_OUTCOMES}, *raw, group=method)
             continue
         else:
             score = fitted.scores.apply(split.score, split.detections.rows["label"], method)
@@ -99,7 +98,7 @@ def _add_scale(
 ) -> None:
     split = errors.split
     if std is None or scale is None:
-        reason = NO_BOX_STD if std is None else f"the fit frames have fewer than {MIN_MATCHES} matches, or no box error"
+        reason = NO_BOX_STD if std is None else FEW_MATCHES
         findings.skip({split.name: reason}, "nll", group="scaled")
         return
     for group, factor in (("raw", 1.0), ("scaled", scale)):

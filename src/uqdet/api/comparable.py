@@ -11,9 +11,7 @@ def require_same_detector(where: str, known: FittedCalibration | Provenance, new
         return
     if known.model_hash != new.model_hash:
         raise UqdetError(f"{where} is from another model than the predictions. Make both with the same model.")
-    # Sparse and dense passes draw from the same distribution.
-    same_method = known.method == new.method or {known.method, new.method} == {"sparse", "dense"}
-    if not same_method or known.passes != new.passes:
+    if not samples_alike(known, new):
         raise UqdetError(
             f"{where} was made with method {known.method} and {known.passes} passes, and the predictions with "
             f"{new.method} and {new.passes}. Make both the same way."
@@ -24,6 +22,12 @@ def require_same_detector(where: str, known: FittedCalibration | Provenance, new
                 f"{where} was made with {key} {value:g}, and the predictions with {new.selection[key]:g}. "
                 "Make both the same way."
             )
+
+
+def samples_alike(known: FittedCalibration | Provenance, new: Provenance) -> bool:
+    """Sparse and dense passes draw from the same distribution."""
+    same_method = known.method == new.method or {known.method, new.method} == {"sparse", "dense"}
+    return same_method and known.passes == new.passes
 
 
 def unlisted_frames_remark(where: str) -> str:

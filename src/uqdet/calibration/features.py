@@ -8,8 +8,8 @@ import pandas as pd
 
 from uqdet.calibration.boxes import box_lengths
 from uqdet.calibration.scores import logit
-from uqdet.core.boxes import CORNERS, area
-from uqdet.data.detections.table import Detections
+from uqdet.core.boxes import area
+from uqdet.data.detections.table import REQUIRED_COLUMNS, Detections
 from uqdet.metrics.matching import Boxes, intersections
 
 Features = dict[str, np.ndarray]
@@ -35,7 +35,7 @@ def features_of(detections: Detections, counted: np.ndarray | None = None, std: 
     score, lengths = rows["score"].to_numpy(float), box_lengths(boxes)
     frame, label = pd.factorize(rows["image"])[0], pd.factorize(rows["label"])[0]
     # Exact copies are one detection, as they are when results are read with labels.
-    original = rows.groupby(["image", "label", *CORNERS, "score"], sort=False).ngroup().to_numpy()
+    original = rows.groupby(REQUIRED_COLUMNS, sort=False).ngroup().to_numpy()
     is_first = ~pd.Series(original).duplicated().to_numpy()
     pool = np.flatnonzero(is_first if counted is None else is_first & counted)
 

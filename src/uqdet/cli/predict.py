@@ -1,6 +1,5 @@
 """`uqdet predict`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -75,6 +74,7 @@ def _predict_pixels(
     from uqdet.api.predict.pictures import validate_folder
     from uqdet.api.predict.pixels import DEFAULT_PASSES, TABLE, load_pixel_model, write_pixel_predictions
     from uqdet.core.files import require_writable
+    from uqdet.data.remarks import log_remarks
 
     if out.suffix.lower() in (".csv", ".json", ".parquet"):
         raise UqdetError(
@@ -84,8 +84,7 @@ def _predict_pixels(
     if draw is not None:
         validate_folder(draw, images)
     pictures, remarks = named_pictures(images)
-    for remark in remarks:
-        print(f"warning: {remark}", file=sys.stderr)
+    log_remarks(remarks)
     predictor = load_pixel_model(model, device=device)
     unreadable = write_pixel_predictions(predictor, pictures, DEFAULT_PASSES if passes is None else passes, out, draw)
     if done := len(pictures) - len(unreadable):

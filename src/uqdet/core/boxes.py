@@ -15,6 +15,10 @@ def side_lengths(boxes: np.ndarray) -> np.ndarray:
     return np.tile(boxes[..., 2:] - boxes[..., :2], 2)
 
 
+def as_xywh(boxes: np.ndarray) -> np.ndarray:
+    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+
+
 def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """`(len(first), len(second))` areas of overlap."""
     width = np.minimum(first[:, None, 2], second[:, 2]) - np.maximum(first[:, None, 0], second[:, 0])

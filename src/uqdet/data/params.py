@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints, field_validator, model_validator
 
 from uqdet.core.params import OpenShare, Section, Share
+from uqdet.data.labels.classes import BDD_CLASSES
 
 _MIRROR = "http://dl.yf.io/bdd100k"
 
@@ -58,16 +59,7 @@ class Data(Section):
     images: Text = f"{_MIRROR}/bdd100k_images_100k.zip"
     labels: Text = f"{_MIRROR}/bdd100k_labels.zip"
     checksums: Checksums = Checksums()
-    classes: Annotated[tuple[Text, ...], Field(min_length=1)] = (
-        "bike",
-        "bus",
-        "car",
-        "motor",
-        "person",
-        "rider",
-        "train",
-        "truck",
-    )
+    classes: Annotated[tuple[Text, ...], Field(min_length=1)] = BDD_CLASSES
     class_map: dict[Text, Text | None] = Field(default_factory=dict)
     shifted: Shifted = Shifted()
     max_left_out: Share = 0.02

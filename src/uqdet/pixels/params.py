@@ -3,9 +3,10 @@
 from uqdet.analysis.params import Statistics
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params
+from uqdet.core.variants import Rate
 from uqdet.models.shared.runtime import Runtime
 from uqdet.pixels.data.params import Data, Labels, Splits
-from uqdet.pixels.models.params import Dense, Inference, LeNet, Rate, Train, Variants
+from uqdet.pixels.models.params import Dense, Inference, LeNet, Train, Variants
 from uqdet.pixels.studies import task_of
 
 _SCHEMAS: dict[str, type] = {

@@ -1,6 +1,5 @@
 """Any study's index.html, with figures/*.pdf and tables/*.tex beside it."""
 
-import base64
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from uqdet.core.files import write_bytes, write_text
 from uqdet.report.blocks import Answer, Block, NothingToShow, Pictures, Plot, Table
+from uqdet.report.embed import data_url, jpeg_url
 from uqdet.report.latex import to_latex
 from uqdet.report.panels import GREY, STYLE
 from uqdet.report.terms import explainer
@@ -116,18 +116,11 @@ def _plot(plot: Plot, stamp: str) -> tuple[bytes, list[tuple[str, str]]]:
     pdf, svg = io.BytesIO(), io.BytesIO()
     plot.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     plot.figure.savefig(svg, format="svg", metadata={"Date": None})
-    return pdf.getvalue(), [(_data_url("svg+xml", svg), "")]
+    return pdf.getvalue(), [(data_url("svg+xml", svg), "")]
 
 
 def _pictures(block: Pictures) -> tuple[bytes, list[tuple[str, str]]]:
-    images = []
-    for picture, caption in block.pictures:
-        picture.save(jpeg := io.BytesIO(), "JPEG", quality=85, subsampling=0)
-        images.append((_data_url("jpeg", jpeg), caption))
+    images = [(jpeg_url(picture), caption) for picture, caption in block.pictures]
     first, *others = (picture for picture, _ in block.pictures)
     first.save(pdf := io.BytesIO(), "PDF", save_all=True, append_images=others, creationDate=None, modDate=None)
     return pdf.getvalue(), images
-
-
-def _data_url(kind: str, content: io.BytesIO) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -1,7 +1,5 @@
 """The page of `uqdet review`: the top of the queue, as crops."""
 
-import base64
-import io
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +12,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image, ImageDraw
 
+from uqdet.analysis.frame_ranking import ranked_by
 from uqdet.analysis.label_errors import KINDS, PRIOR
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
@@ -21,6 +20,7 @@ from uqdet.core.files import write_text
 from uqdet.core.labels import Labels
 from uqdet.data.detections.table import Detections
 from uqdet.report.draw import LABELLED, PREDICTED, draw_detections
+from uqdet.report.embed import jpeg_url
 
 _FIRST, _OF_EACH_KIND, _FRAMES = 48, 12, 24
 _CROP = (360, 270)
@@ -87,7 +87,7 @@ def _findings(queue: pd.DataFrame, labels: Labels, pixels_of: Callable[[str], np
         overlap = f", IoU {math.floor(100 * row.iou) / 100:.2f}" if pd.notna(row.iou) else ""
         lines += [f"labelled: {row.labelled}{overlap}"] if pd.notna(row.labelled) else []
         pixels = pixels_of(row.image)
-        picture = "" if pixels is None else _data_url(_crop(pixels, row, labels))
+        picture = "" if pixels is None else jpeg_url(_crop(pixels, row, labels))
         return _Card(f"{row.Index + 1}. {row.kind.replace('_', ' ')}", lines, picture)
 
     first, rest = queue.head(_FIRST), queue.iloc[_FIRST:]
@@ -103,12 +103,12 @@ def _findings(queue: pd.DataFrame, labels: Labels, pixels_of: Callable[[str], np
 def _frames(
     queue: pd.DataFrame, detections: Detections, pixels_of: Callable[[str], np.ndarray | None]
 ) -> list[_Section]:
-    measure = "entropy" if queue["mutual_information"].isna().any() else "mutual_information"
+    measure = ranked_by(queue)
     cards = []
     for row in queue.head(_FRAMES).itertuples():
         pixels, own = pixels_of(row.image), detections.select([row.image])
         plain = replace(own, rows=own.rows[["label", "score", *CORNERS]])
-        picture = "" if pixels is None else _data_url(draw_detections(pixels, plain))
+        picture = "" if pixels is None else jpeg_url(draw_detections(pixels, plain))
         line = f"{row.detections} detections, {measure.replace('_', ' ')} {getattr(row, measure):.2f} nats"
         cards.append(_Card(f"{row.Index + 1}. {row.image}", [line], picture))
     text = "The sum runs over all of a frame's detections, so busy frames rank high. Boxes are drawn from score 0.3."
@@ -132,8 +132,3 @@ def _crop(pixels: np.ndarray, row: Any, labels: Labels) -> Image.Image:
     for colour, box, width in [*((LABELLED, box, 1) for box in others), *((*each, 3) for each in boxes.items())]:
         pen.rectangle(((box - [left, top, left, top]) * scale).tolist(), outline=colour, width=width)
     return crop
-
-
-def _data_url(picture: Image.Image) -> str:
-    picture.save(jpeg := io.BytesIO(), "JPEG", quality=85, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"

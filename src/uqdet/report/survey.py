@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.frame_ranking import rank_frames
+from uqdet.analysis.frame_ranking import rank_frames, ranked_by
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.analysis.shared.nearest import match_tables
 from uqdet.analysis.shared.run import Run
@@ -77,7 +77,7 @@ def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]
     if split.name != "test":
         return shots
     ranking = rank_frames(split.detections)
-    measure = "entropy" if ranking["mutual_information"].isna().any() else "mutual_information"
+    measure = ranked_by(ranking)
     shots["uncertain"] = [
         _shot(split, row["image"], f"{measure.replace('_', ' ')} {row[measure]:.2f} nats")
         for _, row in ranking[ranking["detections"] > 0].head(count).iterrows()

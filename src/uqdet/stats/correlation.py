@@ -3,7 +3,7 @@
 import numpy as np
 
 from uqdet.stats.estimate import Estimate, divide
-from uqdet.stats.resampling import Resamples, count_frames, rank_cells
+from uqdet.stats.resampling import Resamples, count_frames, middle_ranks
 
 
 def spearman(
@@ -23,6 +23,4 @@ def spearman(
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    cell, _ = rank_cells(values)
-    size = np.bincount(cell)
-    return (size.cumsum() - size / 2)[cell] / len(values) - 0.5
+    return middle_ranks(values) / len(values) - 0.5

@@ -134,6 +134,13 @@ def rank_cells(key: np.ndarray) -> tuple[np.ndarray, int]:
     return cell, len(distinct)
 
 
+def middle_ranks(key: np.ndarray) -> np.ndarray:
+    """`[7, 3, 7]` gives `[2, 0.5, 2]`: the rows below each one, and half of those equal to it."""
+    cell, _ = rank_cells(key)
+    size = np.bincount(cell)
+    return (size.cumsum() - size / 2)[cell]
+
+
 def coarsen(cell: np.ndarray, cells: int, limit: int, mass: np.ndarray | None = None) -> tuple[np.ndarray, int]:
     """Merge neighbouring cells into at most `limit` of about equal size."""
     if cells <= limit:

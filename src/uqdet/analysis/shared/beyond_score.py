@@ -12,6 +12,7 @@ from uqdet.stats.logistic import MIN_PER_OUTCOME, Logistic, can_fit, safe_log
 
 GAINS = ("log_loss_gain", "auroc_gain")
 UNCERTAINTIES = ("variance", "box_std")
+FEW_OUTCOMES = f"the fit frames have fewer than {MIN_PER_OUTCOME} right or wrong detections"
 
 
 def gain_beyond_score(
@@ -24,8 +25,7 @@ def gain_beyond_score(
     if features is None or fit_features is None:
         return dict.fromkeys(GAINS, Estimate.missing(f"the detector gives no {uncertainty}"))
     if not can_fit(outcome):
-        reason = f"the fit frames have fewer than {MIN_PER_OUTCOME} right or wrong detections"
-        return dict.fromkeys(GAINS, Estimate.missing(reason))
+        return dict.fromkeys(GAINS, Estimate.missing(FEW_OUTCOMES))
     without = Logistic(fit_features[:, 1:], outcome).log_odds(features[:, 1:])
     having = Logistic(fit_features, outcome).log_odds(features)
     resamples, frame, sign = scored.resamples, scored.frame[rows], np.where(correct, -1, 1)

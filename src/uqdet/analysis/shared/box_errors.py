@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.calibration.boxes import box_lengths
+from uqdet.calibration.boxes import MIN_MATCHES, box_lengths
 from uqdet.core.variants import BoxFamily
 from uqdet.data.detections.table import VariancePart
 from uqdet.metrics.matching import Match
 
 NO_BOX_STD = "the detector gives no standard deviation for its boxes"
+FEW_MATCHES = f"the fit frames have fewer than {MIN_MATCHES} matches, or no box error"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from uqdet.analysis.shared.class_aps import class_aps
 from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.core.boxes import CORNERS
+from uqdet.core.boxes import CORNERS, as_xywh
 from uqdet.core.labels import ANY_CLASS
 from uqdet.metrics.average_precision import mean_ap
 from uqdet.stats.estimate import Estimate, mean_of
@@ -70,12 +70,12 @@ def _precision(split: MatchedDetections, numbers: np.ndarray) -> np.ndarray:
         categories=[{"id": number + 1, "name": str(number)} for number in numbers.tolist()],
         image_ids=split.images.get_indexer(boxes["image"]) + 1,
         category_ids=np.repeat(numbers + 1, [len(rows) for rows in of_class]),
-        boxes=_xywh(boxes[CORNERS].to_numpy(float)),
+        boxes=as_xywh(boxes[CORNERS].to_numpy(float)),
         iscrowd=boxes["ignore"].to_numpy(bool),
     )
     rows = np.flatnonzero(np.isin(split.label, numbers))
     results = np.column_stack(
-        [split.frame[rows] + 1, _xywh(split.boxes[rows]), split.score[rows], split.label[rows] + 1]
+        [split.frame[rows] + 1, as_xywh(split.boxes[rows]), split.score[rows], split.label[rows] + 1]
     )
     evaluation = hotcoco.COCOeval(truth, truth.load_res(results), "bbox")
     evaluation.evaluate()
@@ -83,7 +83,3 @@ def _precision(split: MatchedDetections, numbers: np.ndarray) -> np.ndarray:
     accumulated = evaluation.eval
     assert accumulated is not None
     return np.moveaxis(np.asarray(accumulated["precision"])[..., -1], 2, 0)
-
-
-def _xywh(corners: np.ndarray) -> np.ndarray:
-    return np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])

@@ -9,7 +9,7 @@ import numpy as np
 
 from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.stats.estimate import divide
-from uqdet.stats.resampling import rank_cells, totals_of_first
+from uqdet.stats.resampling import middle_ranks, totals_of_first
 
 
 def best_threshold(split: MatchedDetections, min_score: float) -> float | None:
@@ -36,9 +36,7 @@ class Review:
 
     def closeness(self) -> np.ndarray:
         """Minus the number of candidates between each one and the threshold. Ties share their middle rank."""
-        cell, _ = rank_cells(self.split.score[self.rows])
-        size = np.bincount(cell)
-        return -np.abs((size.cumsum() - size / 2)[cell] - np.count_nonzero(~self.accepted))
+        return -np.abs(middle_ranks(self.split.score[self.rows]) - np.count_nonzero(~self.accepted))
 
     def oracle(self) -> np.ndarray:
         """Mistakes first. Accepting a true detection raises F1 at least as much as removing a false one."""

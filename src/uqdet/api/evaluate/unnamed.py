@@ -5,8 +5,7 @@ from itertools import combinations
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
-
-_NOT_ATTRIBUTES = ["image", "part", "width", "height", "source", "file", "checksum", "half"]
+from uqdet.data.labels.raw import FRAME_COLUMNS
 
 
 def share_unnamed(
@@ -37,7 +36,7 @@ def share_unnamed(
 def _by_attribute(
     free: pd.DataFrame, own: dict[str, pd.DataFrame], complete: set[str]
 ) -> tuple[dict[str, list[str]], str]:
-    attributes = [name for name in free.columns.difference(_NOT_ATTRIBUTES) if _separates(name, own)]
+    attributes = [name for name in free.columns.difference(FRAME_COLUMNS) if _separates(name, own)]
     if "timeofday" in attributes:
         attributes = ["timeofday"]
     # Per attribute and role, the free frames with a value that the role's frames have.

@@ -7,25 +7,24 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import DIAGONAL, FULL
-from uqdet.data.detections.table import Detections, Provenance, VariancePart, covariance_columns
+from uqdet.data.detections.table import REQUIRED_COLUMNS, Detections, Provenance, VariancePart, covariance_columns
 from uqdet.fusion.candidates import Candidates
 from uqdet.fusion.passes import ABSENT, cluster, pool
 
 FOUND_BY = "found_by"
 """The column that counts the passes in which a detection was found."""
-_DETECTION = ["image", "label", *CORNERS, "score"]
 
 
 def fingerprint(detections: Detections) -> int:
     """The same for the same detections in any order."""
-    return int(pd.util.hash_pandas_object(detections.rows[_DETECTION], index=False).to_numpy().sum())
+    return int(pd.util.hash_pandas_object(detections.rows[REQUIRED_COLUMNS], index=False).to_numpy().sum())
 
 
 def merged_detections(passes: Sequence[Detections], iou: float, provenance: Provenance) -> Detections:
     """By image, and within one best first."""
     passes = sorted(passes, key=fingerprint)  # so that even exact ties break the same way in any order
     found = [each for each in passes if len(each.rows)] or passes
-    rows = pd.concat([each.rows[_DETECTION] for each in found], ignore_index=True)
+    rows = pd.concat([each.rows[REQUIRED_COLUMNS] for each in found], ignore_index=True)
     source = np.repeat(np.arange(len(found)), [len(each.rows) for each in found])
     candidates, stated_part = _candidates(found)
     label, score = pd.factorize(rows["label"], sort=True)[0], candidates.scores[:, 0]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from uqdet.api.comparable import samples_alike
 from uqdet.api.predict.inputs import ImageInput, named_pictures, pixels_of
 from uqdet.api.predict.sources import open_model
 from uqdet.calibration.file import FittedCalibration, load_calibration
@@ -124,7 +125,7 @@ class Detector:
             raise UqdetError(
                 f"{where} was fitted for another model than {self._name}, or with another augmentation or fusion."
             )
-        if _sampling(made.method, made.passes) != _sampling(fitted.method, fitted.passes):
+        if not samples_alike(fitted, made):
             raise UqdetError(
                 f"{where} was fitted with the method {fitted.method} at {fitted.passes} passes, and would be "
                 "wrong for others. Leave out the method and the passes."
@@ -147,8 +148,3 @@ def load_model(path: str | os.PathLike[str], *, device: str = "auto") -> Detecto
         >>> found = model.predict("photos", passes=10)
     """
     return Detector(path, device)
-
-
-def _sampling(method: str | None, passes: int) -> tuple[str | None, int]:
-    """Sparse and dense draw from one distribution."""
-    return "dense" if method == "sparse" else method, passes

@@ -12,7 +12,7 @@ from uqdet.core.covariance import FULL, products
 from uqdet.core.errors import UqdetError
 from uqdet.data.detections.options import BoxFormat
 from uqdet.data.detections.raw import RawDetections
-from uqdet.data.detections.table import covariance_columns
+from uqdet.data.detections.table import VARIANCE_PARTS, covariance_columns
 
 BOX_FORMATS: dict[BoxFormat, str] = {
     "xyxy": "x1, y1, x2, y2",
@@ -135,7 +135,7 @@ def with_boxes_as(raw: RawDetections, box_format: BoxFormat, scale: Scale) -> Ra
         )
     changed = dict(zip(CORNERS, boxes_as(corner_array(raw.rows), raw, box_format, scale, sizes).T, strict=True))
     factor, _ = scale.factor_and_padding(sizes)
-    for part in ("aleatoric", "epistemic", "box"):
+    for part in VARIANCE_PARTS:
         sides = zip(covariance_columns(part), products(factor, FULL).T, strict=True)
         changed |= {column: raw.rows[column] / each for column, each in sides if column in raw.rows}
     return replace(raw, rows=raw.rows.assign(**changed))

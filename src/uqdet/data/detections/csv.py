@@ -15,10 +15,9 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_format_version
 from uqdet.data.detections.parquet import FORMAT_VERSION
 from uqdet.data.detections.raw import RawDetections, box_family
-from uqdet.data.detections.table import Detections, Provenance
+from uqdet.data.detections.table import REQUIRED_COLUMNS, Detections, Provenance
 from uqdet.data.text import at, decode_text
 
-_REQUIRED = ["image", "label", *CORNERS, "score"]
 _FRAME_COLUMNS = {"image_width": "width", "image_height": "height", "image_brightness": "brightness"}
 _ABOUT = "uqdet"
 """A column with one filled cell: the format version, the counts and the provenance, as JSON."""
@@ -31,8 +30,8 @@ _BLANKS = ["", "nan", "na", "n/a", "null", "none"]
 
 def save_csv(detections: Detections, path: Path) -> None:
     rows = with_numeric_accepted(detections.rows)
-    extras = [name for name in rows.select_dtypes("number") if name not in _REQUIRED]
-    rows = rows[[*_REQUIRED, *extras]].astype({"image": "str", "label": "str"})
+    extras = [name for name in rows.select_dtypes("number") if name not in REQUIRED_COLUMNS]
+    rows = rows[[*REQUIRED_COLUMNS, *extras]].astype({"image": "str", "label": "str"})
     rows = rows.astype(dict.fromkeys(rows.select_dtypes("floating"), float))
     frames = detections.frames.rename(columns={value: key for key, value in _FRAME_COLUMNS.items()})
     table = frames[["image", *_FRAME_COLUMNS]].merge(rows, on="image", how="left")[[*rows, *_FRAME_COLUMNS]]
@@ -64,7 +63,7 @@ def read_csv(path: Path) -> RawDetections:
     frames = table.reindex(columns=["image", *_FRAME_COLUMNS]).rename(columns=_FRAME_COLUMNS)
     frames = frames.drop_duplicates("image", ignore_index=True)
     rows = table[is_detection].drop(columns=list(_FRAME_COLUMNS), errors="ignore")
-    rows = rows[[*_REQUIRED, *rows.columns.drop(_REQUIRED)]]
+    rows = rows[[*REQUIRED_COLUMNS, *rows.columns.drop(REQUIRED_COLUMNS)]]
     provenance, count = _about(cells, path)
     with at(str(path)):
         family = box_family(set(cells.get("bbox_family", ())) - {""})
@@ -92,10 +91,10 @@ def _cells(path: Path) -> pd.DataFrame:
     # A title or Excel's `sep=` line may come first. The header is the line that names the columns.
     for above, line in enumerate(text[:100_000].splitlines()[:50]):  # noqa: B007
         separator = max(",;\t|", key=line.count)
-        if set(_REQUIRED) <= {name.strip(' "').lower() for name in line.split(separator)}:
+        if set(REQUIRED_COLUMNS) <= {name.strip(' "').lower() for name in line.split(separator)}:
             break
     else:
-        raise UqdetError(f"{path} has no header with the columns {', '.join(_REQUIRED)}. Add or rename them.")
+        raise UqdetError(f"{path} has no header with the columns {', '.join(REQUIRED_COLUMNS)}. Add or rename them.")
     options = {"header": None, "dtype": "str", "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
     try:
         cells = pd.read_csv(io.StringIO(text, newline=None), sep=separator, skiprows=above, **options)

@@ -7,11 +7,10 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_format_version
 from uqdet.core.parquet import damaged, parquet_writer, read_parquet
-from uqdet.data.detections.table import Detections, Provenance
+from uqdet.data.detections.table import REQUIRED_COLUMNS, Detections, Provenance
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "uqdet.predictions"
@@ -50,7 +49,7 @@ def load_detections(path: Path) -> Detections:
         metadata = json.loads(stored)
         require_format_version(path, metadata.get("format_version"), FORMAT_VERSION)
         frames = pd.DataFrame(metadata["frames"]).astype(FRAME_TYPES)
-        table.select(["image", "label", *CORNERS, "score"])
+        table.select(REQUIRED_COLUMNS)
         return Detections(table.to_pandas(), frames, Provenance.model_validate(metadata["provenance"]))
     except (ValueError, KeyError, TypeError, AttributeError) as error:  # files from before the checksums
         raise damaged(path, error) from None

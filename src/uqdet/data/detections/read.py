@@ -17,7 +17,7 @@ from uqdet.data.detections.merged import aligned, settled
 from uqdet.data.detections.options import Conventions, Stated
 from uqdet.data.detections.parse import parse_file
 from uqdet.data.detections.raw import RawDetections
-from uqdet.data.detections.table import Detections, Provenance
+from uqdet.data.detections.table import REQUIRED_COLUMNS, Detections, Provenance
 from uqdet.data.detections.validation import validate_values
 from uqdet.data.labels.classes import ClassMap, keeping_apart
 from uqdet.data.remarks import log_remarks
@@ -134,7 +134,7 @@ def _copies(rows: pd.DataFrame) -> np.ndarray:
     """One number rules most rows out, so that few are compared column by column."""
     digest = sum(np.sqrt(number) * rows[name] for number, name in enumerate([*CORNERS, "score"], start=2))
     repeated = pd.Series(digest).duplicated(keep=False).to_numpy(copy=True)
-    repeated[repeated] = rows[repeated].duplicated(["image", "label", *CORNERS, "score"])
+    repeated[repeated] = rows[repeated].duplicated(REQUIRED_COLUMNS)
     return repeated
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,8 @@ from uqdet.data.detections.options import BoxFormat
 
 VariancePart = Literal["aleatoric", "epistemic", "box"]
 """Learned, from several passes, or another tool's total whose parts are unknown."""
-_PARTS: tuple[VariancePart, ...] = ("aleatoric", "epistemic", "box")
+VARIANCE_PARTS: tuple[VariancePart, ...] = get_args(VariancePart)
+REQUIRED_COLUMNS = ["image", "label", *CORNERS, "score"]
 
 
 class Merge(BaseModel):
@@ -150,11 +151,11 @@ class Detections:
 
     @property
     def has_full_covariance(self) -> bool:
-        return any(self.has(f"{part}_cov_left_top") for part in _PARTS)
+        return any(self.has(f"{part}_cov_left_top") for part in VARIANCE_PARTS)
 
     def covariance_rows(self, *parts: VariancePart, width: int = FULL) -> np.ndarray | None:
         """As `box_variance`, in rows of `core.covariance`. A part without pairs has independent sides."""
-        present = [part for part in parts or _PARTS if self.has(f"{part}_var_left")]
+        present = [part for part in parts or VARIANCE_PARTS if self.has(f"{part}_var_left")]
         tables = [self.rows.reindex(columns=covariance_columns(part)[:width]).fillna(0) for part in present]
         return np.sum([table.to_numpy(float) for table in tables], axis=0) if present else None
 

@@ -10,7 +10,7 @@ from uqdet.core.labels import Labels
 from uqdet.data.detections.boxformats import BOX_FORMATS, sizes_of
 from uqdet.data.detections.options import BoxFormat
 from uqdet.data.detections.raw import RawDetections
-from uqdet.data.detections.table import covariance_columns, variance_columns
+from uqdet.data.detections.table import VARIANCE_PARTS, covariance_columns, variance_columns
 
 _ROUNDING = 1e-6
 _HIGHEST = {"score_var(_.+)?": 0.5, "score_mean_.+": 1, "expected_entropy": np.log(2) + 1e-3, "logit_var": np.inf}
@@ -27,7 +27,7 @@ def validate_values(raw: RawDetections) -> None:
     if score.min() >= 0 and 1 + _ROUNDING < score.max() <= 100:
         _refuse(raw, score == score.max(), f"the score {score.max():g} looks like percent. Give scores from 0 to 1.")
     _refuse(raw, ~score.between(0, 1 + _ROUNDING), "the score is not from 0 to 1. Give probabilities, not logits.")
-    parts = [variance_columns(part) for part in ("aleatoric", "epistemic", "box")]
+    parts = [variance_columns(part) for part in VARIANCE_PARTS]
     for group in (["score_var"], *parts):
         if set(group).isdisjoint(rows.columns):
             continue
@@ -37,7 +37,7 @@ def validate_values(raw: RawDetections) -> None:
         for column in group:
             bad = ~np.isfinite(values[column]) | (values[column] < 0)
             _refuse(raw, bad, f"{column} is missing or negative. Give it for every detection, or for none.")
-    for part in ("aleatoric", "epistemic", "box"):
+    for part in VARIANCE_PARTS:
         _validate_covariance(raw, covariance_columns(part))
     for pattern, highest in _HIGHEST.items():
         for column, values in rows.filter(regex=f"^({pattern})$").select_dtypes("number").items():

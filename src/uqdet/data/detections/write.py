@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqdet.core.boxes import CORNERS, SIDES
+from uqdet.core.boxes import CORNERS, SIDES, as_xywh
 from uqdet.core.covariance import to_xywh
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
@@ -51,7 +51,7 @@ def _save_coco(detections: Detections, path: Path) -> None:
 def _coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
     rows, boxes = detections.rows, detections.boxes
     images, classes = _image_fields(detections), _class_fields(detections)
-    numbers = {"bbox": np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), "score": rows["score"].to_numpy(float)}
+    numbers = {"bbox": as_xywh(boxes), "score": rows["score"].to_numpy(float)}
     constants = json_fields(detections.provenance)
     if detections.has("score_var"):
         numbers["score_var"] = rows["score_var"].to_numpy(float)

@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.labels import Labels
 from uqdet.data.detections.parse import parse_file
 from uqdet.data.detections.raw import RawDetections, box_family, frames_named
+from uqdet.data.detections.table import REQUIRED_COLUMNS
 from uqdet.data.labels.coco import id_of
 from uqdet.data.memory.coco import as_json_file
 from uqdet.data.memory.tables import BoxTable, from_dataframe, from_images, is_image_entry, plain
 from uqdet.data.text import at
-
-_REQUIRED = ["image", "label", *CORNERS, "score"]
 
 
 def is_one_detector(given: Sequence[Any]) -> bool:
@@ -78,10 +76,10 @@ def _from_table(table: BoxTable, where: str, labels: Labels | None) -> RawDetect
         if unknown and (where != "shifted" or len(unknown) < len(names)):
             raise UqdetError(f"{where}: image_id {unknown[0]} is no one image of the labels. Correct or remove it.")
         table = _renamed(table, {key: min(named, default=key) for key, named in names.items()})
-    extras = table.rows.drop(columns=_REQUIRED).rename(columns=str)
+    extras = table.rows.drop(columns=REQUIRED_COLUMNS).rename(columns=str)
     for name in extras.filter(regex="^score_(mean|var)|_var(_|$)|_cov_|^expected_entropy$"):
         extras[name] = pd.to_numeric(extras[name], errors="coerce").astype(float)
-    rows, places = pd.concat([table.rows[_REQUIRED], extras], axis=1).reset_index(drop=True), table.rows.index
+    rows, places = pd.concat([table.rows[REQUIRED_COLUMNS], extras], axis=1).reset_index(drop=True), table.rows.index
     # Numbers are ids, unless each is a class's very name. Counted from 0 against labels from 1, most of them are.
     is_id = rows["label"].str.isdecimal()
     has_ids = (is_id & ~rows["label"].isin(labels.classes if labels else ())).any()

@@ -75,7 +75,7 @@ def sample_cells(
     def add_offsets(outputs: Tensor) -> None:
         offsets.add(outputs[..., :4], model.spec.box_head.variance(outputs))
 
-    class_run, sampled = SubnetRun(image, model.class_subnet, cells), {}
+    class_run, sampled = SubnetRun(image, model.class_subnet, cells), dict[int, Scores]()
     # Dropping whole channels moves all cells together, so a few passes do not show how far a score may move.
     stops = [stop for stop in AFTER_PASSES if stop < passes and drops_cells and not model.spec.whole_channels]
     for start, stop in pairwise([0, *stops, passes]):

@@ -8,7 +8,6 @@ from uqdet.core.params import Section
 from uqdet.models.shared.params import Channels
 from uqdet.training.params import Optimisation
 
-Rate = Annotated[float, Field(ge=0, lt=1)]
 Passes = Annotated[int, Field(ge=2)]
 LogitSamples = Annotated[int, Field(ge=2, multiple_of=2)]
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from uqdet.metrics.calibration_error import NO_DETECTIONS
 from uqdet.report.blocks import NothingToShow, Plot, Table
 from uqdet.report.panels import DASHED, GUIDE, SOLID, diagonal, lines, panels, split_panels
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_slice, per_variant
 from uqdet.report.wording import sides, spread
 
-NO_DETECTIONS = "there are no detections"
 NO_VARIANCE = "no detector gives a variance of its scores"
 _PER_POINT, _PER_VARIANCE_BIN = 60, 3
 

@@ -1,6 +1,7 @@
 """Calibrators, conformal boxes and the alarm, on frames that they were not fitted on."""
 
 from uqdet.calibration.alarm import STATISTICS
+from uqdet.metrics.calibration_error import NO_DETECTIONS
 from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import (
     DASHED,
@@ -17,7 +18,7 @@ from uqdet.report.panels import (
     variant_key,
 )
 from uqdet.report.results import Results
-from uqdet.report.sections.calibration import NO_DETECTIONS, high_score_metrics, merge_thin_bins
+from uqdet.report.sections.calibration import high_score_metrics, merge_thin_bins
 from uqdet.report.sections.regression import NO_BOX_STD, box_coverage, coverages
 from uqdet.report.tabular import per_slice, per_variant, trimmed
 from uqdet.report.wording import plain, sides, spread

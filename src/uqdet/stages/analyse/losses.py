@@ -10,8 +10,9 @@ from uqdet.core.csv import write_csv
 from uqdet.core.params import Params
 from uqdet.core.variants import Studies, Variants
 from uqdet.stages.analyse.fractions import full_model
+from uqdet.stages.analyse.tables import write_losses
 from uqdet.stages.shared.models import PipelineModel, compared_variants
-from uqdet.stages.shared.paths import BASE, METRICS, MODELS, PLOTS
+from uqdet.stages.shared.paths import BASE, METRICS, MODELS
 from uqdet.stats.convergence import final_fall
 from uqdet.stats.legend import legend
 
@@ -33,8 +34,7 @@ def run(params: Params) -> None:
         for split, losses in history["losses"].items()
         for step, loss in losses.items()
     ]
-    columns = ["variant", "title", "colour", "split", "step", "loss", "data"]
-    write_csv(PLOTS / "loss.csv", pd.DataFrame(curves, columns=columns))
+    write_losses(curves)
     facts = [
         (name, "train", metric, group, value, None, None, history["data"])
         for name, group, history in [*((name, "", each) for name, each in histories.items()), *_studies(params)]

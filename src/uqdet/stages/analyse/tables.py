@@ -1,6 +1,6 @@
 """The files of the analyses: metrics/<analysis>.csv and plots/<curve>.csv."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
@@ -18,6 +18,11 @@ def write_tables(analysis: str, tables: Tables, split_names: Mapping[str, str]) 
         shown = curve.copy()
         shown.insert(shown.columns.get_loc("split") + 1, "split_name", shown["split"].map(split_names))
         write_csv(PLOTS / f"{name}.csv", shown, float_format="%.4g")
+
+
+def write_losses(points: Iterable[tuple[str, str, str, str, int, float, str]]) -> None:
+    columns = ["variant", "title", "colour", "split", "step", "loss", "data"]
+    write_csv(PLOTS / "loss.csv", pd.DataFrame(points, columns=columns))
 
 
 def read_metrics(analysis: str) -> pd.DataFrame:

@@ -15,9 +15,9 @@ from uqdet.pixels.analysis.roles import Roles
 from uqdet.pixels.analysis.run import CURVES, analyse, summary
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import study_of, task_of
-from uqdet.stages.analyse.tables import write_tables
+from uqdet.stages.analyse.tables import write_losses, write_tables
 from uqdet.stages.pixels.paths import HISTORIES
-from uqdet.stages.shared.paths import METRICS, PLOTS, PREDICTIONS, PREPARED
+from uqdet.stages.shared.paths import METRICS, PREDICTIONS, PREPARED
 from uqdet.stats.legend import legend
 from uqdet.stats.tables import tabulate
 
@@ -43,7 +43,6 @@ def run(params: Params) -> None:
         ]
         write_json(METRICS / "summary" / f"{look.variant}.json", summary(found, task))
     write_tables("results", tabulate(findings.values(), statistics, CURVES), {split: split for split in _SPLITS})
-    columns = ["variant", "title", "colour", "split", "step", "loss", "data"]
-    write_csv(PLOTS / "loss.csv", pd.DataFrame(losses, columns=columns))
+    write_losses(losses)
     claims = claims_of(study_of(params), findings, roles)
     write_csv(METRICS / "claims.csv", verdicts(claims, statistics.level, len(test), test.data_kind))
