@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ from tests.pipeline.conftest import SCORE_FLOORS
 from tests.pretrained.published import photo, save_detector
 from uqdet.api.profiles.apply import apply_profile
 from uqdet.core.params import read_yaml
+from uqdet.inference import cost
 from uqdet.models.pretrained import frozen
 from uqdet.stages.entry import run_stage
 from uqdet.stages.shared.declared import declared_params
@@ -26,7 +28,9 @@ def use_pretrained(study, monkeypatch, *pairs):
 
 def test_the_stages_run_and_encode_each_frame_once(study, monkeypatch):
     """The stages run in this process, which spares DVC's and torch's start-up."""
-    use_pretrained(study, monkeypatch, "data.class_map={kite: motor}")
+    derived = "variants.fused={rate: dropout.none, of: [laplace], fusion: cluster}"
+    use_pretrained(study, monkeypatch, "data.class_map={kite: motor}", derived)
+    monkeypatch.setattr(cost, "bypassing_caches", nullcontext)  # counting the cost encodes a few frames again
     encoded, encode = [], frozen.encode
     monkeypatch.setattr(frozen, "encode", lambda *all: encoded.append(all[2].numpy().tobytes()) or encode(*all))
     for folder in ("data/studies", "data/novelty", "data/predictions", "report"):
@@ -40,7 +44,7 @@ def test_the_stages_run_and_encode_each_frame_once(study, monkeypatch):
     outputs = json.loads((study.folder / "data/raw/weights.json").read_text())["own_outputs"]
     assert outputs == {"person": [0], "bike": [1], "car": [2], "truck": [3], "motor": [4]}
 
-    made = {name: uqdet.read_predictions(f"data/predictions/{name}/test.parquet") for name in values["variants"]}
+    made = {file.parent.name: uqdet.read_predictions(file) for file in study.folder.glob("data/*/*/test.parquet")}
     facts = {
         name: (each.provenance.passes, *(each.has(f"{part}_var_left") for part in ("aleatoric", "epistemic")))
         for name, each in made.items()
@@ -54,6 +58,7 @@ def test_the_stages_run_and_encode_each_frame_once(study, monkeypatch):
         "chance": (1, True, False),
         "ensemble": (5, True, True),
         "combined": (3, True, True),
+        "fused": (1, True, True),
     }
     assert set(pd.read_csv("metrics/accuracy.csv")["variant"]) == set(made)
     page = (study.folder / "report/index.html").read_text()

@@ -18,7 +18,7 @@ from uqdet.models.shared.distributed import Distributed, joined
 from uqdet.models.shared.runtime import Runtime
 from uqdet.models.shared.threads import loading_threads
 from uqdet.stages.shared.frames import frame_reader
-from uqdet.stages.shared.scratch import claimed, scratch_folder
+from uqdet.stages.shared.scratch import claimed, scratch_folder, scratch_root
 
 _TOO_MUCH_FOR_A_CPU = 1e10
 """Pixels that a training passes through its whole network. `thesis` has 17 times as many."""
@@ -45,7 +45,7 @@ class RunContext:
 
     def frozen_cache(self) -> FrozenCache:
         """All stages and experiments of a study share it."""
-        return FrozenCache(self.scratch.with_name("frozen"), self.runtime.cache_gb * 2**30)
+        return FrozenCache(scratch_root() / "frozen", self.runtime.cache_gb * 2**30)
 
 
 @contextmanager

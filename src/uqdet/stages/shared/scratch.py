@@ -19,9 +19,13 @@ _FINISHED = "finished"
 """A file that names the workspace whose stage succeeded: the study, or an experiment's temporary copy."""
 
 
+def scratch_root() -> Path:
+    return study_root() / ".scratch"
+
+
 def scratch_folder(params: Params, stage: str, key: str | None = None) -> Path:
     digest = digest_of(params, *declared_inputs(stage, key))
-    return study_root() / ".scratch" / "-".join(filter(None, (stage, key, digest)))
+    return scratch_root() / "-".join(filter(None, (stage, key, digest)))
 
 
 def digest_of(params: Params, keys: list[str], deps: list[Path]) -> str:
@@ -49,7 +53,7 @@ def clear_finished() -> None:
 
     If this workspace's last run was killed in between, DVC runs that stage again, so its work counts as unfinished.
     """
-    for mark in list(study_root().glob(f".scratch/*/{_FINISHED}")):
+    for mark in list(scratch_root().glob(f"*/{_FINISHED}")):
         folder = mark.parent
         with suppress(Timeout, FileNotFoundError), FileLock(folder.with_suffix(".lock"), timeout=0):
             workspace = Path(os.fsdecode(mark.read_bytes()))
