@@ -21,8 +21,7 @@ _KEPT = {
     "shift": "ks|ks_minus_score",
     "regression": "nll|nll_minus_size_baseline|coverage50|coverage90|coverage90_per_box|normalised_std",
     "repairs": "d_ece_from30|d_ece_perfect_from30|coverage90|conformal_coverage|box_scale|alarm_rate_10",
-    "novelty": "novelty_auroc|auroc_gain|predictions|never_detected_large",
-    "epistemic": "(aleatoric|epistemic)_variance_over_(full|test)",
+    "epistemic": "(aleatoric|epistemic)_variance_over_test",
     "training": "final_fall",
 }
 """The metrics that are committed, by analysis. A study's own metrics/ holds all, in several megabytes."""
@@ -54,7 +53,7 @@ def _kept_rows(path: Path) -> pd.DataFrame:
     rows = pd.read_csv(path, dtype={"metric": "str", "group": "str"}).fillna({"group": ""}).dropna(subset="value")
     rows = rows[rows["metric"].str.fullmatch(f"({_KEPT[path.stem]})({_MEAN})?") & ~rows["group"].str.fullmatch(_SLICE)]
     classes = pd.read_csv(path.with_name("accuracy.csv")).query("metric == 'ap'")["group"]
-    rows = rows[~rows["group"].isin(classes) | (path.stem in ("accuracy", "novelty"))]
+    rows = rows[~rows["group"].isin(classes) | (path.stem == "accuracy")]
     rows = rows.assign(metric=f"{path.stem}." + rows["metric"])
     return rows[["variant", "split", "metric", "group", "value", "low", "high"]]
 
@@ -97,8 +96,9 @@ def _by_method(study: str, columns: dict[str, str]) -> list[list[str]]:
     return [row for row in rows if any(row[1:])]
 
 
-def _table(study: str, columns: dict[str, str]) -> str:
-    return markdown(["variant", *columns], _by_method(study, columns))
+def _table(study: str, columns: dict[str, str], only_complete: bool = False) -> str:
+    rows = [row for row in _by_method(study, columns) if all(row) or not only_complete]
+    return markdown(["variant", *columns], rows)
 
 
 def accuracy(study: str) -> str:
@@ -129,10 +129,10 @@ def mistakes(study: str) -> str:
     columns = {
         "F1 gain by the score": "test referral.corrected_gain4.3/score 3",
         "by variance, minus that": "test referral.corrected_gain4.3_minus_score/variance 3 ci",
-        "fall in log loss from variance": "test calibration.log_loss_gain/variance 4 ci",
-        "from box SD": "test calibration.log_loss_gain/box_std 4 ci",
+        "the same with one check a frame": "test referral.corrected_gain1_minus_score/variance 3 ci",
+        "fall in log loss from variance": "test calibration.log_loss_gain/variance 3 ci",
     }
-    return _table(study, columns)
+    return _table(study, columns, only_complete=True)
 
 
 def boxes(study: str) -> str:
@@ -156,7 +156,7 @@ def night(study: str) -> str:
         "by adjusted variance": "shifted repairs.alarm_rate_10/adjusted_variance 2",
         "by number of detections": "shifted repairs.alarm_rate_10/detections 2",
     }
-    return _table(study, columns)
+    return _table(study, columns, only_complete=True)
 
 
 def claims(*studies: str) -> str:

@@ -21,7 +21,7 @@ def claims_of(study: str) -> pd.DataFrame:
 
 
 def decimal(value: float, digits: int = 3) -> str:
-    return f"{value:.{digits}f}".replace("-", "\N{MINUS SIGN}")
+    return f"{value:z.{digits}f}".replace("-", "\N{MINUS SIGN}")
 
 
 def with_interval(row: pd.Series, digits: int = 3) -> str:
