@@ -127,9 +127,9 @@ def scores(study: str) -> str:
 
 def mistakes(study: str) -> str:
     columns = {
-        "F1 gain by the score": "test referral.corrected_gain4.3/score 3",
-        "by variance, minus that": "test referral.corrected_gain4.3_minus_score/variance 3 ci",
-        "the same with one check a frame": "test referral.corrected_gain1_minus_score/variance 3 ci",
+        "F1 gain by score, 4.3 checks": "test referral.corrected_gain4.3/score 3",
+        "variance minus score, 4.3 checks": "test referral.corrected_gain4.3_minus_score/variance 3 ci",
+        "variance minus score, 1 check": "test referral.corrected_gain1_minus_score/variance 3 ci",
         "fall in log loss from variance": "test calibration.log_loss_gain/variance 3 ci",
     }
     return _table(study, columns, only_complete=True)
@@ -139,8 +139,8 @@ def boxes(study: str) -> str:
     columns = {
         "NLL minus the size baseline's": "test regression.nll_minus_size_baseline 2 ci",
         "90% coverage": "test regression.coverage90 2 ci",
-        "at night": "shifted regression.coverage90 2",
-        "whole boxes": "test regression.coverage90_per_box 2",
+        "coverage at night": "shifted regression.coverage90 2",
+        "of whole boxes": "test regression.coverage90_per_box 2",
         "matched at IoU 0.1": "test regression.coverage90/iou:0.1 2",
         "fitted factor": "val repairs.box_scale 1",
         "coverage with it": "test repairs.coverage90/scaled 2",
@@ -151,10 +151,10 @@ def boxes(study: str) -> str:
 def night(study: str) -> str:
     columns = {
         "KS of the score": "shifted shift.ks/score 3",
-        "of adjusted variance, minus that": "shifted shift.ks_minus_score/adjusted_variance 3 ci",
+        "KS of adjusted variance minus score": "shifted shift.ks_minus_score/adjusted_variance 3 ci",
         "alarm by score": "shifted repairs.alarm_rate_10/score 2",
-        "by adjusted variance": "shifted repairs.alarm_rate_10/adjusted_variance 2",
-        "by number of detections": "shifted repairs.alarm_rate_10/detections 2",
+        "alarm by adjusted variance": "shifted repairs.alarm_rate_10/adjusted_variance 2",
+        "alarm by number of detections": "shifted repairs.alarm_rate_10/detections 2",
     }
     return _table(study, columns, only_complete=True)
 

@@ -76,8 +76,9 @@ def _claims(studies: dict[str, str]) -> str:
         cells = [
             f"{row['verdict']}: {with_interval(row, ERROR_DIGITS.get(study, digits))}" for study, row in own.items()
         ]
-        rows.append([first["claim"], first["variant"], *cells])
-    return markdown(["#", "variant", *studies.values()], rows)
+        is_repeated = bool(rows) and rows[-1][0] == first["claim"]
+        rows.append([first["claim"], "" if is_repeated else first["text"], first["variant"], *cells])
+    return markdown(["#", "claim", "variant", *studies.values()], rows)
 
 
 def lenet() -> str:
