@@ -40,7 +40,9 @@ def cache_predictions(
             load, names = frame_loader(context, predictor, labels), list(labels.frames["image"])
             audited = _SplitCache(context, split, load, counts, features, bar).write(predictor, names, files)
             if split == "test" and names and writes and not model.is_study:
-                _write_cost(model.cost_file, audited, names, load)
+                # The results after fewer passes need a wider screen, which a user of the model would not pay for.
+                in_use = predictor.audited(names, load) if counts else audited
+                _write_cost(model.cost_file, in_use, names, load)
 
 
 def _write_cost(path: Path, predictor: Predictor, names: Sequence[str], load: LoadFrames) -> None:
