@@ -163,8 +163,9 @@ def claims(*studies: str) -> str:
     """How many of the variants that a claim names got each verdict."""
     rows = []
     for name, text in claims_of(studies[0])[["claim", "text"]].drop_duplicates().to_numpy():
-        tested = (claims_of(study).dropna(subset="value") for study in studies)
-        counts = (Counter(own.loc[own["claim"] == name, "verdict"]) for own in tested)
+        tested = (own[own["claim"] == name].dropna(subset="value") for own in map(claims_of, studies))
+        verdicts = (own["verdict"].mask(own["note"].str.startswith("withheld:"), "withheld") for own in tested)
+        counts = map(Counter, verdicts)
         cells = [", ".join(f"{verdict} ({n})" for verdict, n in own.most_common()) or "not tested" for own in counts]
         rows.append([name, text, *cells])
     return markdown(["#", "claim", *({"detr": "DETR", "laptop": "RetinaNet"}[study] for study in studies)], rows)
