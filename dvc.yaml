@@ -3,7 +3,7 @@ stages:
   synthetic:
     desc: Generate the street scenes, if they are the source
     cmd: python src/stage.py synthetic
-    deps: [src/uqdet/core, src/uqdet/data/synthetic, src/uqdet/stages/shared, src/uqdet/stages/data]
+    deps: [src/uqdet]
     params: [data.source, synthetic]
     outs: [data/synthetic]
 
@@ -11,11 +11,7 @@ stages:
     desc: Validate params.yaml, fetch the data and list its files
     cmd: python src/stage.py download
     always_changed: true
-    deps: [data/synthetic, src/uqdet/core, src/uqdet/images, src/uqdet/data, src/uqdet/stages/shared,
-      src/uqdet/stages/data, src/uqdet/models/shared/runtime.py, src/uqdet/models/retinanet,
-      src/uqdet/models/pretrained,
-      src/uqdet/models/shared/params.py, src/uqdet/training/params.py, src/uqdet/inference/params.py,
-      src/uqdet/novelty/params.py, src/uqdet/analysis/params.py, src/uqdet/report/params.py]
+    deps: [data/synthetic, src/uqdet]
     outs:
       - data/raw: {persist: true}
       - data/architecture.json: {persist: true} # the hash of the code of model.architecture
@@ -23,15 +19,14 @@ stages:
   prepare:
     desc: Read the labels and validate every image
     cmd: python src/stage.py prepare
-    deps: [data/raw, src/uqdet/core, src/uqdet/images, src/uqdet/data, src/uqdet/stages/shared, src/uqdet/stages/data]
+    deps: [data/raw, src/uqdet]
     params: [data.source, data.classes, data.class_map, data.max_left_out]
     outs: [data/prepared]
 
   split:
     desc: Split the frames into train, val, test and shifted
     cmd: python src/stage.py split
-    deps: [data/prepared, src/uqdet/core, src/uqdet/images, src/uqdet/data, src/uqdet/stages/shared,
-      src/uqdet/stages/data]
+    deps: [data/prepared, src/uqdet]
     params: [splits, data.shifted.attribute, data.shifted.values, novelty.withheld]
     outs: [data/splits]
     plots:
@@ -40,9 +35,7 @@ stages:
   base:
     desc: Make the model that all variants start from
     cmd: python src/stage.py base
-    deps: [data/raw/weights.json, data/splits/pretrain.parquet, data/splits/train.parquet, data/splits/val.parquet,
-      src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, data/architecture.json, src/uqdet/training,
-      src/uqdet/stages/shared, src/uqdet/stages/train]
+    deps: [data/raw/weights.json, data/splits/pretrain.parquet, data/splits/train.parquet, data/splits/val.parquet, data/architecture.json, src/uqdet]
     params: [data.source, model, base]
     outs: [data/base]
 
@@ -51,10 +44,7 @@ stages:
     do:
       desc: Train one variant from the base
       cmd: python src/stage.py train ${key}
-      deps: [data/base/model.safetensors, data/splits/train.parquet, data/splits/val.parquet,
-        data/raw/weights.json, data/splits/pretrain.parquet, # with model and base, for a variant with own_base
-        src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, data/architecture.json, src/uqdet/training,
-        src/uqdet/stages/shared, src/uqdet/stages/train]
+      deps: [data/base/model.safetensors, data/splits/train.parquet, data/splits/val.parquet, data/raw/weights.json, data/splits/pretrain.parquet, data/architecture.json, src/uqdet]
       params: [data.source, "variants.${key}", "${item.rate}", train, model, base]
       outs: ["data/models/${key}.safetensors", "data/models/${key}.history.json"]
 
@@ -63,20 +53,14 @@ stages:
     do:
       desc: Cache one variant's predictions
       cmd: python src/stage.py infer ${key}
-      deps: ["data/models/${key}.safetensors", data/splits/val.parquet, data/splits/test.parquet,
-        data/splits/shifted.parquet, src/uqdet/core, src/uqdet/images, src/uqdet/data/detections/table.py,
-        src/uqdet/data/detections/options.py, src/uqdet/data/detections/parquet.py, src/uqdet/models/shared,
-        data/architecture.json, src/uqdet/inference, src/uqdet/fusion, src/uqdet/stages/shared, src/uqdet/stages/infer]
+      deps: ["data/models/${key}.safetensors", data/splits/val.parquet, data/splits/test.parquet, data/splits/shifted.parquet, data/architecture.json, src/uqdet]
       params: [data.source, inference, epistemic.passes]
       outs: ["data/predictions/${key}"]
 
   derive:
     desc: Cache the predictions of the variants that are made of others
     cmd: python src/stage.py derive
-    deps: [data/models, data/splits/val.parquet, data/splits/test.parquet, data/splits/shifted.parquet,
-      src/uqdet/core, src/uqdet/images, src/uqdet/data/detections/table.py, src/uqdet/data/detections/options.py,
-      src/uqdet/data/detections/parquet.py, src/uqdet/models/shared, data/architecture.json, src/uqdet/inference,
-      src/uqdet/fusion, src/uqdet/stages/shared, src/uqdet/stages/infer]
+    deps: [data/models, data/splits/val.parquet, data/splits/test.parquet, data/splits/shifted.parquet, data/architecture.json, src/uqdet]
     params: [data.source, variants, inference]
     outs:
       - data/derived: {persist: true} # a variant whose members did not change keeps its predictions
@@ -86,11 +70,7 @@ stages:
     do:
       desc: Give a study a base that saw nothing it withholds
       cmd: python src/stage.py study_base ${key}
-      deps: [data/raw/weights.json, data/base/model.safetensors, data/splits/pretrain.parquet,
-        data/splits/train.parquet, data/splits/val.parquet, data/splits/known_train.parquet,
-        data/splits/known_val.parquet, data/splits/novel.parquet,
-        src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, data/architecture.json, src/uqdet/training,
-        src/uqdet/stages/shared, src/uqdet/stages/train]
+      deps: [data/raw/weights.json, data/base/model.safetensors, data/splits/pretrain.parquet, data/splits/train.parquet, data/splits/val.parquet, data/splits/known_train.parquet, data/splits/known_val.parquet, data/splits/novel.parquet, data/architecture.json, src/uqdet]
       params: [data.source, "studies.${key}.switch", "studies.${key}.fraction", "${item.switch}", novelty.withheld,
         model, base]
       outs: ["data/studies/${key}/base"]
@@ -100,11 +80,7 @@ stages:
     do:
       desc: Train a study's model
       cmd: python src/stage.py study_train ${key}
-      deps: ["data/studies/${key}/base", data/splits/train.parquet, data/splits/val.parquet,
-        data/splits/known_train.parquet, data/splits/known_val.parquet, data/splits/novel.parquet,
-        data/raw/weights.json, data/splits/pretrain.parquet,
-        src/uqdet/core, src/uqdet/images, src/uqdet/models/shared, data/architecture.json, src/uqdet/training,
-        src/uqdet/stages/shared, src/uqdet/stages/train]
+      deps: ["data/studies/${key}/base", data/splits/train.parquet, data/splits/val.parquet, data/splits/known_train.parquet, data/splits/known_val.parquet, data/splits/novel.parquet, data/raw/weights.json, data/splits/pretrain.parquet, data/architecture.json, src/uqdet]
       params: [data.source, "studies.${key}", "${item.switch}", "${item.rate}", novelty.withheld, train, model, base]
       outs: ["data/studies/${key}/model"]
 
@@ -113,28 +89,21 @@ stages:
     do:
       desc: Cache a study's predictions, and for novelty its features
       cmd: python src/stage.py study_infer ${key}
-      deps: ["data/studies/${key}/model", data/splits, src/uqdet/core, src/uqdet/images,
-        src/uqdet/data/detections/table.py, src/uqdet/data/detections/options.py, src/uqdet/data/detections/parquet.py,
-        src/uqdet/models/shared, data/architecture.json, src/uqdet/inference, src/uqdet/fusion,
-        src/uqdet/stages/shared, src/uqdet/stages/infer]
+      deps: ["data/studies/${key}/model", data/splits, data/architecture.json, src/uqdet]
       params: [data.source, "studies.${key}.switch", "${item.switch}", inference, features]
       outs: ["data/studies/${key}/predictions"]
 
   autoencoder:
     desc: Score novelty from the cached features
     cmd: python src/stage.py autoencoder
-    deps: [data/studies, data/splits/known_val.parquet, data/splits/novel.parquet, src/uqdet/core,
-      src/uqdet/data/detections, src/uqdet/training, src/uqdet/novelty, src/uqdet/stages/shared,
-      src/uqdet/stages/analyse/autoencoder.py]
+    deps: [data/studies, data/splits/known_val.parquet, data/splits/novel.parquet, src/uqdet]
     params: [studies, novelty.enabled, autoencoder]
     outs: [data/novelty]
 
   accuracy:
     desc: Average precision by class and slice
     cmd: python src/stage.py accuracy
-    deps: &predictions_and_analyses [data/splits, data/predictions, data/derived, src/uqdet/core,
-      src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis,
-      src/uqdet/stages/shared, src/uqdet/stages/analyse]
+    deps: &predictions_and_analyses [data/splits, data/predictions, data/derived, src/uqdet]
     params: [accuracy, variants, statistics, names]
     plots:
       - metrics/accuracy.csv: {<<: *intervals, title: Accuracy}
@@ -205,8 +174,7 @@ stages:
   novelty:
     desc: Tell withheld classes from a known one
     cmd: python src/stage.py novelty
-    deps: [data/splits, data/novelty, src/uqdet/core, src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics,
-      src/uqdet/calibration, src/uqdet/analysis, src/uqdet/stages/shared, src/uqdet/stages/analyse]
+    deps: [data/splits, data/novelty, src/uqdet]
     params: [novelty, studies, statistics, names]
     plots:
       - metrics/novelty.csv: {<<: *intervals, title: Novel classes}
@@ -215,9 +183,7 @@ stages:
   epistemic:
     desc: Aleatoric against epistemic uncertainty
     cmd: python src/stage.py epistemic
-    deps: [data/splits, data/predictions, data/derived, data/studies, src/uqdet/core, src/uqdet/data/detections,
-      src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis, src/uqdet/stages/shared,
-      src/uqdet/stages/analyse]
+    deps: [data/splits, data/predictions, data/derived, data/studies, src/uqdet]
     params: [epistemic, calibration, studies, variants, statistics, names]
     plots:
       - metrics/epistemic.csv: {<<: *intervals, title: Aleatoric and epistemic uncertainty}
@@ -228,8 +194,7 @@ stages:
   losses:
     desc: Gather the loss curves, and whether each was still falling
     cmd: python src/stage.py losses
-    deps: [data/base, data/models, data/studies, src/uqdet/core, src/uqdet/stats, src/uqdet/stages/shared,
-      src/uqdet/stages/analyse]
+    deps: [data/base, data/models, data/studies, src/uqdet]
     params: [variants, studies]
     plots:
       - plots/loss.csv: {cache: false, template: plots/templates/loss.json, x: step}
@@ -238,9 +203,7 @@ stages:
   summary:
     desc: One row of metrics per variant
     cmd: python src/stage.py summary
-    deps: [metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv,
-      metrics/regression.csv, metrics/literature.csv, src/uqdet/core, src/uqdet/data/detections, src/uqdet/stats,
-      src/uqdet/metrics, src/uqdet/analysis, src/uqdet/stages/shared, src/uqdet/stages/analyse]
+    deps: [metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv, metrics/regression.csv, metrics/literature.csv, src/uqdet]
     params: [variants, statistics]
     metrics:
       - metrics/summary: {cache: false}
@@ -248,10 +211,7 @@ stages:
   claims:
     desc: Test the papers' claims
     cmd: python src/stage.py claims
-    deps: [data/predictions, data/derived, metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv,
-      metrics/shift.csv, metrics/regression.csv, metrics/novelty.csv, metrics/epistemic.csv, metrics/training.csv,
-      src/uqdet/core, src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration,
-      src/uqdet/analysis, src/uqdet/stages/shared, src/uqdet/stages/analyse]
+    deps: [data/predictions, data/derived, metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv, metrics/regression.csv, metrics/novelty.csv, metrics/epistemic.csv, metrics/training.csv, src/uqdet]
     params: [variants, studies, statistics]
     plots:
       - metrics/claims.csv: {cache: false, template: plots/templates/claims.json}
@@ -259,8 +219,6 @@ stages:
   report:
     desc: One page with the claims, the advice, every figure and a gallery
     cmd: python src/stage.py report
-    deps: [data/raw, data/splits, data/predictions, data/derived, metrics, plots, src/uqdet/core, src/uqdet/images,
-      src/uqdet/data/detections, src/uqdet/stats, src/uqdet/metrics, src/uqdet/calibration, src/uqdet/analysis,
-      src/uqdet/novelty/params.py, src/uqdet/report, src/uqdet/stages/shared, src/uqdet/stages/analyse]
+    deps: [data/raw, data/splits, data/predictions, data/derived, metrics, plots, src/uqdet]
     params: [report, variants, statistics, names, calibration, repairs, autoencoder, inference.method, data.source]
     outs: [report]

@@ -10,20 +10,20 @@ import numpy as np
 import torch
 from inference import frames_of
 
-from uqdet.core.labels import load_labels
 from uqdet.core.params import Params, read_yaml
 from uqdet.fusion.candidates import Candidates
 from uqdet.inference.params import Inference
 from uqdet.inference.retinanet.moments import MomentsScale
 from uqdet.inference.retinanet.moments_scale import fit_scale
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
-from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.file import read_model
+from uqdet.models.distributed import Distributed
+from uqdet.models.file import read_model
 from uqdet.pixels.models import file as pixel_file
 from uqdet.pixels.models.sampling import sample
 from uqdet.pixels.split import Split
-from uqdet.stages.shared.frames import frame_reader
-from uqdet.stages.shared.paths import MODELS, PREPARED, split_file
+from uqdet.study.stages.frames import frame_reader
+from uqdet.study.stages.paths import MODELS, PREPARED, split_file
+from uqdet.tables.labels import load_labels
 from uqdet.training.params import Train
 from uqdet.training.samples import SampleSource
 from uqdet.training.trainer import Trainer

@@ -19,15 +19,15 @@ from gpu_agreement import Gap, detector_gaps, pixel_gaps
 from gpu_projection import report_projection
 from measure import hardware
 
-from uqdet.api.profiles.apply import apply_profile
-from uqdet.api.scaffold.create import create_study
 from uqdet.core.errors import exit_on_bad_input
 from uqdet.core.params import read_yaml
-from uqdet.models.shared.devices import pick_device, why_no_gpu
-from uqdet.models.shared.params import RetinaNetParams
+from uqdet.models.devices import pick_device, why_no_gpu
+from uqdet.models.params import RetinaNetParams
 from uqdet.pixels.studies import Study
-from uqdet.stages.entry import run_stage
-from uqdet.stages.shared.declared import declared_params
+from uqdet.study.init import create_study
+from uqdet.study.profiles.detection import apply_profile
+from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.entry import run_stage
 
 VARIANTS = {
     "nodrop": "{dropout: none, rate: dropout.none, head: smooth_l1}",

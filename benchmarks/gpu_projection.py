@@ -11,18 +11,17 @@ from inference import frames_of
 from measure import damp, seconds
 from PIL import Image
 
-from uqdet.core.labels import load_labels
 from uqdet.core.params import Params, read_yaml
 from uqdet.core.variants import Studies, Variants
 from uqdet.inference.params import Inference
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
+from uqdet.models.distributed import Distributed
+from uqdet.models.params import RetinaNetParams, Runtime
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.spec import RetinaNetSpec
-from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.params import RetinaNetParams
-from uqdet.models.shared.runtime import Runtime
-from uqdet.stages.shared.frames import frame_reader
-from uqdet.stages.shared.paths import split_file
+from uqdet.models.retinanet.network import RetinaNetSpec
+from uqdet.study.stages.frames import frame_reader
+from uqdet.study.stages.paths import split_file
+from uqdet.tables.labels import load_labels
 from uqdet.training.loop import fit
 from uqdet.training.params import Train
 from uqdet.training.samples import SampleSource

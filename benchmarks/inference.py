@@ -12,17 +12,16 @@ from inference_agreement import audited_on, report_kept, report_moments
 from inference_speed import report_speed
 from measure import hardware
 
-from uqdet.core.labels import load_labels
 from uqdet.core.params import Params, read_yaml
 from uqdet.inference.params import Inference
-from uqdet.inference.retinanet.audit import ROUNDS
 from uqdet.inference.retinanet.moments_scale import fit_scale
-from uqdet.inference.retinanet.predictor import RetinaNetPredictor
-from uqdet.models.shared.devices import pick_device
-from uqdet.models.shared.file import read_model
-from uqdet.stages.allocator import reuse_freed_tensors
-from uqdet.stages.shared.frames import frame_reader
-from uqdet.stages.shared.paths import MODELS, split_file
+from uqdet.inference.retinanet.predictor import ROUNDS, RetinaNetPredictor
+from uqdet.models.devices import pick_device
+from uqdet.models.file import read_model
+from uqdet.study.stages.allocator import reuse_freed_tensors
+from uqdet.study.stages.frames import frame_reader
+from uqdet.study.stages.paths import MODELS, split_file
+from uqdet.tables.labels import load_labels
 
 PARTS = ("agreement", "moments", "memory", "speed")
 

@@ -16,13 +16,13 @@ from uqdet.inference.retinanet import sparse
 from uqdet.inference.retinanet.moments import score_moments
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.inference.sampling import sample
+from uqdet.models.dropout import Masks
+from uqdet.models.inputs import network_input
+from uqdet.models.params import RetinaNetParams
 from uqdet.models.retinanet.anchors import level_shapes
 from uqdet.models.retinanet.cells import Plan, Shapes
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.subnet import Subnet
-from uqdet.models.shared.dropout import Masks
-from uqdet.models.shared.inputs import network_input
-from uqdet.models.shared.params import RetinaNetParams
+from uqdet.models.retinanet.pyramid import Subnet
 
 Setting = Callable[[np.ndarray], AbstractContextManager[None]]
 _WHOLE_PASSES = 6

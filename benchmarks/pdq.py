@@ -17,8 +17,8 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from uqdet.analysis.literature import split_pdq
 from uqdet.analysis.params import Statistics
-from uqdet.analysis.shared.box_quality import split_pdq
 from uqdet.api.evaluate.inputs import load_runs
 
 REPEATS = 5

@@ -11,8 +11,8 @@ from PIL import Image
 from transformers import pipeline
 
 import uqdet
+from uqdet.models.devices import pick_device
 from uqdet.models.pretrained.checkpoint import open_checkpoint
-from uqdet.models.shared.devices import pick_device
 
 
 def main() -> None:

@@ -18,10 +18,10 @@ import pandas as pd
 
 import uqdet
 from uqdet.analysis.deployment import fit_threshold
+from uqdet.analysis.matching.box_errors import BoxErrors
+from uqdet.analysis.matching.fit_calibration import fit_conformal
+from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.params import Statistics
-from uqdet.analysis.shared.box_errors import BoxErrors
-from uqdet.analysis.shared.fit_calibration import fit_conformal
-from uqdet.analysis.shared.matched import MatchedDetections
 from uqdet.calibration.file import FittedCalibration
 from uqdet.core.boxes import CORNERS, SIDES, area
 from uqdet.metrics.box_scores import nll

@@ -84,10 +84,10 @@ def _child(folder: str, *arguments: str) -> Cost:
 def _write(sizes: dict[str, int], detections: int) -> None:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     from tests.analysis.simulate import simulate
-    from uqdet.core.labels import save_labels
-    from uqdet.data.detections.parquet import save_detections
-    from uqdet.stages.shared.models import PipelineModel
-    from uqdet.stages.shared.paths import split_file
+    from uqdet.study.stages.models import PipelineModel
+    from uqdet.study.stages.paths import split_file
+    from uqdet.tables.detections_file import save_detections
+    from uqdet.tables.labels import save_labels
 
     for split, frames in sizes.items():
         # This difficulty gives about 20 objects per 100 detections; BDD100K by day has 14 a frame.
@@ -101,7 +101,7 @@ def _run_stage(stage: str) -> None:
     from uqdet.core.params import Params
 
     values = {name: {} for name in (*STAGES, "statistics", "names", "studies")} | {"variants": VARIANTS}
-    from uqdet.stages.entry import run_stage
+    from uqdet.study.stages.entry import run_stage
 
     run_stage(stage, Params(values))
 

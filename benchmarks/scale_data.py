@@ -19,8 +19,8 @@ from typing import Any, Literal, NamedTuple
 from PIL import Image
 from ruamel.yaml import YAML
 
-from uqdet.data.manifest import SETTLED_NS
-from uqdet.data.params import Data
+from uqdet.datasets.download import SETTLED_NS
+from uqdet.datasets.params import Data
 
 FRAMES = 80_000
 IMAGES = 100_000

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 from scale_data import IMAGES, run_stage, write_loose_data
 
-from uqdet.core.labels import load_labels, save_labels
+from uqdet.tables.labels import load_labels, save_labels
 
 _STUDY = Path.cwd()
 

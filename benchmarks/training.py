@@ -10,12 +10,12 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
+from uqdet.models.detector import Sample
+from uqdet.models.devices import autocast, pick_device, uses_half
+from uqdet.models.distributed import Distributed
+from uqdet.models.params import RetinaNetParams
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.spec import RetinaNetSpec
-from uqdet.models.shared.detector import Sample
-from uqdet.models.shared.devices import autocast, pick_device, uses_half
-from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.params import RetinaNetParams
+from uqdet.models.retinanet.network import RetinaNetSpec
 from uqdet.training.params import Train
 from uqdet.training.trainer import Trainer
 

@@ -8,11 +8,11 @@ import os
 import sys
 
 from uqdet.core.errors import exit_on_bad_input
-from uqdet.stages.allocator import reuse_freed_tensors
-from uqdet.stages.entry import run_stage
-from uqdet.stages.progress import heading
-from uqdet.stages.shared.declared import declared_params
-from uqdet.stages.shared.scratch import clear_finished
+from uqdet.study.stages.allocator import reuse_freed_tensors
+from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.entry import run_stage
+from uqdet.study.stages.progress import heading
+from uqdet.study.stages.scratch import clear_finished
 
 if __name__ == "__main__":
     # Full collections while torch is imported, and the one at exit, would cost each stage seconds and free nothing.

@@ -10,11 +10,10 @@ import uqdet
 from tests.api.deploy.scenes import scenes, written
 from tests.models.models import lively_model, noise_image
 from tests.pixels.files import image, save
-from uqdet.data.detections.options import ReadOptions
-from uqdet.models.shared.file import write_model
+from uqdet.io.results.options import ReadOptions
+from uqdet.models.file import write_model
 from uqdet.pixels.models import file as pixel_file
-from uqdet.pixels.models.params import Dense, Variant
-from uqdet.pixels.models.spec import Spec
+from uqdet.pixels.models.params import Dense, Spec, Variant
 
 PUBLIC = [
     *filter(inspect.isfunction, (getattr(uqdet, name) for name in uqdet.__all__)),

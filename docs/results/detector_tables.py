@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 from figures import FOLDER, claims_of, decimal, markdown, results_of, with_interval
 
-from uqdet.analysis.claims import WITHHELD
-from uqdet.analysis.shared.methods import methods
+from uqdet.analysis.claims.verdicts import WITHHELD
+from uqdet.analysis.matching.run import methods
 from uqdet.core.params import Params, read_yaml
-from uqdet.data.detections.parquet import load_detections
-from uqdet.stages.shared.models import compared_variants
+from uqdet.study.stages.models import compared_variants
+from uqdet.tables.detections_file import load_detections
 
 _KEPT = {
     "accuracy": "map|map_minus_baseline|map_drop|ap|frames|objects|share_at_limit",

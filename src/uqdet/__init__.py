@@ -6,22 +6,22 @@ from typing import TYPE_CHECKING
 from uqdet.core.collector import collector_paused
 
 if TYPE_CHECKING:
-    from uqdet.api.apply.run import apply
-    from uqdet.api.calibrate.run import calibrate
+    from uqdet.api.apply import apply
+    from uqdet.api.calibrate import calibrate
     from uqdet.api.dropout import enable_dropout
     from uqdet.api.evaluate.run import evaluate
     from uqdet.api.merge.functions import sample_detections
     from uqdet.api.merge.run import merge
     from uqdet.api.predict.detector import Detector, load_model
     from uqdet.api.predict.pixels import PixelPredictor, load_pixel_model
-    from uqdet.api.review.run import review
+    from uqdet.api.review import review
     from uqdet.core.errors import UqdetError
-    from uqdet.core.labels import Labels
-    from uqdet.data.detections.read import read_predictions
-    from uqdet.data.detections.table import Detections
-    from uqdet.data.detections.write import write_predictions
-    from uqdet.data.labels.read import read_labels
+    from uqdet.io.labels.read import read_labels
+    from uqdet.io.results.read import read_predictions
+    from uqdet.io.results.write import write_predictions
     from uqdet.pixels.prediction import PixelPrediction
+    from uqdet.tables.detections import Detections
+    from uqdet.tables.labels import Labels
 
 __all__ = [
     "Detections",
@@ -46,24 +46,24 @@ __all__ = [
 
 # Imported on first use: every stage and command passes through here, and most need no torch.
 _MODULES = {
-    "Detections": "data.detections.table",
+    "Detections": "tables.detections",
     "Detector": "api.predict.detector",
-    "Labels": "core.labels",
+    "Labels": "tables.labels",
     "PixelPrediction": "pixels.prediction",
     "PixelPredictor": "api.predict.pixels",
     "UqdetError": "core.errors",
-    "apply": "api.apply.run",
-    "calibrate": "api.calibrate.run",
+    "apply": "api.apply",
+    "calibrate": "api.calibrate",
     "enable_dropout": "api.dropout",
     "evaluate": "api.evaluate.run",
     "load_model": "api.predict.detector",
     "load_pixel_model": "api.predict.pixels",
     "merge": "api.merge.run",
-    "read_labels": "data.labels.read",
-    "read_predictions": "data.detections.read",
-    "review": "api.review.run",
+    "read_labels": "io.labels.read",
+    "read_predictions": "io.results.read",
+    "review": "api.review",
     "sample_detections": "api.merge.functions",
-    "write_predictions": "data.detections.write",
+    "write_predictions": "io.results.write",
 }
 
 

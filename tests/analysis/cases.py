@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from tests.analysis.simulate import QUICK
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.core.boxes import CORNERS
-from uqdet.core.labels import ANY_CLASS, Labels
-from uqdet.data.detections.table import Detections, Provenance
 from uqdet.stats.tables import look_up
+from uqdet.tables.detections import Detections, Provenance
+from uqdet.tables.labels import ANY_CLASS, Labels
 
 
 def box(place, size=10):

@@ -13,9 +13,8 @@ from scipy.stats import norm
 
 from uqdet.metrics.average_precision import average_precision, mean_ap
 from uqdet.metrics.calibration_error import Forecasts, calibration_error
-from uqdet.metrics.cross_validation import cross_validated_auroc
-from uqdet.metrics.ranking import auroc, min_uncertainty_error
-from uqdet.stats.ks import ClusteredValues, ks_statistic
+from uqdet.metrics.ranking import auroc, cross_validated_auroc, min_uncertainty_error
+from uqdet.stats.ranks import ClusteredValues, ks_statistic
 from uqdet.stats.resampling import Resamples
 
 PER_FRAME = 15

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import Statistics
-from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.analysis.shared.run import build_run
 from uqdet.core.boxes import CORNERS, side_lengths
 from uqdet.core.files import write_json
-from uqdet.core.labels import Labels, save_labels
 from uqdet.core.seeds import stable_seed
-from uqdet.data.detections.parquet import save_detections
-from uqdet.data.detections.table import Detections, Provenance, variance_columns
+from uqdet.tables.detections import Detections, Provenance, variance_columns
+from uqdet.tables.detections_file import save_detections
+from uqdet.tables.labels import Labels, save_labels
 
 CLASSES = ("car", "person", "bus", "truck")
 QUICK = Statistics(resamples=200)

@@ -6,11 +6,10 @@ import pytest
 from tests.analysis.cases import box, crowded_split, pycocotools_evaluation, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK, simulated_run, simulated_split
 from uqdet.analysis.accuracy import accuracy
+from uqdet.analysis.matching.average_precision import class_aps, coco_metrics
+from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import Accuracy
-from uqdet.analysis.shared.class_aps import class_aps
-from uqdet.analysis.shared.coco import coco_metrics
-from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.analysis.shared.run import build_run
 from uqdet.metrics.average_precision import average_precision
 from uqdet.stats.resampling import Resamples
 
@@ -50,8 +49,8 @@ def test_coco_ap_equals_pycocotools_with_crowds_and_ignore_regions(seed):
 
 
 def test_coco_ap_equals_the_official_figures(shared_data):
-    from uqdet.data.detections.read import read_predictions
-    from uqdet.data.labels.read import read_labels
+    from uqdet.io.labels.read import read_labels
+    from uqdet.io.results.read import read_predictions
 
     folder = shared_data / "label-formats" / "scalabel-eval"
     labels = read_labels(folder / "labels.json")

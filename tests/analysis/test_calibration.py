@@ -8,10 +8,9 @@ from sklearn.metrics import brier_score_loss, roc_auc_score, roc_curve
 
 from tests.analysis.cases import box, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK, simulated_run, simulated_split
-from uqdet.analysis.calibration import calibration, score_errors
+from uqdet.analysis.calibration import calibration, gain_beyond_score, score_errors
+from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import Calibration
-from uqdet.analysis.shared.beyond_score import gain_beyond_score
-from uqdet.analysis.shared.run import build_run
 from uqdet.metrics.calibration_error import Forecasts, calibration_error, error_when_perfect
 from uqdet.metrics.ranking import aurc
 from uqdet.stats.resampling import Resamples
@@ -77,7 +76,7 @@ def test_the_variance_curve_follows_the_simulated_law():
 def test_the_analyses_load_neither_torch_nor_scikit_learn_on_import():
     heavy = {"torch", "sklearn", "scipy.stats"}
     modules = "analysis, claims, summary"
-    code = f"import sys; from uqdet.stages.analyse import {modules}; print({heavy} & set(sys.modules))"
+    code = f"import sys; from uqdet.study.stages.analyse import {modules}; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uqdet.analysis.claim_list import CLAIMS
-from uqdet.analysis.claims import claims
-from uqdet.data.detections.table import Provenance
+from uqdet.analysis.claims.statements import CLAIMS
+from uqdet.analysis.claims.verdicts import claims
 from uqdet.stats.tables import METRIC_COLUMNS
 from uqdet.stats.verdict import Side, adjust
+from uqdet.tables.detections import Provenance
 
 
 def model(name, head="smooth_l1", **options):

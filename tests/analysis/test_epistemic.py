@@ -5,12 +5,12 @@ from scipy.stats import bernoulli
 from tests.analysis.cases import box, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK, simulated_run, simulated_split
 from uqdet.analysis.epistemic import epistemic
+from uqdet.analysis.matching.run import build_run
+from uqdet.analysis.matching.uncertainty_parts import uncertainty_parts
 from uqdet.analysis.params import Calibration, Epistemic
-from uqdet.analysis.shared.run import build_run
-from uqdet.analysis.shared.uncertainty_parts import uncertainty_parts
-from uqdet.data.detections.table import variance_columns
-from uqdet.metrics.sparsification import Sparsification
+from uqdet.metrics.ranking import Sparsification
 from uqdet.stats.resampling import Resamples
+from uqdet.tables.detections import variance_columns
 
 
 def test_mutual_information_of_two_passes_that_disagree():

@@ -3,8 +3,8 @@ import math
 import pandas as pd
 import pytest
 
-from uqdet.analysis.frame_ranking import rank_frames
-from uqdet.data.detections.table import Detections, Provenance
+from uqdet.analysis.review.frame_ranking import rank_frames
+from uqdet.tables.detections import Detections, Provenance
 
 LN2 = math.log(2)
 

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.analysis.cases import box, crowded_split, pycocotools_evaluation, split_of
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.core.boxes import iou
 from uqdet.core.errors import UqdetError
-from uqdet.metrics import pairs
+from uqdet.metrics import matching
 
 # Small whole numbers make ties, touching boxes and empty boxes common.
 boxes = st.tuples(*[st.integers(0, 4)] * 4).map(lambda n: (n[0], n[1], n[0] + n[2], n[1] + n[3]))
@@ -45,7 +45,7 @@ def test_dropping_low_scores_leaves_the_other_matches_alone(split):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_matches_and_ignored_detections_equal_pycocotools(seed, monkeypatch):
-    monkeypatch.setattr(pairs, "_PAIRS_AT_ONCE", 7)
+    monkeypatch.setattr(matching, "_PAIRS_AT_ONCE", 7)
     split = crowded_split(seed)
     evaluation = pycocotools_evaluation(split)
     for index in (5, 0):

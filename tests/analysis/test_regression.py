@@ -4,13 +4,13 @@ from scipy import stats
 
 from tests.analysis.cases import box, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK, simulated_run
+from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import Regression
 from uqdet.analysis.regression import regression
-from uqdet.analysis.shared.run import build_run
-from uqdet.data.detections.table import variance_columns
 from uqdet.metrics.box_scores import covered, energy_score, nll
-from uqdet.stats.correlation import spearman
+from uqdet.stats.ranks import spearman
 from uqdet.stats.resampling import Resamples
+from uqdet.tables.detections import variance_columns
 
 FAMILIES = {"laplace": lambda std: stats.laplace(scale=std / np.sqrt(2)), "gaussian": lambda std: stats.norm(scale=std)}
 

@@ -3,9 +3,9 @@ import pytest
 
 from tests.analysis.cases import row_of, value_of
 from tests.analysis.simulate import QUICK, simulated_run, simulated_split
+from uqdet.analysis.matching.fit_calibration import CalibrationSettings, fit_calibration
+from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.repairs import repairs
-from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration
-from uqdet.analysis.shared.run import build_run
 
 FLAWED = {"overconfidence": 1.0, "std_factor": 0.5, "head": "laplace"}
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from uqdet.api.evaluate.output import open_output
-from uqdet.api.folder import OutputFolder
+from uqdet.api.outputs import OutputFolder
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_text
 

@@ -3,11 +3,11 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from tests.analysis.cases import box, split_of
-from uqdet.calibration import alarm as alarm_module
-from uqdet.calibration import rank_test as rank_test_module
-from uqdet.calibration.alarm import fit_alarm, watch
-from uqdet.calibration.rank_test import rank_test, smallest_reference
 from uqdet.core.errors import UqdetError
+from uqdet.monitoring import alarm as alarm_module
+from uqdet.monitoring import rank_test as rank_test_module
+from uqdet.monitoring.alarm import fit_alarm, watch
+from uqdet.monitoring.rank_test import rank_test, smallest_reference
 
 
 @pytest.fixture(autouse=True)

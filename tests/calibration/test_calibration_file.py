@@ -7,10 +7,10 @@ import pytest
 
 from tests.analysis.cases import split_of
 from tests.analysis.simulate import simulated_run
-from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration
+from uqdet.analysis.matching.fit_calibration import CalibrationSettings, fit_calibration
 from uqdet.calibration.file import load_calibration, save_calibration
 from uqdet.core.errors import UqdetError
-from uqdet.data.detections.table import variance_columns
+from uqdet.tables.detections import variance_columns
 
 VERSION_1 = Path(__file__).with_name("calibration_v1.json")
 ROWS = [("a", label, (10, 10, 50, 30), 0.75) for label in ("car", "bus")]

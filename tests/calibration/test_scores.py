@@ -5,8 +5,8 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
 from tests.analysis.simulate import simulate
-from uqdet.calibration.bins import fit_variance_bins
 from uqdet.calibration.scores import METHODS, fit_scores, logit
+from uqdet.monitoring.bins import fit_variance_bins
 
 
 @pytest.mark.parametrize("method", METHODS)

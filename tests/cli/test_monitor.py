@@ -3,13 +3,13 @@ import typer
 from typer.testing import CliRunner
 
 from tests.analysis.simulate import simulate, simulated_run
-from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration
+from uqdet.analysis.matching.fit_calibration import CalibrationSettings, fit_calibration
 from uqdet.api.monitor import values_to_watch
 from uqdet.calibration.file import save_calibration
 from uqdet.cli.monitor import monitor
 from uqdet.core.errors import UqdetError
-from uqdet.data.detections.parquet import save_detections
-from uqdet.data.detections.write import write_predictions
+from uqdet.io.results.write import write_predictions
+from uqdet.tables.detections_file import save_detections
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from tests.models.models import lively_model, noise_image
 from uqdet.cli.main import main
 from uqdet.core.params import validate
 from uqdet.core.variants import Variants
-from uqdet.models.shared.file import write_model
+from uqdet.models.file import write_model
 
 
 @pytest.fixture

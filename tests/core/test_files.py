@@ -3,9 +3,9 @@ import errno
 import pandas as pd
 import pytest
 
-from uqdet.core.csv import unescape_formulas, write_csv
 from uqdet.core.errors import UqdetError, exit_on_bad_input
 from uqdet.core.files import atomic_path, require_format_version
+from uqdet.tables.csv import unescape_formulas, write_csv
 
 
 def test_a_full_disk_keeps_the_old_file_and_gets_one_line(tmp_path, capsys):

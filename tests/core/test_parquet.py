@@ -4,9 +4,9 @@ import pytest
 
 from tests.data.writers import random_labels
 from uqdet.core.errors import UqdetError
-from uqdet.core.labels import load_labels, save_labels
-from uqdet.data.detections.parquet import load_detections, save_parts
-from uqdet.data.detections.table import Detections, Provenance
+from uqdet.tables.detections import Detections, Provenance
+from uqdet.tables.detections_file import load_detections, save_parts
+from uqdet.tables.labels import load_labels, save_labels
 
 LABELS = random_labels(3)
 DETECTIONS = Detections(

@@ -12,8 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from uqdet.core.errors import UqdetError
-from uqdet.data import download
-from uqdet.data.download import fetch
+from uqdet.datasets import download
+from uqdet.datasets.download import fetch
 
 
 def archive(seed):

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from tests.data import writers
 from tests.data.writers import assert_same_labels, random_labels, write_json, zipped
 from uqdet.core.errors import UqdetError
-from uqdet.data import jsonfile
-from uqdet.data.imagefiles import ImageFiles
-from uqdet.data.labels.read import read_labels
-from uqdet.data.prepare import prepare
-from uqdet.images.source import open_source
+from uqdet.datasets.prepare import prepare
+from uqdet.io import jsonfile
+from uqdet.io.images.files import ImageFiles
+from uqdet.io.images.source import open_source
+from uqdet.io.labels.read import read_labels
 
 LABELS = random_labels()
 

@@ -11,7 +11,7 @@ from PIL import Image
 from tests.data import writers
 from tests.data.writers import CLASSES, WRITERS, assert_same_labels, random_labels, write_json, zipped
 from uqdet.core.errors import UqdetError
-from uqdet.data.labels.read import read_labels
+from uqdet.io.labels.read import read_labels
 
 LABELS = random_labels()
 CORNERS = ["x1", "y1", "x2", "y2"]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.data.writers import random_labels
 from uqdet.core.errors import UqdetError
-from uqdet.data.splits import make_splits, review_shift
+from uqdet.datasets.splits import make_splits, review_shift
 
 
 def names(splits):

@@ -1,8 +1,8 @@
 import numpy as np
 
-from uqdet.data.labels.read import read_labels
-from uqdet.data.synthetic.archives import make_frame, write_archives
-from uqdet.data.synthetic.params import Synthetic
+from uqdet.datasets.params import Synthetic
+from uqdet.datasets.synthetic.archives import make_frame, write_archives
+from uqdet.io.labels.read import read_labels
 
 SMALL = Synthetic(width=96, height=64, pretrain=30, train=60, val=2, night=2)
 

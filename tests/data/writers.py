@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from uqdet.core.labels import Labels
+from uqdet.tables.labels import Labels
 
 CLASSES = ("bike", "bus", "car", "motor", "person", "rider", "train", "truck")
 NAMES_2020 = {"person": "pedestrian", "bike": "bicycle", "motor": "motorcycle"}

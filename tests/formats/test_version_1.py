@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import uqdet
-from uqdet.data.detections import parquet
+from uqdet.tables import detections_file
 
 HERE = Path(__file__).parent
 PATTERN = (np.arange(75 * 205 * 3) ** 2 % 251).astype(np.uint8).reshape(75, 205, 3)
@@ -32,7 +32,7 @@ def test_the_stored_scale_of_moments_still_serves_its_model():
 def test_newer_predictions_are_refused_by_name(tmp_path, monkeypatch):
     stored = uqdet.read_predictions(HERE / "predictions_v1.parquet")
     with monkeypatch.context() as later:
-        later.setattr(parquet, "FORMAT_VERSION", 2)
+        later.setattr(detections_file, "FORMAT_VERSION", 2)
         uqdet.write_predictions(stored, tmp_path / "later.parquet")
     with pytest.raises(uqdet.UqdetError, match=r"later\.parquet has format version 2"):
         uqdet.read_predictions(tmp_path / "later.parquet")

@@ -3,8 +3,7 @@ import pytest
 
 from uqdet.core.covariance import to_matrices, to_rows
 from uqdet.fusion.candidates import Candidates
-from uqdet.fusion.clusters import clusters_around
-from uqdet.fusion.fusions import FUSIONS
+from uqdet.fusion.fusions import FUSIONS, clusters_around
 from uqdet.fusion.nms import nms
 
 BOXES = np.array([[0, 0, 100, 100], [4, 0, 104, 100], [2, 6, 102, 106], [25, 0, 125, 100], [300, 0, 360, 60]], float)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from uqdet.core.errors import UqdetError
-from uqdet.images.decode import decode
+from uqdet.io.images.reader import decode
 
 
 def saved(image, format, **options):

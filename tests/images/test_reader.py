@@ -8,9 +8,9 @@ from PIL import Image
 
 from tests.data.writers import random_labels, write_images, zipped
 from uqdet.core.errors import UqdetError
-from uqdet.images import source
-from uqdet.images.location import local_path
-from uqdet.images.reader import FrameReader
+from uqdet.io.images import source
+from uqdet.io.images.reader import FrameReader
+from uqdet.io.images.source import local_path
 
 
 def test_threads_and_copies_read_the_same_pixels_from_a_zip_and_a_folder(tmp_path):

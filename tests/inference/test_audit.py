@@ -8,10 +8,10 @@ from tests.inference.predictors import detect, origins, predictor
 from tests.models.models import lively_model, noise_image
 from uqdet.inference.cost import multiply_adds_per_frame
 from uqdet.inference.params import Inference
-from uqdet.inference.retinanet import dropping, sparse
-from uqdet.inference.retinanet.audit import Trial, audit_screen, frames_to_audit
-from uqdet.inference.retinanet.predictor import RetinaNetPredictor
-from uqdet.models.shared.file import write_model
+from uqdet.inference.retinanet import sparse
+from uqdet.inference.retinanet import sparse as dropping
+from uqdet.inference.retinanet.predictor import RetinaNetPredictor, Trial, audit_screen, frames_to_audit
+from uqdet.models.file import write_model
 
 
 @pytest.fixture(autouse=True)

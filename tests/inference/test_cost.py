@@ -6,7 +6,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from tests.inference.predictors import predictor
 from tests.models.models import noise_image
 from uqdet.inference.cost import MultiplyAdds, multiply_adds_per_frame
-from uqdet.models.shared.cache import FrozenCache, bypassing_caches
+from uqdet.models.cache import FrozenCache, bypassing_caches
 
 
 @pytest.mark.parametrize("dropout", ["none", "subnets", "backbone"])

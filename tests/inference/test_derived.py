@@ -9,15 +9,14 @@ import uqdet
 from tests.inference.predictors import detect, origins, predictor
 from tests.models.models import lively_model, noise_image
 from uqdet.core.covariance import to_rows
-from uqdet.core.labels import Labels
-from uqdet.data.detections.table import Detections, Provenance, variance_columns
-from uqdet.inference.ensemble import EnsemblePredictor
 from uqdet.inference.params import Inference
-from uqdet.inference.predictors import predictor_for
+from uqdet.inference.predictors import EnsemblePredictor, predictor_for
 from uqdet.inference.results import to_detections
-from uqdet.models.shared.file import write_model
-from uqdet.models.shared.recipe import Recipe, write_recipe
-from uqdet.stages.infer.fusion_scale import scale_of
+from uqdet.models.file import write_model
+from uqdet.models.recipe import Recipe, write_recipe
+from uqdet.study.stages.infer.fusion_scale import scale_of
+from uqdet.tables.detections import Detections, Provenance, variance_columns
+from uqdet.tables.labels import Labels
 
 PIXELS = noise_image()
 

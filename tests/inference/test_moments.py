@@ -9,7 +9,7 @@ from tests.models.models import CPU, noise_image
 from uqdet.core.errors import UqdetError
 from uqdet.inference.retinanet.moments import MomentsScale, propagate, relu_moments, score_moments
 from uqdet.inference.retinanet.moments_scale import fit_scale, load_scale, save_scale
-from uqdet.models.shared.dropout import mask_keys
+from uqdet.models.dropout import mask_keys
 
 
 def moments_by_integration(function, mean, std):

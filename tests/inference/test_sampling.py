@@ -12,9 +12,9 @@ from uqdet.inference.retinanet import sparse
 from uqdet.inference.retinanet.estimates import candidates_of
 from uqdet.inference.retinanet.moments import MomentsScale
 from uqdet.inference.sampling import sample
-from uqdet.models.shared import devices
-from uqdet.models.shared.dropout import mask_keys
-from uqdet.models.shared.inputs import network_input
+from uqdet.models import devices
+from uqdet.models.dropout import mask_keys
+from uqdet.models.inputs import network_input
 
 KEYS = mask_keys(range(7), CPU)
 

@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from tests.metrics.scenes import scene
-from uqdet.analysis.shared.box_quality import split_probdet_nll
-from uqdet.metrics.box_nll import gaussian_box_nll
+from uqdet.analysis.literature import split_probdet_nll
+from uqdet.metrics.box_scores import gaussian_box_nll
 
 # From asharakeh/probdet at 9e99625, on scene(1): the true positives' regression NLL. It computes in float32.
 THEIRS = {("diagonal", 0): 8.714416, ("diagonal", 0.5): 9.065741, ("full", 0): 8.922717, ("full", 0.5): 9.306253}

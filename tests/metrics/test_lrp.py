@@ -5,8 +5,8 @@ import pytest
 
 from tests.analysis.cases import box, split_of
 from tests.metrics.scenes import scene
-from uqdet.analysis.shared.lrp_errors import errors_at, fit_thresholds, optimal_errors
-from uqdet.core.labels import ANY_CLASS
+from uqdet.analysis.literature import errors_at, fit_thresholds, optimal_errors
+from uqdet.tables.labels import ANY_CLASS
 
 KEEP_ALL = np.full(2, np.nan)
 # From fiveai/detection_calibration at bf59c92, on scene(1), with thresholds from scene(2) and no calibrator.

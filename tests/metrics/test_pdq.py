@@ -4,11 +4,11 @@ from scipy.stats import multivariate_normal
 
 from tests.analysis.cases import split_of
 from tests.metrics.scenes import scene
-from uqdet.analysis.shared.box_quality import split_pdq
-from uqdet.core.labels import ANY_CLASS
+from uqdet.analysis.literature import split_pdq
 from uqdet.metrics.heat_map import gaussian_heat_map
 from uqdet.metrics.matching import Boxes
 from uqdet.metrics.pdq import assign_by_quality
+from uqdet.tables.labels import ANY_CLASS
 
 PARTS = ["quality", "spatial", "label", "foreground", "background", "tp", "fp", "fn"]
 METRICS = ["pdq", *(f"pdq_{part}" for part in PARTS)]

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from uqdet.models.params import RetinaNetParams
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.spec import RetinaNetSpec
-from uqdet.models.shared.params import RetinaNetParams
+from uqdet.models.retinanet.network import RetinaNetSpec
 
 CPU = torch.device("cpu")
 SMALL = RetinaNetParams(

@@ -6,8 +6,8 @@ from scipy.stats import multivariate_normal
 
 from tests.models.models import small_spec
 from uqdet.core.covariance import to_matrices
-from uqdet.models.shared.heads import HEADS
-from uqdet.models.shared.params import Learning
+from uqdet.models.heads import HEADS
+from uqdet.models.params import Learning
 
 COVARIANCE = np.array([[1, 0, 0.7, 0], [0, 4, 0, -1.2], [0.7, 0, 1, 0], [0, -1.2, 0, 1]])
 

@@ -10,11 +10,11 @@ import torch
 from tests.pipeline.study import REPOSITORY
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml, validate
-from uqdet.models.shared.devices import pick_device
-from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.runtime import Runtime
-from uqdet.stages.shared.context import RunContext
-from uqdet.stages.train.fitting import _require_gpu
+from uqdet.models.devices import pick_device
+from uqdet.models.distributed import Distributed
+from uqdet.models.params import Runtime
+from uqdet.study.stages.context import RunContext
+from uqdet.study.stages.train.fitting import _require_gpu
 from uqdet.training.params import Train
 
 
@@ -48,7 +48,7 @@ def test_a_gpu_without_kernels_is_named(monkeypatch):
     ("profile", "asked", "refused"), [("thesis", "auto", True), ("thesis", "cpu", False), ("laptop", "auto", False)]
 )
 def test_only_thesis_is_refused_on_a_cpu_and_only_unasked(profile, asked, refused):
-    params = Params({"model": {}, "train": {}} | read_yaml(REPOSITORY / f"src/uqdet/api/profiles/{profile}.yaml"))
+    params = Params({"model": {}, "train": {}} | read_yaml(REPOSITORY / f"src/uqdet/study/profiles/{profile}.yaml"))
     context = RunContext(Runtime(device=asked), Distributed(torch.device("cpu")), params, Path())
     try:
         _require_gpu(context, params, params.get("train", Train))

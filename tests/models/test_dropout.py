@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.models.models import CPU, lively_model, small_spec
-from uqdet.models.shared.dropout import Masks, mask_keys
+from uqdet.models.dropout import Masks, mask_keys
 
 
 def draw(rate=0.2, site="a", whole_channels=False):

@@ -4,10 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.models.models import CPU, SMALL, lively_model, noise_image
-from uqdet.models.retinanet.anchors import make_anchors
-from uqdet.models.retinanet.coding import decode, encode
-from uqdet.models.shared.inputs import resize
-from uqdet.models.shared.params import RetinaNetParams
+from uqdet.models.inputs import resize
+from uqdet.models.params import RetinaNetParams
+from uqdet.models.retinanet.anchors import decode, encode, make_anchors
 
 boxes = st.tuples(st.floats(-100, 2000), st.floats(-100, 2000), st.floats(1, 900), st.floats(1, 900)).map(
     lambda box: torch.tensor([box[0], box[1], box[0] + box[2], box[1] + box[3]], dtype=torch.float64)

@@ -4,9 +4,9 @@ from torch.distributions import Laplace, Normal
 from torchvision.ops import sigmoid_focal_loss
 
 from uqdet.metrics.families import FAMILIES
+from uqdet.models.heads import HEADS
+from uqdet.models.params import Learning
 from uqdet.models.retinanet.losses import focal_loss, sampled_focal_loss
-from uqdet.models.shared.heads import HEADS
-from uqdet.models.shared.params import Learning
 
 VALUES, SPREADS = torch.randn(2, 200, generator=torch.Generator().manual_seed(0))
 

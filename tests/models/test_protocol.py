@@ -13,13 +13,13 @@ from torch import nn
 import uqdet
 from tests.models.models import CPU
 from tests.training.frames import Squares, squares
-from uqdet.models.shared.detector import DetectionModel, PassOutputs
-from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.dropout import Masks, mask_keys
-from uqdet.models.shared.file import METADATA_KEY, read_model, write_model
-from uqdet.models.shared.runtime import Runtime
-from uqdet.models.shared.spec import ModelSpec
-from uqdet.models.shared.trainable import BatchLoss
+from uqdet.models.detector import DetectionModel, PassOutputs
+from uqdet.models.distributed import Distributed
+from uqdet.models.dropout import Masks, mask_keys
+from uqdet.models.file import METADATA_KEY, read_model, write_model
+from uqdet.models.params import Runtime
+from uqdet.models.spec import ModelSpec
+from uqdet.models.trainable import BatchLoss
 from uqdet.training.loop import fit
 from uqdet.training.params import Train
 from uqdet.training.trainer import Trainer

@@ -1,7 +1,7 @@
 import torch
 
 from tests.training.frames import spec, squares
-from uqdet.models.retinanet.targets import IGNORE_REGION, assign
+from uqdet.models.retinanet.losses import IGNORE_REGION, assign
 
 # Against the box (0, 0, 10, 10) these have an IoU of 1, 0.5, 0.45, 0.2 and 0.
 ANCHORS = torch.tensor([[0, 0, 10, 10], [0, 0, 10, 5], [0, 0, 10, 4.5], [0, 0, 10, 2], [50, 50, 60, 60]])

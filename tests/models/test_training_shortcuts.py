@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from tests.models.models import lively_model, noise_image
+from uqdet.models.detector import Sample
+from uqdet.models.params import Learning
 from uqdet.models.retinanet import cells, convolution
-from uqdet.models.shared.detector import Sample
-from uqdet.models.shared.params import Learning
 
 BOXES = [[[0, 0, 14, 12], [150, 20, 205, 75], [60, 30, 80, 44]], [], [[100, 40, 112, 52]]]
 

@@ -13,11 +13,11 @@ from torchvision.models.detection.image_list import ImageList
 
 from tests.models.models import lively_model, small_spec
 from uqdet.core.errors import UqdetError
+from uqdet.models.file import METADATA_KEY, read_model, write_model
+from uqdet.models.inputs import Frame
+from uqdet.models.params import RetinaNetParams
 from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.weights import inherit, load_initial_weights, load_torchvision_retinanet
-from uqdet.models.shared.file import METADATA_KEY, read_model, write_model
-from uqdet.models.shared.inputs import Frame
-from uqdet.models.shared.params import RetinaNetParams
 
 
 def scramble_norms(network):

@@ -3,9 +3,8 @@ import pytest
 import torch
 from scipy.spatial.distance import mahalanobis
 
-from uqdet.novelty.autoencoder import fit_autoencoder, reconstruction_error
-from uqdet.novelty.mahalanobis import Mahalanobis
 from uqdet.novelty.params import Autoencoder, Options
+from uqdet.novelty.scores import Mahalanobis, fit_autoencoder, reconstruction_error
 
 
 @pytest.mark.parametrize("options", [Options(), Options(loss="mae", activation="linear")])

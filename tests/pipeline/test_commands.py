@@ -14,7 +14,7 @@ from PIL import Image
 import uqdet
 from tests.models.models import lively_model, noise_image
 from uqdet.cli.main import main
-from uqdet.models.shared.file import write_model
+from uqdet.models.file import write_model
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from tests.pipeline.study import REPOSITORY
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import read_yaml
-from uqdet.stages.entry import module_of
-from uqdet.stages.shared.declared import declared_params
+from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.entry import module_of
 
 STAGES = {name: entry.get("do", entry) for name, entry in read_yaml(REPOSITORY / "dvc.yaml")["stages"].items()}
 GRAPH = grimp.build_graph("uqdet", cache_dir=None, exclude_type_checking_imports=True)

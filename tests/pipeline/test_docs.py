@@ -18,10 +18,10 @@ import uqdet
 from tests.data.writers import coco_content
 from tests.pipeline.study import REPOSITORY
 from tests.report.pages import without_meanings
-from uqdet.core.labels import load_labels
 from uqdet.core.params import Params, read_yaml
 from uqdet.report.sections import accuracy
-from uqdet.stages.data.validation import validate_params
+from uqdet.study.stages.data.validation import validate_params
+from uqdet.tables.labels import load_labels
 
 PAGES = {
     page.relative_to(REPOSITORY).as_posix().removeprefix("docs/"): blocks

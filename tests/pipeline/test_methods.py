@@ -10,11 +10,11 @@ from ruamel.yaml import YAML
 import uqdet
 from tests.pipeline.study import REPOSITORY
 from tests.pretrained.published import photo
-from uqdet.api.profiles.architecture import shipped
 from uqdet.core.params import Params, read_yaml
-from uqdet.stages.data.validation import validate_params
-from uqdet.stages.entry import run_stage
-from uqdet.stages.shared.declared import declared_params
+from uqdet.study.profiles.detection import shipped
+from uqdet.study.stages.data.validation import validate_params
+from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.entry import run_stage
 
 LATER_STAGES = ("derive", "accuracy", "calibration", "regression", "literature", "losses", "claims", "report")
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from tests.pipeline.study import REPOSITORY, Study
-from uqdet.api.scaffold import create
 from uqdet.core.params import read_yaml
+from uqdet.study import init as create
 
 TEMPLATES = {path.stem: json.loads(path.read_bytes()) for path in REPOSITORY.glob("plots/templates/*.json")}
 RELEASED_TEMPLATES = {"claims", "diagonal", "intervals", "lines", "loss", "novelty", "referral", "residuals", "splits"}

@@ -10,12 +10,12 @@ import pytest
 import uqdet
 from tests.pipeline.conftest import SCORE_FLOORS
 from tests.pretrained.published import photo, save_detector
-from uqdet.api.profiles.apply import apply_profile
 from uqdet.core.params import read_yaml
 from uqdet.inference import cost
 from uqdet.models.pretrained import frozen
-from uqdet.stages.entry import run_stage
-from uqdet.stages.shared.declared import declared_params
+from uqdet.study.profiles.detection import apply_profile
+from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.entry import run_stage
 
 
 def use_pretrained(study, monkeypatch, *pairs):

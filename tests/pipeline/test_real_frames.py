@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from tests.pipeline.study import Study
-from uqdet.core.labels import load_labels
-from uqdet.data.detections.parquet import load_detections
-from uqdet.models.shared.file import read_model
+from uqdet.models.file import read_model
+from uqdet.tables.detections_file import load_detections
+from uqdet.tables.labels import load_labels
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from uqdet.core.stray import files_within
+from uqdet.core.files import files_within
 
 NETWORK_STAGES = ("base", "train", "infer", "study_base", "study_train", "study_infer")
 
@@ -38,7 +38,7 @@ def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
 
 def test_analysis_params_code_and_a_removed_variant_run_no_network(study):
     study.set({"calibration.bins": 12, "autoencoder.code": 2, "variants.bb10": ...})
-    edit(study, "analysis/referral.py", "report/latex.py", "metrics/families.py", "stats/estimate.py")
+    edit(study, "analysis/referral.py", "report/page.py", "metrics/families.py", "stats/estimate.py")
     stages = study.stages_run("repro", "summary", "autoencoder")
     assert {"calibration", "referral", "autoencoder"} <= stages
     assert network_stages(stages) == set()
@@ -57,7 +57,7 @@ def test_an_experiment_in_a_temporary_copy_leaves_the_workspace_alone(study):
 
 
 def test_an_edit_to_a_label_reader_that_changes_no_label_retrains_nothing(study):
-    edit(study, "data/labels/scalabel.py")
+    edit(study, "io/labels/scalabel.py")
     assert study.stages_run("repro") == {"prepare", "split"}
 
 
@@ -85,7 +85,7 @@ def test_stray_files_and_another_architecture_rerun_nothing(study):
 
 
 def test_an_edit_to_the_studys_own_architecture_trains_again(study):
-    edit(study, "models/retinanet/subnet.py")
+    edit(study, "models/retinanet/pyramid.py")
     assert study.stages_run("repro", "infer@nodrop") == {"base", "train@nodrop", "infer@nodrop"}
 
 

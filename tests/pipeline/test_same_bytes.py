@@ -9,8 +9,8 @@ from functools import partial
 
 import pytest
 
-from uqdet.stages.shared.declared import declared_params
-from uqdet.stages.shared.scratch import scratch_folder
+from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.scratch import scratch_folder
 
 
 def kill_once_there_is(study, pattern, sign, *arguments):

@@ -6,8 +6,8 @@ import shutil
 import pandas as pd
 
 from uqdet.core.params import read_yaml
-from uqdet.stages.entry import run_stage
-from uqdet.stages.shared.declared import declared_params
+from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.entry import run_stage
 
 
 def test_the_report_says_what_was_left_out(study, monkeypatch):

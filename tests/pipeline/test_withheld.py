@@ -3,14 +3,14 @@
 import pytest
 import torch
 
-from uqdet.core.labels import load_labels
-from uqdet.data.detections.parquet import load_detections
-from uqdet.images.reader import FrameReader
-from uqdet.models.shared.file import read_model
-from uqdet.novelty import autoencoder as autoencoder_module
-from uqdet.stages.entry import run_stage
-from uqdet.stages.shared.declared import declared_params
-from uqdet.stages.shared.paths import BASE, SPLITS, STUDIES, split_file
+from uqdet.io.images.reader import FrameReader
+from uqdet.models.file import read_model
+from uqdet.novelty import scores as autoencoder_module
+from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.entry import run_stage
+from uqdet.study.stages.paths import BASE, SPLITS, STUDIES, split_file
+from uqdet.tables.detections_file import load_detections
+from uqdet.tables.labels import load_labels
 
 
 @pytest.fixture

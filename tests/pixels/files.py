@@ -5,8 +5,7 @@ from PIL import Image
 
 from uqdet.pixels.data.files import list_files
 from uqdet.pixels.data.params import Labels, Splits
-from uqdet.pixels.data.prepare import write_splits
-from uqdet.pixels.data.read import read_dataset, with_all_splits
+from uqdet.pixels.data.prepare import read_dataset, with_all_splits, write_splits
 from uqdet.pixels.split import Split
 
 SIZE = (12, 16)

@@ -5,14 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from uqdet.api.profiles.pixels import profile_values
 from uqdet.core.params import Params
-from uqdet.pixels.analysis.claim_list import claims_of
-from uqdet.pixels.analysis.claims import verdicts
-from uqdet.pixels.analysis.depth import add_learned_variance
+from uqdet.pixels.analysis.claims import claims_of, verdicts
+from uqdet.pixels.analysis.measures import add_learned_variance
 from uqdet.pixels.analysis.roles import Roles
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings
+from uqdet.study.profiles.pixels import profile_values
 
 
 def judged(study, figures, **dropout):

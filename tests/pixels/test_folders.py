@@ -11,7 +11,7 @@ from tests.pixels.files import SIZE, SPLITS, image, mask, millimetres, prepared,
 from uqdet.core.errors import UqdetError
 from uqdet.pixels.data.files import list_files
 from uqdet.pixels.data.params import Labels
-from uqdet.pixels.data.read import read_other
+from uqdet.pixels.data.prepare import read_other
 
 DEPTH = {"task": "depth", "labels": Labels()}
 

@@ -6,20 +6,19 @@ import torch
 from torch.distributions import Categorical, Laplace, Normal
 
 from tests.pixels.files import save_dinov2
+from uqdet.models.cache import FrozenCache
+from uqdet.models.devices import pick_device
+from uqdet.models.distributed import Distributed
+from uqdet.models.params import Runtime
 from uqdet.models.pretrained.network import read_weights
-from uqdet.models.shared.cache import FrozenCache
-from uqdet.models.shared.devices import pick_device
-from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.runtime import Runtime
 from uqdet.pixels.data import synthetic
+from uqdet.pixels.models.base import class_nll, depth_nll, logit_noise
 from uqdet.pixels.models.file import build_model, read_model, write_model
 from uqdet.pixels.models.fitting import class_shares, relative_scale
-from uqdet.pixels.models.likelihoods import class_nll, depth_nll, logit_noise
-from uqdet.pixels.models.params import Dense, LeNet, Train, Variant
+from uqdet.pixels.models.params import Dense, LeNet, Spec, Train, Variant
 from uqdet.pixels.models.published import open_encoder
 from uqdet.pixels.models.samples import DenseSamples, ImageSamples
 from uqdet.pixels.models.sampling import SCALED, sample
-from uqdet.pixels.models.spec import Spec
 from uqdet.pixels.split import Split
 from uqdet.training.loop import fit
 from uqdet.training.trainer import Trainer

@@ -10,12 +10,12 @@ import pytest
 from scipy.io import loadmat, savemat
 
 from tests.pixels.files import image, millimetres, prepared, save
-from uqdet.api.profiles.pixels import profile_values
 from uqdet.core.errors import UqdetError
 from uqdet.pixels.data.files import list_files
 from uqdet.pixels.data.params import Labels
-from uqdet.pixels.data.read import read_dataset
+from uqdet.pixels.data.prepare import read_dataset
 from uqdet.pixels.studies import TASKS
+from uqdet.study.profiles.pixels import profile_values
 
 
 def labels_of(study):

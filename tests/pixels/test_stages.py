@@ -14,16 +14,16 @@ import pytest
 import uqdet
 from tests.pipeline.test_declared import GRAPH
 from tests.pixels.files import image, mask, save, save_dinov2, write_folders
-from uqdet.api.profiles.apply import apply_profile
-from uqdet.api.profiles.pixels import PROFILES, TEMPLATE, profile_values
-from uqdet.api.scaffold.create import create_study
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
 from uqdet.pixels.params import validate_params
 from uqdet.pixels.studies import TASKS
-from uqdet.stages.entry import run_stage
-from uqdet.stages.pixels import infer
-from uqdet.stages.shared.declared import declared_params
+from uqdet.study.init import create_study
+from uqdet.study.profiles.detection import apply_profile
+from uqdet.study.profiles.pixels import PROFILES, TEMPLATE, profile_values
+from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.entry import run_stage
+from uqdet.study.stages.pixels import infer
 
 STAGES = {name: each.get("do", each) for name, each in read_yaml(TEMPLATE.with_name("pipeline.yaml"))["stages"].items()}
 PARAMS = Path("params.yaml")
@@ -46,7 +46,7 @@ def summary(variant):
 
 @pytest.mark.parametrize("stage", [name for name in STAGES if name != "download"])
 def test_a_stages_imports_lie_within_its_deps(stage):
-    module = f"uqdet.stages.pixels.{stage}"
+    module = f"uqdet.study.stages.pixels.{stage}"
     imported = (name for name in {module, *GRAPH.find_upstream_modules(module)} if not GRAPH.find_children(name))
     files = [Path("src", *name.split(".")).with_suffix(".py") for name in imported]
     assert [file for file in files if not any(map(file.is_relative_to, STAGES[stage]["deps"]))] == []

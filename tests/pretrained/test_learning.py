@@ -10,17 +10,17 @@ from tests.pretrained.published import photo, save_detector
 from uqdet.inference.params import Inference
 from uqdet.inference.predictors import derived_predictor, predictor_for
 from uqdet.inference.results import to_detections
+from uqdet.models.cache import FrozenCache
+from uqdet.models.detector import IGNORE_REGION, Sample
+from uqdet.models.distributed import Distributed
+from uqdet.models.file import write_model
+from uqdet.models.inputs import Frame
+from uqdet.models.params import InitialWeights, Learning, Model
 from uqdet.models.pretrained import frozen
 from uqdet.models.pretrained.detector import Pretrained
 from uqdet.models.pretrained.losses import Matches, Truth, set_loss
-from uqdet.models.shared.cache import FrozenCache
-from uqdet.models.shared.detector import IGNORE_REGION, Sample
-from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.file import write_model
-from uqdet.models.shared.inputs import Frame
-from uqdet.models.shared.params import InitialWeights, Learning, Model
-from uqdet.models.shared.recipe import Recipe
-from uqdet.models.shared.spec import ModelSpec
+from uqdet.models.recipe import Recipe
+from uqdet.models.spec import ModelSpec
 from uqdet.training.params import Train
 from uqdet.training.trainer import Trainer
 

@@ -11,10 +11,10 @@ from PIL import Image
 
 import uqdet
 from tests.pretrained.published import KINDS, LABELS, photo, save_detector, transformers
+from uqdet.models.dropout import Masks, mask_keys
+from uqdet.models.inputs import Frame
 from uqdet.models.pretrained import checkpoint
 from uqdet.models.pretrained.families import FAMILIES
-from uqdet.models.shared.dropout import Masks, mask_keys
-from uqdet.models.shared.inputs import Frame
 
 SAMPLE = Path(__file__).parents[3] / "shared/data/bdd100k-sample/bdd100k_images_100k.zip"
 

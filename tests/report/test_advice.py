@@ -5,7 +5,7 @@ from tests.analysis.simulate import QUICK, simulate
 from uqdet.analysis.params import Names
 from uqdet.report.advice.choice import Option, Task, choose
 from uqdet.report.results import Results
-from uqdet.report.sections.advice import recommendation
+from uqdet.report.sections.comparison import recommendation
 from uqdet.report.survey import Survey
 from uqdet.stats.seeds import Measured
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from PIL import ImageColor
 
-from uqdet.data.detections.table import Detections, Provenance, variance_columns
 from uqdet.report.draw import BARS, LABELLED, PREDICTED, draw_detections
+from uqdet.tables.detections import Detections, Provenance, variance_columns
 
 BLACK = np.zeros((120, 180, 3), np.uint8)
 ZOOM = 4

@@ -14,12 +14,12 @@ from ruamel.yaml import YAML
 from tests.analysis.simulate import write_study
 from tests.report.pages import measured_in_chromium, section, without_meanings
 from uqdet.analysis.analyses import ANALYSES
-from uqdet.core.labels import load_labels, save_labels
 from uqdet.core.params import read_yaml
-from uqdet.data.detections.parquet import load_detections, save_detections
 from uqdet.report.contents import DETAILS, OPENING
-from uqdet.stages.entry import run_stage
-from uqdet.stages.shared.declared import declared_params
+from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.entry import run_stage
+from uqdet.tables.detections_file import load_detections, save_detections
+from uqdet.tables.labels import load_labels, save_labels
 
 ROOT = Path(__file__).parents[2]
 STAGES = (*ANALYSES, "claims")

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from uqdet.report.blocks import Cell, NothingToShow, Table, number
-from uqdet.report.latex import to_latex
+from uqdet.report.page import to_latex
 from uqdet.report.sections.calibration import merge_thin_bins
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import sides, spread

@@ -7,12 +7,12 @@ import pytest
 
 from tests.analysis.simulate import write_study
 from uqdet.analysis.analyses import ANALYSES
-from uqdet.core.labels import load_labels, save_labels
 from uqdet.core.params import Params
-from uqdet.data.detections.parquet import load_detections, save_detections
-from uqdet.stages.analyse.tables import read_metrics
-from uqdet.stages.entry import run_stage
 from uqdet.stats.tables import METRIC_COLUMNS, look_up
+from uqdet.study.stages.analyse.tables import read_metrics
+from uqdet.study.stages.entry import run_stage
+from uqdet.tables.detections_file import load_detections, save_detections
+from uqdet.tables.labels import load_labels, save_labels
 
 BOTH = {"dropout": "subnets", "rate": "dropout.p", "head": "laplace"}
 VARIANTS = {

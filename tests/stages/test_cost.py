@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pandas as pd
 
 from tests.models.models import lively_model, noise_image
-from uqdet.data.detections.parquet import load_detections
 from uqdet.inference.params import Inference
 from uqdet.inference.retinanet import sparse
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
-from uqdet.models.shared.devices import pick_device
-from uqdet.models.shared.distributed import joined
-from uqdet.stages.infer.caching import cache_predictions
-from uqdet.stages.shared.models import PipelineModel
+from uqdet.models.devices import pick_device
+from uqdet.models.distributed import joined
+from uqdet.study.stages.infer.caching import cache_predictions
+from uqdet.study.stages.models import PipelineModel
+from uqdet.tables.detections_file import load_detections
 
 
 def test_scoring_fewer_passes_widens_the_screen_but_leaves_the_cost(tmp_path, monkeypatch):

@@ -10,12 +10,12 @@ from PIL import Image
 from tests.data import writers
 from tests.data.writers import WRITERS, assert_same_labels, random_labels, zipped
 from uqdet.core.errors import UqdetError
-from uqdet.core.labels import load_labels
 from uqdet.core.params import Params, validate
-from uqdet.data.params import Data
-from uqdet.stages.data import download, prepare, split
-from uqdet.stages.shared.frames import frame_reader
-from uqdet.stages.shared.paths import split_file
+from uqdet.datasets.params import Data
+from uqdet.study.stages.data import download, prepare, split
+from uqdet.study.stages.frames import frame_reader
+from uqdet.study.stages.paths import split_file
+from uqdet.tables.labels import load_labels
 
 LABELS = random_labels(24)
 

@@ -1,6 +1,6 @@
 from tests.pipeline.study import REPOSITORY
 from uqdet.core.params import Params, read_yaml
-from uqdet.stages.progress import heading
+from uqdet.study.stages.progress import heading
 
 OWN_STAGES = """
   export:

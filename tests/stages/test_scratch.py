@@ -4,7 +4,7 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from uqdet.stages.shared.scratch import claimed, clear_finished
+from uqdet.study.stages.scratch import claimed, clear_finished
 
 
 @pytest.fixture

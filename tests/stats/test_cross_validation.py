@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from uqdet.metrics.cross_validation import cross_validated_auroc
+from uqdet.metrics.ranking import cross_validated_auroc
 from uqdet.stats.resampling import Resamples
 
 FRAME = np.arange(120) // 3

@@ -3,10 +3,9 @@ import pytest
 from scipy import stats
 
 from tests.analysis.coverage import CASES, coverage, draw
-from uqdet.stats.biased import maximum
 from uqdet.stats.estimate import Estimate, wilson
-from uqdet.stats.ks import ClusteredValues, ks_permutation_test
-from uqdet.stats.resampling import Resamples
+from uqdet.stats.ranks import ClusteredValues, ks_permutation_test
+from uqdet.stats.resampling import Resamples, maximum
 
 # How much wider than needed an interval may be. 100 trials know the spread to 7%, and Student's t and the bound on
 # a bias add up to 30%. Some intervals are cautious by design, and get more.

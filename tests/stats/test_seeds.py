@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from uqdet.analysis.claims import claims
+from uqdet.analysis.claims.verdicts import claims
 from uqdet.analysis.params import Statistics
-from uqdet.data.detections.table import Provenance
 from uqdet.stats.convergence import final_fall
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings
@@ -17,6 +16,7 @@ from uqdet.stats.resampling import Resamples
 from uqdet.stats.seeds import Measured, pool, pool_difference
 from uqdet.stats.tables import tabulate
 from uqdet.stats.verdict import Side
+from uqdet.tables.detections import Provenance
 
 FRAMES = 60
 RESAMPLES = Resamples(FRAMES, 300, seed=0)

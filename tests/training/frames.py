@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from tests.models.models import small_spec
-from uqdet.core.labels import Labels
+from uqdet.models.params import RetinaNetParams
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.shared.params import RetinaNetParams
+from uqdet.tables.labels import Labels
 from uqdet.training.samples import SampleSource
 
 MODEL = RetinaNetParams(

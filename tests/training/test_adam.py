@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from uqdet.training.adam import Adam
+from uqdet.training.optimizer import Adam
 
 
 @pytest.mark.parametrize("theirs", [torch.optim.Adam, torch.optim.AdamW])

@@ -7,11 +7,11 @@ from tests.training.frames import spec
 from uqdet.inference.params import Inference
 from uqdet.inference.predictors import predictor_for
 from uqdet.inference.results import to_detections
+from uqdet.models.detector import Sample
+from uqdet.models.distributed import Distributed
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.shared.detector import Sample
-from uqdet.models.shared.distributed import Distributed
+from uqdet.training.optimizer import one_cycle
 from uqdet.training.params import Train
-from uqdet.training.schedule import one_cycle
 from uqdet.training.trainer import Trainer
 
 BOX = np.array([20.0, 8, 36, 24])

@@ -7,8 +7,8 @@ import torch
 
 from tests.models.models import CPU
 from tests.training.frames import spec, squares
+from uqdet.models.distributed import Distributed, joined
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.shared.distributed import Distributed, joined
 from uqdet.training.params import Train
 from uqdet.training.trainer import Trainer
 

@@ -3,14 +3,14 @@ import torch
 
 from tests.models.models import CPU
 from tests.training.frames import spec
+from uqdet.models.detector import Sample
+from uqdet.models.distributed import Distributed
+from uqdet.models.inputs import network_input
 from uqdet.models.retinanet.anchors import make_anchors
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.targets import assign
-from uqdet.models.shared.detector import Sample
-from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.inputs import network_input
+from uqdet.models.retinanet.losses import assign
+from uqdet.training.optimizer import one_cycle
 from uqdet.training.params import Train
-from uqdet.training.schedule import one_cycle
 from uqdet.training.trainer import Trainer
 
 BOXES = torch.tensor([[4.0, 4, 20, 20], [44, 12, 60, 28]])

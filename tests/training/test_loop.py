@@ -6,14 +6,13 @@ import torch
 from tests.models.models import CPU
 from tests.training.frames import Squares, spec, squares
 from uqdet.core.errors import UqdetError
+from uqdet.models import devices
+from uqdet.models.distributed import Distributed
+from uqdet.models.params import Runtime
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.shared import devices
-from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.runtime import Runtime
-from uqdet.training.checkpoint import snapshot, write_checkpoint
-from uqdet.training.loop import fit
+from uqdet.training.loop import fit, snapshot, write_checkpoint
+from uqdet.training.optimizer import Plateau
 from uqdet.training.params import Train
-from uqdet.training.schedule import Plateau
 from uqdet.training.trainer import Trainer
 
 SPEC = spec(dropout="subnets", rate=0.2, head="laplace")

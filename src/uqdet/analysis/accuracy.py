@@ -4,13 +4,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from uqdet.analysis.flags import add_limit
+from uqdet.analysis.matching.average_precision import class_aps, coco_metrics, weighted_ap
+from uqdet.analysis.matching.matched import (
+    MatchedDetections,
+    class_slices,
+    detection_slices,
+    findings_on,
+    object_slices,
+)
+from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Accuracy, Statistics
-from uqdet.analysis.shared.class_aps import class_aps, weighted_ap
-from uqdet.analysis.shared.coco import coco_metrics
-from uqdet.analysis.shared.limit import add_limit
-from uqdet.analysis.shared.matched import MatchedDetections, findings_on
-from uqdet.analysis.shared.run import Run
-from uqdet.analysis.shared.slices import class_slices, detection_slices, object_slices
 from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
 from uqdet.stats.estimate import UNIT, Estimate
 from uqdet.stats.findings import Findings

@@ -1,12 +1,15 @@
-"""The one list of analyses. The stages, `evaluate`, the report and the tests all read it."""
+"""The one list of analyses, and what they may read. The stages, `evaluate` and the report all use it."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TypeVar
 
 from uqdet.analysis import accuracy, calibration, epistemic, literature, novelty, referral, regression, repairs, shift
-from uqdet.analysis.inputs import Inputs
+from uqdet.analysis.matching.fit_calibration import CalibrationSettings
+from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.analysis.matching.run import Run
+from uqdet.analysis.novelty import NoveltyRun
 from uqdet.analysis.params import (
     Accuracy,
     Calibration,
@@ -18,13 +21,36 @@ from uqdet.analysis.params import (
     Shift,
     Statistics,
 )
-from uqdet.analysis.shared.fit_calibration import CalibrationSettings
-from uqdet.analysis.shared.run import Run
 from uqdet.calibration.file import FittedCalibration
 from uqdet.core.params import Params, Section
 from uqdet.stats.tables import Tables
 
 Settings = TypeVar("Settings", bound=Section)
+
+
+class Inputs:
+    """Detectors that are in memory. The pipeline's subclass reads them from its cache, and has studies too."""
+
+    def __init__(self, runs: Sequence[Run] = ()) -> None:
+        self._runs = runs
+
+    def runs(self) -> Iterable[Run]:
+        return self._runs
+
+    def after_passes(self, variant: str) -> Iterable[tuple[int, MatchedDetections]]:
+        """The variant's test split after each number of passes. 0 is one pass with dropout off."""
+        return ()
+
+    def fractions(self, variant: str) -> Iterable[tuple[float, Run]]:
+        """The same model trained on each share of the data, in rising order."""
+        return ()
+
+    def lone_studies(self) -> Iterable[Run]:
+        """The studies of less data that are no variant's fraction, and so are reported by themselves."""
+        return ()
+
+    def novelty_runs(self) -> Iterable[NoveltyRun]:
+        return ()
 
 
 @dataclass(frozen=True)

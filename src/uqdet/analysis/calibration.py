@@ -5,19 +5,22 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from uqdet.analysis.matching.matched import MatchedDetections, class_slices, detection_slices, findings_on
+from uqdet.analysis.matching.run import Run, backbone_twin
 from uqdet.analysis.params import Calibration, Statistics
-from uqdet.analysis.shared.beyond_score import UNCERTAINTIES, gain_beyond_score
-from uqdet.analysis.shared.matched import MatchedDetections, findings_on
-from uqdet.analysis.shared.methods import backbone_twin
-from uqdet.analysis.shared.run import Run
-from uqdet.analysis.shared.slices import class_slices, detection_slices
+from uqdet.calibration.boxes import box_lengths
+from uqdet.calibration.scores import logit
 from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect, score_bin
 from uqdet.metrics.ranking import aurc, auroc, min_uncertainty_error
 from uqdet.stats.estimate import MIN_FRAMES, POSITIVE, UNIT, Estimate, divide
 from uqdet.stats.findings import Contrast, Findings
+from uqdet.stats.logistic import MIN_PER_OUTCOME, Logistic, can_fit, safe_log
 from uqdet.stats.resampling import count_frames, frames_by_key
 from uqdet.stats.tables import Tables, percent, tabulate
 
+GAINS = ("log_loss_gain", "auroc_gain")
+UNCERTAINTIES = ("variance", "box_std")
+FEW_OUTCOMES = f"the fit frames have fewer than {MIN_PER_OUTCOME} right or wrong detections"
 CURVES = {
     "reliability": ["score", "precision", "detections"],
     "score_variance": ["score", "variance", "variance_std", "detections"],
@@ -28,6 +31,45 @@ _BANDS = ((0.2, 0.4), (0.4, 0.6))
 """Of the score, on either side of where the thesis finds overconfidence turn into underconfidence."""
 _MIDDLE = 0.4, 0.6
 """The scores at which dropout varies most, and where the thesis compares its places."""
+
+
+def gain_beyond_score(
+    fit: MatchedDetections, scored: MatchedDetections, uncertainty: str, min_score: float
+) -> dict[str, Estimate]:
+    """GAINS on `scored` of a model of correctness that is fitted on `fit` with the uncertainty, over one without."""
+    fit_rows, rows = fit.judged(min_score), scored.judged(min_score)
+    outcome, correct = fit.match.correct[fit_rows], scored.match.correct[rows]
+    fit_features, features = _features(fit, fit_rows, uncertainty), _features(scored, rows, uncertainty)
+    if features is None or fit_features is None:
+        return dict.fromkeys(GAINS, Estimate.missing(f"the detector gives no {uncertainty}"))
+    if not can_fit(outcome):
+        return dict.fromkeys(GAINS, Estimate.missing(FEW_OUTCOMES))
+    without = Logistic(fit_features[:, 1:], outcome).log_odds(features[:, 1:])
+    having = Logistic(fit_features, outcome).log_odds(features)
+    resamples, frame, sign = scored.resamples, scored.frame[rows], np.where(correct, -1, 1)
+    saved = np.logaddexp(0, sign * without) - np.logaddexp(0, sign * having)
+    return {
+        "log_loss_gain": resamples.mean(frame, saved, NO_DETECTIONS),
+        "auroc_gain": auroc(resamples, frame, having, correct) - auroc(resamples, frame, without, correct),
+    }
+
+
+def _features(split: MatchedDetections, rows: np.ndarray, uncertainty: str) -> np.ndarray | None:
+    """The uncertainty's logarithm, then what the model without it gets.
+
+    That is a cubic in the score's logit and log s(1 - s), so that a variance which only mirrors the score gains
+    nothing; and for a box's standard deviation, the size of the box.
+    """
+    odds = logit(split.score[rows])
+    given = [odds, odds**2, odds**3, -np.logaddexp(0, odds) - np.logaddexp(0, -odds)]
+    if uncertainty == "variance":
+        variance = split.column("score_var")
+        return None if variance is None else np.column_stack([safe_log(variance[rows]), *given])
+    variance = split.detections.box_variance()
+    if variance is None:
+        return None
+    size = np.log(box_lengths(split.boxes[rows])).mean(axis=1)
+    return np.column_stack([safe_log(variance[rows]).mean(axis=1), size, *given])
 
 
 def calibration(runs: Iterable[Run], settings: Calibration, statistics: Statistics) -> Tables:

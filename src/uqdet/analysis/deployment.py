@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from uqdet.analysis.matching.box_errors import BoxErrors
+from uqdet.analysis.matching.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
+from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.analysis.matching.run import Run, build_run
+from uqdet.analysis.matching.trials import match_trial, side_trial, split_features
 from uqdet.analysis.params import Calibration, Regression, Repairs
-from uqdet.analysis.shared.box_errors import BoxErrors
-from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
-from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.analysis.shared.run import Run, build_run
-from uqdet.analysis.shared.trials import match_trial, side_trial, split_features
 from uqdet.calibration.boxes import Conformal, fewest_frames
 from uqdet.calibration.features import Features, rows_of
 from uqdet.calibration.file import FittedCalibration, ScoreRange

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from uqdet.analysis.calibration import score_errors
+from uqdet.analysis.matching.average_precision import class_aps, split_map, weighted_ap
+from uqdet.analysis.matching.box_errors import NO_BOX_STD, BoxErrors
+from uqdet.analysis.matching.matched import MatchedDetections, findings_on
+from uqdet.analysis.matching.run import Run
+from uqdet.analysis.matching.uncertainty_parts import relative_box_variance, uncertainty_parts
 from uqdet.analysis.params import Calibration, Epistemic, Statistics
-from uqdet.analysis.shared.box_errors import NO_BOX_STD, BoxErrors
-from uqdet.analysis.shared.class_aps import class_aps, split_map, weighted_ap
-from uqdet.analysis.shared.matched import MatchedDetections, findings_on
-from uqdet.analysis.shared.run import Run
-from uqdet.analysis.shared.uncertainty_parts import relative_box_variance, uncertainty_parts
 from uqdet.calibration.boxes import box_lengths
 from uqdet.metrics.average_precision import noted_mean_ap
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.calibration_error import NO_DETECTIONS
-from uqdet.metrics.sparsification import REMOVED, Sparsification
+from uqdet.metrics.ranking import REMOVED, Sparsification
 from uqdet.stats.estimate import POSITIVE, Estimate
 from uqdet.stats.findings import Findings
 from uqdet.stats.tables import Tables, tabulate

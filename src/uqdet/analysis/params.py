@@ -1,4 +1,4 @@
-"""The analyses' sections of params.yaml. The defaults are the thesis's values."""
+"""The analyses' and the report's sections of params.yaml. The defaults are the thesis's values."""
 
 from typing import Annotated, Self
 
@@ -132,3 +132,8 @@ ANALYSIS_SECTIONS: dict[str, type[Section]] = {
     section.__name__.lower(): section
     for section in (Statistics, Names, Accuracy, Calibration, Referral, Shift, Regression, Repairs, Novelty, Epistemic)
 }
+
+
+class Report(Section):
+    pictures: NonNegativeInt = 4
+    min_score: Share = 0.3

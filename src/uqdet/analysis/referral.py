@@ -1,21 +1,21 @@
 """Which detections should go to a person?
 
-In the thesis's protocol, referring a candidate removes it, and its object, from the count, and a fixed score accepts.
-In the corrected one (`shared/review.py`), the threshold is fitted and a referred candidate is put right.
+A reviewer who corrects removes a false detection and accepts a true one. Only the order of the scores counts there,
+so an under- or overconfident detector is treated as a calibrated one is.
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from uqdet.analysis.matching.matched import MatchedDetections, findings_on
+from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Referral, Statistics
-from uqdet.analysis.shared.matched import MatchedDetections, findings_on
-from uqdet.analysis.shared.review import Review, best_threshold
-from uqdet.analysis.shared.run import Run
 from uqdet.stats.estimate import UNIT, Estimate, divide
 from uqdet.stats.findings import Findings
-from uqdet.stats.resampling import count_frames, leading_totals
+from uqdet.stats.resampling import count_frames, leading_totals, middle_ranks, totals_of_first
 from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {
@@ -24,6 +24,57 @@ CURVES = {
 }
 _CURVE_POINTS = 11
 _UNDEFINED = {"precision": "no detection is accepted", "recall": "there are no objects", "f1": "there are no objects"}
+
+
+def best_threshold(split: MatchedDetections, min_score: float) -> float | None:
+    """The score to accept from for the best F1; of equals, the highest. None without a right candidate."""
+    rows = split.judged(min_score)
+    if not split.match.correct[rows].any():
+        return None
+    scores, cell = np.unique(-split.score[rows], return_inverse=True)
+    true, accepted = np.bincount(cell, split.match.correct[rows]).cumsum(), np.bincount(cell).cumsum()
+    return float(-scores[np.argmax(true / (accepted + len(split.objects)))])
+
+
+@dataclass(frozen=True)
+class Review:
+    """The candidates `rows` of a split, which are accepted from `threshold`."""
+
+    split: MatchedDetections
+    rows: np.ndarray
+    threshold: float
+
+    @property
+    def accepted(self) -> np.ndarray:
+        return self.split.score[self.rows] >= self.threshold
+
+    def closeness(self) -> np.ndarray:
+        """Minus the number of candidates between each one and the threshold. Ties share their middle rank."""
+        return -np.abs(middle_ranks(self.split.score[self.rows]) - np.count_nonzero(~self.accepted))
+
+    def oracle(self) -> np.ndarray:
+        """Mistakes first. Accepting a true detection raises F1 at least as much as removing a false one."""
+        correct = self.split.match.correct[self.rows]
+        return np.where(correct == self.accepted, 0, np.where(correct, 2, 1))
+
+    def after(self, urgency: np.ndarray, budgets: np.ndarray) -> dict[str, np.ndarray]:
+        """Precision, recall and F1, each `(budgets, 1 + resamples)`, with so many referrals per frame on average."""
+        split, accepted = self.split, self.accepted
+        frame, correct = split.frame[self.rows], split.match.correct[self.rows]
+
+        def referred(totals: np.ndarray) -> np.ndarray:
+            return totals_of_first(totals, budgets[:, None] * len(split.images))
+
+        columns = [np.ones(len(frame)), correct & ~accepted, ~correct & accepted]
+        _, rescued, removed = split.resamples.ranked(referred, frame, -urgency, columns)
+        true = split.resamples.total(frame, correct & accepted) + rescued
+        false = split.resamples.total(frame, ~correct & accepted) - removed
+        false, objects = np.where(false < 1e-9, 0, false), split.resamples.total(split.object_frame)
+        return {
+            "precision": divide(true, true + false),
+            "recall": divide(true, objects),
+            "f1": divide(2 * true, true + false + objects),
+        }
 
 
 def referral(runs: Iterable[Run], settings: Referral, statistics: Statistics) -> Tables:

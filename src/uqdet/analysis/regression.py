@@ -5,26 +5,58 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uqdet.analysis.matching.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
+from uqdet.analysis.matching.matched import MatchedDetections, class_slices, findings_on, object_slices
+from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Regression, Statistics
-from uqdet.analysis.shared.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
-from uqdet.analysis.shared.joint import add_joint_scores, covariance_root
-from uqdet.analysis.shared.matched import MatchedDetections, findings_on
-from uqdet.analysis.shared.run import Run
-from uqdet.analysis.shared.slices import class_slices, object_slices
 from uqdet.calibration.boxes import fit_scale
 from uqdet.core.boxes import SIDES, area
+from uqdet.core.covariance import PAIRS, to_matrices
 from uqdet.core.variants import BoxFamily
 from uqdet.metrics import box_scores
-from uqdet.metrics.box_scores import NO_MATCHES
+from uqdet.metrics.box_scores import NO_MATCHES, gaussian_box_nll
 from uqdet.metrics.families import FAMILIES
-from uqdet.stats.correlation import spearman
-from uqdet.stats.estimate import POSITIVE, Estimate
+from uqdet.stats.estimate import POSITIVE, Estimate, divide
 from uqdet.stats.findings import Findings
-from uqdet.stats.resampling import Resamples
+from uqdet.stats.ranks import spearman
+from uqdet.stats.resampling import Resamples, count_frames
 from uqdet.stats.tables import Tables, percent, tabulate
 
+_CORRELATION = (-1.0, 1.0)
 CURVES = {"residuals": ["group", "value", "density"], "interval_coverage": ["level", "coverage"]}
 _HISTOGRAM_BINS = 41
+
+
+def add_joint_scores(findings: Findings, errors: BoxErrors, std: np.ndarray, min_std: float) -> None:
+    split, frame, residual = errors.split, errors.frame, errors.residual
+    if (covariance := _full_covariance(errors)) is None:
+        nll = box_scores.nll(residual, std, errors.family).sum(axis=1)
+        return findings.pooled(split.name, "joint_nll", split.resamples.mean(frame, nll, NO_MATCHES))
+    nll = gaussian_box_nll(residual, covariance, min_std**2)
+    gain = nll - box_scores.nll(residual, std, "gaussian").sum(axis=1)
+    findings.pooled(split.name, "joint_nll", split.resamples.mean(frame, nll, NO_MATCHES))
+    findings.pooled(split.name, "joint_nll_minus_diagonal", split.resamples.mean(frame, gain, NO_MATCHES))
+    for first, second in PAIRS:
+        pair, stated = f"{SIDES[first]}-{SIDES[second]}", covariance[:, first, second] / std[:, [first, second]].prod(1)
+        findings.add(split.name, "stated_correlation", split.resamples.mean(frame, stated, NO_MATCHES), pair)
+        a, b = (residual / std)[:, [first, second]].T
+        ab, aa, bb = (split.resamples.total(frame, product) for product in (a * b, a * a, b * b))
+        observed = Estimate.of(divide(ab, np.sqrt(aa * bb)), count_frames(frame), NO_MATCHES, _CORRELATION)
+        findings.add(split.name, "observed_correlation", observed, pair)
+
+
+def covariance_root(errors: BoxErrors) -> np.ndarray | None:
+    """`(n, 4, 4)`; None for independent sides. Cholesky's would fail on the singular covariance of a few passes."""
+    if (covariance := _full_covariance(errors)) is None:
+        return None
+    variance, directions = np.linalg.eigh(covariance)
+    return directions * np.sqrt(variance.clip(min=0))[:, None] @ directions.transpose(0, 2, 1)
+
+
+def _full_covariance(errors: BoxErrors) -> np.ndarray | None:
+    detections = errors.split.detections
+    packed = detections.covariance_rows() if len(detections.rows) and detections.has_full_covariance else None
+    return None if packed is None else to_matrices(packed[errors.rows])
 
 
 @dataclass(frozen=True)

@@ -4,21 +4,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from uqdet.analysis.calibration import errors_when_perfect, high_score_errors, reliability, score_errors
+from uqdet.analysis.calibration import FEW_OUTCOMES, errors_when_perfect, high_score_errors, reliability, score_errors
+from uqdet.analysis.matching.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
+from uqdet.analysis.matching.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
+from uqdet.analysis.matching.matched import MatchedDetections, class_slices, findings_on, object_slices
+from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Statistics
-from uqdet.analysis.shared.beyond_score import FEW_OUTCOMES
-from uqdet.analysis.shared.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
-from uqdet.analysis.shared.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
-from uqdet.analysis.shared.matched import MatchedDetections, findings_on
-from uqdet.analysis.shared.run import Run
-from uqdet.analysis.shared.slices import class_slices, object_slices
-from uqdet.calibration.alarm import STATISTICS, Alarm
-from uqdet.calibration.alarm_rate import alarm_rate
 from uqdet.calibration.boxes import Conformal, nonconformity
 from uqdet.calibration.file import FittedCalibration
 from uqdet.calibration.scores import METHODS
 from uqdet.metrics import box_scores
 from uqdet.metrics.box_scores import NO_MATCHES
+from uqdet.monitoring.alarm import STATISTICS, Alarm, alarm_rate
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate
 from uqdet.stats.findings import Findings
 from uqdet.stats.tables import Tables, tabulate

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from uqdet.analysis.matching.matched import MatchedDetections, findings_on
+from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Shift, Statistics
-from uqdet.analysis.shared.matched import MatchedDetections, findings_on
-from uqdet.analysis.shared.run import Run
-from uqdet.calibration.bins import VarianceBins, fit_variance_bins
 from uqdet.metrics.calibration_error import score_bin
+from uqdet.monitoring.bins import VarianceBins, fit_variance_bins
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings
-from uqdet.stats.ks import ClusteredValues, ks_permutation_test, ks_statistic
+from uqdet.stats.ranks import ClusteredValues, ks_permutation_test, ks_statistic
 from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {"shift": ["group", "value", "cumulative"]}

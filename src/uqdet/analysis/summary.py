@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from uqdet.analysis.shared.coco import COCO_METRICS
+from uqdet.analysis.matching.average_precision import COCO_METRICS
 from uqdet.stats.tables import look_up, percent
 
 Summary = dict[str, float | str | None]

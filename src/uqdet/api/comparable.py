@@ -2,7 +2,7 @@
 
 from uqdet.calibration.file import FittedCalibration
 from uqdet.core.errors import UqdetError
-from uqdet.data.detections.table import Provenance
+from uqdet.tables.detections import Provenance
 
 
 def require_same_detector(where: str, known: FittedCalibration | Provenance, new: Provenance) -> None:

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqdet.api.reading import GivenPredictions, Read, left_out, read_inputs
 from uqdet.calibration.file import FittedCalibration
 from uqdet.calibration.promises import some
 from uqdet.core.errors import UqdetError
-from uqdet.data.detections.fit.numberings import numberings_by_order
-from uqdet.data.detections.options import ReadOptions, Stated
-from uqdet.data.labels.classes import map_key, resolve
+from uqdet.io.checks.numberings import numberings_by_order
+from uqdet.io.labels.classes import map_key, resolve
+from uqdet.io.read import GivenPredictions, Read, left_out, read_inputs
+from uqdet.io.results.options import ReadOptions, Stated
 
 
 def read_unmapped(

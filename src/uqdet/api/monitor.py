@@ -8,16 +8,15 @@ import numpy as np
 from uqdet.analysis.params import Shift
 from uqdet.api.comparable import require_same_detector, unlisted_frames_remark
 from uqdet.api.meaning import class_names, detections_of, is_known, read_unmapped
-from uqdet.api.reading import read_inputs
-from uqdet.calibration.alarm import Alarm, Statistic, fit_alarm
-from uqdet.calibration.bins import fit_variance_bins
 from uqdet.calibration.file import FittedCalibration, is_calibration, load_calibration
-from uqdet.core.errors import UqdetError
+from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.seeds import shuffled
-from uqdet.data.detections.options import ReadOptions
-from uqdet.data.detections.read import ValidDetections
-from uqdet.data.detections.table import Detections, Provenance
-from uqdet.data.remarks import log_remarks
+from uqdet.io.read import read_inputs
+from uqdet.io.results.options import ReadOptions
+from uqdet.io.results.read import ValidDetections
+from uqdet.monitoring.alarm import Alarm, Statistic, fit_alarm
+from uqdet.monitoring.bins import fit_variance_bins
+from uqdet.tables.detections import Detections, Provenance
 
 
 def values_to_watch(

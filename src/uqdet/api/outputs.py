@@ -1,10 +1,22 @@
-"""A command never writes over what it reads."""
+"""Where a command may write. It never replaces its inputs, nor the user's files in an output folder."""
 
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from uqdet.api.reading import is_path
+from filelock import FileLock
+
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import require_writable
+from uqdet.core.files import require_writable, sha256_of, write_json
+from uqdet.io.read import is_path
+
+RECORD = ".uqdet.json"
+"""The files that uqdet wrote, each with the checksums that it may have. A file with another is the user's."""
+_LOCK, _WORK = ".uqdet.lock", ".uqdet.partial"
 
 
 def output_file(out: str | Path, *inputs: object) -> Path:
@@ -16,3 +28,89 @@ def output_file(out: str | Path, *inputs: object) -> Path:
             raise UqdetError(f"{path} is one of the inputs, and would be overwritten. Give another name.")
     require_writable(path.parent)
     return path
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    path: Path
+    main: str
+    """The file that every run of the command writes, and no other command does."""
+    unrecorded: Callable[[Path], Iterable[str]] = lambda _: ()
+    """Finds uqdet's files in a folder without a record, as the first release wrote them."""
+
+    def require_free(self, names: Iterable[str]) -> None:
+        """Before the work: whether these files can be written, and without loss to the user."""
+        names = list(names)
+        for folder in sorted({self.path, *((self.path / name).parent for name in names)}):
+            require_writable(folder)
+        if any(os.path.lexists(self.path / name) for name in names):
+            with FileLock(self.path / _LOCK) if (self.path / RECORD).exists() else nullcontext():
+                self._require_own(names, self._own())
+
+    @contextmanager
+    def replacing(self) -> Iterator[Path]:
+        """Yield an empty folder. If the block succeeds, its files take the place of the last run's."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        work = self.path / _WORK
+        with FileLock(self.path / _LOCK):
+            shutil.rmtree(work, ignore_errors=True)  # of a run that was killed
+            try:
+                (work / "new").mkdir(parents=True)
+                yield work / "new"
+                self._swap(work)
+            finally:
+                shutil.rmtree(work, ignore_errors=True)
+
+    def _swap(self, work: Path) -> None:
+        """All that needs disk space comes first. The old files all leave before a new one arrives."""
+        files = sorted(path for path in (work / "new").rglob("*") if path.is_file())
+        new = {path.relative_to(work / "new").as_posix(): [sha256_of(path)] for path in files}
+        old = self._own()
+        self._require_own(new, old)
+        write_json(work / RECORD, new)
+        write_json(self.path / RECORD, {name: old.get(name, []) + new.get(name, []) for name in sorted(old | new)})
+        # The top files, such as summary.json, leave first and arrive last: with them, the folder is whole.
+        moves = [(self.path / name, work / "old" / name) for name in sorted(old, key=lambda name: "/" in name)]
+        moves += [(work / "new" / name, self.path / name) for name in sorted(new, key=lambda name: "/" not in name)]
+        done = []
+        try:
+            for _, target in moves:
+                target.parent.mkdir(parents=True, exist_ok=True)
+            for source, target in moves:
+                done.append((source, target))
+                shutil.move(source, target)
+        except BaseException:
+            for source, target in reversed(done):
+                if not source.exists():
+                    shutil.move(target, source)
+            raise
+        (work / RECORD).replace(self.path / RECORD)
+        for name in old.keys() - new.keys():
+            with suppress(OSError):
+                os.removedirs((self.path / name).parent)  # only those that are now empty
+
+    def _own(self) -> dict[str, list[str]]:
+        """The files that uqdet wrote and nobody has changed since."""
+        present = {}
+        record = self._record()
+        for name in self.unrecorded(self.path) if record is None else record:
+            if not Path(name).is_absolute() and ".." not in Path(name).parts:
+                with suppress(OSError):
+                    present[name] = [sha256_of(self.path / name)]
+        return {name: sums for name, sums in present.items() if record is None or sums[0] in record[name]}
+
+    def _record(self) -> dict[str, list[str]] | None:
+        try:
+            return {name: list(sums) for name, sums in json.loads((self.path / RECORD).read_bytes()).items()}
+        except (FileNotFoundError, ValueError, TypeError, AttributeError):
+            return None
+
+    def _require_own(self, names: Iterable[str], own: dict[str, list[str]]) -> None:
+        if own and self.main not in (self._record() or [self.main]):
+            raise UqdetError(f"{self.path} holds the results of another uqdet command. Give another folder.")
+        for name in names:
+            if name not in own and os.path.lexists(self.path / name):
+                raise UqdetError(
+                    f"{self.path / name} would be overwritten, and uqdet did not write it, or it was changed since. "
+                    "Move it, or give another folder."
+                )

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.labels import Labels
-from uqdet.data.imagefiles import ImageFiles
-from uqdet.images.reader import FrameReader
-from uqdet.images.source import open_source
+from uqdet.io.images.files import ImageFiles
+from uqdet.io.images.reader import FrameReader
+from uqdet.io.images.source import open_source
+from uqdet.tables.labels import Labels
 
 
 class FramePictures:

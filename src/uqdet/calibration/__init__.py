@@ -1,1 +1,1 @@
-"""Calibrators, conformal boxes and the shift alarm."""
+"""Calibrated scores, box intervals and thresholds."""

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import NonNegativeFloat, model_validator
 
 from uqdet.calibration.linear import LinearModel
-from uqdet.calibration.stored import Stored
 from uqdet.core.boxes import side_lengths
+from uqdet.core.stored import Stored
 from uqdet.core.variants import BoxFamily
 from uqdet.metrics.families import FAMILIES
 

@@ -10,7 +10,7 @@ from uqdet.calibration.features import OWN_STD, features_of
 from uqdet.calibration.learned import match_chance, side_std
 from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.core.errors import UqdetError
-from uqdet.data.detections.table import Detections
+from uqdet.tables.detections import Detections
 
 if TYPE_CHECKING:
     from uqdet.calibration.file import FittedCalibration

@@ -9,8 +9,8 @@ import pandas as pd
 from uqdet.calibration.boxes import box_lengths
 from uqdet.calibration.scores import logit
 from uqdet.core.boxes import area
-from uqdet.data.detections.table import REQUIRED_COLUMNS, Detections
 from uqdet.metrics.matching import Boxes, intersections
+from uqdet.tables.detections import REQUIRED_COLUMNS, Detections
 
 Features = dict[str, np.ndarray]
 """By name: `(n, 1)` for a detection, or `(n, 4)` for its left, top, right and bottom."""

@@ -7,19 +7,19 @@ from typing import Self
 
 from pydantic import PositiveFloat, ValidationError, model_validator
 
-from uqdet.calibration.alarm import Alarm
 from uqdet.calibration.boxes import Conformal
 from uqdet.calibration.columns import calibrated_columns
 from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD
 from uqdet.calibration.linear import LinearModel
 from uqdet.calibration.promises import promises_of
 from uqdet.calibration.scores import ScoreCalibration
-from uqdet.calibration.stored import Stored
 from uqdet.calibration.thresholds import Thresholds
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_format_version, write_json
+from uqdet.core.stored import Stored
 from uqdet.core.variants import BoxFamily, FusionName
-from uqdet.data.detections.table import Detections, Provenance
+from uqdet.monitoring.alarm import Alarm
+from uqdet.tables.detections import Detections, Provenance
 
 FORMAT = "uqdet.calibration"
 FORMAT_VERSION = 2

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqdet.calibration.stored import Stored
+from uqdet.core.stored import Stored
 
 _MAX_CLASSES = 100
 _MIN_ROWS_OF_CLASS = 20

@@ -7,7 +7,7 @@ import pandas as pd
 import scipy  # it loads `optimize`, which is slow to import, on first use
 from pydantic import Field, model_validator
 
-from uqdet.calibration.stored import Stored
+from uqdet.core.stored import Stored
 from uqdet.stats.logistic import can_fit, fit_logistic
 
 Method = Literal["platt", "isotonic"]

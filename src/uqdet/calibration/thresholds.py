@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from uqdet.calibration.stored import Stored
+from uqdet.core.stored import Stored
 from uqdet.stats.estimate import MIN_FRAMES
 
 Goal = Literal["precision", "miss_rate"]

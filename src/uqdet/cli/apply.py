@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.reading import with_read_options
-from uqdet.data.detections.options import ReadOptions
+from uqdet.cli.options import with_read_options
+from uqdet.io.results.options import ReadOptions
 
 
 @with_read_options
@@ -25,8 +25,8 @@ def apply(
     options: ReadOptions,
 ) -> None:
     """Add calibrated scores, box intervals and `accepted` to each detection. Needs no labels and no model."""
-    from uqdet.api.apply import run
+    from uqdet.api import apply as api
 
-    rows = run.apply(calibration, results, images=images, out=out, **options).rows
+    rows = api.apply(calibration, results, images=images, out=out, **options).rows
     accepted = f", {rows['accepted'].sum():,} accepted" if "accepted" in rows else ""
     print(f"{len(rows):,} detections{accepted}: {out}")

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.options import IOU, LABELS, PREDICTIONS
-from uqdet.cli.reading import with_read_options
-from uqdet.data.detections.options import ReadOptions
+from uqdet.cli.options import IOU, LABELS, PREDICTIONS, with_read_options
+from uqdet.io.results.options import ReadOptions
 
 
 @with_read_options
@@ -29,9 +28,9 @@ def calibrate(
     options: ReadOptions,
 ) -> None:
     """Fit calibrated scores, box intervals and thresholds for any detector, and say what they promise."""
-    from uqdet.api.calibrate import run
+    from uqdet.api import calibrate as api
 
-    fitted = run.calibrate(
+    fitted = api.calibrate(
         labels,
         predictions,
         precision=precision,

@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.options import IOU, LABELS
-from uqdet.cli.reading import with_read_options
+from uqdet.cli.options import IOU, LABELS, with_read_options
 from uqdet.core.collector import collector_paused
-from uqdet.data.detections.options import ReadOptions
+from uqdet.io.results.options import ReadOptions
 
 
 @with_read_options

@@ -14,7 +14,7 @@ def init(
     ] = "detection",
 ) -> None:
     """Make a new study: the pipeline, its params and its source, under git and DVC."""
-    from uqdet.api.scaffold.create import create_study
+    from uqdet.study.init import create_study
 
     create_study(folder.expanduser(), None if study == "detection" else study)
     first = "NAME" if study == "detection" else "laptop data.path=PATH"

@@ -13,7 +13,7 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Count the frames of each split and the boxes of each class, by the thesis's rules. Needs no images."""
-    from uqdet.data.counts import count_labels
+    from uqdet.datasets.splits import count_labels
 
     counts, remarks = count_labels(labels)
     for remark in remarks:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.reading import with_read_options
-from uqdet.data.detections.options import MergeMethod, ReadOptions
+from uqdet.cli.options import with_read_options
+from uqdet.io.results.options import MergeMethod, ReadOptions
 
 
 @with_read_options

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from uqdet.cli.reading import with_read_options
+from uqdet.cli.options import with_read_options
 from uqdet.core.errors import UqdetError
-from uqdet.data.detections.options import ReadOptions
+from uqdet.io.results.options import ReadOptions
 
 SIGNIFICANCE = 0.01
 
@@ -32,7 +32,7 @@ def monitor(
         raise UqdetError(f"--false-alarms: {false_alarms:g} is not a rate. Give one between 0 and 1, such as 0.05.")
 
     from uqdet.api.monitor import values_to_watch
-    from uqdet.calibration.alarm import watch
+    from uqdet.monitoring.alarm import watch
 
     known, stream, images = values_to_watch(reference, predictions, statistic, options)
     if len(images) < window:

@@ -1,7 +1,77 @@
 """Options that several commands share."""
 
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
 import typer
+
+from uqdet.core.errors import UqdetError
+from uqdet.io.results.options import BoxFormat, ClassIds, ImageIds, ReadOptions
 
 LABELS = typer.Option(help="A file, folder or zip of BDD100K, COCO, YOLO, KITTI or VOC labels.")
 PREDICTIONS = typer.Option(help="COCO results, CSV, BDD100K JSON, uqdet's own file, or a folder of text results.")
 IOU = typer.Option(help="The overlap from which a detection matches an object.")
+
+
+def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command these options, which reach it as its last parameter, `options`."""
+    own, added = inspect.signature(command), inspect.signature(_read_options).parameters
+
+    @functools.wraps(command)
+    def run(*arguments: Any, **keywords: Any) -> None:
+        options = _read_options(**{name: keywords.pop(name) for name in added if name in keywords})
+        command(*arguments, **keywords, options=options)
+
+    parameters = [*(each for each in own.parameters.values() if each.name != "options"), *added.values()]
+    run.__dict__["__signature__"] = own.replace(parameters=parameters)
+    return run
+
+
+def _read_options(
+    class_map: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=CLASS", help="The class for a name or id in the results; NAME= for none. Repeatable."
+        ),
+    ] = None,
+    class_ids: Annotated[ClassIds | None, typer.Option(help="How the results number classes.")] = None,
+    image_ids: Annotated[
+        ImageIds | None, typer.Option(help="Whether image_id is the labels' id, or the number in the file's name.")
+    ] = None,
+    box_format: Annotated[BoxFormat | None, typer.Option(help="What a box's four numbers are.")] = None,
+    box_scale: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SCALE",
+            help="pixels, fractions, a factor, or the detector's input: 640x640, fit:1333x800, letterbox:640x640.",
+        ),
+    ] = None,
+    image_size: Annotated[
+        str | None, typer.Option(metavar="WxH", help="The size of the images, where no file gives it.")
+    ] = None,
+) -> ReadOptions:
+    size = re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", image_size.strip().lower()) if image_size else None
+    if image_size and not size:
+        raise UqdetError(f"--image-size is {image_size!r}. Give the width and the height, as in 1280x720.")
+    return {
+        "class_map": _class_map(class_map or []),
+        "class_ids": class_ids,
+        "image_ids": image_ids,
+        "box_format": box_format,
+        "box_scale": box_scale,
+        "image_size": (int(size[1]), int(size[2])) if size else None,
+    }
+
+
+def _class_map(pairs: list[str]) -> dict[str, str | None]:
+    class_map: dict[str, str | None] = {}
+    for pair in pairs:
+        name, equals, target = (each.strip() for each in pair.partition("="))
+        if not (name and equals) or "=" in target:
+            raise UqdetError(f"--class-map is {pair!r}. Give one NAME=CLASS, and repeat the option for the next.")
+        if class_map.setdefault(name, target or None) != (target or None):
+            raise UqdetError(f"--class-map sends {name} to two classes. Keep one.")
+    return class_map

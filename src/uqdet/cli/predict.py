@@ -21,7 +21,7 @@ def predict(
     device: Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N")] = "auto",
 ) -> None:
     """Detect objects in your own images, or predict their classes or depth, with uncertainty."""
-    from uqdet.models.shared.file import holds_pixel_model
+    from uqdet.models.file import holds_pixel_model
 
     if holds_pixel_model(Path(model).expanduser()):
         for option, value in {"method": method, "augment": augment, "calibration": calibration, "rank": rank}.items():
@@ -29,13 +29,12 @@ def predict(
                 raise UqdetError(f"--{option} is for detectors, and {model} is none. Leave it out.")
         return _predict_pixels(model, images, out.expanduser(), passes, draw, device)
 
-    from uqdet.analysis.frame_ranking import rank_frames
+    from uqdet.analysis.review.frame_ranking import rank_frames
     from uqdet.api.outputs import output_file
     from uqdet.api.predict.detector import load_model
-    from uqdet.api.predict.inputs import named_pictures
-    from uqdet.api.predict.pictures import validate_folder, write_pictures
-    from uqdet.core.csv import write_csv
-    from uqdet.data.detections.write import validate_output_name, write_predictions
+    from uqdet.api.predict.images import named_pictures, validate_folder, write_pictures
+    from uqdet.io.results.write import validate_output_name, write_predictions
+    from uqdet.tables.csv import write_csv
 
     validate_output_name(out)
     out = output_file(out, model, calibration)
@@ -70,11 +69,10 @@ def predict(
 def _predict_pixels(
     model: str, images: list[Path], out: Path, passes: int | None, draw: Path | None, device: str
 ) -> None:
-    from uqdet.api.predict.inputs import named_pictures
-    from uqdet.api.predict.pictures import validate_folder
+    from uqdet.api.predict.images import named_pictures, validate_folder
     from uqdet.api.predict.pixels import DEFAULT_PASSES, TABLE, load_pixel_model, write_pixel_predictions
+    from uqdet.core.errors import log_remarks
     from uqdet.core.files import require_writable
-    from uqdet.data.remarks import log_remarks
 
     if out.suffix.lower() in (".csv", ".json", ".parquet"):
         raise UqdetError(

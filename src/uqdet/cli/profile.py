@@ -16,7 +16,7 @@ def profile(
     pairs: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Values to set on top")] = None,
 ) -> None:
     """Rewrite params.yaml to a profile."""
-    from uqdet.api.profiles.apply import apply_profile
+    from uqdet.study.profiles.detection import apply_profile
 
     for note in apply_profile(Path("params.yaml"), name, pairs or ()):
         print(note)

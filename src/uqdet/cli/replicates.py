@@ -14,7 +14,7 @@ def replicates(
     own_base: Annotated[bool, typer.Option("--own-base", help="Also train a base for each seed")] = False,
 ) -> None:
     """Rewrite params.yaml to train each model with several seeds."""
-    from uqdet.api.profiles.replicates import set_replicates
+    from uqdet.study.replicates import set_replicates
 
     for note in set_replicates(Path("params.yaml"), seeds, names or (), own_base):
         print(note)

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.options import IOU, LABELS, PREDICTIONS
-from uqdet.cli.reading import with_read_options
-from uqdet.data.detections.options import ReadOptions
+from uqdet.cli.options import IOU, LABELS, PREDICTIONS, with_read_options
+from uqdet.io.results.options import ReadOptions
 
 
 @with_read_options
@@ -21,9 +20,9 @@ def review(
     options: ReadOptions,
 ) -> None:
     """Queue likely label errors and the detector's mistakes. Without labels, rank the frames to label."""
-    from uqdet.api.review import run
+    from uqdet.api import review as api
 
-    queue = run.review(labels, predictions, images=images, iou=iou, out=out, **options)
+    queue = api.review(labels, predictions, images=images, iou=iou, out=out, **options)
     for kind, count in queue["kind"].value_counts().items():
         print(f"{kind:<14} {count:>9,}")
     print(f"\nThe queue: {out / 'queue.csv'}\nThe page: {out / 'index.html'}")

@@ -1,1 +1,1 @@
-"""Boxes, labels, errors and files. Every stage depends on this folder, so it stays small."""
+"""Errors, atomic writes, params, seeds and boxes: what all other parts build on."""

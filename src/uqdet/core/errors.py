@@ -1,8 +1,9 @@
-"""The error that users see, and how a process reports it."""
+"""What users are told about their input: the error that stops a command, and remarks that do not."""
 
 import errno
+import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -23,3 +24,9 @@ def exit_on_bad_input() -> Iterator[None]:
         raise SystemExit(2) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+
+
+def log_remarks(remarks: Iterable[str]) -> None:
+    """As warnings of the `uqdet` logger, each once."""
+    for remark in dict.fromkeys(remarks):
+        logging.getLogger("uqdet").warning("warning: %s", remark)

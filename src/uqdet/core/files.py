@@ -10,6 +10,8 @@ from pathlib import Path
 
 from uqdet.core.errors import UqdetError
 
+_STRAY = (".*", "__pycache__", "*~", "#*#", "*.sw[a-p]", "*.bak", "*.orig", "*.rej", "Thumbs.db", "desktop.ini")
+
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
@@ -68,3 +70,11 @@ def require_format_version(path: Path, found: object, supported: int) -> None:
         raise UqdetError(
             f"{path} has format version {found}, and this uqdet reads up to version {supported}. Upgrade uqdet."
         )
+
+
+def files_within(path: Path) -> list[Path]:
+    """The file itself, or the files below a folder without those that Python, editors and file browsers leave."""
+    if not path.is_dir():
+        return [path]
+    kept = (child for child in sorted(path.iterdir()) if not any(map(child.match, _STRAY)))
+    return [file for child in kept for file in files_within(child)]

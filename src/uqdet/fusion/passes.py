@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from uqdet.core.boxes import iou as pairwise_iou
-from uqdet.fusion.candidates import Candidates, Fused
-from uqdet.fusion.groups import Groups, pooled_boxes
+from uqdet.fusion.candidates import Candidates, Fused, Groups, pooled_boxes
 
 ABSENT = -1
 SAME_OBJECT_IOU = 0.5

@@ -11,19 +11,18 @@ import torch
 from torch import Tensor
 
 from uqdet.core.variants import FusionName
-from uqdet.data.detections.table import Provenance
 from uqdet.fusion.candidates import Candidates, Fused
-from uqdet.fusion.clusters import clusters_around
-from uqdet.fusion.fusions import FUSIONS
+from uqdet.fusion.fusions import FUSIONS, clusters_around
 from uqdet.fusion.nms import nms
 from uqdet.fusion.passes import SAME_OBJECT_IOU, merge_views
 from uqdet.inference.params import Inference, Method
 from uqdet.inference.results import FrameResult, columns_of
 from uqdet.inference.sampling import sample
-from uqdet.models.shared.detector import DetectionModel, EncodedFrame
-from uqdet.models.shared.devices import autocast
-from uqdet.models.shared.dropout import mask_keys
-from uqdet.models.shared.inputs import Frame, pinned
+from uqdet.models.detector import DetectionModel, EncodedFrame
+from uqdet.models.devices import autocast
+from uqdet.models.dropout import mask_keys
+from uqdet.models.inputs import Frame, pinned
+from uqdet.tables.detections import Provenance
 
 PLAIN = 0
 """As a number of passes: one pass with dropout off."""

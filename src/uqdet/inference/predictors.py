@@ -1,16 +1,97 @@
-"""The fastest predictor that a model's architecture has, and that of a variant which is made of others."""
+"""The fastest predictor that an architecture has, and that of a variant made of others, such as a deep ensemble."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import hashlib
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
-from uqdet.inference.ensemble import EnsemblePredictor
-from uqdet.inference.params import Inference
+import numpy as np
+import torch
+
+from uqdet.core.variants import MergePoint
+from uqdet.fusion.candidates import Candidates, Fused
+from uqdet.fusion.passes import SAME_OBJECT_IOU, merge_views, pool
+from uqdet.inference.params import Inference, Method
 from uqdet.inference.predictor import Predictor
+from uqdet.inference.results import FrameResult
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
-from uqdet.models.shared.detector import DetectionModel
-from uqdet.models.shared.recipe import Recipe
+from uqdet.inference.sampling import moments_of, to_candidates
+from uqdet.models.detector import DetectionModel
+from uqdet.models.inputs import Frame
+from uqdet.models.recipe import Recipe
+from uqdet.tables.detections import Provenance
 
 _FASTER: dict[str, type[Predictor]] = {"retinanet": RetinaNetPredictor}
+
+
+@dataclass(frozen=True)
+class EnsemblePredictor(Predictor):
+    """`model` is the first member's. The members resize an image alike, and each weighs the same."""
+
+    members: tuple[Predictor, ...] = ()
+    merge: MergePoint = "before_nms"
+
+    @classmethod
+    def of(cls, members: Sequence[Predictor], merge: MergePoint) -> Self:
+        """Members with dropout sample every anchor, since each would screen out others."""
+        own = tuple(member.with_settings(method="dense", fusion="nms") for member in members)
+        settings = members[0].settings if merge == "before_nms" else own[0].settings
+        whole = hashlib.sha256(" ".join([merge, *sorted(str(member.model_hash) for member in own)]).encode())
+        return cls(own[0].model, settings, own[0].memory_gb, whole.hexdigest(), members=own, merge=merge)
+
+    @property
+    def method(self) -> Literal["plain"] | Method:
+        return "dense"
+
+    @property
+    def passes(self) -> int:
+        return sum(member.passes for member in self.members)
+
+    @property
+    def has_box_variance(self) -> bool:
+        return True
+
+    def pass_counts(self, asked: Collection[int]) -> list[int]:
+        return []
+
+    def run(self, frame: Frame, pass_counts: Collection[int] = (), features: bool = False) -> dict[int, FrameResult]:
+        fused = self._after_nms(frame) if self.merge == "after_nms" else self.fuse(self._pooled(frame), frame)
+        return {self.passes: FrameResult.of(frame, self.columns(fused))}
+
+    def provenance(self, passes: int | None = None) -> Provenance:
+        made = [member.provenance() for member in self.members]
+        titles = list(dict.fromkeys(member.model.spec.title for member in self.members))
+        title = f"DeepEnsemble-{len(made)}{'-afterNMS' if self.merge == 'after_nms' else ''}"
+        sampled = next((each for each in made if each.has_dropout), made[0])
+        own = {
+            "title": title if titles == ["noDrop"] or len(titles) > 1 else f"{titles[0]}+{title}",
+            "box_family": sampled.box_family or "gaussian",
+            "members": sum(each.members for each in made),
+            "networks": len(made),
+            "passes": sum(each.passes for each in made),
+            "method": "dense",
+            "model_hash": self.model_hash,
+        }
+        return self.with_fusion(sampled.model_copy(update=own))
+
+    def _after_nms(self, frame: Frame) -> Fused:
+        found = [member.fused(frame) for member in self.members]
+        return merge_views(found, self.settings.min_score, SAME_OBJECT_IOU, self.settings.max_detections)
+
+    def _pooled(self, frame: Frame) -> Candidates:
+        """An anchor, or a query, is the same one in every member."""
+        with ExitStack() as stack:
+            moments = []
+            for member in self.members:
+                image, is_sampled = stack.enter_context(member.encode(frame)), member.method != "plain"
+                passes = image.passes(member.keys(frame) if is_sampled else None, member.memory_bytes)
+                moments.append(moments_of(passes, {member.passes}, is_sampled)[member.passes])
+            mean = torch.stack([scores.mean for scores, _ in moments]).mean(dim=0)
+            origin = (mean.amax(dim=1) >= self.settings.min_score).nonzero()[:, 0]
+            parts = [to_candidates(origin, scores.at(origin), boxes.at(origin)) for scores, boxes in moments]
+        rows = np.arange(len(parts) * len(origin)).reshape(len(parts), len(origin)).T
+        return pool(Candidates.joined(parts), rows, SAME_OBJECT_IOU)
 
 
 def predictor_for(model: DetectionModel, settings: Inference, model_hash: str, memory_gb: float = 4.0) -> Predictor:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS
-from uqdet.data.detections.table import Detections, Provenance, covariance_columns
 from uqdet.fusion.candidates import Fused
-from uqdet.models.shared.inputs import Frame
+from uqdet.models.inputs import Frame
+from uqdet.tables.detections import Detections, Provenance, covariance_columns
 
 
 def columns_of(fused: Fused, classes: Sequence[str]) -> dict[str, np.ndarray]:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from uqdet.models.shared.threads import Item, Result, ahead
+from uqdet.models.threads import Item, Result, ahead
 
 
 def side_by_side(run: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:

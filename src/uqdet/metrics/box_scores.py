@@ -1,19 +1,27 @@
-"""Scores of a predicted distribution of box errors. `residual` and `std` are `(n, 4)` pixels."""
+"""Scores of a predicted distribution of box errors. `residual` and `std` are `(n, 4)` pixels.
 
+The likelihood of a whole box is also given as probdet (Harakeh and Waslander, 2021) reports it.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from uqdet.core.variants import BoxFamily
+from uqdet.metrics.average_precision import mean_ap
 from uqdet.metrics.families import FAMILIES
-from uqdet.stats.biased import maximum, sum_of_magnitudes
+from uqdet.metrics.matching import Boxes, find_overlaps
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate, divide
-from uqdet.stats.resampling import Resamples, count_frames
+from uqdet.stats.resampling import Resamples, count_frames, maximum, sum_of_magnitudes
 from uqdet.stats.tables import percent
 
 NO_MATCHES = "no detection matches an object"
 LEVELS = np.linspace(0.05, 0.95, 19)
 _ENERGY_SAMPLES = 32
+_PROBDET_IOU = 0.5
+_PROBDET_VARIANCE = 0.01
+"""Square pixels that probdet adds to every side's variance."""
 
 
 def nll(residual: np.ndarray, std: np.ndarray, family: BoxFamily) -> np.ndarray:
@@ -97,3 +105,37 @@ def _coverage_gaps(
     """`(levels, 1 + resamples)` coverage minus level."""
     inside = np.stack([resamples.total(frame, covered(residual, std, family, level).mean(axis=1)) for level in LEVELS])
     return divide(inside, resamples.total(frame)) - LEVELS[:, None]
+
+
+def gaussian_box_nll(residual: np.ndarray, covariance: np.ndarray, least_variance: float) -> np.ndarray:
+    """`(n,)` nats, from `(n, 4)` pixels and `(n, 4, 4)` square pixels.
+
+    The covariance of a few passes is singular, so its variance along every direction is raised to `least_variance`.
+    """
+    variance, directions = np.linalg.eigh(covariance)
+    variance, along = variance.clip(min=least_variance), np.einsum("nij,ni->nj", directions, residual)
+    return (along**2 / variance + np.log(2 * math.pi * variance)).sum(axis=1) / 2
+
+
+def probdet_matches(detections: Boxes, score: np.ndarray, objects: Boxes) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the true positives and of their objects. The keys are frames: classes play no part.
+
+    A detection belongs to the first object that it overlaps enough, and each object keeps its highest score.
+    """
+    overlaps = find_overlaps(detections, score, objects, _PROBDET_IOU)
+    first = np.full(len(score), len(objects.key))
+    np.minimum.at(first, overlaps.detection, overlaps.object)
+    rows = np.flatnonzero(first < len(objects.key))
+    rows = rows[np.argsort(-score[rows], kind="stable")]
+    matched, best = np.unique(first[rows], return_index=True)
+    return rows[best], matched
+
+
+def probdet_nll(
+    resamples: Resamples, frame: np.ndarray, label: np.ndarray, residual: np.ndarray, covariance: np.ndarray
+) -> Estimate:
+    """The Gaussian NLL of the true positives, averaged within their objects' classes and then over those."""
+    if not len(frame):
+        return Estimate.missing(NO_MATCHES)
+    nll = gaussian_box_nll(residual, covariance + _PROBDET_VARIANCE * np.eye(4), _PROBDET_VARIANCE)
+    return mean_ap(resamples.mean(frame[label == each], nll[label == each], NO_MATCHES) for each in np.unique(label))

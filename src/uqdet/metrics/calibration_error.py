@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uqdet.core.seeds import stable_seed
-from uqdet.stats.biased import sum_of_magnitudes
 from uqdet.stats.estimate import MIN_FRAMES, Estimate, divide
-from uqdet.stats.resampling import Resamples, count_frames, frames_by_key
+from uqdet.stats.resampling import Resamples, count_frames, frames_by_key, sum_of_magnitudes
 
 NO_DETECTIONS = "there are no detections"
 _SIMULATIONS = 40

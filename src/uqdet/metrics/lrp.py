@@ -1,14 +1,21 @@
-"""The localisation-recall-precision error (Oksuz et al., 2018). 0 is perfect.
+"""The localisation-recall-precision error (Oksuz et al., 2018), and LaECE₀ and LaACE₀ (Kuzucu et al., 2024).
 
-For one class and an IoU threshold τ, LRP = (Σ_TP (1 - IoU) / (1 - τ) + FP + FN) / (TP + FP + FN).
+For one class and an IoU threshold τ, LRP = (Σ_TP (1 - IoU) / (1 - τ) + FP + FN) / (TP + FP + FN). 0 is perfect.
 Its parts are `loc`, the mean 1 - IoU of the true positives, `fp`, 1 - precision, and `fn`, 1 - recall.
+
+LaECE₀ and LaACE₀ say how far a score lies from its detection's IoU, matched at a threshold of 0. Both are means over
+the classes that have objects and detections, and are meant for detections above their class's LRP-optimal threshold.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from uqdet.core.boxes import paired_iou
+from uqdet.metrics.average_precision import mean_ap
 from uqdet.metrics.box_scores import NO_MATCHES
+from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect
+from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, pairs_with_one_key, rank_within
 from uqdet.stats.estimate import UNIT, Estimate, divide
 from uqdet.stats.resampling import Resamples, count_frames, running
 
@@ -16,6 +23,7 @@ SUFFIXES = ("", "_loc", "_fp", "_fn")
 """Of the error and its parts, in the order in which the functions here give them."""
 _BIAS_FACTOR = 2
 """A minimum over thresholds is too low on few objects. In simulation, resampling reproduces about half of that."""
+BINS = 25
 
 
 @dataclass(frozen=True)
@@ -88,3 +96,43 @@ def _error_and_parts(
 def _estimates(values: np.ndarray, object_frame: np.ndarray) -> list[Estimate]:
     frames = count_frames(object_frame)
     return [Estimate.of(each, frames, NO_MATCHES if frames else "no objects of this class", UNIT) for each in values]
+
+
+def match_at_zero(detections: Boxes, score: np.ndarray, objects: Boxes, crowd_key: np.ndarray) -> Match:
+    """COCO's rule at an IoU of 0: a detection takes a free object with its key even if the two do not meet.
+
+    For the same reason, any crowd with its key makes an unmatched detection count neither way.
+    """
+    keys, rows = np.sort(objects.key), np.flatnonzero(np.isin(detections.key, objects.key))
+    own = detections.key[rows]
+    rows = rows[rank_within(own, score[rows]) < np.searchsorted(keys, own, "right") - np.searchsorted(keys, own)]
+    row, target = np.hstack([np.array(batch) for batch in pairs_with_one_key(detections.key[rows], objects.key)])
+    detection = rows[row]
+    iou = paired_iou(detections.corners[detection], objects.corners[target])
+    order = np.lexsort((-target, -iou, detection, -score[detection]))
+    overlaps = Overlaps(detection[order], target[order], iou[order])
+    return assign(overlaps, np.where(np.isin(detections.key, crowd_key), 1.0, -1.0), 0)
+
+
+def laece0(resamples: Resamples, found: Outcomes) -> Estimate:
+    """Σ (n_b / N) |mean IoU_b - mean score_b| over BINS. `found` holds only classes with objects."""
+    return calibration_error(resamples, _forecasts(found), BINS)
+
+
+def laece0_when_perfect(found: Outcomes, seed: int) -> Estimate:
+    return error_when_perfect(_forecasts(found), BINS, seed)
+
+
+def laace0(resamples: Resamples, found: Outcomes) -> Estimate:
+    """The mean |IoU - score|. As in the authors' code, a detection that a crowd excuses counts here, with IoU 0."""
+    gap, labels = np.abs(found.iou - found.score), np.unique(found.label[found.true | found.false])
+    if not len(labels):
+        return Estimate.missing(NO_DETECTIONS)
+    of_class = (found.label == label for label in labels)
+    return mean_ap(resamples.mean(found.frame[rows], gap[rows], NO_DETECTIONS, UNIT) for rows in of_class)
+
+
+def _forecasts(found: Outcomes) -> Forecasts:
+    judged = found.where(found.true | found.false)
+    # The authors' bins hold their upper edge, and ours their lower one.
+    return Forecasts(judged.frame, np.nextafter(judged.score, 0), judged.iou, judged.label)

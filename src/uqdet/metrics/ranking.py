@@ -1,14 +1,21 @@
-"""How well a quantity puts one kind of row above another. None of these depends on its scale."""
+"""How well a quantity orders rows, such as wrong ones before right ones. None of these depends on its scale.
 
-from dataclasses import replace
+Sparsification (Ilg et al., 2018) is the mean error that is left as the most uncertain rows are removed.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uqdet.stats.estimate import UNIT, Estimate, divide
-from uqdet.stats.ks import ClusteredValues, ks_statistic
-from uqdet.stats.resampling import Resamples, count_frames
+from uqdet.stats.estimate import POSITIVE, UNIT, Estimate, divide
+from uqdet.stats.logistic import Logistic, can_fit
+from uqdet.stats.ranks import ClusteredValues, ks_statistic
+from uqdet.stats.resampling import Resamples, count_frames, leading_totals
 
 ONE_OUTCOME = "it needs both right and wrong detections"
+REMOVED = np.arange(20) / 20
+_HALF = 10
+_VALUES_AT_ONCE = 2_000_000
 
 
 def auroc(
@@ -52,3 +59,63 @@ def min_uncertainty_error(
     return replace(
         gap, value=(1 - gap.value) / 2, draws=(1 - gap.draws) / 2, too_high=gap.too_low / 2, too_low=gap.too_high / 2
     )
+
+
+@dataclass(frozen=True)
+class Sparsification:
+    errors: np.ndarray
+    """`(REMOVED, 1 + resamples)`."""
+    frames: int
+
+    @classmethod
+    def of(
+        cls, resamples: Resamples, frame: np.ndarray, uncertainty: np.ndarray, error: np.ndarray
+    ) -> "Sparsification":
+        """Of one or more rows. With the error as its own uncertainty, this is the oracle."""
+
+        def mean_of_rest(totals: np.ndarray) -> np.ndarray:
+            rows, total = leading_totals(totals, 1 - REMOVED)
+            return divide(total, rows)
+
+        return cls(
+            resamples.ranked(mean_of_rest, frame, uncertainty, [np.ones(len(frame)), error]), count_frames(frame)
+        )
+
+    def drop_at_half(self) -> Estimate:
+        """The error of all rows minus that of the more certain half."""
+        return Estimate.of(self.errors[0] - self.errors[_HALF], self.frames, "the errors are not finite")
+
+    def ause(self, oracle: "Sparsification") -> Estimate:
+        """The area between this curve and the oracle's, over the error of all rows."""
+        area = divide((self.errors - oracle.errors).mean(axis=0).clip(min=0), self.errors[0])
+        return Estimate.of(area, self.frames, "there is no error to remove", POSITIVE)
+
+
+def cross_validated_auroc(
+    resamples: Resamples, frame: np.ndarray, fold: np.ndarray, features: np.ndarray, positive: np.ndarray, reason: str
+) -> Estimate:
+    """Each row is predicted by a fit on the other folds. `reason` says that a fit has too few rows of one kind.
+
+    Every resample is fitted anew: what a weak feature gains is mostly the luck of its fitted weight.
+    """
+    held_out = [fold == number for number in np.unique(fold)]
+    if not held_out or not all(can_fit(positive[~held]) for held in held_out):
+        return Estimate.missing(reason)
+    # Balanced, or each fold's intercept would mirror the share of positives that it left out.
+    models = [Logistic(features[~held], positive[~held], balanced=True) for held in held_out]
+    batches = -(-len(frame) * resamples.weights.shape[1] // _VALUES_AT_ONCE)
+    values = []
+    for frame_weights in np.array_split(resamples.weights, batches, axis=1):
+        weights = frame_weights[frame]
+        odds = np.empty_like(weights)
+        for model, held in zip(models, held_out, strict=True):
+            odds[held] = model.refitted_log_odds(weights[~held], features[held])
+        values += [_weighted_auroc(*column, positive) for column in zip(odds.T, weights.T, strict=True)]
+    frames = min(count_frames(frame[positive]), count_frames(frame[~positive]))
+    return Estimate.of(np.array(values), frames, reason, UNIT)
+
+
+def _weighted_auroc(key: np.ndarray, weights: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    cell = np.unique(key, return_inverse=True)[1]
+    high, low = np.bincount(cell, weights * positive), np.bincount(cell, weights * ~positive)
+    return divide(high @ (low.cumsum() - low / 2), high.sum() * low.sum())

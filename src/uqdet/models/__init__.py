@@ -1,1 +1,1 @@
-"""The detector protocol in `shared`, and one folder for each architecture."""
+"""The detector protocol, what all architectures share, and one folder for each architecture."""

@@ -4,7 +4,7 @@ from uqdet.analysis.params import Statistics
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params
 from uqdet.core.variants import Rate
-from uqdet.models.shared.runtime import Runtime
+from uqdet.models.params import Runtime
 from uqdet.pixels.data.params import Data, Labels, Splits
 from uqdet.pixels.models.params import Dense, Inference, LeNet, Train, Variants
 from uqdet.pixels.studies import task_of

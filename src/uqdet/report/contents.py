@@ -3,16 +3,12 @@
 from uqdet.report.page import Item
 from uqdet.report.sections import (
     accuracy,
-    advice,
     calibration,
     claims,
     comparison,
-    data,
     epistemic,
     gallery,
-    literature,
     models,
-    names,
     novelty,
     referral,
     regression,
@@ -24,8 +20,8 @@ OPENING = {
     "Quality and cost": [
         Item(comparison.quality_against_cost, "Quality against cost"),
         Item(comparison.comparison, "Each method's figures", folded=True),
-        Item(names.names, "What the names mean", folded=True),
-        Item(advice.recommendation, "How the advice was chosen", folded=True),
+        Item(models.names, "What the names mean", folded=True),
+        Item(comparison.recommendation, "How the advice was chosen", folded=True),
     ],
     "Claims": [Item(claims.claims, "Published claims, tested here")],
 }
@@ -33,8 +29,8 @@ OPENING = {
 
 DETAILS = {
     "Data": [
-        Item(data.objects, "Frames and objects that were scored", "thesis table 5.1"),
-        Item(data.splits, "All splits"),
+        Item(models.objects, "Frames and objects that were scored", "thesis table 5.1"),
+        Item(models.splits, "All splits"),
         Item(gallery.example_frames, "Example frames", "thesis figure 5.1"),
     ],
     "Accuracy": [
@@ -80,9 +76,9 @@ DETAILS = {
         Item(regression.box_slices, "Box SDs by slice"),
     ],
     "LRP and PDQ": [
-        Item(literature.lrp, "LRP, and calibration at its thresholds", "Oksuz et al.; Kuzucu et al."),
-        Item(literature.lrp_classes, "oLRP by class"),
-        Item(literature.pdq, "PDQ, and the NLL per box", "Hall et al.; Harakeh and Waslander"),
+        Item(accuracy.lrp, "LRP, and calibration at its thresholds", "Oksuz et al.; Kuzucu et al."),
+        Item(accuracy.lrp_classes, "oLRP by class"),
+        Item(accuracy.pdq, "PDQ, and the NLL per box", "Hall et al.; Harakeh and Waslander"),
     ],
     "Calibrated estimates": [
         Item(repairs.score_repairs, "Scores before and after calibration"),

@@ -1,5 +1,7 @@
 """One frame with its boxes and their uncertainty. `uqdet predict` uses it too, so it needs no matplotlib."""
 
+import base64
+import io
 import math
 
 import numpy as np
@@ -7,7 +9,7 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
 from uqdet.core.boxes import CORNERS
-from uqdet.data.detections.table import Detections, VariancePart
+from uqdet.tables.detections import Detections, VariancePart
 
 LEGIBLE_SIDE = 720
 """A smaller frame is enlarged by a whole factor until its longer side has this many pixels."""
@@ -118,3 +120,12 @@ def _with_key(picture: Image.Image, key: list[tuple[str, str]], font: Font, line
     for place, (colour, text) in zip(places, key, strict=True):
         ImageDraw.Draw(canvas).text(place, text, colour, font)
     return canvas
+
+
+def data_url(kind: str, content: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def jpeg_url(picture: Image) -> str:
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=85, subsampling=0)
+    return data_url("jpeg", jpeg)

@@ -8,7 +8,7 @@ from functools import cached_property
 import pandas as pd
 
 from uqdet.report.blocks import Cell, NothingToShow
-from uqdet.stats.legend import legend
+from uqdet.stats.tables import legend
 
 _NO_VARIANT = "#555555"
 

@@ -8,14 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from uqdet.analysis.flags import Flags
-from uqdet.analysis.params import Calibration, Names, Repairs, Statistics
-from uqdet.analysis.shared.methods import methods
-from uqdet.data.detections.table import Provenance
+from uqdet.analysis.matching.run import methods
+from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
 from uqdet.novelty.params import Autoencoder
 from uqdet.report.blocks import Cell
 from uqdet.report.lookup import Lookup
-from uqdet.report.params import Report
 from uqdet.report.survey import Survey
+from uqdet.tables.detections import Provenance
 
 
 @dataclass(frozen=True)

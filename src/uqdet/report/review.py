@@ -12,15 +12,14 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image, ImageDraw
 
-from uqdet.analysis.frame_ranking import ranked_by
-from uqdet.analysis.label_errors import KINDS, PRIOR
+from uqdet.analysis.review.frame_ranking import ranked_by
+from uqdet.analysis.review.label_errors import KINDS, PRIOR
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_text
-from uqdet.core.labels import Labels
-from uqdet.data.detections.table import Detections
-from uqdet.report.draw import LABELLED, PREDICTED, draw_detections
-from uqdet.report.embed import jpeg_url
+from uqdet.report.draw import LABELLED, PREDICTED, draw_detections, jpeg_url
+from uqdet.tables.detections import Detections
+from uqdet.tables.labels import Labels
 
 _FIRST, _OF_EACH_KIND, _FRAMES = 48, 12, 24
 _CROP = (360, 270)

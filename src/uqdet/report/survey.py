@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.frame_ranking import rank_frames, ranked_by
-from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.analysis.shared.nearest import match_tables
-from uqdet.analysis.shared.run import Run
-from uqdet.analysis.shared.uncertainty_parts import relative_box_variance
+from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.analysis.matching.run import Run
+from uqdet.analysis.matching.uncertainty_parts import relative_box_variance
+from uqdet.analysis.params import Report
+from uqdet.analysis.review.frame_ranking import rank_frames, ranked_by
+from uqdet.analysis.review.label_errors import match_tables
 from uqdet.core.boxes import iou
 from uqdet.core.files import atomic_path
 from uqdet.core.seeds import shuffled
-from uqdet.data.detections.table import Detections, Provenance
-from uqdet.report.params import Report
+from uqdet.tables.detections import Detections, Provenance
 
 
 @dataclass(frozen=True)

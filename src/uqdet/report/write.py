@@ -10,8 +10,7 @@ from uqdet.report.page import Item, Page, write_page
 from uqdet.report.results import Results
 from uqdet.report.sections.calibration import reliability
 from uqdet.report.sections.cautions import cautions, grounds
-from uqdet.report.sections.data import DATA_KINDS
-from uqdet.report.sections.names import meaning
+from uqdet.report.sections.models import DATA_KINDS, meaning
 from uqdet.report.sections.skipped import next_steps, nulls
 from uqdet.report.wording import listed
 

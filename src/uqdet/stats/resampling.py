@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from uqdet.core.seeds import stable_seed
-from uqdet.stats.estimate import ANY, Bounds, Estimate, divide
+from uqdet.stats.estimate import ANY, UNIT, Bounds, Estimate, divide
 
 RANK_CELLS = 200
 """Resamples of a rank statistic are computed on this many quantile cells. Its value never is."""
@@ -16,6 +16,8 @@ _EXACT_IN_FLOAT32 = 2**24
 _MANY_DRAWS = 256
 _DENSE_FROM = 0.1
 """Rows for each entry of a table, from which a dense product is the faster."""
+SURE = 2.5
+"""Standard errors at which a term's sign, or its distance from the maximum, is taken as known."""
 
 
 class Resamples:
@@ -166,3 +168,37 @@ def totals_of_first(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
     cut = np.stack([(so_far[0] < rows).sum(axis=0) for rows in wanted]).clip(max=totals.shape[1] - 1)[None]
     through, within = np.take_along_axis(so_far, cut, axis=1), np.take_along_axis(totals, cut, axis=1)
     return through - within * np.nan_to_num(divide(through[0] - wanted, within[0]))
+
+
+def sum_of_magnitudes(terms: np.ndarray, frames: int, least_error: np.ndarray | float = 0.0) -> Estimate:
+    """Σ |term|, from `(terms, 1 + resamples)` values. `least_error` is a floor under each term's standard error.
+
+    A term that may be 0 adds up to E|noise| = sqrt(2/π) standard errors of bias; one far from 0 adds none.
+    """
+    point = terms[:, 0]
+    if terms.shape[1] == 1:
+        return Estimate(float(np.abs(point).sum()), np.empty(0), frames, UNIT)
+    noise = np.nan_to_num(terms[:, 1:] - terms[:, :1])
+    error = np.maximum(noise.std(axis=1), least_error)
+    bias = np.sqrt(2 / np.pi) * error[np.abs(point) < SURE * error].sum()
+    value = float(np.abs(point).sum())
+    return Estimate(value, value + np.sign(point) @ noise, frames, UNIT, too_high=float(bias))
+
+
+def maximum(terms: np.ndarray, value: float, frames: int) -> Estimate:
+    """The largest of `(terms, 1 + resamples)` values, a grid on a curve whose exact maximum is `value`.
+
+    The bias is at most the expected largest noise among the terms that may be the true maximum. The draws are those
+    of the largest term, so the upper end also makes room for a noisier one that may lie above it in truth.
+    """
+    if terms.shape[1] == 1:
+        return Estimate(value, np.empty(0), frames, UNIT)
+    point = terms[:, 0]
+    noise = terms[:, 1:] - terms[:, :1]
+    filled = np.nan_to_num(noise)
+    error, largest = filled.std(axis=1), point.argmax()
+    contenders = point >= point.max() - SURE * error.max()
+    bias = max(float(filled[contenders].max(axis=0).mean()), 0.0)
+    reach = point + SURE * error
+    room = float(reach.max() - reach[largest])
+    return Estimate(value, value + noise[largest], frames, UNIT, too_high=bias, too_low=room)

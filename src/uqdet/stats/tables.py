@@ -1,8 +1,9 @@
 """The tidy tables that the findings of all variants make."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Protocol
 
 import numpy as np
@@ -10,15 +11,38 @@ import pandas as pd
 
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Contrast, Findings, Key
-from uqdet.stats.legend import legend
 from uqdet.stats.seeds import MIN_SEEDS, Measured, Pooled, pool, pool_difference
 
+# Paul Tol's muted scheme, then Okabe and Ito's: both are made for colour-blind readers.
+_COLOURS = {
+    "nodrop": "#332288",
+    "bb10": "#88CCEE",
+    "bb": "#44AA99",
+    "bb2d10": "#117733",
+    "sn": "#CC6677",
+    "sn2d": "#882255",
+    "laplace": "#DDCC77",
+    "gauss": "#999933",
+    "combined": "#AA4499",
+}
+_SPARE_COLOURS = ["#0072B2", "#E69F00", "#000000", "#D55E00", "#009E73", "#777777", "#56B4E9", "#CC79A7"]
 METRIC_COLUMNS = ["variant", "split", "metric", "group", "value", "low", "high", "data", "note"]
 CURVE_COLUMNS = ["variant", "title", "colour", "data", "split"]
 """Every curve table starts with these."""
 
 _Row = tuple[str, str, str, float, float, float, str]
 """Split, metric, group, value, low, high and note."""
+
+
+def legend(titles: Mapping[str, str]) -> pd.DataFrame:
+    """`variant`, `title` and `colour`, from each variant's title. A title that repeats gets its variant's name."""
+    uses = Counter(titles.values())
+    spare = cycle(_SPARE_COLOURS + [colour for name, colour in _COLOURS.items() if name not in titles])
+    rows = [
+        (name, title if uses[title] == 1 else f"{title} ({name})", _COLOURS.get(name) or next(spare))
+        for name, title in titles.items()
+    ]
+    return pd.DataFrame(rows, columns=["variant", "title", "colour"], dtype="str")
 
 
 class Comparison(Protocol):

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from uqdet.core.params import Section
-from uqdet.models.shared.params import Learning, Precision
+from uqdet.models.params import Learning, Precision
 
 
 class Optimisation(Section):

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from uqdet.core.boxes import CORNERS
-from uqdet.core.labels import Labels
 from uqdet.core.seeds import stable_seed
-from uqdet.images.reader import FrameReader
-from uqdet.models.shared.detector import IGNORE_REGION, DetectionModel, Sample
-from uqdet.models.shared.inputs import pinned
+from uqdet.io.images.reader import FrameReader
+from uqdet.models.detector import IGNORE_REGION, DetectionModel, Sample
+from uqdet.models.inputs import pinned
+from uqdet.tables.labels import Labels
 
 _KEPT_BYTES = 2**27
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from uqdet.models.shared import devices
-from uqdet.models.shared.distributed import Distributed
-from uqdet.models.shared.trainable import Named, TrainableModel
-from uqdet.training.adam import Adam
+from uqdet.models import devices
+from uqdet.models.distributed import Distributed
+from uqdet.models.trainable import Named, TrainableModel
+from uqdet.training.optimizer import Adam
 from uqdet.training.params import Optimisation
 
 

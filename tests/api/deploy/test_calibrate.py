@@ -8,11 +8,11 @@ import pytest
 import uqdet
 from tests.analysis.simulate import QUICK, simulate
 from tests.api.deploy.scenes import scenes, written
-from uqdet.analysis.shared.box_errors import BoxErrors
-from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.api.reading import read_inputs
+from uqdet.analysis.matching.box_errors import BoxErrors
+from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.calibration.file import load_calibration
 from uqdet.core.boxes import CORNERS, SIDES
+from uqdet.io.read import read_inputs
 from uqdet.metrics.box_scores import nll
 
 STDS = [f"calibrated_std_{side}" for side in SIDES]

@@ -6,7 +6,7 @@ from PIL import Image
 import uqdet
 from tests.analysis.cases import box, split_of
 from tests.api.deploy.scenes import scenes, written
-from uqdet.analysis.shared.nearest import match_tables
+from uqdet.analysis.review.label_errors import match_tables
 from uqdet.core.boxes import CORNERS
 
 

@@ -22,9 +22,9 @@ from tests.data.writers import write_json
 from uqdet.api.evaluate import run
 from uqdet.api.evaluate.inputs import load_runs
 from uqdet.core.errors import UqdetError
-from uqdet.data.detections.read import read_predictions
-from uqdet.data.detections.write import write_predictions
-from uqdet.data.labels.read import read_labels
+from uqdet.io.labels.read import read_labels
+from uqdet.io.results.read import read_predictions
+from uqdet.io.results.write import write_predictions
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ from itertools import product
 import pytest
 
 from tests.pipeline.study import REPOSITORY
-from uqdet.api.profiles.apply import PROFILES, apply_profile
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
-from uqdet.stages.data.validation import schema_of, validate_params
+from uqdet.study.profiles.detection import PROFILES, apply_profile
+from uqdet.study.stages.data.validation import schema_of, validate_params
 
 
 @pytest.mark.parametrize("before", PROFILES)

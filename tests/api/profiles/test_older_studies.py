@@ -6,11 +6,11 @@ from pydantic import create_model
 
 from tests.test_released_surface import PARAMS as RELEASED
 from tests.test_released_surface import keys_of
-from uqdet.api.profiles.apply import PROFILES, apply_profile
-from uqdet.api.profiles.older_studies import without_unknown_keys
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import read_yaml
-from uqdet.stages.data.validation import SCHEMAS
+from uqdet.study.profiles.detection import PROFILES, apply_profile
+from uqdet.study.profiles.older_studies import without_unknown_keys
+from uqdet.study.stages.data.validation import SCHEMAS
 
 
 @pytest.fixture

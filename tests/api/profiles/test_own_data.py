@@ -9,10 +9,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.data import writers
-from uqdet.api.profiles import survey
-from uqdet.api.profiles.apply import PROFILES, apply_profile
 from uqdet.core.params import read_yaml
-from uqdet.images.location import local_path
+from uqdet.io.images.source import local_path
+from uqdet.study.profiles import survey
+from uqdet.study.profiles.detection import PROFILES, apply_profile
 
 BDD = ["bike", "bus", "car", "motor", "person", "rider", "train", "truck"]
 MIRROR = "http://dl.yf.io/bdd100k"

@@ -1,10 +1,10 @@
 import pytest
 
-from uqdet.api.profiles.apply import apply_profile
-from uqdet.api.profiles.replicates import set_replicates
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
-from uqdet.stages.data.validation import validate_params
+from uqdet.study.profiles.detection import apply_profile
+from uqdet.study.replicates import set_replicates
+from uqdet.study.stages.data.validation import validate_params
 
 
 def test_every_model_gets_its_seeds_and_one_seed_restores_the_file(params):

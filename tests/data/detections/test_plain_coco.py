@@ -5,9 +5,9 @@ import json
 import pandas as pd
 import pytest
 
-from uqdet.data.detections import coco
-from uqdet.data.detections.parse import parse_file
-from uqdet.data.detections.plaincoco import plain_rows
+from uqdet.io.results import coco
+from uqdet.io.results.coco import plain_rows
+from uqdet.io.results.parse import parse_file
 
 PLAIN = [
     {"image_id": 7, "category_id": "003", "bbox": [1, 2.5, 3e1, 4], "score": 1, "segmentation": [[1, 2]]},

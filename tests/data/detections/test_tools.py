@@ -11,12 +11,11 @@ from tests.data import writers
 from tests.data.detections.test_fit import TRUTH, assert_perfect
 from tests.data.test_tools import write
 from tests.data.writers import write_json, zipped
-from uqdet.analysis.shared.class_aps import class_aps
-from uqdet.analysis.shared.coco import coco_metrics
-from uqdet.analysis.shared.matched import MatchedDetections
+from uqdet.analysis.matching.average_precision import class_aps, coco_metrics
+from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.core.errors import UqdetError
-from uqdet.data.detections.read import read_predictions
-from uqdet.data.labels.read import read_labels
+from uqdet.io.labels.read import read_labels
+from uqdet.io.results.read import read_predictions
 from uqdet.metrics.average_precision import mean_ap
 
 LINES = {

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.data.writers import random_labels
 from uqdet.core.errors import UqdetError
-from uqdet.data.detections.read import read_predictions
-from uqdet.data.detections.table import Detections, Provenance, variance_columns
-from uqdet.data.detections.write import write_predictions
+from uqdet.io.results.read import read_predictions
+from uqdet.io.results.write import write_predictions
+from uqdet.tables.detections import Detections, Provenance, variance_columns
 
 LABELS = random_labels(6)
 

@@ -1,21 +1,44 @@
 """From the files or objects that `evaluate` is given to one Run per detector."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.analysis.matching.run import Run, build_run
 from uqdet.analysis.params import Statistics
-from uqdet.analysis.shared.matched import MatchedDetections
-from uqdet.analysis.shared.run import Run, build_run
 from uqdet.api.comparable import require_same_detector, unlisted_frames_remark
-from uqdet.api.evaluate.names import distinct_names
-from uqdet.api.reading import GivenLabels, GivenPredictions, read_inputs
-from uqdet.core.errors import UqdetError
-from uqdet.data.detections.options import ReadOptions
-from uqdet.data.detections.table import Detections
-from uqdet.data.remarks import log_remarks
+from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.io.read import GivenLabels, GivenPredictions, is_path, read_inputs
+from uqdet.io.results.options import ReadOptions
+from uqdet.tables.detections import Detections
 
 BORROWED = 0.5
 """Without predictions to fit on, this share of the test frames stands in for them."""
+
+
+def distinct_names(sources: Sequence[GivenPredictions], read: Sequence[Detections]) -> list[tuple[str, str]]:
+    """A name that is safe as a folder's, and a title, for each detector.
+
+    Detectors with the same name are told apart by file name, else by folder and file name, else by position:
+    `a/results.json` and `b/results.json` become `a-results` and `b-results`.
+    """
+    paths = [Path(source).absolute() if is_path(source) else Path() for source in sources]
+    given = [detections.provenance.name for detections in read]
+    for names in (
+        given,
+        [path.stem for path in paths],
+        [f"{path.parent.name}-{path.stem}" if path.stem else "" for path in paths],
+        [f"{name}-{position}" for position, name in enumerate(given, start=1)],
+    ):
+        safe = [re.sub(r"[^\w-]", "_", name) for name in names]
+        if all(safe) and len({name.lower() for name in safe}) == len(safe):
+            break
+    titles = [detections.provenance.title for detections in read]
+    return [
+        (key, name if title == old else title) for key, name, title, old in zip(safe, names, titles, given, strict=True)
+    ]
 
 
 def load_runs(

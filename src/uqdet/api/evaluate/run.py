@@ -11,22 +11,20 @@ from typing import Any, Unpack
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from uqdet.analysis.analyses import ANALYSES, Result
-from uqdet.analysis.inputs import Inputs
+from uqdet.analysis.analyses import ANALYSES, Inputs, Result
+from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Statistics
-from uqdet.analysis.shared.run import Run
 from uqdet.analysis.summary import Summary, evaluation_summary
 from uqdet.api.evaluate.inputs import BORROWED, load_runs
-from uqdet.api.evaluate.output import open_output, write_results
-from uqdet.api.evaluate.page import write_page
+from uqdet.api.evaluate.output import open_output, write_page, write_results
 from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, dotted, resolve_settings
 from uqdet.api.pictures import FramePictures
-from uqdet.api.reading import GivenLabels, GivenPredictions, is_path
+from uqdet.core.errors import log_remarks
 from uqdet.core.files import write_json
 from uqdet.core.params import Params
-from uqdet.data.detections.options import ReadOptions
-from uqdet.data.memory.predictions import is_one_detector
-from uqdet.data.remarks import log_remarks
+from uqdet.io.memory.predictions import is_one_detector
+from uqdet.io.read import GivenLabels, GivenPredictions, is_path
+from uqdet.io.results.options import ReadOptions
 
 _MOST_THREADS = 4
 """Each holds an analysis's arrays, and more would mostly wait for the interpreter."""

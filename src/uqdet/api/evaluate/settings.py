@@ -7,10 +7,9 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from uqdet.analysis.analyses import ANALYSES
-from uqdet.analysis.params import ANALYSIS_SECTIONS
+from uqdet.analysis.params import ANALYSIS_SECTIONS, Report
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Section, validate
-from uqdet.report.params import Report
 
 Settings = dict[str, dict[str, Any]]
 """By section and key."""

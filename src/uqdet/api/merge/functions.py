@@ -11,14 +11,13 @@ from PIL import Image
 from tqdm import tqdm
 
 from uqdet.api.merge.run import merge, validate_settings
-from uqdet.api.predict.inputs import ImageInput, named_pictures, pixels_of
+from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.core.boxes import CORNERS
-from uqdet.core.errors import UqdetError
+from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.variants import FOUR_VIEWS
-from uqdet.data.detections.options import MergeMethod
-from uqdet.data.detections.table import Detections, Merge, Provenance
-from uqdet.data.memory.tables import from_images
-from uqdet.data.remarks import log_remarks
+from uqdet.io.memory.tables import from_images
+from uqdet.io.results.options import MergeMethod
+from uqdet.tables.detections import Detections, Merge, Provenance
 
 Detect = Callable[[np.ndarray], Any]
 

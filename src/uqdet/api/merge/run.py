@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack, get_args
 
-from uqdet.api.merge.agreement import require_comparable, weak_agreement
-from uqdet.api.merge.origin import merged_provenance
+from uqdet.api.merge.agreement import merged_provenance, require_comparable, weak_agreement
 from uqdet.api.merge.table import merged_detections
 from uqdet.api.outputs import output_file
-from uqdet.api.reading import GivenPredictions, is_path, read_inputs
-from uqdet.core.errors import UqdetError
-from uqdet.data.detections.options import MergeMethod, ReadOptions
-from uqdet.data.detections.table import Detections
-from uqdet.data.detections.write import validate_output_name, write_predictions
-from uqdet.data.remarks import log_remarks
+from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.io.read import GivenPredictions, is_path, read_inputs
+from uqdet.io.results.options import MergeMethod, ReadOptions
+from uqdet.io.results.write import validate_output_name, write_predictions
+from uqdet.tables.detections import Detections
 
 
 def merge(

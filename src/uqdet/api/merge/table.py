@@ -7,9 +7,9 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import DIAGONAL, FULL
-from uqdet.data.detections.table import REQUIRED_COLUMNS, Detections, Provenance, VariancePart, covariance_columns
 from uqdet.fusion.candidates import Candidates
 from uqdet.fusion.passes import ABSENT, cluster, pool
+from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, Provenance, VariancePart, covariance_columns
 
 FOUND_BY = "found_by"
 """The column that counts the passes in which a detection was found."""

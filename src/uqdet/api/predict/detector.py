@@ -9,20 +9,19 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uqdet.api.comparable import samples_alike
-from uqdet.api.predict.inputs import ImageInput, named_pictures, pixels_of
+from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.api.predict.sources import open_model
 from uqdet.calibration.file import FittedCalibration, load_calibration
-from uqdet.core.errors import UqdetError
+from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.params import validate
 from uqdet.core.variants import FOUR_VIEWS
-from uqdet.data.detections.table import Detections
-from uqdet.data.remarks import log_remarks
 from uqdet.inference.params import Inference, Method
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.results import to_detections
-from uqdet.models.shared.devices import pick_device
-from uqdet.models.shared.inputs import Frame
-from uqdet.models.shared.threads import prefetched
+from uqdet.models.devices import pick_device
+from uqdet.models.inputs import Frame
+from uqdet.models.threads import prefetched
+from uqdet.tables.detections import Detections
 
 _LOADING_THREADS = 2
 

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from uqdet.api.predict.inputs import ImageInput, Picture, pixels_of
-from uqdet.core.csv import write_csv
+from uqdet.api.predict.images import ImageInput, Picture, pixels_of
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
-from uqdet.models.shared.devices import pick_device
+from uqdet.models.devices import pick_device
 from uqdet.pixels.models.base import PixelModel
 from uqdet.pixels.models.file import read_model
 from uqdet.pixels.models.sampling import sample
 from uqdet.pixels.prediction import PixelPrediction
 from uqdet.pixels.split import fitted
+from uqdet.tables.csv import write_csv
 
 DEFAULT_PASSES = 30
 TABLE = "predictions.csv"

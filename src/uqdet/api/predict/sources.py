@@ -13,14 +13,14 @@ from uqdet.inference.fusion_scale import SCALE_FILE, with_fusion_scale
 from uqdet.inference.params import Inference
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.predictors import derived_predictor, predictor_for
-from uqdet.inference.pretrained.published import PublishedPredictor, published_model
+from uqdet.inference.published import PublishedPredictor, published_model
 from uqdet.inference.retinanet.moments_scale import FILE_NAME, load_scale
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
+from uqdet.models.detector import DetectionModel
+from uqdet.models.file import read_model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
 from uqdet.models.pretrained.detector import Pretrained
-from uqdet.models.shared.detector import DetectionModel
-from uqdet.models.shared.file import read_model
-from uqdet.models.shared.recipe import Recipe, read_recipe
+from uqdet.models.recipe import Recipe, read_recipe
 
 
 class ModelSource(ABC):

@@ -14,9 +14,9 @@ from uqdet.inference.accumulate import binary_entropy
 from uqdet.inference.retinanet.estimates import Offsets, Scores
 from uqdet.models.retinanet.cells import Plan, as_matrix, convolve, with_zero_padding
 from uqdet.models.retinanet.encoded import EncodedPyramid
-from uqdet.models.retinanet.subnet import Subnet
-from uqdet.models.shared.quadrature import expectation, sigmoid_at_nodes
-from uqdet.models.shared.spec import ModelSpec
+from uqdet.models.retinanet.network import expectation, sigmoid_at_nodes
+from uqdet.models.retinanet.pyramid import Subnet
+from uqdet.models.spec import ModelSpec
 
 
 class MomentsScale(BaseModel):

@@ -10,7 +10,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_format_version, write_json
 from uqdet.inference.retinanet.moments import MomentsScale, propagate, score_moments
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
-from uqdet.models.shared.inputs import Frame
+from uqdet.models.inputs import Frame
 
 FORMAT_VERSION = 1
 FILE_NAME = "moments.json"

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from uqdet.models.dropout import Masks
 from uqdet.models.pretrained.encoder import DecoderInputs
 from uqdet.models.pretrained.families import FAMILIES
-from uqdet.models.shared.dropout import Masks
 
 _DROPPED = ("self_attn", "encoder_attn", "mlp")
 """The parts of a layer whose outputs get dropout: where DETR has it in training."""

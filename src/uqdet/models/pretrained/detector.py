@@ -10,8 +10,12 @@ from torchvision.ops import box_convert
 
 from uqdet.core.boxes import iou
 from uqdet.core.seeds import stable_seed
+from uqdet.models.cache import FrozenCache
+from uqdet.models.detector import DetectionModel, Sample
+from uqdet.models.dropout import Masks, mask_keys
+from uqdet.models.inputs import Frame
+from uqdet.models.params import InitialWeights, Learning, Model
 from uqdet.models.pretrained.checkpoint import Checkpoint, open_checkpoint
-from uqdet.models.pretrained.classes import ClassHead
 from uqdet.models.pretrained.decoder import Decoded
 from uqdet.models.pretrained.encoded import EncodedQueries
 from uqdet.models.pretrained.encoder import resize
@@ -20,14 +24,9 @@ from uqdet.models.pretrained.frozen import CutNetwork
 from uqdet.models.pretrained.heads import HeadOutputs, Heads, Queries, clues_of
 from uqdet.models.pretrained.losses import Matches, Truth, head_loss, set_loss
 from uqdet.models.pretrained.network import published_weights, read_weights
-from uqdet.models.pretrained.spec import PretrainedSpec
-from uqdet.models.shared.cache import FrozenCache
-from uqdet.models.shared.detector import DetectionModel, Sample
-from uqdet.models.shared.dropout import Masks, mask_keys
-from uqdet.models.shared.inputs import Frame
-from uqdet.models.shared.params import InitialWeights, Learning, Model
-from uqdet.models.shared.spec import ModelSpec
-from uqdet.models.shared.trainable import BatchLoss
+from uqdet.models.pretrained.spec import ClassHead, PretrainedSpec
+from uqdet.models.spec import ModelSpec
+from uqdet.models.trainable import BatchLoss
 
 _PUBLISHED = "published."
 

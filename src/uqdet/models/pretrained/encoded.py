@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from uqdet.core.covariance import products
+from uqdet.models.detector import PassOutputs
+from uqdet.models.dropout import Masks
+from uqdet.models.inputs import Frame
 from uqdet.models.pretrained.decoder import Decoded, decode
 from uqdet.models.pretrained.encoder import DecoderInputs
 from uqdet.models.pretrained.heads import HeadOutputs, clues_of
-from uqdet.models.shared.detector import PassOutputs
-from uqdet.models.shared.dropout import Masks
-from uqdet.models.shared.inputs import Frame
-from uqdet.models.shared.threads import once
+from uqdet.models.threads import once
 
 if TYPE_CHECKING:
     from uqdet.models.pretrained.detector import Pretrained

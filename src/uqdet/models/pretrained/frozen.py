@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from uqdet.models.cache import FrozenCache, Values, digest
+from uqdet.models.dropout import Masks
 from uqdet.models.pretrained import decoder, encoder, families, network
 from uqdet.models.pretrained.decoder import Decoded, add_hooks, decode
 from uqdet.models.pretrained.encoder import DecoderInputs, encode, speed_up_batch_norm, stop_at_decoder
 from uqdet.models.pretrained.network import make_network, make_processor
 from uqdet.models.pretrained.spec import PretrainedSpec
-from uqdet.models.shared.cache import FrozenCache, Values, digest
-from uqdet.models.shared.dropout import Masks
 
 _TUNED = "model.decoder.layers."
 

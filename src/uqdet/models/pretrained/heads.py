@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import box_iou
 
-from uqdet.models.shared.spec import ModelSpec
+from uqdet.models.spec import ModelSpec
 
 _HIDDEN = 64
 _CLUES = 13

@@ -10,10 +10,10 @@ from torch import Tensor
 from torchvision.ops import box_convert, generalized_box_iou, generalized_box_iou_loss, sigmoid_focal_loss
 
 from uqdet.core.boxes import area, intersection, iou
+from uqdet.models.detector import IGNORE_REGION, Sample
+from uqdet.models.params import Learning
 from uqdet.models.pretrained.heads import HeadOutputs, Queries
-from uqdet.models.shared.detector import IGNORE_REGION, Sample
-from uqdet.models.shared.params import Learning
-from uqdet.models.shared.spec import ModelSpec
+from uqdet.models.spec import ModelSpec
 
 # DETR's weights (Carion et al. 2020).
 _L1, _GIOU, _NO_OBJECT = 5.0, 2.0, 0.1

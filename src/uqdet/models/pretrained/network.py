@@ -13,8 +13,8 @@ from safetensors.torch import load
 from torch import Tensor
 
 from uqdet.core.errors import UqdetError
+from uqdet.models.file import require_finite
 from uqdet.models.pretrained.checkpoint import Checkpoint, require_extra
-from uqdet.models.shared.file import require_finite
 
 
 def read_weights(checkpoint: Checkpoint) -> dict[str, Tensor]:

@@ -1,4 +1,7 @@
-"""Anchors for P3 to P7."""
+"""Anchors for P3 to P7, and boxes as offsets of an anchor's four sides: `(..., 4)` left, top, right, bottom.
+
+The coding is linear, so a Laplace or Gaussian offset is Laplace or Gaussian in pixels.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,9 +11,10 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from uqdet.models.shared.params import RetinaNetParams
+from uqdet.models.params import RetinaNetParams
 
 STRIDES = (8, 16, 32, 64, 128)
+OFFSET_UNIT = 0.2
 
 
 def level_shapes(height: int, width: int) -> tuple[tuple[int, int], ...]:
@@ -34,3 +38,15 @@ def make_anchors(model: RetinaNetParams, height: int, width: int, device: torch.
         half_sizes = unit * model.smallest_anchor * 2**level / 2
         levels.append(torch.cat([centres - half_sizes, centres + half_sizes], dim=-1))
     return torch.cat(levels).to(device)
+
+
+def pixels_per_offset(anchors: Tensor) -> Tensor:
+    return OFFSET_UNIT * (anchors[..., 2:] - anchors[..., :2]).tile(2)
+
+
+def encode(boxes: Tensor, anchors: Tensor) -> Tensor:
+    return (boxes - anchors) / pixels_per_offset(anchors)
+
+
+def decode(offsets: Tensor, anchors: Tensor) -> Tensor:
+    return anchors + offsets * pixels_per_offset(anchors)

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uqdet.models.dropout import Masks
 from uqdet.models.retinanet.convolution import Convolution
-from uqdet.models.shared.dropout import Masks
 
 _BLOCKS = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 

@@ -12,10 +12,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uqdet.models.dropout import Masks
 from uqdet.models.retinanet.anchors import levels_holding
-from uqdet.models.retinanet.pyramid import flatten_levels
-from uqdet.models.retinanet.subnet import HIDDEN_LAYERS, Subnet
-from uqdet.models.shared.dropout import Masks
+from uqdet.models.retinanet.pyramid import HIDDEN_LAYERS, Subnet, flatten_levels
 
 Shapes = tuple[tuple[int, int], ...]
 # On a CPU the gathered block should stay in the cache until it is multiplied.

@@ -7,21 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqdet.models import devices
+from uqdet.models.detector import DetectionModel, Sample
+from uqdet.models.dropout import mask_keys
+from uqdet.models.inputs import Frame, network_input, resize
+from uqdet.models.params import InitialWeights, Learning, Model, RetinaNetParams
 from uqdet.models.retinanet.anchors import level_shapes, make_anchors
 from uqdet.models.retinanet.cells import AnchorRun
 from uqdet.models.retinanet.encoded import EncodedPyramid
-from uqdet.models.retinanet.losses import summed_losses
-from uqdet.models.retinanet.network import Network
-from uqdet.models.retinanet.spec import RetinaNetSpec
-from uqdet.models.retinanet.targets import assign
+from uqdet.models.retinanet.losses import assign, summed_losses
+from uqdet.models.retinanet.network import Network, RetinaNetSpec
 from uqdet.models.retinanet.weights import inherit, load_initial_weights
-from uqdet.models.shared import devices
-from uqdet.models.shared.detector import DetectionModel, Sample
-from uqdet.models.shared.dropout import mask_keys
-from uqdet.models.shared.inputs import Frame, network_input, resize
-from uqdet.models.shared.params import InitialWeights, Learning, Model, RetinaNetParams
-from uqdet.models.shared.spec import ModelSpec
-from uqdet.models.shared.trainable import BatchLoss
+from uqdet.models.spec import ModelSpec
+from uqdet.models.trainable import BatchLoss
 
 _P6_STRIDE = 64
 

@@ -6,13 +6,12 @@ import torch
 from torch import Tensor
 
 from uqdet.core.covariance import products
-from uqdet.models.retinanet.anchors import level_shapes, make_anchors
-from uqdet.models.retinanet.coding import decode, pixels_per_offset
+from uqdet.models.detector import PassOutputs
+from uqdet.models.inputs import Frame, network_input
+from uqdet.models.retinanet.anchors import decode, level_shapes, make_anchors, pixels_per_offset
 from uqdet.models.retinanet.network import Network, Outputs
 from uqdet.models.retinanet.pyramid import flatten_levels
-from uqdet.models.shared.detector import PassOutputs
-from uqdet.models.shared.inputs import Frame, network_input
-from uqdet.models.shared.threads import once
+from uqdet.models.threads import once
 
 _MOST_PASSES_ON_A_GPU = 10
 _CPU_BATCH_BYTES = 2**25

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from uqdet.core.errors import UqdetError
+from uqdet.models.file import METADATA_KEY, read_model, read_tensors
 from uqdet.models.retinanet.network import Network
-from uqdet.models.retinanet.subnet import HIDDEN_LAYERS, Subnet
-from uqdet.models.shared.file import METADATA_KEY, read_model, read_tensors
+from uqdet.models.retinanet.pyramid import HIDDEN_LAYERS, Subnet
 
 _COCO_NAMES = {"bike": "bicycle", "motor": "motorcycle", "pedestrian": "person"}
 _FROM_TORCHVISION = {

@@ -1,12 +1,145 @@
-"""The verdict on each claim, by the rule and in the table of the detection study."""
+"""The papers' claims and their verdicts. Each one's statistic and margin were fixed before any run."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import pandas as pd
 
-from uqdet.analysis.claims import COLUMNS, judge
-from uqdet.pixels.analysis.claim_list import Claim, Row
+from uqdet.analysis.claims.verdicts import COLUMNS, judge
+from uqdet.pixels.analysis import papers
+from uqdet.pixels.analysis.measures import KINDS, SCALED_GROUP
+from uqdet.pixels.analysis.roles import Roles
+from uqdet.pixels.analysis.run import MAIN_METRIC
+from uqdet.pixels.studies import TASKS, Study
+from uqdet.stats.estimate import Estimate
+from uqdet.stats.findings import Findings
 from uqdet.stats.seeds import Measured
+from uqdet.stats.verdict import ABOUT_LEVEL, Side
+
+_NO_RISE = Side(below=0.002)
+_ENOUGH_PASSES = 20
+
+
+@dataclass(frozen=True)
+class Row:
+    variant: str
+    estimate: Estimate
+    paper: float = math.nan
+
+
+@dataclass(frozen=True)
+class Claim:
+    name: str
+    text: str
+    statistic: str
+    side: Side
+    rows: list[Row]
+    ratio: bool = False
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    findings: Mapping[str, Findings]
+    roles: Roles
+
+    def of(self, role: str, metric: str, group: str = "", split: str = "test") -> Estimate:
+        name = self.roles.full(role)
+        return self.named(name, metric, group, split) if name else Estimate.missing(f"no variant is the model {role}")
+
+    def named(self, name: str, metric: str, group: str = "", split: str = "test") -> Estimate:
+        reason = "data.other names no other data set" if split == "other" else f"{name} has no such figure"
+        return self.findings[name].estimates.get((split, metric, group), Estimate.missing(reason))
+
+    def row(self, role: str, estimate: Estimate, paper: float = math.nan, detail: str = "") -> Row:
+        return Row(", ".join(filter(None, [self.roles.full(role) or role, detail])), estimate, paper)
+
+
+def claims_of(study: Study, findings: Mapping[str, Findings], roles: Roles) -> list[Claim]:
+    evidence = _Evidence(findings, roles)
+    return list(_gal_and_ghahramani(evidence) if roles.is_lenet else _kendall_and_gal(evidence, study))
+
+
+def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
+    metric, is_depth = MAIN_METRIC[TASKS[study]], TASKS[study] == "depth"
+    *theirs, best = papers.ACCURACY[study][metric]
+    yield Claim(
+        "1",
+        "Both kinds of uncertainty together are the most accurate",
+        f"{'rel' if is_depth else 'mIoU'} with both, minus the variant's",
+        Side(below=0) if is_depth else Side(above=0),
+        [
+            evidence.row(role, evidence.of("combined", metric) - evidence.of(role, metric), best - figure)
+            for role, figure in zip(papers.ROLES, theirs, strict=False)
+        ],
+    )
+    for name, kind in zip(("2a", "2b"), KINDS, strict=True):
+        yield Claim(
+            name,
+            f"Removing pixels by {kind} uncertainty " + ("lowers the error" if is_depth else "raises the precision"),
+            f"{'pooled RMS' if is_depth else 'error'} of all pixels, minus that of the more certain half",
+            Side(above=0),
+            [evidence.row("combined", evidence.of("combined", "drop_at_half", kind))],
+        )
+    for name, kind, text, side in (
+        ("3a", "epistemic", "Epistemic uncertainty is larger on less data", Side(above=1)),
+        ("3b", "aleatoric", "Aleatoric uncertainty stays about level", ABOUT_LEVEL),
+    ):
+        figure = "aleatoric_learned" if is_depth and kind == "aleatoric" else kind
+        ratio = Estimate.missing("no variant differs from combined only in having a quarter of the data")
+        if quarter := evidence.roles.on_a_quarter("combined"):
+            ratio = evidence.named(quarter, figure) / evidence.of("combined", figure)
+        row = evidence.row("combined", ratio, papers.QUARTER_OVER_ALL[kind].get(study, math.nan))
+        yield Claim(name, text, f"mean {kind} uncertainty: a quarter of the data over all", side, [row], ratio=True)
+    rise = evidence.of("combined", "epistemic_over_test", split="other")
+    yield Claim(
+        "4",
+        "Epistemic uncertainty rises on another data set",
+        "mean epistemic variance: the other data set over test",
+        Side(above=1),
+        [evidence.row("combined", rise, papers.NYU_OVER_TEST.get(study, math.nan))],
+        ratio=True,
+    )
+
+
+def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
+    def error(role: str, group: str = "") -> Estimate:
+        return evidence.of(role, "error", group)
+
+    yield Claim(
+        "5a",
+        "Dropout after every layer is poor with scaled weights",
+        "error of all with scaled weights, minus that of ip",
+        Side(above=0),
+        [evidence.row("all", error("all", SCALED_GROUP) - error("ip", SCALED_GROUP))],
+    )
+    rivals = [("none", "", ""), ("ip", SCALED_GROUP, "scaled"), ("ip", "", "MC"), ("all", SCALED_GROUP, "scaled")]
+    yield Claim(
+        "5b",
+        "Dropout after every layer is the best with MC passes",
+        "error of all with MC passes, minus the variant's",
+        Side(below=0),
+        [evidence.row(role, error("all") - error(role, group), detail=detail) for role, group, detail in rivals],
+    )
+    for name, role, group, text, side in (
+        ("6a", "ip", SCALED_GROUP, "On a quarter of the data, ip overfits", Side(above=0)),
+        ("6b", "all", "", "On a quarter of the data, all does not overfit", _NO_RISE),
+    ):
+        rise = Estimate.missing(f"no two variants train {role} on a quarter of the data, for different lengths")
+        if pair := evidence.roles.short_and_long(role):
+            rise = evidence.named(pair[1], "error", group) - evidence.named(pair[0], "error", group)
+        row = evidence.row(role, rise, detail="scaled" if group else "MC")
+        yield Claim(name, text, "error after the long training, minus after the short one", side, [row])
+    yield Claim(
+        "7",
+        f"MC passes gain from about {_ENOUGH_PASSES} on",
+        f"error after {_ENOUGH_PASSES} passes, minus that with scaled weights",
+        Side(below=0),
+        [
+            evidence.row(role, error(role, f"passes:{_ENOUGH_PASSES}") - error(role, SCALED_GROUP))
+            for role in ("ip", "all")
+        ],
+    )
 
 
 def verdicts(claims: Iterable[Claim], level: float, test_images: int, data_kind: str) -> pd.DataFrame:

@@ -7,10 +7,16 @@ import pandas as pd
 
 from uqdet.analysis.params import Statistics
 from uqdet.core.seeds import stable_seed
-from uqdet.pixels.analysis.classes import SCALED_GROUP, add_classification, add_segmentation
-from uqdet.pixels.analysis.depth import add_depth
-from uqdet.pixels.analysis.totals import Totals
-from uqdet.pixels.analysis.uncertainty import KINDS, add_sparsification, add_uncertainty
+from uqdet.pixels.analysis.measures import (
+    KINDS,
+    SCALED_GROUP,
+    Totals,
+    add_classification,
+    add_depth,
+    add_segmentation,
+    add_sparsification,
+    add_uncertainty,
+)
 from uqdet.pixels.studies import Task
 from uqdet.stats.findings import Findings
 from uqdet.stats.resampling import resamples_of

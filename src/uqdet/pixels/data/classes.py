@@ -11,9 +11,8 @@ from functools import partial
 import numpy as np
 
 from uqdet.core.errors import UqdetError
-from uqdet.data.names import is_image, part_named
-from uqdet.pixels.data.dataset import Dataset, Example, in_memory, require_one_folder, split_named
-from uqdet.pixels.data.files import File
+from uqdet.io.names import is_image, part_named
+from uqdet.pixels.data.files import Dataset, Example, File, in_memory, require_one_folder, split_named
 from uqdet.pixels.data.params import Labels
 from uqdet.pixels.data.targets import class_indices
 

@@ -6,9 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from uqdet.core.errors import UqdetError
-from uqdet.data.names import is_image, part_named, steps
-from uqdet.pixels.data.dataset import Dataset, Example, require_one_folder, split_named
-from uqdet.pixels.data.files import File
+from uqdet.io.names import is_image, part_named, steps
+from uqdet.pixels.data.files import Dataset, Example, File, require_one_folder, split_named
 from uqdet.pixels.data.params import Labels
 from uqdet.pixels.data.targets import read_depth, read_mask
 from uqdet.pixels.studies import Task

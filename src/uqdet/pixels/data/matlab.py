@@ -12,9 +12,8 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from uqdet.core.errors import UqdetError
-from uqdet.data.names import is_image
-from uqdet.pixels.data.dataset import Dataset, Example, split_named
-from uqdet.pixels.data.files import File
+from uqdet.io.names import is_image
+from uqdet.pixels.data.files import Dataset, Example, File, split_named
 from uqdet.pixels.data.params import Labels
 from uqdet.pixels.data.targets import class_indices, valid_depths
 from uqdet.pixels.studies import Task

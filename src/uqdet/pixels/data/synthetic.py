@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uqdet.pixels.data.dataset import Dataset, Example, in_memory
+from uqdet.pixels.data.files import Dataset, Example, in_memory
 from uqdet.pixels.studies import VOID, Task
 
 SIZE = (24, 32)

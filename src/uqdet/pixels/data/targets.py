@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from uqdet.core.errors import UqdetError
-from uqdet.images.decode import IMAGE_FORMATS
+from uqdet.io.images.reader import IMAGE_FORMATS
 from uqdet.pixels.data.files import File
 from uqdet.pixels.data.params import Labels
 from uqdet.pixels.studies import VOID

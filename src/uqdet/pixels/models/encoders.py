@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, pixel_unshuffle
 
+from uqdet.models.cache import digest
 from uqdet.models.pretrained.network import make_network, published_weights
-from uqdet.models.shared.cache import digest
 from uqdet.pixels.models.published import PATCH_SIDE
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

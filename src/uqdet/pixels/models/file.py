@@ -10,13 +10,12 @@ from torch import Tensor
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_format_version, write_bytes
 from uqdet.core.seeds import stable_seed
-from uqdet.models.shared.file import PIXEL_METADATA_KEY, read_tensors, require_finite
+from uqdet.models.file import PIXEL_METADATA_KEY, read_tensors, require_finite
 from uqdet.pixels.models.base import PixelModel
 from uqdet.pixels.models.dense import ENCODER_PREFIX, DenseModel
 from uqdet.pixels.models.encoders import Dinov2, Patches
 from uqdet.pixels.models.lenet import LeNetModel
-from uqdet.pixels.models.params import LeNet
-from uqdet.pixels.models.spec import Spec
+from uqdet.pixels.models.params import LeNet, Spec
 
 FORMAT_VERSION = 1
 

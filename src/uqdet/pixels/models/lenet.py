@@ -8,10 +8,9 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
 from uqdet.core.errors import UqdetError
-from uqdet.models.shared.dropout import Masks
+from uqdet.models.dropout import Masks
 from uqdet.pixels.models.base import Pass, PixelModel, Sample
-from uqdet.pixels.models.params import LeNet
-from uqdet.pixels.models.spec import Spec
+from uqdet.pixels.models.params import LeNet, Spec
 
 _KERNEL = 5
 

@@ -8,11 +8,10 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from uqdet.inference.accumulate import Running
-from uqdet.models.shared.cache import digest
-from uqdet.models.shared.dropout import Masks, mask_keys
-from uqdet.pixels.models.base import PixelModel
-from uqdet.pixels.models.likelihoods import class_probabilities, depth_and_scale, logit_noise
-from uqdet.pixels.models.spec import Spec
+from uqdet.models.cache import digest
+from uqdet.models.dropout import Masks, mask_keys
+from uqdet.pixels.models.base import PixelModel, class_probabilities, depth_and_scale, logit_noise
+from uqdet.pixels.models.params import Spec
 from uqdet.pixels.prediction import PixelPrediction
 
 SCALED = 0

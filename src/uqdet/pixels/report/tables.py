@@ -1,11 +1,9 @@
 """The report's tables."""
 
 from uqdet.pixels.analysis import papers
-from uqdet.pixels.analysis.classes import SCALED_GROUP
+from uqdet.pixels.analysis.measures import KINDS, RANKINGS, SCALED_GROUP
 from uqdet.pixels.analysis.run import MAIN_METRIC, SUMMARY
-from uqdet.pixels.analysis.uncertainty import KINDS, RANKINGS
-from uqdet.pixels.report.results import PixelResults
-from uqdet.pixels.report.words import HEADINGS, MEANINGS, RANKING_NAMES, UNCERTAINTIES
+from uqdet.pixels.report.results import HEADINGS, MEANINGS, RANKING_NAMES, UNCERTAINTIES, PixelResults
 from uqdet.report.blocks import Cell, NothingToShow, Row, Table
 from uqdet.report.sections.claims import verdicts
 from uqdet.report.tabular import trimmed

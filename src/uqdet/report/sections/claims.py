@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from uqdet.analysis.claims import WITHHELD
+from uqdet.analysis.claims.verdicts import WITHHELD
 from uqdet.report.blocks import Cell, ClaimLine, Claims, NothingToShow, Row, Table, number
 from uqdet.report.results import Results
 

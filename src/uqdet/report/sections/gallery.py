@@ -7,11 +7,11 @@ from PIL.Image import Image
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
-from uqdet.data.detections.table import Provenance
 from uqdet.report.blocks import NothingToShow, Pictures
 from uqdet.report.draw import draw_detections
 from uqdet.report.results import Results
 from uqdet.report.survey import Shot, Survey
+from uqdet.tables.detections import Provenance
 
 _BARS = "A bar reaches one standard deviation each way from its side."
 

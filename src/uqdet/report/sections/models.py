@@ -1,14 +1,32 @@
-"""How the models were trained and run."""
+"""What the results are of: the data, the models' titles, and how the models were trained and run."""
 
 import math
+from collections.abc import Callable, Collection
 
-from uqdet.data.detections.table import Provenance
 from uqdet.report.blocks import Cell, NothingToShow, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
-from uqdet.report.wording import plain
+from uqdet.report.wording import listed, plain
 from uqdet.stats.convergence import STILL_FALLING
 from uqdet.stats.seeds import MIN_SEEDS
+from uqdet.tables.detections import Provenance
+
+DATA_KINDS = {
+    "synthetic": (
+        "The data is synthetic.",
+        "These generated scenes show how the methods behave, not how real streets do.",
+    ),
+    "sample": ("The data is a sample of BDD100K.", "Its figures are not comparable with those on the full data set."),
+    "full": ("The data is the full BDD100K.", "The table of frames says how much of each split was scored."),
+    "custom": ("The data is a custom data set.", "The papers' figures were measured on other data."),
+}
+_PLACES = {"backbone": " in the backbone", "subnets": " in the class and box subnets", "decoder": " in the decoder"}
+_HEADS = {
+    "laplace": "a learned Laplace distribution of each box side",
+    "gaussian": "a learned Gaussian distribution of each box side",
+    "full_gaussian": "a learned Gaussian distribution of all four box sides together",
+}
+_FUSIONS = {"cluster": "overlapping boxes averaged", "bayesod": "overlapping boxes fused by their variances"}
 
 
 def inference(results: Results) -> Table:
@@ -119,3 +137,57 @@ def replicates(results: Results) -> Table:
         "as in the last two columns, from the baseline itself."
     )
     return Table(["group", "split", "metric", "seeds", "mean", "SD over seeds", "lowest", "highest"], rows, reading)
+
+
+def objects(results: Results) -> Table:
+    def count(split: str, metric: str, group: str) -> Cell:
+        return results.cell("accuracy", results.baseline, split, metric, group)
+
+    rows = _counts(count, results.splits, "objects", results.distinct("accuracy", "group", "ap"))
+    reading = "Labelled objects per class, without ignore regions. A class with few objects has an unsure AP."
+    return trimmed(["class", *results.splits.values()], rows, reading, "no frame has labels", pinned=2)
+
+
+def splits(results: Results) -> Table:
+    names = results.distinct("data", "split", "frames")
+    classes = results.distinct("data", "group", "boxes", ".+")
+    rows = _counts(lambda *key: results.cell("data", "", *key), names, "boxes", classes)
+    reading = "Every split in full. Inference may run on a random part of one."
+    return trimmed(["class", *names], rows, reading, "only a pipeline has splits", pinned=2)
+
+
+def _counts(
+    count: Callable[[str, str, str], Cell], splits: Collection[str], metric: str, classes: list[str]
+) -> list[Row]:
+    keys = [("frames", "frames", ""), ("all objects", metric, ""), *((name, metric, name) for name in classes)]
+    return [[name, *(count(split, *key) for split in splits)] for name, *key in keys]
+
+
+def names(results: Results) -> Table:
+    models = {name: results.variants[members[0]] for name, members in results.methods.items()}
+    rows = [[results.method_title(name), name, words] for name, model in models.items() if (words := meaning(model))]
+    if not rows:
+        raise NothingToShow("the results do not say how they were made")
+    return Table(["name", "key", "what it is"], rows, "Files and tables go by the key.")
+
+
+def meaning(model: Provenance) -> str:
+    """To follow "X is". Empty for another tool's single pass, of which nothing is known."""
+    if model.method is None:
+        return f"{model.passes} passes of a detector, merged" if model.passes > 1 else ""
+    parts = []
+    if model.has_dropout:
+        kind = "dropout of whole channels" if model.whole_channels else "dropout"
+        how = "in closed form" if model.method == "moments" else f"{model.passes} passes"
+        parts.append(f"{100 * model.rate:g}% {kind}{_PLACES.get(model.dropout, '')} ({how})")
+    if model.head in _HEADS:
+        parts.append(_HEADS[model.head] + ", trained by the energy score" * (model.loss == "energy"))
+    parts += ["a learned chance of being right as its score"] * model.chance
+    parts += [f"{model.views} mirrored or resized views of each image"] * (model.views > 1)
+    parts += [_FUSIONS[model.fusion]] if model.fusion in _FUSIONS else []
+    subject = "the detector"
+    if model.networks > 1:
+        subject = f"an ensemble of {model.networks} separately trained detectors"
+    elif model.members > 1:
+        parts.append(f"an ensemble of {model.members} such heads")
+    return f"{subject} with {listed(parts)}" if parts else subject if model.networks > 1 else "the plain detector"

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from uqdet.analysis.shared.novel_objects import ERROR_PREFIX
+from uqdet.analysis.novelty import ERROR_PREFIX
 from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
 from uqdet.report.panels import Look, logarithmic, panels
 from uqdet.report.results import Results

@@ -3,13 +3,13 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from uqdet.data.detections.table import Provenance
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.report.blocks import NothingToShow, Plot, Table
 from uqdet.report.panels import GUIDE, Look, diagonal, lines, logarithmic, panels, split_panels, variant_key
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_slice, per_variant
 from uqdet.report.wording import sides, spread
+from uqdet.tables.detections import Provenance
 
 NO_BOX_STD = "no detector gives box SDs for a matched detection"
 _AXES = {"residual": "side error, pixels", "std": "predicted SD, pixels", "normalised": "side error / predicted SD"}

@@ -1,7 +1,7 @@
 """Calibrators, conformal boxes and the alarm, on frames that they were not fitted on."""
 
-from uqdet.calibration.alarm import STATISTICS
 from uqdet.metrics.calibration_error import NO_DETECTIONS
+from uqdet.monitoring.alarm import STATISTICS
 from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import (
     DASHED,

@@ -1,6 +1,6 @@
 """Test against shifted detections."""
 
-from uqdet.analysis.papers import thesis_row
+from uqdet.analysis.claims.papers import thesis_row
 from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
 from uqdet.report.panels import DASHED, SOLID, lines, logarithmic, panels, variant_key
 from uqdet.report.results import Results

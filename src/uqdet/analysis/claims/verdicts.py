@@ -1,0 +1,208 @@
+"""The verdict on each claim, from the tidy tables of the analyses."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from uqdet.analysis.claims.papers import ThesisRow, thesis_row
+from uqdet.analysis.claims.statements import CLAIMS, Claim
+from uqdet.analysis.flags import OFTEN_FULL, Flags
+from uqdet.analysis.matching.run import backbone_twin, members_by_group, methods
+from uqdet.analysis.referral import main_budget
+from uqdet.stats.seeds import MIN_SEEDS, Measured
+from uqdet.stats.tables import METRIC_COLUMNS, look_up, measured
+from uqdet.stats.verdict import Side
+from uqdet.tables.detections import Provenance
+
+COLUMNS = [
+    *("claim", "variant", "verdict", "value", "low", "high", "paper", "claimed", "data", "note", "text", "statistic"),
+    *("scope", "frames_to_settle"),
+]
+SOURCES = tuple(dict.fromkeys(claim.source[0] for claim in CLAIMS))
+WITHHELD = "withheld: "
+"""How the note starts where the interval alone would have given a verdict."""
+_EMPTY = pd.DataFrame(columns=METRIC_COLUMNS)
+_MOST_GROWTH = 1000
+
+
+@dataclass(frozen=True)
+class ClaimRow:
+    name: str
+    """Of a model, or of a group of replicates."""
+    members: Sequence[str]
+    found: Measured
+    """The claim's statistic."""
+    group: str = ""
+    """Of the table's row."""
+    floors: Sequence[float] = ()
+    """The statistic again, from each higher floor on the score that has an interval."""
+
+
+def claim_rows(claim: Claim, table: pd.DataFrame, methods: Mapping[str, Sequence[str]]) -> list[ClaimRow]:
+    """At least one. `methods` holds those that the claim names, or all that it may."""
+    _, split, metric, pattern = claim.source
+    table = table[(table["split"] == split) & table["metric"].astype("str").str.startswith(metric)]
+    own = table[(table["metric"] == metric) & table["group"].astype("str").str.fullmatch(pattern)]
+    floors = [name for name in table["metric"].unique() if re.fullmatch(rf"{re.escape(metric)}_from[\d.]+", name)]
+    rows = []
+    for name, members in methods.items():
+        theirs, is_group = own[own["variant"].isin(members)], len(members) > 1
+        for group in theirs["group"].unique()[: 1 if claim.first_only else None]:
+            found = measured(table, name, (split, metric, group), is_group)
+            # What no replicate could measure is not pooled, and each one's row has the reason.
+            found = found or Measured(note=theirs["note"].iloc[0])
+            others = [measured(table, name, (split, floor, group), is_group) for floor in floors]
+            values = [other.value for other in others if other and other.has_interval]
+            rows.append(ClaimRow(name, members, -found if claim.negate else found, group, values))
+        if theirs.empty and claim.applies:
+            rows.append(ClaimRow(name, members, Measured(note=claim.absent)))
+    return rows or [ClaimRow("", (), Measured(note="no variant is of this kind" if claim.applies else claim.absent))]
+
+
+def obstacle(claim: Claim, row: ClaimRow, interval: tuple[float, float], flags: Flags, baseline: Sequence[str]) -> str:
+    """Why the row may have no verdict, or nothing. `baseline` is what the claim compares it with, if anything."""
+    value, side = row.found.value, claim.side
+    if flags.learned_nothing([*row.members, *baseline]) or flags.learned_nothing(row.members, row.group):
+        return "a model that it rests on learned nothing"
+    if flags.share_at_limit([*row.members, *baseline], claim.low_scores) > OFTEN_FULL:
+        return f"over {OFTEN_FULL:.0%} of the frames reach the limit on detections, which cuts the scores that it reads"
+    if any((other in side) != (value in side) for other in row.floors):
+        return "it points the other way from a higher floor on the score"
+    # More training may close a gap. That matters unless every smaller gap gets the same verdict.
+    behind = baseline if claim.ahead * value > 0 else row.members
+    if claim.ahead and flags.still_learning(behind) and side.verdict(*sorted((0, value))) == "inconclusive":
+        return "the model that is behind was still learning"
+    chance = claim.retraining
+    if chance and row.found.seeds < MIN_SEEDS and chance.verdict(*interval) in ("holds", "inconclusive"):
+        return f"two like trainings may give a ratio {chance}, so it takes {MIN_SEEDS} seeds"
+    return ""
+
+
+def under_training(row: ClaimRow, flags: Flags, baseline: Sequence[str]) -> str:
+    """A note for a verdict that stands."""
+    if flags.still_learning([*row.members, *baseline]) or flags.still_learning(row.members, row.group):
+        return "under-trained: a validation loss was still falling"
+    return ""
+
+
+def claims(
+    tables: Mapping[str, pd.DataFrame],
+    models: Sequence[Provenance],
+    level: float,
+    baseline: str | None = None,
+    studies: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """One row per claim and method that it names. A group of replicates is one method.
+
+    `tables` holds those of SOURCES that were run, and `training` if there is one. `studies` gives each study's group.
+    A claim that could not be tested is inconclusive, with no value and a note that starts "not tested".
+    So is one that needs a baseline without dropout, if `baseline` names a model that has it.
+    """
+    by_name, variants, flags = {model.name: model for model in models}, methods(models, baseline), Flags(tables)
+    replicates = {name: members for members in variants.values() for name in members}
+    baselines = replicates.get(baseline or "", [])
+    result = []
+    for claim in _at_budget(main_budget(tables.get("referral", _EMPTY))):
+        table = tables.get(claim.source[0], _EMPTY)
+        if claim.applies:
+            named = {name: members for name, members in variants.items() if claim.applies(by_name[members[0]])}
+        else:
+            groups = {name: (studies or {}).get(name, name) for name in table["variant"].unique()}
+            having = set(table.loc[table["metric"] == claim.source[2], "variant"]) - set(by_name)
+            named = variants | members_by_group({name: group for name, group in groups.items() if name in having})
+        rows, rivals = claim_rows(claim, table, named), baselines if claim.ahead else []
+        if rivals and by_name[rivals[0]].has_dropout:
+            rows = [replace(row, found=Measured(note="the baseline has dropout itself")) for row in rows]
+        if claim.nms_only:
+            fused = {model.name for model in models if model.fusion != "nms"}
+            other_fusion = Measured(note="the fusion is not NMS, and changes the box variance")
+            rows = [replace(row, found=other_fusion) if fused & {*row.members} else row for row in rows]
+        tested = max(sum(row.found.known for row in rows), 1)
+        for row in rows:
+            model = by_name.get(row.members[0]) if row.members else None
+            if claim.against_twin and model:
+                rivals = replicates.get(backbone_twin(model, models) or "", [])
+            about = {
+                "claim": claim.name,
+                "variant": row.name,
+                "paper": round(claim.paper(thesis_row(model) if model else ThesisRow()), 3),
+                "claimed": str(claim.side),
+                "data": models[0].data_kind if models else "",
+                "text": claim.text,
+                "statistic": claim.statistic,
+            }
+            result.append(about | _judge(claim, row, level, tested, flags, rivals, _frames(tables, claim, row)))
+    return pd.DataFrame(result, columns=COLUMNS)
+
+
+def _at_budget(budget: str) -> Iterator[Claim]:
+    for claim in CLAIMS:
+        analysis, split, metric, group = claim.source
+        source = analysis, split, metric.format(budget=budget), group
+        yield replace(claim, source=source, statistic=claim.statistic.format(budget=budget))
+
+
+def _judge(
+    claim: Claim, row: ClaimRow, level: float, tested: int, flags: Flags, baseline: Sequence[str], frames: float
+) -> dict[str, object]:
+    judged = judge(row.found, claim.side, level, tested, frames, claim.ratio, claim.positive)
+    if not row.found.known:
+        return judged
+    reason = obstacle(claim, row, (judged["low"], judged["high"]), flags, baseline)
+    if judged["verdict"] != "inconclusive" and reason:
+        judged["verdict"], reason = "inconclusive", WITHHELD + reason
+    notes = reason, judged["note"], under_training(row, flags, baseline), row.found.note, claim.caution
+    return judged | {"note": "; ".join(filter(None, notes)), "scope": _scope(row, flags)}
+
+
+def judge(
+    found: Measured, side: Side, level: float, tested: int, frames: float, ratio: bool, positive: bool = False
+) -> dict[str, Any]:
+    """The columns that the interval alone decides, as one of `tested` rows."""
+    if not found.known:
+        return {"verdict": "inconclusive", "note": f"not tested: {found.note}", "scope": ""}
+    low, high = found.interval(level, tested, ratio)
+    if ratio or positive:
+        low = max(low, 0.0)
+    verdict, needed, note = side.verdict(low, high), math.nan, ""
+    if verdict == "inconclusive" and found.has_interval:
+        needed, note = _outlook(found.growth_to_settle(side, level, tested, ratio), frames, found)
+    return {
+        "verdict": verdict,
+        "value": found.value,
+        "low": low,
+        "high": high,
+        "note": note,
+        "frames_to_settle": needed,
+    }
+
+
+def _scope(row: ClaimRow, flags: Flags) -> str:
+    if row.found.seeds < MIN_SEEDS:
+        return "this checkpoint" if len(row.members) == 1 else "these checkpoints"
+    return f"{row.found.seeds} seeds" + " of one base" * flags.share_a_base(row.members)
+
+
+def _frames(tables: Mapping[str, pd.DataFrame], claim: Claim, row: ClaimRow) -> float:
+    """The test frames, or those with a novel object. Shifted frames are taken to grow with the test frames."""
+    analysis, split = ("novelty", "novel") if claim.source[0] == "novelty" else ("accuracy", "test")
+    count = look_up(tables.get(analysis, _EMPTY), row.members[0], split, "frames") if row.members else None
+    return math.nan if count is None else float(count["value"])
+
+
+def _outlook(growth: float, frames: float, found: Measured) -> tuple[float, str]:
+    """The frames to two digits, rounded up; or else a note that says why there is no such number."""
+    if growth > _MOST_GROWTH:
+        is_seeds = math.isinf(growth) and found.seeds >= MIN_SEEDS
+        return (
+            math.nan,
+            "more frames alone cannot settle it: add seeds" if is_seeds else "too near the margin to settle",
+        )
+    if math.isnan(frames):
+        return math.nan, f"about {growth:.2g} times the frames would settle it"
+    unit = 10 ** max(math.floor(math.log10(growth * frames)) - 1, 0)
+    return math.ceil(growth * frames / unit) * unit, ""

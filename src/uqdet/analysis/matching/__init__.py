@@ -1,0 +1,1 @@
+"""Detections matched to their labels: what every analysis starts from."""

@@ -1,0 +1,52 @@
+"""The errors of matched boxes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.calibration.boxes import MIN_MATCHES, box_lengths
+from uqdet.core.variants import BoxFamily
+from uqdet.metrics.matching import Match
+from uqdet.tables.detections import VariancePart
+
+NO_BOX_STD = "the detector gives no standard deviation for its boxes"
+FEW_MATCHES = f"the fit frames have fewer than {MIN_MATCHES} matches, or no box error"
+
+
+@dataclass(frozen=True)
+class BoxErrors:
+    """One entry per matched detection, in the order of the objects. Sides are `(n, 4)` pixels."""
+
+    split: MatchedDetections
+    rows: np.ndarray
+    objects: np.ndarray
+
+    @classmethod
+    def of(cls, split: MatchedDetections, min_score: float = 0.0, match: Match | None = None) -> "BoxErrors":
+        match = match or split.match
+        rows = np.flatnonzero(match.correct & (split.score >= min_score))
+        rows = rows[np.argsort(match.object[rows])]
+        return cls(split, rows, match.object[rows])
+
+    @property
+    def frame(self) -> np.ndarray:
+        return self.split.frame[self.rows]
+
+    @property
+    def residual(self) -> np.ndarray:
+        """True minus predicted."""
+        return self.split.object_boxes[self.objects] - self.split.boxes[self.rows]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Of the predicted box, which is all that a user has."""
+        return box_lengths(self.split.boxes[self.rows])
+
+    @property
+    def family(self) -> BoxFamily:
+        return self.split.detections.provenance.box_family or "gaussian"
+
+    def std(self, *parts: VariancePart, floor: float = 0.0) -> np.ndarray | None:
+        variance = self.split.detections.box_variance(*parts)
+        return None if variance is None else np.sqrt(variance[self.rows].clip(min=floor**2))

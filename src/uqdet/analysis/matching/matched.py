@@ -1,0 +1,195 @@
+"""Labelled detections, which every analysis starts from, and their slices: `car`, `size:small`, `weather:rainy`."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from uqdet.analysis.params import Statistics
+from uqdet.core.boxes import CORNERS, area
+from uqdet.core.errors import UqdetError
+from uqdet.core.seeds import stable_seed
+from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, find_overlaps, rows_by_key, share_inside
+from uqdet.stats.findings import Findings
+from uqdet.stats.resampling import Resamples, resamples_of
+from uqdet.tables.detections import Detections
+from uqdet.tables.labels import ANY_CLASS, Labels
+from uqdet.tables.names import positions
+
+_LOOSEST_USUAL_IOU = 0.1
+Masks = dict[str, np.ndarray]
+
+
+class MatchedDetections:
+    """One detector's detections on the frames that it saw, and the labels of those frames.
+
+    Frames are numbered in order of name. `frame`, `label` and `score` have one entry per row of `detections`;
+    `object_frame`, `object_label` and `object_boxes` one per row of `objects`. Labels index `classes`.
+    """
+
+    def __init__(self, name: str, detections: Detections, labels: Labels | None, statistics: Statistics) -> None:
+        self.name = name
+        self.statistics = statistics
+        self.detections = replace(detections, frames=detections.frames.sort_values("image", ignore_index=True))
+        self.images = pd.Index(self.detections.frames["image"], dtype="str")
+        self.frame = _positions(self.images, detections.rows["image"], f"{name}: a detection's frame is not listed")
+        self.score = detections.rows["score"].to_numpy(float)
+        if labels is not None:
+            _positions(pd.Index(labels.frames["image"]), self.images, f"{name}: the labels lack the frame")
+        self._labels = None if labels is None else labels.select(self.images)
+        self._least_iou = min(statistics.iou, _LOOSEST_USUAL_IOU)
+
+    @property
+    def has_labels(self) -> bool:
+        return self._labels is not None
+
+    @property
+    def labels(self) -> Labels:
+        if self._labels is None:
+            raise UqdetError(f"{self.name}: these predictions have no labels, and this analysis needs them.")
+        return self._labels
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.labels.classes
+
+    @cached_property
+    def label(self) -> np.ndarray:
+        return self._class_numbers(self.detections.rows["label"])
+
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        return self.detections.boxes
+
+    @cached_property
+    def objects(self) -> pd.DataFrame:
+        """The labelled boxes, without ignore regions."""
+        return self.labels.boxes[~self.labels.boxes["ignore"].astype(bool)].reset_index(drop=True)
+
+    @cached_property
+    def object_frame(self) -> np.ndarray:
+        return self.images.get_indexer(self.objects["image"])
+
+    @cached_property
+    def object_label(self) -> np.ndarray:
+        return self._class_numbers(self.objects["label"])
+
+    @cached_property
+    def object_boxes(self) -> np.ndarray:
+        return self.objects[CORNERS].to_numpy(float)
+
+    @cached_property
+    def rows_by_class(self) -> list[np.ndarray]:
+        return rows_by_key(self.label, len(self.classes))
+
+    @cached_property
+    def objects_by_class(self) -> list[np.ndarray]:
+        return rows_by_key(self.object_label, len(self.classes))
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Equal for splits of the same frames."""
+        return stable_seed(*self.images.tolist())
+
+    @property
+    def resamples(self) -> Resamples:
+        return resamples_of(len(self.images), self.fingerprint, self.statistics.resamples, self.statistics.seed)
+
+    @cached_property
+    def match(self) -> Match:
+        return assign(self._overlaps, self._inside_ignored, self.statistics.iou)
+
+    def match_at(self, iou: float) -> Match:
+        if iou == self.statistics.iou:
+            return self.match
+        return assign(self._overlaps if iou >= self._least_iou else self._find_overlaps(iou), self._inside_ignored, iou)
+
+    def judged(self, min_score: float) -> np.ndarray:
+        """The rows with at least this score that count as right or wrong."""
+        return np.flatnonzero((self.score >= min_score) & ~self.match.ignored)
+
+    def column(self, name: str) -> np.ndarray | None:
+        """A column of the detections, or None if the detector does not give it."""
+        return self.detections.rows[name].to_numpy(float) if self.detections.has(name) else None
+
+    def select(self, images: Iterable[str], name: str | None = None) -> "MatchedDetections":
+        return MatchedDetections(name or self.name, self.detections.select(images), self._labels, self.statistics)
+
+    def match_table(self) -> pd.DataFrame:
+        """The detections with `correct`, `ignored`, `iou`, and the matched object's `true_x1` to `true_y2`."""
+        truth = self.objects[CORNERS].reindex(self.match.object).add_prefix("true_").reset_index(drop=True)
+        rows = self.detections.rows.reset_index(drop=True)
+        return rows.assign(correct=self.match.correct, ignored=self.match.ignored, iou=self.match.iou).join(truth)
+
+    @cached_property
+    def _overlaps(self) -> Overlaps:
+        return self._find_overlaps(self._least_iou)
+
+    def _find_overlaps(self, iou: float) -> Overlaps:
+        objects = self._keyed(self.object_boxes, self.object_frame, self.object_label)
+        return find_overlaps(self._keyed(self.boxes, self.frame, self.label), self.score, objects, iou)
+
+    @cached_property
+    def _inside_ignored(self) -> np.ndarray:
+        regions = self.labels.boxes[self.labels.boxes["ignore"].astype(bool)]
+        corners, frame = regions[CORNERS].to_numpy(float), self.images.get_indexer(regions["image"])
+        general = (regions["label"] == ANY_CLASS).to_numpy(bool)
+        of_class = self._keyed(corners[~general], frame[~general], self._class_numbers(regions["label"][~general]))
+        return np.maximum(
+            share_inside(Boxes(self.boxes, self.frame), Boxes(corners[general], frame[general])),
+            share_inside(self._keyed(self.boxes, self.frame, self.label), of_class),
+        )
+
+    def _keyed(self, corners: np.ndarray, frame: np.ndarray, label: np.ndarray) -> Boxes:
+        return Boxes(corners, frame * len(self.classes) + label)
+
+    def _class_numbers(self, labels: pd.Series) -> np.ndarray:
+        return _positions(pd.Index(self.classes, dtype="str"), labels, f"{self.name}: the labels have no class")
+
+
+def findings_on(*splits: MatchedDetections) -> Findings:
+    """Empty findings about the detector that made these splits."""
+    return Findings(splits[0].detections.provenance, {split.name: split.fingerprint for split in splits})
+
+
+def _positions(known: pd.Index, names: pd.Series | pd.Index, problem: str) -> np.ndarray:
+    found = positions(names, known)
+    if (found < 0).any():
+        raise UqdetError(f"{problem}: {names.array[found.argmin()]!r}. Give the labels that belong to the predictions.")
+    return found
+
+
+def class_slices(split: MatchedDetections, label: np.ndarray) -> Masks:
+    return {name: label == number for number, name in enumerate(split.classes)}
+
+
+def object_slices(split: MatchedDetections) -> Masks:
+    """Over `split.objects`, by size, frame attribute and occlusion. Empty slices are left out."""
+    masks = _by_size(split, split.object_boxes) | _by_attribute(split, split.object_frame)
+    occluded = split.objects["occluded"].astype("boolean")
+    masks["occluded:yes"] = occluded.fillna(False).to_numpy(bool)
+    masks["occluded:no"] = (~occluded).fillna(False).to_numpy(bool)
+    return {name: mask for name, mask in masks.items() if mask.any()}
+
+
+def detection_slices(split: MatchedDetections) -> Masks:
+    """Over the detections, by their own size and by frame attribute. Only an object can be occluded."""
+    return _by_size(split, split.boxes) | _by_attribute(split, split.frame)
+
+
+def _by_size(split: MatchedDetections, boxes: np.ndarray) -> Masks:
+    size = np.searchsorted(np.square(sorted(split.statistics.size_limits)), area(boxes), "right")
+    return {f"size:{name}": size == number for number, name in enumerate(("small", "medium", "large"))}
+
+
+def _by_attribute(split: MatchedDetections, frame: np.ndarray) -> Masks:
+    frames = split.labels.frames.set_index("image").reindex(split.images)
+    return {
+        f"{attribute}:{value}": frames[attribute].isin([value]).to_numpy(bool)[frame]
+        for attribute in split.statistics.slice_by
+        if attribute in frames
+        for value in sorted(frames[attribute].dropna().unique())
+        if value != ""
+    }

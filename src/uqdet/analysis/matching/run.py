@@ -1,0 +1,113 @@
+"""One detector's splits, which of them may be fitted on, and which detectors are replicates of one method."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.core.seeds import shuffled
+from uqdet.tables.detections import Provenance
+from uqdet.tables.names import is_among
+
+SCORED = ("test", "shifted")
+_BUILD = {"dropout", "whole_channels", "rate", "head", "loss", "chance", "members", "networks", "views", "fusion"}
+
+
+@dataclass(frozen=True)
+class Run:
+    splits: dict[str, MatchedDetections]
+    """`test`, and `shifted` if there is one. `shifted` may lack labels."""
+    fit: MatchedDetections
+    """For bins, scales and calibrators. It may be empty, as may `cal`."""
+    cal: MatchedDetections
+    """For conformal quantiles and the alarm's reference."""
+    held_out: dict[str, MatchedDetections]
+    """`splits` without any frame of `fit` or `cal`. Whatever was fitted is scored here."""
+    omits_empty_frames: bool = False
+    """Whether `shifted` lacks its frames without detections, so that the alarm must leave out all such frames."""
+    class_aliases: dict[str, str] = field(default_factory=dict)
+    """From an id or another name in the detector's files to the class that it stood for."""
+    read_as: dict[str, str] = field(default_factory=dict)
+    """As in RawDetections."""
+
+    @property
+    def provenance(self) -> Provenance:
+        return self.splits["test"].detections.provenance
+
+    @property
+    def labelled(self) -> list[MatchedDetections]:
+        return [split for name, split in self.splits.items() if name not in self.unusable]
+
+    @property
+    def unusable(self) -> dict[str, str]:
+        """Why a split cannot be scored against labels."""
+        reasons = {}
+        for name in SCORED:
+            if name not in self.splits or self.splits[name].images.empty:
+                reasons[name] = f"there are no {name} frames"
+            elif not self.splits[name].has_labels:
+                reasons[name] = f"the {name} frames have no labels"
+        return reasons
+
+
+def build_run(
+    test: MatchedDetections,
+    shifted: MatchedDetections | None = None,
+    val: MatchedDetections | None = None,
+    borrow: float = 0.0,
+) -> Run:
+    """Halve `val` into `fit` and `cal`: by its frames' `half`, or else at random.
+
+    Without `val`, the share `borrow` of the test frames stands in for it. Plain metrics still use all test frames.
+    """
+    splits = {"test": test} if shifted is None else {"test": test, "shifted": shifted}
+    if val is None:
+        val = test.select(shuffled(test.images, "borrow", test.statistics.seed)[: int(borrow * len(test.images))])
+    if val.images.empty:
+        return Run(splits, val, val, splits)
+    frames = val.labels.frames
+    if "half" in frames and frames["half"].notna().all():
+        fit = list(frames.loc[frames["half"] == "fit", "image"])
+    else:
+        fit = shuffled(val.images, "half", val.statistics.seed)[::2]
+    held_out = {
+        name: split.select(split.images.difference(val.images)) if is_among(split.images, val.images).any() else split
+        for name, split in splits.items()
+    }
+    return Run(splits, val.select(fit, "fit"), val.select(val.images.difference(fit), "cal"), held_out)
+
+
+def build_of(model: Provenance) -> dict[str, object]:
+    return model.model_dump(include=_BUILD)
+
+
+def backbone_twin(model: Provenance, others: Iterable[Provenance]) -> str | None:
+    """The first that is `model` with its dropout moved from the subnets to the backbone."""
+    twin = build_of(model) | {"dropout": "backbone"}
+    return next((other.name for other in others if model.dropout == "subnets" and build_of(other) == twin), None)
+
+
+def members_by_group(groups: Mapping[str, str]) -> dict[str, list[str]]:
+    """From each model's group. A model that is alone in its group goes by its own name, as its rows do."""
+    members = defaultdict(list)
+    for name, group in groups.items():
+        members[group].append(name)
+    return {group if len(names) > 1 else names[0]: names for group, names in members.items()}
+
+
+def methods(models: Iterable[Provenance], baseline: str | None = None) -> dict[str, list[str]]:
+    """The members of each group of replicates, and each other model by itself.
+
+    Models that share a group but are built differently are no replicates, and stand alone. If the baseline is one
+    of those then all do, since a group's differences are taken from the baseline's whole group.
+    """
+    by_name = {model.name: model for model in models}
+    found: dict[str, list[str]] = {}
+    for group, names in members_by_group({name: model.group or name for name, model in by_name.items()}).items():
+        if all(build_of(by_name[name]) == build_of(by_name[names[0]]) for name in names):
+            found[group] = names
+        elif baseline in names:
+            return {name: [name] for name in by_name}
+        else:
+            found |= {name: [name] for name in names}
+    return found

@@ -1,1 +1,0 @@
-"""A calibration on new results, which need no labels."""

@@ -1,1 +1,0 @@
-"""From labelled results to a calibration file."""

@@ -1,0 +1,92 @@
+"""Images as users hand them over (files, folders, arrays or PIL images), and pictures of their predictions."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import atomic_path, require_writable
+from uqdet.io.images.reader import decode, to_rgb
+from uqdet.io.images.source import open_source
+from uqdet.io.names import distinct_steps, is_image, short_names
+from uqdet.report.draw import draw_detections
+from uqdet.tables.detections import Detections
+
+ImageInput = str | os.PathLike[str] | np.ndarray | Image.Image
+Picture = Path | np.ndarray | Image.Image
+
+
+def named_pictures(images: ImageInput | Iterable[ImageInput]) -> tuple[dict[str, Picture], list[str]]:
+    """The pictures by name, and remarks on the files in a folder that are no images.
+
+    Files go by their stem, with folders or extensions where stems repeat. An array or PIL image goes by its position.
+    """
+    is_one = isinstance(images, str | os.PathLike | Image.Image) or (isinstance(images, np.ndarray) and images.ndim < 4)
+    found: dict[str, Picture] = {}
+    remarks: list[str] = []
+    for position, image in enumerate([images] if is_one else images):  # type: ignore[arg-type]
+        if isinstance(image, np.ndarray | Image.Image):
+            found[str(position)] = image
+            continue
+        for file in _files(Path(image).expanduser().absolute(), remarks):  # type: ignore[arg-type]
+            found.setdefault(_text(file), file)
+    named: dict[tuple[str, ...], Picture] = {}
+    for name, picture in zip(distinct_steps(list(found)), found.values(), strict=True):
+        earlier = named.setdefault(name, picture)
+        if isinstance(earlier, Path) and isinstance(picture, Path) and not earlier.samefile(picture):
+            raise UqdetError(f"{_text(earlier)} and {_text(picture)} would get the same name. Rename one of them.")
+    return dict(zip(short_names(list(named)), named.values(), strict=True)), remarks
+
+
+def pixels_of(picture: Picture) -> np.ndarray:
+    """`(height, width, 3)` uint8 RGB."""
+    if isinstance(picture, Path):
+        try:
+            return decode(picture.read_bytes(), _text(picture))
+        except OSError as error:
+            raise UqdetError(f"{_text(picture)} cannot be read: {error.strerror}.") from None
+    if isinstance(picture, Image.Image):
+        return to_rgb(picture)
+    if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in ((), (3,), (4,)) or not picture.size:
+        raise UqdetError(
+            f"an image array must be uint8 RGB of shape (height, width, 3), not {picture.dtype} of {picture.shape}."
+        )
+    return to_rgb(Image.fromarray(picture))
+
+
+def _files(path: Path, remarks: list[str]) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise UqdetError(f"{path} does not exist. Give image files or folders.")
+    files = [path / name for name in sorted(open_source(path).names())]
+    if others := [_text(file.relative_to(path)) for file in files if not is_image(file.name)]:
+        remarks.append(f"{_text(path)}: left out, as they are of no known image type: {', '.join(others)}")
+    if len(others) == len(files):
+        raise UqdetError(f"{_text(path)} holds no images.")
+    return [file for file in files if is_image(file.name)]
+
+
+def _text(path: Path) -> str:
+    """A byte of a name that is not UTF-8 is written as in a URL, %E9, since no table can hold it."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", path.as_posix())
+
+
+def validate_folder(folder: Path, images: Sequence[Path]) -> None:
+    """Pictures among the images could replace one, and would be read as input the next time."""
+    target = folder.resolve()
+    for image in (path.expanduser().resolve() for path in images):
+        if target.is_relative_to(image) or (image.is_file() and image.parent == target):
+            raise UqdetError(f"--draw: {folder} is among the images. Give a folder of its own.")
+    require_writable(folder)
+
+
+def write_pictures(detections: Detections, pictures: Mapping[str, Picture], folder: Path) -> None:
+    for name in tqdm(detections.frames["image"], desc="draw", unit="image"):
+        with atomic_path(folder / f"{name}.png") as partial:
+            draw_detections(pixels_of(pictures[name]), detections.select([name])).save(partial, "PNG")

@@ -1,1 +1,0 @@
-"""Making a new, self-contained study."""

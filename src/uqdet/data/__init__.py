@@ -1,1 +1,0 @@
-"""Fetching, reading and splitting labelled data."""

@@ -1,1 +1,0 @@
-"""The Detections table and its files."""

@@ -1,0 +1,1 @@
+"""From a data set as it is published to the splits of a study."""

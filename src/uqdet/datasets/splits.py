@@ -1,0 +1,182 @@
+"""The splits. Each depends on names and the seed, never on the order of files."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.seeds import shuffled
+from uqdet.io.images.files import ImageFiles
+from uqdet.io.labels.classes import meaning
+from uqdet.io.labels.geometry import fit_to_frames
+from uqdet.io.labels.raw import FRAME_COLUMNS, attribute_column
+from uqdet.io.labels.read import leak_remarks, to_labels
+from uqdet.io.labels.scan import open_labels, scan
+from uqdet.tables.labels import Labels
+
+SPLITS = ("train", "val", "test", "shifted", "known_train", "known_val", "known_test", "novel")
+_THESIS_RULE = ("timeofday", ("night",))
+
+
+def without_unused_part(labels: Labels) -> Labels:
+    """A data set's own test part is used only where it has no val part."""
+    parts = labels.frames["part"]
+    return labels.select(labels.frames.loc[parts != "test", "image"]) if (parts == "val").any() else labels
+
+
+def make_splits(
+    labels: Labels,
+    *,
+    attribute: str | None = "timeofday",
+    values: Collection[str] = ("night",),
+    withheld: Collection[str] = ("bus", "truck"),
+    seed: int = 0,
+    max_train_frames: int | None = None,
+    held_out: float = 0.2,
+) -> dict[str, Labels]:
+    """The eight SPLITS and `pretrain`, each sorted by name. `val` and `known_val` get the column `half`.
+
+    With a second data set, that is `shifted`, and the frames that the attribute picks are in no split.
+    """
+    frames = labels.frames.sort_values("image", ignore_index=True)
+    labels = replace(labels, frames=frames, boxes=labels.boxes.sort_values("image", kind="stable", ignore_index=True))
+    is_second = _is_second(frames)
+    pretrain = frames[~is_second & (frames["part"] == "pretrain")]
+    main = frames[~is_second].drop(pretrain.index)
+    is_picked = _has_value(main, attribute, values)
+
+    all_train, held = _train_and_held_out(main, ~is_picked, labels.kind != "custom", held_out, seed)
+    train = shuffled(all_train, seed, "train")[:max_train_frames]
+    if labels.kind == "full" and len(train) < len(all_train):
+        labels = replace(labels, kind="sample")
+    _require_exact_names(withheld, labels.classes)
+    with_novel = set(labels.boxes.loc[labels.boxes["label"].isin(list(withheld)), "image"].unique())
+
+    members = {"train": train, "pretrain": list(pretrain["image"])}
+    members["shifted"] = list(frames.loc[is_second, "image"] if is_second.any() else main.loc[is_picked, "image"])
+    members["val"], members["test"] = _halves(held, seed, "val")
+    members["known_train"] = [name for name in train if name not in with_novel]
+    members["known_val"], members["known_test"] = _halves([n for n in held if n not in with_novel], seed, "val")
+    members["novel"] = [name for name in (*train, *held) if name in with_novel]
+
+    splits = {split: _own_columns(labels.select(members[split])) for split in (*SPLITS, "pretrain")}
+    return splits | {split: _with_half(splits[split], seed) for split in ("val", "known_val")}
+
+
+def _require_exact_names(withheld: Collection[str], classes: Collection[str]) -> None:
+    """Training and the analyses compare names as they are, so a synonym would withhold nothing from them."""
+    for name in withheld:
+        meant = [own for own in classes if meaning(own) == meaning(name)]
+        if meant and name not in classes:
+            raise UqdetError(f"novelty.withheld: write {name} as {meant[0]}, which is its name in data.classes.")
+
+
+def review_shift(labels: Labels, attribute: str | None, values: Collection[str]) -> list[str]:
+    """What a user should know of how the rule for `shifted` meets the data. A rule that picks nothing is refused.
+
+    The thesis's rule is the default, so data that it does not fit only gets a remark.
+    """
+    if attribute is None or not values:
+        return []
+    is_second = _is_second(labels.frames)
+    frames = labels.frames[~is_second]
+    column, picked = attribute_column(attribute), int(_has_value(frames, attribute, values).sum())
+    if picked and is_second.any():
+        return [
+            f"{picked:,} frames whose {attribute} is {' or '.join(values)} are in no split, as the second data set is "
+            "the shifted one. Set data.shifted.attribute to null to use them."
+        ]
+    if picked:
+        missing = int(frames[column].isna().sum())
+        return [f"{missing:,} frames have no {attribute}, and count as not shifted."] if missing else []
+    if column in frames and frames[column].notna().any():
+        present = ", ".join(sorted(frames[column].dropna().unique())[:12])
+        key, problem = "values", f"no frame's {attribute} is {' or '.join(values)} (there are: {present})"
+    else:
+        present = ", ".join(name for name in frames if name not in FRAME_COLUMNS) or "none"
+        key, problem = "attribute", f"no frame has the attribute {attribute} (there are: {present})"
+    if (attribute, tuple(values)) != _THESIS_RULE:
+        raise UqdetError(f"data.shifted.{key}: {problem}. Correct it, or set the attribute to null for no shift.")
+    return [] if is_second.any() else [f"Nothing is shifted: {problem}."]
+
+
+def _is_second(frames: pd.DataFrame) -> pd.Series:
+    return frames["source"] == "shifted" if "source" in frames else pd.Series(False, index=frames.index)
+
+
+def _has_value(frames: pd.DataFrame, attribute: str | None, values: Collection[str]) -> pd.Series:
+    column = attribute_column(attribute or "")
+    if column not in frames:
+        return pd.Series(False, index=frames.index)
+    return frames[column].astype("str").str.lower().isin([value.lower() for value in values])
+
+
+def _train_and_held_out(
+    frames: pd.DataFrame, usable: pd.Series, is_official: bool, share: float, seed: int
+) -> tuple[list[str], list[str]]:
+    """The data set's own parts where it has them, or else a seeded share. BDD100K's parts are never redrawn."""
+    parts = frames["part"]
+    is_held = parts == ("val" if (parts == "val").any() else "test")
+    if (is_held.any() and not is_held.all()) or (is_official and (parts != "").any()):
+        is_train = ~parts.isin(["val", "test"])
+        return list(frames.loc[usable & is_train, "image"]), list(frames.loc[usable & is_held, "image"])
+    order = shuffled(frames.loc[usable, "image"], seed, "held out")
+    count = round(share * len(order))
+    return order[count:], order[:count]
+
+
+def _halves(names: Sequence[str], *seed: object) -> tuple[list[str], list[str]]:
+    """The odd frame goes to the first."""
+    order = shuffled(names, *seed)
+    middle = (len(order) + 1) // 2
+    return order[:middle], order[middle:]
+
+
+def _own_columns(labels: Labels) -> Labels:
+    """Less attributes that only other frames have, so that adding a second data set changes no training file."""
+    unused = [name for name in labels.frames if name not in FRAME_COLUMNS and labels.frames[name].isna().all()]
+    return replace(labels, frames=labels.frames.drop(columns=unused))
+
+
+def _with_half(labels: Labels, seed: int) -> Labels:
+    fit, _ = _halves(list(labels.frames["image"]), seed, "half")
+    half = pd.array(np.where(labels.frames["image"].isin(fit), "fit", "cal"), dtype="str")
+    return replace(labels, frames=labels.frames.assign(half=half))
+
+
+def boxes_per_class(labels: Labels) -> dict[str, int]:
+    """Crowds and ignore regions are not counted."""
+    counts = labels.boxes.loc[~labels.boxes["ignore"], "label"].value_counts()
+    return {name: int(counts.get(name, 0)) for name in labels.classes}
+
+
+def split_table(splits: Mapping[str, Labels]) -> pd.DataFrame:
+    """Tidy: `frames` and `boxes` per split, and `boxes` again with each class as the group."""
+    rows = []
+    for split, labels in splits.items():
+        boxes = boxes_per_class(labels)
+        totals = [("frames", None, len(labels.frames)), ("boxes", None, sum(boxes.values()))]
+        counts = [*totals, *(("boxes", name, count) for name, count in boxes.items())]
+        rows += [(None, split, *count, None, None, labels.kind) for count in counts]
+    return pd.DataFrame(rows, columns=["variant", "split", "metric", "group", "value", "low", "high", "data"])
+
+
+def count_labels(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """`frames`, `splits` and `boxes` under the default rules, and remarks on what was left out or changed."""
+    source = open_labels(path)
+    images = ImageFiles(source)
+    raw = scan(source, images if images.names else (1.0, 1.0))  # counting YOLO's boxes takes no real size
+    everything = to_labels(raw, None, {}, path)
+    labels = fit_to_frames(without_unused_part(everything), raw.tally, clip=False)
+    raw.tally.add("frames", "left out, the test part is not used", len(everything.frames) - len(labels.frames))
+    splits = make_splits(labels, withheld=[name for name in labels.classes if meaning(name) in ("bus", "truck")])
+    counts = {
+        "frames": len(labels.frames),
+        "splits": {name: len(splits[name].frames) for name in SPLITS},
+        "boxes": boxes_per_class(labels),
+    }
+    return counts, [*map(str, raw.tally.entries), *leak_remarks(raw), *review_shift(labels, "timeofday", ("night",))]

@@ -1,1 +1,0 @@
-"""What inference adds for a pretrained detector."""

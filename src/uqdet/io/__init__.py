@@ -1,0 +1,1 @@
+"""Reading and writing labels, results and images, in the formats of other tools too."""

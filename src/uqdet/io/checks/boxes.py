@@ -1,0 +1,291 @@
+"""What the four numbers of a box mean: their format, and their scale."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from uqdet.core.boxes import paired_iou, side_lengths
+from uqdet.core.errors import UqdetError
+from uqdet.io.checks.evidence import Meeting, Pairs, confident
+from uqdet.io.results.boxformats import (
+    BOX_FORMATS,
+    FRACTIONS,
+    PIXELS,
+    Scale,
+    as_written,
+    boxes_as,
+    corner_array,
+    sizes_of,
+    to_corners,
+    with_boxes_as,
+)
+from uqdet.io.results.options import BoxFormat, Stated
+from uqdet.io.results.raw import RawDetections
+from uqdet.io.results.validation import validate_order
+from uqdet.tables.labels import Labels
+
+_ALIKE = 0.6
+_SPREAD = 0.04
+"""Estimates this close, as a share, are the same. A smaller error of scale is left to the detector's account."""
+_MAX_VOTES = 600
+_PAIRS = 30_000
+_MANY = 50
+"""Among fewer objects, a weak detector cannot be told from luck."""
+
+
+def likely_scales(boxes: np.ndarray, sizes: np.ndarray, pairs: Pairs) -> list[Scale]:
+    """One estimate for each way of resizing. `sizes` is `(boxes, 2)`, NaN where unknown."""
+    detection, target = pairs.indices()
+    boxes, sizes, objects = boxes[detection], sizes[detection], pairs.boxes[target]
+    scales = []
+    if not np.isnan(sizes).any():
+        long, short = sizes.max(axis=1, keepdims=True), sizes.min(axis=1, keepdims=True)
+        if size := _vote(boxes, objects / np.tile(sizes, 2)):
+            scales.append(Scale("stretch", *map(_pixels, _evened(size))))
+        if size := _vote(boxes, (objects + np.tile(long - sizes, 2) / 2) / long):
+            scales.append(Scale("letterbox", *[_pixels(np.mean(size))] * 2))
+        if size := _vote(boxes, objects / long):
+            scales.append(Scale("fit", *[_pixels(np.mean(size))] * 2))
+        if size := _vote(boxes, objects / short):  # as mmdetection and detectron2, whose limit is 1333 for 800
+            scales.append(Scale("fit", round(_pixels(np.mean(size)) * 5 / 3), _pixels(np.mean(size))))
+    if factor := _vote(boxes, objects):
+        scales.append(Scale("factor", *(float(f"{each:.3g}") for each in _evened(factor))))
+    return [scale for scale in scales if _changes(scale, sizes)]
+
+
+def _vote(boxes: np.ndarray, objects: np.ndarray) -> tuple[float, float] | None:
+    """The factors in x and y that most pairs agree on. A pair votes for those that make their centres meet."""
+    centres, targets = boxes[:, :2] + boxes[:, 2:], objects[:, :2] + objects[:, 2:]
+    usable = ((centres > 0) & (targets > 0)).all(axis=1)
+    factors = centres[usable] / targets[usable]
+    alike = paired_iou(boxes[usable] / np.tile(factors, 2), objects[usable]) >= _ALIKE
+    some = np.flatnonzero(alike)[:: alike.sum() // (5 * _MAX_VOTES) + 1]
+    if not len(some):
+        return None
+    votes = np.log(factors[some]).astype(np.float32)
+    proposals = votes[:: len(votes) // _MAX_VOTES + 1]
+    near = (abs(proposals[:, :1] - votes[:, 0]) < _SPREAD) & (abs(proposals[:, 1:] - votes[:, 1]) < _SPREAD)
+    rough = np.exp(proposals[near.sum(axis=1).argmax()])
+    # Least squares over the pairs that then meet gives more weight to far boxes, whose factors are the surer.
+    meet = paired_iou(boxes[usable] / np.tile(rough, 2), objects[usable]) >= _ALIKE
+    centres, targets = centres[usable][meet], targets[usable][meet]
+    x, y = (centres * targets).sum(axis=0) / (targets**2).sum(axis=0) if meet.any() else rough
+    return float(x), float(y)
+
+
+def _evened(pair: tuple[float, float]) -> tuple[float, float]:
+    mean = (pair[0] + pair[1]) / 2
+    return (mean, mean) if abs(pair[0] - pair[1]) < _SPREAD * mean else pair
+
+
+def _pixels(estimate: float | np.floating) -> int:
+    """Detectors' inputs are mostly multiples of 32 or of 100."""
+    rounded = min((step * round(estimate / step) for step in (32, 100)), key=lambda size: abs(size - estimate))
+    return int(rounded if abs(rounded - estimate) < estimate * _SPREAD / 2 else max(round(estimate), 1))
+
+
+def _changes(scale: Scale, sizes: np.ndarray) -> bool:
+    factor, padding = scale.factor_and_padding(sizes)
+    return bool((abs(np.log(factor)) > _SPREAD).any() or (padding > _SPREAD * np.tile(sizes, 2)).any())
+
+
+class Reading(NamedTuple):
+    box_format: BoxFormat
+    box_scale: Scale
+
+
+def plain_reading(raw: RawDetections, stated: Stated) -> Reading:
+    """As stated, or else as the format defines it. Numbers that all stay below 2 can only be fractions."""
+    if stated.box_scale is not None:
+        scale = Scale.parse(stated.box_scale)
+    elif raw.rows.empty:
+        scale = PIXELS
+    else:
+        scale = FRACTIONS if np.abs(as_written(corner_array(raw.rows), raw)).max() < 2 else PIXELS
+    return Reading(stated.box_format or raw.box_format, scale)
+
+
+def stated_boxes(raw: RawDetections, stated: Stated) -> RawDetections:
+    plain = plain_reading(raw, stated)
+    if _is_guess(plain, raw, stated):
+        raise _unclear_scale(plain, raw)
+    return _read_as(raw, plain)
+
+
+def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
+    """`raw` bears the labels' image names and sizes."""
+    if raw.rows.empty:
+        return raw
+    if raw.provenance is not None:
+        return replace(raw, remarks=(*raw.remarks, *_review_own(raw, labels)))
+    plain = plain_reading(raw, stated)
+    meetings = _meetings(raw, labels, plain)
+    as_read, best = meetings[plain], _best(meetings, plain)
+    if raw.in_fractions and not as_read.is_tight:
+        _require_score_last(raw, labels)
+    is_guess, remarks = _is_guess(plain, raw, stated), []
+    if best is not None:
+        finding = _finding(meetings, best, plain)
+        is_overruled = (stated.box_format and best.box_format != plain.box_format) or (
+            stated.box_scale and best.box_scale != plain.box_scale
+        )
+        if is_overruled:
+            remarks.append(f"{finding} ({_flags(best, plain)}).")
+        elif best.box_scale == plain.box_scale and (is_guess or _is_reversed(as_read.boxes)):
+            remarks.append(f"{finding}. They are read so ({_flags(best, plain)}).")
+            plain, as_read = best, meetings[best]
+        else:
+            caveat = (
+                "" if best.box_scale in (plain.box_scale, PIXELS) else " (an estimate: put in the detector's true one)"
+            )
+            raise UqdetError(
+                f"{raw.where}: {finding}. Give {_flags(best, plain)}{caveat}, or {_flags(plain, best)} to insist."
+            )
+    elif len(as_read.found()) < 0.02 * as_read.pairs.findable:
+        remarks.append(
+            f"the most confident boxes meet only {len(as_read.found())} of {as_read.pairs.findable} objects. Check "
+            f"that they are {BOX_FORMATS[plain.box_format]} of the original image, not of the detector's resized input."
+        )
+    else:
+        remarks += _on_other_frames(as_read)
+    if is_guess:
+        if not as_read.finds_objects:
+            raise _unclear_scale(plain, raw)
+        remarks.append(
+            f"the boxes are read as {plain.box_scale}, as nothing else fits (--box-scale {plain.box_scale})."
+        )
+    return _read_as(replace(raw, remarks=(*raw.remarks, *remarks)), plain)
+
+
+def _require_score_last(raw: RawDetections, labels: Labels) -> None:
+    """Some tools put the confidence of a YOLO line before its box. All five are fractions, so only the labels tell."""
+    written = np.column_stack([as_written(corner_array(raw.rows), raw), raw.rows["score"]])
+    rows = confident(raw.rows.reset_index(drop=True).assign(score=written[:, 0]), labels, _PAIRS)
+    pairs, sizes, written = Pairs(rows["image"], labels), sizes_of(rows, raw.frames), written[rows.index]
+    last, second = (
+        pairs.meet(FRACTIONS.undo(to_corners(box, "cxcywh"), sizes)) for box in (written[:, :4], written[:, 1:])
+    )
+    if second.clearly_beats(last):
+        raise UqdetError(
+            f"{raw.where}: the confidence seems to come before the box: read so, the boxes meet {len(second.found())} "
+            f"objects, against {len(last.found())}. Move it to the end of each line, where Ultralytics writes it."
+        )
+
+
+def _review_own(raw: RawDetections, labels: Labels) -> list[str]:
+    """uqdet's own table holds corners in pixels, unless it was made from another tool's file without its labels."""
+    if np.abs(as_written(corner_array(raw.rows), raw)).max() < 2:
+        raise UqdetError(f"{raw.where}: the boxes look normalised, as none reaches 2. Give them in pixels.")
+    if raw.provenance and raw.provenance.model_hash:
+        return []
+    plain = Reading("xywh", PIXELS)  # as COCO results; other files fail to read if their boxes are not corners
+    meetings = _meetings(replace(raw, box_format=plain.box_format), labels, plain)
+    if (best := _best(meetings, plain)) is None:
+        return _on_other_frames(meetings[plain])
+    return [f"{_finding(meetings, best, plain)}. Read the file that they came from with {_flags(best, plain)}."]
+
+
+def _on_other_frames(meeting: Meeting) -> list[str]:
+    """Some boxes meet an object of any frame, so results that are paired with the wrong frames do not meet none."""
+    found, findable = len(meeting.found()), meeting.pairs.findable
+    if findable < _MANY or found > 0.25 * findable or meeting.finds_objects:
+        return []
+    return [
+        f"the most confident boxes meet {found} of {findable} objects, which is no better than in other frames. "
+        "Check that its images are named, numbered or ordered as in the labels."
+    ]
+
+
+def _best(meetings: dict[Reading, Meeting], plain: Reading) -> Reading | None:
+    """Of those that clearly beat the plain reading. Of readings that fit about equally, the first is the simplest."""
+    better = {
+        reading: meeting
+        for reading, meeting in meetings.items()
+        if reading != plain and _beats(reading, meeting, meetings[plain], plain)
+    }
+    return next((each for each in better if not any(_outdoes(other, better[each]) for other in better.values())), None)
+
+
+def _finding(meetings: dict[Reading, Meeting], best: Reading, plain: Reading) -> str:
+    return (
+        f"the boxes look like {_words(best, plain)}: read so, the most confident meet "
+        f"{len(meetings[best].found())} objects, against {len(meetings[plain].found())}"
+    )
+
+
+def _meetings(raw: RawDetections, labels: Labels, plain: Reading) -> dict[Reading, Meeting]:
+    """The plain reading, the other formats, and each format at the scales that would suit it best."""
+    rows = confident(raw.rows, labels, _PAIRS)
+    pairs, sizes, corners = Pairs(rows["image"], labels), sizes_of(rows, raw.frames), corner_array(rows)
+    formats = list(dict.fromkeys([plain.box_format, *BOX_FORMATS]))
+    readings = [Reading(box_format, plain.box_scale) for box_format in formats]
+    for box_format in formats if plain.box_scale != FRACTIONS else ():
+        boxes = boxes_as(corners, raw, box_format, PIXELS, sizes)
+        scales = [PIXELS] if _is_reversed(boxes) else [PIXELS, *likely_scales(boxes, sizes, pairs)]
+        readings += [Reading(box_format, scale) for scale in scales]
+    return {reading: pairs.meet(boxes_as(corners, raw, *reading, sizes)) for reading in dict.fromkeys(readings)}
+
+
+def _beats(reading: Reading, meeting: Meeting, as_read: Meeting, plain: Reading) -> bool:
+    if _is_reversed(meeting.boxes):
+        return False
+    if reading.box_scale == plain.box_scale:
+        return meeting.clearly_beats(as_read)
+    # A scale that was estimated from these very boxes has to explain more of them.
+    return meeting.clearly_beats(as_read, share=0.25, few=4) and _mends_sizes(meeting, as_read)
+
+
+def _mends_sizes(meeting: Meeting, as_read: Meeting) -> bool:
+    """Resizing changes the boxes' sizes too. A detector whose boxes are merely off to one side has them right."""
+    found = meeting.object >= 0
+    truth = side_lengths(meeting.pairs.boxes[meeting.object[found]])
+    new, old = (abs(np.median(side_lengths(each.boxes[found]) / truth, axis=0) - 1) for each in (meeting, as_read))
+    return bool(new.mean() <= old.mean() + 0.005)
+
+
+def _outdoes(first: Meeting, second: Meeting) -> bool:
+    return first.quality > second.quality and (0.9 * first.quality > second.quality or first.clearly_beats(second))
+
+
+def _is_reversed(boxes: np.ndarray) -> bool:
+    """More than a slip: the format cannot be this one."""
+    return bool((boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > 0.05 * len(boxes))
+
+
+def _is_guess(plain: Reading, raw: RawDetections, stated: Stated) -> bool:
+    """Whether the scale is neither the user's nor the format's."""
+    return stated.box_scale is None and not raw.rows.empty and (plain.box_scale == FRACTIONS) != raw.in_fractions
+
+
+def _unclear_scale(plain: Reading, raw: RawDetections) -> UqdetError:
+    looks = "normalised, as none reaches 2" if plain.box_scale == FRACTIONS else "like pixels, and YOLO's are fractions"
+    sizes = " with --image-size" if plain.box_scale == FRACTIONS and raw.frames["width"].isna().any() else ""
+    return UqdetError(
+        f"{raw.where}: the boxes look {looks}. If they are {BOX_FORMATS[plain.box_format]} in {plain.box_scale}, give "
+        f"--box-scale {plain.box_scale}{sizes}."
+    )
+
+
+def _read_as(raw: RawDetections, reading: Reading) -> RawDetections:
+    raw = with_boxes_as(raw, *reading)
+    if raw.provenance is None:
+        validate_order(raw, reading.box_format)
+    own = Reading(raw.box_format, FRACTIONS if raw.in_fractions else PIXELS)
+    changed = {
+        key: str(value) for key, value, usual in zip(Reading._fields, reading, own, strict=True) if value != usual
+    }
+    return replace(raw, read_as={**raw.read_as, **changed})
+
+
+def _words(reading: Reading, other: Reading) -> str:
+    scale = "pixels of the original image" if reading.box_scale == PIXELS else "pixels of a resized image"
+    if reading.box_scale == other.box_scale:
+        return BOX_FORMATS[reading.box_format]
+    return scale if reading.box_format == other.box_format else f"{BOX_FORMATS[reading.box_format]} in {scale}"
+
+
+def _flags(reading: Reading, other: Reading) -> str:
+    """The options that pick this reading over the other."""
+    flags = [f"--box-format {reading.box_format}"] if reading.box_format != other.box_format else []
+    return " ".join([*flags, f"--box-scale {reading.box_scale}"] if reading.box_scale != other.box_scale else flags)

@@ -1,0 +1,67 @@
+"""The images of a data set: which file a label means, and how large it is."""
+
+from collections.abc import Mapping
+
+from PIL import ExifTags, Image
+
+from uqdet.core.errors import UqdetError
+from uqdet.io.images.reader import IMAGE_FORMATS
+from uqdet.io.images.source import Source, opened
+from uqdet.io.names import NameIndex, folder_of, is_image, part_of, steps
+
+# BDD100K's 10k folder repeats names of 100k, and KITTI's image_3 is the other camera.
+_PREFERRED_FOLDERS = {"100k", "images", "image_2"}
+_QUARTER_TURNS = (5, 6, 7, 8)
+
+
+class ImageFiles:
+    def __init__(self, source: Source, checksums: Mapping[str, str] | None = None) -> None:
+        """`checksums`, where they are known, list the files and show which namesakes are copies."""
+        self.source = source
+        self.checksums = checksums or {}
+        self.names = list(self.checksums) or [name for name in source.names() if is_image(name)]
+        self._index = NameIndex(self.names)
+
+    def find(self, path: str, part: str = "") -> str | None:
+        """The file for an image as the labels name it. Among namesakes, one in a folder of the frame's part."""
+        files = self.find_all(path, part)
+        self._require_one(path, files)
+        return files[0] if files else None
+
+    def find_all(self, path: str, part: str = "") -> list[str]:
+        """As `find`, with the files that differ only in their extension: in YOLO, a.txt labels a.jpg and a.png."""
+        # Numbered frames start again in each part, so a namesake from another part is another image.
+        stated = part_of(folder_of(path))
+        files = self._index.find(path)
+        files = [file for file in files if not stated or part_of(folder_of(file)) in ("", stated, part)]
+        if len(files) <= 1:
+            return files
+
+        def fit(file: str) -> tuple[bool, int, bool]:
+            same_extension = file.rpartition(".")[2] == path.rpartition(".")[2]
+            preferred = len(_PREFERRED_FOLDERS.intersection(steps(file)))
+            return part_of(folder_of(file)) == (stated or part), preferred, same_extension
+
+        top = max(map(fit, files))
+        best = [file for file in files if fit(file) == top]
+        twins = [file for file in best if steps(file) == steps(best[0])]
+        self._require_one(path, [best[0], *(file for file in best if file not in twins)])
+        return twins
+
+    def _require_one(self, path: str, files: list[str]) -> None:
+        if len({self.checksums.get(file, file) for file in files}) > 1:
+            raise UqdetError(
+                f"{self.source.path}: the frame {path} may be {files[0]} or {files[1]}. Remove one of them."
+            )
+
+    def size_of(self, file: str) -> tuple[float, float] | None:
+        """Width and height after EXIF rotation, from the header. None if the file is missing or is no image."""
+        if not is_image(file):
+            return None
+        try:
+            with opened(self.source, file) as content, Image.open(content, formats=IMAGE_FORMATS) as image:
+                turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+                upright = image.format == "TIFF" or not turned  # Pillow turns a TIFF's size by itself
+                return image.size if upright else (image.height, image.width)
+        except (OSError, ValueError, SyntaxError, UqdetError, Image.DecompressionBombError):
+            return None

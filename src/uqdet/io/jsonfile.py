@@ -1,0 +1,122 @@
+"""JSON files of any size: small ones are parsed whole, large ones an item at a time."""
+
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import ijson
+import numpy as np
+
+from uqdet.core.errors import UqdetError
+from uqdet.io.images.source import Source, opened, read_bytes
+from uqdet.io.text import at, not_text, sequence
+
+STREAM_ABOVE_BYTES = 16 * 2**20
+MAX_HELD_BYTES = 256 * 2**20
+MAX_STREAMED_DEPTH = 64
+
+_CHUNK_CHARACTERS = 2**16
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_STEP = np.zeros(256, np.int8)
+_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
+
+
+class JsonFile:
+    def __init__(self, source: Source, name: str) -> None:
+        self._source, self._name = source, name
+        self.where = source.describe(name)
+        self._streamed = source.size(name) > STREAM_ABOVE_BYTES
+        self._content = None if self._streamed else read_bytes(source, name)
+        self.whole = None if self._content is None else self._parse(self._content)
+        """The file's value, unless it is too large to hold."""
+
+    def items(self, key: str | None = None) -> Iterator[Any]:
+        """The items of the list at a top-level key, or of the file itself if that is a list. Otherwise none."""
+        if self._streamed:
+            return self._stream(key)
+        if key is None:
+            return iter(self.whole if isinstance(self.whole, list) else [])
+        with at(self.where):
+            return iter(sequence(self.whole.get(key), key) if isinstance(self.whole, dict) else [])
+
+    def first(self, key: str | None = None) -> dict[str, Any]:
+        """The first of `items`, to tell formats apart by. Empty if there is no such object."""
+        if key and isinstance(self.whole, dict) and not isinstance(self.whole.get(key), list):
+            return {}
+        item = next(self.items(key), None)
+        return item if isinstance(item, dict) else {}
+
+    def content(self) -> bytes | None:
+        """For a faster parser of one format. None if the file is too large to hold."""
+        if self._content is None and self._source.size(self._name) <= MAX_HELD_BYTES:
+            return read_bytes(self._source, self._name)
+        return self._content
+
+    def _parse(self, content: bytes) -> Any:
+        try:
+            return json.loads(content)
+        except UnicodeDecodeError as error:
+            raise not_text(self.where, error) from None
+        except RecursionError:
+            raise _too_deep(self.where) from None
+        except json.JSONDecodeError as error:
+            if not error.doc.strip():
+                raise UqdetError(f"{self.where} is empty. Get it again or remove it.") from None
+            raise self._invalid(f"line {error.lineno}, column {error.colno}", error.msg) from None
+        except ValueError as error:
+            raise self._invalid("a number", str(error)) from None
+
+    def _stream(self, key: str | None) -> Iterator[Any]:
+        count, guard, parsed = 0, _DepthGuard(self.where), ijson.sendable_list()
+        with opened(self._source, self._name) as file:
+            encoding = json.detect_encoding(file.read(4))  # as json.loads does; ijson reads only UTF-8
+            file.seek(0)
+            text = io.TextIOWrapper(file, encoding, newline="")
+            try:
+                chunk = text.read(_CHUNK_CHARACTERS).encode()
+                if chunk.lstrip().startswith(b"[" if key else b"{"):
+                    return  # a list has no keys and an object no items, which saves a pass over the file
+                parser = ijson.items_coro(parsed, f"{key}.item" if key else "item", use_float=True)
+                while chunk:
+                    guard.feed(chunk)
+                    parser.send(chunk)
+                    count += len(parsed)
+                    yield from parsed
+                    parsed.clear()
+                    chunk = text.read(_CHUNK_CHARACTERS).encode()
+                parser.close()
+            except (ijson.JSONError, UnicodeError) as error:
+                count += len(parsed)
+                raise self._invalid(f"after {count:,} entries", " ".join(str(error).split())[:160]) from None
+
+    def _invalid(self, place: str, cause: str) -> UqdetError:
+        return UqdetError(
+            f"{self.where}, {place}: not valid JSON ({cause}). The file may be cut short; get it again or correct it."
+        )
+
+
+def _too_deep(where: str) -> UqdetError:
+    return UqdetError(f"{where} is nested too deeply to be labels or predictions. Check that it is the right file.")
+
+
+class _DepthGuard:
+    """Counts the brackets outside strings.
+
+    ijson has no limit of its own, and its memory grows with the square of the depth: 100 kB of `[` take over 1 GB.
+    """
+
+    def __init__(self, where: str) -> None:
+        self._where, self._depth, self._quotes, self._escape = where, 0, 0, b""
+
+    def feed(self, chunk: bytes) -> None:
+        chunk = (self._escape + chunk).replace(b"\\\\", b"").replace(b'\\"', b"")
+        self._escape = b"\\" if chunk.endswith(b"\\") else b""
+        marks = np.frombuffer(chunk.translate(None, _NOT_STRUCTURE), np.uint8)
+        if not len(marks):
+            return
+        quotes = self._quotes + np.cumsum(marks == ord('"'), dtype=np.int32)
+        depth = self._depth + np.cumsum(_STEP[marks] * (quotes % 2 == 0), dtype=np.int32)
+        if depth.max() > MAX_STREAMED_DEPTH:
+            raise _too_deep(self._where)
+        self._depth, self._quotes = int(depth[-1]), int(quotes[-1]) % 2

@@ -1,0 +1,35 @@
+"""KITTI's object labels: type, truncation, occlusion, angle, left, top, right, bottom, then seven 3D values."""
+
+import re
+
+from uqdet.io.images.source import Source
+from uqdet.io.labels.raw import RawLabels
+from uqdet.io.labels.textlabels import image_of, label_files, listed_parts, rows_of
+from uqdet.io.names import NameIndex, folder_of, part_within
+from uqdet.io.text import at, number
+
+_OCCLUDED = {0.0: False, 1.0: True, 2.0: True}  # 3 is "unknown", and DontCare has -1
+_NUMBER = re.compile(r"[-+]?\.?\d")
+
+
+def is_kitti(fields: list[str]) -> bool:
+    return len(fields) >= 8 and not _NUMBER.match(fields[0]) and all(map(_NUMBER.match, fields[-4:]))
+
+
+def read_kitti(source: Source, names: list[str], raw: RawLabels) -> None:
+    files = {image_of(name): name for name in label_files(source, names)}
+    # KITTI has no validation part of its own, so most users add ImageSets/train.txt and val.txt. Their test.txt
+    # lists other frames, whose numbers start again from 0.
+    parts = listed_parts(source, [name for name in names if not name.endswith("test.txt")], NameIndex(files), raw)
+    for image, name in files.items():
+        if parts and image not in parts:
+            raw.tally.add("frames", "left out, in no list of train or val images", example=name)
+            continue
+        frame = raw.add_frame(image, parts.get(image) or part_within(source.path, folder_of(name)), name)
+        for place, fields in rows_of(source, name):
+            with at(place):
+                words = 2 if len(fields) > 15 and not _NUMBER.match(fields[1]) else 1  # as in "traffic light"
+                if len(fields) - words not in (14, 15):
+                    raise ValueError(f"it has {len(fields)} fields, and a KITTI label has 15")
+                _, occlusion, _, *corners = (number(field, "a field") for field in fields[words : words + 7])
+                raw.add_box(frame, " ".join(fields[:words]), corners, occluded=_OCCLUDED.get(occlusion))

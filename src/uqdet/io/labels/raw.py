@@ -1,0 +1,136 @@
+"""What every reader of labels fills in: frames and boxes as the files state them, and a tally of what was left out."""
+
+import math
+import sys
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from uqdet.core.boxes import CORNERS
+from uqdet.core.errors import UqdetError
+
+Unit = Literal["files", "frames", "boxes"]
+Format = Literal["BDD100K", "COCO", "YOLO", "KITTI", "VOC"]
+
+FRAME_COLUMNS = ("image", "part", "width", "height", "source", "file", "checksum", "half", "boxes")
+_BOX_COLUMNS = ["category", *CORNERS, "ignore", "occluded", "noise"]
+
+
+@dataclass
+class Entry:
+    unit: Unit
+    reason: str
+    fault: bool
+    """A defect of the data, unlike a class that the study does not use."""
+    count: int
+    example: str
+
+    def __str__(self) -> str:
+        return f"{self.unit} {self.reason}: {self.count:,}" + (f" (first: {self.example})" if self.example else "")
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._entries: dict[tuple[Unit, str], Entry] = {}
+        self.totals: dict[Unit, int] = {}
+        """The frames, and the boxes of the study's classes, that faults are a share of."""
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [self._entries[key] for key in sorted(self._entries)]
+
+    def add(self, unit: Unit, reason: str, count: int = 1, example: str = "", *, fault: bool = False) -> None:
+        if count:
+            self._entries.setdefault((unit, reason), Entry(unit, reason, fault, 0, example)).count += int(count)
+
+    def refuse_above(self, share: float, where: object, remedy: str) -> None:
+        for unit, total in self.totals.items():
+            faults = [entry for entry in self.entries if entry.fault and entry.unit == unit]
+            count = sum(entry.count for entry in faults)
+            if count > share * total:
+                raise UqdetError(
+                    f"{where}: {min(count, total):,} of {total:,} {unit} are faulty, over the limit of "
+                    f"{share * 100:g}%; mostly {max(faults, key=lambda entry: entry.count)}. {remedy}"
+                )
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame([vars(entry) for entry in self.entries], columns=list(Entry.__annotations__))
+
+
+def attribute_column(name: str) -> str:
+    """The column of Labels.frames that holds a frame attribute."""
+    name = name.strip().lower()
+    return f"attribute_{name}" if name in FRAME_COLUMNS else name
+
+
+@dataclass(slots=True)
+class RawFrame:
+    path: str
+    """The image, with whatever folder and extension the labels give."""
+    part: str
+    origin: str
+    """The label file, within its source."""
+    attributes: dict[str, str]
+    size: tuple[float, float] | None = None
+    coco_id: str | None = None
+    image: str = ""
+    """The unique name, once all frames are known."""
+
+
+class RawLabels:
+    """Boxes are packed as they come, at 72 bytes each, so that millions fit."""
+
+    def __init__(self) -> None:
+        self.format: Format = "BDD100K"
+        self.frames: list[RawFrame] = []
+        self.declared: list[str] = []
+        """The classes, where the format lists them."""
+        self.category_ids: dict[str, set[str]] = {}
+        self.leak = ""
+        """Says which frame is in both train and a held-out part, if one is. Only training has to refuse that."""
+        self.tally = Tally()
+        self._categories: dict[str, int] = {}
+        self._values = array("d")
+
+    def add_frame(
+        self,
+        path: str,
+        part: str,
+        origin: str,
+        attributes: Mapping[str, object] | None = None,
+        size: tuple[float, float] | None = None,
+        coco_id: str | None = None,
+    ) -> int:
+        """Returns the frame's number, for `add_box`."""
+        texts = {
+            sys.intern(attribute_column(key)): sys.intern(
+                value.strip() if isinstance(value, str) else str(value).lower()
+            )
+            for key, value in (attributes or {}).items()
+            if isinstance(value, str | int | float) and value != ""
+        }
+        self.frames.append(RawFrame(path, part, origin, texts, size, coco_id))
+        return len(self.frames) - 1
+
+    def add_box(
+        self,
+        frame: int,
+        category: str,
+        corners: Sequence[float],
+        ignore: bool = False,
+        occluded: bool | None = None,
+        noise: float = math.nan,
+    ) -> None:
+        """`corners` are x1, y1, x2, y2 in continuous pixels."""
+        code = self._categories.setdefault(category, len(self._categories))
+        self._values.extend((frame, code, *corners, ignore, math.nan if occluded is None else occluded, noise))
+
+    def boxes(self) -> pd.DataFrame:
+        """`frame` (its number), `category` (as written), the corners, `ignore`, `occluded` and `noise`."""
+        table = pd.DataFrame(np.array(self._values).reshape(-1, 9), columns=["frame", *_BOX_COLUMNS], copy=False)
+        table["category"] = pd.Categorical.from_codes(table["category"].astype(int), list(self._categories))
+        return table.astype({"frame": int, "ignore": bool, "occluded": "boolean"})

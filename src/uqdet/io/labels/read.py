@@ -1,0 +1,270 @@
+"""Labels in any supported format, as one Labels table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uqdet.core.boxes import CORNERS
+from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.io.images.files import ImageFiles
+from uqdet.io.images.source import open_source
+from uqdet.io.labels.classes import (
+    BDD_CLASSES,
+    KITTI_NEIGHBOURS,
+    ClassMap,
+    class_key,
+    in_bdd,
+    keeping_apart,
+    meaning,
+    own_classes,
+    resolve,
+)
+from uqdet.io.labels.coco import NumberedLabels
+from uqdet.io.labels.geometry import fit_to_frames, mend
+from uqdet.io.labels.raw import RawFrame, RawLabels
+from uqdet.io.labels.scan import Fallback, open_labels, scan
+from uqdet.io.names import distinct_steps, short_names
+from uqdet.tables.labels import DataKind, Labels
+
+_PRECEDENCE = ("val", "test", "train", "pretrain", "")
+"""A frame that is listed in two parts is in the first of them."""
+_BDD_NAME = re.compile(r"[0-9a-f]{8}-[0-9a-f]{8}")
+_BDD_FRAMES = {"train": 70_000, "val": 10_000}
+_MAX_LEFT_OUT = 0.25
+
+
+def name_frames(raw: RawLabels, boxes: pd.DataFrame, where: object) -> list[int]:
+    """Fill in each frame's `image`, and return the numbers of the frames to keep, in the order of those names."""
+    entries = defaultdict(list)
+    for number, path in enumerate(distinct_steps([frame.path for frame in raw.frames])):
+        entries[path].append(number)
+    repeated = [number for numbers in entries.values() if len(numbers) > 1 for number in numbers]
+    objects = _objects_of(boxes[boxes["frame"].isin(repeated)])
+
+    kept: dict[tuple[str, ...], int] = {}
+    repeats: dict[int, int] = {}
+    for path, numbers in entries.items():
+        by_part = len(numbers) > 1 and _are_namesakes(raw, numbers, objects, where)
+        for number in numbers:
+            frame = raw.frames[number]
+            earlier = kept.setdefault((frame.part, *path) if by_part else path, number)
+            if earlier == number:
+                continue
+            other = raw.frames[earlier]
+            if objects.get(number) != objects.get(earlier) or frame.attributes != other.attributes:
+                raise UqdetError(
+                    f"{where}: the frame {path[-1]} is labelled twice, differently, in {other.origin} and "
+                    f"{frame.origin}. Remove one entry, or give the file or folder of one generation of labels."
+                )
+            other.part = min(other.part, frame.part, key=_PRECEDENCE.index)
+            repeats[number] = earlier
+            raw.tally.add("frames", "left out, a repeat of another entry", example=path[-1])
+
+    for name, number in zip(short_names(list(kept)), kept.values(), strict=True):
+        raw.frames[number].image = name
+    for number, earlier in repeats.items():
+        raw.frames[number].image = raw.frames[earlier].image
+    return sorted(kept.values(), key=lambda number: raw.frames[number].image)
+
+
+def _are_namesakes(raw: RawLabels, numbers: list[int], objects: dict[int, int], where: object) -> bool:
+    """Whether entries of one name are different images, as in a data set that numbers each part's frames from 0."""
+    in_part = {raw.frames[number].part: number for number in numbers if raw.frames[number].part}
+    for one, other in combinations(in_part.values(), 2):
+        if raw.format == "BDD100K" or objects.get(one, "none") == objects.get(other):
+            first, second = raw.frames[one], raw.frames[other]
+            raw.leak = raw.leak or (
+                f"{where}: the frame {first.path} is in both {first.part} ({first.origin}) and {second.part} "
+                f"({second.origin})"
+            )
+            return False
+    return len(in_part) > 1
+
+
+def _objects_of(boxes: pd.DataFrame) -> dict[int, int]:
+    """For each frame with boxes, a hash of them that does not depend on their order."""
+    content = boxes[[*CORNERS, "ignore"]].assign(category=boxes["category"].map(meaning).astype(object))
+    return pd.util.hash_pandas_object(content, index=False).groupby(boxes["frame"]).sum().to_dict()
+
+
+def read_labels(
+    path: str | Path,
+    classes: Sequence[str] | None = None,
+    *,
+    class_map: ClassMap | None = None,
+    images: str | Path | None = None,
+    image_size: tuple[float, float] | None = None,
+    max_left_out: float = _MAX_LEFT_OUT,
+) -> Labels:
+    """Read BDD100K (Scalabel), COCO, YOLO, KITTI or Pascal VOC labels.
+
+    Only YOLO labels need the images' sizes. They come from the images beside the labels, from `images`, or from
+    `image_size`.
+
+    Args:
+        path: A file, a folder or a zip.
+        classes: The classes to read. By default they come from the labels: BDD100K's are the eight under their 2018
+            names, and KITTI's are without Van, Person_sitting and Misc, as in its devkit.
+        class_map: From a name in the labels to a class, to "ignore" (an ignore region) or to None (left out).
+        images: A folder or zip of the images.
+        image_size: One (width, height) for all images.
+        max_left_out: Faulty frames and boxes are logged. Above this share of them, the labels are refused.
+
+    Returns:
+        The tables `frames` and `boxes`, and the `classes`. Boxes are not cut to their frames.
+
+    Example:
+        >>> labels = uqdet.read_labels("labels.json")
+        >>> boxes_per_class = labels.boxes["label"].value_counts()
+    """
+    labels, remarks = read_labels_with_remarks(
+        path, classes, class_map=class_map, images=images, image_size=image_size, max_left_out=max_left_out
+    )
+    log_remarks(remarks)
+    return labels
+
+
+def read_labels_with_remarks(
+    path: str | Path,
+    classes: Sequence[str] | None = None,
+    *,
+    class_map: ClassMap | None = None,
+    images: str | Path | None = None,
+    image_size: tuple[float, float] | None = None,
+    max_left_out: float = _MAX_LEFT_OUT,
+    fallback: Fallback | None = None,
+) -> tuple[Labels, list[str]]:
+    """As `read_labels`, but the remarks on faulty frames and boxes are returned and not logged."""
+    image_files = ImageFiles(open_source(Path(images).expanduser())) if images else None
+    raw = scan(open_labels(Path(path)), image_size or image_files, fallback)
+    remarks: list[str] = []
+    if raw.format == "KITTI" and classes is None:
+        classes, remarks = _devkit_classes(raw, class_map or {}, path)
+    labels = to_labels(raw, classes, class_map or {}, path)
+    if raw.format == "YOLO":
+        unsized = labels.frames.loc[labels.frames["width"].isna(), "image"]
+        reason = "left out, no readable image to give YOLO boxes their size"
+        raw.tally.add("frames", reason, len(unsized), min(unsized, default=""), fault=True)
+        labels = labels.select(labels.frames["image"].drop(unsized.index))
+    labels = fit_to_frames(labels, raw.tally, clip=False)
+    raw.tally.refuse_above(max_left_out, path, "Check that the labels follow their format, and fit their images.")
+    remarks += [f"{path}: {entry}" for entry in raw.tally.entries if entry.fault or entry.unit == "frames"]
+    return labels, remarks + leak_remarks(raw)
+
+
+def leak_remarks(raw: RawLabels) -> list[str]:
+    return [f"{raw.leak}. A detector that was trained on such frames scores too well on them."] if raw.leak else []
+
+
+def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap, where: object) -> Labels:
+    """Name the frames, map the classes and mend the boxes. `raw.tally` is told of every change."""
+    boxes = raw.boxes()
+    kept = name_frames(raw, boxes, where)
+    if not kept:
+        raise UqdetError(f"{where} holds no labelled frames. Check the path.")
+    frames = [raw.frames[number] for number in kept]
+    position = np.full(len(raw.frames), -1)
+    position[kept] = np.arange(len(kept))
+    boxes["frame"] = position[boxes["frame"]]
+    boxes = boxes[boxes["frame"] >= 0].sort_values("frame", kind="stable")
+    if raw.format != "YOLO" and len(boxes) and boxes[CORNERS].max(axis=None) <= 2.1:
+        raise UqdetError(f"{where}: the boxes look like fractions of the image. {raw.format} boxes are in pixels.")
+
+    classes = _classes_of(raw, boxes, class_map) if classes is None else tuple(classes)
+    class_map = keeping_apart(
+        raw.declared or (boxes["category"].unique() if raw.format == "VOC" else ()), class_map, classes
+    )
+    boxes = _with_labels(boxes, raw, classes, class_map, where)
+    table = _frame_table(frames)
+    boxes.insert(0, "image", table["image"].array.take(boxes.pop("frame").to_numpy()))
+    unread = sum(entry.count for entry in raw.tally.entries if entry.fault and entry.unit == "frames")
+    raw.tally.totals = {"frames": len(table) + unread, "boxes": len(boxes)}
+
+    content = table, boxes.reset_index(drop=True), classes, _kind(raw, table, boxes)
+    if raw.format in ("COCO", "YOLO"):
+        return mend(NumberedLabels(*content, _image_ids(raw), raw.category_ids), raw.tally)
+    return mend(Labels(*content), raw.tally)
+
+
+def _classes_of(raw: RawLabels, boxes: pd.DataFrame, class_map: ClassMap) -> tuple[str, ...]:
+    if raw.declared:
+        return own_classes(raw.declared, class_map)
+    used = sorted(boxes["category"].unique())
+    if raw.format == "KITTI":  # its devkit ignores case
+        used = sorted({class_key(name): name for name in reversed(used)}.values())
+    names = own_classes(used, class_map)
+    if raw.format == "VOC":
+        return names
+    if raw.format == "KITTI":
+        return BDD_CLASSES if all(map(in_bdd, names)) else names
+    others = tuple(name for name in names if not in_bdd(meaning(name)))
+    is_street = len(others) < len(names) or not names
+    return (*BDD_CLASSES, *others) if is_street else others
+
+
+def _devkit_classes(raw: RawLabels, class_map: ClassMap, where: object) -> tuple[tuple[str, ...], list[str]]:
+    """KITTI's classes less those that its devkit does not score, and a remark on those."""
+    classes = _classes_of(raw, raw.boxes(), class_map)
+    meant = set(map(meaning, classes))
+    unscored = [name for name in classes if KITTI_NEIGHBOURS.get(class_key(name)) in meant or class_key(name) == "misc"]
+    if not unscored or len(unscored) == len(classes):
+        return classes, []
+    remark = f"{where}: not scored, as in KITTI's devkit: {', '.join(unscored)}."
+    return tuple(name for name in classes if name not in unscored), [remark]
+
+
+def _with_labels(
+    boxes: pd.DataFrame, raw: RawLabels, classes: Sequence[str], class_map: ClassMap, where: object
+) -> pd.DataFrame:
+    counts = boxes["category"].value_counts(sort=False)
+    targets = [resolve(name, classes, class_map, kitti=raw.format == "KITTI") for name in counts.index]
+    for (name, count), target in zip(counts.items(), targets, strict=True):
+        if target.label is None:
+            raw.tally.add("boxes", f"left out, {name} is not among the classes", count)
+        elif target.ignore:
+            raw.tally.add("boxes", f"kept, {name} read as an ignore region", count)
+        elif class_key(target.label) != class_key(name):
+            raw.tally.add("boxes", f"kept, {name} read as {target.label}", count)
+    codes = boxes["category"].cat.codes.to_numpy()
+    label = pd.array([target.label for target in targets], dtype="str").take(codes)
+    ignore = boxes["ignore"] | np.array([target.ignore for target in targets], bool)[codes]
+    if not all(in_bdd(meaning(name)) for name in counts.index) and not label.isin(list(classes)).any():
+        raise UqdetError(
+            f"{where} has no object of the classes {', '.join(classes[:10])}; it has "
+            f"{', '.join(sorted(counts.index)[:10])}. Set data.classes to those, or map them with data.class_map."
+        )
+    boxes = boxes.assign(category=label, ignore=ignore).rename(columns={"category": "label"})
+    return boxes[boxes["label"].notna()]
+
+
+def _frame_table(frames: list[RawFrame]) -> pd.DataFrame:
+    attributes = sorted({key for frame in frames for key in frame.attributes})
+    sizes = np.array([frame.size or (np.nan, np.nan) for frame in frames], float)
+    texts = {key: [frame.attributes.get(key) for frame in frames] for key in attributes}
+    names = {"image": [frame.image for frame in frames], "part": [frame.part for frame in frames]}
+    return pd.DataFrame(names | texts, dtype="str").assign(width=sizes[:, 0], height=sizes[:, 1])
+
+
+def _image_ids(raw: RawLabels) -> dict[str, set[str]]:
+    ids: dict[str, set[str]] = {}
+    for frame in raw.frames:
+        if frame.coco_id is not None:
+            ids.setdefault(frame.coco_id, set()).add(frame.image)
+    return ids
+
+
+def _kind(raw: RawLabels, frames: pd.DataFrame, boxes: pd.DataFrame) -> DataKind:
+    if boxes["noise"].notna().any():
+        return "synthetic"
+    first = raw.frames[0]
+    is_bdd = "timeofday" in frames or "100k" in first.origin or _BDD_NAME.search(first.path)
+    if raw.format != "BDD100K" or not is_bdd:
+        return "custom"
+    # Each generation of the labels lacks a few frames.
+    is_whole = all((frames["part"] == part).sum() >= 0.99 * count for part, count in _BDD_FRAMES.items())
+    return "full" if is_whole else "sample"

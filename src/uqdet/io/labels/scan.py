@@ -1,0 +1,160 @@
+"""Find the label files in a folder or an archive, tell their format, and read them."""
+
+from pathlib import Path
+
+from tqdm import tqdm
+
+from uqdet.core.errors import UqdetError
+from uqdet.io.foreign import XML_ROOTS, json_format, suffix_format, text_format
+from uqdet.io.images.files import ImageFiles
+from uqdet.io.images.source import Folder, SingleFile, Source, open_source
+from uqdet.io.jsonfile import JsonFile
+from uqdet.io.labels.coco import is_coco, read_coco
+from uqdet.io.labels.kitti import is_kitti, read_kitti
+from uqdet.io.labels.raw import Format, RawLabels
+from uqdet.io.labels.scalabel import is_scalabel, is_single_frame, read_scalabel
+from uqdet.io.labels.textlabels import label_files, rows_of
+from uqdet.io.labels.voc import parse_xml, read_voc
+from uqdet.io.labels.yolo import is_yolo, read_yolo
+from uqdet.io.labels.yoloconfig import CLASS_FILES, YAML_FILES, open_subfolder, open_yaml
+from uqdet.io.names import folder_of, is_image, part_within
+
+_OTHER_COCO_TASKS = ("captions_", "person_keypoints_")
+_OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
+
+ImageSizes = ImageFiles | tuple[float, float]
+Fallback = str | Path | tuple[float, float]
+"""For YOLO labels without their images, as CVAT exports them: a folder or zip of the images, or one size for all."""
+
+
+def open_labels(path: Path) -> Source:
+    """As `open_source`, but a YOLO data set may also be given by its data.yaml or by a folder of its labels."""
+    path = path.expanduser().absolute()
+    if path.suffix.lower() in YAML_FILES and path.is_file():
+        return open_yaml(path)
+    if path.suffix.lower() == ".data" and path.is_file():
+        return Folder(path.parent)
+    return (open_subfolder(path) if path.is_dir() else None) or open_source(path)
+
+
+def label_names(source: Source) -> list[str]:
+    """Every file that may bear on the labels."""
+    names = source.names()
+    if isinstance(source, SingleFile) and not is_image(source.name):
+        if source.name.lower().endswith(_OTHER_ARCHIVES):
+            raise UqdetError(f"{source.describe(source.name)} is not a zip. Unpack it and give the folder.")
+        return names
+    if found := [name for name in names if name.lower().endswith((".json", ".txt", ".xml", ".data", *CLASS_FILES))]:
+        return found
+    raise _no_labels(source)
+
+
+def scan(source: Source, images: ImageSizes | None = None, fallback: Fallback | None = None) -> RawLabels:
+    """`images` matters to YOLO alone. By default they are those beside the labels, or else the `fallback`."""
+    names, raw = label_names(source), RawLabels()
+    if isinstance(source, SingleFile) and suffix_format(source.name):
+        raise _no_labels(source)
+    is_lone_json = isinstance(source, SingleFile) and not source.name.lower().endswith((".txt", ".xml"))
+    _read_json(source, [name for name in names if is_lone_json or name.lower().endswith(".json")], raw)
+    if raw.frames:
+        raw.tally.add("files", "not read, text files beside JSON labels", len(label_files(source, names)))
+        return raw
+    raw = RawLabels()
+    raw.format = _text_format(source, names)
+    if raw.format == "KITTI":
+        read_kitti(source, names, raw)
+    elif raw.format == "YOLO":
+        read_yolo(source, names, images or _images_beside(source, fallback), raw)
+    else:
+        read_voc(source, names, raw)
+        if not raw.frames:
+            raise _no_labels(source)
+    return raw
+
+
+def _read_json(source: Source, names: list[str], raw: RawLabels) -> None:
+    first_of: dict[Format, str] = {}
+    skipped, per_image_folders = [], set()
+    for name in tqdm(names, desc="labels", unit="file", disable=None, delay=2):
+        file = (
+            None if name.rpartition("/")[2].startswith(_OTHER_COCO_TASKS) and len(names) > 1 else JsonFile(source, name)
+        )
+        if file and is_single_frame(file):
+            raw.format = "BDD100K"
+            per_image_folders.add(folder_of(name))
+            read_scalabel(file, name, part_within(source.path, folder_of(name)), raw)
+        elif file and is_coco(file):
+            raw.format = "COCO"
+            read_coco(file, name, part_within(source.path, name), raw)
+        elif file and is_scalabel(file):
+            raw.format = "BDD100K"
+            read_scalabel(file, name, part_within(source.path, name), raw)
+        else:
+            skipped.append(name)
+            continue
+        first_of.setdefault(raw.format, name)
+        if len(first_of) > 1:
+            raise UqdetError(
+                f"{source.path} holds labels in two formats: {' and '.join(first_of.values())}. "
+                "Give the file or the folder of one of them."
+            )
+    for name in skipped:
+        if folder_of(name) in per_image_folders:
+            raw.tally.add("frames", "left out, its JSON file is not a frame's labels", example=name, fault=True)
+        else:
+            raw.tally.add("files", "not read, JSON without detection labels", example=name)
+
+
+def _text_format(source: Source, names: list[str]) -> Format:
+    files, has_classes = label_files(source, names), any(name.endswith(CLASS_FILES) for name in names)
+    has_xml = any(name.lower().endswith(".xml") for name in names)
+    if not has_xml and (foreign := next(filter(text_format, files), None)):
+        raise _not_read(f"{source.describe(foreign)} is {text_format(foreign)}")
+    for name in files[:1000]:
+        for _, fields in rows_of(source, name):
+            if is_kitti(fields) or (is_yolo(fields) and (has_classes or not has_xml)):
+                return "KITTI" if is_kitti(fields) else "YOLO"
+    return "YOLO" if files and has_classes and not has_xml else "VOC"
+
+
+def _images_beside(source: Source, fallback: Fallback | None) -> ImageSizes:
+    if (images := ImageFiles(source)).names:
+        return images
+    if fallback is None:
+        raise UqdetError(
+            f"{source.path}: YOLO boxes are fractions of their images, and there are no images here. Give the "
+            "folder that holds data.yaml, `images` and `labels`, or --image-size if all images have one size."
+        )
+    return fallback if isinstance(fallback, tuple) else ImageFiles(open_source(Path(fallback).expanduser()))
+
+
+def _not_read(finding: str) -> UqdetError:
+    return UqdetError(f"{finding}, which uqdet does not read. Export the labels as COCO JSON, YOLO or Pascal VOC.")
+
+
+def _no_labels(source: Source) -> UqdetError:
+    if foreign := _foreign_format(source):
+        return _not_read(foreign)
+    if isinstance(source, SingleFile):
+        problem = f"{source.describe(source.name)} holds no labelled frames"
+    elif images := sum(map(is_image, source.names())):
+        problem = f"{source.path} holds {images:,} images and no label files"
+    else:
+        problem = f"{source.path} holds no label files"
+    return UqdetError(
+        f"{problem}. Use bdd100k_labels.zip, or other labels in BDD100K, COCO, YOLO, KITTI or VOC format."
+    )
+
+
+def _foreign_format(source: Source) -> str | None:
+    """Says which file is in which format, judging by the first file with each extension."""
+    for name in {Path(name).suffix.lower(): name for name in reversed(source.names())}.values():
+        if name.lower().endswith(".json"):
+            format = json_format(JsonFile(source, name))
+        elif name.lower().endswith(".xml"):
+            format = XML_ROOTS.get(parse_xml(source, name).tag)
+        else:
+            format = suffix_format(name)
+        if format:
+            return f"{source.describe(name)} is {format}"
+    return None

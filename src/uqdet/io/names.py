@@ -1,0 +1,108 @@
+"""Names of images, which come with or without their folder and extension, and the parts that folders name."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from uqdet.io.images.reader import IMAGE_SUFFIXES
+
+_PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test", "pretrain": "pretrain"}
+_PARTS |= dict.fromkeys(["val", "valid", "validation"], "val")
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def steps(name: str) -> tuple[str, ...]:
+    """The folders and the name, less an image's extension: `./a\\b.JPG` gives ("a", "b")."""
+    name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")  # macOS stores accents decomposed
+    if is_image(name):
+        name = name.rpartition(".")[0]
+    return tuple(step for step in name.split("/") if step not in ("", ".", "..")) or (name,)
+
+
+def suffix_of(name: str) -> str:
+    """An image's extension with its dot, in lower case. "" if the name has none."""
+    return f".{name.strip().rpartition('.')[2].lower()}" if is_image(name.strip()) else ""
+
+
+def distinct_steps(names: Sequence[str]) -> list[tuple[str, ...]]:
+    """As `steps`, but names that differ only in their extension keep it: `a.jpg` and `a.png` are two images."""
+    paths = [steps(name) for name in names]
+    suffixes: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+    for name, path in zip(names, paths, strict=True):
+        suffixes[path].update(filter(None, [suffix_of(name)]))
+    return [
+        (*path[:-1], path[-1] + suffix_of(name)) if len(suffixes[path]) > 1 else path
+        for name, path in zip(names, paths, strict=True)
+    ]
+
+
+def part_of(path: str) -> str:
+    """train, val, test or pretrain, from the innermost step of the path that names exactly one. Otherwise ""."""
+    for step in reversed(path.lower().split("/")):
+        named = {_PARTS[word] for word in re.findall("[a-z]+", step) if word in _PARTS}
+        if len(named) == 1:
+            return named.pop()
+    return ""
+
+
+def part_named(folder: str) -> str:
+    """train, val or test, if the folder has that very name or a synonym. Otherwise ""."""
+    return _PARTS.get(folder.lower(), "").replace("pretrain", "")
+
+
+def part_within(root: Path, path: str) -> str:
+    """As `part_of`. The folder that the user gave counts only if it has a part's very name, as in `100k/val`."""
+    return part_of(path) or _PARTS.get(root.stem.lower().rstrip("0123456789"), "")
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def short_names(paths: Sequence[tuple[str, ...]]) -> list[str]:
+    """The last step of each distinct path, with as many folders as it takes to tell namesakes apart."""
+    namesakes = defaultdict(list)
+    for path in paths:
+        namesakes[path[-1]].append(path)
+    depths = {}
+    for name, group in namesakes.items():
+        depths[name] = next(n for n in range(1, 999) if len({path[-n:] for path in group}) == len(group))
+    return ["/".join(path[-depths[path[-1]] :]) for path in paths]
+
+
+class NameIndex:
+    """Finds the known names that another spelling of a name may mean."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_ending: defaultdict[tuple[str, ...], list[tuple[str, tuple[str, ...]]]] = defaultdict(list)
+        for name in names:
+            path = steps(name)
+            for ending in set(_endings(path)):
+                self._by_ending[ending].append((name, path))
+
+    def find(self, name: str) -> list[str]:
+        """Those that share the longest ending with it. Case, leading zeros and the extension only break ties."""
+        path = steps(name)
+        known = next(filter(None, map(self._by_ending.get, _endings(path))), [])
+        scores = [(shared_folders(path, other), other[-1] == path[-1], other == path) for _, other in known]
+        best = max(scores, default=None)
+        found = [pair for pair, score in zip(known, scores, strict=True) if score == best]
+        exact = {other for each, other in found if suffix_of(each) == suffix_of(name)} if len(found) > 1 else ()
+        return [each for each, other in found if other not in exact or suffix_of(each) == suffix_of(name)]
+
+
+def _endings(path: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """With the folder and without. Every video may have a frame 0001, and the folder spares a search of them all."""
+    last = path[-1].lstrip("0") if path[-1].isdigit() else path[-1].casefold()
+    return [(*path[-2:-1], last), (last,)]
+
+
+def shared_folders(first: tuple[str, ...], second: tuple[str, ...]) -> int:
+    """How many folders agree, counted from the innermost."""
+    pairs = list(zip(first[-2::-1], second[-2::-1], strict=False))
+    return next((count for count, (one, other) in enumerate(pairs) if one != other), len(pairs))

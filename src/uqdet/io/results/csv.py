@@ -1,0 +1,151 @@
+"""Predictions as CSV: a row per detection, and a row without a box for each frame that has none."""
+
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from uqdet.core.boxes import CORNERS
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import require_format_version
+from uqdet.io.results.raw import RawDetections, box_family
+from uqdet.io.text import at, decode_text
+from uqdet.tables.csv import unescape_formulas, write_csv
+from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, Provenance
+from uqdet.tables.detections_file import FORMAT_VERSION
+
+_FRAME_COLUMNS = {"image_width": "width", "image_height": "height", "image_brightness": "brightness"}
+_ABOUT = "uqdet"
+"""A column with one filled cell: the format version, the counts and the provenance, as JSON."""
+_KNOWN_NUMBERS = re.compile(
+    r"[xy][12]|score|score_(mean|var).*|\w+_(var|cov_\w+)_(left|top|right|bottom)|image_(width|height)"
+)
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_BLANKS = ["", "nan", "na", "n/a", "null", "none"]
+
+
+def save_csv(detections: Detections, path: Path) -> None:
+    rows = with_numeric_accepted(detections.rows)
+    extras = [name for name in rows.select_dtypes("number") if name not in REQUIRED_COLUMNS]
+    rows = rows[[*REQUIRED_COLUMNS, *extras]].astype({"image": "str", "label": "str"})
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes("floating"), float))
+    frames = detections.frames.rename(columns={value: key for key, value in _FRAME_COLUMNS.items()})
+    table = frames[["image", *_FRAME_COLUMNS]].merge(rows, on="image", how="left")[[*rows, *_FRAME_COLUMNS]]
+    about = {
+        "format_version": FORMAT_VERSION,
+        "frames": len(frames),
+        "provenance": detections.provenance.model_dump(mode="json"),
+    }
+    table[_ABOUT] = pd.Series([json.dumps(about)], dtype="str")
+    write_csv(path, table, float_format=None)
+
+
+def with_numeric_accepted(rows: pd.DataFrame) -> pd.DataFrame:
+    """As 1, 0 or nothing, since CSV predictions keep only numbers."""
+    if "accepted" not in rows or pd.api.types.infer_dtype(rows["accepted"]) not in ("boolean", "empty"):
+        return rows
+    return rows.assign(accepted=rows["accepted"].astype("boolean").astype("Int8"))
+
+
+def read_csv(path: Path) -> RawDetections:
+    cells = _cells(path)
+    is_detection = (cells[["label", *CORNERS, "score"]] != "").any(axis=1)
+    for column, needed in (("image", True), ("label", is_detection)):
+        if (blank := (cells[column] == "") & needed).any():
+            raise UqdetError(f"{path}, line {blank.idxmax()}: {column} is empty. Fill it in or remove the line.")
+    table = unescape_formulas(cells[["image", "label"]]).astype("str")
+    table = table.join(_numbers(cells.drop(columns=["image", "label", "bbox_family", _ABOUT], errors="ignore"), path))
+
+    frames = table.reindex(columns=["image", *_FRAME_COLUMNS]).rename(columns=_FRAME_COLUMNS)
+    frames = frames.drop_duplicates("image", ignore_index=True)
+    rows = table[is_detection].drop(columns=list(_FRAME_COLUMNS), errors="ignore")
+    rows = rows[[*REQUIRED_COLUMNS, *rows.columns.drop(REQUIRED_COLUMNS)]]
+    provenance, count = _about(cells, path)
+    with at(str(path)):
+        family = box_family(set(cells.get("bbox_family", ())) - {""})
+    remarks = []
+    if count not in (None, len(frames)):
+        remarks.append(f"it was written with {count} frames and now has {len(frames)}, so it was cut short or edited.")
+    if unread := list(cells.columns.difference([*table, "bbox_family", _ABOUT])):
+        remarks.append(f"columns that are not plain numbers are not read: {', '.join(unread)}.")
+    return RawDetections(
+        rows.reset_index(drop=True),
+        frames,
+        str(path),
+        lambda row: f"{path}, line {rows.index[row]}",
+        family=family,
+        provenance=provenance,
+        lists_every_frame=count == len(frames),
+        may_have_copies=True,
+        remarks=tuple(remarks),
+    )
+
+
+def _cells(path: Path) -> pd.DataFrame:
+    """Stripped text under the header's names, indexed by line number."""
+    text = decode_text(path.read_bytes(), str(path))
+    # A title or Excel's `sep=` line may come first. The header is the line that names the columns.
+    for above, line in enumerate(text[:100_000].splitlines()[:50]):  # noqa: B007
+        separator = max(",;\t|", key=line.count)
+        if set(REQUIRED_COLUMNS) <= {name.strip(' "').lower() for name in line.split(separator)}:
+            break
+    else:
+        raise UqdetError(f"{path} has no header with the columns {', '.join(REQUIRED_COLUMNS)}. Add or rename them.")
+    options = {"header": None, "dtype": "str", "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+    try:
+        cells = pd.read_csv(io.StringIO(text, newline=None), sep=separator, skiprows=above, **options)
+    except pd.errors.ParserError as error:
+        cause = str(error).rpartition("error: ")[2].strip()
+        raise UqdetError(f"{path} is not valid CSV ({cause}). Correct the line, or write the file again.") from None
+    cells = cells.fillna("").apply(lambda column: column.str.strip()).set_axis(cells.index + above + 1)
+    names = pd.Index([_column_name(name) for name in cells.iloc[0]])
+    cells = cells.iloc[1:].set_axis(names, axis=1).loc[:, names != ""]
+    if cells.columns.has_duplicates:
+        raise UqdetError(f"{path} has two columns named {cells.columns[cells.columns.duplicated()][0]}. Remove one.")
+    return cells[(cells != "").any(axis=1)]
+
+
+def _column_name(name: str) -> str:
+    """In lower case, but for the name of a class."""
+    per_class = re.fullmatch(r"(score_(?:mean|var)_)(.+)", name, re.IGNORECASE)
+    return per_class[1].lower() + per_class[2] if per_class else "_".join(name.lower().split())
+
+
+def _numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """The columns that hold numbers, with decimal points or decimal commas throughout."""
+    columns = {}
+    first_with: dict[str, str] = {}
+    for name, text in cells.items():
+        is_blank = text.str.lower().isin(_BLANKS)
+        pointed = text.str.replace(",", ".")
+        if (bad := ~is_blank & ~pointed.str.fullmatch(_NUMBER)).any():
+            if _KNOWN_NUMBERS.fullmatch(name):
+                line = bad.idxmax()
+                raise UqdetError(f"{path}, line {line}: {name} is {text[line]!r:.40}. Write it as a plain number.")
+            continue
+        for mark in ".,":
+            if (has := text.str.contains(mark, regex=False)).any():
+                first_with.setdefault(mark, f"line {has.idxmax()} has {text[has.idxmax()]}")
+        columns[name] = pointed.mask(is_blank, np.nan).astype(float)
+    if len(first_with) > 1:
+        raise UqdetError(
+            f"{path}: {' and '.join(first_with.values())}, so a mark may be decimal or may group thousands. "
+            "Use one decimal mark and no grouping."
+        )
+    return pd.DataFrame(columns, index=cells.index)
+
+
+def _about(cells: pd.DataFrame, path: Path) -> tuple[Provenance | None, int | None]:
+    filled = cells.loc[cells[_ABOUT] != "", _ABOUT] if _ABOUT in cells else ()
+    if len(filled) != 1:
+        return None, None
+    try:
+        about = json.loads(next(iter(filled)))
+        require_format_version(path, about["format_version"], FORMAT_VERSION)
+        return Provenance.model_validate(about["provenance"]), about["frames"]
+    except (ValueError, KeyError, TypeError, RecursionError, ValidationError):
+        raise UqdetError(f"{path}: the cell in the column {_ABOUT} is damaged. Remove that column.") from None

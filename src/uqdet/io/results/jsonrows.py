@@ -1,0 +1,75 @@
+"""What COCO results and Scalabel frames share: a score and optional uncertainty fields on each detection."""
+
+import math
+import sys
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqdet.core.boxes import CORNERS
+from uqdet.core.covariance import FULL, from_xywh, products
+from uqdet.io.text import number, numbers
+from uqdet.tables.detections import covariance_columns, variance_columns
+
+_OPTIONAL = ["score_var", *variance_columns("box")]
+
+
+class JsonRows:
+    """Detections, packed as they come so that millions fit."""
+
+    def __init__(self) -> None:
+        self.images: list[str] = []
+        self.labels: list[str] = []
+        self.families: set[str] = set()
+        self.has_covariance = False
+        self._values, self._matrices, self._with_matrix = array("d"), array("d"), array("q")
+
+    def add(self, image: str, label: str, corners: Sequence[float], item: dict[str, Any]) -> None:
+        score_var = math.nan if item.get("score_var") is None else number(item["score_var"], "score_var")
+        self._values.extend((*corners, number(item.get("score"), "score"), score_var, *_stated_variance(item)))
+        if item.get("bbox_covar") not in (None, []):
+            self._matrices.extend(_matrix(item["bbox_covar"]))
+            self._with_matrix.append(len(self.images))
+        self.images.append(sys.intern(image))
+        self.labels.append(sys.intern(label))
+        if item.get("bbox_covar") and not item.get("bbox_std"):
+            self.has_covariance = True
+        if item.get("bbox_family"):
+            self.families.add(str(item["bbox_family"]))
+
+    def table(self) -> pd.DataFrame:
+        names = pd.DataFrame({"image": self.images, "label": self.labels}, dtype="str")
+        values = pd.DataFrame(np.array(self._values).reshape(-1, 10), columns=[*CORNERS, "score", *_OPTIONAL])
+        if self._with_matrix:
+            values[covariance_columns("box")] = self._covariances(values[variance_columns("box")].to_numpy())
+        return names.join(values.drop(columns=[column for column in _OPTIONAL if values[column].isna().all()]))
+
+    def _covariances(self, stated: np.ndarray) -> np.ndarray:
+        """probdet's matrix is over x, y, width and height. Beside `bbox_std`, only its correlations count."""
+        rows, given = np.hstack([stated, np.zeros((len(stated), FULL - 4))]), np.array(self._with_matrix)
+        matrices = np.array(self._matrices).reshape(-1, 4, 4)
+        own = from_xywh((matrices + matrices.transpose(0, 2, 1)) / 2)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rescaled = own * products(np.sqrt(stated[given] / own[:, :4]), FULL)
+        rescaled = np.hstack([stated[given], np.nan_to_num(rescaled[:, 4:], posinf=0, neginf=0)])
+        rows[given] = np.where(np.isnan(stated[given, :1]), own, rescaled)
+        return rows
+
+
+def _stated_variance(item: dict[str, Any]) -> list[float]:
+    """Left, top, right, bottom, in square pixels."""
+    if item.get("bbox_std") in (None, []):
+        return [math.nan] * 4
+    stds = numbers(item["bbox_std"], 4, "bbox_std")
+    if min(stds) < 0:
+        raise ValueError("bbox_std is negative; it must be a standard deviation in pixels, not its logarithm")
+    return [std * std for std in stds]
+
+
+def _matrix(given: object) -> list[float]:
+    if not isinstance(given, list) or len(given) != 4:
+        raise ValueError("bbox_covar must be a 4x4 matrix")
+    return [value for row in given for value in numbers(row, 4, "a row of bbox_covar")]

@@ -1,0 +1,97 @@
+"""Predictions as a folder of text files: YOLO's, VOC's or KITTI's."""
+
+import re
+from array import array
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from uqdet.core.boxes import CORNERS
+from uqdet.core.errors import UqdetError
+from uqdet.io.foreign import json_format
+from uqdet.io.images.source import Source, open_source
+from uqdet.io.jsonfile import JsonFile
+from uqdet.io.labels.textlabels import label_files, rows_of
+from uqdet.io.results.boxformats import to_corners
+from uqdet.io.results.raw import RawDetections, frames_named
+from uqdet.io.text import at, number
+
+_Kind = Literal["YOLO", "VOC", "KITTI"]
+_OF_ONE_CLASS = re.compile(r"(?:.*/)?comp\d_(?:.*_)?det_(?:trainval|train|val|test)_(.+)\.txt")
+"""The VOC devkit's results have a file per class, whose lines start with the image."""
+
+
+def read_text_results(path: Path) -> RawDetections:
+    source = open_source(path)
+    names = label_files(source, source.names(), with_runs=True)
+    if not names:
+        raise _no_text(source)
+    frames, images, labels, places, values = [], [], [], [], array("d")
+    kind: _Kind | None = None
+    for name in names:
+        of_class, image = _OF_ONE_CLASS.fullmatch(name), name[: -len(".txt")]
+        frames += [] if of_class else [image]
+        for place, fields in rows_of(source, name):
+            with at(place):
+                kind = kind or ("VOC" if of_class else _kind(fields))
+                first, box_and_score = _split(fields, kind)
+                values.extend([number(field, "a field") for field in box_and_score])
+            images.append(first if of_class else image)
+            labels.append(of_class[1] if of_class else first)
+            places.append(place)
+    box_format: Literal["xyxy", "cxcywh"] = "cxcywh" if kind == "YOLO" else "xyxy"
+    offset = (-1, -1, 0, 0) if kind == "VOC" else (0, 0, 0, 0)  # VOC counts pixels from 1, and includes the last
+    written = np.array(values).reshape(-1, 5)
+    rows = pd.DataFrame({"image": images, "label": labels}, dtype="str")
+    rows[CORNERS], rows["score"] = to_corners(written[:, :4], box_format) + offset, written[:, 4]
+    return RawDetections(
+        rows,
+        frames_named([*frames, *images]),
+        str(path),
+        places.__getitem__,
+        box_format,
+        offset,
+        in_fractions=kind == "YOLO",
+        may_have_copies=True,
+        label_is_id=np.ones(len(rows), bool) if kind == "YOLO" else None,
+        has_label_ids=kind == "YOLO",
+    )
+
+
+def _no_text(source: Source) -> UqdetError:
+    name = next((name for name in source.names() if name.lower().endswith(".json")), None)
+    if name and (foreign := json_format(JsonFile(source, name))):
+        return UqdetError(f"{source.describe(name)} is {foreign}; uqdet does not read that format. Give COCO results.")
+    example = f", such as {source.describe(name)}" if name else ""
+    return UqdetError(
+        f"{source.path} holds no text results. Give the file of results{example}, or the folder of .txt files."
+    )
+
+
+def _kind(fields: list[str]) -> _Kind:
+    if re.fullmatch(r"\d+(\.0*)?", fields[0]):
+        return "YOLO"
+    return "KITTI" if len(fields) >= 15 else "VOC"
+
+
+def _split(fields: list[str], kind: _Kind) -> tuple[str, list[str]]:
+    """The name or number that starts a line, and the fields of its box and score."""
+    if kind == "KITTI":
+        if len(fields) < 16:
+            raise ValueError(f"it has {len(fields)} fields, and a KITTI result has 16, of which the last is the score")
+        return " ".join(fields[:-15]), [*fields[-12:-8], fields[-1]]
+    if kind == "VOC":
+        if len(fields) < 6:
+            raise ValueError(f"it has {len(fields)} fields, and a VOC result has a name, a score and four corners")
+        return " ".join(fields[:-5]), [*fields[-4:], fields[-5]]
+    if len(fields) == 5:
+        raise ValueError("it has no confidence, which Ultralytics writes with save_conf=True")
+    # A tracker's id may follow the confidence.
+    if len(fields) != 6 and not (len(fields) == 7 and fields[6].isdigit()):
+        raise ValueError(
+            f"it has {len(fields)} fields, and a YOLO box with its class and confidence has 6. uqdet does not read "
+            "polygons or keypoints as results"
+        )
+    return f"{number(fields[0], 'the class'):g}", fields[1:6]

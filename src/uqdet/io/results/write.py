@@ -1,0 +1,122 @@
+"""Predictions as Parquet, CSV or COCO results."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqdet.core.boxes import CORNERS, SIDES, as_xywh
+from uqdet.core.covariance import to_xywh
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import atomic_path
+from uqdet.io.names import steps
+from uqdet.io.results.csv import save_csv
+from uqdet.io.results.merged import json_fields
+from uqdet.tables.detections import Detections
+from uqdet.tables.detections_file import save_detections
+
+
+def validate_output_name(path: str | Path) -> None:
+    """For a command to call before it spends time predicting."""
+    if Path(path).suffix.lower() not in _WRITERS:
+        raise UqdetError(f"{path}: the extension picks the format. End the name with .parquet, .csv or .json.")
+
+
+def write_predictions(detections: Detections, path: str | Path) -> None:
+    """Write detections to a file, in the format that its extension names.
+
+    Args:
+        detections: The detections to write.
+        path: A .parquet, .csv or .json file. Parquet and CSV keep every numeric column and every frame. JSON holds
+            COCO results, which have no place for a frame without detections.
+
+    Example:
+        >>> uqdet.write_predictions(uqdet.read_predictions("results.json"), "results.parquet")
+    """
+    validate_output_name(path)
+    _WRITERS[Path(path).suffix.lower()](detections, Path(path).expanduser())
+
+
+def _save_coco(detections: Detections, path: Path) -> None:
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        file.write("[")
+        for count, result in enumerate(_coco_results(detections)):
+            file.write(("," if count else "") + "\n" + json.dumps(result, allow_nan=False))
+        file.write("\n]\n")
+
+
+def _coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
+    rows, boxes = detections.rows, detections.boxes
+    images, classes = _image_fields(detections), _class_fields(detections)
+    numbers = {"bbox": as_xywh(boxes), "score": rows["score"].to_numpy(float)}
+    constants = json_fields(detections.provenance)
+    if detections.has("score_var"):
+        numbers["score_var"] = rows["score_var"].to_numpy(float)
+    if (variance := detections.box_variance()) is not None:
+        numbers["bbox_std"] = np.sqrt(variance)
+        constants["bbox_family"] = detections.provenance.box_family or "gaussian"
+    if detections.has_full_covariance and (covariance := detections.box_covariance()) is not None:
+        numbers["bbox_covar"] = to_xywh(covariance)
+    calibrated = calibrated_fields(rows)
+    for row, (image, label) in enumerate(zip(rows["image"], rows["label"], strict=True)):
+        names = images[image] | classes[label]
+        extras = {key: values[row] for key, values in calibrated.items()}
+        yield names | {key: values[row].tolist() for key, values in numbers.items()} | constants | extras
+
+
+def calibrated_fields(rows: pd.DataFrame) -> dict[str, list[Any]]:
+    """The columns that a calibration adds as JSON values, by the name of their field."""
+    fields = {
+        name: rows[name].to_numpy(float) for name in ("calibrated_score", "calibrated_score_isotonic") if name in rows
+    }
+    stds = [f"calibrated_std_{side}" for side in SIDES]
+    if set(stds) <= set(rows):
+        fields["calibrated_bbox_std"] = rows[stds].to_numpy(float)
+    for name in ("inner", "outer"):
+        corners = [f"{name}_{corner}" for corner in CORNERS]
+        if set(corners) <= set(rows):
+            low, high = np.hsplit(rows[corners].to_numpy(float), 2)
+            # An inner box whose sides cross is empty: it gets no extent, midway between them.
+            fields[f"{name}_bbox"] = np.hstack([np.minimum(low, (low + high) / 2), (high - low).clip(min=0)])
+    values = {name: [row.tolist() if np.isfinite(row).all() else None for row in each] for name, each in fields.items()}
+    if "accepted" in rows:
+        values["accepted"] = [None if pd.isna(each) else bool(each) for each in rows["accepted"]]
+    return values
+
+
+def _image_fields(detections: Detections) -> dict[str, dict[str, Any]]:
+    """Another tool's ids stay ids, since a name would overrule them when the file is read."""
+    images, merge = list(detections.frames["image"]), detections.provenance.merge
+    if detections.provenance.image_ids or (merge and merge.foreign and merge.image_ids):
+        return {image: {"image_id": _number_or_text(image)} for image in images}
+    return {image: {"image_id": key, "file_name": image} for image, key in _image_ids(images).items()}
+
+
+def _class_fields(detections: Detections) -> dict[str, dict[str, Any]]:
+    classes = dict.fromkeys([*detections.provenance.classes, *detections.rows["label"].unique()])
+    merge = detections.provenance.merge
+    are_ids = bool(merge and merge.foreign and merge.class_ids)
+    return {
+        name: {"category_id": int(name)}
+        if are_ids and name.isdecimal()
+        else {"category_id": number, "category_name": name}
+        for number, name in enumerate(classes, start=1)
+    }
+
+
+def _number_or_text(key: str) -> int | str:
+    return int(key) if key.isdecimal() and str(int(key)) == key else key
+
+
+def _image_ids(images: list[str]) -> dict[str, int | str]:
+    """The numbers, where images are named by number as COCO's are. Otherwise the names."""
+    stems = [steps(image)[-1] for image in images]
+    if all(map(str.isdecimal, stems)) and len(set(map(int, stems))) == len(stems):
+        return dict(zip(images, map(int, stems), strict=True))
+    return {image: image for image in images}
+
+
+_WRITERS = {".parquet": save_detections, ".csv": save_csv, ".json": _save_coco}

@@ -1,0 +1,96 @@
+"""Text, numbers and flags as people and their tools write them."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from uqdet.core.errors import UqdetError
+from uqdet.io.images.source import Source, read_bytes
+
+_FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
+
+
+def read_text(source: Source, name: str) -> str:
+    return decode_text(read_bytes(source, name), source.describe(name))
+
+
+def decode_text(content: bytes, where: str) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise not_text(where, error) from None
+
+
+def not_text(where: str, error: UnicodeDecodeError) -> UqdetError:
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return UqdetError(f"{where}, line {line}: this is not UTF-8 or UTF-16 text. Save it as UTF-8.")
+
+
+def number(value: Any, what: str) -> float:
+    """A finite number, also from a string."""
+    try:
+        result = float(value)
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not math.isfinite(result) or isinstance(value, bool):
+        raise ValueError(f"{what} is {'missing' if value is None else repr(value)[:40]}; it must be a finite number")
+    return result
+
+
+def numbers(values: object, count: int, what: str) -> list[float]:
+    if not isinstance(values, list) or len(values) != count:
+        raise ValueError(f"{what} is {'missing' if values is None else repr(values)[:60]}; it must be {count} numbers")
+    return [number(value, f"a value of {what}") for value in values]
+
+
+def flag(value: object, what: str) -> bool | None:
+    if value is None or isinstance(value, bool):
+        return value
+    text = str(value).strip().lower()
+    if text and text not in _FLAGS:
+        raise ValueError(f"{what} is {value!r:.40}; it must be true or false")
+    return _FLAGS.get(text)
+
+
+def identifier(value: object, what: str) -> str:
+    """A name or an id as text, so that 7, 7.0 and "7" are the same."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
+        raise ValueError(f"{what} is {'missing' if value is None else repr(value)[:40]}; it must be a name or an id")
+    return str(value).strip()
+
+
+def mapping(value: object, what: str) -> dict[str, Any]:
+    """Null counts as empty."""
+    if value is not None and not isinstance(value, dict):
+        raise ValueError(f"{what} is {value!r:.40}; it must be an object in braces")
+    return value or {}
+
+
+def sequence(value: object, what: str) -> list[Any]:
+    """Null counts as empty."""
+    if value is not None and not isinstance(value, list):
+        raise ValueError(f"{what} is {value!r:.40}; it must be a list")
+    return value or []
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Say where a bad value is."""
+    try:
+        yield
+    except ValueError as error:
+        raise UqdetError(f"{place}: {error}. Correct or remove it.") from None
+
+
+@contextmanager
+def under_key(key: str) -> Iterator[None]:
+    """Say which key of params.yaml led to bad input."""
+    try:
+        yield
+    except UqdetError as error:
+        raise UqdetError(f"{key}: {error}") from None

@@ -1,0 +1,80 @@
+"""The model file: safetensors that describe themselves. Nothing is ever unpickled."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import require_format_version, write_bytes
+from uqdet.models.detector import DetectionModel, architecture_named
+
+FORMAT_VERSION = 2
+"""Version 1 has no `anchor_offset`, whose default it had."""
+# A single key, because safetensors writes several in a random order.
+METADATA_KEY = "uqdet.model"
+PIXEL_METADATA_KEY = "uqdet.pixels"
+_UNNAMED = "retinanet"
+"""The architecture of a file that names none."""
+
+
+def write_model(model: DetectionModel, path: Path) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.stored_tensors().items()}
+    description = {
+        "format_version": FORMAT_VERSION,
+        "architecture": model.architecture,
+        "spec": model.spec.model_dump(mode="json"),
+    }
+    write_bytes(path, save(tensors, {METADATA_KEY: json.dumps(description)}))
+
+
+def read_model(path: Path) -> DetectionModel:
+    tensors, metadata = read_tensors(path)
+    if PIXEL_METADATA_KEY in metadata:
+        raise UqdetError(f"{path} is no detector: it predicts classes or depth. Open it with uqdet.load_pixel_model.")
+    if METADATA_KEY not in metadata:
+        raise UqdetError(f"{path} is not a uqdet model. Use a file from data/models/.")
+    try:
+        description = json.loads(metadata[METADATA_KEY])
+        require_format_version(path, description["format_version"], FORMAT_VERSION)
+        name = str(description.get("architecture", _UNNAMED))
+        if (architecture := architecture_named(name)) is None:
+            raise UqdetError(f"{path} holds a {name} model, and this uqdet has no such architecture. Upgrade uqdet.")
+        model = architecture.restore(architecture.spec_type.model_validate(description["spec"]), tensors)
+    except (ValueError, KeyError, RuntimeError):
+        raise UqdetError(f"{path} is damaged: its description and its weights do not fit. Restore it.") from None
+    require_finite(tensors, str(path))
+    return model
+
+
+def holds_pixel_model(path: Path) -> bool:
+    """False too for what cannot be read, which `read_model` then explains."""
+    with suppress(OSError, SafetensorError), safe_open(path, framework="pt") as file:
+        return PIXEL_METADATA_KEY in (file.metadata() or {})
+    return False
+
+
+def require_finite(tensors: dict[str, Tensor], where: str) -> None:
+    """A NaN weight would make every score NaN, which reads as an image without objects."""
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise UqdetError(f"{where} is damaged: {name} holds NaN or infinite weights. Restore it, or train it anew.")
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    if not path.is_file():
+        raise UqdetError(f"{path}: no such model file.")
+    try:
+        with safe_open(path, framework="pt") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    except SafetensorError:
+        if path.suffix == ".safetensors":
+            raise UqdetError(
+                f"{path} is cut short or damaged. Copy it again, or restore it with `dvc checkout`."
+            ) from None
+        raise UqdetError(
+            f"{path} is not a safetensors file. Pickled checkpoints (.pt, .pth) are never opened: convert it."
+        ) from None

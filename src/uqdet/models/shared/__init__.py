@@ -1,1 +1,0 @@
-"""What every architecture uses. An edit here retrains every model."""

@@ -1,0 +1,1 @@
+"""Watching a deployed detector: the shift alarm."""

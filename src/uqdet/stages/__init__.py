@@ -1,1 +1,0 @@
-"""One module per stage of dvc.yaml: params and paths in, a call, files out."""

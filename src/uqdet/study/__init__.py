@@ -1,0 +1,1 @@
+"""A study: making it, setting its params, and its stages."""

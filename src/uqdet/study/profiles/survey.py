@@ -1,0 +1,151 @@
+"""What a profile must know of a set of labels, and for other labels than BDD100K's, the classes and names that fit."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from uqdet.analysis.params import Novelty
+from uqdet.core.params import validate
+from uqdet.datasets.download import fetch
+from uqdet.datasets.params import Data, Text
+from uqdet.io.images.reader import IMAGE_SUFFIXES
+from uqdet.io.images.source import Source, is_url, local_path, opened
+from uqdet.io.labels.classes import ClassMap, class_key, in_bdd, meaning, own_classes, resolve
+from uqdet.io.labels.read import to_labels
+from uqdet.io.labels.scan import label_names, open_labels, scan
+from uqdet.study.profiles.draft import Draft
+
+_MIRROR = Data().labels.rpartition("/")[0] + "/"
+_BDD_FRAME = re.compile(rb'"name"\s*:\s*"[0-9a-f]{8}-[0-9a-f]{8}(-\d+)?(\.jpg)?"')
+_CATEGORY = re.compile(rb'"category"\s*:\s*"([ -!#-~]*)"')
+_PEEK_FILES, _PEEK_BYTES = 20, 2**16
+# Names and counts do not depend on the size, so YOLO labels can be surveyed without their images.
+_ANY_SIZE = (1000.0, 1000.0)
+_NAMES = {"test": "TEST", "shifted": "SHIFTED", "known_test": "KNOWN", "novel": "NOVEL"}
+_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Survey:
+    names: list[str]
+    """The classes as the labels write them: those that they declare, or else those that they use."""
+    with_objects: list[str]
+    """Those of `names` with a box that is not a crowd."""
+    is_kitti: bool
+    has_night: bool
+    images: Path | None
+    """The folder or zip of the labels, if it holds images too."""
+
+
+def survey_labels(location: str, checksum: str | None = None) -> Survey | None:
+    """None for BDD100K. Labels at a URL are fetched to where the pipeline looks for them, but not from the mirror."""
+    if location.startswith(_MIRROR):
+        return None
+    path = local_path(location)
+    if is_url(location):
+        fetch(location, path, checksum)
+    source = open_labels(path)
+    if _starts_like_bdd(source):
+        return None
+    raw = scan(source, _ANY_SIZE)
+    labels, boxes = to_labels(raw, None, {}, path), raw.boxes()
+    used = sorted(boxes["category"].unique())
+    if labels.kind != "custom" and all(in_bdd(meaning(name)) for name in used):
+        return None
+    return Survey(
+        names=list(raw.declared or used),
+        with_objects=sorted(boxes.loc[~boxes["ignore"], "category"].unique()),
+        is_kitti=raw.format == "KITTI",
+        has_night="timeofday" in labels.frames and bool(labels.frames["timeofday"].str.lower().eq("night").any()),
+        images=source.path if any(name.lower().endswith(IMAGE_SUFFIXES) for name in source.names()) else None,
+    )
+
+
+def _starts_like_bdd(source: Source) -> bool:
+    """Reading all of BDD100K's labels takes minutes. Their frame names and classes show in the first bytes."""
+    for name in [name for name in label_names(source) if name.lower().endswith(".json")][:_PEEK_FILES]:
+        with opened(source, name) as file:
+            head = file.read(_PEEK_BYTES)
+        categories = {category.decode() for category in _CATEGORY.findall(head)}
+        if _BDD_FRAME.search(head) and categories and all(map(in_bdd, categories)):
+            return True
+    return False
+
+
+def fit_to_labels(draft: Draft, survey: Survey) -> None:
+    _take_classes(draft, survey)
+    data = draft.section("data", Data)
+    renamed = [name for key, name in _NAMES.items() if draft.suggest(f"names.{key}", name)]
+    if renamed:
+        draft.notes.append(f"names: the splits are called {', '.join(renamed)}, as the labels are not BDD100K's.")
+    _fit_shift(draft, data, survey)
+    targets = [resolve(name, data.classes, data.class_map, kitti=survey.is_kitti) for name in survey.with_objects]
+    _fit_novelty(draft, sorted({target.label for target in targets if target.label and not target.ignore}))
+
+
+def _take_classes(draft: Draft, survey: Survey) -> None:
+    if "data.classes" in draft.given:
+        return
+    class_map = validate(draft.values["data"].get("class_map", {}), dict[Text, Text | None], "data.class_map")
+    if classes := _classes_after(class_map, survey.names):
+        draft.suggest("data.classes", classes)
+        draft.notes.append(f"data.classes: {len(classes)} from the labels ({_listed(classes)}).")
+    else:
+        draft.notes.append("warning: data.labels holds no class to learn. Check the path, and data.class_map.")
+
+
+def _classes_after(class_map: ClassMap, names: Sequence[str]) -> list[str]:
+    """Every target of the map must be a class, in the map's own spelling: `{Van: car}` turns `Car` into `car`."""
+    targets = [target for target in class_map.values() if target is not None and target != "ignore"]
+    return list({class_key(name): name for name in (*own_classes(names, class_map), *targets)}.values())
+
+
+def _fit_shift(draft: Draft, data: Data, survey: Survey) -> None:
+    if survey.has_night or "data.shifted.values" in draft.given or not draft.suggest("data.shifted.attribute", None):
+        return
+    if data.shifted.labels is None:
+        draft.notes.append(
+            "data.shifted.attribute: null, because no frame is marked as night. The shift study is off until "
+            "data.shifted names an attribute of your frames or a second data set."
+        )
+
+
+def _fit_novelty(draft: Draft, present: list[str]) -> None:
+    """`present` are the classes with objects. The stages compare names exactly, so `truck` must become `Truck`."""
+    before = draft.section("novelty", Novelty)
+    known, withheld = before.known, before.withheld
+    if "novelty.known" not in draft.given:
+        free = [name for name in present if "novelty.withheld" not in draft.given or name not in withheld]
+        known = next(iter(_same_meaning([known], free)), known)
+    if "novelty.withheld" not in draft.given:
+        withheld = [name for name in _same_meaning(withheld, present) if name != known]
+    # Also where the study is off: `split` reads the withheld classes either way.
+    changed = [draft.suggest("novelty.withheld", withheld), draft.suggest("novelty.known", known)]
+
+    absent = []
+    if not set(withheld) & set(present):
+        absent.append(f"a withheld class ({_listed(before.withheld) or 'none is named'})")
+    if known not in present:
+        absent.append(f"the known class ({known})")
+    if absent:
+        switched = draft.suggest("novelty.enabled", False)
+        is_on = draft.section("novelty", Novelty).enabled
+        state = "is switched off" if switched else "has nothing to score" if is_on else "stays off"
+        draft.notes.append(
+            f"novelty: the study {state}, because the labels have no object of {' or of '.join(absent)}. "
+            "To run it, give novelty.enabled=true, novelty.withheld=[A,B] and novelty.known=C, "
+            "with names as in data.classes."
+        )
+    elif any(changed):
+        draft.notes.append(
+            f"novelty: to fit the labels, it withholds {_listed(withheld)}, and the known class is {known}."
+        )
+
+
+def _same_meaning(names: Sequence[str], classes: Sequence[str]) -> list[str]:
+    return [own for name in names for own in classes if meaning(own) == meaning(name)]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")

@@ -1,0 +1,1 @@
+"""The stages of dvc.yaml: params and paths in, a call, files out."""

@@ -1,0 +1,90 @@
+"""A trained model made ready to predict on the frames of a split."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import sha256_of
+from uqdet.inference.fusion_scale import SCALE_FILE, save_fusion_scale
+from uqdet.inference.params import Inference
+from uqdet.inference.predictor import LoadFrames, Predictor
+from uqdet.inference.predictors import derived_predictor, predictor_for
+from uqdet.inference.retinanet.moments import supports_moments
+from uqdet.inference.retinanet.moments_scale import FILE_NAME, fit_scale, save_scale
+from uqdet.inference.retinanet.predictor import RetinaNetPredictor
+from uqdet.models.file import read_model
+from uqdet.models.inputs import Frame
+from uqdet.models.recipe import read_recipe
+from uqdet.models.threads import prefetched
+from uqdet.study.stages.context import RunContext
+from uqdet.study.stages.infer.fusion_scale import FRAMES, MIN_MATCHES, fit_fusion_scale
+from uqdet.study.stages.models import PipelineModel
+from uqdet.tables.labels import Labels
+
+
+def open_predictor(context: RunContext, model: PipelineModel, settings: Inference, val: Labels) -> Predictor:
+    """The scales of `moments` and of BayesOD are fitted on the `fit` half of `val`, and saved."""
+    predictor = _with_moments_scale(context, model, _opened(context, model.model_file, settings), val)
+    return _with_fusion_scale(context, model, predictor, val)
+
+
+def open_derived(context: RunContext, model: PipelineModel, settings: Inference, val: Labels) -> Predictor:
+    recipe = read_recipe(model.model_file)
+    assert recipe is not None, "the stage train has written it"
+    members = [_opened(context, path, settings) for path in recipe.files(model.model_file)]
+    return _with_fusion_scale(context, model, derived_predictor(recipe, members), val)
+
+
+def _opened(context: RunContext, path: Path, settings: Inference) -> Predictor:
+    network = read_model(path).place_on(context.distributed.device)
+    network.use_cache(context.frozen_cache())
+    return predictor_for(network, settings, sha256_of(path), context.runtime.memory_gb)
+
+
+def _with_fusion_scale(context: RunContext, model: PipelineModel, predictor: Predictor, val: Labels) -> Predictor:
+    if predictor.settings.fusion == "bayesod" and predictor.fusion != "bayesod":
+        print(f"{model.name}: BayesOD weighs boxes by their variance, and this model has none, so NMS runs")
+    if predictor.fusion != "bayesod":
+        return predictor
+    distributed, chosen = context.distributed, val.half("fit").sample(FRAMES, predictor.settings.seed, "fusion")
+    load = frame_loader(context, predictor, chosen)
+    scale = distributed.first(fit_fusion_scale(predictor, chosen, load) if distributed.rank == 0 else None)
+    if scale is None:
+        print(f"{model.name}: fewer than {MIN_MATCHES} detections on val are right, so BayesOD stays unscaled")
+    predictor = replace(predictor, fusion_scale=scale)
+    if distributed.writes:
+        save_fusion_scale(predictor, model.predictions / SCALE_FILE)
+    return predictor
+
+
+def _with_moments_scale(context: RunContext, model: PipelineModel, predictor: Predictor, val: Labels) -> Predictor:
+    distributed, settings = context.distributed, predictor.settings
+    if settings.method == "moments" and predictor.method == "sparse":
+        needs = "element-wise subnet dropout, without logit noise or a full covariance"
+        print(f"{model.name}: moments needs {needs}, so it runs sparse")
+    if not (isinstance(predictor, RetinaNetPredictor) and supports_moments(predictor.model.spec)):
+        return predictor
+    chosen = val.half("fit").sample(settings.moments_frames, settings.seed, "moments")
+    frames = frame_loader(context, predictor, chosen)(list(chosen.frames["image"]))
+    scale = distributed.first(fit_scale(predictor, frames) if distributed.rank == 0 else None)
+    if scale is None and predictor.method == "moments":
+        raise UqdetError(
+            f"inference.method: {model.name} detects nothing on {len(chosen.frames)} val frames, so the scale of "
+            "moments cannot be fitted. Use sparse, or raise inference.moments_frames."
+        )
+    if scale is not None and distributed.writes:
+        save_scale(scale, predictor.model_hash, model.predictions / FILE_NAME)
+    return replace(predictor, scale=scale)
+
+
+def frame_loader(context: RunContext, predictor: Predictor, labels: Labels) -> LoadFrames:
+    frames = labels.frames
+    files = dict(zip(frames["image"], zip(frames["source"], frames["file"], strict=True), strict=True))
+
+    def load(names: Sequence[str]) -> Iterator[Frame]:
+        return prefetched(
+            lambda name: predictor.frame(name, context.reader.read(*files[name])), names, context.runtime.workers
+        )
+
+    return load

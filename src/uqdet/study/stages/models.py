@@ -1,0 +1,90 @@
+"""A variant or a study as the stages see it. This needs no torch, so the stages of a study that is off cost little."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from uqdet.core.files import write_text
+from uqdet.core.params import Params
+from uqdet.core.variants import NOVELTY_SWITCH, Study, Variant, Variants
+from uqdet.study.stages.paths import BASE, DERIVED, MODELS, PREDICTIONS, STUDIES, split_file
+
+
+@dataclass(frozen=True)
+class PipelineModel:
+    """A study is a variant that learns from less data, may have a base of its own, and can be switched off."""
+
+    name: str
+    is_study: bool = False
+    is_derived: bool = False
+    """Made of other variants, by the stage `derive`."""
+
+    @property
+    def base_file(self) -> Path:
+        return (STUDIES / self.name / "base" if self.is_study else BASE) / "model.safetensors"
+
+    @property
+    def model_file(self) -> Path:
+        if self.is_study:
+            return STUDIES / self.name / "model" / "model.safetensors"
+        return MODELS / f"{self.name}.safetensors"
+
+    @property
+    def predictions(self) -> Path:
+        if self.is_study:
+            return STUDIES / self.name / "predictions"
+        return (DERIVED if self.is_derived else PREDICTIONS) / self.name
+
+    def predictions_file(self, split: str) -> Path:
+        return self.predictions / f"{split}.parquet"
+
+    @property
+    def cost_file(self) -> Path:
+        return self.predictions / "cost.json"
+
+    def passes_file(self, passes: int) -> Path:
+        """Its predictions on test after the first few passes."""
+        return self.predictions / "passes" / f"{passes}.parquet"
+
+    def stage(self, name: str) -> tuple[str, str]:
+        """Its stage `train`, `infer` or `base` as dvc.yaml has it: the name and the key."""
+        return f"study_{name}" if self.is_study else name, self.name
+
+    def variant(self, params: Params) -> Variant:
+        if self.is_study:
+            return params.get(f"studies.{self.name}", Study)
+        return params.get(f"variants.{self.name}", Variant)
+
+    def withholds_classes(self, params: Params) -> bool:
+        return self.is_study and self._switch(params) == NOVELTY_SWITCH
+
+    def fraction(self, params: Params) -> float:
+        """Its share of the training frames."""
+        return params.get(f"studies.{self.name}.fraction", float) if self.is_study else 1.0
+
+    def is_on(self, params: Params) -> bool:
+        if self.is_study and not params.get(self._switch(params), bool):
+            return False
+        return not self.withholds_classes(params) or _has_frames("novel")
+
+    def _switch(self, params: Params) -> str:
+        return params.get(f"studies.{self.name}.switch", str)
+
+
+def compared_variants(params: Params) -> list[PipelineModel]:
+    """All but the optional ones that have lost a member."""
+    variants = params.get("variants", Variants)
+    whole = {name: variant for name, variant in variants.items() if variants.keys() >= set(variant.of)}
+    return [PipelineModel(name, is_derived=bool(variant.of)) for name, variant in whole.items()]
+
+
+def mark_off(folder: Path) -> None:
+    """DVC wants every output to exist."""
+    message = "Skipped: the study is switched off in params.yaml, or no frame holds a class that it would withhold."
+    print(message)
+    write_text(folder / "off.txt", f"{message}\n")
+
+
+def _has_frames(split: str) -> bool:
+    import pyarrow.parquet as pq
+
+    return pq.read_metadata(split_file(split)).num_rows > 0

@@ -1,0 +1,46 @@
+"""Metrics with intervals, curves, each variant's summary, and the verdicts."""
+
+import json
+
+import pandas as pd
+
+from uqdet.analysis.params import Statistics
+from uqdet.core.files import write_json
+from uqdet.core.params import Params
+from uqdet.pixels.analysis.claims import claims_of, verdicts
+from uqdet.pixels.analysis.measures import add_learned_variance
+from uqdet.pixels.analysis.roles import Roles
+from uqdet.pixels.analysis.run import CURVES, analyse, summary
+from uqdet.pixels.split import Split
+from uqdet.pixels.studies import study_of, task_of
+from uqdet.stats.tables import legend, tabulate
+from uqdet.study.stages.analyse.tables import write_losses, write_tables
+from uqdet.study.stages.paths import METRICS, PREDICTIONS, PREPARED
+from uqdet.study.stages.pixels.paths import HISTORIES
+from uqdet.tables.csv import write_csv
+
+_SPLITS = ("test", "val", "other")
+
+
+def run(params: Params) -> None:
+    task, roles, statistics = task_of(params), Roles.of(params), params.get("statistics", Statistics)
+    test, findings, losses = Split.open(PREPARED / "test"), {}, []
+    for look in legend({name: name for name in roles.variants}).itertuples():
+        files = {split: PREDICTIONS / look.variant / f"{split}.parquet" for split in _SPLITS}
+        sums = {split: pd.read_parquet(path) for split, path in files.items() if path.exists()}
+        found = findings[look.variant] = analyse(look.variant, sums, task, test.classes, test.data_kind, statistics)
+        history = json.loads((HISTORIES / f"{look.variant}.json").read_bytes())
+        for fact in ("images", "steps"):
+            found.add("train", fact, history[fact])
+        if factor := history.get("scale_factor"):
+            add_learned_variance(found, factor)
+        losses += [
+            (look.variant, look.title, look.colour, split, int(step), loss, test.data_kind)
+            for split in ("train", "val")
+            for step, loss in history[split].items()
+        ]
+        write_json(METRICS / "summary" / f"{look.variant}.json", summary(found, task))
+    write_tables("results", tabulate(findings.values(), statistics, CURVES), {split: split for split in _SPLITS})
+    write_losses(losses)
+    claims = claims_of(study_of(params), findings, roles)
+    write_csv(METRICS / "claims.csv", verdicts(claims, statistics.level, len(test), test.data_kind))

@@ -1,0 +1,1 @@
+"""Labels and Detections, and their files."""
