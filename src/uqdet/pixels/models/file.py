@@ -8,8 +8,9 @@ from safetensors.torch import save
 from torch import Tensor
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import require_format_version, write_bytes
+from uqdet.core.files import write_bytes
 from uqdet.core.seeds import stable_seed
+from uqdet.core.stored import Format
 from uqdet.models.file import PIXEL_METADATA_KEY, read_tensors, require_finite
 from uqdet.pixels.models.base import PixelModel
 from uqdet.pixels.models.dense import ENCODER_PREFIX, DenseModel
@@ -17,7 +18,7 @@ from uqdet.pixels.models.encoders import Dinov2, Patches
 from uqdet.pixels.models.lenet import LeNetModel
 from uqdet.pixels.models.params import LeNet, Spec
 
-FORMAT_VERSION = 1
+FORMAT = Format("a uqdet model", 1, "Restore it.")
 
 
 def build_model(spec: Spec, encoder_weights: dict[str, Tensor]) -> PixelModel:
@@ -34,7 +35,7 @@ def build_model(spec: Spec, encoder_weights: dict[str, Tensor]) -> PixelModel:
 
 def write_model(model: PixelModel, path: Path) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.stored_tensors().items()}
-    description = {"format_version": FORMAT_VERSION, "spec": model.spec.model_dump(mode="json")}
+    description = FORMAT.stamped({"spec": model.spec.model_dump(mode="json")})
     write_bytes(path, save(tensors, {PIXEL_METADATA_KEY: json.dumps(description)}))
 
 
@@ -45,11 +46,7 @@ def read_model(path: Path) -> PixelModel:
     require_finite(tensors, str(path))
     names = [name for name in tensors if name.startswith(ENCODER_PREFIX)]
     encoder_weights = {name.removeprefix(ENCODER_PREFIX): tensors.pop(name) for name in names}
-    try:
-        description = json.loads(metadata[PIXEL_METADATA_KEY])
-        require_format_version(path, description["format_version"], FORMAT_VERSION)
+    with FORMAT.opened(path, metadata[PIXEL_METADATA_KEY]) as description:
         model = build_model(Spec.model_validate(description["spec"]), encoder_weights)
         model.load_state_dict(tensors)
-    except (ValueError, KeyError, RuntimeError):
-        raise UqdetError(f"{path} is damaged: its description and its weights do not fit. Restore it.") from None
     return model.eval()
