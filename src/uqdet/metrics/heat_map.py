@@ -46,10 +46,10 @@ def plain_cells(spans: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, np.n
 def gaussian_heat_map(box: list[float], std: list[float], correlation: list[float], size: list[int]) -> HeatMap:
     """Of two independent Gaussian corners. `correlation` is that of left with top, and of right with bottom."""
     (x1, y1, x2, y2), (width, height) = box, size
-    left, top = _Side(x1, std[0], width), _Side(y1, std[1], height)
-    right, bottom = _Side(width - 1 - x2, std[2], width), _Side(height - 1 - y2, std[3], height)
-    columns = _cells(x1 - REACH * std[0], x2 + REACH * std[2], left.window(top)[1], right.window(bottom)[1], width)
-    rows = _cells(y1 - REACH * std[1], y2 + REACH * std[3], top.window(left)[1], bottom.window(right)[1], height)
+    left, top = _corner_sides((x1, y1), std[:2], size)
+    right, bottom = _corner_sides((width - 1 - x2, height - 1 - y2), std[2:], size)
+    columns = _cells(x1 - REACH * std[0], x2 + REACH * std[2], left.last, right.last, width)
+    rows = _cells(y1 - REACH * std[1], y2 + REACH * std[3], top.last, bottom.last, height)
     u, v = columns[:-1], rows[:-1]
     chance = _corner(left, top, correlation[0], u, v)
     chance *= _corner(right, bottom, correlation[1], width - 1 - u, height - 1 - v)
@@ -62,33 +62,39 @@ class _Side(NamedTuple):
 
     mean: float
     std: float
-    length: int
+    first: int
+    last: int
+    """Its window: the pixels along its axis that lie near its corner."""
 
-    def window(self, other: "_Side") -> tuple[int, int]:
-        """The first and the last pixel, along this side's axis, that lie near its corner with `other`."""
-        own = self._within_image(math.floor(self.mean))
-        nearest = (other._within_image(round(other.mean)) - other.mean) / other.std
-        if abs(nearest) > _NEAR:
-            return own, own
-        radius = self.std * math.sqrt(_NEAR**2 - nearest**2)
-        first, last = math.ceil(self.mean - radius) - 1, math.floor(self.mean + radius)
-        return self._within_image(first), self._within_image(last)
-
-    def passed(self, pixel: np.ndarray, window: tuple[int, int], shift: np.ndarray, spread: float) -> np.ndarray:
+    def passed(self, pixel: np.ndarray, shift: np.ndarray, spread: float) -> np.ndarray:
         """`(shifts, pixels + 1)` the chance that the side lies between the border and each pixel's far edge, and in
         the last column, that it lies anywhere before the window's end.
 
         Given a factor that it shares with another side, it has moved by `shift` and narrowed to `spread`.
         """
-        (first, last), mean, std = window, self.mean + shift * self.std, spread * self.std
+        first, last, mean, std = self.first, self.last, self.mean + shift * self.std, spread * self.std
         chance = ndtr((np.append(np.minimum(pixel, last), last) + 1 - mean) / std)
         if first == 0:
             chance[:, :-1] -= ndtr(-mean / std)
         chance[:, :-1] *= pixel >= first
         return chance
 
-    def _within_image(self, pixel: int) -> int:
-        return min(max(pixel, 0), self.length - 1)
+
+def _corner_sides(mean: tuple[float, float], std: list[float], size: list[int]) -> tuple[_Side, _Side]:
+    """The two sides that meet in a corner: across, and down."""
+
+    def within_image(pixel: int, axis: int) -> int:
+        return min(max(pixel, 0), size[axis] - 1)
+
+    def side(own: int, other: int) -> _Side:
+        nearest = (within_image(round(mean[other]), other) - mean[other]) / std[other]
+        first = last = math.floor(mean[own])
+        if abs(nearest) <= _NEAR:
+            radius = std[own] * math.sqrt(_NEAR**2 - nearest**2)
+            first, last = math.ceil(mean[own] - radius) - 1, math.floor(mean[own] + radius)
+        return _Side(mean[own], std[own], within_image(first, own), within_image(last, own))
+
+    return side(0, 1), side(1, 0)
 
 
 def _corner(across: _Side, down: _Side, correlation: float, u: np.ndarray, v: np.ndarray) -> np.ndarray:
@@ -96,11 +102,10 @@ def _corner(across: _Side, down: _Side, correlation: float, u: np.ndarray, v: np
     shared = min(abs(correlation), _MAX_CORRELATION)
     loading, spread = math.sqrt(shared), math.sqrt(1 - shared)
     factor, weight = _normal_grid(math.ceil(5.5 / (0.7 * spread)) if shared else 0)
-    horizontal, vertical = across.window(down), down.window(across)
-    rows = down.passed(v, vertical, math.copysign(loading, correlation) * factor, spread) * weight
-    chance = rows.T @ across.passed(u, horizontal, loading * factor, spread)
+    rows = down.passed(v, math.copysign(loading, correlation) * factor, spread) * weight
+    chance = rows.T @ across.passed(u, loading * factor, spread)
     # What the window leaves of the distribution goes to the pixels beyond it on both axes.
-    beyond = (1 - chance[-1, -1]) * (v > vertical[1])[:, None] * (u > horizontal[1])
+    beyond = (1 - chance[-1, -1]) * (v > down.last)[:, None] * (u > across.last)
     return (chance[:-1, :-1] + beyond).astype(np.float32).clip(max=1)
 
 
