@@ -1,14 +1,18 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: repro test lint gpu-check
+.PHONY: repro test test-quick lint gpu-check
 
 repro: .venv/installed
 	.venv/bin/python src/recover_lock.py
 	.venv/bin/dvc repro
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
+
+test-quick: .venv/installed
+	$(PYTEST) -m "not slow"
 
 lint: .venv/installed
 	.venv/bin/ruff check .
