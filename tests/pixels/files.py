@@ -4,12 +4,12 @@ import numpy as np
 from PIL import Image
 
 from uqdet.pixels.data.files import list_files
-from uqdet.pixels.data.params import Labels, Splits
+from uqdet.pixels.data.params import LabelCoding, Splits
 from uqdet.pixels.data.prepare import read_dataset, with_all_splits, write_splits
 from uqdet.pixels.split import Split
 
 SIZE = (12, 16)
-THREE = Labels(classes=["a", "b", "c"], void=[255])
+THREE = LabelCoding(classes=["a", "b", "c"], void=[255])
 SPLITS = Splits(val=0.2, test=0.2, other=5, seed=0)
 
 

@@ -10,10 +10,10 @@ from PIL import Image
 from tests.pixels.files import SIZE, SPLITS, image, mask, millimetres, prepared, save, write_folders
 from uqdet.core.errors import UqdetError
 from uqdet.pixels.data.files import list_files
-from uqdet.pixels.data.params import Labels
+from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.data.prepare import read_other
 
-DEPTH = {"task": "depth", "labels": Labels()}
+DEPTH = {"task": "depth", "labels": LabelCoding()}
 
 
 def remarks(folder):
@@ -115,7 +115,7 @@ def test_depth_comes_in_metres_with_holes_and_far_pixels_void(tmp_path):
     values = millimetres(9)
     values[5, 5:7] = 0, 10_001
     save(root / "test/depth/frame.9.png", values)
-    labels = Labels(crop=(0.25, 1, 0, 0.5))
+    labels = LabelCoding(crop=(0.25, 1, 0, 0.5))
     splits = prepared(tmp_path / "out", root, "depth", labels)
     expected = np.full(SIZE, -1.0)
     expected[3:, :8] = values[3:, :8] / 1000
@@ -137,7 +137,7 @@ def test_depth_comes_in_metres_with_holes_and_far_pixels_void(tmp_path):
 def test_depth_in_the_wrong_unit_is_named(tmp_path, target, suffix, per_metre):
     root = write_folders(tmp_path / "set", targets="{split}/depth", target=target, suffix=suffix)
     with pytest.raises(UqdetError, match=r"train/depth/frame\.\d.*unit looks wrong"):
-        prepared(tmp_path / "out", root, "depth", Labels(per_metre=per_metre))
+        prepared(tmp_path / "out", root, "depth", LabelCoding(per_metre=per_metre))
 
 
 def test_test_depths_in_another_unit_than_the_training_ones_are_named(tmp_path):
@@ -187,5 +187,5 @@ def test_a_depth_array_may_have_a_channel_and_nans(tmp_path):
         return np.where(mask(number) == 255, np.nan, millimetres(number) / 1000)[..., None]
 
     root = write_folders(tmp_path / "set", targets="{split}/depth", target=metres, suffix=".npy")
-    test = prepared(tmp_path / "out", root, "depth", Labels(per_metre=1))["test"]
+    test = prepared(tmp_path / "out", root, "depth", LabelCoding(per_metre=1))["test"]
     assert test.targets[1] == pytest.approx(np.nan_to_num(metres(9)[..., 0], nan=-1))

@@ -12,14 +12,14 @@ from scipy.io import loadmat, savemat
 from tests.pixels.files import image, millimetres, prepared, save
 from uqdet.core.errors import UqdetError
 from uqdet.pixels.data.files import list_files
-from uqdet.pixels.data.params import Labels
+from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.data.prepare import read_dataset
 from uqdet.pixels.studies import TASKS
 from uqdet.study.profiles.pixels import profile_values
 
 
 def labels_of(study):
-    return Labels(**profile_values(study, "laptop")["labels"])
+    return LabelCoding(**profile_values(study, "laptop")["labels"])
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def nyu(tmp_path):
 
 
 def test_official_nyu_depth(nyu, tmp_path):
-    test = prepared(tmp_path / "out", nyu, "depth", Labels())["test"]
+    test = prepared(tmp_path / "out", nyu, "depth", LabelCoding())["test"]
     assert (test.images[1] == image(4)).all()
     assert test.targets[1] == pytest.approx(millimetres(4) / 1000)
 
@@ -101,7 +101,7 @@ def test_official_nyu_classes(nyu, tmp_path):
 def test_official_nyu_needs_its_splits(nyu, tmp_path):
     (nyu / "splits.mat").unlink()
     with pytest.raises(UqdetError, match=r"needs splits\.mat"):
-        prepared(tmp_path / "out", nyu, "depth", Labels())
+        prepared(tmp_path / "out", nyu, "depth", LabelCoding())
 
 
 def test_the_eigen_crop():
@@ -167,4 +167,4 @@ def test_class_folders_that_could_be_read_two_ways_are_refused(tmp_path, extra, 
     for name in ("cat/1.png", "dog/2.png", extra):
         save(tmp_path / "set" / name, image(0))
     with pytest.raises(UqdetError, match=message):
-        read_dataset(list_files([str(tmp_path / "set")]), "classification", Labels())
+        read_dataset(list_files([str(tmp_path / "set")]), "classification", LabelCoding())

@@ -5,13 +5,13 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params
 from uqdet.core.variants import Rate
 from uqdet.models.params import Runtime
-from uqdet.pixels.data.params import Data, Labels, Splits
+from uqdet.pixels.data.params import Data, LabelCoding, Splits
 from uqdet.pixels.models.params import Dense, Inference, LeNet, Train, Variants
 from uqdet.pixels.studies import task_of
 
 _SCHEMAS: dict[str, type] = {
     "data": Data,
-    "labels": Labels,
+    "labels": LabelCoding,
     "splits": Splits,
     "dropout": dict[str, Rate],
     "train": Train,
@@ -35,7 +35,7 @@ def validate_params(params: Params) -> None:
             raise UqdetError(f"variants.{name}.sites: only LeNet has a choice of sites. Remove the key.")
     if (baseline := params.get("statistics.baseline", str)) not in variants:
         raise UqdetError(f"statistics.baseline: there is no variant {baseline}. Choose from {', '.join(variants)}.")
-    if task == "segmentation" and len(params.get("labels", Labels).classes) < 2:
+    if task == "segmentation" and len(params.get("labels", LabelCoding).classes) < 2:
         raise UqdetError("labels.classes: name two classes or more, in the order of their ids.")
     if params.get("runtime", Runtime).processes * params.get("runtime", Runtime).machines > params.get(
         "train.batch", int

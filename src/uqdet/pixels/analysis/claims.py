@@ -164,4 +164,4 @@ def _judge(claim: Claim, row: Row, level: float, test_images: int) -> dict[str, 
     estimate, tested = row.estimate, sum(each.estimate.known for each in claim.rows)
     found = Measured(estimate.value, *estimate.interval(level)) if estimate.known else Measured(note=estimate.note)
     judged = judge(found, claim.side, level, tested, test_images, claim.ratio)
-    return judged | {"note": judged["note"] or found.note, "scope": "these checkpoints" * found.known}
+    return judged | {"note": judged["note"] or found.note, "scope": "these checkpoints" if found.known else ""}

@@ -13,7 +13,7 @@ import numpy as np
 from uqdet.core.errors import UqdetError
 from uqdet.io.names import is_image, part_named
 from uqdet.pixels.data.files import Dataset, Example, File, in_memory, require_one_folder, split_named
-from uqdet.pixels.data.params import Labels
+from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.data.targets import class_indices
 
 _IDX = re.compile(r"(train|t10k)-(images|labels)[-.]idx\d-ubyte(\.gz)?")
@@ -21,7 +21,7 @@ _CIFAR = re.compile(r"(data_batch_\d|test_batch)(\.bin)?")
 _CIFAR_RECORD = 1 + 3 * 32 * 32
 
 
-def read_classes(files: Sequence[File], labels: Labels) -> Dataset:
+def read_classes(files: Sequence[File], labels: LabelCoding) -> Dataset:
     if idx := {(match[1], match[2]): file for file in files if (match := _IDX.fullmatch(file.path.name))}:
         return _read_idx(idx, labels)
     if batches := {file.path.name: file for file in files if _CIFAR.fullmatch(file.path.name)}:
@@ -29,7 +29,7 @@ def read_classes(files: Sequence[File], labels: Labels) -> Dataset:
     return _read_class_folders(files)
 
 
-def _read_idx(files: dict[tuple[str, str], File], labels: Labels) -> Dataset:
+def _read_idx(files: dict[tuple[str, str], File], labels: LabelCoding) -> Dataset:
     splits = {}
     for prefix, split in (("train", "train"), ("t10k", "test")):
         for content in ("images", "labels"):
@@ -55,7 +55,7 @@ def _idx_array(file: File, dimensions: int) -> np.ndarray:
     return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
 
 
-def _read_cifar(batches: Sequence[File], labels: Labels) -> Dataset:
+def _read_cifar(batches: Sequence[File], labels: LabelCoding) -> Dataset:
     if not (binary := [file for file in batches if file.path.suffix == ".bin"]):
         raise UqdetError(f"{batches[0]} is a pickle, and those are never opened. Give cifar-10-binary.tar.gz.")
     splits: dict[str, list[Example]] = defaultdict(list)

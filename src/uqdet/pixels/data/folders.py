@@ -8,7 +8,7 @@ from typing import NamedTuple
 from uqdet.core.errors import UqdetError
 from uqdet.io.names import is_image, part_named, steps
 from uqdet.pixels.data.files import Dataset, Example, File, require_one_folder, split_named
-from uqdet.pixels.data.params import Labels
+from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.data.targets import read_depth, read_mask
 from uqdet.pixels.studies import Task
 
@@ -26,7 +26,7 @@ class _Place(NamedTuple):
     name: str
 
 
-def read_folders(files: Sequence[File], task: Task, labels: Labels) -> Dataset:
+def read_folders(files: Sequence[File], task: Task, labels: LabelCoding) -> Dataset:
     role, read = ("depth map", read_depth) if task == "depth" else ("mask", read_mask)
     found: dict[tuple[str, str], dict[str, File]] = defaultdict(dict)
     for file in files:

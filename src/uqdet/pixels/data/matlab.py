@@ -14,7 +14,7 @@ from scipy.io.matlab import MatReadError
 from uqdet.core.errors import UqdetError
 from uqdet.io.names import is_image
 from uqdet.pixels.data.files import Dataset, Example, File, split_named
-from uqdet.pixels.data.params import Labels
+from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.data.targets import class_indices, valid_depths
 from uqdet.pixels.studies import Task
 
@@ -22,7 +22,7 @@ NYU_FRAMES = "nyu_depth_v2_labeled.mat"
 MAKE3D_DEPTH = "depth_sph_corr-"
 
 
-def read_nyu(files: Sequence[File], task: Task, labels: Labels) -> Dataset:
+def read_nyu(files: Sequence[File], task: Task, labels: LabelCoding) -> Dataset:
     """The HDF5 arrays are `(frames, channels, width, height)`, and MATLAB's indices count from 1."""
     import h5py
 
@@ -52,7 +52,7 @@ def read_nyu(files: Sequence[File], task: Task, labels: Labels) -> Dataset:
     return Dataset({split: [example(int(number)) for number in own] for split, own in numbers.items()}, classes)
 
 
-def read_make3d(files: Sequence[File], labels: Labels) -> Dataset:
+def read_make3d(files: Sequence[File], labels: LabelCoding) -> Dataset:
     """`img-ID.jpg` with `depth_sph_corr-ID.mat`. The laser's grid spans the whole image, at another resolution."""
     images = {file.path.stem.removeprefix("img-"): file for file in files if is_image(file.path.name)}
     splits = defaultdict(list)
@@ -65,7 +65,7 @@ def read_make3d(files: Sequence[File], labels: Labels) -> Dataset:
     return Dataset(dict(splits), is_jpeg=True)
 
 
-def _laser_grid(file: File, labels: Labels, _: tuple[int, ...]) -> np.ndarray:
+def _laser_grid(file: File, labels: LabelCoding, _: tuple[int, ...]) -> np.ndarray:
     grid = _variable(file, "Position3DGrid")
     if grid.shape != (55, 305, 4):
         raise UqdetError(f"{file} holds a grid of shape {grid.shape}, and Make3D's is (55, 305, 4). Replace it.")

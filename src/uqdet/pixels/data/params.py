@@ -20,7 +20,7 @@ class Data(Section):
     generated: Annotated[int, Field(ge=8)]
 
 
-class Labels(Section):
+class LabelCoding(Section):
     """What the values in a mask or a depth map mean. Each task has only its own keys in params.yaml."""
 
     classes: list[Annotated[str, Field(coerce_numbers_to_str=True)]] = []

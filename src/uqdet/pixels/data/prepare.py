@@ -16,7 +16,7 @@ from uqdet.pixels.data.classes import read_classes
 from uqdet.pixels.data.files import Dataset, Example, File
 from uqdet.pixels.data.folders import holds_targets, read_folders
 from uqdet.pixels.data.matlab import MAKE3D_DEPTH, NYU_FRAMES, read_make3d, read_nyu
-from uqdet.pixels.data.params import Labels, Splits
+from uqdet.pixels.data.params import LabelCoding, Splits
 from uqdet.pixels.data.targets import require_plausible_depths
 from uqdet.pixels.split import ABOUT, IMAGES, TARGETS, Split, fitted, nearest
 from uqdet.pixels.studies import VOID, DataKind, Task
@@ -27,7 +27,7 @@ _RUNS = 8
 
 
 def write_splits(
-    dataset: Dataset, task: Task, labels: Labels, size: tuple[int, int] | None, kind: DataKind, folder: Path
+    dataset: Dataset, task: Task, labels: LabelCoding, size: tuple[int, int] | None, kind: DataKind, folder: Path
 ) -> list[str]:
     """All images get `size`, or else that of the first training image. Returns the remarks, which are stored too."""
     first = dataset.splits["train"][0].image()
@@ -54,13 +54,13 @@ def write_splits(
     return remarks
 
 
-def _on_depths(labels: Labels, folder: Path) -> list[str]:
+def _on_depths(labels: LabelCoding, folder: Path) -> list[str]:
     share = np.mean([(target != VOID).mean() for target in _targets(folder / "test")])
     crop = ", within labels.crop," if labels.crop else ""
     return [f"Depths up to {labels.max_depth:g} m{crop} are scored. That is {share:.0%} of the test pixels."]
 
 
-def _on_classes(dataset: Dataset, labels: Labels, folder: Path) -> list[str]:
+def _on_classes(dataset: Dataset, labels: LabelCoding, folder: Path) -> list[str]:
     seen = {int(index) for target in _targets(folder / "train") for index in np.unique(target)} - {VOID}
     if len(seen) < 2:
         message = f"all training labels are of the class {dataset.classes[seen.pop()]}"
@@ -68,7 +68,7 @@ def _on_classes(dataset: Dataset, labels: Labels, folder: Path) -> list[str]:
             message += f" or void, as in {file}. Void is {labels.void}: if that is a class, give it the next id"
         raise UqdetError(f"{message}. A model needs two classes or more.")
     unseen = ", ".join(name for index, name in enumerate(dataset.classes) if index not in seen)
-    return [f"No training label is of the classes {unseen}. For your own data, check labels.classes."] * bool(unseen)
+    return [f"No training label is of the classes {unseen}. For your own data, check labels.classes."] if unseen else []
 
 
 def _write_arrays(examples: list[Example], task: Task, shape: tuple[int, ...], folder: Path) -> int:
@@ -88,7 +88,7 @@ def _write_arrays(examples: list[Example], task: Task, shape: tuple[int, ...], f
     return resized
 
 
-def _limit_depths(examples: list[Example], labels: Labels, folder: Path) -> None:
+def _limit_depths(examples: list[Example], labels: LabelCoding, folder: Path) -> None:
     """Once the unit is known to be right, void what lies too far, and what is not scored."""
     targets = np.load(folder / TARGETS, mmap_mode="r+")
     medians = {
@@ -110,7 +110,7 @@ def _targets(folder: Path) -> np.ndarray:
     return targets
 
 
-def read_dataset(files: Sequence[File], task: Task, labels: Labels) -> Dataset:
+def read_dataset(files: Sequence[File], task: Task, labels: LabelCoding) -> Dataset:
     """The layout is told from the names of the files. Images and targets are read only when they are asked for."""
     names = {file.path.name for file in files}
     if task == "classification":
@@ -131,13 +131,13 @@ def read_dataset(files: Sequence[File], task: Task, labels: Labels) -> Dataset:
 def read_other(files: Sequence[File], splits: Splits) -> list[Example]:
     """Images of another data set, without their targets: its test images if it has any, or else all."""
     if any(file.path.name == NYU_FRAMES for file in files):
-        examples = read_nyu(files, "depth", Labels()).splits["test"]
+        examples = read_nyu(files, "depth", LabelCoding()).splits["test"]
     elif images := [file for file in files if is_image(file.path.name) and not holds_targets(file)]:
         tested = [file for file in images if part_of(str(file.path.parent)) == "test"]
         examples = [Example(file.path.stem, file.pixels, None) for file in tested or images]
     else:
         try:
-            digits = Labels(classes=[str(index) for index in range(256)])
+            digits = LabelCoding(classes=[str(index) for index in range(256)])
             examples = list(read_classes(files, digits).splits.values())[-1]
         except UqdetError:
             raise UqdetError("found no images. Give a folder or an archive of images.") from None

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 from uqdet.core.errors import UqdetError
 from uqdet.io.images.reader import IMAGE_FORMATS
 from uqdet.pixels.data.files import File
-from uqdet.pixels.data.params import Labels
+from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.studies import VOID
 
 _ONE_MAP = (1 / 200, 3)
@@ -16,22 +16,22 @@ _ALL_MAPS = (1 / 20, 1)
 """Where the median depth of one map, and of all maps, may lie, as shares of `max_depth`."""
 
 
-def read_mask(file: File, labels: Labels, size: tuple[int, ...]) -> np.ndarray:
+def read_mask(file: File, labels: LabelCoding, size: tuple[int, ...]) -> np.ndarray:
     return class_indices(_stored_values(file, size), labels, str(file))
 
 
-def read_depth(file: File, labels: Labels, size: tuple[int, ...]) -> np.ndarray:
+def read_depth(file: File, labels: LabelCoding, size: tuple[int, ...]) -> np.ndarray:
     values = _stored_values(file, size)
     if values.dtype.itemsize == 1:
         raise UqdetError(f"{file} has 8 bits a pixel, as a picture of a depth map has. Give a 16-bit PNG or a .npy.")
     return valid_depths(values / labels.per_metre, labels, str(file))
 
 
-def class_indices(ids: np.ndarray, labels: Labels, name: str) -> np.ndarray:
+def class_indices(ids: np.ndarray, labels: LabelCoding, name: str) -> np.ndarray:
     """int16 indices into `labels.classes`, and VOID."""
     last_id, is_void = labels.first_id + len(labels.classes) - 1, np.isin(ids, labels.void)
     if len(unknown := np.unique(ids[~is_void & ~np.isin(ids, np.arange(labels.first_id, last_id + 1))])):
-        shown = ", ".join(map(str, unknown[:8])) + ", ..." * (len(unknown) > 8)
+        shown = ", ".join(map(str, unknown[:8])) + (", ..." if len(unknown) > 8 else "")
         raise UqdetError(
             f"{name} has unknown ids: {shown}. The classes have the ids {labels.first_id} to {last_id}, and void is "
             f"{labels.void}. Correct the mask, or set labels.classes, labels.first_id and labels.void."
@@ -39,7 +39,7 @@ def class_indices(ids: np.ndarray, labels: Labels, name: str) -> np.ndarray:
     return np.where(is_void, VOID, ids.astype(np.int64) - labels.first_id).astype(np.int16)
 
 
-def valid_depths(metres: np.ndarray, labels: Labels, name: str) -> np.ndarray:
+def valid_depths(metres: np.ndarray, labels: LabelCoding, name: str) -> np.ndarray:
     """float32 metres, with VOID where a depth is missing: 0, negative, infinite or NaN."""
     measured = np.isfinite(metres) & (metres > 0)
     if measured.any():
@@ -47,14 +47,14 @@ def valid_depths(metres: np.ndarray, labels: Labels, name: str) -> np.ndarray:
     return np.where(measured, metres, VOID).astype(np.float32)
 
 
-def require_plausible_depths(medians: dict[str, float], labels: Labels) -> None:
+def require_plausible_depths(medians: dict[str, float], labels: LabelCoding) -> None:
     """One map in centimetres can pass for a close-up; a data set of them cannot. `medians` are by file."""
     if medians:
         name = sorted(medians, key=medians.__getitem__)[len(medians) // 2]
         _require_plausible(medians[name], _ALL_MAPS, labels, f"{name}, a typical depth map, has")
 
 
-def _require_plausible(median: float, shares: tuple[float, float], labels: Labels, subject: str) -> None:
+def _require_plausible(median: float, shares: tuple[float, float], labels: LabelCoding, subject: str) -> None:
     if not shares[0] * labels.max_depth <= median <= shares[1] * labels.max_depth:
         raise UqdetError(
             f"{subject} a median depth of {median:.3g} m, and labels.max_depth is {labels.max_depth:g} m, so its unit "

@@ -28,7 +28,8 @@ def accuracy(results: PixelResults) -> Table:
             row += [results.figure(name, metric, SCALED_GROUP) for metric in ("error", "nll")]
         rows.append(row + [Cell(each[papers.ROLES.index(results.roles.role_of(name))]) for each in published.values()])
     header = ["variant", *(HEADINGS[metric] for metric in metrics)]
-    header += ["error, scaled weights", "NLL, scaled weights"] * results.roles.is_lenet
+    if results.roles.is_lenet:
+        header += ["error, scaled weights", "NLL, scaled weights"]
     header += [f"paper's {HEADINGS[metric]}" for metric in published]
     return trimmed(header, rows, f"Models with dropout average {results.passes} passes. {MEANINGS[results.task]}")
 

@@ -84,8 +84,8 @@ def _contents(results: PixelResults) -> dict[str, list[Item]]:
         "Accuracy": [
             Item(tables.accuracy, "Accuracy and calibration on the test images"),
             Item(tables.differences, "Differences from the baseline"),
-            *[Item(tables.class_iou, "IoU by class", folded=True)] * (results.task == "segmentation"),
-            *[Item(figures.passes, "Error against passes")] * is_lenet,
+            *([Item(tables.class_iou, "IoU by class", folded=True)] if results.task == "segmentation" else []),
+            *([Item(figures.passes, "Error against passes")] if is_lenet else []),
         ],
         "Claims": [Item(tables.claims, "The paper's claims, tested here")],
         "Pictures": [

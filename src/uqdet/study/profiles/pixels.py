@@ -9,7 +9,7 @@ from uqdet.core.params import PIXEL_LOCATIONS, Params, read_yaml
 from uqdet.io.images.source import is_url
 from uqdet.io.text import under_key
 from uqdet.pixels.data.files import list_files
-from uqdet.pixels.data.params import Data, Labels, Splits
+from uqdet.pixels.data.params import Data, LabelCoding, Splits
 from uqdet.pixels.data.prepare import read_dataset, with_all_splits
 from uqdet.pixels.params import validate_params
 from uqdet.pixels.studies import TASKS, Study, Task, study_of, task_of
@@ -90,7 +90,7 @@ def _survey(params: Params) -> list[str]:
     if data.source != "files" or not data.path or any(map(is_url, data.path)):
         return []
     with under_key("data.path"):
-        found = read_dataset(list_files(data.path), task, params.get("labels", Labels))
+        found = read_dataset(list_files(data.path), task, params.get("labels", LabelCoding))
         splits = with_all_splits(found, task, params.get("splits", Splits)).splits
     counts = (
         f"{len(splits[name]):,} {name}" + " (cut from train)" * (name not in found.splits)

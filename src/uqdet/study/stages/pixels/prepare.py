@@ -5,7 +5,7 @@ from dataclasses import replace
 from uqdet.core.params import Params
 from uqdet.io.text import under_key
 from uqdet.pixels.data.files import list_files
-from uqdet.pixels.data.params import Labels, Locations, Splits
+from uqdet.pixels.data.params import LabelCoding, Locations, Splits
 from uqdet.pixels.data.prepare import read_dataset, read_other, with_all_splits, write_splits
 from uqdet.pixels.data.synthetic import generate
 from uqdet.pixels.studies import task_of
@@ -13,11 +13,11 @@ from uqdet.study.stages.paths import PREPARED
 
 
 def run(params: Params) -> None:
-    task, labels, splits = task_of(params), params.get("labels", Labels), params.get("splits", Splits)
+    task, labels, splits = task_of(params), params.get("labels", LabelCoding), params.get("splits", Splits)
     size: tuple[int, int] | None = params.get("data.size", tuple[int, int] | None)  # type: ignore[arg-type]
     if params.get("data.source", str) == "synthetic":
         generated = generate(task, params.get("data.generated", int))
-        write_splits(generated, task, Labels(), None, "synthetic", PREPARED)
+        write_splits(generated, task, LabelCoding(), None, "synthetic", PREPARED)
         return
     with under_key("data.path"):
         dataset = with_all_splits(
