@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -18,6 +19,7 @@ from uqdet.cli.profile import profile
 from uqdet.cli.replicates import replicates
 from uqdet.cli.review import review
 from uqdet.core.errors import UqdetError, exit_on_bad_input
+from uqdet.core.installation import __version__, naming_missing_packages
 
 app = typer.Typer(
     help="Uncertainty estimation for object detection.",
@@ -29,9 +31,24 @@ for command in (init, profile, replicates, inspect, predict, merge, evaluate, ca
     app.command()(command)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"uqdet {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     atexit.register(gc.freeze)  # the last collection would visit every object, only to free what the exit frees anyway
-    with exit_on_bad_input():
+    with exit_on_bad_input(), naming_missing_packages():
         try:
             status = app(sys.argv[1:] or ["--help"], standalone_mode=False)
         except typer.TyperException as error:

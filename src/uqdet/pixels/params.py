@@ -7,7 +7,7 @@ from uqdet.core.variants import Rate
 from uqdet.models.params import Runtime
 from uqdet.pixels.data.params import Data, LabelCoding, Splits
 from uqdet.pixels.models.params import Dense, Inference, LeNet, Train, Variants
-from uqdet.pixels.studies import task_of
+from uqdet.pixels.studies import Task, task_of
 
 _SCHEMAS: dict[str, type] = {
     "data": Data,
@@ -21,11 +21,15 @@ _SCHEMAS: dict[str, type] = {
 }
 
 
+def schemas_for(task: Task) -> dict[str, type]:
+    """By section of params.yaml."""
+    return _SCHEMAS | {"model": LeNet if task == "classification" else Dense, "variants": Variants}
+
+
 def validate_params(params: Params) -> None:
     """Sections of the user's own, for stages of their own, are left alone."""
     task = task_of(params)
-    schemas: dict[str, type] = _SCHEMAS | {"model": LeNet if task == "classification" else Dense}
-    for section, schema in schemas.items():
+    for section, schema in schemas_for(task).items():
         params.get(section, schema)
     variants, rates = params.get("variants", Variants), params.get("dropout", dict)
     for name, variant in variants.items():

@@ -52,7 +52,7 @@ def create_study(folder: Path, study: Study | None = None) -> None:
         shutil.copyfile(source, folder / name)
     if study is not None:
         from uqdet.study.profiles.pixels import profile_values
-        from uqdet.study.profiles.write import write_params
+        from uqdet.study.yaml_edit import write_params
 
         write_params(folder / "params.yaml", profile_values(study, "laptop"))
     _git(folder, "init", "--quiet")

@@ -10,9 +10,9 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
 from uqdet.core.variants import MODEL_KEYS, Studies, Variant, Variants
 from uqdet.stats.seeds import MIN_SEEDS
-from uqdet.study.profiles.write import write_params
 from uqdet.study.stages.analyse.fractions import full_model
 from uqdet.study.stages.data.validation import validate_values
+from uqdet.study.yaml_edit import write_params
 from uqdet.training.params import Base
 
 Entries = dict[str, dict[str, Any]]
@@ -32,17 +32,12 @@ def set_replicates(path: Path, seeds: int, names: Collection[str] = (), own_base
     validate_values(params)
     if own_base and not params.get("base", Base).steps:
         raise UqdetError("--own-base: base.steps is 0, so no base is trained. Leave the option out, or set base.steps.")
-    source = path.parent / "src/uqdet"
-    if source.is_dir() and not (source / "stats/seeds.py").is_file():
-        raise UqdetError(
-            "this study's copy of uqdet is too old to judge claims over seeds. Make a new one: `uqdet init`."
-        )
     notes = []
     for section, chosen in _chosen(params, names, seeds).items():
         derived = {_group(name, values[section]) for name, entry in values[section].items() if entry.get("of")}
         values[section] = _following_members(_with_seeds(values[section], chosen - derived, seeds, own_base))
         if groups := [group for group in _groups(values[section]) if group in chosen - derived]:
-            notes.append(f"{section}: {seeds} seed{'s' * (seeds > 1)} for {', '.join(groups)}.")
+            notes.append(f"{section}: {seeds} {'seeds' if seeds > 1 else 'seed'} for {', '.join(groups)}.")
     if 1 < seeds < MIN_SEEDS:
         notes.append(f"With fewer than {MIN_SEEDS} seeds, a verdict is still only for these checkpoints.")
     elif seeds > 1 and not own_base:

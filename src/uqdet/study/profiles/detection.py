@@ -8,14 +8,13 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.params import DETECTION_LOCATIONS, Params, read_yaml, validate
 from uqdet.core.variants import DEFAULT_RATES
 from uqdet.datasets.params import Data
-from uqdet.study.profiles.draft import Draft, absolute_location, parent, parse_pair
-from uqdet.study.profiles.older_studies import without_unknown_keys
+from uqdet.study.profiles.draft import Draft, absolute_location, parse_pair
 from uqdet.study.profiles.pixels import apply_pixel_profile
 from uqdet.study.profiles.source import choose_source, survey_source
 from uqdet.study.profiles.survey import fit_to_labels
-from uqdet.study.profiles.write import write_params
 from uqdet.study.replicates import original_of
 from uqdet.study.stages.data.validation import obstacles, schema_of, validate_values
+from uqdet.study.yaml_edit import write_params
 from uqdet.training.params import Base
 
 _DEFAULT = "retinanet"
@@ -23,7 +22,7 @@ PROFILES = ("tiny", "demo", "laptop", "pretrained", "thesis")
 _KEPT = ("variants", "runtime", "data.checksums", *DETECTION_LOCATIONS)
 
 
-def architecture_of(values: dict[str, Any]) -> str:
+def _architecture_of(values: dict[str, Any]) -> str:
     model = values.get("model")
     return str(model.get("architecture", _DEFAULT)) if isinstance(model, dict) else _DEFAULT
 
@@ -34,7 +33,7 @@ def shipped(architecture: str, section: str) -> dict[str, Any]:
     return models.get(architecture, models[_DEFAULT])[section]
 
 
-def swap_variants(variants: dict[str, Any], before: str, after: str) -> dict[str, Any]:
+def _swap_variants(variants: dict[str, Any], before: str, after: str) -> dict[str, Any]:
     """A shipped variant that was edited counts as the user's, and stays. Replicates go with their original.
 
     A member of a variant that stays is kept too.
@@ -48,15 +47,6 @@ def swap_variants(variants: dict[str, Any], before: str, after: str) -> dict[str
     return new | {name: entry for name, entry in variants.items() if name in kept}
 
 
-def require_in_study(study: Path, architecture: str) -> None:
-    """A study runs its own copy of the source."""
-    models = study / "src/uqdet/models"
-    if architecture == "pretrained" and (study / "src/uqdet").is_dir() and not (models / architecture).is_dir():
-        raise UqdetError(
-            "this study's copy of uqdet is too old for pretrained detectors. Make a new one: `uqdet init`."
-        )
-
-
 def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]:
     """Rewrite the file, and return lines for the user on what was decided for them.
 
@@ -68,13 +58,11 @@ def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]
         raise UqdetError(f"there is no profile {name}. Choose from {', '.join(PROFILES)}.")
     current, given = read_yaml(path), [parse_pair(pair, DETECTION_LOCATIONS) for pair in pairs]
     overrides = read_yaml(Path(__file__).with_name(f"{name}.yaml"))
-    before, architecture = (
-        architecture_of(current),
-        str(dict(given).get("model.architecture", architecture_of(overrides))),
-    )
-    require_in_study(path.parent, architecture)
+    before = _architecture_of(current)
+    architecture = str(dict(given).get("model.architecture", _architecture_of(overrides)))
     draft = Draft(_profile_values(overrides, current, architecture))
-    if (variants := swap_variants(draft.values["variants"], before, architecture)) != draft.values["variants"]:
+    draft.keep(current, _KEPT)
+    if (variants := _swap_variants(draft.values["variants"], before, architecture)) != draft.values["variants"]:
         draft.values["variants"] = variants
         draft.notes.append(f"variants: {', '.join(variants)}, for the architecture {architecture}.")
     rates = set(draft.values["dropout"])
@@ -103,12 +91,7 @@ def _profile_values(overrides: dict[str, Any], current: dict[str, Any], architec
     }
     for section in current | overrides:
         if section not in values:
-            whole = validate(overrides.get(section, {}), schema_of(section), section).model_dump(mode="json")
-            values[section] = without_unknown_keys(whole, section, current.get(section), overrides.get(section))
-    for key in _KEPT:
-        (source, leaf), (target, _) = parent(current, key), parent(values, key)
-        if leaf in source:
-            target[leaf] = source[leaf]
+            values[section] = validate(overrides.get(section, {}), schema_of(section), section).model_dump(mode="json")
     return values
 
 

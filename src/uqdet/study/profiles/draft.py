@@ -24,6 +24,13 @@ class Draft:
     def section(self, name: str, schema: type[T]) -> T:
         return validate(self.values.get(name, {}), schema, name)
 
+    def keep(self, current: dict[str, Any], keys: Collection[str]) -> None:
+        """Take these dotted keys over from the file as it is now."""
+        for key in keys:
+            (source, leaf), (target, _) = parent(current, key), parent(self.values, key)
+            if leaf in source:
+                target[leaf] = source[leaf]
+
     def give(self, key: str, value: Any) -> None:
         """Set a value of the user's, which `suggest` then leaves alone."""
         section, leaf = parent(self.values, key)

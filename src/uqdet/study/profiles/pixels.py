@@ -14,7 +14,7 @@ from uqdet.pixels.data.prepare import read_dataset, with_all_splits
 from uqdet.pixels.params import validate_params
 from uqdet.pixels.studies import TASKS, Study, Task, study_of, task_of
 from uqdet.study.profiles.draft import Draft, absolute_location, parent, parse_pair
-from uqdet.study.profiles.write import write_params
+from uqdet.study.yaml_edit import write_params
 
 PROFILES = ("tiny", "laptop", "paper")
 TEMPLATE = Path(__file__).parents[1] / "scaffold" / "pixels" / "params.yaml"
@@ -35,10 +35,8 @@ _UNUSED: dict[Task, tuple[str, ...]] = {
 
 
 def profile_values(study: Study, profile: str) -> dict[str, Any]:
-    draft, profiles = (
-        Draft(read_yaml(TEMPLATE) | {"study": study}),
-        read_yaml(Path(__file__).with_suffix(".yaml"))[study],
-    )
+    draft = Draft(read_yaml(TEMPLATE) | {"study": study})
+    profiles = read_yaml(Path(__file__).with_suffix(".yaml"))[study]
     for key, value in (profiles["laptop"] | profiles[profile]).items():
         draft.give(key, value)
     for key in _UNUSED[TASKS[study]]:
@@ -56,9 +54,7 @@ def apply_pixel_profile(path: Path, name: str, pairs: Sequence[str]) -> list[str
     values = profile_values(study, name)
     # Rates and sections of the user's own stay, because their variants and stages may name them.
     draft = Draft(current | values | {"dropout": current.get("dropout", {}) | values["dropout"]})
-    for key in _KEPT:
-        (source, leaf), (target, _) = parent(current, key), parent(draft.values, key)
-        target[leaf] = source.get(leaf, target[leaf])
+    draft.keep(current, _KEPT)
     for key, value in given.items():
         if key == "study" or key.partition(".")[0] not in draft.values or key in _UNUSED[TASKS[study]]:
             raise UqdetError(f"{key}: the study {study} has no such key to set.")
@@ -67,7 +63,9 @@ def apply_pixel_profile(path: Path, name: str, pairs: Sequence[str]) -> list[str
         draft.suggest("data.source", "files")
     params = Params(draft.values)
     validate_params(params)
-    notes = _survey(params) + ["This profile trains the whole network, which needs a GPU."] * (name == "paper")
+    notes = _survey(params)
+    if name == "paper":
+        notes.append("This profile trains the whole network, which needs a GPU.")
     write_params(path, draft.values)
     return notes
 
@@ -77,11 +75,9 @@ def _absolute(key: str, value: Any) -> Any:
         return absolute_location(key, value)
     if key not in PIXEL_LOCATIONS or value is None:
         return value
-    return (
-        [absolute_location(key, str(each)) for each in value]
-        if isinstance(value, list)
-        else absolute_location(key, value)
-    )
+    if isinstance(value, list):
+        return [absolute_location(key, str(each)) for each in value]
+    return absolute_location(key, value)
 
 
 def _survey(params: Params) -> list[str]:
@@ -93,7 +89,7 @@ def _survey(params: Params) -> list[str]:
         found = read_dataset(list_files(data.path), task, params.get("labels", LabelCoding))
         splits = with_all_splits(found, task, params.get("splits", Splits)).splits
     counts = (
-        f"{len(splits[name]):,} {name}" + " (cut from train)" * (name not in found.splits)
+        f"{len(splits[name]):,} {name}" + ("" if name in found.splits else " (cut from train)")
         for name in ("train", "val", "test")
     )
     return [f"data.path: {', '.join(counts)}."]

@@ -73,12 +73,6 @@ def test_a_mistake_is_named_and_changes_nothing(params, arguments, message):
     assert params.read_bytes() == before
 
 
-def test_a_study_with_older_source_is_told_so(params):
-    (params.parent / "src/uqdet").mkdir(parents=True)
-    with pytest.raises(UqdetError, match=r"too old.*uqdet init"):
-        set_replicates(params, 3)
-
-
 def test_subnet_dropout_brings_its_twin_in_the_backbone(params):
     set_replicates(params, 2, ["sn"])
     added = {name for name in read_yaml(params)["variants"] if name.endswith("_seed1")}

@@ -1,0 +1,29 @@
+"""Which uqdet is installed: its version, and what `uqdet-slim` leaves out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from uqdet.core.errors import UqdetError
+
+__version__ = "0.3.0"
+
+NOT_IN_SLIM = {"torch": ">=2.11", "torchvision": ">=0.26", "dvc": ">=3.67,<4"}
+
+
+class MissingPackageError(UqdetError, ImportError):
+    """Only the full installation can do this."""
+
+
+@contextmanager
+def naming_missing_packages() -> Iterator[None]:
+    """Turn a failed import of torch or DVC into one line that says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in NOT_IN_SLIM:
+            raise
+        # The packages by name, and not `uqdet`: that needs an address, and would share its files with uqdet-slim.
+        packages = " ".join(f'"{name}{bounds}"' for name, bounds in NOT_IN_SLIM.items())
+        raise MissingPackageError(
+            f"this needs {error.name}, which uqdet-slim leaves out. For all of uqdet, run: pip install {packages}"
+        ) from None
