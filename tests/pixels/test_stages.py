@@ -20,12 +20,15 @@ from uqdet.pixels.params import validate_params
 from uqdet.pixels.studies import TASKS
 from uqdet.study.init import create_study
 from uqdet.study.profiles.detection import apply_profile
-from uqdet.study.profiles.pixels import PROFILES, TEMPLATE, profile_values
+from uqdet.study.profiles.pixels import PROFILES, profile_values
+from uqdet.study.release import PIXEL_PARAMS
 from uqdet.study.stages.declared import declared_params
 from uqdet.study.stages.entry import run_stage
 from uqdet.study.stages.pixels import infer
 
-STAGES = {name: each.get("do", each) for name, each in read_yaml(TEMPLATE.with_name("pipeline.yaml"))["stages"].items()}
+STAGES = {
+    name: each.get("do", each) for name, each in read_yaml(PIXEL_PARAMS.with_name("pipeline.yaml"))["stages"].items()
+}
 PARAMS = Path("params.yaml")
 
 

@@ -13,7 +13,7 @@ def init(
         typer.Option(help="Object detection, or segmentation, depth or classification"),
     ] = "detection",
 ) -> None:
-    """Make a new study: the pipeline, its params and its source, under git and DVC."""
+    """Make a new study: the pipeline, its params and its plots, under git and DVC."""
     import dvc  # noqa: F401 - in uqdet-slim, this says what to install
 
     from uqdet.study.init import create_study

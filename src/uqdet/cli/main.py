@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,8 +19,10 @@ from uqdet.cli.predict import predict
 from uqdet.cli.profile import profile
 from uqdet.cli.replicates import replicates
 from uqdet.cli.review import review
+from uqdet.cli.upgrade import upgrade
 from uqdet.core.errors import UqdetError, exit_on_bad_input
 from uqdet.core.installation import __version__, naming_missing_packages
+from uqdet.study.release import require_current
 
 app = typer.Typer(
     help="Uncertainty estimation for object detection.",
@@ -27,7 +30,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (init, profile, replicates, inspect, predict, merge, evaluate, calibrate, apply, review, monitor):
+for command in (
+    init,
+    upgrade,
+    profile,
+    replicates,
+    inspect,
+    predict,
+    merge,
+    evaluate,
+    calibrate,
+    apply,
+    review,
+    monitor,
+):
     app.command()(command)
 
 
@@ -39,11 +55,13 @@ def _print_version(is_asked: bool) -> None:
 
 @app.callback()
 def _before_any_command(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand not in ("init", "upgrade", "recover") and "--help" not in sys.argv:
+        require_current(Path())
 
 
 def main() -> None:

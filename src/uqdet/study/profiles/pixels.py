@@ -14,11 +14,10 @@ from uqdet.pixels.data.prepare import read_dataset, with_all_splits
 from uqdet.pixels.params import validate_params
 from uqdet.pixels.studies import TASKS, Study, Task, study_of, task_of
 from uqdet.study.profiles.draft import Draft, absolute_location, parent, parse_pair
+from uqdet.study.release import PIXEL_PARAMS
 from uqdet.study.yaml_edit import write_params
 
 PROFILES = ("tiny", "laptop", "paper")
-TEMPLATE = Path(__file__).parents[1] / "scaffold" / "pixels" / "params.yaml"
-"""It has the keys of all tasks."""
 _KEPT = ("variants", "runtime", "labels", "data.size", "statistics.baseline", *PIXEL_LOCATIONS)
 _OF_DEPTH = ("labels.per_metre", "labels.max_depth", "labels.crop")
 _OF_MASKS = ("labels.first_id", "labels.void", "train.logit_samples")
@@ -35,7 +34,7 @@ _UNUSED: dict[Task, tuple[str, ...]] = {
 
 
 def profile_values(study: Study, profile: str) -> dict[str, Any]:
-    draft = Draft(read_yaml(TEMPLATE) | {"study": study})
+    draft = Draft(read_yaml(PIXEL_PARAMS) | {"study": study})
     profiles = read_yaml(Path(__file__).with_suffix(".yaml"))[study]
     for key, value in (profiles["laptop"] | profiles[profile]).items():
         draft.give(key, value)

@@ -1,0 +1,126 @@
+"""Keeping a study's trained models when uqdet's training code has changed."""
+
+import copy
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import read_yaml, validate
+from uqdet.study.profiles.draft import parent
+from uqdet.study.upgrade import schemas_of
+from uqdet.tables.labels import load_labels
+
+_TRAINING = ("base", "study_base", "train", "study_train")
+"""The stages that train a detector or a pixel model, each after those that it depends on."""
+_CODE = ("src/", "data/code")
+
+
+def _trained_stages(folder: Path) -> dict[str, dict[str, Any]]:
+    """The entries of dvc.lock for the training stages that params.yaml still asks for, in the order of `_TRAINING`."""
+    if not (folder / "dvc.lock").is_file():
+        return {}
+    values, locked = read_yaml(folder / "params.yaml"), read_yaml(folder / "dvc.lock").get("stages", {})
+    names = ["base", *(f"train@{name}" for name in values.get("variants", ()))]
+    names += [f"{stage}@{name}" for stage in ("study_base", "study_train") for name in values.get("studies") or ()]
+    return {
+        name: locked[name]
+        for name in names
+        if name in locked and all((folder / out["path"]).exists() for out in locked[name]["outs"])
+    }
+
+
+def next_run(folder: Path) -> str:
+    """A line on what the next `dvc repro` will do."""
+    if not (trained := _trained_stages(folder)):
+        return (
+            "The next `dvc repro` runs the whole study. If a DVC remote has its models, `dvc pull` and run this again."
+        )
+    if any(dep["path"].startswith("src/uqdet/") for entry in trained.values() for dep in entry["deps"]):
+        reruns = f"every stage, and so the training too: {', '.join(trained)}"
+    else:
+        reruns = "the stages whose code or params have changed, which may include the training"
+    return f"The next `dvc repro` reruns {reruns}. To keep the trained models, first run `uqdet upgrade --keep-models`."
+
+
+def keep_trained(folder: Path) -> list[str]:
+    """Record the trained models in dvc.lock as results of the installed code. Returns lines for the user.
+
+    Only a change of code is excused. A model whose params, frames or base have changed is left to be trained again.
+    """
+    import dvc  # noqa: F401 - in uqdet-slim, this says what to install
+
+    if not (trained := _trained_stages(folder)):
+        return ["No trained model is here to keep. If a DVC remote has them, `dvc pull` first."]
+    values = read_yaml(folder / "params.yaml")
+    _dvc(folder, "repro", "code", "prepare" if "study" in values else "split", is_shown=True)
+    status = json.loads(_dvc(folder, "status", "--json", *trained))
+    cache = folder / _dvc(folder, "cache", "dir").strip()
+
+    kept, notes, outdated = [], [], set()
+    for name, entry in trained.items():
+        changes = [change for change in status.get(name, ()) if isinstance(change, dict)]
+        changed = [path for change in changes for path in change.get("changed outs", ())]
+        changed += _changed_params(entry, values)
+        modified = {path for change in changes for path in change.get("changed deps", ())}
+        for dep in entry["deps"]:
+            is_new_data = dep["path"] in modified and not dep["path"].startswith(_CODE)
+            if any(map(Path(dep["path"]).is_relative_to, outdated)) or (
+                is_new_data and not _has_same_frames(folder / dep["path"], cache, dep["md5"])
+            ):
+                changed.append(dep["path"])
+        if changed:
+            outdated.update(out["path"] for out in entry["outs"])
+            notes.append(f"warning: {name} will be trained again, because {changed[0]} has changed since it ran.")
+        else:
+            kept.append(name)
+    if stale := [name for name in kept if name in status]:
+        _dvc(folder, "commit", "--force", *stale)
+    if kept:
+        notes.append(f"Kept {', '.join(kept)}. The next `dvc repro` reruns inference and the analyses on them.")
+    return notes
+
+
+def _changed_params(entry: dict[str, Any], values: dict[str, Any]) -> list[str]:
+    """The sections that mean something else than when the stage ran. A new key at its default is no change."""
+    then, schemas = copy.deepcopy(values), schemas_of(values)
+    for key, value in entry.get("params", {}).get("params.yaml", {}).items():
+        section, leaf = parent(then, key)
+        section[leaf] = value
+    return [
+        name
+        for name in then
+        if then[name] != values.get(name)
+        and validate(then[name], schemas.get(name, object), name)
+        != validate(values.get(name), schemas.get(name, object))
+    ]
+
+
+def _has_same_frames(path: Path, cache: Path, md5: str) -> bool:
+    """Whether a split has the images and boxes of its cached version. The frames' names and the bytes may differ."""
+    cached = cache / "files/md5" / md5[:2] / md5[2:]
+    return path.suffix == ".parquet" and cached.is_file() and _contents(cached) == _contents(path)
+
+
+def _contents(path: Path) -> tuple[Any, ...]:
+    labels = load_labels(path)
+    frames = labels.frames[["image", "source", "file", "checksum"]]
+    boxes = labels.boxes[["image", "label", "x1", "y1", "x2", "y2", "ignore"]].merge(frames, on="image")
+    return labels.classes, *(sorted(map(tuple, table.drop(columns="image").to_numpy())) for table in (frames, boxes))
+
+
+def _dvc(folder: Path, *arguments: str, is_shown: bool = False) -> str:
+    # The stages call `uqdet`, which must be this one, also if its environment is not activated.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    command, environment = [sys.executable, "-m", "dvc", *arguments], os.environ | {"PATH": path}
+    result = subprocess.run(
+        command, cwd=folder, env=environment, stdout=None if is_shown else subprocess.PIPE, text=True
+    )
+    if result.returncode:
+        raise UqdetError(
+            f"`dvc {arguments[0]}` failed, and no model is touched. Mend the error above, and run this command again."
+        )
+    return result.stdout
