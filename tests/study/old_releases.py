@@ -5,7 +5,7 @@ import subprocess
 import tarfile
 
 from tests.pipeline.study import REPOSITORY
-from uqdet.study.release import source_digest
+from uqdet.study.release import file_digest
 
 COMMITS = {"0.1.0": "c9390f9", "0.2.0": "384122a"}
 _COMMON = (".dvc/", ".dvcignore", ".gitattributes", ".gitignore")
@@ -31,5 +31,5 @@ def described(trees):
             own = {"dvc.yaml": tree[f"{_SCAFFOLD}/pipeline.yaml"], "params.yaml": tree[f"{_SCAFFOLD}/params.yaml"]}
             kinds.append({name: content for name, content in tree.items() if name.startswith(_PIXELS)} | own)
         releases += [{"version": version, "files": {name: each[name].decode() for name in each}} for each in kinds]
-        sources |= {source_digest(name, content) for name, content in tree.items() if name.startswith("src/")}
+        sources |= {file_digest(name, content) for name, content in tree.items() if name.startswith("src/")}
     return {"releases": releases, "sources": sorted(sources)}

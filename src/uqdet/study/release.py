@@ -4,7 +4,7 @@ import hashlib
 import json
 import lzma
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,8 @@ class Release:
     version: str
     files: dict[str, str]
     """The text of each file as it was shipped, by its name in the study."""
+    merged: list[str] = field(default_factory=list)
+    """While an upgrade is under way: the digests of the files that it writes."""
 
     def record(self, folder: Path) -> None:
         write_json(folder / RECORD, asdict(self))
@@ -90,10 +92,10 @@ def copied_source(folder: Path) -> dict[Path, bool]:
         return {}
     released = set(_unrecorded()["sources"])
     files = [*scripts, *(files_within(package) if package.is_dir() else ())]
-    return {path: source_digest(path.relative_to(folder).as_posix(), path.read_bytes()) in released for path in files}
+    return {path: file_digest(path.relative_to(folder).as_posix(), path.read_bytes()) in released for path in files}
 
 
-def source_digest(name: str, content: bytes) -> str:
+def file_digest(name: str, content: bytes) -> str:
     return hashlib.sha256(f"{name}\n".encode() + content.replace(b"\r\n", b"\n")).hexdigest()[:12]
 
 

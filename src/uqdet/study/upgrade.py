@@ -1,10 +1,9 @@
 """Bringing a study's files up to the installed release, with the user's edits kept."""
 
-import hashlib
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from uqdet.core.files import write_text
 from uqdet.core.params import Params, read_yaml
 from uqdet.pixels.params import schemas_for
 from uqdet.pixels.studies import task_of
-from uqdet.study.release import Release, copied_source, installed_release, release_of, require_no_downgrade
+from uqdet.study.release import Release, copied_source, file_digest, installed_release, release_of, require_no_downgrade
 from uqdet.study.stages.data.validation import SCHEMAS
 from uqdet.study.three_way import merge_layouts, merge_pipeline, merge_text
 from uqdet.study.yaml_edit import Key, dump, interleaved, layout_of, load
@@ -33,7 +32,7 @@ class _Plan:
 
     def keep_aside(self, name: str, own: str, lost: list[str]) -> None:
         # Named by its content, so that an upgrade of another branch does not replace it.
-        backup = f"{name}.{hashlib.sha256(own.encode()).hexdigest()[:6]}.orig"
+        backup = f"{name}.{file_digest(name, own.encode())[:6]}.orig"
         self.files[backup] = own
         self.notes.append(f"warning: {name}: your edit of {', '.join(lost)} is not kept. Your file is now {backup}.")
 
@@ -70,7 +69,9 @@ def upgrade_study(folder: Path, say: Callable[[str], None]) -> None:
     for note in plan.notes:
         say(note)
 
-    old.record(folder)  # a half-written study could no longer be told by its dvc.yaml
+    # First, so that after an interruption the release is still known, and no file is merged twice.
+    merged = [file_digest(new.version, text.encode()) for text in plan.files.values()]
+    replace(old, merged=old.merged + merged).record(folder)
     for name, text in plan.files.items():
         write_text(folder / name, text)
     if not edited:
@@ -92,6 +93,8 @@ def _plan_file(plan: _Plan, name: str, old: Release, new: Release, source_goes: 
             plan.files[name] = ours
         return
     own = path.read_text(encoding="utf-8")
+    if file_digest(new.version, own.encode()) in old.merged:
+        return
     merged: str | None
     if name == "params.yaml":
         merged = _merge_params(plan, before, own, ours)

@@ -1,0 +1,76 @@
+"""The two distributions, uqdet and uqdet-slim, which hold the same code."""
+
+import subprocess
+import sys
+import tomllib
+from zipfile import ZipFile
+
+import pytest
+
+import uqdet
+from tests.pipeline.study import REPOSITORY
+from uqdet.core.installation import NOT_IN_SLIM
+
+FULL, SLIM = (tomllib.loads((REPOSITORY / name).read_text()) for name in ("pyproject.toml", "slim/pyproject.toml"))
+ADVICE = 'For all of uqdet, run: pip install "torch>=2.11" "torchvision>=0.26" "dvc>=3.67,<4"'
+# As in uqdet-slim, where these cannot be found.
+WITHOUT_TORCH_AND_DVC = """
+import sys
+
+class Absent:
+    def find_spec(self, name, *_):
+        if name in ("torch", "torchvision", "dvc"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+sys.meta_path.insert(0, Absent())
+"""
+
+
+def run_as_slim(folder, code, *words):
+    command = [sys.executable, "-c", WITHOUT_TORCH_AND_DVC + code, *words]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def test_slim_and_what_it_says_to_install_are_all_of_uqdet():
+    advised = [name + bounds for name, bounds in NOT_IN_SLIM.items()]
+    assert sorted(SLIM["project"]["dependencies"] + advised) == sorted(FULL["project"]["dependencies"])
+    for key in ("requires-python", "license", "scripts", "dynamic"):
+        assert SLIM["project"][key] == FULL["project"][key]
+    assert SLIM["tool"]["hatch"]["version"]["path"] == "../" + FULL["tool"]["hatch"]["version"]["path"]
+
+
+def test_the_command_the_package_and_the_changelog_give_one_version(command):
+    assert command("--version") == (0, f"uqdet {uqdet.__version__}\n", "")
+    headings = [line for line in (REPOSITORY / "CHANGELOG.md").read_text().splitlines() if line.startswith("## ")]
+    assert headings[0] == f"## {uqdet.__version__}"
+
+
+@pytest.mark.slow
+def test_the_slim_wheel_from_its_sdist_has_the_files_of_the_full_wheel(tmp_path):
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path]
+    subprocess.run([*build, "--wheel", REPOSITORY], check=True, capture_output=True)
+    subprocess.run([*build, REPOSITORY / "slim"], check=True, capture_output=True)
+    contents = []
+    for name in ("uqdet", "uqdet_slim"):
+        with ZipFile(tmp_path / f"{name}-{uqdet.__version__}-py3-none-any.whl") as wheel:
+            contents.append(
+                {file.filename: file.CRC for file in wheel.infolist() if ".dist-info/" not in file.filename}
+            )
+    assert contents[0] == contents[1]
+    assert "uqdet/study/scaffold/files/dvc.yaml" in contents[0]
+
+
+@pytest.mark.parametrize(
+    ("words", "package"),
+    [("predict model.safetensors photos --out found.json", "torch"), ("init study", "dvc")],
+)
+def test_a_command_says_what_slim_lacks(tmp_path, words, package):
+    result = run_as_slim(tmp_path, "from uqdet.cli.main import main; main()", *words.split())
+    assert result.returncode == 2
+    assert result.stderr == f"error: this needs {package}, which uqdet-slim leaves out. {ADVICE}\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_function_says_what_slim_lacks(tmp_path):
+    code = "import uqdet\ntry: uqdet.load_model('a')\nexcept uqdet.UqdetError as error: print(error)"
+    assert run_as_slim(tmp_path, code).stdout.endswith(f"{ADVICE}\n")
