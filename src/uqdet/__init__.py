@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from uqdet.core.collector import collector_paused
+from uqdet.core.installation import __version__ as __version__
+from uqdet.core.installation import naming_missing_packages
 
 if TYPE_CHECKING:
     from uqdet.api.apply import apply
@@ -70,7 +72,7 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'uqdet' has no attribute {name!r}")
-    with collector_paused():
+    with collector_paused(), naming_missing_packages():
         return getattr(importlib.import_module(f"uqdet.{_MODULES[name]}"), name)
 
 
