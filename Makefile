@@ -5,7 +5,7 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/pytest --numprocess
 .PHONY: repro test test-quick lint gpu-check
 
 repro: .venv/installed
-	.venv/bin/python src/recover_lock.py
+	.venv/bin/uqdet recover
 	.venv/bin/dvc repro
 
 test: .venv/installed

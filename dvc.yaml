@@ -1,32 +1,42 @@
-# A stage's deps hold all the code it imports, and its params all the keys it may read; tests hold both.
+# A stage's file in data/code/ lists the code that it imports, and its params are all the keys that it may read.
+vars:
+  - stage: python src/stage.py
+
 stages:
+  code:
+    desc: List the code of each stage, and record the version of uqdet
+    cmd: ${stage} code
+    always_changed: true
+    outs:
+      - data/code: {persist: true}
+      - uqdet-version.json: {persist: true, cache: false}
+
   synthetic:
     desc: Generate the street scenes, if they are the source
-    cmd: python src/stage.py synthetic
-    deps: [src/uqdet]
+    cmd: ${stage} synthetic
+    deps: [data/code/synthetic]
     params: [data.source, synthetic]
     outs: [data/synthetic]
 
   download:
     desc: Validate params.yaml, fetch the data and list its files
-    cmd: python src/stage.py download
+    cmd: ${stage} download
     always_changed: true
-    deps: [data/synthetic, src/uqdet]
+    deps: [data/synthetic]
     outs:
       - data/raw: {persist: true}
-      - data/architecture.json: {persist: true} # the hash of the code of model.architecture
 
   prepare:
     desc: Read the labels and validate every image
-    cmd: python src/stage.py prepare
-    deps: [data/raw, src/uqdet]
+    cmd: ${stage} prepare
+    deps: [data/code/prepare, data/raw]
     params: [data.source, data.classes, data.class_map, data.max_left_out]
     outs: [data/prepared]
 
   split:
     desc: Split the frames into train, val, test and shifted
-    cmd: python src/stage.py split
-    deps: [data/prepared, src/uqdet]
+    cmd: ${stage} split
+    deps: [data/code/split, data/prepared]
     params: [splits, data.shifted.attribute, data.shifted.values, novelty.withheld]
     outs: [data/splits]
     plots:
@@ -34,8 +44,9 @@ stages:
 
   base:
     desc: Make the model that all variants start from
-    cmd: python src/stage.py base
-    deps: [data/raw/weights.json, data/splits/pretrain.parquet, data/splits/train.parquet, data/splits/val.parquet, data/architecture.json, src/uqdet]
+    cmd: ${stage} base
+    deps: [data/code/train, data/raw/weights.json, data/splits/pretrain.parquet, data/splits/train.parquet,
+      data/splits/val.parquet]
     params: [data.source, model, base]
     outs: [data/base]
 
@@ -43,8 +54,9 @@ stages:
     foreach: ${variants}
     do:
       desc: Train one variant from the base
-      cmd: python src/stage.py train ${key}
-      deps: [data/base/model.safetensors, data/splits/train.parquet, data/splits/val.parquet, data/raw/weights.json, data/splits/pretrain.parquet, data/architecture.json, src/uqdet]
+      cmd: ${stage} train ${key}
+      deps: [data/code/train, data/base/model.safetensors, data/splits/train.parquet, data/splits/val.parquet,
+        data/raw/weights.json, data/splits/pretrain.parquet] # these two, model and base: for own_base
       params: [data.source, "variants.${key}", "${item.rate}", train, model, base]
       outs: ["data/models/${key}.safetensors", "data/models/${key}.history.json"]
 
@@ -52,15 +64,17 @@ stages:
     foreach: ${variants}
     do:
       desc: Cache one variant's predictions
-      cmd: python src/stage.py infer ${key}
-      deps: ["data/models/${key}.safetensors", data/splits/val.parquet, data/splits/test.parquet, data/splits/shifted.parquet, data/architecture.json, src/uqdet]
+      cmd: ${stage} infer ${key}
+      deps: [data/code/infer, "data/models/${key}.safetensors", data/splits/val.parquet, data/splits/test.parquet,
+        data/splits/shifted.parquet]
       params: [data.source, inference, epistemic.passes]
       outs: ["data/predictions/${key}"]
 
   derive:
     desc: Cache the predictions of the variants that are made of others
-    cmd: python src/stage.py derive
-    deps: [data/models, data/splits/val.parquet, data/splits/test.parquet, data/splits/shifted.parquet, data/architecture.json, src/uqdet]
+    cmd: ${stage} derive
+    deps: [data/code/derive, data/models, data/splits/val.parquet, data/splits/test.parquet,
+      data/splits/shifted.parquet]
     params: [data.source, variants, inference]
     outs:
       - data/derived: {persist: true} # a variant whose members did not change keeps its predictions
@@ -68,9 +82,11 @@ stages:
   study_base:
     foreach: ${studies}
     do:
-      desc: Give a study a base that saw nothing it withholds
-      cmd: python src/stage.py study_base ${key}
-      deps: [data/raw/weights.json, data/base/model.safetensors, data/splits/pretrain.parquet, data/splits/train.parquet, data/splits/val.parquet, data/splits/known_train.parquet, data/splits/known_val.parquet, data/splits/novel.parquet, data/architecture.json, src/uqdet]
+      desc: Give an ablation a base that saw nothing it withholds
+      cmd: ${stage} study_base ${key}
+      deps: [data/code/train, data/raw/weights.json, data/base/model.safetensors, data/splits/pretrain.parquet,
+        data/splits/train.parquet, data/splits/val.parquet, data/splits/known_train.parquet,
+        data/splits/known_val.parquet, data/splits/novel.parquet]
       params: [data.source, "studies.${key}.switch", "studies.${key}.fraction", "${item.switch}", novelty.withheld,
         model, base]
       outs: ["data/studies/${key}/base"]
@@ -78,32 +94,34 @@ stages:
   study_train:
     foreach: ${studies}
     do:
-      desc: Train a study's model
-      cmd: python src/stage.py study_train ${key}
-      deps: ["data/studies/${key}/base", data/splits/train.parquet, data/splits/val.parquet, data/splits/known_train.parquet, data/splits/known_val.parquet, data/splits/novel.parquet, data/raw/weights.json, data/splits/pretrain.parquet, data/architecture.json, src/uqdet]
+      desc: Train a model on less data, or without some classes
+      cmd: ${stage} study_train ${key}
+      deps: [data/code/train, "data/studies/${key}/base", data/splits/train.parquet, data/splits/val.parquet,
+        data/splits/known_train.parquet, data/splits/known_val.parquet, data/splits/novel.parquet,
+        data/raw/weights.json, data/splits/pretrain.parquet]
       params: [data.source, "studies.${key}", "${item.switch}", "${item.rate}", novelty.withheld, train, model, base]
       outs: ["data/studies/${key}/model"]
 
   study_infer:
     foreach: ${studies}
     do:
-      desc: Cache a study's predictions, and for novelty its features
-      cmd: python src/stage.py study_infer ${key}
-      deps: ["data/studies/${key}/model", data/splits, data/architecture.json, src/uqdet]
+      desc: Cache an ablation's predictions, and for novelty its features
+      cmd: ${stage} study_infer ${key}
+      deps: [data/code/infer, "data/studies/${key}/model", data/splits]
       params: [data.source, "studies.${key}.switch", "${item.switch}", inference, features]
       outs: ["data/studies/${key}/predictions"]
 
   autoencoder:
     desc: Score novelty from the cached features
-    cmd: python src/stage.py autoencoder
-    deps: [data/studies, data/splits/known_val.parquet, data/splits/novel.parquet, src/uqdet]
+    cmd: ${stage} autoencoder
+    deps: [data/code/autoencoder, data/studies, data/splits/known_val.parquet, data/splits/novel.parquet]
     params: [studies, novelty.enabled, autoencoder]
     outs: [data/novelty]
 
   accuracy:
     desc: Average precision by class and slice
-    cmd: python src/stage.py accuracy
-    deps: &predictions_and_analyses [data/splits, data/predictions, data/derived, src/uqdet]
+    cmd: ${stage} accuracy
+    deps: [data/code/accuracy, data/splits, data/predictions, data/derived]
     params: [accuracy, variants, statistics, names]
     plots:
       - metrics/accuracy.csv: {<<: *intervals, title: Accuracy}
@@ -112,8 +130,8 @@ stages:
 
   calibration:
     desc: Calibration of the scores, and what variance adds to them
-    cmd: python src/stage.py calibration
-    deps: *predictions_and_analyses
+    cmd: ${stage} calibration
+    deps: [data/code/calibration, data/splits, data/predictions, data/derived]
     params: [calibration, variants, statistics, names]
     plots:
       - metrics/calibration.csv: {<<: *intervals, title: Calibration of the scores}
@@ -124,8 +142,8 @@ stages:
 
   referral:
     desc: Refer the most uncertain detections to a person
-    cmd: python src/stage.py referral
-    deps: *predictions_and_analyses
+    cmd: ${stage} referral
+    deps: [data/code/referral, data/splits, data/predictions, data/derived]
     params: [referral, variants, statistics, names]
     plots:
       - metrics/referral.csv: {<<: *intervals, title: Referral}
@@ -134,8 +152,8 @@ stages:
 
   shift:
     desc: Compare the detections on test and shifted frames
-    cmd: python src/stage.py shift
-    deps: *predictions_and_analyses
+    cmd: ${stage} shift
+    deps: [data/code/shift, data/splits, data/predictions, data/derived]
     params: [shift, variants, statistics, names]
     plots:
       - metrics/shift.csv: {<<: *intervals, title: Distance between test and shifted detections}
@@ -144,8 +162,8 @@ stages:
 
   regression:
     desc: Compare the boxes' predicted standard deviations with their errors
-    cmd: python src/stage.py regression
-    deps: *predictions_and_analyses
+    cmd: ${stage} regression
+    deps: [data/code/regression, data/splits, data/predictions, data/derived]
     params: [regression, variants, statistics, names]
     plots:
       - metrics/regression.csv: {<<: *intervals, title: Box uncertainty}
@@ -154,16 +172,16 @@ stages:
 
   literature:
     desc: LRP, LaECE0, PDQ and the NLL per box, as papers print them
-    cmd: python src/stage.py literature
-    deps: *predictions_and_analyses
+    cmd: ${stage} literature
+    deps: [data/code/literature, data/splits, data/predictions, data/derived]
     params: [regression, variants, statistics, names]
     plots:
       - metrics/literature.csv: {<<: *intervals, title: LRP and PDQ}
 
   repairs:
     desc: Fit calibrators, conformal boxes and the shift alarm, and score them
-    cmd: python src/stage.py repairs
-    deps: *predictions_and_analyses
+    cmd: ${stage} repairs
+    deps: [data/code/repairs, data/splits, data/predictions, data/derived]
     params: [repairs, calibration, regression, shift, variants, statistics, names]
     outs: [data/calibration]
     plots:
@@ -173,8 +191,8 @@ stages:
 
   novelty:
     desc: Tell withheld classes from a known one
-    cmd: python src/stage.py novelty
-    deps: [data/splits, data/novelty, src/uqdet]
+    cmd: ${stage} novelty
+    deps: [data/code/novelty, data/splits, data/novelty]
     params: [novelty, studies, statistics, names]
     plots:
       - metrics/novelty.csv: {<<: *intervals, title: Novel classes}
@@ -182,8 +200,8 @@ stages:
 
   epistemic:
     desc: Aleatoric against epistemic uncertainty
-    cmd: python src/stage.py epistemic
-    deps: [data/splits, data/predictions, data/derived, data/studies, src/uqdet]
+    cmd: ${stage} epistemic
+    deps: [data/code/epistemic, data/splits, data/predictions, data/derived, data/studies]
     params: [epistemic, calibration, studies, variants, statistics, names]
     plots:
       - metrics/epistemic.csv: {<<: *intervals, title: Aleatoric and epistemic uncertainty}
@@ -193,8 +211,8 @@ stages:
 
   losses:
     desc: Gather the loss curves, and whether each was still falling
-    cmd: python src/stage.py losses
-    deps: [data/base, data/models, data/studies, src/uqdet]
+    cmd: ${stage} losses
+    deps: [data/code/losses, data/base, data/models, data/studies]
     params: [variants, studies]
     plots:
       - plots/loss.csv: {cache: false, template: plots/templates/loss.json, x: step}
@@ -202,23 +220,26 @@ stages:
 
   summary:
     desc: One row of metrics per variant
-    cmd: python src/stage.py summary
-    deps: [metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv, metrics/regression.csv, metrics/literature.csv, src/uqdet]
+    cmd: ${stage} summary
+    deps: [data/code/summary, metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv,
+      metrics/regression.csv, metrics/literature.csv]
     params: [variants, statistics]
     metrics:
       - metrics/summary: {cache: false}
 
   claims:
     desc: Test the papers' claims
-    cmd: python src/stage.py claims
-    deps: [data/predictions, data/derived, metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv, metrics/regression.csv, metrics/novelty.csv, metrics/epistemic.csv, metrics/training.csv, src/uqdet]
+    cmd: ${stage} claims
+    deps: [data/code/claims, data/predictions, data/derived, metrics/accuracy.csv, metrics/calibration.csv,
+      metrics/referral.csv, metrics/shift.csv, metrics/regression.csv, metrics/novelty.csv, metrics/epistemic.csv,
+      metrics/training.csv]
     params: [variants, studies, statistics]
     plots:
       - metrics/claims.csv: {cache: false, template: plots/templates/claims.json}
 
   report:
     desc: One page with the claims, the advice, every figure and a gallery
-    cmd: python src/stage.py report
-    deps: [data/raw, data/splits, data/predictions, data/derived, metrics, plots, src/uqdet]
+    cmd: ${stage} report
+    deps: [data/code/report, data/raw, data/splits, data/predictions, data/derived, metrics, plots]
     params: [report, variants, statistics, names, calibration, repairs, autoencoder, inference.method, data.source]
     outs: [report]

@@ -12,9 +12,7 @@ from inference import frames_of
 
 from uqdet.core.params import Params, read_yaml
 from uqdet.fusion.candidates import Candidates
-from uqdet.inference.params import Inference
-from uqdet.inference.retinanet.moments import MomentsScale
-from uqdet.inference.retinanet.moments_scale import fit_scale
+from uqdet.inference.params import Inference, MomentsScale
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.distributed import Distributed
 from uqdet.models.file import read_model
@@ -62,7 +60,7 @@ def detector_gaps(variant: str, device: torch.device) -> Iterator[Gap]:
     frames, settings = frames_of("test", 2), params.get("inference", Inference)
     on_cpu, on_device = (RetinaNetPredictor(read_model(path).place_on(each), settings) for each in (CPU, device))
     methods = {on_cpu.with_settings(method=name).method: name for name in ("moments", "sparse", "dense")}
-    scale = fit_scale(on_cpu, (on_cpu.frame("", each) for each in frames)) if "moments" in methods else None
+    scale = on_cpu.fit_scale(on_cpu.frame("", each) for each in frames) if "moments" in methods else None
     for method, asked in methods.items():
         expected = _candidates(on_cpu.with_settings(method=asked), scale, frames)
         for precision, limit in LIMITS.items():

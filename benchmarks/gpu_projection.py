@@ -12,7 +12,7 @@ from measure import damp, seconds
 from PIL import Image
 
 from uqdet.core.params import Params, read_yaml
-from uqdet.core.variants import Studies, Variants
+from uqdet.core.variants import Ablations, Variants
 from uqdet.inference.params import Inference
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.distributed import Distributed
@@ -36,7 +36,7 @@ _WARM_UP, _STEPS = 10, 40
 def report_projection(network: RetinaNetParams, device: torch.device) -> None:
     print(f"\n## `thesis`, projected from ResNet-{network.depth} on generated frames of {network.longer_side} pixels\n")
     variants = [each for each in _SHIPPED.get("variants", Variants).values() if not each.of]
-    places = [each.dropout for each in (*variants, *_SHIPPED.get("studies", Studies).values())]
+    places = [each.dropout for each in (*variants, *_SHIPPED.get("studies", Ablations).values())]
     steps, hours = Train().steps, np.zeros(2)
     for place in dict.fromkeys(places):
         step, frame = _times(network, place, device)

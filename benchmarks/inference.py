@@ -14,11 +14,10 @@ from measure import hardware
 
 from uqdet.core.params import Params, read_yaml
 from uqdet.inference.params import Inference
-from uqdet.inference.retinanet.moments_scale import fit_scale
 from uqdet.inference.retinanet.predictor import ROUNDS, RetinaNetPredictor
 from uqdet.models.devices import pick_device
 from uqdet.models.file import read_model
-from uqdet.study.stages.allocator import reuse_freed_tensors
+from uqdet.study.stages.context import reuse_freed_tensors
 from uqdet.study.stages.frames import frame_reader
 from uqdet.study.stages.paths import MODELS, split_file
 from uqdet.tables.labels import load_labels
@@ -64,13 +63,13 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args(words)
-    reuse_freed_tensors("infer")
+    reuse_freed_tensors()
     trained = open_model(arguments.variant, arguments.device)
     print(f"{hardware(trained.model.device)}; {trained.model.spec.title}, T = {trained.passes}")
     if "memory" in arguments.only:
         report_memory(arguments.variant, arguments.device)
     settings = trained.settings
-    scale = fit_scale(trained, (trained.frame("", pixels) for pixels in frames_of("val", settings.moments_frames)))
+    scale = trained.fit_scale(trained.frame("", pixels) for pixels in frames_of("val", settings.moments_frames))
     trained = replace(trained, scale=scale)
     print(f"\nscale of moments, fitted on val: {scale}")
     for_audit = ROUNDS * settings.audit_frames

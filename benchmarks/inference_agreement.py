@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from scipy.stats import spearmanr
 
+from uqdet.inference.retinanet.encoded import EncodedPyramid
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.encoded import EncodedPyramid
 
 Frames = Mapping[str, Sequence[np.ndarray]]
 
@@ -80,7 +80,8 @@ def _at_detections(methods: Mapping[str, RetinaNetPredictor], pixels: np.ndarray
         for method in methods.values():
             scores, offsets = method.estimate(image, {method.passes})[method.passes]
             box_std = torch.full(image.anchors.shape[:2], torch.nan, device=first.model.device)
-            box_std[offsets.cells] = offsets.epistemic.sqrt().mean(dim=-1)
+            box_std[offsets.cells] = offsets.moments.epistemic.sqrt().mean(dim=-1)
             where = torch.searchsorted(scores.cells, cell.contiguous()), anchor, label
-            rows.append(torch.stack([scores.mean[where], scores.variance[where].sqrt(), box_std[cell, anchor]]))
+            mean, variance, *_ = scores.moments.at(*where)
+            rows.append(torch.stack([mean, variance.sqrt(), box_std[cell, anchor]]))
     return torch.stack(rows).cpu().numpy()

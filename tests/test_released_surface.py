@@ -17,7 +17,7 @@ import uqdet
 from tests.pipeline.study import REPOSITORY, Study
 from uqdet.cli.main import app
 from uqdet.core.params import Params, read_yaml, validate
-from uqdet.study.stages.data.validation import schema_of, validate_params
+from uqdet.study.stages.validation import schema_of, validate_params
 
 PARAMS = sorted(Path(__file__).parent.glob("released_params*.yaml"))
 VARIANT = {

@@ -76,7 +76,7 @@ def test_the_variance_curve_follows_the_simulated_law():
 def test_the_analyses_load_neither_torch_nor_scikit_learn_on_import():
     heavy = {"torch", "sklearn", "scipy.stats"}
     modules = "analysis, claims, summary"
-    code = f"import sys; from uqdet.study.stages.analyse import {modules}; print({heavy} & set(sys.modules))"
+    code = f"import sys; from uqdet.study.stages import {modules}; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 
 

@@ -14,7 +14,7 @@ from uqdet.inference.predictors import EnsemblePredictor, predictor_for
 from uqdet.inference.results import to_detections
 from uqdet.models.file import write_model
 from uqdet.models.recipe import Recipe, write_recipe
-from uqdet.study.stages.infer.fusion_scale import scale_of
+from uqdet.study.stages.predictor import scale_of
 from uqdet.tables.detections import Detections, Provenance, variance_columns
 from uqdet.tables.labels import Labels
 

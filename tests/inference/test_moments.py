@@ -7,8 +7,9 @@ from scipy import integrate, special, stats
 from tests.inference.predictors import detect, origins, predictor
 from tests.models.models import CPU, noise_image
 from uqdet.core.errors import UqdetError
-from uqdet.inference.retinanet.moments import MomentsScale, propagate, relu_moments, score_moments
-from uqdet.inference.retinanet.moments_scale import fit_scale, load_scale, save_scale
+from uqdet.inference.params import MomentsScale
+from uqdet.inference.retinanet.moments import propagate, relu_moments, score_moments
+from uqdet.inference.scales import load_scale, save_scale
 from uqdet.models.dropout import mask_keys
 
 
@@ -25,7 +26,7 @@ def test_relu_and_sigmoid_moments_are_the_integrals(mean, std):
     normal = torch.tensor([mean]), torch.tensor([std**2])
     expected = moments_by_integration(lambda x: max(x, 0), mean, std)
     assert torch.cat(relu_moments(*normal)).tolist() == pytest.approx(expected, abs=1e-5)
-    scores = score_moments(torch.empty(0), *normal, scale=1)
+    scores = score_moments(torch.empty(0), *normal, scale=1).moments
     expected = moments_by_integration(special.expit, mean, std)
     assert (scores.mean.item(), scores.variance.item()) == pytest.approx(expected, rel=1e-3)
 
@@ -55,12 +56,12 @@ def test_propagation_is_exact_where_activations_are_independent():
 
 def test_the_fitted_scale_brings_deviations_to_those_of_sampling_on_other_frames():
     sampler = predictor(method="sparse", screen=0, passes=100, min_score=0.02)
-    scale = fit_scale(sampler, [sampler.frame("", noise_image(seed)) for seed in (1, 2)])
+    scale = sampler.fit_scale([sampler.frame("", noise_image(seed)) for seed in (1, 2)])
     closed_form = replace(sampler.with_settings(method="moments"), scale=scale)
     with sampler.encode(sampler.frame("", noise_image())) as image:
         (_, sampled), (_, propagated) = sampler.estimate(image, {100})[100], closed_form.estimate(image, {1})[1]
     own, theirs = (torch.isin(a.cells, b.cells) for a, b in ((propagated, sampled), (sampled, propagated)))
-    ratio = propagated.epistemic[own].sqrt().mean() / sampled.epistemic[theirs].sqrt().mean()
+    ratio = propagated.moments.epistemic[own].sqrt().mean() / sampled.moments.epistemic[theirs].sqrt().mean()
     assert ratio.item() == pytest.approx(1, abs=0.1)
     assert origins(detect(closed_form.with_settings(min_score=0.999), noise_image())[1]) == []
 

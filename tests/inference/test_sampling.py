@@ -7,10 +7,9 @@ from torch.distributions import Bernoulli
 
 from tests.inference.predictors import DROPOUTS, columns, detect, origins, predictor
 from tests.models.models import CPU, lively_model, noise_image
+from uqdet.inference.params import MomentsScale
 from uqdet.inference.predictor import PLAIN
 from uqdet.inference.retinanet import sparse
-from uqdet.inference.retinanet.estimates import candidates_of
-from uqdet.inference.retinanet.moments import MomentsScale
 from uqdet.inference.sampling import sample
 from uqdet.models import devices
 from uqdet.models.dropout import mask_keys
@@ -58,7 +57,7 @@ def test_sparse_equals_dense_at_the_borders_of_every_level(dropout, size):
         ends = np.cumsum([0] + [height * width for height, width in image.shapes])
         cells = torch.tensor([*ends[:-1], *(ends[1:] - 1), image.shapes[0][1] - 1, ends[1] // 2]).unique()
         everywhere = sample(image.passes(KEYS, 1e9), {7}, 0.0)[7]
-        there = candidates_of(image, *sparse.sample_cells(image, KEYS, {7}, cells, 0.0, 1e9)[7], 0.0)
+        there = image.candidates(*sparse.sample_cells(image, KEYS, {7}, cells, 0.0, 1e9)[7], 0.0)
     assert len(there.origin) == len(cells) * image.anchors.shape[1]
     for name, values in vars(there).items():
         if values is not None:
@@ -124,7 +123,7 @@ def test_quadrature_stays_in_float32_under_mixed_precision(monkeypatch, method, 
     model = lively_model(**DROPOUTS["subnets"], logit_noise=logit_noise)
     chosen = replace(predictor(method=method), model=model, scale=MomentsScale())
     with chosen.encode(chosen.frame("", noise_image())) as image:
-        scores, _ = chosen.estimate(image, {chosen.passes})[chosen.passes]
+        (_, scores), _ = chosen.estimate(image, {chosen.passes})[chosen.passes]
     assert scores.mean.dtype == scores.variance.dtype == scores.expected_entropy.dtype == torch.float32
 
 

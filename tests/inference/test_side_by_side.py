@@ -6,7 +6,7 @@ import torch
 
 from tests.inference.predictors import predictor
 from tests.models.models import CPU, noise_image
-from uqdet.inference.side_by_side import side_by_side
+from uqdet.inference.frames import side_by_side
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from uqdet.models.devices import pick_device
 from uqdet.models.distributed import Distributed
 from uqdet.models.params import Runtime
 from uqdet.study.stages.context import RunContext
-from uqdet.study.stages.train.fitting import _require_gpu
+from uqdet.study.stages.fitting import _require_gpu
 from uqdet.training.params import Train
 
 

@@ -13,7 +13,12 @@ from torch import nn
 import uqdet
 from tests.models.models import CPU
 from tests.training.frames import Squares, squares
-from uqdet.models.detector import DetectionModel, PassOutputs
+from uqdet.core.variants import Augment
+from uqdet.inference.frames import PassOutputs
+from uqdet.inference.params import Inference
+from uqdet.inference.predictor import Predictor
+from uqdet.inference.results import to_detections
+from uqdet.models.detector import DetectionModel, TrainableDetector
 from uqdet.models.distributed import Distributed
 from uqdet.models.dropout import Masks, mask_keys
 from uqdet.models.file import METADATA_KEY, read_model, write_model
@@ -25,7 +30,7 @@ from uqdet.training.params import Train
 from uqdet.training.trainer import Trainer
 
 
-class OneQuery(DetectionModel):
+class OneQuery(TrainableDetector):
     """It reads one box off the brightness of a 64 px wide image's columns."""
 
     architecture, spec_type = "one_query", ModelSpec
@@ -41,7 +46,7 @@ class OneQuery(DetectionModel):
         return cls(spec)
 
     def resize(self, pixels, scale=1.0):
-        return torch.tensor(pixels)
+        return torch.tensor(pixels.copy())
 
     def forward(self, image, keys):
         columns = image.float().mean(dim=(0, 2))[None] / 255
@@ -56,16 +61,40 @@ class OneQuery(DetectionModel):
         errors = torch.cat(errors)
         return BatchLoss(errors.square().sum(), len(errors), len(errors), 0)
 
-    def encode(self, frame):
+
+class OneQueryPredictor(Predictor):
+    def encoded(self, frame):
         def passes(keys, memory_bytes):
             for key in [None] if keys is None else keys.split(1):
-                yield PassOutputs(self(frame.resized, key)[None], torch.tensor([[[0.9]]]))
+                yield PassOutputs(self.model(frame.resized, key)[None], torch.tensor([[[0.9]]]))
 
         return SimpleNamespace(frame=frame, passes=passes)
 
 
+class BrightPart(DetectionModel):
+    """It only infers, and is no torch module: its box holds the bright pixels."""
+
+    device, spec = CPU, ModelSpec(name="bright", classes=("car",), augment=Augment(flip=True))
+    resize = OneQuery.resize
+
+    def __call__(self, image, keys):
+        rows, columns = (image[..., 0] > 127).nonzero().T
+        return torch.stack([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]).float()[None]
+
+
+def test_a_model_without_a_loss_infers_and_is_augmented():
+    pixels = np.zeros((40, 64, 3), np.uint8)
+    pixels[5:20, 10:30] = 255
+    predictor = OneQueryPredictor(BrightPart(), Inference())
+    found = to_detections([predictor.run(predictor.frame("a", pixels))[1]], predictor.provenance())
+    assert (found.boxes.tolist(), found.provenance.views) == ([[10, 5, 30, 20]], 2)
+
+
 def test_another_architecture_learns_and_predicts_with_uncertainty(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "uqdet.models.one_query.detector", SimpleNamespace(DETECTOR=OneQuery))
+    monkeypatch.setitem(
+        sys.modules, "uqdet.inference.one_query.predictor", SimpleNamespace(PREDICTOR=OneQueryPredictor)
+    )
     model = OneQuery.build(ModelSpec(name="toy", classes=("car",), dropout="subnets", rate=0.05))
     settings = Train(steps=150, batch=4, learning_rate=0.03, schedule="one_cycle", flip=False)
     frames = squares(model.spec, model=model)

@@ -13,8 +13,9 @@ from torchvision.models.detection.image_list import ImageList
 
 from tests.models.models import lively_model, small_spec
 from uqdet.core.errors import UqdetError
+from uqdet.inference.frames import Frame
+from uqdet.inference.retinanet.encoded import EncodedPyramid
 from uqdet.models.file import METADATA_KEY, read_model, write_model
-from uqdet.models.inputs import Frame
 from uqdet.models.params import RetinaNetParams
 from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.weights import inherit, load_initial_weights, load_torchvision_retinanet
@@ -58,7 +59,9 @@ def test_coco_import_gives_torchvisions_class_logits_and_anchors(rename):
 
     square = torch.zeros(1, 3, 128, 128)
     [anchors] = theirs.anchor_generator(ImageList(square, [(128, 128)]), list(theirs.backbone(square).values()))
-    own = ours.encode(Frame("", np.zeros((128, 128, 3), np.uint8), torch.zeros(128, 128, 3))).anchors.flatten(0, 1)
+    own = EncodedPyramid(ours, Frame("", np.zeros((128, 128, 3), np.uint8), torch.zeros(128, 128, 3))).anchors.flatten(
+        0, 1
+    )
     # torchvision rounds the sizes and the corners of its anchors to whole pixels.
     torch.testing.assert_close(own, anchors, atol=1.3, rtol=0)
     torch.testing.assert_close(own[:, :2] + own[:, 2:], anchors[:, :2] + anchors[:, 2:], atol=1e-3, rtol=0)

@@ -32,7 +32,7 @@ def make_study(root, study):
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", root, REPOSITORY], check=True
     )
-    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-compile", "--target", root / "site"]
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", root / "site"]
     subprocess.run([*pip, *root.glob("*.whl")], check=True)
     assert str(root) in study.run("python", "-c", "import uqdet; print(uqdet.__file__)").stdout
     study.run("uqdet", "init", ".")
@@ -48,3 +48,8 @@ def make_study(root, study):
 @pytest.fixture
 def study(finished, tmp_path):
     return finished.copy(tmp_path / "study")
+
+
+@pytest.fixture
+def checkout(study):
+    return study.as_checkout()

@@ -1,13 +1,18 @@
-"""A study in a folder, driven from outside as a user would."""
+"""A study in a folder, driven as a user would."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 from ruamel.yaml import YAML
+
+from uqdet.core.params import read_yaml
+from uqdet.study.stages import code, entry
+from uqdet.study.stages.declared import declared_stages
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -32,11 +37,52 @@ class Study:
         return result
 
     def stages_run(self, *arguments):
-        """The stages that a dvc command ran, but for `download`, which always does."""
-        return set(re.findall(r"Running stage '(.+?)'", self.run("dvc", *arguments).stdout)) - {"download"}
+        """The stages that a dvc command ran, but for the two that always do.
 
-    def stage(self, *arguments, **options):
-        return self.run("python", "src/stage.py", *arguments, **options)
+        DVC and the stages run in this process, which spares their start-up. So `edit` changes hashes, not behaviour.
+        """
+        from dvc import cli
+
+        ran = []
+
+        def run_here(executable, command, cwd, env, **_):
+            ran.append(env["DVC_STAGE"])
+            own = Path(cwd, "src/uqdet")
+            with (
+                chdir(cwd),
+                patch.dict(os.environ, env),
+                patch.object(code, "PACKAGE", own if own.is_dir() else code.PACKAGE),
+            ):
+                entry.main(*command.split()[2:])
+
+        with chdir(self.folder), patch.dict(os.environ, self.environment), patch("dvc.stage.run._run", run_here):
+            assert cli.main(list(arguments)) == 0
+        return set(ran) - {"code", "download"}
+
+    def stage(self, *arguments):
+        """In this process."""
+        with chdir(self.folder):
+            entry.main(*arguments)
+
+    def all_stages(self, but):
+        """In this process, and without DVC."""
+        with chdir(self.folder):
+            for address in declared_stages(read_yaml(Path("params.yaml"))):
+                if address.partition("@")[0] not in but:
+                    entry.main(*address.split("@"))
+
+    def as_checkout(self):
+        """Make it like uqdet's own repository, whose stages run the package in its src/."""
+        shutil.copytree(REPOSITORY / "src", self.folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
+        for path in (self.folder / "dvc.yaml", self.folder / "dvc.lock"):
+            path.write_text(path.read_text().replace(": uqdet stage", ": python src/stage.py"))
+        self.commit()
+        return self
+
+    def edit(self, *files, line="# edited"):
+        for name in files:
+            path = self.folder / "src/uqdet" / name
+            path.write_text(f"{path.read_text()}{line}\n")
 
     def set(self, pairs):
         """Edit params.yaml. A value of ... removes the key."""
@@ -59,7 +105,7 @@ class Study:
 
     def copy(self, folder):
         shutil.copytree(self.folder, folder)
-        return Study(folder)
+        return Study(folder, self.environment.get("PYTHONPATH"))
 
     def bytes_of(self, pattern):
         files = {

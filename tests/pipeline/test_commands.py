@@ -146,9 +146,9 @@ def test_metrics_show_has_one_row_for_each_variant_and_all_say_synthetic(finishe
 def test_each_stage_says_which_of_how_many_it_is(finished):
     log = finished.folder.with_name("repro.log").read_text()
     ran = re.findall(r"Running stage '(.+?)'", log)
-    assert len(ran) == 32
+    assert len(ran) == 33
     said = re.findall(r"(?m)^\[(\d+)/(\d+)\] (\S+): \w", log)
-    assert said == [(str(place), "32", stage) for place, stage in enumerate(ran, start=1)]
+    assert said == [(str(place), "33", stage) for place, stage in enumerate(ran, start=1)]
 
 
 def test_help_imports_nothing_heavy(finished):

@@ -20,7 +20,7 @@ from tests.pipeline.study import REPOSITORY
 from tests.report.pages import without_meanings
 from uqdet.core.params import Params, read_yaml
 from uqdet.report.sections import accuracy
-from uqdet.study.stages.data.validation import validate_params
+from uqdet.study.stages.validation import validate_params
 from uqdet.tables.labels import load_labels
 
 PAGES = {
@@ -111,9 +111,7 @@ def test_every_link_has_its_target(page):
 def run_as_report_section(study, code):
     name = re.match(r"def (\w+)", code)[1]
     assert not hasattr(accuracy, name)
-    with (study.folder / "src/uqdet/report/sections/accuracy.py").open("a") as module:
-        module.write(code)
-    with (study.folder / "src/uqdet/report/contents.py").open("a") as module:
-        module.write(f'DETAILS = {{"Example": [Item(accuracy.{name}, "The example")]}}\n')
-    study.stage("report")
+    study.as_checkout().edit("report/sections/accuracy.py", line=code)
+    study.edit("report/contents.py", line=f'DETAILS = {{"Example": [Item(accuracy.{name}, "The example")]}}')
+    study.run("python", "src/stage.py", "report")
     assert "<table" in (study.folder / "report/index.html").read_text()

@@ -12,9 +12,9 @@ from tests.pipeline.study import REPOSITORY
 from tests.pretrained.published import photo
 from uqdet.core.params import Params, read_yaml
 from uqdet.study.profiles.detection import shipped
-from uqdet.study.stages.data.validation import validate_params
 from uqdet.study.stages.declared import declared_params
 from uqdet.study.stages.entry import run_stage
+from uqdet.study.stages.validation import validate_params
 
 LATER_STAGES = ("derive", "accuracy", "calibration", "regression", "literature", "losses", "claims", "report")
 
@@ -77,7 +77,7 @@ def test_another_fusion_trains_nothing_and_leaves_other_derived_variants_alone(s
     assert kept.stat().st_mtime_ns == written and study.bytes_of("data/derived/fused/test.parquet") != before
     whole = kept.read_bytes()
     kept.unlink()
-    study.run("dvc", "repro", "--force", "--single-item", "derive")
+    study.stages_run("repro", "--force", "--single-item", "derive")
     assert kept.read_bytes() == whole
 
 
@@ -92,7 +92,7 @@ def test_a_study_with_another_fusion_is_deployed_with_its_calibration(study):
 
 def test_an_optional_variant_goes_with_its_member(study):
     study.set({"variants.ensemble": shipped("retinanet", "variants")["ensemble"]})
-    study.run("dvc", "repro", "summary")
+    study.stages_run("repro", "summary")
     assert sorted(path.stem for path in (study.folder / "metrics/summary").iterdir()) == ["bb10", "nodrop", "sn"]
 
 

@@ -35,7 +35,7 @@ def test_the_pages_examples_run_and_a_new_rate_reruns_only_dropout(finished, tmp
 
     study = home.folder / "streets"
     ran = [line.split("'")[1] for line in output.splitlines() if line.startswith("Running stage")]
-    assert ran[ran.index("download", 1) :] == ["download", "train@combined", "infer@combined", "analyse", "report"]
+    assert ran[ran.index("code", 1) :] == ["code", "download", "train@combined", "infer@combined", "analyse", "report"]
     assert 0 < json.loads((study / "metrics/summary/combined.json").read_text())["miou"] < 1
     assert "miou" in output
     for name in ("report/index.html", "dvc_plots/index.html", "maps/street.npz", "pictures/street.png"):

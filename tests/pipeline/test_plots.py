@@ -9,7 +9,6 @@ import pytest
 
 from tests.pipeline.study import REPOSITORY, Study
 from uqdet.core.params import read_yaml
-from uqdet.study import init as create
 
 TEMPLATES = {path.stem: json.loads(path.read_bytes()) for path in REPOSITORY.glob("plots/templates/*.json")}
 RELEASED_TEMPLATES = {"claims", "diagonal", "intervals", "lines", "loss", "novelty", "referral", "residuals", "splits"}
@@ -146,16 +145,3 @@ def test_no_table_turns_off_the_run_cache():
     stages = read_yaml(REPOSITORY / "dvc.yaml")["stages"]
     assert False not in under("cache", list(under("outs", stages)))
     assert set(under("cache", list(under("plots", stages)))) == {False}
-
-
-def test_init_copies_the_charts_and_no_stray_files(tmp_path, monkeypatch):
-    wanted = {*create.PIPELINE, "plots/templates/lines.json", "src/uqdet/__init__.py"} - {"plots/templates"}
-    stray = [".DS_Store", ".lines.json.swp", "lines.json~", "#lines.json#", "a.py.bak", ".cache/a", "__pycache__/a.pyc"]
-    for name in [*wanted, *(f"{folder}/{name}" for folder in ("plots/templates", "src/uqdet") for name in stray)]:
-        path = tmp_path / ".hidden/checkout" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-    monkeypatch.setattr(create, "_PACKAGE", tmp_path / ".hidden/checkout/src/uqdet")
-    study = Study(tmp_path / "study")
-    create.create_study(study.folder)
-    assert set(study.run("git", "ls-files").stdout.split()) == wanted | {"plots/dvc.yaml"}

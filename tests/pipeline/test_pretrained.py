@@ -10,7 +10,6 @@ import pytest
 import uqdet
 from tests.pipeline.conftest import SCORE_FLOORS
 from tests.pretrained.published import photo, save_detector
-from uqdet.core.params import read_yaml
 from uqdet.inference import cost
 from uqdet.models.pretrained import frozen
 from uqdet.study.profiles.detection import apply_profile
@@ -35,11 +34,7 @@ def test_the_stages_run_and_encode_each_frame_once(study, monkeypatch):
     monkeypatch.setattr(frozen, "encode", lambda *all: encoded.append(all[2].numpy().tobytes()) or encode(*all))
     for folder in ("data/studies", "data/novelty", "data/predictions", "report"):
         shutil.rmtree(folder)
-    values = read_yaml(study.folder / "params.yaml")
-    for stage, entry in read_yaml(study.folder / "dvc.yaml")["stages"].items():
-        keys = [[key] for key in values[entry["foreach"].strip("${}")]] if "foreach" in entry else [[]]
-        for key in keys if stage not in ("synthetic", "prepare", "split") else []:
-            run_stage(stage, declared_params(stage, *key), *key)
+    study.all_stages(but=("synthetic", "prepare", "split"))
     assert len(encoded) == len(set(encoded)) > 0
     outputs = json.loads((study.folder / "data/raw/weights.json").read_text())["own_outputs"]
     assert outputs == {"person": [0], "bike": [1], "car": [2], "truck": [3], "motor": [4]}

@@ -53,7 +53,7 @@ def test_a_model_trained_on_bdd100k_is_scored_on_kitti_as_its_shifted_set(fresh,
         "train.check_frames=4",
         "variants={nodrop: {rate: dropout.none}}",
     )
-    fresh.run("dvc", "repro", "accuracy")
+    fresh.stages_run("repro", "accuracy")
     assert len(load_labels(fresh.folder / "data/splits/shifted.parquet").frames) == 20
     accuracy = pd.read_csv(fresh.folder / "metrics/accuracy.csv").query("split == 'shifted' and metric == 'objects'")
     cars = sum(

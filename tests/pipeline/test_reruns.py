@@ -1,8 +1,10 @@
 """A change reruns the stages it affects and no others, with real DVC."""
 
 import json
+import re
 
 import pandas as pd
+import pytest
 
 from uqdet.core.files import files_within
 
@@ -13,16 +15,20 @@ def network_stages(stages):
     return {stage for stage in stages if stage.partition("@")[0] in NETWORK_STAGES}
 
 
-def edit(study, *modules):
-    for name in modules:
-        with (study.folder / "src/uqdet" / name).open("a") as module:
-            module.write("# edited\n")
-
-
 def test_a_second_run_and_a_new_runtime_run_nothing(study):
+    """The study was made by the wheel, and these runs hash the checkout."""
     assert study.stages_run("repro") == set()
+    assert study.run("git", "status", "--porcelain").stdout == ""
     study.set({"runtime.workers": 0, "runtime.device": "cpu", "runtime.memory_gb": 1})
     assert study.stages_run("repro") == set()
+
+
+def test_a_leftover_copy_of_the_source_is_never_run(study):
+    for folder in ("src/uqdet", "uqdet"):
+        (study.folder / folder).mkdir(parents=True)
+        (study.folder / folder / "__init__.py").write_text("raise SystemExit('the old copy ran')")
+    assert "Running stage 'code'" in study.run("dvc", "repro", "synthetic").stdout
+    assert study.run("git", "diff", "--stat").stdout == ""
 
 
 def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
@@ -36,9 +42,10 @@ def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
     assert study.stages_run("exp", "run", "-S", "dropout.p=0.2", "infer@sn", "study_infer@quarter") == set()
 
 
-def test_analysis_params_code_and_a_removed_variant_run_no_network(study):
+def test_analysis_params_code_and_a_removed_variant_run_no_network(checkout):
+    study = checkout
     study.set({"calibration.bins": 12, "autoencoder.code": 2, "variants.bb10": ...})
-    edit(study, "analysis/referral.py", "report/page.py", "metrics/families.py", "stats/estimate.py")
+    study.edit("analysis/referral.py", "report/page.py", "metrics/families.py", "stats/estimate.py")
     stages = study.stages_run("repro", "summary", "autoencoder")
     assert {"calibration", "referral", "autoencoder"} <= stages
     assert network_stages(stages) == set()
@@ -56,12 +63,33 @@ def test_an_experiment_in_a_temporary_copy_leaves_the_workspace_alone(study):
     assert study.bytes_of("data/predictions/sn/*") == before
 
 
-def test_an_edit_to_a_label_reader_that_changes_no_label_retrains_nothing(study):
-    edit(study, "io/labels/scalabel.py")
-    assert study.stages_run("repro") == {"prepare", "split"}
+@pytest.mark.parametrize("mode", ["--temp", "--queue"])
+def test_an_experiment_runs_the_code_of_its_own_copy_and_retrains_nothing_for_it(checkout, mode):
+    """Each stage is a process here. The edit to inference shows which copy ran."""
+    trace = checkout.folder.with_name("trace")
+    checkout.edit("inference/retinanet/encoded.py", line=f"open({str(trace)!r}, 'a').write(__file__)")
+    checkout.edit("fusion/nms.py", "analysis/referral.py", "report/page.html", "models/pretrained/heads.py")
+    output = checkout.run("dvc", "exp", "run", mode, "infer@sn").stdout
+    if mode == "--queue":
+        checkout.run("git", "checkout", "src")
+        output = checkout.run("dvc", "exp", "run", "--run-all").stdout
+    assert re.findall(r"Running stage '(.+?)'", output) == ["code", "download", "infer@sn"]
+    assert re.fullmatch(r".*/\.dvc/tmp/exps/.+/src/uqdet/inference/retinanet/encoded\.py", trace.read_text())
+    assert checkout.run("git", "diff", "--stat", "dvc.lock", "uqdet-version.json").stdout == ""
 
 
-def test_stray_files_and_another_architecture_rerun_nothing(study):
+def test_edits_to_a_reader_an_analysis_and_the_report_rerun_those_stages_alone(checkout):
+    checkout.edit("io/labels/scalabel.py", "analysis/epistemic.py", "report/page.css")
+    assert checkout.stages_run("repro") == {"prepare", "epistemic", "report"}
+
+
+def test_edits_to_inference_a_fusion_and_the_detections_table_retrain_nothing(checkout):
+    checkout.edit("inference/retinanet/encoded.py", "fusion/nms.py", "tables/detections.py", "core/collector.py")
+    stages = checkout.stages_run("repro", "infer@sn", "study_infer@quarter")
+    assert network_stages(stages) == {"infer@sn", "study_infer@quarter"}
+
+
+def test_stray_files_another_architecture_and_a_new_version_rerun_nothing(checkout):
     strays = [
         ".DS_Store",
         "._boxes.py",
@@ -74,19 +102,33 @@ def test_stray_files_and_another_architecture_rerun_nothing(study):
     ]
     for folder in ("src/uqdet/core", "src/uqdet/models/retinanet"):
         for name in strays:
-            (study.folder / folder / name).write_text("stray")
-    for folder in ("data/splits", "data/predictions", "data/predictions/sn", "metrics", "plots"):
-        (study.folder / folder / ".DS_Store").write_text("stray")
-    assert study.run("git", "ls-files", "--others", "--exclude-standard").stdout == ""
-    assert not {path.name for path in files_within(study.folder / "src/uqdet/core")} & set(strays)
-    (study.folder / "src/uqdet/models/other").mkdir()
-    edit(study, "models/other/detector.py", "models/pretrained/heads.py")
-    assert study.stages_run("repro") == set()
+            (checkout.folder / folder / name).write_text("stray")
+    for folder in ("data/code", "data/splits", "data/predictions", "data/predictions/sn", "metrics", "plots"):
+        (checkout.folder / folder / ".DS_Store").write_text("stray")
+    assert checkout.run("git", "ls-files", "--others", "--exclude-standard").stdout == ""
+    assert not {path.name for path in files_within(checkout.folder / "src/uqdet/core")} & set(strays)
+    (checkout.folder / "src/uqdet/models/other").mkdir()
+    (checkout.folder / "src/uqdet/models/other/detector.py").touch()
+    checkout.edit("models/pretrained/heads.py", "inference/pretrained/predictor.py")
+    checkout.edit("core/installation.py", line='__version__ = "99.0"')
+    assert checkout.stages_run("repro") == set()
 
 
-def test_an_edit_to_the_studys_own_architecture_trains_again(study):
-    edit(study, "models/retinanet/pyramid.py")
-    assert study.stages_run("repro", "infer@nodrop") == {"base", "train@nodrop", "infer@nodrop"}
+def test_an_edit_to_the_studys_own_architecture_trains_again(checkout):
+    checkout.edit("models/retinanet/pyramid.py")
+    assert checkout.stages_run("repro", "infer@nodrop") == {"base", "train@nodrop", "infer@nodrop"}
+
+
+def test_a_stage_that_runs_without_the_stage_code_is_recorded_with_the_code_that_it_ran(checkout):
+    """Under the old hash, the run cache would give its result for the old code too."""
+    checkout.edit("study/stages/summary.py")
+    checkout.set({"statistics.seed": 1})
+    assert checkout.stages_run("repro", "--single-item", "summary") == {"summary"}
+    checkout.stages_run("repro", "code")
+    assert checkout.stages_run("repro", "--single-item", "summary") == set()
+    checkout.run("git", "checkout", "src")
+    checkout.stages_run("repro", "code")
+    assert checkout.stages_run("repro", "--single-item", "summary") == {"summary"}
 
 
 def test_a_replicate_with_its_own_base_starts_from_the_base_of_its_seed(study):

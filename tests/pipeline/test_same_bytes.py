@@ -14,7 +14,7 @@ from uqdet.study.stages.scratch import scratch_folder
 
 
 def kill_once_there_is(study, pattern, sign, *arguments):
-    command = ["python", "src/stage.py", *arguments]
+    command = ["uqdet", "stage", *arguments]
     # A test run in the background ignores Ctrl-C, and its children would too.
     listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, cwd=study.folder, env=study.environment, preexec_fn=listening) as process:
@@ -25,7 +25,7 @@ def kill_once_there_is(study, pattern, sign, *arguments):
     assert process.returncode != 0
 
 
-def test_training_goes_on_after_each_kind_of_kill(study):
+def test_training_goes_on_after_each_kind_of_kill(study, capsys):
     expected = study.bytes_of("data/base/*")
     shutil.rmtree(study.folder / "data/base")
     study.set({"runtime.checkpoint_seconds": 0})
@@ -34,11 +34,12 @@ def test_training_goes_on_after_each_kind_of_kill(study):
         for unfinished in study.folder.glob(".scratch/base-*/.*.partial"):
             unfinished.unlink()
         kill_once_there_is(study, ".scratch/base-*/.*.partial", sign, "base")
-    assert "resuming at step" in study.stage("base").stdout
+    study.stage("base")
+    assert "resuming at step" in capsys.readouterr().out
     assert study.bytes_of("data/base/*") == expected
 
 
-def test_a_kill_of_dvc_before_it_records_a_stage_loses_nothing(study):
+def test_a_kill_of_dvc_before_it_records_a_stage_loses_nothing(study, capsys):
     study.set({"train.steps": 5})
     command = ["dvc", "repro", "--single-item", "train@sn"]
     with subprocess.Popen(command, cwd=study.folder, env=study.environment, start_new_session=True) as dvc:
@@ -53,17 +54,20 @@ def test_a_kill_of_dvc_before_it_records_a_stage_loses_nothing(study):
         finally:
             os.killpg(dvc.pid, signal.SIGKILL)
     expected = study.bytes_of("data/models/sn.*")
-    assert "resuming at step 5" in study.run("dvc", "repro", "train@sn").stdout
+    study.stages_run("repro", "train@sn")
+    assert "resuming at step 5" in capsys.readouterr().out
     assert study.bytes_of("data/models/sn.*") == expected
-    assert "resuming" not in study.run(*command, "--force").stdout
+    assert study.stages_run(*command[1:], "--force") == {"train@sn"}
+    assert "resuming" not in capsys.readouterr().out
     assert study.bytes_of("data/models/sn.*") == expected
 
 
-def test_inference_goes_on_after_a_kill(study):
+def test_inference_goes_on_after_a_kill(study, capsys):
     expected = study.bytes_of("data/predictions/bb10/**/*")
     shutil.rmtree(study.folder / "data/predictions/bb10")
     kill_once_there_is(study, ".scratch/infer-*/val-*.parquet", signal.SIGKILL, "infer", "bb10")
-    assert "resuming" in study.stage("infer", "bb10").stdout
+    study.stage("infer", "bb10")
+    assert "resuming" in capsys.readouterr().out
     assert study.bytes_of("data/predictions/bb10/**/*") == expected
 
 
@@ -72,14 +76,14 @@ def test_changed_inputs_get_a_new_scratch_folder(study, monkeypatch, change):
     monkeypatch.chdir(study.folder)
     before = scratch_folder(declared_params("train", "sn"), "train", "sn")
     study.set({"runtime.workers": 7, "dropout.p_low": 0.3})
-    (study.folder / "src/uqdet/training/.loop.py.swp").write_text("stray")
+    (study.folder / "data/code/.train.swp").write_text("stray")
     assert scratch_folder(declared_params("train", "sn"), "train", "sn") == before
     if change == "param":
         study.set({"dropout.p": 0.3})
     else:
-        with (
-            study.folder / {"data": "data/splits/train.parquet", "source": "src/uqdet/training/loop.py"}[change]
-        ).open("a") as file:
+        with (study.folder / {"data": "data/splits/train.parquet", "source": "data/code/train"}[change]).open(
+            "a"
+        ) as file:
             file.write("\n")
     assert scratch_folder(declared_params("train", "sn"), "train", "sn") != before
 
@@ -88,5 +92,5 @@ def test_two_processes_give_the_predictions_of_one(loopback_only, study):
     expected = study.bytes_of("data/predictions/sn/**/*")
     shutil.rmtree(study.folder / "data/predictions/sn")
     study.set({"runtime.processes": 2, "runtime.workers": 0, "runtime.address": f"127.0.0.1:{loopback_only}"})
-    study.stage("infer", "sn")
+    study.run("uqdet", "stage", "infer", "sn")
     assert study.bytes_of("data/predictions/sn/**/*") == expected

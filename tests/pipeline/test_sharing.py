@@ -16,7 +16,7 @@ def test_a_colleague_without_the_images_is_told_how_to_rerun_the_analyses(study,
         {"data.source": "files", "data.images": str(files / "images.zip"), "data.labels": str(files / "labels.zip")}
     )
     study.set({"base.split": "train"})
-    study.run("dvc", "repro", "download")
+    study.stages_run("repro", "download")
     study.run("dvc", "commit", "--force")
     study.run("dvc", "remote", "add", "--default", "shared", str(tmp_path / "remote"))
     study.run("dvc", "push")

@@ -1,6 +1,6 @@
 """DVC writes its lock in place, so a kill can cut it short anywhere."""
 
-import runpy
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -11,12 +11,11 @@ from dvc.schema import COMPILED_LOCKFILE_SCHEMA
 from tests.pipeline.study import REPOSITORY, Study
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import read_yaml
-
-recover_lock = runpy.run_path(str(REPOSITORY / "src/recover_lock.py"))["recover_lock"]
+from uqdet.study.recover import recover_lock
 
 
 def lock_of(*sizes):
-    entry = "  s{0}:\n    cmd: python src/stage.py\n    params:\n      params.yaml:\n        p: [1]\n"
+    entry = "  s{0}:\n    cmd: uqdet stage\n    params:\n      params.yaml:\n        p: [1]\n"
     entry += "    outs:\n    - path: out{0}\n      hash: md5\n      md5: abc\n      size: {1}\n"
     return ("schema: '2.0'\nstages:\n" + "".join(entry.format(*each) for each in enumerate(sizes))).encode()
 
@@ -61,7 +60,7 @@ def test_a_whole_lock_and_a_merge_conflict_are_left_alone(lock):
 
 def test_make_repro_recovers_by_itself_and_runs_no_finished_stage_again(study):
     study.set({"train.steps": 5})
-    study.run("dvc", "repro", "train@sn")
+    study.stages_run("repro", "train@sn")
     trained, lock = study.bytes_of("data/models/sn.*"), study.folder / "dvc.lock"
     whole = lock.read_bytes()
     lock.write_bytes(whole[: whole.index(b"  train@sn:") + 70])
@@ -70,11 +69,11 @@ def test_make_repro_recovers_by_itself_and_runs_no_finished_stage_again(study):
 
     # The Makefile's own recipe, on this environment and up to one stage.
     (venv := study.folder / ".venv/bin").mkdir(parents=True)
-    for name, line in {"python": f'"{sys.executable}" "$@"', "dvc": f'"{sys.executable}" -m dvc "$@" train@sn'}.items():
+    for name, line in {"uqdet": 'uqdet "$@"', "dvc": f'"{sys.executable}" -m dvc "$@" train@sn'}.items():
         (venv / name).write_text(f'#!/bin/sh\nPATH="{study.environment["PATH"]}" exec {line}\n')
         (venv / name).chmod(0o755)
     shutil.copy(REPOSITORY / "Makefile", study.folder)
     output = study.run("make", "--old-file=.venv/installed", "repro").stdout
     assert "dvc.lock was cut short" in output
-    assert output.count("Running stage") == 1 and "Running stage 'download'" in output
+    assert re.findall(r"Running stage '(.+?)'", output) == ["code", "download"]
     assert study.bytes_of("data/models/sn.*") == trained

@@ -8,7 +8,7 @@ from uqdet.models.file import read_model
 from uqdet.novelty import scores as autoencoder_module
 from uqdet.study.stages.declared import declared_params
 from uqdet.study.stages.entry import run_stage
-from uqdet.study.stages.paths import BASE, SPLITS, STUDIES, split_file
+from uqdet.study.stages.paths import ABLATIONS, BASE, SPLITS, split_file
 from uqdet.tables.detections_file import load_detections
 from uqdet.tables.labels import load_labels
 
@@ -48,14 +48,14 @@ def test_no_frame_with_a_withheld_class_reaches_the_novelty_model_or_its_base(st
         read = frames_read(stage, "novelty")
         assert read
         assert not read & (frames_with(withheld) | frames_of("known_test"))
-    assert not set(read_model(STUDIES / "novelty/model/model.safetensors").spec.classes) & set(withheld)
+    assert not set(read_model(ABLATIONS / "novelty/model/model.safetensors").spec.classes) & set(withheld)
 
 
 def test_the_demos_shared_base_sees_no_bus_no_truck_and_no_frame_of_another_split(study, frames_read):
     study.set({"base.steps": 8})
     assert frames_read("base") <= frames_of("pretrain") - frames_with(["bus", "truck"]) - frames_of("train")
     assert frames_read("study_base", "novelty") == set()
-    assert (STUDIES / "novelty/base/model.safetensors").read_bytes() == (BASE / "model.safetensors").read_bytes()
+    assert (ABLATIONS / "novelty/base/model.safetensors").read_bytes() == (BASE / "model.safetensors").read_bytes()
 
 
 def test_a_fraction_reads_its_share_alone_and_fractions_are_nested(study, frames_read):
@@ -79,6 +79,6 @@ def test_the_autoencoder_learns_from_known_train_and_stops_on_known_val(frames_r
     ((train, val),) = given
     assert len(train)
     for features, split in ((train, "known_train"), (val, "known_val")):
-        rows = load_detections(STUDIES / f"novelty/predictions/{split}.parquet").rows
+        rows = load_detections(ABLATIONS / f"novelty/predictions/{split}.parquet").rows
         assert not set(rows["image"]) & frames_with(["bus", "truck"])
         assert set(map(tuple, features.tolist())) <= set(map(tuple, rows.filter(like="feature_").to_numpy().tolist()))

@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 
 import uqdet
-from tests.pipeline.test_declared import GRAPH
 from tests.pixels.files import image, mask, save, save_dinov2, write_folders
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
@@ -45,14 +44,6 @@ def run(*stages):
 
 def summary(variant):
     return json.loads(Path(f"metrics/summary/{variant}.json").read_text())
-
-
-@pytest.mark.parametrize("stage", [name for name in STAGES if name != "download"])
-def test_a_stages_imports_lie_within_its_deps(stage):
-    module = f"uqdet.study.stages.pixels.{stage}"
-    imported = (name for name in {module, *GRAPH.find_upstream_modules(module)} if not GRAPH.find_children(name))
-    files = [Path("src", *name.split(".")).with_suffix(".py") for name in imported]
-    assert [file for file in files if not any(map(file.is_relative_to, STAGES[stage]["deps"]))] == []
 
 
 @pytest.mark.parametrize("profile", PROFILES)

@@ -7,14 +7,15 @@ import torch
 import uqdet
 from tests.models.models import CPU
 from tests.pretrained.published import photo, save_detector
+from uqdet.inference.frames import Frame
 from uqdet.inference.params import Inference
 from uqdet.inference.predictors import derived_predictor, predictor_for
+from uqdet.inference.pretrained.predictor import EncodedQueries
 from uqdet.inference.results import to_detections
 from uqdet.models.cache import FrozenCache
 from uqdet.models.detector import IGNORE_REGION, Sample
 from uqdet.models.distributed import Distributed
 from uqdet.models.file import write_model
-from uqdet.models.inputs import Frame
 from uqdet.models.params import InitialWeights, Learning, Model
 from uqdet.models.pretrained import frozen
 from uqdet.models.pretrained.detector import Pretrained
@@ -43,7 +44,7 @@ def variant_of(base, **changes):
 
 @torch.no_grad()
 def plain_pass(model, pixels):
-    (outputs,) = model.encode(Frame("photo", pixels, model.resize(pixels))).passes(None, 2**30)
+    (outputs,) = EncodedQueries(model, Frame("photo", pixels, model.resize(pixels))).passes(None, 2**30)
     return outputs
 
 

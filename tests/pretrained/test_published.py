@@ -11,8 +11,9 @@ from PIL import Image
 
 import uqdet
 from tests.pretrained.published import KINDS, LABELS, photo, save_detector, transformers
+from uqdet.inference.frames import Frame
+from uqdet.inference.pretrained.predictor import EncodedQueries
 from uqdet.models.dropout import Masks, mask_keys
-from uqdet.models.inputs import Frame
 from uqdet.models.pretrained import checkpoint
 from uqdet.models.pretrained.families import FAMILIES
 
@@ -47,7 +48,7 @@ def test_passes_equal_whole_runs_of_the_network_with_the_same_masks(tmp_path, ki
     keys, pixels = mask_keys(range(8), "cpu"), photo()
     frame = Frame("photo", pixels, model.resize(pixels))
     with torch.no_grad():
-        batches = list(model.encode(frame).passes(keys, 2**30))
+        batches = list(EncodedQueries(model, frame).passes(keys, 2**30))
     scores, boxes = (torch.cat([getattr(batch, name) for batch in batches]) for name in ("scores", "boxes"))
 
     def drop(site):

@@ -9,8 +9,8 @@ from tests.analysis.simulate import write_study
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.core.params import Params
 from uqdet.stats.tables import METRIC_COLUMNS, look_up
-from uqdet.study.stages.analyse.tables import read_metrics
 from uqdet.study.stages.entry import run_stage
+from uqdet.study.stages.tables import read_metrics
 from uqdet.tables.detections_file import load_detections, save_detections
 from uqdet.tables.labels import load_labels, save_labels
 

@@ -11,7 +11,7 @@ from uqdet.inference.retinanet import sparse
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.models.devices import pick_device
 from uqdet.models.distributed import joined
-from uqdet.study.stages.infer.caching import cache_predictions
+from uqdet.study.stages.caching import cache_predictions
 from uqdet.study.stages.models import PipelineModel
 from uqdet.tables.detections_file import load_detections
 

@@ -12,7 +12,7 @@ from tests.data.writers import WRITERS, assert_same_labels, random_labels, zippe
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, validate
 from uqdet.datasets.params import Data
-from uqdet.study.stages.data import download, prepare, split
+from uqdet.study.stages import download, prepare, split
 from uqdet.study.stages.frames import frame_reader
 from uqdet.study.stages.paths import split_file
 from uqdet.tables.labels import load_labels

@@ -7,7 +7,7 @@ from tests.pipeline.study import REPOSITORY
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
 from uqdet.study.profiles.detection import PROFILES, apply_profile
-from uqdet.study.stages.data.validation import schema_of, validate_params
+from uqdet.study.stages.validation import schema_of, validate_params
 
 
 @pytest.mark.parametrize("before", PROFILES)

@@ -4,7 +4,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
 from uqdet.study.profiles.detection import apply_profile
 from uqdet.study.replicates import set_replicates
-from uqdet.study.stages.data.validation import validate_params
+from uqdet.study.stages.validation import validate_params
 
 
 def test_every_model_gets_its_seeds_and_one_seed_restores_the_file(params):

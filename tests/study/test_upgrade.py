@@ -15,7 +15,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
 from uqdet.study import upgrade
 from uqdet.study.release import RECORD, UNRECORDED, Release, installed_release
-from uqdet.study.stages.data.validation import validate_params
+from uqdet.study.stages.validation import validate_params
 
 STORED = json.loads(lzma.decompress(UNRECORDED.read_bytes()))
 RELEASES = dict(zip(("first", "second", "pixels"), STORED["releases"], strict=True))

@@ -19,6 +19,7 @@ from uqdet.cli.predict import predict
 from uqdet.cli.profile import profile
 from uqdet.cli.replicates import replicates
 from uqdet.cli.review import review
+from uqdet.cli.stage import recover, stage
 from uqdet.cli.upgrade import upgrade
 from uqdet.core.errors import UqdetError, exit_on_bad_input
 from uqdet.core.installation import __version__, naming_missing_packages
@@ -43,6 +44,8 @@ for command in (
     apply,
     review,
     monitor,
+    stage,
+    recover,
 ):
     app.command()(command)
 

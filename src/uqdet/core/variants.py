@@ -17,7 +17,7 @@ def _plain_name(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_plain_name)]
-"""Of a variant or a study. It becomes part of a stage name and of file names."""
+"""Of a variant or an ablation. It becomes part of a stage name and of file names."""
 
 DropoutPlace = Literal["none", "backbone", "subnets", "decoder"]
 BoxFamily = Literal["laplace", "gaussian"]
@@ -138,11 +138,11 @@ MODEL_KEYS = frozenset(Variant.model_fields) - {"seed", "group", "own_base"} - _
 Variants = dict[Name, Variant]
 
 
-class Study(Variant):
-    """A model that is trained on less than all the data."""
+class Ablation(Variant):
+    """An entry under `studies`: a model that is trained on less than all the data."""
 
     switch: Literal["novelty.enabled", "epistemic.fractions"]
-    """The key that turns this study on. It also says which analysis reads it."""
+    """The key that turns it on. It also says which analysis reads it."""
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     @model_validator(mode="after")
@@ -154,7 +154,7 @@ class Study(Variant):
     @model_validator(mode="after")
     def _is_trained(self) -> Self:
         if self.of:
-            raise ValueError("a study trains a model of its own. Leave out `of`.")
+            raise ValueError("an entry under studies trains a model of its own. Leave out `of`.")
         return self
 
     @property
@@ -162,4 +162,4 @@ class Study(Variant):
         return self.switch == NOVELTY_SWITCH
 
 
-Studies = dict[Name, Study]
+Ablations = dict[Name, Ablation]

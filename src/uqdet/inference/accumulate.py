@@ -13,9 +13,9 @@ class ScoreMoments(NamedTuple):
     """Each is `(..., classes)`, or None where the model has no such thing."""
 
     mean: Tensor
-    variance: Tensor | None
-    expected_entropy: Tensor | None
-    logit_variance: Tensor | None
+    variance: Tensor | None = None
+    expected_entropy: Tensor | None = None
+    logit_variance: Tensor | None = None
 
     def at(self, *index: Tensor) -> "ScoreMoments":
         return ScoreMoments(self.mean[index], *(None if part is None else part[index] for part in self[1:]))
@@ -25,8 +25,8 @@ class BoxMoments(NamedTuple):
     """In the units that were added. A variance is a row of `core.covariance`, or None where the model lacks it."""
 
     mean: Tensor
-    epistemic: Tensor | None
-    aleatoric: Tensor | None
+    epistemic: Tensor | None = None
+    aleatoric: Tensor | None = None
 
     def at(self, *index: Tensor) -> "BoxMoments":
         return BoxMoments(self.mean[index], *(None if part is None else part[index] for part in self[1:]))

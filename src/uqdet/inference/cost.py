@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from uqdet.inference.frames import Frame
 from uqdet.inference.predictor import Predictor
 from uqdet.models.cache import bypassing_caches
-from uqdet.models.inputs import Frame
 
 # For each value of the result, from the function's first two arguments.
 _PER_VALUE: dict[Any, Callable[[Tensor, Tensor], int]] = {

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from uqdet.core.params import OpenShare, Section, Share
 from uqdet.core.variants import FusionName
@@ -40,3 +40,10 @@ class Features(Section):
     known_val: PositiveInt | None = 1_000
     known_test: PositiveInt | None = 1_000
     novel: PositiveInt | None = 1_000
+
+
+class MomentsScale(Section):
+    """For the method moments: sampled over propagated standard deviation, fitted on `val`."""
+
+    logit: PositiveFloat = 1.0
+    box: PositiveFloat = 1.0

@@ -1,6 +1,7 @@
-"""A frame in, detections out, for any detector. An architecture with faster methods has a subclass."""
+"""A frame in, detections out, for any detector. Each architecture has a subclass that says how its model runs."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,13 +16,14 @@ from uqdet.fusion.candidates import Candidates, Fused
 from uqdet.fusion.fusions import FUSIONS, clusters_around
 from uqdet.fusion.nms import nms
 from uqdet.fusion.passes import SAME_OBJECT_IOU, merge_views
-from uqdet.inference.params import Inference, Method
+from uqdet.inference.frames import EncodedFrame, Frame
+from uqdet.inference.params import Inference, Method, MomentsScale
 from uqdet.inference.results import FrameResult, columns_of
 from uqdet.inference.sampling import sample
-from uqdet.models.detector import DetectionModel, EncodedFrame
+from uqdet.models.detector import DetectionModel
 from uqdet.models.devices import autocast
 from uqdet.models.dropout import mask_keys
-from uqdet.models.inputs import Frame, pinned
+from uqdet.models.inputs import pinned
 from uqdet.tables.detections import Provenance
 
 PLAIN = 0
@@ -34,7 +36,7 @@ LoadFrames = Callable[[Sequence[str]], Iterable[Frame]]
 
 
 @dataclass(frozen=True)
-class Predictor:
+class Predictor(ABC):
     model: DetectionModel
     settings: Inference
     memory_gb: float = 4.0
@@ -43,6 +45,12 @@ class Predictor:
     """The record of `audited`."""
     fusion_scale: float | None = None
     """The fitted factor on BayesOD's standard deviations."""
+    scale: MomentsScale | None = None
+    """The method moments needs it."""
+
+    @abstractmethod
+    def encoded(self, frame: Frame) -> EncodedFrame:
+        """Start the model on a frame. Callers use `encode`, which sets the precision."""
 
     @property
     def method(self) -> Literal["plain"] | Method:
@@ -78,6 +86,10 @@ class Predictor:
     def audited(self, names: Sequence[str], load: LoadFrames, pass_counts: Collection[int] = ()) -> Self:
         """The predictor to run on these frames. Only an approximate method has anything to audit."""
         return self
+
+    def fit_scale(self, frames: Iterable[Frame]) -> MomentsScale | None:
+        """For a model that can run the method moments. None if it detects nothing on these frames."""
+        return None
 
     def frame(self, name: str, pixels: np.ndarray) -> Frame:
         frame, augment = self._view(name, pixels), self.model.spec.augment
@@ -122,7 +134,7 @@ class Predictor:
     def encode(self, frame: Frame) -> Iterator[Any]:
         """It gives the model's own kind of `EncodedFrame`."""
         with torch.inference_mode(), autocast(self.model.device, self.settings.precision):
-            yield self.model.encode(frame)
+            yield self.encoded(frame)
 
     def detect(self, image: EncodedFrame, pass_counts: Collection[int] = ()) -> dict[int, Fused]:
         """The threshold and the fusion run anew for each number of passes."""

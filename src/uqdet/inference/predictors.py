@@ -1,6 +1,7 @@
-"""The fastest predictor that an architecture has, and that of a variant made of others, such as a deep ensemble."""
+"""The predictor of an architecture, and that of a variant made of others, such as a deep ensemble."""
 
 import hashlib
+import importlib
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -12,17 +13,14 @@ import torch
 from uqdet.core.variants import MergePoint
 from uqdet.fusion.candidates import Candidates, Fused
 from uqdet.fusion.passes import SAME_OBJECT_IOU, merge_views, pool
+from uqdet.inference.frames import EncodedFrame, Frame
 from uqdet.inference.params import Inference, Method
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.results import FrameResult
-from uqdet.inference.retinanet.predictor import RetinaNetPredictor
 from uqdet.inference.sampling import moments_of, to_candidates
 from uqdet.models.detector import DetectionModel
-from uqdet.models.inputs import Frame
 from uqdet.models.recipe import Recipe
 from uqdet.tables.detections import Provenance
-
-_FASTER: dict[str, type[Predictor]] = {"retinanet": RetinaNetPredictor}
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,9 @@ class EnsemblePredictor(Predictor):
         settings = members[0].settings if merge == "before_nms" else own[0].settings
         whole = hashlib.sha256(" ".join([merge, *sorted(str(member.model_hash) for member in own)]).encode())
         return cls(own[0].model, settings, own[0].memory_gb, whole.hexdigest(), members=own, merge=merge)
+
+    def encoded(self, frame: Frame) -> EncodedFrame:
+        return self.members[0].encoded(frame)
 
     @property
     def method(self) -> Literal["plain"] | Method:
@@ -95,7 +96,8 @@ class EnsemblePredictor(Predictor):
 
 
 def predictor_for(model: DetectionModel, settings: Inference, model_hash: str, memory_gb: float = 4.0) -> Predictor:
-    return _FASTER.get(model.architecture, Predictor)(model, settings, memory_gb, model_hash)
+    kind = importlib.import_module(f"uqdet.inference.{model.architecture}.predictor").PREDICTOR
+    return kind(model, settings, memory_gb, model_hash)
 
 
 def derived_predictor(recipe: Recipe, members: Sequence[Predictor]) -> Predictor:

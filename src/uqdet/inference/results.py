@@ -8,7 +8,7 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS
 from uqdet.fusion.candidates import Fused
-from uqdet.models.inputs import Frame
+from uqdet.inference.frames import Frame
 from uqdet.tables.detections import Detections, Provenance, covariance_columns
 
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from uqdet.fusion.candidates import Candidates
 from uqdet.inference.accumulate import BoxAccumulator, BoxMoments, ScoreAccumulator, ScoreMoments
-from uqdet.models.detector import PassOutputs
+from uqdet.inference.frames import PassOutputs
 
 
 def sample(

@@ -1,20 +1,21 @@
-"""The detector protocol: all that training, the samplers and the model file know of an architecture.
+"""What a detector offers: `DetectionModel` to inference, and `TrainableDetector` also to training and the model file.
 
-The architecture `name` is the class `DETECTOR` of `uqdet.models.name.detector`.
+The architecture `name` has its network in `uqdet.models.name.detector`, and its inference in
+`uqdet.inference.name.predictor`. Training imports only the first, so an edit to the second retrains nothing.
 """
 
 import copy
 import importlib
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from uqdet.models.cache import FrozenCache
-from uqdet.models.inputs import Frame
 from uqdet.models.params import InitialWeights, Learning, Model
 from uqdet.models.spec import ModelSpec
 from uqdet.models.trainable import BatchLoss, TrainableModel
@@ -38,33 +39,28 @@ class Sample:
     """Of its dropout masks and logit noise."""
 
 
-class PassOutputs(NamedTuple):
-    """A batch of passes on one image. A candidate is an anchor or a query, and is the same one in every pass."""
+class DetectionModel(ABC):
+    """All that a `Predictor` needs. A model that only infers has no loss, and need not be a torch module."""
 
-    boxes: Tensor
-    """`(passes, candidates, 4)` xyxy, pixels of the original image."""
-    scores: Tensor
-    """`(passes, candidates, classes)` from 0 to 1."""
-    box_variance: Tensor | None = None
-    """`(passes, candidates, 4 or 10)` square pixels as in `core.covariance`, if it is learned."""
-    logit_variance: Tensor | None = None
-    """`(passes, candidates, classes)`, if it is learned."""
-
-
-class EncodedFrame(Protocol):
-    """One image on its way through a model. What all passes share is computed once."""
-
-    frame: Frame
-
-    def passes(self, keys: Tensor | None, memory_bytes: float) -> Iterator[PassOutputs]:
-        """In batches: one pass for each key of dropout masks, or without keys one pass with dropout off."""
-
-    def features(self, candidates: Tensor) -> Tensor:
-        """`(candidates, features)` what the model saw at these candidates, with dropout off."""
-
-
-class DetectionModel(TrainableModel):
     architecture: ClassVar[str]
+    spec: ModelSpec
+
+    @property
+    @abstractmethod
+    def device(self) -> torch.device: ...
+
+    @abstractmethod
+    def resize(self, pixels: np.ndarray, scale: float = 1.0) -> Tensor:
+        """`(height, width, 3)` uint8 RGB, at `scale` times the size that the network runs at."""
+
+    def with_spec(self, **changes: object) -> Self:
+        """The same weights, run in another way."""
+        twin = copy.copy(self)
+        twin.spec = self.spec.model_copy(update=changes)
+        return twin
+
+
+class TrainableDetector(TrainableModel, DetectionModel):
     candidate: ClassVar[str] = "anchor"
     """What it calls a place at which it may detect an object."""
     spec_type: ClassVar[type[ModelSpec]]
@@ -98,26 +94,13 @@ class DetectionModel(TrainableModel):
         """Take over all that `parent` has. New classes and new outputs keep their initial values."""
 
     @abstractmethod
-    def resize(self, pixels: np.ndarray, scale: float = 1.0) -> Tensor:
-        """`(height, width, 3)` uint8 RGB, at `scale` times the size that the network runs at."""
-
-    @abstractmethod
     def set_trainable(self, settings: Learning) -> None: ...
 
     @abstractmethod
     def loss(self, samples: Sequence[Sample], settings: Learning, dropout: bool) -> BatchLoss: ...
 
-    @abstractmethod
-    def encode(self, frame: Frame) -> EncodedFrame: ...
 
-    def with_spec(self, **changes: object) -> Self:
-        """The same weights, run in another way."""
-        twin = copy.copy(self)
-        twin.spec = self.spec.model_copy(update=changes)
-        return twin
-
-
-def architecture_named(name: str) -> type[DetectionModel] | None:
+def architecture_named(name: str) -> type[TrainableDetector] | None:
     module = f"uqdet.models.{name}.detector"
     try:
         return getattr(importlib.import_module(module), "DETECTOR", None) if name.isidentifier() else None

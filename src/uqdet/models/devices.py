@@ -20,7 +20,7 @@ def pick_device(name: str = "auto") -> torch.device:
     if kind == "cuda" and not torch.cuda.is_available():
         raise UqdetError(f"device {name} is not available here: {why_no_gpu()}. Use auto or cpu. {RIGHT_TORCH}")
     has_mps = torch.backends.mps.is_available() and "LOCAL_RANK" not in os.environ  # gloo cannot send from MPS
-    if kind not in ("cuda", "cpu", *["mps"] * has_mps):
+    if kind not in ("cuda", "cpu") and not (kind == "mps" and has_mps):
         raise UqdetError(f"device {name} is not available here. Use auto or cpu.")
     device = torch.device(name)
     if device.type == "cuda":

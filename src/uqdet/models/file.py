@@ -9,10 +9,11 @@ from safetensors.torch import save
 from torch import Tensor
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import require_format_version, write_bytes
-from uqdet.models.detector import DetectionModel, architecture_named
+from uqdet.core.files import write_bytes
+from uqdet.core.stored import Format
+from uqdet.models.detector import TrainableDetector, architecture_named
 
-FORMAT_VERSION = 2
+FORMAT = Format("a uqdet model", 2, "Restore it.")
 """Version 1 has no `anchor_offset`, whose default it had."""
 # A single key, because safetensors writes several in a random order.
 METADATA_KEY = "uqdet.model"
@@ -21,31 +22,23 @@ _UNNAMED = "retinanet"
 """The architecture of a file that names none."""
 
 
-def write_model(model: DetectionModel, path: Path) -> None:
+def write_model(model: TrainableDetector, path: Path) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.stored_tensors().items()}
-    description = {
-        "format_version": FORMAT_VERSION,
-        "architecture": model.architecture,
-        "spec": model.spec.model_dump(mode="json"),
-    }
+    description = FORMAT.stamped({"architecture": model.architecture, "spec": model.spec.model_dump(mode="json")})
     write_bytes(path, save(tensors, {METADATA_KEY: json.dumps(description)}))
 
 
-def read_model(path: Path) -> DetectionModel:
+def read_model(path: Path) -> TrainableDetector:
     tensors, metadata = read_tensors(path)
     if PIXEL_METADATA_KEY in metadata:
         raise UqdetError(f"{path} is no detector: it predicts classes or depth. Open it with uqdet.load_pixel_model.")
     if METADATA_KEY not in metadata:
         raise UqdetError(f"{path} is not a uqdet model. Use a file from data/models/.")
-    try:
-        description = json.loads(metadata[METADATA_KEY])
-        require_format_version(path, description["format_version"], FORMAT_VERSION)
+    with FORMAT.opened(path, metadata[METADATA_KEY]) as description:
         name = str(description.get("architecture", _UNNAMED))
         if (architecture := architecture_named(name)) is None:
             raise UqdetError(f"{path} holds a {name} model, and this uqdet has no such architecture. Upgrade uqdet.")
         model = architecture.restore(architecture.spec_type.model_validate(description["spec"]), tensors)
-    except (ValueError, KeyError, RuntimeError):
-        raise UqdetError(f"{path} is damaged: its description and its weights do not fit. Restore it.") from None
     require_finite(tensors, str(path))
     return model
 

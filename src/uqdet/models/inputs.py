@@ -1,6 +1,5 @@
 """From decoded pixels to the network's input."""
 
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,19 +9,6 @@ from torch import Tensor
 
 from uqdet.models.devices import memory_format, sent
 from uqdet.models.spec import ModelSpec
-
-
-class Frame:
-    """An image to run inference on, with the part of the work done that loading threads can do."""
-
-    def __init__(self, name: str, pixels: np.ndarray, resized: Tensor) -> None:
-        self.name, self.resized = name, resized
-        self.height, self.width = pixels.shape[:2]
-        self.brightness = float(pixels.mean()) / 255
-        self.checksum = zlib.crc32(np.ascontiguousarray(pixels).data)
-        """Seeds the masks, so the same picture gives the same result under any name and in any company."""
-        self.views: list[tuple[Frame, bool]] = []
-        """For test-time augmentation: each view of this image, and whether it is mirrored."""
 
 
 def resize(pixels: np.ndarray, shorter_side: int, longer_side: int) -> Tensor:

@@ -6,12 +6,12 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from uqdet.core.errors import UqdetError
-from uqdet.core.files import require_format_version, write_bytes
+from uqdet.core.files import write_bytes
 from uqdet.core.params import Section
+from uqdet.core.stored import Format
 from uqdet.core.variants import FusionName, MergePoint, Name
 
-FORMAT_VERSION = 1
+FORMAT = Format("a uqdet model", 1, "Restore it with `dvc checkout`.")
 _METADATA_KEY = "uqdet.derived"
 
 
@@ -29,7 +29,7 @@ class Recipe(Section):
 
 
 def write_recipe(recipe: Recipe, path: Path) -> None:
-    description = {"format_version": FORMAT_VERSION, **recipe.model_dump(mode="json")}
+    description = FORMAT.stamped(recipe.model_dump(mode="json"))
     write_bytes(path, save({}, {_METADATA_KEY: json.dumps(description)}))
 
 
@@ -42,9 +42,5 @@ def read_recipe(path: Path) -> Recipe | None:
         return None
     if stored is None:
         return None
-    try:
-        description = json.loads(stored)
-        require_format_version(path, description.pop("format_version"), FORMAT_VERSION)
+    with FORMAT.opened(path, stored) as description:
         return Recipe.model_validate(description)
-    except (ValueError, KeyError, AttributeError):
-        raise UqdetError(f"{path} is damaged. Restore it with `dvc checkout`.") from None

@@ -4,25 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import TypeVar
 
 import torch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-class once(Generic[Result]):
-    """`cached_property` without its lock, which before Python 3.12 makes all instances wait for each other."""
-
-    def __init__(self, compute: Callable[[Any], Result]) -> None:
-        self.compute = compute
-
-    def __get__(self, instance: object, owner: type) -> Result:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        value = vars(instance)[self.compute.__name__] = self.compute(instance)
-        return value
 
 
 def loading_threads(workers: int, device: torch.device) -> int:

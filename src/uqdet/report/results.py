@@ -37,7 +37,7 @@ class Results(Lookup):
     """Analyses that the user chose not to run."""
     costs: Mapping[str, float] = field(default_factory=dict)
     """Multiply-adds for a frame, of the variants where that was counted."""
-    is_study: bool = True
+    is_ablation: bool = True
     """False for `evaluate`, whose page is about the user's detectors and not about the papers."""
 
     @cached_property

@@ -8,10 +8,10 @@ from typing import Any
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
-from uqdet.core.variants import MODEL_KEYS, Studies, Variant, Variants
+from uqdet.core.variants import MODEL_KEYS, Ablations, Variant, Variants
 from uqdet.stats.seeds import MIN_SEEDS
-from uqdet.study.stages.analyse.fractions import full_model
-from uqdet.study.stages.data.validation import validate_values
+from uqdet.study.stages.fractions import full_model
+from uqdet.study.stages.validation import validate_values
 from uqdet.study.yaml_edit import write_params
 from uqdet.training.params import Base
 
@@ -68,7 +68,7 @@ def _groups(entries: Entries) -> list[str]:
 
 def _chosen(params: Params, names: Collection[str], seeds: int) -> dict[str, set[str]]:
     """Groups, by section. What a model is compared with needs as many seeds, so that comes along."""
-    variants, studies = params.get("variants", Variants), params.get("studies", Studies)
+    variants, studies = params.get("variants", Variants), params.get("studies", Ablations)
     for name in names:
         if name not in variants and name not in studies:
             raise UqdetError(f"there is no variant or study {name}. Choose from {', '.join([*variants, *studies])}.")

@@ -15,7 +15,7 @@ from uqdet.core.params import Params, read_yaml
 from uqdet.pixels.params import schemas_for
 from uqdet.pixels.studies import task_of
 from uqdet.study.release import Release, copied_source, file_digest, installed_release, release_of, require_no_downgrade
-from uqdet.study.stages.data.validation import SCHEMAS
+from uqdet.study.stages.validation import SCHEMAS
 from uqdet.study.three_way import merge_layouts, merge_pipeline, merge_text
 from uqdet.study.yaml_edit import Key, dump, interleaved, layout_of, load
 

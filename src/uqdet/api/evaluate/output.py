@@ -97,7 +97,7 @@ def write_page(
             remarks=remarks,
             grounds=grounds,
             left_out=[name for name, each in ANALYSES.items() if name not in analyses and not each.needs_study],
-            is_study=False,
+            is_ablation=False,
         )
         write_report(results, folder)
         for written in matches:

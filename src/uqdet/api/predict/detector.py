@@ -15,11 +15,11 @@ from uqdet.calibration.file import FittedCalibration, load_calibration
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.params import validate
 from uqdet.core.variants import FOUR_VIEWS
+from uqdet.inference.frames import Frame
 from uqdet.inference.params import Inference, Method
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.results import to_detections
 from uqdet.models.devices import pick_device
-from uqdet.models.inputs import Frame
 from uqdet.models.threads import prefetched
 from uqdet.tables.detections import Detections
 

@@ -9,13 +9,11 @@ import torch
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import sha256_of
-from uqdet.inference.fusion_scale import SCALE_FILE, with_fusion_scale
 from uqdet.inference.params import Inference
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.predictors import derived_predictor, predictor_for
-from uqdet.inference.published import PublishedPredictor, published_model
-from uqdet.inference.retinanet.moments_scale import FILE_NAME, load_scale
-from uqdet.inference.retinanet.predictor import RetinaNetPredictor
+from uqdet.inference.pretrained.predictor import PublishedPredictor, published_model
+from uqdet.inference.scales import FUSION_FILE, MOMENTS_FILE, load_scale, with_fusion_scale
 from uqdet.models.detector import DetectionModel
 from uqdet.models.file import read_model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
@@ -46,11 +44,11 @@ class TrainedModel(ModelSource):
             logging.getLogger("uqdet").warning(
                 f"warning: moments needs element-wise subnet dropout, so {predictor.method} runs"
             )
-        if isinstance(predictor, RetinaNetPredictor) and predictor.method == "moments":
-            scale = load_scale(_fitted_file(self.path, "predictions", FILE_NAME), self.hash)
+        if predictor.method == "moments":
+            scale = load_scale(_fitted_file(self.path, "predictions", MOMENTS_FILE), self.hash)
             predictor = replace(predictor, scale=scale)
         if predictor.fusion == "bayesod":
-            return with_fusion_scale(predictor, _fitted_file(self.path, "predictions", SCALE_FILE))
+            return with_fusion_scale(predictor, _fitted_file(self.path, "predictions", FUSION_FILE))
         return predictor
 
 
@@ -68,7 +66,7 @@ class DerivedModel(ModelSource):
         members = [predictor_for(member.model, settings, member.hash) for member in self.members]
         predictor = derived_predictor(self.recipe, members)
         if predictor.fusion == "bayesod":
-            return with_fusion_scale(predictor, _fitted_file(self.path, "derived", SCALE_FILE))
+            return with_fusion_scale(predictor, _fitted_file(self.path, "derived", FUSION_FILE))
         return predictor
 
     def passes_each(self, total: int) -> int:

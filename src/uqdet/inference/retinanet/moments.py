@@ -7,25 +7,14 @@ deviations come out too small, by factors that `MomentsScale` holds.
 import math
 
 import torch
-from pydantic import BaseModel, ConfigDict, PositiveFloat
 from torch import Tensor, nn
 
-from uqdet.inference.accumulate import binary_entropy
-from uqdet.inference.retinanet.estimates import Offsets, Scores
+from uqdet.inference.accumulate import BoxMoments, ScoreMoments, binary_entropy
+from uqdet.inference.params import MomentsScale
+from uqdet.inference.retinanet.encoded import EncodedPyramid, Offsets, Scores, expectation, sigmoid_at_nodes
 from uqdet.models.retinanet.cells import Plan, as_matrix, convolve, with_zero_padding
-from uqdet.models.retinanet.encoded import EncodedPyramid
-from uqdet.models.retinanet.network import expectation, sigmoid_at_nodes
 from uqdet.models.retinanet.pyramid import Subnet
 from uqdet.models.spec import ModelSpec
-
-
-class MomentsScale(BaseModel):
-    """Sampled over propagated standard deviation, fitted on `val`."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-    logit: PositiveFloat = 1.0
-    box: PositiveFloat = 1.0
 
 
 def supports_moments(spec: ModelSpec) -> bool:
@@ -41,15 +30,14 @@ def estimate_moments(
     mean, variance = propagate(image, image.model.box_subnet, cells)
     variance = variance * scale.box**2
     aleatoric = image.model.spec.box_head.variance(mean, noise=variance)
-    return scores, Offsets(cells, mean[..., :4], variance[..., :4], aleatoric)
+    return scores, Offsets(cells, BoxMoments(mean[..., :4], variance[..., :4], aleatoric))
 
 
 def score_moments(cells: Tensor, logit_mean: Tensor, logit_variance: Tensor, scale: float) -> Scores:
     at_nodes = sigmoid_at_nodes(logit_mean, scale * logit_variance.sqrt())
     mean = expectation(at_nodes).clamp_(max=1)
-    return Scores(
-        cells, mean, expectation((at_nodes - mean[..., None]).square_()), expectation(binary_entropy(at_nodes))
-    )
+    variance = expectation((at_nodes - mean[..., None]).square_())
+    return Scores(cells, ScoreMoments(mean, variance, expectation(binary_entropy(at_nodes))))
 
 
 def propagate(image: EncodedPyramid, subnet: Subnet, cells: Tensor) -> tuple[Tensor, Tensor]:

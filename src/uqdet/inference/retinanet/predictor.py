@@ -7,18 +7,19 @@ from itertools import chain, islice
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+import torch
 
 from uqdet.core.seeds import shuffled
 from uqdet.fusion.candidates import Candidates
-from uqdet.inference.params import Inference, Method
+from uqdet.inference.frames import Frame
+from uqdet.inference.params import Inference, Method, MomentsScale
 from uqdet.inference.predictor import PLAIN, LoadFrames, Predictor
-from uqdet.inference.retinanet.estimates import Offsets, Scores, candidates_of
-from uqdet.inference.retinanet.moments import MomentsScale, estimate_moments, supports_moments
+from uqdet.inference.retinanet.encoded import EncodedPyramid, Offsets, Scores
+from uqdet.inference.retinanet.moments import estimate_moments, propagate, score_moments, supports_moments
 from uqdet.inference.retinanet.sparse import plain_pass, sample_cells, screening_pays
-from uqdet.models.inputs import Frame
 from uqdet.models.retinanet.detector import RetinaNet
-from uqdet.models.retinanet.encoded import EncodedPyramid
 
+_REFERENCE_PASSES = 30
 ROUNDS = 3
 """Of `audit_frames` frames each: one to set the screen, and up to two to try it."""
 # A few frames do not show the lowest plain score that a detection can have, so the screen goes well below theirs.
@@ -69,8 +70,9 @@ def audit_screen(frames: Iterable[Trial], settings: Inference) -> tuple[float | 
 @dataclass(frozen=True)
 class RetinaNetPredictor(Predictor):
     model: RetinaNet
-    scale: MomentsScale | None = None
-    """The method moments needs it."""
+
+    def encoded(self, frame: Frame) -> EncodedPyramid:
+        return EncodedPyramid(self.model, frame)
 
     @property
     def method(self) -> Literal["plain"] | Method:
@@ -101,14 +103,41 @@ class RetinaNetPredictor(Predictor):
         widened = self.with_settings(screen=screen or 0.0)
         return replace(widened, audit=record | {"threshold": widened.screen_threshold})
 
+    def fit_scale(self, frames: Iterable[Frame]) -> MomentsScale | None:
+        """Match the mean standard deviations of scores and sides, on the anchors that reach `min_score`."""
+        sampler = self.with_settings(method="sparse", passes=_REFERENCE_PASSES)
+        model, logits, boxes = self.model, [], []
+        for frame in frames:
+            with sampler.encode(frame) as image:
+                scores, offsets = sampler.estimate(image, {sampler.passes})[sampler.passes]
+                sampled, epistemic = scores.moments.variance, offsets.moments.epistemic
+                assert sampled is not None and epistemic is not None
+                passed = scores.moments.mean >= self.settings.min_score
+                mean, variance = propagate(image, model.class_subnet, scores.cells)
+                logits.append(torch.stack([mean[passed], variance[passed], sampled[passed]]))
+                has_box = passed.any(dim=2)[torch.searchsorted(scores.cells, offsets.cells)]
+                _, variance = propagate(image, model.box_subnet, offsets.cells)
+                boxes.append(torch.stack([variance[..., :4][has_box], epistemic[has_box]]).flatten(1))
+        if not any(part.shape[1] for part in logits):
+            return None
+        mean, variance, sampled = torch.cat(logits, dim=1)
+        logit = 1.0
+        # The score's standard deviation is nearly proportional to the logit's, so this settles in a few rounds.
+        for _ in range(8):
+            propagated = score_moments(torch.empty(0), mean, variance, logit).moments.variance
+            assert propagated is not None
+            logit *= float(sampled.sqrt().sum() / propagated.sqrt().sum())
+        propagated_box, sampled_box = torch.cat(boxes, dim=1).sqrt().sum(dim=1)
+        return MomentsScale(logit=logit, box=float(sampled_box / propagated_box))
+
     def plain_pass(self, image: EncodedPyramid) -> Candidates:
-        return candidates_of(image, *plain_pass(image, self.settings.min_score), self.settings.min_score)
+        return image.candidates(*plain_pass(image, self.settings.min_score), self.settings.min_score)
 
     def sample(self, image: EncodedPyramid, pass_counts: Collection[int]) -> dict[int, Candidates]:
         if self.method == "dense":
             return super().sample(image, pass_counts)
         estimates = self.estimate(image, pass_counts)
-        return {passes: candidates_of(image, *each, self.settings.min_score) for passes, each in estimates.items()}
+        return {passes: image.candidates(*each, self.settings.min_score) for passes, each in estimates.items()}
 
     def estimate(self, image: EncodedPyramid, pass_counts: Collection[int]) -> dict[int, tuple[Scores, Offsets]]:
         """The moments on the cells that pass the screen, by number of passes."""
@@ -146,3 +175,6 @@ class RetinaNetPredictor(Predictor):
             return np.concatenate([np.isin(own, sampled[count][0].cells.cpu().numpy()) for count, own in cells.items()])
 
         return Trial(plain, is_kept)
+
+
+PREDICTOR = RetinaNetPredictor

@@ -8,11 +8,10 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from uqdet.inference.accumulate import BoxAccumulator, ScoreAccumulator
-from uqdet.inference.retinanet.estimates import Offsets, Scores
+from uqdet.inference.accumulate import BoxAccumulator, BoxMoments, ScoreAccumulator, ScoreMoments
+from uqdet.inference.retinanet.encoded import EncodedPyramid, Offsets, Scores
 from uqdet.models.retinanet.anchors import levels_holding
 from uqdet.models.retinanet.cells import Plan, gathering_pays, run_on_cells
-from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.retinanet.pyramid import Subnet
 
 AFTER_PASSES = (3, 6, 12)
@@ -72,8 +71,8 @@ def plain_pass(image: EncodedPyramid, min_score: float) -> tuple[Scores, Offsets
     """One pass with dropout off. Boxes are computed where a score reaches `min_score`."""
     (scores, logit_variance), cells = image.plain_scores, image.all_cells[image.best_plain_score >= min_score]
     outputs = SubnetRun(image, image.model.box_subnet, cells)(image.levels, None)[0]
-    offsets = Offsets(cells, outputs[..., :4], aleatoric=image.model.spec.box_head.variance(outputs))
-    return Scores(image.all_cells, scores, logit_variance=logit_variance), offsets
+    offsets = Offsets(cells, BoxMoments(outputs[..., :4], aleatoric=image.model.spec.box_head.variance(outputs)))
+    return Scores(image.all_cells, ScoreMoments(scores, logit_variance=logit_variance)), offsets
 
 
 def sample_cells(
@@ -106,11 +105,11 @@ def sample_cells(
         box_run = SubnetRun(image, model.box_subnet, class_run.cells) if is_joint else None
         for batch in keys[start:stop].split(at_once):
             levels = image.levels_of(batch)
-            scores.add(*model.scores(class_run(levels, batch)))
+            scores.add(*image.scores(class_run(levels, batch)))
             if box_run:
                 add_offsets(box_run(levels, batch))
         sampled |= {
-            count: Scores(class_run.cells, *scores.after(count)) for count in pass_counts if start < count <= stop
+            count: Scores(class_run.cells, scores.after(count)) for count in pass_counts if start < count <= stop
         }
     box_cells = {count: each.cells for count, each in sampled.items()}
     if not is_joint:
@@ -118,4 +117,4 @@ def sample_cells(
         box_run, box_cells = SubnetRun(image, model.box_subnet, reached), dict.fromkeys(sampled, reached)
         for batch in keys.split(at_once):
             add_offsets(box_run(image.levels, batch))
-    return {count: (sampled[count], Offsets(box_cells[count], *offsets.after(count))) for count in sorted(sampled)}
+    return {count: (sampled[count], Offsets(box_cells[count], offsets.after(count))) for count in sorted(sampled)}

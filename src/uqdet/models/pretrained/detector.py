@@ -1,4 +1,4 @@
-"""A detector of transformers behind the detector protocol."""
+"""A detector of transformers as a trainable detector."""
 
 from collections.abc import Mapping, Sequence
 from typing import Self
@@ -11,13 +11,11 @@ from torchvision.ops import box_convert
 from uqdet.core.boxes import iou
 from uqdet.core.seeds import stable_seed
 from uqdet.models.cache import FrozenCache
-from uqdet.models.detector import DetectionModel, Sample
+from uqdet.models.detector import Sample, TrainableDetector
 from uqdet.models.dropout import Masks, mask_keys
-from uqdet.models.inputs import Frame
 from uqdet.models.params import InitialWeights, Learning, Model
 from uqdet.models.pretrained.checkpoint import Checkpoint, open_checkpoint
 from uqdet.models.pretrained.decoder import Decoded
-from uqdet.models.pretrained.encoded import EncodedQueries
 from uqdet.models.pretrained.encoder import resize
 from uqdet.models.pretrained.families import FAMILIES
 from uqdet.models.pretrained.frozen import CutNetwork
@@ -31,7 +29,7 @@ from uqdet.models.trainable import BatchLoss
 _PUBLISHED = "published."
 
 
-class Pretrained(DetectionModel):
+class Pretrained(TrainableDetector):
     architecture, spec_type = "pretrained", PretrainedSpec
     candidate, pretrained_prefix = "query", _PUBLISHED
     spec: PretrainedSpec
@@ -125,9 +123,6 @@ class Pretrained(DetectionModel):
                     summed = summed + weight * loss / len(members)
         # By frames: divided by its objects, a batch with few would weigh more, and teach too low a chance.
         return BatchLoss(summed, len(samples), objects, uncovered)
-
-    def encode(self, frame: Frame) -> EncodedQueries:
-        return EncodedQueries(self, frame)
 
     def _bootstrap(self, frame: str, training: bool) -> list[int]:
         """How often each member's bootstrap sample holds this frame. On the same frames they would end up alike."""

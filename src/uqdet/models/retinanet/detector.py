@@ -1,4 +1,4 @@
-"""RetinaNet behind the detector protocol."""
+"""RetinaNet as a trainable detector."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from uqdet.models import devices
-from uqdet.models.detector import DetectionModel, Sample
+from uqdet.models.detector import Sample, TrainableDetector
 from uqdet.models.dropout import mask_keys
-from uqdet.models.inputs import Frame, network_input, resize
+from uqdet.models.inputs import network_input, resize
 from uqdet.models.params import InitialWeights, Learning, Model, RetinaNetParams
 from uqdet.models.retinanet.anchors import level_shapes, make_anchors
 from uqdet.models.retinanet.cells import AnchorRun
-from uqdet.models.retinanet.encoded import EncodedPyramid
 from uqdet.models.retinanet.losses import assign, summed_losses
 from uqdet.models.retinanet.network import Network, RetinaNetSpec
 from uqdet.models.retinanet.weights import inherit, load_initial_weights
@@ -24,7 +23,7 @@ from uqdet.models.trainable import BatchLoss
 _P6_STRIDE = 64
 
 
-class RetinaNet(Network, DetectionModel):
+class RetinaNet(Network, TrainableDetector):
     architecture, spec_type = "retinanet", RetinaNetSpec
     spec: RetinaNetSpec
 
@@ -66,9 +65,6 @@ class RetinaNet(Network, DetectionModel):
             classes, boxes = self.class_subnet(levels, masks).flatten(1, 2), box_run(levels, masks)
         summed = summed_losses(classes, boxes, targets, seeds, spec, settings).sum()
         return BatchLoss(summed, len(boxes), len(covered), int((~covered).sum()))
-
-    def encode(self, frame: Frame) -> EncodedPyramid:
-        return EncodedPyramid(self, frame, self.device)
 
 
 DETECTOR = RetinaNet

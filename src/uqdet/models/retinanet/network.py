@@ -1,10 +1,8 @@
 """The layers of RetinaNet (Lin et al. 2017), with optional dropout and learned output distributions."""
 
 import math
-from functools import cache
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,7 +12,6 @@ from uqdet.models.retinanet.backbone import ResNet
 from uqdet.models.retinanet.pyramid import Pyramid, Subnet
 from uqdet.models.spec import ModelSpec
 
-_QUADRATURE_NODES = 16
 _PRIOR_SCORE = 0.01
 
 
@@ -22,23 +19,6 @@ class RetinaNetSpec(ModelSpec):
     model: RetinaNetParams
     anchor_offset: float = 0.5
     """Where in its cell an anchor is centred, in strides. It is 0 for weights from torchvision, which learned that."""
-
-
-def sigmoid_at_nodes(mean: Tensor, std: Tensor) -> Tensor:
-    """`(..., nodes)` scores at the Gauss-Hermite nodes of a normal logit."""
-    return torch.addcmul(mean[..., None], std[..., None], _hermite_rule(mean.device)[0]).sigmoid_()
-
-
-def expectation(at_nodes: Tensor) -> Tensor:
-    """Over the last dimension. Autocast would take the product in half precision."""
-    with torch.autocast(at_nodes.device.type, enabled=False):
-        return at_nodes @ _hermite_rule(at_nodes.device)[1]
-
-
-@cache
-def _hermite_rule(device: torch.device) -> Tensor:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_NODES)
-    return torch.tensor(np.array([nodes, weights / weights.sum()]), dtype=torch.float32, device=device)
 
 
 class Outputs(NamedTuple):
@@ -76,13 +56,6 @@ class Network(nn.Module):
         levels = self.trunk(self.backbone.prefix(images), keys)
         masks = self.masks("subnets", keys)
         return Outputs(self.class_subnet(levels, masks), self.box_subnet(levels, masks))
-
-    def scores(self, outputs: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The class subnet's outputs as scores, and with logit noise the logits' variances."""
-        if not self.spec.logit_noise:
-            return outputs.sigmoid(), None
-        logits, log_variance = outputs.chunk(2, dim=-1)
-        return expectation(sigmoid_at_nodes(logits, (log_variance / 2).exp())).clamp_(max=1), log_variance.exp()
 
     @torch.no_grad()
     def _initialise(self, generator: torch.Generator) -> None:

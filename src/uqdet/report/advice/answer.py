@@ -72,10 +72,10 @@ def _repair(results: Results, variant: str) -> str:
 
 def answer(results: Results) -> Answer:
     """A study's variants share one base, so the baseline's scores speak for them."""
-    names = [results.baseline] if results.is_study else list(results.variants)
+    names = [results.baseline] if results.is_ablation else list(results.variants)
     judged = [name for name in names if not results.flags.learned_nothing([name])]
     findings = [score_finding(results, name) for name in judged if "calibration" in results.metrics]
-    findings += [*_accuracy(results), *([] if results.is_study else _boxes(results, judged))]
+    findings += [*_accuracy(results), *([] if results.is_ablation else _boxes(results, judged))]
     if results.left_out or results.baseline not in judged:
         return Answer(findings, None, [])
     shown = [(task, choice) for task, choice in choices(results) if task.name not in (RAW_SCORE, SHIFT)]
@@ -141,10 +141,10 @@ def _commands(results: Results, shown: list[tuple[Task, Choice]]) -> list[tuple[
         return results.baseline if option.method == results.baseline_method else results.methods[option.method][0]
 
     used = [variant_of(choice.option) for _, choice in shown if choice.option.method] or [results.baseline]
-    commands = [_use(results, name) for name in dict.fromkeys(used) if results.is_study or _is_fitted(results, name)]
+    commands = [_use(results, name) for name in dict.fromkeys(used) if results.is_ablation or _is_fitted(results, name)]
     for alarm in (choice.option for _, choice in shown if choice.option.monitor):
         name = variant_of(alarm)
-        found = f"{name}.parquet" if results.is_study else _new_results(results, name)
+        found = f"{name}.parquet" if results.is_ablation else _new_results(results, name)
         command = shlex.join(["uqdet", "monitor", "--reference", _calibration(results, name), "--predictions", found])
         commands.append(("The alarm", f"{command} {alarm.monitor}"))
     return commands
@@ -152,7 +152,7 @@ def _commands(results: Results, shown: list[tuple[Task, Choice]]) -> list[tuple[
 
 def _use(results: Results, name: str) -> tuple[str, str]:
     calibration = _calibration(results, name)
-    if results.is_study:
+    if results.is_ablation:
         words = ["predict", f"data/models/{name}.safetensors", "photos", "--calibration", calibration]
         return f"{results.title(name)} on your photos", shlex.join(["uqdet", *words, "--out", f"{name}.parquet"])
     command = [
@@ -179,4 +179,4 @@ def _suffix(results: Results, name: str) -> str:
 
 
 def _calibration(results: Results, name: str) -> str:
-    return f"{'data/' * results.is_study}calibration/{name}.json"
+    return f"{'data/' * results.is_ablation}calibration/{name}.json"

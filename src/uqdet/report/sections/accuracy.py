@@ -22,7 +22,7 @@ def _class_table(results: Results, split: str) -> Table:
         return [name, objects if objects.value else Cell(), *results.across("accuracy", split, metric, group).values()]
 
     means, maps = [row("mAP", "map")], results.across("accuracy", split, "map")
-    if results.is_study and any(cell.known for cell in maps.values()):
+    if results.is_ablation and any(cell.known for cell in maps.values()):
         theirs = (Cell(getattr(thesis_row(model), f"map_{split}")) for model in results.variants.values())
         means.append(["mAP in the thesis", Cell(), *theirs])
     rows = [*means, *(row(name, "ap", name) for name in results.distinct("accuracy", "group", "ap"))]

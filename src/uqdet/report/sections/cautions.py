@@ -33,7 +33,7 @@ def grounds(results: Results) -> list[str]:
     lines = [f"Scored on {listed(frames or ['no frames'])}. {intervals}"]
     if len(results.variants) > 1 and statistics.baseline in results.variants:
         lines.append(f"The baseline is {results.title(statistics.baseline)}. Differences from it are paired.")
-    if not results.is_study:
+    if not results.is_ablation:
         return [*lines, *results.grounds]
     lines.append(_seeds(results))
     if "shifted" not in results.splits:

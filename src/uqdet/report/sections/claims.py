@@ -21,7 +21,7 @@ def claims(results: Results) -> Claims:
         "A verdict is withheld where the protocol may have decided it, and its note says how. “Frames to settle” is "
         "the number of test frames that would give a verdict if the value stayed as it is."
     )
-    if not results.is_study:
+    if not results.is_ablation:
         return verdicts(table[table["value"].notna()].assign(paper=""), results.method_title, remark)
     remark += (
         " For claim 7 it counts frames with a novel object. The papers' figures for 9 and 10b are from depth "

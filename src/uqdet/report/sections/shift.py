@@ -54,7 +54,7 @@ def ks(results: Results) -> Table:
             _QUANTITIES, (thesis.ks_score, thesis.ks_variance, thesis.ks_adjusted), strict=True
         ):
             ours = results.cell("shift", name, "shifted", "ks", quantity)
-            row += [ours, Cell(theirs) if ours.known and results.is_study else Cell()]
+            row += [ours, Cell(theirs) if ours.known and results.is_ablation else Cell()]
         rows.append(row)
     header = ["variant", *(heading for name in _QUANTITIES for heading in (plain(name), "thesis"))]
     reading = (

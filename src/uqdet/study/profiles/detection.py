@@ -13,7 +13,7 @@ from uqdet.study.profiles.pixels import apply_pixel_profile
 from uqdet.study.profiles.source import choose_source, survey_source
 from uqdet.study.profiles.survey import fit_to_labels
 from uqdet.study.replicates import original_of
-from uqdet.study.stages.data.validation import obstacles, schema_of, validate_values
+from uqdet.study.stages.validation import obstacles, schema_of, validate_values
 from uqdet.study.yaml_edit import write_params
 from uqdet.training.params import Base
 

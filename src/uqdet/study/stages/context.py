@@ -1,6 +1,8 @@
 """What the stages that run a network share: processes, a device, the images and a scratch folder."""
 
+import ctypes
 import os
+import platform
 import socket
 import sys
 from collections.abc import Iterator
@@ -22,6 +24,7 @@ from uqdet.study.stages.scratch import claimed, scratch_folder, scratch_root
 
 _TOO_MUCH_FOR_A_CPU = 1e10
 """Pixels that a training passes through its whole network. `thesis` has 17 times as many."""
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,20 @@ def run_context(params: Params, stage: str, key: str | None = None) -> Iterator[
     runtime = params.get("runtime", Runtime)
     if runtime.processes * runtime.machines > 1 and "LOCAL_RANK" not in os.environ:
         _become_torchrun(runtime)
+    reuse_freed_tensors()
     scratch = scratch_folder(params, stage, key)
     with joined(pick_device(runtime.device)) as distributed, claimed(scratch) if distributed.writes else nullcontext():
         if distributed.writes:
             print(f"device: {describe(distributed.device)}", flush=True)
         workers = loading_threads(runtime.workers, distributed.device)
         yield RunContext(runtime.model_copy(update={"workers": workers}), distributed, params, scratch)
+
+
+def reuse_freed_tensors() -> None:
+    """By default glibc maps each large feature map anew, and the page faults take a quarter of a ResNet-50's time."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in {_M_MMAP_MAX: 0, _M_ARENA_MAX: 1, _M_TRIM_THRESHOLD: 2**30}.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _become_torchrun(runtime: Runtime) -> None:
@@ -74,7 +85,9 @@ def _become_torchrun(runtime: Runtime) -> None:
     flags = [f"--{name}={value}" for name, value in options.items()]
     # torchrun would leave each process one thread.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // runtime.processes)))
-    os.execv(sys.executable, [sys.executable, "-m", "torch.distributed.run", *flags, *sys.argv])
+    # Each process starts as this one did, so it imports the same package.
+    again = ["--no-python", sys.executable, *sys.orig_argv[1:]]
+    os.execv(sys.executable, [sys.executable, "-m", "torch.distributed.run", *flags, *again])
 
 
 def _free_port() -> int:

@@ -1,38 +1,62 @@
-"""What dvc.yaml declares for a stage. Holding a stage to it keeps DVC's reruns right."""
+"""What dvc.yaml declares for each stage. Holding a stage to it keeps DVC's reruns right."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from uqdet.core.errors import UqdetError
 from uqdet.core.params import DETECTION_LOCATIONS, PIXEL_LOCATIONS, Params, read_yaml
 
-_LOCATIONS = (*DETECTION_LOCATIONS, *PIXEL_LOCATIONS)
-UNTRACKED = ("runtime", *_LOCATIONS)
+UNTRACKED = ("runtime", *DETECTION_LOCATIONS, *PIXEL_LOCATIONS)
 """Keys that any stage may read: they say where things are and run, not what comes out."""
+OUR_COMMAND = re.compile(r"\$\{stage\}|uqdet stage|src/stage\.py")
+"""Tells uqdet's stages from a user's own, in dvc.yaml and in dvc.lock."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    description: str | None
+    params: list[str]
+    deps: list[Path]
+    always_runs: bool
+
+
+def address(stage: str, key: str | None = None) -> str:
+    """As DVC names it: `split`, or `train@sn`."""
+    return stage if key is None else f"{stage}@{key}"
+
+
+def declared_stages(values: Mapping[str, Any]) -> dict[str, Declared]:
+    """uqdet's stages by their address, in the order that DVC runs them. `values` are those of params.yaml."""
+    stages = {}
+    for name, entry in read_yaml(Path("dvc.yaml"))["stages"].items():
+        body = entry.get("do", entry)
+        if not OUR_COMMAND.search(str(body["cmd"])):
+            continue  # a stage of the user's own
+        items = values[entry["foreach"].strip("${}")] if "foreach" in entry else {None: {}}
+        for key, item in items.items():
+            fields = {"key": key} | {f"item.{field}": value for field, value in item.items()}
+            params, deps = ([_fill(text, fields) for text in body.get(part, [])] for part in ("params", "deps"))
+            always_runs = body.get("always_changed", False)
+            stages[address(name, key)] = Declared(body.get("desc"), params, list(map(Path, deps)), always_runs)
+    return stages
+
+
+def declared(values: Mapping[str, Any], stage: str, key: str | None = None) -> Declared:
+    if (name := address(stage, key)) not in (stages := declared_stages(values)):
+        raise UqdetError(f"dvc.yaml has no stage {name} that uqdet runs. `dvc stage list` names the stages.")
+    return stages[name]
 
 
 def declared_params(stage: str, key: str | None = None) -> Params:
+    """The values of params.yaml, of which the stage can read only those that it declares."""
     values = read_yaml(Path("params.yaml"))
-    entry = _entry(stage, key, values)
-    return Params(values, allowed=None if entry.get("always_changed") else [*entry["params"], *UNTRACKED])
+    own = declared(values, stage, key)
+    return Params(values, allowed=None if own.always_runs else [*own.params, *UNTRACKED])
 
 
-def declared_inputs(stage: str, key: str | None = None) -> tuple[list[str], list[Path]]:
-    """The params keys and the paths that a stage depends on."""
-    entry = _entry(stage, key, read_yaml(Path("params.yaml")))
-    return entry["params"], [Path(dep) for dep in entry["deps"]]
-
-
-def _entry(stage: str, key: str | None, values: dict[str, Any]) -> dict[str, Any]:
-    """The stage's entry, with `${key}` and `${item.*}` filled in as DVC does."""
-    entry = read_yaml(Path("dvc.yaml"))["stages"][stage]
-    fields = {}
-    if "foreach" in entry:
-        item = values[entry["foreach"].strip("${}")][key]
-        fields = {"key": key} | {f"item.{name}": value for name, value in item.items()}
-        entry = entry["do"]
-
-    def fill(text: str) -> str:
-        return re.sub(r"\$\{(.+?)\}", lambda match: str(fields[match[1]]), text)
-
-    return entry | {part: [fill(text) for text in entry.get(part, [])] for part in ("params", "deps")}
+def _fill(text: str, fields: Mapping[str, object]) -> str:
+    """With `${key}` and `${item.*}` filled in as DVC does."""
+    return re.sub(r"\$\{(.+?)\}", lambda match: str(fields.get(match[1], match[0])), text)

@@ -1,43 +1,38 @@
-"""From a stage's name in dvc.yaml to its code. Only that stage's module is imported, since most need no torch."""
+"""What `uqdet stage` runs. Only that stage's module is imported, since most need no torch.
 
+No stage's list of code holds this file, so it must never affect an output.
+"""
+
+import gc
 import importlib
+import os
 
 from uqdet.core.params import Params
-from uqdet.study.stages.models import PipelineModel
-
-_MODULES = {
-    "synthetic": "data.synthetic",
-    "download": "data.download",
-    "prepare": "data.prepare",
-    "split": "data.split",
-    "base": "train.base",
-    "train": "train.train",
-    "infer": "infer.infer",
-    "derive": "infer.derive",
-    "study_base": "train.base",
-    "study_train": "train.train",
-    "study_infer": "infer.infer",
-    "autoencoder": "analyse.autoencoder",
-    "losses": "analyse.losses",
-    "summary": "analyse.summary",
-    "claims": "analyse.claims",
-    "report": "analyse.report",
-}
-"""Any other stage is one of `ANALYSES`."""
+from uqdet.study.stages.code import refresh_code, stage_module
+from uqdet.study.stages.declared import address, declared_params, declared_stages
+from uqdet.study.stages.scratch import clear_finished
 
 
-def module_of(stage: str) -> str:
-    return f"uqdet.study.stages.{_MODULES.get(stage, 'analyse.analysis')}"
+def main(stage: str, key: str | None = None) -> None:
+    # Full collections while torch is imported would cost each stage seconds and free nothing.
+    gc.set_threshold(2_000, 10, 100)
+    params = declared_params(stage, key)
+    if "LOCAL_RANK" not in os.environ:  # the process that started torchrun has done this
+        stages, own = declared_stages(params.values), address(stage, key)
+        heading = f"[{list(stages).index(own) + 1}/{len(stages)}] {own}"
+        print(": ".join(filter(None, [heading, stages[own].description])), flush=True)
+        refresh_code(stages[own].deps, params.values)
+    clear_finished()
+    run_stage(stage, params, key)
 
 
 def run_stage(stage: str, params: Params, key: str | None = None) -> None:
-    """`key` names the variant or the study, in a stage that runs once for each."""
-    if "study" in params.values:  # of segmentation, depth or classification, with a dvc.yaml of its own
-        return importlib.import_module(f"uqdet.study.stages.pixels.{stage}").run(params, *filter(None, [key]))
-    run = importlib.import_module(module_of(stage)).run
-    if stage not in _MODULES:
+    """`key` names the variant or the ablation, in a stage that runs once for each."""
+    module = stage_module(stage, params.values)
+    run = importlib.import_module(module).run
+    if module.removeprefix("uqdet.study.stages.") in ("train", "infer"):
+        run(params, stage, key)
+    elif module == "uqdet.study.stages.analysis":
         run(params, stage)
-    elif key is None:
-        run(params)
     else:
-        run(params, PipelineModel(key, is_study=stage.startswith("study_")))
+        run(params, *filter(None, [key]))

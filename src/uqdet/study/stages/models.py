@@ -1,37 +1,37 @@
-"""A variant or a study as the stages see it. This needs no torch, so the stages of a study that is off cost little."""
+"""A variant or an ablation as the stages see it. This needs no torch, so an ablation that is off costs little."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from uqdet.core.files import write_text
 from uqdet.core.params import Params
-from uqdet.core.variants import NOVELTY_SWITCH, Study, Variant, Variants
-from uqdet.study.stages.paths import BASE, DERIVED, MODELS, PREDICTIONS, STUDIES, split_file
+from uqdet.core.variants import NOVELTY_SWITCH, Ablation, Variant, Variants
+from uqdet.study.stages.paths import ABLATIONS, BASE, DERIVED, MODELS, PREDICTIONS, split_file
 
 
 @dataclass(frozen=True)
 class PipelineModel:
-    """A study is a variant that learns from less data, may have a base of its own, and can be switched off."""
+    """An ablation, listed under `studies`, learns from less data, may have its own base, and can be switched off."""
 
     name: str
-    is_study: bool = False
+    is_ablation: bool = False
     is_derived: bool = False
     """Made of other variants, by the stage `derive`."""
 
     @property
     def base_file(self) -> Path:
-        return (STUDIES / self.name / "base" if self.is_study else BASE) / "model.safetensors"
+        return (ABLATIONS / self.name / "base" if self.is_ablation else BASE) / "model.safetensors"
 
     @property
     def model_file(self) -> Path:
-        if self.is_study:
-            return STUDIES / self.name / "model" / "model.safetensors"
+        if self.is_ablation:
+            return ABLATIONS / self.name / "model" / "model.safetensors"
         return MODELS / f"{self.name}.safetensors"
 
     @property
     def predictions(self) -> Path:
-        if self.is_study:
-            return STUDIES / self.name / "predictions"
+        if self.is_ablation:
+            return ABLATIONS / self.name / "predictions"
         return (DERIVED if self.is_derived else PREDICTIONS) / self.name
 
     def predictions_file(self, split: str) -> Path:
@@ -45,24 +45,20 @@ class PipelineModel:
         """Its predictions on test after the first few passes."""
         return self.predictions / "passes" / f"{passes}.parquet"
 
-    def stage(self, name: str) -> tuple[str, str]:
-        """Its stage `train`, `infer` or `base` as dvc.yaml has it: the name and the key."""
-        return f"study_{name}" if self.is_study else name, self.name
-
     def variant(self, params: Params) -> Variant:
-        if self.is_study:
-            return params.get(f"studies.{self.name}", Study)
+        if self.is_ablation:
+            return params.get(f"studies.{self.name}", Ablation)
         return params.get(f"variants.{self.name}", Variant)
 
     def withholds_classes(self, params: Params) -> bool:
-        return self.is_study and self._switch(params) == NOVELTY_SWITCH
+        return self.is_ablation and self._switch(params) == NOVELTY_SWITCH
 
     def fraction(self, params: Params) -> float:
         """Its share of the training frames."""
-        return params.get(f"studies.{self.name}.fraction", float) if self.is_study else 1.0
+        return params.get(f"studies.{self.name}.fraction", float) if self.is_ablation else 1.0
 
     def is_on(self, params: Params) -> bool:
-        if self.is_study and not params.get(self._switch(params), bool):
+        if self.is_ablation and not params.get(self._switch(params), bool):
             return False
         return not self.withholds_classes(params) or _has_frames("novel")
 
@@ -79,7 +75,7 @@ def compared_variants(params: Params) -> list[PipelineModel]:
 
 def mark_off(folder: Path) -> None:
     """DVC wants every output to exist."""
-    message = "Skipped: the study is switched off in params.yaml, or no frame holds a class that it would withhold."
+    message = "Skipped: this is switched off in params.yaml, or no frame holds a class that it would withhold."
     print(message)
     write_text(folder / "off.txt", f"{message}\n")
 

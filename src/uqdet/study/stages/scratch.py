@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from uqdet.core.files import files_within, sha256_of, study_root, write_bytes
 from uqdet.core.params import Params
-from uqdet.study.stages.declared import declared_inputs
+from uqdet.study.stages.declared import declared
 
 _FINISHED = "finished"
 """A file that names the workspace whose stage succeeded: the study, or an experiment's temporary copy."""
@@ -23,7 +23,8 @@ def scratch_root() -> Path:
 
 
 def scratch_folder(params: Params, stage: str, key: str | None = None) -> Path:
-    digest = digest_of(params, *declared_inputs(stage, key))
+    own = declared(params.values, stage, key)
+    digest = digest_of(params, own.params, own.deps)
     return scratch_root() / "-".join(filter(None, (stage, key, digest)))
 
 

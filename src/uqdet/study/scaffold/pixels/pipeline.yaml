@@ -1,15 +1,26 @@
-# A stage's deps hold all the code it imports, and its params all the keys it may read.
+# A stage's file in data/code/ lists the code that it imports, and its params are all the keys that it may read.
+vars:
+  - stage: uqdet stage
+
 stages:
+  code:
+    desc: List the code of each stage, and record the version of uqdet
+    cmd: ${stage} code
+    always_changed: true
+    outs:
+      - data/code: {persist: true}
+      - uqdet-version.json: {persist: true, cache: false}
+
   download:
     desc: Validate params.yaml, fetch the data and the encoder, and list the files
-    cmd: python src/stage.py download
+    cmd: ${stage} download
     always_changed: true
     outs: [data/raw]
 
   prepare:
     desc: Check every image and target, and store the splits
-    cmd: python src/stage.py prepare
-    deps: [data/raw/files.parquet, src/uqdet]
+    cmd: ${stage} prepare
+    deps: [data/code/prepare, data/raw/files.parquet]
     params: [study, data.source, data.size, data.generated, labels, splits]
     outs: [data/prepared]
 
@@ -17,8 +28,8 @@ stages:
     foreach: ${variants}
     do:
       desc: Train one variant
-      cmd: python src/stage.py train ${key}
-      deps: [data/prepared/train, data/prepared/val, data/raw/encoder.json, src/uqdet]
+      cmd: ${stage} train ${key}
+      deps: [data/code/train, data/prepared/train, data/prepared/val, data/raw/encoder.json]
       params: [study, "variants.${key}", "${item.rate}", model, train]
       outs: ["data/models/${key}.safetensors", "data/histories/${key}.json"]
 
@@ -26,15 +37,15 @@ stages:
     foreach: ${variants}
     do:
       desc: Store one variant's sums for each image
-      cmd: python src/stage.py infer ${key}
-      deps: ["data/models/${key}.safetensors", data/prepared, src/uqdet]
+      cmd: ${stage} infer ${key}
+      deps: [data/code/infer, "data/models/${key}.safetensors", data/prepared]
       params: [inference]
       outs: ["data/predictions/${key}"]
 
   analyse:
     desc: Metrics with intervals, and the verdicts on the paper's claims
-    cmd: python src/stage.py analyse
-    deps: [data/predictions, data/histories, data/prepared/test, src/uqdet]
+    cmd: ${stage} analyse
+    deps: [data/code/analyse, data/predictions, data/histories, data/prepared/test]
     params: [study, variants, dropout, statistics]
     outs:
       - metrics/results.csv: {cache: false}
@@ -50,7 +61,7 @@ stages:
 
   report:
     desc: One page with the claims, every figure and pictures
-    cmd: python src/stage.py report
-    deps: [data/predictions, data/prepared, metrics, plots, src/uqdet]
+    cmd: ${stage} report
+    deps: [data/code/report, data/predictions, data/prepared, metrics, plots]
     params: [study, variants, dropout, model, train, inference, statistics]
     outs: [report]

@@ -14,9 +14,9 @@ from uqdet.pixels.analysis.run import CURVES, analyse, summary
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import study_of, task_of
 from uqdet.stats.tables import legend, tabulate
-from uqdet.study.stages.analyse.tables import write_losses, write_tables
 from uqdet.study.stages.paths import METRICS, PREDICTIONS, PREPARED
 from uqdet.study.stages.pixels.paths import HISTORIES
+from uqdet.study.stages.tables import write_losses, write_tables
 from uqdet.tables.csv import write_csv
 
 _SPLITS = ("test", "val", "other")
@@ -24,23 +24,18 @@ _SPLITS = ("test", "val", "other")
 
 def run(params: Params) -> None:
     task, roles, statistics = task_of(params), Roles.of(params), params.get("statistics", Statistics)
-    test, findings, losses = Split.open(PREPARED / "test"), {}, []
-    for look in legend({name: name for name in roles.variants}).itertuples():
-        files = {split: PREDICTIONS / look.variant / f"{split}.parquet" for split in _SPLITS}
+    test, findings, histories = Split.open(PREPARED / "test"), {}, {}
+    for name in roles.variants:
+        files = {split: PREDICTIONS / name / f"{split}.parquet" for split in _SPLITS}
         sums = {split: pd.read_parquet(path) for split, path in files.items() if path.exists()}
-        found = findings[look.variant] = analyse(look.variant, sums, task, test.classes, test.data_kind, statistics)
-        history = json.loads((HISTORIES / f"{look.variant}.json").read_bytes())
+        found = findings[name] = analyse(name, sums, task, test.classes, test.data_kind, statistics)
+        history = histories[name] = json.loads((HISTORIES / f"{name}.json").read_bytes())
         for fact in ("images", "steps"):
             found.add("train", fact, history[fact])
         if factor := history.get("scale_factor"):
             add_learned_variance(found, factor)
-        losses += [
-            (look.variant, look.title, look.colour, split, int(step), loss, test.data_kind)
-            for split in ("train", "val")
-            for step, loss in history[split].items()
-        ]
-        write_json(METRICS / "summary" / f"{look.variant}.json", summary(found, task))
+        write_json(METRICS / "summary" / f"{name}.json", summary(found, task))
     write_tables("results", tabulate(findings.values(), statistics, CURVES), {split: split for split in _SPLITS})
-    write_losses(losses)
+    write_losses(histories, legend({name: name for name in histories}), test.data_kind)
     claims = claims_of(study_of(params), findings, roles)
     write_csv(METRICS / "claims.csv", verdicts(claims, statistics.level, len(test), test.data_kind))

@@ -16,9 +16,9 @@ from uqdet.pixels.report.results import Maps, PixelResults
 from uqdet.pixels.report.write import write_report
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import study_of
-from uqdet.study.stages.analyse.tables import read_curve, read_metrics
 from uqdet.study.stages.paths import PREDICTIONS, PREPARED, REPORT
 from uqdet.study.stages.pixels.paths import PICTURES
+from uqdet.study.stages.tables import read_curve, read_metrics
 
 
 def run(params: Params) -> None:

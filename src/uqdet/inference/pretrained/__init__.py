@@ -1,0 +1,1 @@
+"""Inference with a pretrained detector of transformers."""

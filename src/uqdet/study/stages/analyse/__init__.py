@@ -1,1 +1,0 @@
-"""The stages that read the cached predictions. None loads a detector."""

@@ -1,0 +1,129 @@
+"""Stage `code`: list the source files that each kind of stage runs, with their hashes, in `data/code/`.
+
+A stage depends on its list, so it reruns exactly when code that it imports has changed.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from uqdet.core.files import write_json, write_text
+from uqdet.core.installation import __version__
+from uqdet.core.params import Params, read_yaml
+from uqdet.study.stages.declared import declared_stages
+
+PACKAGE = Path(__file__).parents[2]
+CODE = Path("data/code")
+VERSION_FILE = Path("uqdet-version.json")
+
+_OWN_MODULES = (
+    *("code", "synthetic", "download", "prepare", "split", "train", "infer", "derive"),
+    *("autoencoder", "losses", "summary", "claims", "report"),
+)
+_SHARED_MODULES = {"base": "train", "study_base": "train", "study_train": "train", "study_infer": "infer"}
+# Parsing each module would add up to half a second to every stage. A test holds this against a real parser.
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from (uqdet\S*) import (\([^)]*\)|.*)|import (uqdet[\w.]*))")
+_FILE_NAME = re.compile(r"""["']([\w-]+\.\w+)["']""")
+
+
+def stage_module(stage: str, values: Mapping[str, Any]) -> str:
+    """The module whose `run` is the stage. `values` are those of params.yaml."""
+    if "study" in values and stage != "code":  # of segmentation, depth or classes, with a dvc.yaml of its own
+        return f"uqdet.study.stages.pixels.{stage}"
+    name = _SHARED_MODULES.get(stage, stage)
+    return f"uqdet.study.stages.{name if name in _OWN_MODULES else 'analysis'}"
+
+
+def entry_modules(stage: str, values: Mapping[str, Any]) -> list[str]:
+    """The stage's module, and those that it imports by a name: the study's architecture, or its own analysis."""
+    module, model = stage_module(stage, values), values.get("model")
+    architecture = model.get("architecture", "retinanet") if isinstance(model, dict) else None
+    to_infer = [f"uqdet.models.{architecture}.detector", f"uqdet.inference.{architecture}.predictor"]
+    by_name = {"train": to_infer[:1], "infer": to_infer, "derive": to_infer, "analysis": [f"uqdet.analysis.{stage}"]}
+    return [module, *by_name.get(module.removeprefix("uqdet.study.stages."), [])]
+
+
+class Source:
+    """The package's files. Each is read once."""
+
+    def __init__(self) -> None:
+        self._read: dict[Path, tuple[str, set[Path]]] = {}
+
+    def listing(self, stage: str, values: Mapping[str, Any]) -> str:
+        """A line for each file that the stage uses, directly or not: its hash and its path in the package."""
+        waiting = {file for module in entry_modules(stage, values) for file in _files_of(module)}
+        hashes = {}
+        while waiting:
+            if (file := waiting.pop()) not in self._read:
+                content = file.read_bytes().replace(b"\r\n", b"\n")  # git may check it out with either
+                self._read[file] = hashlib.sha256(content).hexdigest()[:16], _used_by(file, content.decode("latin-1"))
+            hashes[file], used = self._read[file]
+            waiting |= used - hashes.keys()
+        by_name = {file.relative_to(PACKAGE).as_posix(): digest for file, digest in hashes.items()}
+        return "".join(f"{digest} {name}\n" for name, digest in sorted(by_name.items()))
+
+
+def run(params: Params) -> None:
+    record_code()
+
+
+def record_code() -> None:
+    """Write the list of each `data/code/<stage>` that dvc.yaml names, and the version of uqdet if the code is new."""
+    values, source = read_yaml(Path("params.yaml")), Source()
+    paths = sorted({dep for stage in declared_stages(values).values() for dep in stage.deps if dep.parent == CODE})
+    listings = {path: source.listing(path.name, values) for path in paths}
+    changed: set[str] = set()
+    for path, listing in listings.items():
+        if (before := _stored(path)) != listing:
+            changed |= {line.split()[1] for line in listing.splitlines() if before and line not in before}
+            write_text(path, listing)
+    if changed:
+        print(f"changed code: {', '.join(sorted(changed)[:8])}{' and more' if len(changed) > 8 else ''}")
+    digest = hashlib.sha256("".join(listings.values()).encode()).hexdigest()[:16]
+    with suppress(ValueError, KeyError, TypeError):
+        if json.loads(_stored(VERSION_FILE))["code"] == digest:
+            return
+    write_json(VERSION_FILE, {"uqdet": __version__, "code": digest})
+
+
+def refresh_code(deps: list[Path], values: Mapping[str, Any]) -> None:
+    """For a stage that starts. `--downstream` and `--single-item` skip the stage `code`, so its list may be outdated.
+
+    DVC hashes a stage's deps again when it has ended, and so records it under the code that really ran.
+    """
+    if any(_stored(dep) != Source().listing(dep.name, values) for dep in deps if dep.parent == CODE):
+        record_code()
+
+
+def _stored(path: Path) -> str:
+    return path.read_text(encoding="utf-8") if path.exists() else ""
+
+
+def _used_by(file: Path, text: str) -> set[Path]:
+    """The modules that it imports anywhere, and the files beside it that it names, such as "page.html"."""
+    modules = set()
+    for package, names, module in _IMPORT.findall(text):
+        modules |= {module} if module else {f"{package}.{name}" for name in re.findall(r"\w+", names)}
+    named = (file.with_name(name) for name in _FILE_NAME.findall(text))
+    return {*filter(Path.is_file, named), *(each for module in modules for each in _files_of(module))}
+
+
+def _files_of(dotted: str) -> Iterator[Path]:
+    """The files that importing this name runs, without the version number and the public names' `__init__.py`."""
+    if dotted.startswith("uqdet.core.installation"):
+        return
+    path = PACKAGE
+    for part in dotted.split(".")[1:]:
+        # Not `is_file`, which finds labels.py for the class `Labels` where the file system ignores case.
+        names = {child.name for child in path.iterdir()}
+        if part in names and (path / part / "__init__.py").exists():
+            path = path / part
+            yield path / "__init__.py"
+            continue
+        if f"{part}.py" in names:
+            yield path / f"{part}.py"
+        return

@@ -1,1 +1,0 @@
-"""The stages from raw files to splits."""

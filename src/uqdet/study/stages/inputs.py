@@ -1,0 +1,93 @@
+"""The analyses' inputs, read from the prediction cache."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from tqdm import tqdm
+
+from uqdet.analysis.analyses import Inputs
+from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.analysis.matching.run import Run, build_run
+from uqdet.analysis.novelty import NoveltyRun
+from uqdet.analysis.params import Epistemic, Novelty, Statistics
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import Params
+from uqdet.core.variants import Ablation, Ablations, Variants
+from uqdet.study.stages.fractions import full_model
+from uqdet.study.stages.models import PipelineModel, compared_variants
+from uqdet.study.stages.paths import NOVELTY, split_file
+from uqdet.tables.detections import Detections
+from uqdet.tables.detections_file import load_detections
+from uqdet.tables.labels import load_labels
+
+
+class CachedInputs(Inputs):
+    """It loads one model at a time, so that memory does not grow with their number."""
+
+    def __init__(self, params: Params) -> None:
+        self.params = params
+
+    def runs(self) -> Iterator[Run]:
+        for model in tqdm(compared_variants(self.params), desc="variants", unit="variant", delay=5):
+            yield self._run(model)
+
+    def after_passes(self, variant: str) -> Iterator[tuple[int, MatchedDetections]]:
+        asked = self.params.get("epistemic", Epistemic).passes
+        if not asked or variant not in self.params.get("variants", Variants):
+            return
+        for passes in sorted({0, *asked}):
+            # Counts above T have no file, and neither has a variant without dropout or one that is made of others.
+            if (path := PipelineModel(variant).passes_file(passes)).exists():
+                yield passes, self._matched(variant, path, "test")
+
+    def fractions(self, variant: str) -> Iterator[tuple[float, Run]]:
+        for name, ablation in self._fractions.items():
+            if self._full_model(ablation) == variant:
+                yield ablation.fraction, self._run(PipelineModel(name, is_ablation=True))
+
+    def lone_studies(self) -> Iterator[Run]:
+        for name, ablation in self._fractions.items():
+            if self._full_model(ablation) is None:
+                yield self._run(PipelineModel(name, is_ablation=True))
+
+    def novelty_runs(self) -> Iterator[NoveltyRun]:
+        settings = self.params.get("novelty", Novelty)
+        for name, ablation in self.params.get("studies", Ablations).items():
+            if not (ablation.is_novelty and settings.enabled and (NOVELTY / name / "novel.parquet").exists()):
+                continue
+            splits = ("known_val", "known_test", "novel")
+            run = NoveltyRun(*(self._matched(name, NOVELTY / name / f"{split}.parquet", split) for split in splits))
+            if settings.known not in run.novel.classes:
+                classes = ", ".join(run.novel.classes)
+                raise UqdetError(f"novelty.known: {settings.known} is not a class. Choose from {classes}.")
+            yield run
+
+    @cached_property
+    def _fractions(self) -> dict[str, Ablation]:
+        """Those that are on, by rising share of the data."""
+        if not self.params.get("epistemic", Epistemic).fractions:
+            return {}
+        ablations = sorted(self.params.get("studies", Ablations).items(), key=lambda item: item[1].fraction)
+        return {name: ablation for name, ablation in ablations if not ablation.is_novelty}
+
+    def _full_model(self, ablation: Ablation) -> str | None:
+        return full_model(ablation, self._fractions, self.params.get("variants", Variants))
+
+    def _run(self, model: PipelineModel) -> Run:
+        def load(split: str) -> MatchedDetections:
+            return self._matched(model.name, model.predictions_file(split), split)
+
+        # Nothing is fitted for an ablation, so it has no predictions on val.
+        return build_run(load("test"), load("shifted"), None if model.is_ablation else load("val"))
+
+    def _matched(self, name: str, path: Path, split: str) -> MatchedDetections:
+        labels, statistics = load_labels(split_file(split)), self.params.get("statistics", Statistics)
+        return MatchedDetections(split, load_named(name, path), labels, statistics)
+
+
+def load_named(name: str, path: Path) -> Detections:
+    """Tables go by the key in params.yaml, whatever name the file was written under."""
+    detections = load_detections(path)
+    return replace(detections, provenance=detections.provenance.model_copy(update={"name": name}))

@@ -1,0 +1,65 @@
+"""Gather the loss curves, whether each was still falling, and the share of objects that no anchor covers."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from uqdet.core.params import Params
+from uqdet.core.variants import Ablations, Variants
+from uqdet.stats.convergence import final_fall
+from uqdet.stats.tables import legend
+from uqdet.study.stages.fractions import full_model
+from uqdet.study.stages.models import PipelineModel, compared_variants
+from uqdet.study.stages.paths import BASE, METRICS, MODELS
+from uqdet.study.stages.tables import write_losses
+from uqdet.tables.csv import write_csv
+
+_BASE_COLOUR = "#555555"
+
+
+def run(params: Params) -> None:
+    models = compared_variants(params)
+    files = {"base": BASE / "model.history.json"}
+    files |= {model.name: MODELS / f"{model.name}.history.json" for model in models if not model.is_derived}
+    histories = {name: json.loads(path.read_bytes()) for name, path in files.items()}
+    # A derived variant has no curve, but it takes its colour, so that the others keep theirs from the other plots.
+    titles = {model.name: model.name if model.is_derived else histories[model.name]["title"] for model in models}
+    looks = legend(titles)
+    looks.loc[len(looks)] = "base", histories["base"]["title"], _BASE_COLOUR
+    write_losses({name: history["losses"] for name, history in histories.items()}, looks, histories["base"]["data"])
+    facts = [
+        (name, "train", metric, group, value, None, None, history["data"])
+        for name, group, history in [*((name, "", each) for name, each in histories.items()), *_ablations(params)]
+        for metric, value in _facts(history).items()
+    ]
+    facts += [
+        (model.name, "train", metric, "", value, None, None, histories["base"]["data"])
+        for model in models
+        if model.is_derived
+        for metric, value in _inherited([histories[name] for name in model.variant(params).of]).items()
+    ]
+    columns = ["variant", "split", "metric", "group", "value", "low", "high", "data"]
+    write_csv(METRICS / "training.csv", pd.DataFrame(facts, columns=columns))
+
+
+def _ablations(params: Params) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Those that are on. One of less data is filed as in epistemic.csv: under the model on all the data."""
+    ablations, variants = params.get("studies", Ablations), params.get("variants", Variants)
+    for name, ablation in ablations.items():
+        if (path := PipelineModel(name, is_ablation=True).model_file.with_suffix(".history.json")).exists():
+            full = full_model(ablation, ablations, variants)
+            yield full or name, f"fraction:{ablation.fraction:g}" if full else "", json.loads(path.read_bytes())
+
+
+def _facts(history: dict[str, Any]) -> dict[str, float | None]:
+    return {metric: history[metric] for metric in ("steps", "best_step", "uncovered_share")} | {
+        "final_fall": final_fall({int(step): loss for step, loss in history["losses"]["val"].items()}),
+        "base_seed": history.get("base_seed", 0),
+    }
+
+
+def _inherited(histories: list[dict[str, Any]]) -> dict[str, float]:
+    """A variant that is made of others is under-trained if any of them is."""
+    return pd.DataFrame(map(_facts, histories), dtype=float)[["final_fall", "base_seed"]].max().to_dict()

@@ -1,0 +1,122 @@
+"""A trained model made ready to predict, with the scales that it needs fitted on `val`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from uqdet.core.boxes import CORNERS, iou
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import sha256_of
+from uqdet.inference.frames import Frame, side_by_side
+from uqdet.inference.params import Inference
+from uqdet.inference.predictor import LoadFrames, Predictor
+from uqdet.inference.predictors import derived_predictor, predictor_for
+from uqdet.inference.results import to_detections
+from uqdet.inference.scales import FUSION_FILE, MOMENTS_FILE, save_fusion_scale, save_scale
+from uqdet.models.file import read_model
+from uqdet.models.recipe import read_recipe
+from uqdet.models.threads import prefetched
+from uqdet.study.stages.context import RunContext
+from uqdet.study.stages.models import PipelineModel
+from uqdet.tables.detections import Detections
+from uqdet.tables.labels import Labels
+
+_FUSION_FRAMES = 200
+"""At most. One number needs no more."""
+_MIN_MATCHES = 10
+_IOU = 0.5
+
+
+def open_predictor(context: RunContext, model: PipelineModel, settings: Inference, val: Labels) -> Predictor:
+    """The scales of `moments` and of BayesOD are fitted on the `fit` half of `val`, and saved."""
+    predictor = _with_moments_scale(context, model, _opened(context, model.model_file, settings), val)
+    return _with_fusion_scale(context, model, predictor, val)
+
+
+def open_derived(context: RunContext, model: PipelineModel, settings: Inference, val: Labels) -> Predictor:
+    recipe = read_recipe(model.model_file)
+    assert recipe is not None, "the stage train has written it"
+    members = [_opened(context, path, settings) for path in recipe.files(model.model_file)]
+    return _with_fusion_scale(context, model, derived_predictor(recipe, members), val)
+
+
+def _opened(context: RunContext, path: Path, settings: Inference) -> Predictor:
+    network = read_model(path).place_on(context.distributed.device)
+    network.use_cache(context.frozen_cache())
+    return predictor_for(network, settings, sha256_of(path), context.runtime.memory_gb)
+
+
+def _with_fusion_scale(context: RunContext, model: PipelineModel, predictor: Predictor, val: Labels) -> Predictor:
+    if predictor.settings.fusion == "bayesod" and predictor.fusion != "bayesod":
+        print(f"{model.name}: BayesOD weighs boxes by their variance, and this model has none, so NMS runs")
+    if predictor.fusion != "bayesod":
+        return predictor
+    distributed, chosen = context.distributed, val.half("fit").sample(_FUSION_FRAMES, predictor.settings.seed, "fusion")
+    load = frame_loader(context, predictor, chosen)
+    scale = distributed.first(fit_fusion_scale(predictor, chosen, load) if distributed.rank == 0 else None)
+    if scale is None:
+        print(f"{model.name}: fewer than {_MIN_MATCHES} detections on val are right, so BayesOD stays unscaled")
+    predictor = replace(predictor, fusion_scale=scale)
+    if distributed.writes:
+        save_fusion_scale(predictor, model.predictions / FUSION_FILE)
+    return predictor
+
+
+def _with_moments_scale(context: RunContext, model: PipelineModel, predictor: Predictor, val: Labels) -> Predictor:
+    distributed, settings = context.distributed, predictor.settings
+    if settings.method == "moments" and predictor.method == "sparse":
+        needs = "element-wise subnet dropout, without logit noise or a full covariance"
+        print(f"{model.name}: moments needs {needs}, so it runs sparse")
+    if predictor.with_settings(method="moments").method != "moments":
+        return predictor
+    chosen = val.half("fit").sample(settings.moments_frames, settings.seed, "moments")
+    frames = frame_loader(context, predictor, chosen)(list(chosen.frames["image"]))
+    scale = distributed.first(predictor.fit_scale(frames) if distributed.rank == 0 else None)
+    if scale is None and predictor.method == "moments":
+        raise UqdetError(
+            f"inference.method: {model.name} detects nothing on {len(chosen.frames)} val frames, so the scale of "
+            "moments cannot be fitted. Use sparse, or raise inference.moments_frames."
+        )
+    if scale is not None and distributed.writes:
+        save_scale(scale, predictor.model_hash, model.predictions / MOMENTS_FILE)
+    return replace(predictor, scale=scale)
+
+
+def frame_loader(context: RunContext, predictor: Predictor, labels: Labels) -> LoadFrames:
+    frames = labels.frames
+    files = dict(zip(frames["image"], zip(frames["source"], frames["file"], strict=True), strict=True))
+
+    def load(names: Sequence[str]) -> Iterator[Frame]:
+        return prefetched(
+            lambda name: predictor.frame(name, context.reader.read(*files[name])), names, context.runtime.workers
+        )
+
+    return load
+
+
+def fit_fusion_scale(predictor: Predictor, fit: Labels, load: LoadFrames) -> float | None:
+    """The factor on BayesOD's deviations under which its errors are most likely. None if too few detections match."""
+    names = list(fit.frames["image"])
+    unscaled = replace(predictor, fusion_scale=None).audited(names, load)
+    results = [each[unscaled.passes] for each in side_by_side(unscaled.run, load(names), unscaled.model.device)]
+    return scale_of(to_detections(results, unscaled.provenance()), fit)
+
+
+def scale_of(detections: Detections, labels: Labels) -> float | None:
+    """Each object counts with its best detection. Nothing comes from `metrics` lest an edit there rerun inference."""
+    variance, boxes, score = detections.box_variance(), detections.boxes, detections.rows["score"].to_numpy()
+    if variance is None:
+        return None
+    found, ratios = detections.rows.groupby(["image", "label"]).indices, [np.empty((0, 4))]
+    for key, objects in labels.boxes[~labels.boxes["ignore"]].groupby(["image", "label"], observed=True):
+        if (rows := found.get(key)) is not None:
+            truth = objects[CORNERS].to_numpy(float)
+            is_near = iou(truth, boxes[rows]) >= _IOU
+            best = rows[(is_near * score[rows]).argmax(axis=1)]
+            ratios.append(((truth - boxes[best]) / np.sqrt(variance[best].clip(min=1e-8)))[is_near.any(axis=1)])
+    if len(ratio := np.concatenate(ratios)) < _MIN_MATCHES:
+        return None
+    is_laplace = detections.provenance.box_family == "laplace"
+    return float(np.sqrt(2) * np.abs(ratio).mean() if is_laplace else np.sqrt(np.mean(ratio**2)))

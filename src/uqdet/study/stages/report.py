@@ -1,0 +1,49 @@
+"""Stage `report`: one page with every result."""
+
+import json
+from functools import partial
+
+from uqdet.analysis.analyses import ANALYSES
+from uqdet.analysis.matching.run import Run
+from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
+from uqdet.core.params import Params
+from uqdet.novelty.params import Autoencoder
+from uqdet.report.results import Results
+from uqdet.report.survey import Survey, survey, write_matches
+from uqdet.report.write import write_report
+from uqdet.study.stages.frames import frame_reader
+from uqdet.study.stages.inputs import CachedInputs
+from uqdet.study.stages.models import compared_variants
+from uqdet.study.stages.paths import REPORT
+from uqdet.study.stages.tables import read_curve, read_metrics
+
+
+def run(params: Params) -> None:
+    settings = params.get("report", Report)
+    results = Results(
+        # `map` lets go of one variant before it loads the next.
+        models=list(map(partial(_visit, settings=settings), CachedInputs(params).runs())),
+        claims=read_metrics("claims"),
+        metrics={name: read_metrics(name) for name in ("data", "training", *ANALYSES)},
+        curves={name: read_curve(name) for analysis in ANALYSES.values() for name in analysis.curves},
+        names=params.get("names", Names),
+        statistics=params.get("statistics", Statistics),
+        calibration=params.get("calibration", Calibration),
+        repairs=params.get("repairs", Repairs),
+        settings=settings,
+        autoencoder=params.get("autoencoder", Autoencoder),
+        method=params.get("inference.method", str),
+        costs=_costs(params),
+        read_frame=frame_reader(params).read,
+    )
+    write_report(results, REPORT)
+
+
+def _visit(run: Run, settings: Report) -> Survey:
+    write_matches(run, REPORT)
+    return survey(run, settings)
+
+
+def _costs(params: Params) -> dict[str, float]:
+    files = {model.name: model.cost_file for model in compared_variants(params) if model.cost_file.exists()}
+    return {name: json.loads(path.read_text())["multiply_adds_per_frame"] for name, path in files.items()}

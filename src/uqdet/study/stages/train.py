@@ -1,0 +1,85 @@
+"""Stages `base`, `train`, `study_base` and `study_train`, and the frames that each model may learn from."""
+
+import math
+from dataclasses import replace
+
+from uqdet.core.files import write_bytes, write_json
+from uqdet.core.params import Params
+from uqdet.core.variants import Variant
+from uqdet.models.recipe import Recipe, write_recipe
+from uqdet.study.stages.models import PipelineModel, mark_off
+from uqdet.study.stages.paths import split_file
+from uqdet.tables.labels import Labels, load_labels
+from uqdet.training.params import Base
+
+_PRETRAIN_VALIDATION_SHARE = 0.05
+_SHARED_BASE = PipelineModel("base")
+
+
+def run(params: Params, stage: str, key: str | None) -> None:
+    """An ablation gets the shared base if that saw nothing that it withholds, and else one of its own."""
+    model = PipelineModel(key, is_ablation=stage.startswith("study_")) if key else _SHARED_BASE
+    is_base = stage in ("base", "study_base")
+    if not model.is_on(params):
+        return mark_off((model.base_file if is_base else model.model_file).parent)
+    if stage == "study_base" and not needs_own_base(params, model):
+        return write_bytes(model.base_file, _SHARED_BASE.base_file.read_bytes())
+    if not is_base and model.variant(params).of:
+        return _write_derived(model, model.variant(params))
+
+    from uqdet.study.stages.context import run_context
+    from uqdet.study.stages.fitting import fit_base, fit_variant, replicate_base
+
+    with run_context(params, stage, key) as context:
+        if is_base:
+            return fit_base(context, params, *base_frames(params, model), model.base_file)
+        variant, base_file = model.variant(params), model.base_file
+        if variant.own_base and variant.seed and params.get("base", Base).steps:
+            base_file = replicate_base(context, params, *base_frames(params, model), variant.seed)
+        fit_variant(context, params, model, base_file, *training_frames(params, model))
+
+
+def _write_derived(model: PipelineModel, variant: Variant) -> None:
+    """The model file of a variant that is made of others. Nothing is trained."""
+    write_recipe(Recipe(name=model.name, **variant.model_dump(include=set(Recipe.model_fields))), model.model_file)
+    write_json(model.model_file.with_suffix(".history.json"), {"of": variant.of})
+
+
+def training_frames(params: Params, model: PipelineModel) -> tuple[Labels, Labels]:
+    """The frames to train on, and those for early stopping. Fractions share one shuffle, so they are nested."""
+    prefix = "known_" if model.withholds_classes(params) else ""
+    parts = load_labels(split_file(f"{prefix}train")), load_labels(split_file(f"{prefix}val")).half("fit")
+    allowed = (_without(part, _withheld(params, model)) for part in parts)
+    train, val = (part.sample(math.ceil(model.fraction(params) * len(part.frames)), "fraction") for part in allowed)
+    return train, val
+
+
+def base_frames(params: Params, model: PipelineModel) -> tuple[Labels, Labels]:
+    """The pretrain split holds out validation frames of its own."""
+    if params.get("base", Base).split == "train":
+        return training_frames(params, model)
+    scenes = _without(load_labels(split_file("pretrain")), _withheld(params, model))
+    val = scenes.sample(int(_PRETRAIN_VALIDATION_SHARE * len(scenes.frames)), "pretrain")
+    return scenes.select(set(scenes.frames["image"]) - set(val.frames["image"])), val
+
+
+def needs_own_base(params: Params, ablation: PipelineModel) -> bool:
+    """Whether the shared base saw anything that the ablation withholds."""
+    base = params.get("base", Base)
+    if base.steps == 0:
+        return False
+    if base.split == "train":
+        return ablation.withholds_classes(params) or ablation.fraction(params) < 1
+    withheld = _withheld(params, ablation)
+    return bool(withheld and load_labels(split_file("pretrain")).boxes["label"].isin(withheld).any())
+
+
+def _withheld(params: Params, model: PipelineModel) -> list[str]:
+    return params.get("novelty.withheld", list[str]) if model.withholds_classes(params) else []
+
+
+def _without(labels: Labels, withheld: list[str]) -> Labels:
+    """The frames that hold none of these classes, with the classes that remain."""
+    holding = labels.boxes.loc[labels.boxes["label"].isin(withheld), "image"]
+    classes = tuple(name for name in labels.classes if name not in withheld)
+    return replace(labels.select(set(labels.frames["image"]) - set(holding)), classes=classes)

@@ -1,0 +1,138 @@
+"""The whole of params.yaml, validated at once, so that a mistake shows before any training starts."""
+
+import difflib
+from pathlib import Path
+from typing import Any
+
+from uqdet.analysis.params import ANALYSIS_SECTIONS, Report
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import Params
+from uqdet.core.variants import Ablations, Rate, Variants
+from uqdet.datasets.params import Data, Splits, Synthetic
+from uqdet.inference.params import Features, Inference
+from uqdet.models.params import Model, Runtime
+from uqdet.novelty.params import Autoencoder
+from uqdet.training.params import Base, Train
+
+SCHEMAS: dict[str, Any] = {
+    "dropout": dict[str, Rate],
+    "variants": Variants,
+    "studies": Ablations,
+    "data": Data,
+    "splits": Splits,
+    "synthetic": Synthetic,
+    "model": Model,
+    "base": Base,
+    "train": Train,
+    "inference": Inference,
+    "features": Features,
+    "autoencoder": Autoencoder,
+    "report": Report,
+    "runtime": Runtime,
+    **ANALYSIS_SECTIONS,
+}
+"""By section of params.yaml. Each lies beside the code that it configures, and none imports torch."""
+
+
+class MissingInput(UqdetError):
+    """The data or the initial weights cannot be had. `dvc pull` does not bring those."""
+
+
+def architectures() -> list[str]:
+    return sorted(path.parent.name for path in (Path(__file__).parents[2] / "models").glob("*/detector.py"))
+
+
+def schema_of(section: str) -> Any:
+    if section not in SCHEMAS:
+        raise UqdetError(f"{section}: no such section of params.yaml. Check its spelling.")
+    return SCHEMAS[section]
+
+
+def validate_params(params: Params) -> None:
+    validate_values(params)
+    for obstacle in obstacles(params):
+        raise UqdetError(obstacle)
+
+
+def obstacles(params: Params) -> list[str]:
+    """A line for each variant and ablation that the architecture cannot run."""
+    architecture = params.get("model", Model).architecture
+    return [
+        f"{section}.{name}: the architecture {architecture} cannot run `{key}`. Change that, or remove the entry."
+        for section in ("variants", "studies")
+        for name, model in params.get(section, SCHEMAS[section]).items()
+        if (key := model.obstacle(architecture))
+    ]
+
+
+def validate_values(params: Params) -> None:
+    for section in params.values:
+        params.get(section, schema_of(section))
+    _validate_rates(params)
+    _validate_members(params)
+    _validate_base(params)
+    _validate_batches(params)
+
+
+def _validate_rates(params: Params) -> None:
+    rates = params.get("dropout", dict[str, float])
+    if rates.get("none") != 0:
+        raise UqdetError(f"dropout.none: must be 0, not {rates.get('none')}. It is the rate of models without dropout.")
+    if not params.get("variants", Variants):
+        raise UqdetError("variants: there must be at least one.")
+    for section in ("variants", "studies"):
+        for name, model in params.get(section, SCHEMAS[section]).items():
+            if model.rate.removeprefix("dropout.") not in rates:
+                similar = difflib.get_close_matches(model.rate, [f"dropout.{key}" for key in rates], n=1, cutoff=0)
+                raise UqdetError(f"{section}.{name}.rate: there is no {model.rate}. Did you mean {similar[0]}?")
+
+
+def _validate_members(params: Params) -> None:
+    variants = params.get("variants", Variants)
+    for name, variant in variants.items():
+        where, members = f"variants.{name}.of", [variants[key] for key in variant.of if key in variants]
+        for key in variant.of:
+            if key not in variants and not variant.optional:
+                raise UqdetError(f"{where}: there is no variant {key}. Correct the name, or remove {name} too.")
+            if key in variants and variants[key].of:
+                raise UqdetError(f"{where}: {key} is itself made of others. Name those.")
+        if len({(member.head, member.chance, member.augment) for member in members}) > 1:
+            raise UqdetError(f"{where}: the members of an ensemble need the same head, chance and augment.")
+        if len(members) > 1 and members[0].augment and variant.merge == "before_nms":
+            raise UqdetError(f"{where}: the views of augmented variants share no anchors. Set `merge: after_nms`.")
+        if len({member.model_dump_json(exclude={"group"}) for member in members}) < len(members):
+            raise UqdetError(f"{where}: two members are trained alike, so they would be equal. Give each its own seed.")
+        if variant.fusion == "bayesod" and len(variant.of) == len(members) == 1:
+            (member,) = members
+            if member.head == "smooth_l1" and member.dropout == "none" and member.members == 1:
+                raise UqdetError(f"{where}: BayesOD weighs boxes by their variance, and {variant.of[0]} has none.")
+    if all(variant.of for variant in variants.values()):
+        raise UqdetError("variants: at least one must be trained.")
+
+
+def _validate_base(params: Params) -> None:
+    base, architecture = params.get("base", Base), params.get("model", Model).architecture
+    if architecture not in architectures():
+        raise UqdetError(f"model.architecture: there is no {architecture}. Choose from {', '.join(architectures())}.")
+    if architecture == "pretrained":
+        if not (base.weights.startswith("hf:") or (base.weights_file and base.weights_file.is_dir())):
+            raise MissingInput(
+                f"base.weights: {base.weights} is no pretrained detector. Give hf:OWNER/NAME, or a model's folder."
+            )
+    elif base.weights_file is not None and not base.weights_file.is_file():
+        raise MissingInput(
+            f"base.weights: {base.weights} is not a file. Give scratch, coco, hf:OWNER/NAME or a .safetensors file."
+        )
+    if base.split == "pretrain" and params.get("data.source", str) != "synthetic":
+        raise UqdetError("base.split: only synthetic data has a pretrain split. Use train, or `uqdet profile laptop`.")
+
+
+def _validate_batches(params: Params) -> None:
+    runtime = params.get("runtime", Runtime)
+    processes = runtime.processes * runtime.machines
+    for name, settings in (("base", params.get("base", Base)), ("train", params.get("train", Train))):
+        if settings.steps and settings.batch % processes:
+            raise UqdetError(
+                f"{name}.batch: a total of {settings.batch} cannot be shared among {processes} processes. "
+                "Change it, or runtime.processes."
+            )
