@@ -14,16 +14,7 @@ from uqdet.core.installation import NOT_IN_SLIM
 FULL, SLIM = (tomllib.loads((REPOSITORY / name).read_text()) for name in ("pyproject.toml", "slim/pyproject.toml"))
 ADVICE = 'For all of uqdet, run: pip install "torch>=2.11" "torchvision>=0.26" "dvc>=3.67,<4"'
 # As in uqdet-slim, where these cannot be found.
-WITHOUT_TORCH_AND_DVC = """
-import sys
-
-class Absent:
-    def find_spec(self, name, *_):
-        if name in ("torch", "torchvision", "dvc"):
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-
-sys.meta_path.insert(0, Absent())
-"""
+WITHOUT_TORCH_AND_DVC = "import sys; sys.modules.update(torch=None, torchvision=None, dvc=None)\n"
 
 
 def run_as_slim(folder, code, *words):

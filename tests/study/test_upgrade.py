@@ -192,6 +192,13 @@ def test_an_edited_copy_of_the_source_is_named_and_stays_until_the_edit_is_gone(
     assert not (first.path / "src").exists()
 
 
+def test_source_that_the_study_only_links_to_stays(first, tmp_path):
+    clone = (first.path / "src/uqdet").rename(tmp_path / "clone")
+    (first.path / "src/uqdet").symlink_to(clone)
+    first.upgrade()
+    assert (clone / "py.typed").exists()
+
+
 def test_the_users_other_files_in_src_stay(first):
     own = {"src/export.py": "mine", "src/uqdet/study/__init__.py.bak": "mine too"}
     for name, text in own.items():

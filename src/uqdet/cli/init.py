@@ -14,8 +14,6 @@ def init(
     ] = "detection",
 ) -> None:
     """Make a new study: the pipeline, its params and its plots, under git and DVC."""
-    import dvc  # noqa: F401 - in uqdet-slim, this says what to install
-
     from uqdet.study.init import create_study
 
     create_study(folder.expanduser(), None if study == "detection" else study)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from uqdet.core.errors import UqdetError
 
@@ -13,6 +14,18 @@ NOT_IN_SLIM = {"torch": ">=2.11", "torchvision": ">=0.26", "dvc": ">=3.67,<4"}
 class MissingPackageError(UqdetError, ImportError):
     """Only the full installation can do this."""
 
+    def __init__(self, missing: str) -> None:
+        # The packages by name, and not `uqdet`: that needs an address, and would share its files with uqdet-slim.
+        packages = " ".join(f'"{name}{bounds}"' for name, bounds in NOT_IN_SLIM.items())
+        super().__init__(
+            f"this needs {missing}, which uqdet-slim leaves out. For all of uqdet, run: pip install {packages}"
+        )
+
+
+def require_dvc() -> None:
+    if find_spec("dvc") is None:
+        raise MissingPackageError("dvc")
+
 
 @contextmanager
 def naming_missing_packages() -> Iterator[None]:
@@ -22,8 +35,4 @@ def naming_missing_packages() -> Iterator[None]:
     except ModuleNotFoundError as error:
         if error.name not in NOT_IN_SLIM:
             raise
-        # The packages by name, and not `uqdet`: that needs an address, and would share its files with uqdet-slim.
-        packages = " ".join(f'"{name}{bounds}"' for name, bounds in NOT_IN_SLIM.items())
-        raise MissingPackageError(
-            f"this needs {error.name}, which uqdet-slim leaves out. For all of uqdet, run: pip install {packages}"
-        ) from None
+        raise MissingPackageError(error.name) from None

@@ -129,8 +129,8 @@ def _log_losses(heat: HeatMap, masks: np.ndarray) -> tuple[np.ndarray, np.ndarra
     covered = across.sum(axis=1, dtype=float) * down.sum(axis=1, dtype=float)
     # The outside is summed by itself: taking the inside from the whole would cancel most of float32's digits.
     return (
-        np.vecdot(down @ present, across) - math.log(_EPSILON) * covered,
-        np.vecdot(down @ absent, widths - across) + (heights - down) @ (absent @ widths),
+        (down @ present * across).sum(axis=1) - math.log(_EPSILON) * covered,
+        (down @ absent * (widths - across)).sum(axis=1) + (heights - down) @ (absent @ widths),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json, write_text
+from uqdet.core.installation import require_dvc
 from uqdet.pixels.studies import Study
 from uqdet.study.release import RECORD, installed_release
 
@@ -15,6 +16,7 @@ _RESULTS_VERSION = "uqdet-version.json"
 
 def create_study(folder: Path, study: Study | None = None) -> None:
     """Of detection, unless `study` names another. Nothing is written if any file is in the way."""
+    require_dvc()
     if shutil.which("git") is None:
         raise UqdetError("git is not installed, and DVC's experiments need it.")
     release = installed_release(of_pixels=study is not None)

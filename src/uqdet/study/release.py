@@ -88,7 +88,9 @@ def require_no_downgrade(release: Release) -> None:
 def copied_source(folder: Path) -> dict[Path, bool]:
     """The copy of uqdet's source that the first releases put into a study, and whether each file is as released."""
     scripts = [path for name in ("stage.py", "recover_lock.py") if (path := folder / "src" / name).is_file()]
-    if not (package := folder / "src/uqdet").is_dir() and not scripts:
+    package = folder / "src/uqdet"
+    is_link = package.resolve() != folder.resolve() / "src/uqdet"  # to a clone, which is not the study's to delete
+    if is_link or not (scripts or package.is_dir()):
         return {}
     released = set(_unrecorded()["sources"])
     files = [*scripts, *(files_within(package) if package.is_dir() else ())]

@@ -46,11 +46,10 @@ def merge_pipeline(old: Any, own: Any, new: Any, lost: list[Key], key: Key = ())
         merged = merge_pipeline(_by_name(old), _by_name(own), _by_name(new), lost, key)
         return [name if options == {} else {name: options} for name, options in merged.items()]
     if isinstance(own, dict) and isinstance(new, dict):
-        sides = (old if isinstance(old, dict) else {}, own, new)
-        merged = {
-            name: merge_pipeline(*(side.get(name, _ABSENT) for side in sides), lost, (*key, name))
-            for name in interleaved(new, own)
-        }
+        merged = {}
+        for name in interleaved(new, own):
+            before, mine, ours = (side.get(name, _ABSENT) for side in (old if isinstance(old, dict) else {}, own, new))
+            merged[name] = merge_pipeline(before, mine, ours, lost, (*key, name))
         return {name: value for name, value in merged.items() if value is not _ABSENT}
     return own
 

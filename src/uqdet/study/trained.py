@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from uqdet.core.errors import UqdetError
+from uqdet.core.installation import require_dvc
 from uqdet.core.params import read_yaml, validate
 from uqdet.study.profiles.draft import parent
 from uqdet.study.upgrade import schemas_of
@@ -51,8 +52,7 @@ def keep_trained(folder: Path) -> list[str]:
 
     Only a change of code is excused. A model whose params, frames or base have changed is left to be trained again.
     """
-    import dvc  # noqa: F401 - in uqdet-slim, this says what to install
-
+    require_dvc()
     if not (trained := _trained_stages(folder)):
         return ["No trained model is here to keep. If a DVC remote has them, `dvc pull` first."]
     values = read_yaml(folder / "params.yaml")
@@ -60,7 +60,8 @@ def keep_trained(folder: Path) -> list[str]:
     status = json.loads(_dvc(folder, "status", "--json", *trained))
     cache = folder / _dvc(folder, "cache", "dir").strip()
 
-    kept, notes, outdated = [], [], set()
+    kept, notes = [], []
+    outdated: set[str] = set()
     for name, entry in trained.items():
         changes = [change for change in status.get(name, ()) if isinstance(change, dict)]
         changed = [path for change in changes for path in change.get("changed outs", ())]

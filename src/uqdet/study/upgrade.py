@@ -74,7 +74,7 @@ def upgrade_study(folder: Path, say: Callable[[str], None]) -> None:
     replace(old, merged=old.merged + merged).record(folder)
     for name, text in plan.files.items():
         write_text(folder / name, text)
-    if not edited:
+    if source and not edited:
         _remove(folder, list(source))
     new.record(folder)
     if old.version != new.version:
@@ -92,7 +92,10 @@ def _plan_file(plan: _Plan, name: str, old: Release, new: Release, source_goes: 
         if name not in old.files:
             plan.files[name] = ours
         return
-    own = path.read_text(encoding="utf-8")
+    try:
+        own = path.read_text(encoding="utf-8")
+    except UnicodeDecodeError:
+        raise UqdetError(f"{name} is not UTF-8 text. Save it as UTF-8, and run this command again.") from None
     if file_digest(new.version, own.encode()) in old.merged:
         return
     merged: str | None
