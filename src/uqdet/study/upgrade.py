@@ -70,7 +70,7 @@ def upgrade_study(folder: Path, say: Callable[[str], None]) -> None:
         say(note)
 
     # First, so that after an interruption the release is still known, and no file is merged twice.
-    merged = [file_digest(new.version, text.encode()) for text in plan.files.values()]
+    merged = [file_digest(new.version, plan.files[name].encode()) for name in written]
     replace(old, merged=old.merged + merged).record(folder)
     for name, text in plan.files.items():
         write_text(folder / name, text)
