@@ -19,6 +19,10 @@ PUBLIC = [
     *filter(inspect.isfunction, (getattr(uqdet, name) for name in uqdet.__all__)),
     uqdet.Detector.predict,
     uqdet.PixelPredictor.predict,
+    uqdet.Detections.from_arrays,
+    uqdet.Detections.from_table,
+    uqdet.Labels.from_arrays,
+    uqdet.Labels.from_table,
     uqdet.Detections.select,
     uqdet.Detections.box_variance,
 ]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from uqdet.api.review import review
     from uqdet.core.errors import UqdetError
     from uqdet.io.labels.read import read_labels
-    from uqdet.io.results.read import read_predictions
+    from uqdet.io.read import read_predictions
     from uqdet.io.results.write import write_predictions
     from uqdet.pixels.prediction import PixelPrediction
     from uqdet.tables.detections import Detections
@@ -62,7 +62,7 @@ _MODULES = {
     "load_pixel_model": "api.predict.pixels",
     "merge": "api.merge.run",
     "read_labels": "io.labels.read",
-    "read_predictions": "io.results.read",
+    "read_predictions": "io.read",
     "review": "api.review",
     "sample_detections": "api.merge.functions",
     "write_predictions": "io.results.write",

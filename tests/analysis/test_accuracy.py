@@ -50,7 +50,7 @@ def test_coco_ap_equals_pycocotools_with_crowds_and_ignore_regions(seed):
 
 def test_coco_ap_equals_the_official_figures(shared_data):
     from uqdet.io.labels.read import read_labels
-    from uqdet.io.results.read import read_predictions
+    from uqdet.io.read import read_predictions
 
     folder = shared_data / "label-formats" / "scalabel-eval"
     labels = read_labels(folder / "labels.json")

@@ -94,7 +94,7 @@ def test_the_next_run_resumes(server):
 
 def test_the_next_run_resumes_after_a_kill(server):
     server.script = [{"cut": 300_000, "stall": True}]
-    code = "import sys, pathlib, uqdet.data.download as d; d.fetch(sys.argv[1], pathlib.Path(sys.argv[2]))"
+    code = "import sys, pathlib, uqdet.datasets.download as d; d.fetch(sys.argv[1], pathlib.Path(sys.argv[2]))"
     partial = server.target.with_name("a.zip.partial")
     with subprocess.Popen([sys.executable, "-c", code, server.url, server.target]) as process:
         while not partial.exists() or partial.stat().st_size < 150_000:
@@ -126,6 +126,13 @@ def test_a_file_that_shrank_in_between(server):
 
 def test_busy_then_ready(server):
     assert fetched(server, {"status": 503}, {"status": 503}, {}) == OLD
+
+
+def test_a_server_that_falls_silent_is_named_as_the_cause(server, monkeypatch):
+    monkeypatch.setattr(download, "STALL_SECONDS", 0.1)
+    monkeypatch.setattr(download, "PAUSES", ())
+    with pytest.raises(UqdetError, match=r"sends nothing for 0\.1 s"):
+        fetched(server, {"cut": 200_000, "stall": True})
 
 
 def test_a_stall(server, monkeypatch):

@@ -93,7 +93,7 @@ def test_coco_ids_and_numbers_as_text(tmp_path):
     content["images"][0]["attributes"] = {"Weather": "rainy", "source": "van"}
     labels = read_labels(write_json(tmp_path / "a.json", content))
     assert labels.boxes[CORNERS].to_numpy() == pytest.approx(LABELS.boxes[CORNERS].to_numpy())
-    assert list(labels.boxes["image"]) == list(LABELS.boxes["image"])
+    assert list(labels.boxes["image"]) == list("C:/data/" + LABELS.boxes["image"])
     assert list(labels.frames.loc[0, ["weather", "attribute_source"]]) == ["rainy", "van"]
 
 

@@ -70,7 +70,8 @@ def test_a_folder_of_background_images_has_frames_and_an_unlabelled_test_part_ha
         writers.write_images(random_labels(2), cats / folder, folder[-4:] + "_{image}.png")
     path = write(cats / "data.yaml", f"train: images/train\nval: [images/val, background]\ntest: images/test\n{NAMES}")
     frames = read_labels(path).frames
-    assert frames.iloc[12:][["image", "part"]].to_numpy().tolist() == [["ound_f0000", "val"], ["ound_f0001", "val"]]
+    others = frames.set_index("image")["part"].drop(writers.as_named_in("yolo", LABELS).frames["image"])
+    assert others.to_dict() == {"background/ound_f0000": "val", "background/ound_f0001": "val"}
 
 
 @pytest.mark.parametrize("given", ["data.yaml", "."])
@@ -88,7 +89,11 @@ def test_predictions_beside_the_labels_are_not_labels(tmp_path, given, run):
 def test_a_label_file_may_have_any_name(tmp_path, name):
     labels = replace(LABELS, frames=LABELS.frames.replace("f0002", name), boxes=LABELS.boxes.replace("f0002", name))
     write(write_yolo(labels, tmp_path) / "labels/val/LICENSE.txt", "Copyright 2020 by 3 of us\n")
-    assert (read_labels(tmp_path).boxes["image"] == name).sum() == (LABELS.boxes["image"] == "f0002").sum() > 0
+    assert (
+        (read_labels(tmp_path).boxes["image"] == f"images/val/{name}").sum()
+        == (LABELS.boxes["image"] == "f0002").sum()
+        > 0
+    )
 
 
 @pytest.mark.parametrize("given", [".", "obj.data"])
@@ -117,7 +122,7 @@ def test_one_yolo_label_file_serves_two_extensions(tmp_path):
     write_yolo(LABELS, tmp_path)
     shutil.copy(tmp_path / "images/val/f0002.jpg", tmp_path / "images/val/f0002.png")
     counts = read_labels(tmp_path).boxes["image"].value_counts()
-    assert counts["f0002.jpg"] == counts["f0002.png"] == (LABELS.boxes["image"] == "f0002").sum()
+    assert counts["images/val/f0002.jpg"] == counts["images/val/f0002.png"] == (LABELS.boxes["image"] == "f0002").sum()
 
 
 def coco(categories, *annotations):

@@ -155,6 +155,15 @@ WRITERS = {
 }
 
 
+NAMES = {"yolo": "images/{part}/{image}", "kitti": "training/image_2/{image}", "voc": "Annotations/{image}"}
+
+
+def as_named_in(format, labels):
+    """With the frames' paths below the folder that the format's writer fills, in the order of those."""
+    names = {row.image: NAMES.get(format, "{image}").format(**row._asdict()) for row in labels.frames.itertuples()}
+    return _renamed(labels, names)
+
+
 def write_json(path, content):
     _new(path).write_text(json.dumps(content))
     return path
@@ -168,11 +177,20 @@ def zipped(folder):
 
 
 def assert_same_labels(read, written):
-    """Frames, parts and boxes: what every format can hold."""
+    """Frames, parts and boxes: what every format can hold. The names are compared without the format's folders."""
+    read = _renamed(read, read.short_names)
     assert read.classes == written.classes
     assert read.frames[["image", "part"]].to_dict("list") == written.frames[["image", "part"]].to_dict("list")
     columns = ["image", "label", "x1", "y1", "x2", "y2", "ignore"]
     pd.testing.assert_frame_equal(read.boxes[columns], written.boxes[columns], check_dtype=False, rtol=0, atol=1e-9)
+
+
+def _renamed(labels, names):
+    frames, boxes = (
+        table.assign(image=table["image"].map(names)).sort_values("image", kind="stable", ignore_index=True)
+        for table in (labels.frames, labels.boxes)
+    )
+    return Labels(frames, boxes, labels.classes)
 
 
 def _by_frame(labels):

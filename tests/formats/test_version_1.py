@@ -1,5 +1,6 @@
 """Files as version 1 wrote them. They must open in every later release, so never regenerate them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ def test_the_stored_scale_of_moments_still_serves_its_model():
 def test_newer_predictions_are_refused_by_name(tmp_path, monkeypatch):
     stored = uqdet.read_predictions(HERE / "predictions_v1.parquet")
     with monkeypatch.context() as later:
-        later.setattr(detections_file, "FORMAT_VERSION", 2)
+        later.setattr(detections_file, "FORMAT", replace(detections_file.FORMAT, version=3))
         uqdet.write_predictions(stored, tmp_path / "later.parquet")
-    with pytest.raises(uqdet.UqdetError, match=r"later\.parquet has format version 2"):
+    with pytest.raises(uqdet.UqdetError, match=r"later\.parquet has format version 3"):
         uqdet.read_predictions(tmp_path / "later.parquet")

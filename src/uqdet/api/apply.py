@@ -1,54 +1,28 @@
 """`apply`: a calibration on new results."""
 
-from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, Unpack
+from typing import Unpack
 
 import pandas as pd
 
-from uqdet.api.comparable import require_same_detector
-from uqdet.api.meaning import class_names, detections_of, is_id, is_known, read_unmapped, require_same_boxes
 from uqdet.api.outputs import output_file
 from uqdet.calibration.file import FittedCalibration, load_calibration
+from uqdet.calibration.promises import some
 from uqdet.core.errors import UqdetError, log_remarks
-from uqdet.io.memory.coco import as_json_file
-from uqdet.io.read import GivenPredictions, Read, is_path
-from uqdet.io.results.annotate import annotate_csv, annotate_json
-from uqdet.io.results.csv import with_numeric_accepted
-from uqdet.io.results.merged import numbering
+from uqdet.io.memory import is_path
+from uqdet.io.read import GivenPredictions, read
+from uqdet.io.results.annotate import write_annotated
 from uqdet.io.results.options import ReadOptions
-from uqdet.io.results.write import calibrated_fields, validate_output_name, write_predictions
-from uqdet.tables.detections import Detections
+from uqdet.io.results.write import validate_output_name
+from uqdet.tables.detections import Detections, require_same_detector
 
-_KINDS = {".json": "json", ".csv": "csv", ".tsv": "csv", ".parquet": "parquet"}
 _ADDED = r"^(calibrated_(score|score_isotonic|std_\w+)|(inner|outer)_[xy][12]|accepted)$"
 _ENOUGH_DETECTIONS, _ENOUGH_FRAMES = 30, 10
 """With so many, and none in the calibration's lowest quarter of scores, the results were cut."""
 
 
-def write_applied(source: Path | None, detections: Detections, added: pd.DataFrame, out: Path) -> None:
-    """In the format of `source`, a copy of that file with the added fields. In another, uqdet's own form of it."""
-    kind, score = _KINDS[out.suffix.lower()], detections.rows["score"].to_numpy(float)
-    given = _KINDS.get(source.suffix.lower()) if source else None
-    if source and given != kind and given != "parquet":
-        log_remarks([f"{out} is in another format than the results, so it keeps only the fields that uqdet reads."])
-    if source and given == kind == "json":
-        annotate_json(source, score, _json_fields(added), out)
-    elif source and given == kind == "csv":
-        annotate_csv(source, score, with_numeric_accepted(added), out)
-    elif kind == "json":
-        with TemporaryDirectory() as folder:
-            write_predictions(detections, plain := Path(folder) / "results.json")
-            annotate_json(plain, score, _json_fields(added), out)
-    else:
-        write_predictions(replace(detections, rows=detections.rows.join(added)), out)
-
-
-def _json_fields(added: pd.DataFrame) -> dict[str, list[Any]]:
-    fields = calibrated_fields(added)
-    names = ["calibrated_score", "calibrated_bbox_std", "inner_bbox", "outer_bbox", *added.filter(["accepted"])]
-    return {name: fields.get(name, [None] * len(added)) for name in names}
+def detections_of(names: pd.Series) -> str:
+    return f"{len(names):,} detections of {some(sorted(names.unique()))}"
 
 
 def apply(
@@ -83,31 +57,17 @@ def apply(
     if path:
         validate_output_name(path)
     fitted = calibration if isinstance(calibration, FittedCalibration) else load_calibration(calibration)
-    read = read_unmapped(results, options, keep_copies=True, images=images)
-    require_same_boxes(read, fitted, options)
-    given, where = read.valid.detections, read.valid.where
+    given = read(None, results, like=fitted, keep_all=True, images=images, **options).detections
+    where = given.source
     require_same_detector(str(calibration) if is_path(calibration) else "the calibration", fitted, given.provenance)
     if len(taken := given.rows.filter(regex=_ADDED).columns):
         raise UqdetError(f"{where} already has the column {taken[0]}. Give results without it.")
 
-    named = replace(given, rows=given.rows.assign(label=class_names(read, fitted, options)))
-    if read.raw.provenance is None:
-        origin = {
-            "classes": tuple(sorted(named.rows["label"].unique())),
-            "image_ids": numbering(read.raw)["image_ids"],
-            "every_frame": read.valid.listing == "every",
-        }
-        named = replace(named, provenance=named.provenance.model_copy(update=origin))
-    _require_same_cut(fitted, named, where)
-    applied = fitted.apply(named)
-    log_remarks(f"{where}: {remark}" for remark in _remarks(fitted, applied, read))
+    _require_same_cut(fitted, given, where)
+    applied = fitted.apply(given)
+    log_remarks(f"{where}: {remark}" for remark in _remarks(fitted, applied))
     if path:
-        added = applied.rows.drop(columns=given.rows.columns)
-        if isinstance(results, dict) or (isinstance(results, list) and not read.raw.lists_every_frame):
-            with as_json_file(results, where) as source:
-                write_applied(source, named, added, path)
-        else:
-            write_applied(Path(results).expanduser() if is_path(results) else None, named, added, path)
+        write_annotated(results, given, applied.rows.drop(columns=given.rows.columns), path)
     return applied
 
 
@@ -124,10 +84,10 @@ def _require_same_cut(fitted: FittedCalibration, detections: Detections, where: 
         )
 
 
-def _remarks(fitted: FittedCalibration, applied: Detections, read: Read) -> list[str]:
+def _remarks(fitted: FittedCalibration, applied: Detections) -> list[str]:
     rows, remarks = applied.rows, []
     names = rows["label"]
-    known = is_known(names, fitted, read.valid.where)
+    known = names.isin(names if fitted.classes is None else list(fitted.classes))
     if not known.all():
         remarks.append(f"{detections_of(names[~known])} get null: the calibration's labels have no such class.")
     if (unseen := rows["label"].map(fitted.classes or {}) == 0).any():
@@ -137,7 +97,8 @@ def _remarks(fitted: FittedCalibration, applied: Detections, read: Read) -> list
         )
     if "accepted" in rows and (open_ := rows["accepted"].isna() & known).any():
         remarks.append(f"{detections_of(names[open_])} have no threshold, so their `accepted` is null.")
-    if fitted.classes is None and fitted.scores and fitted.scores.by_class and is_id(read, fitted).any():
+    has_ids = applied.provenance.origin.class_ids in ("coco", "yolo", "array")
+    if fitted.classes is None and fitted.scores and fitted.scores.by_class and has_ids:
         remarks.append("this calibration does not record class ids, so all classes get its shared score map.")
     if fitted.score_range and (weak := rows["score"] < fitted.score_range.lowest).mean() > 0.1:
         remarks.append(

@@ -14,7 +14,7 @@ from uqdet.calibration.promises import on_threshold
 from uqdet.calibration.thresholds import Goal, Thresholds
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import OpenShare, Section, validate
-from uqdet.io.read import GivenLabels, GivenPredictions, read_inputs
+from uqdet.io.read import GivenLabels, GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
 from uqdet.stats.estimate import MIN_FRAMES
 
@@ -72,18 +72,18 @@ def calibrate(
     if path and path.exists() and path.stat().st_size and not is_calibration(path):
         raise UqdetError(f"{path} exists and is not a calibration file. Give another name, or remove it.")
 
-    reading = read_inputs(labels, {"test": [predictions]}, options=options)
-    (read,) = reading.results["test"]
-    split = MatchedDetections("test", read.valid.detections, reading.labels["test"], Statistics(iou=shares.iou))
+    reading = read(labels, predictions, **options)
+    found, origin = reading.detections, reading.detections.provenance.origin
+    split = MatchedDetections("test", found, reading.labels["test"], Statistics(iou=shares.iou))
     if (frames := len(set(split.frame[split.match.correct]))) < MIN_FRAMES:
         raise UqdetError(
-            f"{read.valid.where}: too few frames to promise anything. It takes {MIN_FRAMES} with a right detection, "
+            f"{found.source}: too few frames to promise anything. It takes {MIN_FRAMES} with a right detection, "
             f"and {frames} of the {len(split.images):,} have one. Add labelled frames."
         )
     goal: Goal = "precision" if shares.precision else "miss_rate"
     thresholds = _thresholds(split, goal, target, [str(name) for name in wanted]) if target else None
-    fitted = fit_for_deployment(split, shares.level, read.class_aliases)
-    fitted = fitted.model_copy(update={"thresholds": thresholds, "read_as": dict(read.valid.read_as)})
+    fitted = fit_for_deployment(split, shares.level, origin.class_aliases)
+    fitted = fitted.model_copy(update={"thresholds": thresholds, "read_as": origin.read_as})
     if path:
         save_calibration(fitted, path)
     return fitted

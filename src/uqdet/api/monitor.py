@@ -1,22 +1,18 @@
 """The alarm's reference from a file: a calibration file, or any predictions."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from uqdet.analysis.params import Shift
-from uqdet.api.comparable import require_same_detector, unlisted_frames_remark
-from uqdet.api.meaning import class_names, detections_of, is_known, read_unmapped
 from uqdet.calibration.file import FittedCalibration, is_calibration, load_calibration
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.seeds import shuffled
-from uqdet.io.read import read_inputs
+from uqdet.io.read import read
 from uqdet.io.results.options import ReadOptions
-from uqdet.io.results.read import ValidDetections
 from uqdet.monitoring.alarm import Alarm, Statistic, fit_alarm
 from uqdet.monitoring.bins import fit_variance_bins
-from uqdet.tables.detections import Detections, Provenance
+from uqdet.tables.detections import Detections, Provenance, require_same_detector
 
 
 def values_to_watch(
@@ -27,17 +23,14 @@ def values_to_watch(
     source: FittedCalibration | Provenance
     if is_calibration(reference):
         source = load_calibration(reference)
-        alarm, files = source.alarm, [_as_calibrated(predictions, source, options)]
+        alarm, files = source.alarm, read(None, predictions, like=source, **options).results["test"]
     else:
-        files = [
-            each.valid
-            for each in read_inputs(None, {"test": [predictions, reference]}, options=options).results["test"]
-        ]
-        source, alarm = files[1].detections.provenance, _alarm_from(files[1].detections, statistic)
-    detections = files[0].detections
+        files = read(None, predictions, reference, **options).results["test"]
+        source, alarm = files[1].provenance, _alarm_from(files[1], statistic)
+    detections = files[0]
     require_same_detector(str(reference), source, detections.provenance)
-    omitting = [file for file in files if file.listing == "none"]
-    log_remarks(unlisted_frames_remark(file.where) for file in omitting)
+    omitting = [file for file in files if file.provenance.origin.listing == "none"]
+    log_remarks(file.unlisted_frames_remark for file in omitting)
     if len(omitting) == 1:
         alarm, images = alarm.without_empty_frames(detections)
         detections = detections.select(images)
@@ -46,18 +39,6 @@ def values_to_watch(
         lacking = "the predictions have no" if statistic in alarm.reference else f"{reference} has too little or no"
         raise UqdetError(f"--statistic {statistic}: {lacking} data for it. Use --statistic score.")
     return np.array(alarm.reference[statistic], float), stream, detections.frames["image"].tolist()
-
-
-def _as_calibrated(predictions: Path, fitted: FittedCalibration, options: ReadOptions) -> ValidDetections:
-    """The calibration's reference holds only its labels' classes, so detections of others would look like a shift."""
-    if fitted.classes is None:
-        return read_inputs(None, {"test": [predictions]}, options=options).results["test"][0].valid
-    read = read_unmapped(predictions, options)
-    valid, names = read.valid, class_names(read, fitted, options)
-    known = is_known(names, fitted, valid.where)
-    if not known.all():
-        log_remarks([f"{valid.where}: {detections_of(names[~known])} are left out: the calibration has no such class."])
-    return replace(valid, detections=valid.detections.where(known))
 
 
 def _alarm_from(known: Detections, statistic: Statistic) -> Alarm:

@@ -13,7 +13,7 @@ from uqdet.api.outputs import OutputFolder
 from uqdet.api.pictures import FramePictures
 from uqdet.core.errors import log_remarks
 from uqdet.core.params import validate
-from uqdet.io.read import GivenLabels, GivenPredictions, read_inputs
+from uqdet.io.read import GivenLabels, GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
 from uqdet.report.review import write_review_page
 from uqdet.tables.csv import write_csv
@@ -52,8 +52,8 @@ def review(
     folder = None if out is None else OutputFolder(Path(out).expanduser(), "queue.csv")
     if folder is not None:
         folder.require_free(["index.html", "queue.csv"])  # people keep their verdicts in the queue
-    reading = read_inputs(labels, {"test": [predictions]}, options=options, images=images)
-    detections, known = reading.results["test"][0].valid.detections, reading.labels.get("test")
+    reading = read(labels, predictions, images=images, **options)
+    detections, known = reading.detections, reading.labels.get("test")
     pictures = None if images is None or folder is None else FramePictures(images, detections.frames["image"], known)
     remarks = list(pictures.remarks) if pictures else []
     if known is None:

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import requests
 from filelock import FileLock
 from tqdm import tqdm
+from urllib3.exceptions import ReadTimeoutError
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import study_root, write_json, write_text
@@ -199,7 +200,8 @@ def _extent(response: requests.Response) -> tuple[int, int | None]:
 def _cause(error: Exception) -> str:
     if isinstance(error, _Interrupted):
         return str(error)
-    if isinstance(error, requests.Timeout) or "timed out" in str(error):
+    # requests reports silence in the middle of a file as a ConnectionError, raised while it handles urllib3's.
+    if isinstance(error, requests.Timeout) or isinstance(error.__context__, ReadTimeoutError):
         return f"the server sends nothing for {STALL_SECONDS:g} s"
     if isinstance(error, requests.exceptions.SSLError):
         return "the server's certificate is not trusted"

@@ -15,11 +15,12 @@ from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.reader import decode
 from uqdet.io.images.source import read_bytes
 from uqdet.io.labels.classes import ClassMap
-from uqdet.io.labels.geometry import fit_to_frames
+from uqdet.io.labels.geometry import within_frames
 from uqdet.io.labels.raw import Tally
 from uqdet.io.labels.read import to_labels
 from uqdet.io.labels.scan import open_labels, scan
 from uqdet.tables.labels import Labels
+from uqdet.tables.names import as_text
 
 
 def prepare(
@@ -42,7 +43,7 @@ def prepare(
     entries = {frame.image: frame for frame in reversed(raw.frames) if frame.image in wanted}
     files = {image: images.find(frame.path, frame.part) for image, frame in entries.items()}
     del raw, entries
-    frames = labels.frames.assign(source=source, file=pd.array([files[n] for n in labels.frames["image"]], "str"))
+    frames = labels.frames.assign(source=source, file=as_text(files[name] for name in labels.frames["image"]))
     unlabelled = sorted(set(images.names) - set(files.values()))
     tally.add("files", "not used, an image of no frame in use", len(unlabelled), min(unlabelled, default=""))
     frames = _leave_out(frames, frames["file"].isna(), frames["image"], "no such image", tally)
@@ -50,7 +51,7 @@ def prepare(
     frames = _with_sizes(frames, images, tally)
     frames = _without_leaks(frames, tally, path)
     labels = replace(labels.select(frames["image"]), frames=frames.reset_index(drop=True))
-    return fit_to_frames(labels, tally, clip=True), tally
+    return within_frames(labels, tally, clip=True), tally
 
 
 def combine(main: Labels, shifted: Labels) -> Labels:
@@ -61,14 +62,13 @@ def combine(main: Labels, shifted: Labels) -> Labels:
             f"data.shifted.images: {copies['file_x'].iloc[0]} is the same image as {copies['file_y'].iloc[0]} of "
             "data.images, so a model would be tested on what it was trained on. Keep it in one data set."
         )
-    prefix = "shifted/" if shifted.frames["image"].isin(main.frames["image"]).any() else ""
-    frames, boxes = (table.assign(image=prefix + table["image"]) for table in (shifted.frames, shifted.boxes))
-    return Labels(
-        pd.concat([main.frames, frames], ignore_index=True),
-        pd.concat([main.boxes, boxes], ignore_index=True),
-        main.classes,
-        main.kind,
-    )
+    frames = [each.frames.assign(short_name=as_text(each.short_names.values())) for each in (main, shifted)]
+    prefix = {
+        name: "shifted/" if frames[1][name].isin(frames[0][name]).any() else "" for name in ("image", "short_name")
+    }
+    frames[1] = frames[1].assign(**{name: start + frames[1][name] for name, start in prefix.items()})
+    boxes = [main.boxes, shifted.boxes.assign(image=prefix["image"] + shifted.boxes["image"])]
+    return Labels(pd.concat(frames, ignore_index=True), pd.concat(boxes, ignore_index=True), main.classes, main.kind)
 
 
 def _with_sizes(frames: pd.DataFrame, images: ImageFiles, tally: Tally) -> pd.DataFrame:
@@ -119,7 +119,8 @@ def _without_leaks(frames: pd.DataFrame, tally: Tally, where: Path) -> pd.DataFr
     if is_held_out.any() and not is_held_out.all():
         leaks = frames["checksum"].isin(frames.loc[is_held_out, "checksum"]) & ~is_held_out
     else:  # the parts are yet to be drawn
-        leaks = frames.duplicated("checksum")
+        by_name = frames.sort_values("short_name" if "short_name" in frames else "image")
+        leaks = by_name.duplicated("checksum")[frames.index]
     return _leave_out(frames, leaks, frames["file"], "a copy of an image that may be tested on", tally)
 
 

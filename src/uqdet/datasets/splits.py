@@ -1,4 +1,4 @@
-"""The splits. Each depends on names and the seed, never on the order of files."""
+"""The splits. Each depends on the frames' short names and the seed, never on the order of files."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.seeds import shuffled
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.labels.classes import meaning
-from uqdet.io.labels.geometry import fit_to_frames
+from uqdet.io.labels.geometry import within_frames
 from uqdet.io.labels.raw import FRAME_COLUMNS, attribute_column
 from uqdet.io.labels.read import leak_remarks, to_labels
 from uqdet.io.labels.scan import open_labels, scan
@@ -49,8 +48,8 @@ def make_splits(
     main = frames[~is_second].drop(pretrain.index)
     is_picked = _has_value(main, attribute, values)
 
-    all_train, held = _train_and_held_out(main, ~is_picked, labels.kind != "custom", held_out, seed)
-    train = shuffled(all_train, seed, "train")[:max_train_frames]
+    all_train, held = _train_and_held_out(labels, main, ~is_picked, held_out, seed)
+    train = labels.shuffled(all_train, seed, "train")[:max_train_frames]
     if labels.kind == "full" and len(train) < len(all_train):
         labels = replace(labels, kind="sample")
     _require_exact_names(withheld, labels.classes)
@@ -58,9 +57,10 @@ def make_splits(
 
     members = {"train": train, "pretrain": list(pretrain["image"])}
     members["shifted"] = list(frames.loc[is_second, "image"] if is_second.any() else main.loc[is_picked, "image"])
-    members["val"], members["test"] = _halves(held, seed, "val")
+    members["val"], members["test"] = _halves(labels, held, seed, "val")
     members["known_train"] = [name for name in train if name not in with_novel]
-    members["known_val"], members["known_test"] = _halves([n for n in held if n not in with_novel], seed, "val")
+    known_held = [name for name in held if name not in with_novel]
+    members["known_val"], members["known_test"] = _halves(labels, known_held, seed, "val")
     members["novel"] = [name for name in (*train, *held) if name in with_novel]
 
     splits = {split: _own_columns(labels.select(members[split])) for split in (*SPLITS, "pretrain")}
@@ -112,26 +112,26 @@ def _has_value(frames: pd.DataFrame, attribute: str | None, values: Collection[s
     column = attribute_column(attribute or "")
     if column not in frames:
         return pd.Series(False, index=frames.index)
-    return frames[column].astype("str").str.lower().isin([value.lower() for value in values])
+    return frames[column].notna() & frames[column].astype("str").str.lower().isin([value.lower() for value in values])
 
 
 def _train_and_held_out(
-    frames: pd.DataFrame, usable: pd.Series, is_official: bool, share: float, seed: int
+    labels: Labels, frames: pd.DataFrame, usable: pd.Series, share: float, seed: int
 ) -> tuple[list[str], list[str]]:
     """The data set's own parts where it has them, or else a seeded share. BDD100K's parts are never redrawn."""
     parts = frames["part"]
     is_held = parts == ("val" if (parts == "val").any() else "test")
-    if (is_held.any() and not is_held.all()) or (is_official and (parts != "").any()):
+    if (is_held.any() and not is_held.all()) or (labels.kind != "custom" and (parts != "").any()):
         is_train = ~parts.isin(["val", "test"])
         return list(frames.loc[usable & is_train, "image"]), list(frames.loc[usable & is_held, "image"])
-    order = shuffled(frames.loc[usable, "image"], seed, "held out")
+    order = labels.shuffled(frames.loc[usable, "image"], seed, "held out")
     count = round(share * len(order))
     return order[count:], order[:count]
 
 
-def _halves(names: Sequence[str], *seed: object) -> tuple[list[str], list[str]]:
+def _halves(labels: Labels, names: Sequence[str], *seed: object) -> tuple[list[str], list[str]]:
     """The odd frame goes to the first."""
-    order = shuffled(names, *seed)
+    order = labels.shuffled(names, *seed)
     middle = (len(order) + 1) // 2
     return order[:middle], order[middle:]
 
@@ -139,11 +139,13 @@ def _halves(names: Sequence[str], *seed: object) -> tuple[list[str], list[str]]:
 def _own_columns(labels: Labels) -> Labels:
     """Less attributes that only other frames have, so that adding a second data set changes no training file."""
     unused = [name for name in labels.frames if name not in FRAME_COLUMNS and labels.frames[name].isna().all()]
+    if "short_name" in labels.frames and labels.frames["short_name"].equals(labels.frames["image"]):
+        unused.append("short_name")
     return replace(labels, frames=labels.frames.drop(columns=unused))
 
 
 def _with_half(labels: Labels, seed: int) -> Labels:
-    fit, _ = _halves(list(labels.frames["image"]), seed, "half")
+    fit, _ = _halves(labels, list(labels.frames["image"]), seed, "half")
     half = pd.array(np.where(labels.frames["image"].isin(fit), "fit", "cal"), dtype="str")
     return replace(labels, frames=labels.frames.assign(half=half))
 
@@ -171,7 +173,7 @@ def count_labels(path: Path) -> tuple[dict[str, Any], list[str]]:
     images = ImageFiles(source)
     raw = scan(source, images if images.names else (1.0, 1.0))  # counting YOLO's boxes takes no real size
     everything = to_labels(raw, None, {}, path)
-    labels = fit_to_frames(without_unused_part(everything), raw.tally, clip=False)
+    labels = within_frames(without_unused_part(everything), raw.tally, clip=False)
     raw.tally.add("frames", "left out, the test part is not used", len(everything.frames) - len(labels.frames))
     splits = make_splits(labels, withheld=[name for name in labels.classes if meaning(name) in ("bus", "truck")])
     counts = {

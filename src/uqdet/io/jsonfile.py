@@ -3,13 +3,15 @@
 import io
 import json
 from collections.abc import Iterator
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
 
 import ijson
 import numpy as np
 
 from uqdet.core.errors import UqdetError
-from uqdet.io.images.source import Source, opened, read_bytes
+from uqdet.io.images.source import SingleFile, Source, opened, read_bytes
 from uqdet.io.text import at, not_text, sequence
 
 STREAM_ABOVE_BYTES = 16 * 2**20
@@ -22,14 +24,35 @@ _STEP = np.zeros(256, np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 
 
+class JsonInMemory(SingleFile):
+    """COCO's dicts and lists as a file named `name`, so that they get every check that a file gets."""
+
+    def __init__(self, value: object, name: str) -> None:
+        super().__init__(Path(name))
+        try:
+            # A field that no reader looks at may hold anything, such as the bytes of a mask.
+            self.content = json.dumps(value, default=lambda each: each.tolist() if hasattr(each, "tolist") else None)
+        except (TypeError, ValueError) as error:
+            raise UqdetError(f"{name}: {error}. COCO's dicts hold numbers, text, lists and arrays.") from None
+
+    def size(self, name: str) -> int:
+        return len(self.content)
+
+    def stream(self, name: str) -> IO[bytes]:
+        return io.BytesIO(self.content.encode())
+
+
 class JsonFile:
     def __init__(self, source: Source, name: str) -> None:
         self._source, self._name = source, name
         self.where = source.describe(name)
         self._streamed = source.size(name) > STREAM_ABOVE_BYTES
         self._content = None if self._streamed else read_bytes(source, name)
-        self.whole = None if self._content is None else self._parse(self._content)
+
+    @cached_property
+    def whole(self) -> Any:
         """The file's value, unless it is too large to hold."""
+        return None if self._content is None else self._parse(self._content)
 
     def items(self, key: str | None = None) -> Iterator[Any]:
         """The items of the list at a top-level key, or of the file itself if that is a list. Otherwise none."""

@@ -1,224 +1,277 @@
-"""The one place where the commands read labels and results, from files or from memory."""
+"""The one way in: `read` parses labels and results from files or memory, aligns them, and validates them."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Unpack
 
+import numpy as np
 import pandas as pd
 
+from uqdet.core.boxes import CORNERS, area
 from uqdet.core.collector import collector_paused
-from uqdet.core.errors import log_remarks
-from uqdet.io.checks.numberings import numberings_of
-from uqdet.io.checks.unnamed import share_unnamed
+from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.io.checks.boxes import align_boxes, stated_boxes
+from uqdet.io.checks.classes import align_classes, stated_classes, with_predicted_classes, with_settled_numbers
+from uqdet.io.checks.frames import on_labelled_frames, share_frames
+from uqdet.io.checks.images import align_images, has_labels
+from uqdet.io.checks.precedent import Precedent, classes_like, require_boxes_like
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import open_source
-from uqdet.io.labels.read import read_labels_with_remarks
+from uqdet.io.jsonfile import JsonInMemory
+from uqdet.io.labels.classes import ClassMap
+from uqdet.io.labels.read import read_label_files
 from uqdet.io.labels.scan import Fallback
-from uqdet.io.memory.coco import as_json_file
-from uqdet.io.memory.labels import label_table, to_labels
-from uqdet.io.memory.predictions import parse_memory
-from uqdet.io.memory.tables import BoxTable
-from uqdet.io.results.align import class_of, has_labels
-from uqdet.io.results.options import ReadOptions, Stated
-from uqdet.io.results.parse import parse_file, parse_table
+from uqdet.io.memory import is_path, is_per_image, table_labels
+from uqdet.io.results.options import Conventions, ReadOptions, Stated
+from uqdet.io.results.parse import parse_file, parse_memory
 from uqdet.io.results.raw import RawDetections
-from uqdet.io.results.read import ValidDetections, validate
-from uqdet.tables.detections import Detections
+from uqdet.io.results.validation import validate_values, without_copies
+from uqdet.tables.detections import Detections, Provenance
 from uqdet.tables.labels import Labels
 
 GivenLabels = Any
 """A path, Labels, a COCO dict, a DataFrame, or a list with one dict or array per image."""
 GivenPredictions = Any
 """A path, Detections, COCO results, a DataFrame, an array, or a list with one dict or array per image."""
-
-_WRITTEN = "label as written"
-
-
-@dataclass(frozen=True)
-class Read:
-    """One detector's results in one role."""
-
-    valid: ValidDetections
-    raw: RawDetections
-    class_aliases: dict[str, str]
-    """From an id or another name in the results to the labels' class."""
+_ByRole = dict[str, list[RawDetections]]
 
 
 @dataclass(frozen=True)
 class Reading:
-    results: dict[str, list[Read]]
-    """By role, for the roles that were given."""
+    """What `read` gives. The roles are `test`, and `shifted` and `fit` where they were given."""
+
+    results: dict[str, list[Detections]]
+    """By role, one entry for each detector."""
     labels: dict[str, Labels]
     """Of each role that has any."""
     remarks: list[str]
     """They have been logged."""
 
+    @property
+    def detections(self) -> Detections:
+        return self.results["test"][0]
+
 
 @collector_paused()
-def read_inputs(
+def read(
     labels: GivenLabels | None,
-    sources: Mapping[str, Sequence[GivenPredictions]],
-    keep_copies: bool = False,
-    options: ReadOptions | None = None,
+    *results: GivenPredictions,
+    shifted: Sequence[GivenPredictions] = (),
+    fit: Sequence[GivenPredictions] = (),
+    like: Precedent | None = None,
+    keep_all: bool = False,
+    frames: Literal["labelled", "named"] = "labelled",
     images: str | Path | None = None,
+    **options: Unpack[ReadOptions],
 ) -> Reading:
-    """Read the results of each role (`test`, and perhaps `shifted` and `fit`), and align them to the labels.
+    """Read the labels and each detector's results.
 
-    `keep_copies` keeps a detection that repeats another, for a caller that must return every row. `options`
-    say how all the results are meant. `images`, a folder or zip, gives sizes to YOLO labels that have no images, and
-    to results without labels.
+    Args:
+        labels: None leaves ids as they are, and the detections remember that.
+        *results: Each detector's results on the test frames.
+        shifted: Each detector's results on shifted frames, which need no labels.
+        fit: Each detector's results on frames to fit a calibration on.
+        like: In place of labels, a calibration. The results are read as its own were.
+        keep_all: Keep copies of a detection and classes that `like` lacks, for a caller that returns every row.
+        frames: As in `read_predictions`.
+        images: A folder or zip. It gives sizes to YOLO labels without images, and to results without labels.
+        **options: How all the results are meant.
     """
-    options = options or {}
-    size = Stated.of(options).image_size
-    fallback = images or (None if size is None else (size[0], size[1]))
-    known, table, on_labels = (None, None, []) if labels is None else _read_labels(labels, fallback)
-    log_remarks(on_labels)  # at once, as they may explain why the predictions are refused
-    order = None if known is None else table.images if table and isinstance(labels, list | tuple) else []
-    parsed = _parse(sources, known, order)
-    if images and known is None:
-        parsed = {role: [_with_sizes(raw, images, options) for raw in raws] for role, raws in parsed.items()}
-    if keep_copies:
-        parsed = {role: [replace(raw, may_have_copies=False) for raw in raws] for role, raws in parsed.items()}
-    if known is not None and table is not None and not (options.get("class_map") or options.get("class_ids")):
-        known = _with_predicted_classes(known, [raw for raws in parsed.values() for raw in raws])
-    results, shares, remarks = _align(parsed, known, options)
-    remarks += [remark for files in results.values() for file in files for remark in file.valid.remarks]
+    stated = Stated.of(options)
+    known, on_labels = (None, []) if labels is None else _read_labels(labels, images or stated.image_size)
+    log_remarks(on_labels)  # at once, as they may explain why the results are refused
+    order = None if known is None else list(known.frames["image"]) if is_per_image(labels, scored=False) else []
+    parsed = _parse({"test": results, "shifted": shifted, "fit": fit}, order)
+    if known is None:
+        aligned = {
+            role: [_as_stated(raw, stated, images, like, keep_all) for raw in raws] for role, raws in parsed.items()
+        }
+        shares, remarks = dict[str, Labels](), list[str]()
+    else:
+        aligned, shares, remarks = _align(parsed, known, stated)
+    found = {role: [raw if keep_all else without_copies(raw) for raw in raws] for role, raws in aligned.items()}
+    if frames == "labelled":
+        found |= {role: [on_labelled_frames(raw, own) for raw in found[role]] for role, own in shares.items()}
+    remarks += [f"{raw.where}: {remark}" for raws in found.values() for raw in raws for remark in raw.remarks]
     log_remarks(remarks)
-    return Reading(results, shares, list(dict.fromkeys([*on_labels, *remarks])))
+    detections = {role: [_detections(raw, known) for raw in raws] for role, raws in found.items()}
+    return Reading(detections, shares, list(dict.fromkeys([*on_labels, *remarks])))
 
 
-def is_path(given: object) -> bool:
-    return isinstance(given, str | os.PathLike)
+def read_predictions(
+    path: GivenPredictions,
+    labels: GivenLabels | None = None,
+    *,
+    class_map: ClassMap | None = None,
+    frames: Literal["labelled", "named"] = "labelled",
+    **conventions: Unpack[Conventions],
+) -> Detections:
+    """Read uqdet's Parquet or CSV, COCO results, BDD100K's JSON, or a folder of YOLO, VOC or KITTI text results.
+
+    Remarks on the results are logged. `class_map` and the five `conventions` say outright how to read the results.
+    Every other function that reads results takes these six as its `**options`.
+
+    Args:
+        path: The file or folder, or results in any form that `evaluate` takes.
+        labels: With labels, images and classes get their names, and the results are checked against them. Without,
+            the detections remember their ids, and are later scored as the file would be.
+        class_map: From a class name or id in the results to a class, as in `{"auto": "car"}`. A target of None leaves
+            those detections out.
+        frames: Which frames count as seen, since another tool's file cannot tell a frame without detections from one
+            never seen. "labelled" counts every labelled frame of the parts (train, val) that the file touches, and
+            "named" only the frames that it names. uqdet's own files list every frame seen, and keep that list.
+        **conventions: Any of these five. One that is left out is decided from the file and the labels.
+            class_ids: How the results number classes. "labels" is the ids in the labels, and "labels+1" and
+                "labels-1" shift them. "from-0" and "from-1" count the labels' classes in order. "coco91" is COCO's
+                ids, and "coco80" and "coco80+1" count COCO's classes without gaps, from 0 or 1.
+            image_ids: What `image_id` is: the id in the labels ("labels"), or the number in the file name ("stems").
+            box_format: What a box's four numbers are: "xyxy", "xywh", "cxcywh" or "yxyx".
+            box_scale: "pixels" or "fractions" of the original image, a factor by which it was resized ("0.5"), or the
+                detector's input size: "640x640" (stretched), "fit:1333x800" or "letterbox:640x640".
+            image_size: The (width, height) of the images whose size neither the labels nor the results give.
+
+    Returns:
+        The detections, with the tables `rows` and `frames`.
+
+    Example:
+        >>> labels = uqdet.read_labels("labels.json")
+        >>> found = uqdet.read_predictions("results.json", labels, box_format="xywh")
+    """
+    if frames not in ("labelled", "named"):
+        raise UqdetError(f"frames is {frames!r}. Give labelled or named.")
+    found = read(labels, path, frames=frames, class_map=class_map, **conventions).detections
+    return found.select(found.frames["image"]) if frames == "named" else found
 
 
-def _read_labels(given: GivenLabels, fallback: Fallback | None) -> tuple[Labels, BoxTable | None, list[str]]:
-    """With the table that they were made from, if they came as one."""
-    if isinstance(given, Labels):
-        return given, None, []
+def _read_labels(given: GivenLabels, fallback: Fallback | None) -> tuple[Labels, list[str]]:
     if is_path(given):
-        labels, remarks = read_labels_with_remarks(given, fallback=fallback)
-        return labels, None, remarks
+        return read_label_files(given, fallback=fallback)
+    if isinstance(given, pd.DataFrame) or is_per_image(given, scored=False):
+        given = table_labels(given)
+    if isinstance(given, Labels):
+        empty = area(given.boxes[CORNERS].to_numpy(float)) == 0
+        remark = f"labels: boxes left out, no width or no height: {empty.sum():,}"
+        return (given[~empty], [remark]) if empty.any() else (given, [])
     given = getattr(given, "dataset", given)  # pycocotools' COCO
-    if table := label_table(given):
-        made, remarks = to_labels(table)
-        return made, table, remarks
-    with as_json_file(given, "labels") as path:
-        labels, remarks = read_labels_with_remarks(path)
-    return labels, None, [remark.replace(str(path), "labels") for remark in remarks]
+    if isinstance(given, Mapping) and "images" in given:
+        return read_label_files(JsonInMemory(given, "labels"))
+    raise UqdetError(
+        f"labels: this {type(given).__name__} is not a form of labels. Give a path, a COCO dict, a DataFrame, or a "
+        "list with one entry per image: a dict of `boxes` and `labels`, or an array of x1, y1, x2, y2, class."
+    )
 
 
-def _parse(
-    sources: Mapping[str, Sequence[GivenPredictions]], labels: Labels | None, order: list[str] | None
-) -> dict[str, list[RawDetections]]:
+def _parse(sources: Mapping[str, Sequence[GivenPredictions]], order: list[str] | None) -> _ByRole:
     """A file in two roles is read once. Only the test frames can be paired with the labels by their position."""
     parse_once = cache(parse_file)
 
     def parse(given: GivenPredictions, role: str) -> RawDetections:
-        if is_path(given):
-            return parse_once(Path(given))
-        if isinstance(given, Detections):
-            return parse_table(given)
-        where = "predictions" if role == "test" else role
-        return parse_memory(given, where, labels, {"test": order, "fit": []}.get(role))
+        where, own_order = "predictions" if role == "test" else role, {"test": order, "fit": []}.get(role)
+        raw = parse_once(Path(given)) if is_path(given) else parse_memory(given, where, own_order)
+        validate_values(raw)
+        return raw
 
     return {role: [parse(each, role) for each in given] for role, given in sources.items() if given}
 
 
-def _with_sizes(raw: RawDetections, images: str | Path, options: ReadOptions) -> RawDetections:
-    """The images are opened only for boxes that are not in their pixels."""
-    if not (raw.in_fractions or options.get("box_scale")):
-        return raw
-    files = ImageFiles(open_source(Path(images).expanduser()))
-    sizes = [files.size_of(files.find(name) or "") or (math.nan, math.nan) for name in raw.frames["image"]]
-    return replace(raw, frames=raw.frames.fillna(pd.DataFrame(sizes, raw.frames.index, ["width", "height"], float)))
+def _as_stated(
+    raw: RawDetections,
+    stated: Stated,
+    images: str | Path | None = None,
+    like: Precedent | None = None,
+    keep_all: bool = False,
+) -> RawDetections:
+    """Without labels there is nothing to check against, and only the user's word changes the standard meaning."""
+    stated = _stated_for(raw, stated)
+    if images and (raw.in_fractions or stated.box_scale):  # other boxes need no size, so no image is opened
+        files = ImageFiles(open_source(Path(images).expanduser()))
+        sizes = [files.size_of(files.find(name) or "") or (math.nan, math.nan) for name in raw.frames["image"]]
+        raw = replace(raw, frames=raw.frames.fillna(pd.DataFrame(sizes, raw.frames.index, ["width", "height"], float)))
+    if stated.image_ids == "stems":
+        raw = raw.with_origin(image_ids=False)
+    if like is None:
+        return stated_classes(stated_boxes(raw, stated), stated)
+    require_boxes_like(raw, like, stated)
+    return classes_like(stated_boxes(raw, stated), like, stated, keep_all)
 
 
-def _with_predicted_classes(labels: Labels, parsed: Sequence[RawDetections]) -> Labels:
-    """A table of boxes does not list its classes, and a few frames lack objects of some that the detector knows."""
-    predicted = {name for raw in parsed for name in raw.rows["label"].unique()}
-    present = {name.casefold() for name in labels.classes}
-    absent = sorted(name for name in predicted if name.casefold() not in present)
-    if len(absent) == len(predicted) and labels.classes and not all(map(str.isdigit, [*absent, *present])):
-        return labels  # with no class in common they name classes differently, which aligning will say
-    numbered: dict[str, Any] = {"category_ids": getattr(labels, "category_ids", {}) | {name: {name} for name in absent}}
-    return replace(labels, classes=(*labels.classes, *absent), **numbered)
-
-
-def _align(
-    parsed: dict[str, list[RawDetections]], labels: Labels | None, options: ReadOptions
-) -> tuple[dict[str, list[Read]], dict[str, Labels], list[str]]:
-    if labels is None:
-        return {role: [_validate(raw, None, options) for raw in raws] for role, raws in parsed.items()}, {}, []
-    labelled, remarks = list(parsed), []
+def _align(parsed: _ByRole, labels: Labels, stated: Stated) -> tuple[_ByRole, dict[str, Labels], list[str]]:
+    """The results under the labels' names, the labels of each role, and remarks on the roles."""
+    parsed = {role: [with_settled_numbers(raw, labels) for raw in raws] for role, raws in parsed.items()}
+    if not (labels.lists_classes or stated.class_map or stated.class_ids):
+        labels = with_predicted_classes(labels, [raw for raws in parsed.values() for raw in raws])
+    unlabelled, remarks = [], []
     # A file without any frame found nothing, which says nothing against the labels.
     if not all(raw.frames.empty or has_labels(raw, labels) for raw in parsed.get("shifted", [])):
-        labelled.remove("shifted")
+        unlabelled = parsed.pop("shifted")
         remarks.append("no shifted frame is in the labels, so only the analyses that need none use them.")
-    read = {role: [_validate(raw, labels, options) for raw in parsed[role]] for role in labelled}
-    for role in parsed.keys() - read.keys():
-        read[role] = [_like(test, raw, labels, options) for test, raw in zip(read["test"], parsed[role], strict=True)]
+    aligned = {role: [_with_labels(raw, labels, stated) for raw in raws] for role, raws in parsed.items()}
     shares = {"test": labels}
-    if len(read) > 1:
-        shares, on_shares = _share_frames(labels, {role: [file.valid for file in read[role]] for role in labelled})
+    if len(aligned) > 1 or unlabelled:
+        shares, on_shares = share_frames(labels, aligned)
         remarks += on_shares
-    for role, own in shares.items():
-        read[role] = [replace(file, valid=file.valid.on_labelled_frames(own)) for file in read[role]]
-    return read, shares, remarks
+    if unlabelled:
+        alike = zip(unlabelled, parsed["test"], aligned["test"], strict=True)
+        aligned["shifted"] = [_with_classes_as(*each, labels, stated) for each in alike]
+    return aligned, shares, remarks
 
 
-def _like(test: Read, raw: RawDetections, labels: Labels, options: ReadOptions) -> Read:
-    """Unlabelled frames keep the classes that the same detector's test frames do. Others would look like a shift."""
-    then: Any = test.valid.read_as.get("class_ids")
-    if raw.label_is_id is not None and raw.label_is_id.any() and not (then or options.get("class_ids")):
-        return _validate(raw, None, options)
-    if raw.has_label_ids == test.raw.has_label_ids:
-        options = {**options, "class_ids": options.get("class_ids") or then}
-    return _validate(raw, labels, options, classes_only=True)
+def _with_labels(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
+    """One rule for images, boxes and classes alike.
+
+    What the user states is used. Otherwise the format's standard meaning is, unless another fits the labels clearly
+    better, which is refused. Where the standard one is impossible or undetermined, the one other that fits is used.
+    """
+    stated = _stated_for(raw, stated)
+    for step in (align_images, align_boxes, align_classes):
+        raw = step(raw, labels, stated)
+    return raw.with_origin(foreign=False)
 
 
-def _validate(raw: RawDetections, labels: Labels | None, options: ReadOptions, classes_only: bool = False) -> Read:
-    """Each row carries its class as written through the alignment, which so tells what each spelling stood for."""
-    marked = replace(raw, rows=raw.rows.assign(**{_WRITTEN: raw.rows["label"]}))
-    valid = validate(marked, labels, classes_only=classes_only, **options)
-    rows = valid.detections.rows
-    seen = dict(rows[[_WRITTEN, "label"]].drop_duplicates().to_numpy().tolist())
-    stated = Stated.of(options)
-    if labels is not None and "class_ids" in valid.read_as:
-        seen = _classes_by_id(labels, valid.read_as["class_ids"], stated, seen) | seen
-    seen |= {name: left_out(name) for name, target in stated.class_map.items() if target is None}
-    aliases = {written: name for written, name in sorted(seen.items()) if written != name}
-    return Read(replace(valid, detections=replace(valid.detections, rows=rows.drop(columns=_WRITTEN))), raw, aliases)
+def _with_classes_as(
+    raw: RawDetections, written: RawDetections, test: RawDetections, labels: Labels, stated: Stated
+) -> RawDetections:
+    """Give unlabelled frames the classes of the same detector's test frames. Others would look like a shift."""
+    then: Any = test.origin.read_as.get("class_ids")
+    if raw.origin.class_ids in ("coco", "yolo") and not (then or stated.class_ids):
+        return _as_stated(raw, stated)
+    stated = _stated_for(raw, stated)
+    if (raw.origin.class_ids == "yolo") == (written.origin.class_ids == "yolo"):
+        stated = replace(stated, class_ids=stated.class_ids or then)
+    return align_classes(stated_boxes(raw, stated), labels, stated)
 
 
-def _classes_by_id(labels: Labels, chosen: str, stated: Stated, seen: dict[str, str]) -> dict[str, str]:
-    """For classes that were not detected. Where the numbering was inferred, all those that fit have to agree."""
-    ids = {key: name for key, name in seen.items() if key.isdecimal() and key not in stated.class_map}
-    is_settled = chosen in ("labels", stated.class_ids)
-    # Where the labels' files disagree on any id, they have no numbering to go by.
-    numberings = numberings_of(labels, list(filter(str.isdecimal, getattr(labels, "category_ids", {}))))
-    readings = [
-        {str(key): class_of(name, labels, stated.class_map) for key, name in numbering.items()}
-        for option, numbering in numberings.items()
-        if option == chosen or not is_settled
-    ]
-    fitting = [reading for reading in readings if ids.items() <= reading.items()]
-    meanings = {key: {reading.get(key) for reading in fitting} for reading in fitting for key in reading}
-    agreed = {key: names.pop() for key, names in meanings.items() if len(names) == 1 and key not in stated.class_map}
-    return {key: name for key, name in agreed.items() if name}
+def _stated_for(raw: RawDetections, stated: Stated) -> Stated:
+    """The options for results that uqdet has read before. What it was told then still holds, and applies only once."""
+    origin = raw.origin
+    if raw.provenance is None:
+        return stated
+    then: Any = origin.read_as.get("class_ids") if origin.class_ids else None
+    is_merged, is_other_format = raw.provenance.merge is not None, stated.box_format not in (None, origin.box_format)
+    if is_merged and origin.foreign and is_other_format:
+        raise UqdetError(
+            f"{raw.where} was merged from boxes that were read as {origin.box_format}. If they are not, give "
+            f"--box-format {stated.box_format} to `uqdet merge`."
+        )
+    scale = "pixels" if stated.box_scale and "box_scale" in origin.read_as else stated.box_scale
+    return replace(
+        stated,
+        class_ids=stated.class_ids or then,
+        box_format=None if is_other_format else stated.box_format,
+        box_scale=scale if is_merged or scale == "pixels" else None,
+    )
 
 
-def left_out(name: str) -> str:
-    """What a class is called that the class map leaves out, so that no calibration knows it."""
-    return f"{name} (left out)"
-
-
-def _share_frames(labels: Labels, read: dict[str, list[ValidDetections]]) -> tuple[dict[str, Labels], list[str]]:
-    """The labels of each role's frames, so that the shifted frames' objects are not counted as missed on test."""
-    named = {role: {image for file in read[role] for image in file.detections.frames["image"]} for role in read}
-    complete = {role for role, files in read.items() if all(file.listing == "every" for file in files)}
-    shares, remarks = share_unnamed(labels.frames, named, complete)
-    return {role: labels.select(images) for role, images in shares.items()}, remarks
+def _detections(raw: RawDetections, labels: Labels | None) -> Detections:
+    rows = raw.rows.assign(score=np.minimum(raw.rows["score"], 1)).reset_index(drop=True)
+    made = raw.provenance or Provenance.of_rows(Path(raw.where).stem, rows, raw.family, raw.origin)
+    changes: dict[str, Any] = {"origin": raw.origin}
+    if labels is not None:
+        changes["classes"] = labels.classes
+        changes["data_kind"] = labels.kind if made.origin.foreign or not raw.provenance else made.data_kind
+    elif made.origin.class_ids != raw.origin.class_ids:
+        changes["classes"] = tuple(sorted(rows["label"].unique()))
+    return Detections(rows, raw.frames, made.model_copy(update=changes), raw.where)

@@ -55,15 +55,6 @@ def flag(value: object, what: str) -> bool | None:
     return _FLAGS.get(text)
 
 
-def identifier(value: object, what: str) -> str:
-    """A name or an id as text, so that 7, 7.0 and "7" are the same."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
-        raise ValueError(f"{what} is {'missing' if value is None else repr(value)[:40]}; it must be a name or an id")
-    return str(value).strip()
-
-
 def mapping(value: object, what: str) -> dict[str, Any]:
     """Null counts as empty."""
     if value is not None and not isinstance(value, dict):

@@ -1,8 +1,8 @@
 """The Detections table: all that passes from a detector to the analyses."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,10 @@ from pydantic import BaseModel, ConfigDict
 
 from uqdet.core.boxes import CORNERS, SIDES, BoxFormat
 from uqdet.core.covariance import DIAGONAL, FULL, PAIRS, to_matrices
+from uqdet.core.errors import UqdetError
+from uqdet.core.stored import Stored
 from uqdet.core.variants import BoxFamily, BoxLoss, DropoutPlace, FusionName, HeadName
+from uqdet.tables.boxes import BoxTable, Frames, Rows, plain, table_of_arrays, take
 from uqdet.tables.labels import DataKind
 from uqdet.tables.names import is_among
 
@@ -18,24 +21,43 @@ VariancePart = Literal["aleatoric", "epistemic", "box"]
 """Learned, from several passes, or another tool's total whose parts are unknown."""
 VARIANCE_PARTS: tuple[VariancePart, ...] = get_args(VariancePart)
 REQUIRED_COLUMNS = ["image", "label", *CORNERS, "score"]
+ROUNDING = 1e-6
+"""By how much a score or a variance may pass its limit."""
+FRAME_TYPES = {"image": "str", "width": "float64", "height": "float64", "brightness": "float64"}
+Listing = Literal["every", "stated", "none"]
+"""Of the frames without detections, results list every one, those that their tool stated, or none."""
+ClassNumbers = Literal["coco", "yolo", "array", "text"]
+"""Numbers in `label` are COCO's category_id, or YOLO's class numbers. In an `array` they are ids unless the labels
+have a class named by each of them, and in `text` unless the labels have a class named by any."""
+
+_FAMILIES: dict[str, BoxFamily] = {"laplace": "laplace", "laplacian": "laplace"}
+_FAMILIES |= {"gaussian": "gaussian", "gauss": "gaussian", "normal": "gaussian"}
 
 
-class Merge(BaseModel):
-    """How `uqdet merge` made a set of detections, and how it read the passes."""
+class Origin(Stored):
+    """What the names and numbers of detections mean, and how they were read. The defaults are uqdet's own."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    iou: float | None = None
-    foreign: bool = True
-    """The passes were another tool's, and have not been checked against labels."""
-    every_frame: bool = False
-    """They listed the frames without detections too."""
-    box_format: BoxFormat = "xywh"
-    box_scale: str | None = None
+    foreign: bool = False
+    """They are another tool's, and have not been checked against labels."""
+    listing: Listing = "every"
     image_ids: bool = False
     """`image` holds COCO's image_id."""
-    class_ids: Literal["coco", "yolo"] | None = None
-    """`label` holds a category_id, or YOLO's class number."""
+    class_ids: ClassNumbers | None = None
+    """None: every `label` is a name."""
+    box_format: BoxFormat = "xyxy"
+    """What the four numbers of a box were read as."""
+    may_have_copies: bool = False
+    """A row that repeats another is a slip, as after joining two files, and is to be left out."""
+    read_as: dict[str, str] = {}
+    """`class_ids` and `ids_from`, and `box_format` and `box_scale` where they were not the format's own."""
+    class_aliases: dict[str, str] = {}
+    """From an id or another name in the results to the class that it stood for."""
+
+
+class Merge(Stored):
+    """How `uqdet merge` made a set of detections."""
+
+    iou: float | None = None
 
 
 class Provenance(BaseModel):
@@ -79,9 +101,15 @@ class Provenance(BaseModel):
     screen: dict[str, Any] | None = None
     """The audit of the sparse screen: `threshold`, `kept` (a share), `frames`, `detections`."""
     merge: Merge | None = None
-    image_ids: bool = False
-    every_frame: bool = True
-    """Where `apply` read another tool's results: whether `image` is COCO's image_id, and empty frames are listed."""
+    origin: Origin = Origin()
+
+    @classmethod
+    def of_rows(cls, name: str, rows: pd.DataFrame, family: BoxFamily | None, origin: Origin) -> "Provenance":
+        """What another tool's rows tell of it."""
+        has_variance = rows.filter(regex="_var_left$").notna().any(axis=None)
+        family = (family or "gaussian") if has_variance else None
+        classes = tuple(sorted(rows["label"].unique()))
+        return cls(name=name, title=name, classes=classes, box_family=family, origin=origin)
 
     @property
     def has_dropout(self) -> bool:
@@ -104,12 +132,57 @@ class Provenance(BaseModel):
         return self.head not in (None, "smooth_l1")
 
 
+class DetectorRecord(Protocol):
+    """What a Provenance and a calibration both record of their detector."""
+
+    @property
+    def model_hash(self) -> str | None: ...
+    @property
+    def method(self) -> str | None: ...
+    @property
+    def passes(self) -> int: ...
+    @property
+    def selection(self) -> Mapping[str, float]: ...
+
+
+def detector_difference(known: DetectorRecord, new: DetectorRecord) -> str | None:
+    """What two records differ in: "model", "sampling" or a key of `selection`. None if in nothing that both state."""
+    if not (known.model_hash and new.model_hash):
+        return None
+    if known.model_hash != new.model_hash:
+        return "model"
+    # Sparse and dense passes draw from the same distribution.
+    same_method = known.method == new.method or {known.method, new.method} == {"sparse", "dense"}
+    if not same_method or known.passes != new.passes:
+        return "sampling"
+    return next((key for key, value in known.selection.items() if new.selection.get(key, value) != value), None)
+
+
+def require_same_detector(where: str, known: DetectorRecord, new: DetectorRecord) -> None:
+    """Refuse another detector, whose change would pass for a change of the data. `where` names `known`."""
+    difference = detector_difference(known, new)
+    if difference == "model":
+        raise UqdetError(f"{where} is from another model than the predictions. Make both with the same model.")
+    if difference is not None:
+        then, now = (
+            f"method {each.method} and {each.passes} passes"
+            if difference == "sampling"
+            else f"{difference} {each.selection[difference]:g}"
+            for each in (known, new)
+        )
+        raise UqdetError(f"{where} was made with {then}, and the predictions with {now}. Make both the same way.")
+
+
 @dataclass(frozen=True)
 class Detections:
     """Detections after NMS, in the pixels of the original image.
 
-    `frames` has one row per image seen, with or without detections: `image`, `width`, `height` and `brightness`
-    (mean, 0 to 1). The last three are null where another tool does not say.
+    Get them from a model, `read_predictions`, `Detections.from_arrays` or `Detections.from_table`. `len(found)` counts
+    the detections, and `found[rows]` keeps some of them, on the same frames.
+
+    `frames` has one row per image: `image`, `width`, `height` and `brightness` (mean, 0 to 1). The last three are null
+    where another tool does not say. `provenance.origin` says whether the images without detections are all there, and
+    whether images and classes go by id.
 
     `rows` has one row per detection: `image`, `label`, `x1 y1 x2 y2`, `score`, and what the detector has of
       score_var                               variance of the score over passes; null at one pass
@@ -123,6 +196,80 @@ class Detections:
     rows: pd.DataFrame
     frames: pd.DataFrame
     provenance: Provenance
+    source: str = "the detections"
+    """The file or argument that they were read from, as a message names it."""
+
+    @classmethod
+    def from_arrays(
+        cls, boxes: Any, scores: Any, labels: Any, images: Any, *, frames: Frames | None = None, box_std: Any = None
+    ) -> "Detections":
+        """Make detections from lists, NumPy arrays or tensors.
+
+        Args:
+            boxes: `(n, 4)` x1, y1, x2, y2 in pixels of the original image.
+            scores: `(n,)` from 0 to 1.
+            labels: `(n,)` the name or id of each detection's class.
+            images: `(n,)` the name or id of each detection's image, or one for all. Integers are ids.
+            frames: As in `from_table`. With one image for all, the default is that image alone.
+            box_std: `(n, 4)` standard deviations of left, top, right and bottom, in pixels.
+
+        Returns:
+            The detections.
+
+        Example:
+            >>> found = uqdet.Detections.from_arrays([[10, 10, 50, 40], [12, 9, 30, 44]], [0.9, 0.2], [3, 1], "a.jpg")
+            >>> len(found[found.rows["score"] > 0.5])
+            1
+        """
+        table, frames = table_of_arrays(boxes, images, frames, {"scores": scores, "labels": labels})
+        if box_std is not None and len(table):
+            std = np.array(plain(box_std), object)
+            std = pd.to_numeric(std.ravel(), errors="coerce").reshape(std.shape) if std.ndim == 2 else std
+            if std.shape != (len(table), 4) or not (np.isfinite(std) & (std >= 0)).all():
+                raise UqdetError(f"`box_std` must be {len(table)} rows of 4 finite numbers, none negative.")
+            table[variance_columns("box")] = std.astype(float) ** 2
+        return cls.from_table(table, frames=frames)
+
+    @classmethod
+    def from_table(cls, table: pd.DataFrame, *, frames: Frames | None = None, name: str = "detections") -> "Detections":
+        """Make detections from a DataFrame, which is copied.
+
+        Args:
+            table: A row per detection: `image` (or `image_id`), `label`, `x1`, `y1`, `x2`, `y2` in pixels of the
+                original image, `score`, and any other column, such as `score_var`.
+            frames: Every image that the detector saw: their names or ids, or a DataFrame with `image`, `width` and
+                `height`. Only these are scored. Without it, a labelled frame that has no row counts as seen.
+            name: The detector's name in tables and plots.
+
+        Returns:
+            The detections.
+
+        Example:
+            >>> import pandas as pd
+            >>> row = {"image": "a", "label": "car", "x1": 10, "y1": 10, "x2": 50, "y2": 40, "score": 0.9}
+            >>> len(uqdet.Detections.from_table(pd.DataFrame([row]), frames=["a", "b"]).frames)
+            2
+        """
+        given, origin, family = checked_detections(table, frames, name)
+        given.require_corners()
+        score = given.rows["score"]
+        given.refuse(~score.between(0, 1 + ROUNDING), "the score is not from 0 to 1. Give probabilities.")
+        return cls(given.rows, given.frames, Provenance.of_rows(name, given.rows, family, origin), name)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Rows) -> "Detections":
+        """The detections at an integer, a slice, a mask or an array of integers, on the same frames."""
+        return replace(self, rows=take(self.rows, rows))
+
+    @property
+    def unlisted_frames_remark(self) -> str:
+        """For the shift alarm, where the origin's listing is "none"."""
+        return (
+            f"{self.source} cannot list frames without detections, so the alarm compares only frames that have some, "
+            "and misses a shift that empties frames. Parquet, Scalabel JSON and uqdet's CSV can list them."
+        )
 
     @property
     def boxes(self) -> np.ndarray:
@@ -165,13 +312,14 @@ class Detections:
 
     def where(self, keep: np.ndarray | pd.Series) -> "Detections":
         """Fewer rows, on the same frames."""
-        return replace(self, rows=self.rows[np.asarray(keep)].reset_index(drop=True))
+        return self[np.asarray(keep, bool)]
 
     def select(self, images: Iterable[str]) -> "Detections":
         """Keep only some of the frames.
 
         Args:
-            images: The names of the frames to keep, as in `frames["image"]`.
+            images: The names of the frames to keep, as in `frames["image"]`. If the results omit frames without
+                detections, as COCO's do, a name that they lack is kept as such a frame.
 
         Returns:
             New detections that hold these frames and their rows, in their present order.
@@ -180,9 +328,48 @@ class Detections:
             >>> found = uqdet.read_predictions("found.parquet")
             >>> first_ten = found.select(found.frames["image"][:10])
         """
+        images, origin = list(images), self.provenance.origin
         frames = self.frames[is_among(self.frames["image"], images)].reset_index(drop=True)
-        provenance = self.provenance.model_copy(update={"every_frame": True})
-        return Detections(self.where(is_among(self.rows["image"], frames["image"])).rows, frames, provenance)
+        provenance = self.provenance
+        if origin.listing != "every":
+            names = dict.fromkeys([*frames["image"], *map(str, images)] if len(frames) else ())
+            frames = frames.set_index("image").reindex(pd.Index(names, dtype="str", name="image")).reset_index()
+            provenance = provenance.model_copy(update={"origin": origin.model_copy(update={"listing": "every"})})
+        return replace(self[is_among(self.rows["image"], frames["image"])], frames=frames, provenance=provenance)
+
+
+def checked_detections(
+    table: pd.DataFrame, frames: Frames | None, where: str
+) -> tuple[BoxTable, Origin, BoxFamily | None]:
+    """A user's table with the columns of Detections, what its names mean, and its `bbox_family`."""
+    given = BoxTable.of(table, frames, where, [*CORNERS, "score"])
+    rows = given.rows[[*REQUIRED_COLUMNS, *given.rows.columns.drop(REQUIRED_COLUMNS)]]
+    spreads = rows.filter(regex="^score_(mean|var)|_var(_|$)|_cov_|^expected_entropy$")
+    rows = rows.assign(**{name: pd.to_numeric(rows[name], errors="coerce").astype(float) for name in spreads})
+    origin = Origin(
+        foreign=True,
+        listing=listing_of(rows, given.frames) if frames is None else "every",
+        image_ids=given.by_id,
+        class_ids="array" if any(map(str.isdecimal, rows["label"].unique())) else None,
+        may_have_copies=True,
+    )
+    family = box_family(set(rows["bbox_family"].dropna().astype("str") if "bbox_family" in rows else ()), where)
+    return replace(given, rows=rows, frames=given.frames.reindex(columns=list(FRAME_TYPES))), origin, family
+
+
+def listing_of(rows: pd.DataFrame, frames: pd.DataFrame) -> Listing:
+    """For a format that has a place for an empty frame. Few tools use that place, so the results have to show one."""
+    return "none" if is_among(frames["image"], rows["image"]).all() else "stated"
+
+
+def box_family(names: set[str], where: str) -> BoxFamily | None:
+    """The one family that the values of `bbox_family` name."""
+    if unknown := [name for name in sorted(names) if name.strip().lower() not in _FAMILIES]:
+        raise UqdetError(f"{where}: bbox_family is {unknown[0]!r:.40}; it must be laplace or gaussian. Correct it.")
+    families = {_FAMILIES[name.strip().lower()] for name in names}
+    if len(families) > 1:
+        raise UqdetError(f"{where}: bbox_family is laplace for some detections and gaussian for others. Give one.")
+    return next(iter(families), None)
 
 
 def variance_columns(part: VariancePart) -> list[str]:

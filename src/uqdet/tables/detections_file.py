@@ -3,18 +3,18 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import require_format_version
-from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, Provenance
+from uqdet.core.stored import Format
+from uqdet.tables.detections import FRAME_TYPES, REQUIRED_COLUMNS, Detections, Provenance, listing_of
 from uqdet.tables.parquet import damaged, parquet_writer, read_parquet
 
-FORMAT_VERSION = 1
+FORMAT = Format("a file of predictions", 2, "Copy or write it again.")
 _METADATA_KEY = "uqdet.predictions"
-FRAME_TYPES = {"image": "str", "width": "float64", "height": "float64", "brightness": "float64"}
 
 
 def save_detections(detections: Detections, path: Path) -> None:
@@ -34,25 +34,37 @@ def save_parts(parts: Iterable[Detections], path: Path) -> None:
             frames.append(part.frames)
         seen = pd.concat(frames)[list(FRAME_TYPES)].astype(object)
         metadata = {
-            "format_version": FORMAT_VERSION,
             "provenance": first.provenance.model_dump(mode="json"),
             "frames": seen.where(seen.notna(), None).to_dict("list"),
         }
-        writer.finish(_METADATA_KEY, json.dumps(metadata))
+        writer.finish(_METADATA_KEY, json.dumps(FORMAT.stamped(metadata)))
 
 
 def load_detections(path: Path) -> Detections:
     table, stored = read_parquet(path, _METADATA_KEY)
     if stored is None:
         raise UqdetError(f"{path} is a Parquet file that uqdet did not write. Give predictions as CSV or COCO JSON.")
-    try:
-        metadata = json.loads(stored)
-        require_format_version(path, metadata.get("format_version"), FORMAT_VERSION)
-        frames = pd.DataFrame(metadata["frames"]).astype(FRAME_TYPES)
-        table.select(REQUIRED_COLUMNS)
-        return Detections(table.to_pandas(), frames, Provenance.model_validate(metadata["provenance"]))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:  # files from before the checksums
-        raise damaged(path, error) from None
+    if absent := [name for name in REQUIRED_COLUMNS if name not in table.column_names]:
+        raise damaged(path, f"it has no column {absent[0]}")
+    with FORMAT.opened(path, stored) as metadata:
+        rows, frames = table.to_pandas(), pd.DataFrame(metadata["frames"]).astype(FRAME_TYPES)
+        return Detections(rows, frames, stored_provenance(metadata["provenance"], rows, frames), str(path))
+
+
+def stored_provenance(fields: dict[str, Any], rows: pd.DataFrame, frames: pd.DataFrame) -> Provenance:
+    """Version 1 has no `origin`. It keeps those facts in `merge` for another tool's passes, and else at the top."""
+    if "origin" not in fields:
+        old = {"image_ids": fields.pop("image_ids", False), "every_frame": fields.pop("every_frame", True)}
+        origin = {}
+        if (merge := fields.get("merge")) is not None:
+            fields["merge"] = {"iou": merge["iou"]}
+            scale = {"box_scale": merge["box_scale"]} if merge["box_scale"] else {}
+            origin = {"foreign": merge["foreign"], "box_format": merge["box_format"], "read_as": scale}
+            if merge["foreign"]:
+                old, origin["class_ids"] = merge, merge["class_ids"] or "text"
+        listing = "every" if old["every_frame"] else listing_of(rows, frames)
+        fields["origin"] = origin | {"image_ids": old["image_ids"], "listing": listing}
+    return Provenance.model_validate(fields)
 
 
 def _arrow_rows(detections: Detections) -> pa.Table:

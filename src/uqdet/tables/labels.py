@@ -1,17 +1,20 @@
 """The Labels table: frames, their objects, and the file that holds both."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from uqdet.core.seeds import shuffled
-from uqdet.tables.names import is_among
+from uqdet.core.boxes import CORNERS
+from uqdet.core.errors import UqdetError
+from uqdet.core.seeds import stable_seed
+from uqdet.tables.boxes import BoxTable, Frames, Rows, table_of_arrays, take
+from uqdet.tables.names import id_of, is_among
 from uqdet.tables.parquet import damaged, parquet_writer, read_parquet
 
 DataKind = Literal["synthetic", "sample", "full", "custom"]
@@ -19,11 +22,15 @@ DataKind = Literal["synthetic", "sample", "full", "custom"]
 
 ANY_CLASS = ""
 """The label of an ignore region that applies to every class."""
+FRACTIONS_BELOW = 2.1
+"""Boxes whose corners all stay below this are fractions of the image, not pixels."""
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Ground truth.
+    """Ground truth. Get it from `read_labels`, `Labels.from_arrays` or `Labels.from_table`.
+
+    `len(labels)` counts the boxes, and `labels[rows]` keeps some of them, on the same frames.
 
     `frames` has one row per image, so an image without objects still counts:
       image           unique name
@@ -32,6 +39,7 @@ class Labels:
       source, file    which image source holds it ("main" or "shifted") and its path there; after `prepare`
       checksum        of the image file; after `prepare`
       half            "fit" or "cal"; in the split `val`
+      short_name      the shortest end of `image` that is unique in the data set; absent if that is `image` for all
       and one text column per frame attribute, such as timeofday and weather.
 
     `boxes` has one row per object:
@@ -46,6 +54,102 @@ class Labels:
     boxes: pd.DataFrame
     classes: tuple[str, ...]
     kind: DataKind = "custom"
+    image_ids: dict[str, set[str]] = field(default_factory=dict)
+    """From the id by which results may give an image to its name. Two files may use one id, hence the sets."""
+    category_ids: dict[str, set[str]] = field(default_factory=dict)
+    """Likewise, to the name that the labels give a class, which need not be among `classes`."""
+    lists_classes: bool = True
+    """False if `classes` are only those that have a box, so that a detector may know more."""
+
+    @classmethod
+    def from_arrays(
+        cls,
+        boxes: Any,
+        labels: Any,
+        images: Any,
+        *,
+        ignore: Any = None,
+        frames: Frames | None = None,
+        classes: Sequence[str | int] | None = None,
+    ) -> "Labels":
+        """Make labels from lists, NumPy arrays or tensors.
+
+        Args:
+            boxes: `(n, 4)` x1, y1, x2, y2 in pixels.
+            labels: `(n,)` the name or id of each box's class.
+            images: `(n,)` the name or id of each box's image, or one for all.
+            ignore: `(n,)` whether a box is a crowd or an ignore region.
+            frames: As in `from_table`.
+            classes: As in `from_table`.
+
+        Returns:
+            The labels.
+
+        Example:
+            >>> labels = uqdet.Labels.from_arrays([[10, 10, 50, 40], [60, 5, 90, 30]], ["car", "bus"], ["a", "b"])
+            >>> len(labels[labels.boxes["label"] == "car"])
+            1
+        """
+        columns = {"labels": labels} if ignore is None else {"labels": labels, "ignore": ignore}
+        table, frames = table_of_arrays(boxes, images, frames, columns)
+        return cls.from_table(table, frames=frames, classes=classes)
+
+    @classmethod
+    def from_table(
+        cls, table: pd.DataFrame, *, frames: Frames | None = None, classes: Sequence[str | int] | None = None
+    ) -> "Labels":
+        """Make labels from a DataFrame, which is copied.
+
+        Args:
+            table: A row per object: `image` (or `image_id`), `label`, `x1`, `y1`, `x2`, `y2` in pixels, and optionally
+                `ignore` (or `iscrowd`). A row with only its image lists an image without objects.
+            frames: Every labelled image: their names or ids, or a DataFrame with `image` and any of `width`, `height`,
+                `part` and frame attributes. The default is the images of `table`.
+            classes: Every class. The default is those of the objects, and any other that the detector finds.
+
+        Returns:
+            The labels.
+
+        Example:
+            >>> import pandas as pd
+            >>> table = pd.DataFrame([{"image": "a", "label": "car", "x1": 10, "y1": 10, "x2": 50, "y2": 40}])
+            >>> len(uqdet.Labels.from_table(table, frames=["a", "b"]).frames)
+            2
+        """
+        given = BoxTable.of(table, frames, "labels", CORNERS)
+        given.require_corners()
+        rows, listed = given.rows, given.frames
+        if listed.empty:
+            raise UqdetError("labels holds no frames. Give at least one.")
+        if len(rows) and rows[CORNERS].to_numpy().max() <= FRACTIONS_BELOW:
+            raise UqdetError("labels: the boxes look like fractions of the image. Give pixels.")
+        flags = rows.filter(["ignore", "iscrowd"]).astype(object)
+        given.refuse(~(flags.isna() | flags.isin([0, 1])).all(axis=1), "ignore must be true or false.")
+        used = sorted(rows["label"].unique(), key=lambda name: (name.isdigit() and len(name), name))
+        names = tuple(dict.fromkeys(map(str, used if classes is None else classes)))
+        given.refuse(~is_among(rows["label"], names), "its label is not among the classes. Add it there.")
+        boxes = rows[["image", "label", *CORNERS]].assign(
+            ignore=flags.isin([1]).any(axis=1), occluded=pd.array([None] * len(rows), "boolean"), noise=np.nan
+        )
+        listed = listed.assign(part=listed["part"].fillna("") if "part" in listed else "")
+        return cls(listed, boxes, names, "custom", _as_ids(listed["image"]), _as_ids(names), classes is not None)
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, rows: Rows) -> "Labels":
+        """The boxes at an integer, a slice, a mask or an array of integers, on the same frames."""
+        return replace(self, boxes=take(self.boxes, rows))
+
+    @property
+    def short_names(self) -> dict[str, str]:
+        """By `image`. Seeded draws go by these, so they stay the same if the data set is moved into another folder."""
+        return dict(zip(self.frames["image"], self.frames.get("short_name", self.frames["image"]), strict=True))
+
+    def shuffled(self, images: Iterable[str], *seed: object) -> list[str]:
+        """These frames in a seeded order, whose prefixes are nested random subsets."""
+        short_names = self.short_names
+        return sorted(images, key=lambda image: stable_seed(*seed, short_names[image]))
 
     def select(self, images: Iterable[str]) -> "Labels":
         """These frames alone, in their present order."""
@@ -55,10 +159,18 @@ class Labels:
 
     def sample(self, count: int | None, *seed: object) -> "Labels":
         """At most `count` frames (None: all). With one seed, a smaller sample lies within a larger one."""
-        return self if count is None else self.select(shuffled(self.frames["image"], *seed)[:count])
+        return self if count is None else self.select(self.shuffled(self.frames["image"], *seed)[:count])
 
     def half(self, name: Literal["fit", "cal"]) -> "Labels":
         return self.select(self.frames.loc[self.frames["half"] == name, "image"])
+
+
+def _as_ids(names: Iterable[str]) -> dict[str, set[str]]:
+    """Names serve as ids, so that results may give an image or a class by either."""
+    ids: dict[str, set[str]] = {}
+    for name in names:
+        ids.setdefault(id_of(name), set()).add(name)
+    return ids
 
 
 def save_labels(labels: Labels, path: Path) -> None:

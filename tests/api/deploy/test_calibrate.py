@@ -12,15 +12,15 @@ from uqdet.analysis.matching.box_errors import BoxErrors
 from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.calibration.file import load_calibration
 from uqdet.core.boxes import CORNERS, SIDES
-from uqdet.io.read import read_inputs
+from uqdet.io.read import read
 from uqdet.metrics.box_scores import nll
 
 STDS = [f"calibrated_std_{side}" for side in SIDES]
 
 
 def split_from(labels, results):
-    reading = read_inputs(labels, {"test": [results]})
-    return MatchedDetections("test", reading.results["test"][0].valid.detections, reading.labels["test"], QUICK)
+    reading = read(labels, results)
+    return MatchedDetections("test", reading.detections, reading.labels["test"], QUICK)
 
 
 def coverage(fitted, split):

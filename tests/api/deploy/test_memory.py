@@ -105,7 +105,7 @@ def test_apply_keeps_a_dataframes_own_columns(calibration):
         (lambda: (dicts(OBJECTS), [*dicts(RESULTS)[1:], None]), r"predictions\[13\]: it is neither"),
         (lambda: (LABELS, table(RESULTS).drop(columns="score")), "has no column score"),
         (lambda: (LABELS, table(RESULTS).assign(x1="left")), "predictions, row 1: x1 is not a finite number"),
-        (lambda: (LABELS, table(RESULTS).assign(image_id=77)), "image_id 77 is no one image"),
+        (lambda: (LABELS, table(RESULTS).assign(image_id=77)), "images are not in the labels, such as 77"),
         (lambda: (LABELS, [RESULTS[0] | {"score": None}]), "^predictions, detection 1: score is missing"),
         (lambda: (LABELS, [RESULTS[0] | {"score": -2}]), "^predictions, detection 1: the score is not from 0 to 1"),
         (lambda: (LABELS, np.zeros((3, 6))), "not a form of predictions"),

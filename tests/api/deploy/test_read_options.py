@@ -129,8 +129,8 @@ def test_results_that_were_read_without_their_labels_are_still_checked(tmp_path,
     path = written(tmp_path / "corners.json", named)
     uqdet.review(labels, uqdet.read_predictions(path, box_format="xyxy"))
     assert "--box-format" not in caplog.text
-    uqdet.review(labels, uqdet.read_predictions(path))
-    assert "came from with --box-format xyxy" in caplog.text
+    with pytest.raises(UqdetError, match="Give --box-format xyxy where these results are first read"):
+        uqdet.review(labels, uqdet.read_predictions(path))
 
 
 @pytest.mark.parametrize("by_name", [False, True])

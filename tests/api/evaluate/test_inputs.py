@@ -23,7 +23,7 @@ from uqdet.api.evaluate import run
 from uqdet.api.evaluate.inputs import load_runs
 from uqdet.core.errors import UqdetError
 from uqdet.io.labels.read import read_labels
-from uqdet.io.results.read import read_predictions
+from uqdet.io.read import read_predictions
 from uqdet.io.results.write import write_predictions
 
 

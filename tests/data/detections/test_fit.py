@@ -10,7 +10,7 @@ from tests.data import writers
 from tests.data.writers import random_labels, write_json
 from uqdet.core.errors import UqdetError
 from uqdet.io.labels.read import read_labels
-from uqdet.io.results.read import read_predictions
+from uqdet.io.read import read_predictions
 
 CORNERS = ["x1", "y1", "x2", "y2"]
 TRUTH = random_labels(size=(640, 480))
@@ -136,13 +136,15 @@ def test_coco_positions_on_coco_ids_show_in_the_rare_classes(coco, read):
 )
 def test_the_numbering_of_results_on_yolo_labels(tmp_path, read, used, classes, ids):
     truth = with_classes(*used, classes=classes)
-    assert_perfect(read(results_of(truth, ids), read_labels(writers.write_yolo(truth, tmp_path / "yolo"))), truth)
+    found = read(results_of(truth, ids), read_labels(writers.write_yolo(truth, tmp_path / "yolo")))
+    assert_perfect(found[found.rows["image"].argsort(kind="stable")], writers.as_named_in("yolo", truth))
 
 
 def test_yolo_names_with_gaps_keep_their_numbers(tmp_path, read):
     truth = with_classes("a", "c", "h", classes="abcdefgh")
     (writers.write_yolo(truth, tmp_path / "yolo") / "data.yaml").write_text("names: {0: a, 2: c, 7: h}")
-    assert_perfect(read(results_of(truth, {"a": 0, "c": 2, "h": 7}), read_labels(tmp_path / "yolo")), truth)
+    found = read(results_of(truth, {"a": 0, "c": 2, "h": 7}), read_labels(tmp_path / "yolo"))
+    assert_perfect(found[found.rows["image"].argsort(kind="stable")], writers.as_named_in("yolo", truth))
 
 
 def test_a_numbering_that_nothing_settles_is_asked_for(tmp_path, read):
@@ -246,7 +248,8 @@ def test_of_parts_that_number_their_frames_alike_the_one_that_fits_is_used(tmp_p
     write(replace(other, frames=other.frames.assign(part="train")), write(val, tmp_path / "data"))
     labels = read_labels(tmp_path / "data")
     image = (lambda name: 10 * int(name[1:]) + 10) if write is writers.write_coco else str
-    assert set(read(results_of(TRUTH, image=image), labels).frames["image"].str[:3]) == {"val"}
+    folders = read(results_of(TRUTH, image=image), labels).frames["image"].str.rpartition("/")[0]
+    assert set(folders) == {"images/val" if write is writers.write_yolo else "val"}
     with pytest.raises(UqdetError, match="Give --labels the file or folder of one part"):
         read(results_of(TRUTH, image=image, box=lambda *_: [1, 1, 3, 3]), labels)
 

@@ -5,9 +5,9 @@ import json
 import pandas as pd
 import pytest
 
-from uqdet.io.results import coco
-from uqdet.io.results.coco import plain_rows
-from uqdet.io.results.parse import parse_file
+from uqdet.io.jsonfile import JsonFile, JsonInMemory
+from uqdet.io.read import read_predictions
+from uqdet.io.results.coco import read_coco, read_plain_coco
 
 PLAIN = [
     {"image_id": 7, "category_id": "003", "bbox": [1, 2.5, 3e1, 4], "score": 1, "segmentation": [[1, 2]]},
@@ -16,15 +16,21 @@ PLAIN = [
 ]
 
 
-def test_both_readers_give_the_same(tmp_path, monkeypatch):
-    (path := tmp_path / "results.json").write_text(json.dumps(PLAIN))
-    assert plain_rows(path.read_bytes()) is not None
-    fast = parse_file(path)
-    monkeypatch.setattr(coco, "plain_rows", lambda _: None)
-    full = parse_file(path)
+def as_file(results):
+    return JsonFile(JsonInMemory(results, "results"), "results")
+
+
+def test_both_readers_give_the_same():
+    fast, full = read_plain_coco(as_file(PLAIN)), read_coco(as_file(PLAIN), None)
     pd.testing.assert_frame_equal(fast.rows, full.rows, check_exact=True)
     pd.testing.assert_frame_equal(fast.frames, full.frames)
-    assert (fast.image_is_id.tolist(), fast.label_is_id.tolist()) == ([True] * 3, [True] * 3)
+    assert fast.origin == full.origin and (fast.origin.image_ids, fast.origin.class_ids) == (True, "coco")
+
+
+def test_a_plain_file_is_parsed_once(tmp_path, monkeypatch):
+    (path := tmp_path / "results.json").write_text(json.dumps(PLAIN))
+    monkeypatch.delattr(json, "loads")
+    assert len(read_predictions(path)) == 3
 
 
 @pytest.mark.parametrize(
@@ -42,4 +48,4 @@ def test_both_readers_give_the_same(tmp_path, monkeypatch):
     ],
 )
 def test_whatever_else_a_detection_says_is_left_to_the_full_reader(change):
-    assert plain_rows(json.dumps([*PLAIN, PLAIN[0] | change]).encode()) is None
+    assert read_plain_coco(as_file([*PLAIN, PLAIN[0] | change])) is None

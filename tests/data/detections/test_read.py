@@ -9,7 +9,7 @@ from tests.data import writers
 from tests.data.writers import random_labels, write_json
 from uqdet.core.errors import UqdetError
 from uqdet.io.labels.read import read_labels
-from uqdet.io.results.read import read_predictions
+from uqdet.io.read import read_predictions
 
 TRUTH = random_labels(size=(640, 480))
 CORNERS = ["x1", "y1", "x2", "y2"]

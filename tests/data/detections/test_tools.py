@@ -15,7 +15,7 @@ from uqdet.analysis.matching.average_precision import class_aps, coco_metrics
 from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.core.errors import UqdetError
 from uqdet.io.labels.read import read_labels
-from uqdet.io.results.read import read_predictions
+from uqdet.io.read import read_predictions
 from uqdet.metrics.average_precision import mean_ap
 
 LINES = {

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.data.writers import random_labels
 from uqdet.core.errors import UqdetError
-from uqdet.io.results.read import read_predictions
+from uqdet.io.read import read_predictions
 from uqdet.io.results.write import write_predictions
 from uqdet.tables.detections import Detections, Provenance, variance_columns
 
@@ -84,7 +84,7 @@ def test_a_name_never_becomes_a_formula(tmp_path):
 def test_a_newer_csv_is_refused_by_name(tmp_path):
     path = tmp_path / "p.csv"
     write_predictions(DETECTIONS, path)
-    path.write_text(path.read_text().replace('""format_version"": 1', '""format_version"": 99'))
+    path.write_text(path.read_text().replace('""format_version"": 2', '""format_version"": 99'))
     with pytest.raises(UqdetError, match=r"p\.csv has format version 99"):
         read_predictions(path)
 

@@ -22,8 +22,8 @@ from uqdet.api.pictures import FramePictures
 from uqdet.core.errors import log_remarks
 from uqdet.core.files import write_json
 from uqdet.core.params import Params
-from uqdet.io.memory.predictions import is_one_detector
-from uqdet.io.read import GivenLabels, GivenPredictions, is_path
+from uqdet.io.memory import per_detector
+from uqdet.io.read import GivenLabels, GivenPredictions
 from uqdet.io.results.options import ReadOptions
 
 _MOST_THREADS = 4
@@ -85,7 +85,7 @@ def evaluate(
     if folder is not None:
         chosen = chosen_analyses([*chosen, "accuracy"])  # the report says what was scored
     changed = {key: json.dumps(value, ensure_ascii=False) for key, value in changed_settings(values).items()}
-    sources = {"test": _listed(predictions), "shifted": _listed(shifted), "fit": _listed(fit)}
+    sources = {"test": per_detector(predictions), "shifted": per_detector(shifted), "fit": per_detector(fit)}
     fits = any(ANALYSES[name].fits for name in chosen)
     runs, remarks = load_runs(labels, sources, Statistics(**values["statistics"]), fits, options, images)
     pictures = None if images is None or folder is None else _pictures(images, runs)
@@ -120,16 +120,6 @@ def _side_by_side(names: list[str], inputs: Inputs, params: Params) -> dict[str,
     """Most of an analysis runs in NumPy, which lets other threads work meanwhile. BLAS's own would compete."""
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         return dict(zip(names, pool.map(lambda name: ANALYSES[name].run(inputs, params), names), strict=True))
-
-
-def _listed(given: GivenPredictions | Sequence[GivenPredictions] | None) -> list[GivenPredictions]:
-    """One entry per detector."""
-    if given is None:
-        return []
-    if is_path(given) or isinstance(given, Mapping) or hasattr(given, "shape") or not isinstance(given, Iterable):
-        return [given]
-    given = list(given)
-    return [given] if is_one_detector(given) else given
 
 
 def _pictures(images: str | Path, runs: list[Run]) -> FramePictures:

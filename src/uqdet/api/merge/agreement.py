@@ -3,17 +3,14 @@
 import hashlib
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
-from typing import Any
+from typing import get_args
 
 from uqdet.api.merge.table import FOUND_BY, fingerprint
 from uqdet.core.errors import UqdetError
 from uqdet.io.labels.classes import meaning
-from uqdet.io.read import Read
-from uqdet.io.results.merged import numbering
 from uqdet.io.results.options import MergeMethod
-from uqdet.tables.detections import Detections, Merge, Provenance
+from uqdet.tables.detections import Detections, Listing, Merge, Provenance
 
 _SHARED = (
     "dropout",
@@ -32,15 +29,10 @@ _FEW_IMAGES = 0.8
 _CONFIDENT, _ENOUGH = 0.5, 10
 
 
-def ids(read: Read) -> dict[str, Any]:
-    """Of the rows as validated: the reading options may have named their classes."""
-    return numbering(replace(read.raw, rows=read.valid.detections.rows))
-
-
-def merged_provenance(passes: Sequence[Read], method: MergeMethod | None, iou: float, name: str) -> Provenance:
-    models = [each.valid.detections.provenance for each in passes]
-    found = [each for each in passes if len(each.valid.detections.rows)] or passes
-    stated = [each.valid.detections.provenance.model_dump(include=set(_SHARED)) for each in found]
+def merged_provenance(passes: Sequence[Detections], method: MergeMethod | None, iou: float, name: str) -> Provenance:
+    models = [each.provenance for each in passes]
+    found = [each for each in passes if len(each)] or passes
+    stated = [each.provenance.model_dump(include=set(_SHARED)) for each in found]
     fields = {key: value for key, value in stated[0].items() if all(other[key] == value for other in stated)}
     fields["box_family"] = fields.get("box_family") or "gaussian"
     if fields.get("dropout", "none") == "none" and (method == "dropout" or any(each.has_dropout for each in models)):
@@ -50,43 +42,37 @@ def merged_provenance(passes: Sequence[Read], method: MergeMethod | None, iou: f
         fields[count] = sum(getattr(each, count) for each in models)
     if all(each.model_hash for each in models):
         fields["model_hash"] = hashlib.sha256(str(sorted(str(each.model_hash) for each in models)).encode()).hexdigest()
-    merge = Merge.model_validate(
-        {
-            "iou": iou,
-            "foreign": any(each.raw.provenance is None for each in passes),
-            "every_frame": any(each.valid.listing == "every" for each in passes),
-            "box_format": found[0].valid.read_as.get("box_format", found[0].raw.box_format),
-            "box_scale": found[0].valid.read_as.get("box_scale"),
-            **ids(found[0]),
-        }
-    )
+    listings = {each.origin.listing for each in models}
+    origin = {
+        "foreign": any(each.origin.foreign for each in models),
+        "listing": next(listing for listing in get_args(Listing) if listing in listings),
+        "may_have_copies": False,
+    }
+    fields |= {"merge": Merge(iou=iou), "origin": found[0].provenance.origin.model_copy(update=origin)}
     listed = {each.classes for each in models}
     classes = listed.pop() if len(listed) == 1 else tuple(sorted(set().union(*listed)))
-    return Provenance(
-        name=name, title=name, classes=classes, passes=sum(each.passes for each in models), merge=merge, **fields
-    )
+    return Provenance(name=name, title=name, classes=classes, passes=sum(each.passes for each in models), **fields)
 
 
-def require_comparable(passes: Sequence[Read], names: Sequence[str]) -> list[str]:
+def require_comparable(passes: Sequence[Detections], names: Sequence[str]) -> list[str]:
     """Returns remarks on what is allowed but suspect."""
-    tables = [each.valid.detections for each in passes]
-    images = [set(table.frames["image"]) for table in tables]
+    images = [set(table.frames["image"]) for table in passes]
     everywhere = set().union(*images)
-    for name, read, own in zip(names, passes, images, strict=True):
-        if read.valid.listing == "every" and (absent := everywhere - own):
+    for name, each, own in zip(names, passes, images, strict=True):
+        if each.provenance.origin.listing == "every" and (absent := everywhere - own):
             raise UqdetError(f"{name} was not run on {min(absent)}, as another pass was. Run all on the same images.")
-    found = [(name, read) for name, read in zip(names, passes, strict=True) if len(read.valid.detections.rows)]
+    found = [(name, each) for name, each in zip(names, passes, strict=True) if len(each)]
     for (first, one), (second, other) in combinations(found, 2):
         _require_pair(f"{first} and {second}", one, other)
-    _require_distinct({name: read.valid.detections for name, read in found}, len(found))
+    _require_distinct(dict(found), len(found))
     remarks = [
         f"{name} names {len(own):,} of the {len(everywhere):,} images. On the others it counts as finding nothing."
         for name, own in zip(names, images, strict=True)
         if len(own) < _FEW_IMAGES * len(everywhere)
     ]
-    if len({read.valid.detections.box_variance() is None for _, read in found}) > 1:
+    if len({each.box_variance() is None for _, each in found}) > 1:
         remarks.append("only some passes state a variance of their boxes, so those variances are left out.")
-    return remarks + _other_spellings([set(table.rows["label"].unique()) for table in tables])
+    return remarks + _other_spellings([set(table.rows["label"].unique()) for table in passes])
 
 
 def weak_agreement(merged: Detections, passes: int) -> list[str]:
@@ -110,10 +96,17 @@ def _other_spellings(classes: Sequence[set[str]]) -> list[str]:
     ]
 
 
-def _require_pair(both: str, one: Read, other: Read) -> None:
-    if ids(one) != ids(other):
+def _goes_by_id(found: Detections) -> tuple[bool, str | None]:
+    """Whether its images do, and whose ids its classes are. The reading options may have named them all."""
+    origin, has_numbers = found.provenance.origin, any(map(str.isdecimal, found.rows["label"].unique()))
+    kinds = {"coco": "coco", "array": "coco", "yolo": "yolo"}
+    return origin.image_ids, kinds.get(origin.class_ids or "") if has_numbers else None
+
+
+def _require_pair(both: str, one: Detections, other: Detections) -> None:
+    if _goes_by_id(one) != _goes_by_id(other):
         raise UqdetError(f"{both} differ in whether images and classes go by name or by id. Write them the same way.")
-    rows, other_rows = one.valid.detections.rows, other.valid.detections.rows
+    rows, other_rows = one.rows, other.rows
     # With a few detections, two passes can well differ that much.
     if min(len(rows), len(other_rows)) < _ENOUGH:
         return

@@ -15,9 +15,10 @@ from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.variants import FOUR_VIEWS
-from uqdet.io.memory.tables import from_images
+from uqdet.io.memory import image_table
 from uqdet.io.results.options import MergeMethod
-from uqdet.tables.detections import Detections, Merge, Provenance
+from uqdet.tables.boxes import BoxTable
+from uqdet.tables.detections import Detections
 
 Detect = Callable[[np.ndarray], Any]
 
@@ -76,13 +77,8 @@ def sample_detections(
                 _named(_detected(member, pixels, *view, f"the detections of {image}"), names).assign(image=image)
             )
     seen = pd.DataFrame(frames, columns=["image", "width", "height", "brightness"])
-    one_pass = Provenance(
-        name="the detections",
-        title="",
-        classes=(),
-        merge=Merge(every_frame=True, box_format="xyxy", class_ids=None if names else "coco"),
-    )
-    merged = merge([Detections(pd.concat(rows), seen, one_pass) for rows in found], method=method, iou=iou)
+    passes_found = [Detections.from_table(pd.concat(rows), frames=seen, name="the detections") for rows in found]
+    merged = merge(passes_found, method=method, iou=iou)
     made = merged.provenance
     counts = {
         "members": len(members) * (passes if method == "ensemble" else 1),
@@ -97,7 +93,8 @@ def _detected(detect: Detect, pixels: np.ndarray, scale: float, mirrored: bool, 
     size = np.array(pixels.shape[1::-1])
     shown = np.maximum(1, np.round(size * scale)).astype(int)
     view = np.asarray(Image.fromarray(pixels).resize(tuple(shown), Image.Resampling.BILINEAR))
-    rows = from_images([detect(view[:, ::-1].copy() if mirrored else view.copy())], where, scored=True).rows
+    table, frames = image_table([detect(view[:, ::-1].copy() if mirrored else view.copy())], where)
+    rows = BoxTable.of(table, frames, where, [*CORNERS, "score"]).rows
     boxes = rows[CORNERS].to_numpy(float) * np.tile(size / shown, 2)
     if mirrored:
         boxes[:, [0, 2]] = size[0] - boxes[:, [2, 0]]

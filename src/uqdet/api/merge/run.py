@@ -8,7 +8,8 @@ from uqdet.api.merge.agreement import merged_provenance, require_comparable, wea
 from uqdet.api.merge.table import merged_detections
 from uqdet.api.outputs import output_file
 from uqdet.core.errors import UqdetError, log_remarks
-from uqdet.io.read import GivenPredictions, is_path, read_inputs
+from uqdet.io.memory import is_path
+from uqdet.io.read import GivenPredictions, read
 from uqdet.io.results.options import MergeMethod, ReadOptions
 from uqdet.io.results.write import validate_output_name, write_predictions
 from uqdet.tables.detections import Detections
@@ -43,11 +44,11 @@ def merge(
     if out is not None:
         validate_output_name(out)
         out = output_file(out, *results)
-    passes = read_inputs(None, {"test": results}, options=options).results["test"]
+    passes = read(None, *results, **options).results["test"]
     names = [str(given) if is_path(given) else f"pass {number}" for number, given in enumerate(results, start=1)]
     log_remarks(require_comparable(passes, names))
     provenance = merged_provenance(passes, method, iou, Path(out).stem if out else "merged")
-    merged = merged_detections([each.valid.detections for each in passes], iou, provenance)
+    merged = merged_detections(passes, iou, provenance)
     log_remarks(weak_agreement(merged, len(passes)))
     if out is not None:
         write_predictions(merged, out)

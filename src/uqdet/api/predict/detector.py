@@ -8,7 +8,6 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from uqdet.api.comparable import samples_alike
 from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.api.predict.sources import open_model
 from uqdet.calibration.file import FittedCalibration, load_calibration
@@ -21,7 +20,7 @@ from uqdet.inference.predictor import Predictor
 from uqdet.inference.results import to_detections
 from uqdet.models.devices import pick_device
 from uqdet.models.threads import prefetched
-from uqdet.tables.detections import Detections
+from uqdet.tables.detections import Detections, detector_difference
 
 _LOADING_THREADS = 2
 
@@ -124,7 +123,7 @@ class Detector:
             raise UqdetError(
                 f"{where} was fitted for another model than {self._name}, or with another augmentation or fusion."
             )
-        if not samples_alike(fitted, made):
+        if detector_difference(fitted, made) == "sampling":
             raise UqdetError(
                 f"{where} was fitted with the method {fitted.method} at {fitted.passes} passes, and would be "
                 "wrong for others. Leave out the method and the passes."

@@ -13,7 +13,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path, require_writable
 from uqdet.io.images.reader import decode, to_rgb
 from uqdet.io.images.source import open_source
-from uqdet.io.names import distinct_steps, is_image, short_names
+from uqdet.io.names import distinct_steps, is_image
 from uqdet.report.draw import draw_detections
 from uqdet.tables.detections import Detections
 
@@ -24,23 +24,33 @@ Picture = Path | np.ndarray | Image.Image
 def named_pictures(images: ImageInput | Iterable[ImageInput]) -> tuple[dict[str, Picture], list[str]]:
     """The pictures by name, and remarks on the files in a folder that are no images.
 
-    Files go by their stem, with folders or extensions where stems repeat. An array or PIL image goes by its position.
+    A file's name is its path below the folder that was given, without the extension. An array or PIL image goes by its
+    position. If two given folders or files lead to one name, all paths start at the folder that holds them all.
     """
     is_one = isinstance(images, str | os.PathLike | Image.Image) or (isinstance(images, np.ndarray) and images.ndim < 4)
-    found: dict[str, Picture] = {}
+    found: dict[Path | int, tuple[str, Picture]] = {}
     remarks: list[str] = []
     for position, image in enumerate([images] if is_one else images):  # type: ignore[arg-type]
         if isinstance(image, np.ndarray | Image.Image):
-            found[str(position)] = image
+            found[position] = str(position), image
             continue
-        for file in _files(Path(image).expanduser().absolute(), remarks):  # type: ignore[arg-type]
-            found.setdefault(_text(file), file)
-    named: dict[tuple[str, ...], Picture] = {}
-    for name, picture in zip(distinct_steps(list(found)), found.values(), strict=True):
+        path = Path(os.path.abspath(Path(image).expanduser()))  # type: ignore[arg-type]  # noqa: PTH100 (keeps links)
+        for file in _files(path, remarks):
+            found.setdefault(file, (_text(file.relative_to(path.parent if file == path else path)), file))
+    paths = distinct_steps([name for name, _ in found.values()])
+    if len(set(paths)) < len(paths):
+        top = os.path.commonpath([file.parent for file in found if isinstance(file, Path)])
+        paths = distinct_steps([_text(key.relative_to(top)) if isinstance(key, Path) else str(key) for key in found])
+    named: dict[str, Picture] = {}
+    for steps, (_, picture) in zip(paths, found.values(), strict=True):
+        name = "/".join(steps)
         earlier = named.setdefault(name, picture)
-        if isinstance(earlier, Path) and isinstance(picture, Path) and not earlier.samefile(picture):
-            raise UqdetError(f"{_text(earlier)} and {_text(picture)} would get the same name. Rename one of them.")
-    return dict(zip(short_names(list(named)), named.values(), strict=True)), remarks
+        if earlier is not picture and not (
+            isinstance(earlier, Path) and isinstance(picture, Path) and earlier.samefile(picture)
+        ):
+            both = [_text(each) if isinstance(each, Path) else f"image {name}" for each in (earlier, picture)]
+            raise UqdetError(f"{' and '.join(both)} would get the same name. Rename one of them.")
+    return named, remarks
 
 
 def pixels_of(picture: Picture) -> np.ndarray:

@@ -90,36 +90,39 @@ def _changes(scale: Scale, sizes: np.ndarray) -> bool:
     return bool((abs(np.log(factor)) > _SPREAD).any() or (padding > _SPREAD * np.tile(sizes, 2)).any())
 
 
-class Reading(NamedTuple):
+class Layout(NamedTuple):
     box_format: BoxFormat
     box_scale: Scale
 
 
-def plain_reading(raw: RawDetections, stated: Stated) -> Reading:
+def plain_layout(raw: RawDetections, stated: Stated) -> Layout:
     """As stated, or else as the format defines it. Numbers that all stay below 2 can only be fractions."""
+    if not raw.origin.foreign:
+        return Layout(raw.origin.box_format, PIXELS)
     if stated.box_scale is not None:
         scale = Scale.parse(stated.box_scale)
     elif raw.rows.empty:
         scale = PIXELS
     else:
         scale = FRACTIONS if np.abs(as_written(corner_array(raw.rows), raw)).max() < 2 else PIXELS
-    return Reading(stated.box_format or raw.box_format, scale)
+    return Layout(stated.box_format or raw.origin.box_format, scale)
 
 
 def stated_boxes(raw: RawDetections, stated: Stated) -> RawDetections:
-    plain = plain_reading(raw, stated)
+    """Without labels to check them against."""
+    raw, plain = _with_stated_size(raw, stated), plain_layout(raw, stated)
     if _is_guess(plain, raw, stated):
         raise _unclear_scale(plain, raw)
     return _read_as(raw, plain)
 
 
-def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
+def align_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
     """`raw` bears the labels' image names and sizes."""
-    if raw.rows.empty:
+    if (raw := _with_stated_size(raw, stated)).rows.empty:
         return raw
-    if raw.provenance is not None:
-        return replace(raw, remarks=(*raw.remarks, *_review_own(raw, labels)))
-    plain = plain_reading(raw, stated)
+    if not raw.origin.foreign:
+        return raw.remarking(*_review_own(raw, labels))
+    plain = plain_layout(raw, stated)
     meetings = _meetings(raw, labels, plain)
     as_read, best = meetings[plain], _best(meetings, plain)
     if raw.in_fractions and not as_read.is_tight:
@@ -136,12 +139,12 @@ def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetectio
             remarks.append(f"{finding}. They are read so ({_flags(best, plain)}).")
             plain, as_read = best, meetings[best]
         else:
-            caveat = (
-                "" if best.box_scale in (plain.box_scale, PIXELS) else " (an estimate: put in the detector's true one)"
-            )
-            raise UqdetError(
-                f"{raw.where}: {finding}. Give {_flags(best, plain)}{caveat}, or {_flags(plain, best)} to insist."
-            )
+            advice = _flags(best, plain)
+            if best.box_scale not in (plain.box_scale, PIXELS):
+                advice += " (an estimate: put in the detector's true one)"
+            if raw.provenance is not None and raw.provenance.merge is None:
+                advice += " where these results are first read"
+            raise UqdetError(f"{raw.where}: {finding}. Give {advice}, or {_flags(plain, best)} to insist.")
     elif len(as_read.found()) < 0.02 * as_read.pairs.findable:
         remarks.append(
             f"the most confident boxes meet only {len(as_read.found())} of {as_read.pairs.findable} objects. Check "
@@ -155,7 +158,13 @@ def fit_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetectio
         remarks.append(
             f"the boxes are read as {plain.box_scale}, as nothing else fits (--box-scale {plain.box_scale})."
         )
-    return _read_as(replace(raw, remarks=(*raw.remarks, *remarks)), plain)
+    return _read_as(raw.remarking(*remarks), plain)
+
+
+def _with_stated_size(raw: RawDetections, stated: Stated) -> RawDetections:
+    if stated.image_size is None:
+        return raw
+    return replace(raw, frames=raw.frames.fillna(dict(zip(("width", "height"), stated.image_size, strict=True))))
 
 
 def _require_score_last(raw: RawDetections, labels: Labels) -> None:
@@ -174,13 +183,13 @@ def _require_score_last(raw: RawDetections, labels: Labels) -> None:
 
 
 def _review_own(raw: RawDetections, labels: Labels) -> list[str]:
-    """uqdet's own table holds corners in pixels, unless it was made from another tool's file without its labels."""
-    if np.abs(as_written(corner_array(raw.rows), raw)).max() < 2:
+    """uqdet's own table holds corners in pixels, but a file of version 1 may hold another tool's unchecked boxes."""
+    if np.abs(corner_array(raw.rows)).max() < 2:
         raise UqdetError(f"{raw.where}: the boxes look normalised, as none reaches 2. Give them in pixels.")
     if raw.provenance and raw.provenance.model_hash:
         return []
-    plain = Reading("xywh", PIXELS)  # as COCO results; other files fail to read if their boxes are not corners
-    meetings = _meetings(replace(raw, box_format=plain.box_format), labels, plain)
+    plain = Layout("xywh", PIXELS)  # as COCO results; other files fail to read if their boxes are not corners
+    meetings = _meetings(raw.with_origin(box_format=plain.box_format), labels, plain)
     if (best := _best(meetings, plain)) is None:
         return _on_other_frames(meetings[plain])
     return [f"{_finding(meetings, best, plain)}. Read the file that they came from with {_flags(best, plain)}."]
@@ -197,40 +206,40 @@ def _on_other_frames(meeting: Meeting) -> list[str]:
     ]
 
 
-def _best(meetings: dict[Reading, Meeting], plain: Reading) -> Reading | None:
-    """Of those that clearly beat the plain reading. Of readings that fit about equally, the first is the simplest."""
+def _best(meetings: dict[Layout, Meeting], plain: Layout) -> Layout | None:
+    """Of those that clearly beat the plain layout. Of layouts that fit about equally, the first is the simplest."""
     better = {
-        reading: meeting
-        for reading, meeting in meetings.items()
-        if reading != plain and _beats(reading, meeting, meetings[plain], plain)
+        layout: meeting
+        for layout, meeting in meetings.items()
+        if layout != plain and _beats(layout, meeting, meetings[plain], plain)
     }
     return next((each for each in better if not any(_outdoes(other, better[each]) for other in better.values())), None)
 
 
-def _finding(meetings: dict[Reading, Meeting], best: Reading, plain: Reading) -> str:
+def _finding(meetings: dict[Layout, Meeting], best: Layout, plain: Layout) -> str:
     return (
         f"the boxes look like {_words(best, plain)}: read so, the most confident meet "
         f"{len(meetings[best].found())} objects, against {len(meetings[plain].found())}"
     )
 
 
-def _meetings(raw: RawDetections, labels: Labels, plain: Reading) -> dict[Reading, Meeting]:
-    """The plain reading, the other formats, and each format at the scales that would suit it best."""
+def _meetings(raw: RawDetections, labels: Labels, plain: Layout) -> dict[Layout, Meeting]:
+    """The plain layout, the other formats, and each format at the scales that would suit it best."""
     rows = confident(raw.rows, labels, _PAIRS)
     pairs, sizes, corners = Pairs(rows["image"], labels), sizes_of(rows, raw.frames), corner_array(rows)
     formats = list(dict.fromkeys([plain.box_format, *BOX_FORMATS]))
-    readings = [Reading(box_format, plain.box_scale) for box_format in formats]
+    layouts = [Layout(box_format, plain.box_scale) for box_format in formats]
     for box_format in formats if plain.box_scale != FRACTIONS else ():
         boxes = boxes_as(corners, raw, box_format, PIXELS, sizes)
         scales = [PIXELS] if _is_reversed(boxes) else [PIXELS, *likely_scales(boxes, sizes, pairs)]
-        readings += [Reading(box_format, scale) for scale in scales]
-    return {reading: pairs.meet(boxes_as(corners, raw, *reading, sizes)) for reading in dict.fromkeys(readings)}
+        layouts += [Layout(box_format, scale) for scale in scales]
+    return {layout: pairs.meet(boxes_as(corners, raw, *layout, sizes)) for layout in dict.fromkeys(layouts)}
 
 
-def _beats(reading: Reading, meeting: Meeting, as_read: Meeting, plain: Reading) -> bool:
+def _beats(layout: Layout, meeting: Meeting, as_read: Meeting, plain: Layout) -> bool:
     if _is_reversed(meeting.boxes):
         return False
-    if reading.box_scale == plain.box_scale:
+    if layout.box_scale == plain.box_scale:
         return meeting.clearly_beats(as_read)
     # A scale that was estimated from these very boxes has to explain more of them.
     return meeting.clearly_beats(as_read, share=0.25, few=4) and _mends_sizes(meeting, as_read)
@@ -253,12 +262,12 @@ def _is_reversed(boxes: np.ndarray) -> bool:
     return bool((boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > 0.05 * len(boxes))
 
 
-def _is_guess(plain: Reading, raw: RawDetections, stated: Stated) -> bool:
+def _is_guess(plain: Layout, raw: RawDetections, stated: Stated) -> bool:
     """Whether the scale is neither the user's nor the format's."""
     return stated.box_scale is None and not raw.rows.empty and (plain.box_scale == FRACTIONS) != raw.in_fractions
 
 
-def _unclear_scale(plain: Reading, raw: RawDetections) -> UqdetError:
+def _unclear_scale(plain: Layout, raw: RawDetections) -> UqdetError:
     looks = "normalised, as none reaches 2" if plain.box_scale == FRACTIONS else "like pixels, and YOLO's are fractions"
     sizes = " with --image-size" if plain.box_scale == FRACTIONS and raw.frames["width"].isna().any() else ""
     return UqdetError(
@@ -267,25 +276,23 @@ def _unclear_scale(plain: Reading, raw: RawDetections) -> UqdetError:
     )
 
 
-def _read_as(raw: RawDetections, reading: Reading) -> RawDetections:
-    raw = with_boxes_as(raw, *reading)
-    if raw.provenance is None:
-        validate_order(raw, reading.box_format)
-    own = Reading(raw.box_format, FRACTIONS if raw.in_fractions else PIXELS)
-    changed = {
-        key: str(value) for key, value, usual in zip(Reading._fields, reading, own, strict=True) if value != usual
-    }
-    return replace(raw, read_as={**raw.read_as, **changed})
+def _read_as(raw: RawDetections, layout: Layout) -> RawDetections:
+    raw = with_boxes_as(raw, *layout)
+    if raw.origin.foreign:
+        validate_order(raw, layout.box_format)
+    own = Layout(raw.origin.box_format, FRACTIONS if raw.in_fractions else PIXELS)
+    changed = {key: str(value) for key, value, usual in zip(Layout._fields, layout, own, strict=True) if value != usual}
+    return raw.read_as(**changed).with_origin(box_format=layout.box_format)
 
 
-def _words(reading: Reading, other: Reading) -> str:
-    scale = "pixels of the original image" if reading.box_scale == PIXELS else "pixels of a resized image"
-    if reading.box_scale == other.box_scale:
-        return BOX_FORMATS[reading.box_format]
-    return scale if reading.box_format == other.box_format else f"{BOX_FORMATS[reading.box_format]} in {scale}"
+def _words(layout: Layout, other: Layout) -> str:
+    scale = "pixels of the original image" if layout.box_scale == PIXELS else "pixels of a resized image"
+    if layout.box_scale == other.box_scale:
+        return BOX_FORMATS[layout.box_format]
+    return scale if layout.box_format == other.box_format else f"{BOX_FORMATS[layout.box_format]} in {scale}"
 
 
-def _flags(reading: Reading, other: Reading) -> str:
-    """The options that pick this reading over the other."""
-    flags = [f"--box-format {reading.box_format}"] if reading.box_format != other.box_format else []
-    return " ".join([*flags, f"--box-scale {reading.box_scale}"] if reading.box_scale != other.box_scale else flags)
+def _flags(layout: Layout, other: Layout) -> str:
+    """The options that pick this layout over the other."""
+    flags = [f"--box-format {layout.box_format}"] if layout.box_format != other.box_format else []
+    return " ".join([*flags, f"--box-scale {layout.box_scale}"] if layout.box_scale != other.box_scale else flags)

@@ -1,4 +1,4 @@
-"""How well a sample of confident detections meets the labelled objects, and when one reading is clearly better."""
+"""How well a sample of confident detections meets the labelled objects, and when one guess is clearly better."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,7 +86,7 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Meeting:
-    """One reading's boxes against the objects, whatever their class. Objects are counted, as boxes cluster."""
+    """One guess's boxes against the objects, whatever their class. Objects are counted, as boxes cluster."""
 
     pairs: Pairs
     boxes: np.ndarray

@@ -27,7 +27,7 @@ def coco_numberings(names: list[str] = _COCO) -> dict[ClassIds, Numbering]:
 
 def numberings_of(labels: Labels, used: list[str]) -> dict[ClassIds, Numbering]:
     """The likelier come first. `labels` is absent where they have no ids, or their files disagree on one in use."""
-    ids = {int(key): names for key, names in getattr(labels, "category_ids", {}).items() if key.isdecimal()}
+    ids = {int(key): names for key, names in labels.category_ids.items() if key.isdecimal()}
     is_clear = all(len(ids.get(int(key), ())) <= 1 for key in used)
     own = {key: min(ids[key]) for key in sorted(ids)} if is_clear else {}
     by_order = numberings_by_order(list(own.values() or labels.classes))

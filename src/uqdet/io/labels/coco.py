@@ -1,36 +1,21 @@
 """COCO annotation files."""
 
+import re
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any
 
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.classes import class_key
 from uqdet.io.labels.geometry import around_rotated
 from uqdet.io.labels.raw import RawLabels
-from uqdet.io.text import at, flag, identifier, mapping, number, numbers
-from uqdet.tables.labels import Labels
+from uqdet.io.text import at, flag, mapping, number, numbers
+from uqdet.tables.names import id_of, identifier
 
 _NOT_ATTRIBUTES = ("id", "file_name", "width", "height", "license", "coco_url", "flickr_url", "date_captured")
 
 
-@dataclass(frozen=True)
-class NumberedLabels(Labels):
-    """Labels with the ids by which COCO results refer to them. Two files may use one id, hence the sets."""
-
-    image_ids: dict[str, set[str]] = field(default_factory=dict)
-    category_ids: dict[str, set[str]] = field(default_factory=dict)
-    """To the names that the labels give, which need not be among `classes`."""
-
-
 def is_coco(file: JsonFile) -> bool:
     return bool(file.first("images"))
-
-
-def id_of(value: object, what: str) -> str:
-    """The same for 7, "7" and "007"."""
-    text = identifier(value, what)
-    return text.lstrip("0") or "0" if text.isdigit() else text
 
 
 def corners_of(item: dict[str, Any]) -> tuple[float, float, float, float]:
@@ -99,6 +84,7 @@ def _read_images(file: JsonFile, name: str, part: str, raw: RawLabels) -> dict[s
             item = mapping(entry, "the image")
             key = id_of(item.get("id"), "id")
             path = identifier(item.get("file_name") or item.get("coco_url") or item["id"], "file_name")
+            path = re.sub(r"^https?://[^/]+/", "", path)
             if key in frames:
                 if raw.frames[frames[key]].path != path:
                     raise ValueError(f"id {key} is also that of {raw.frames[frames[key]].path}")

@@ -38,7 +38,7 @@ def mend(labels: Labels, tally: Tally) -> Labels:
     return _with_boxes(labels, np.hstack([low, high]), ~empty)
 
 
-def fit_to_frames(labels: Labels, tally: Tally, *, clip: bool) -> Labels:
+def within_frames(labels: Labels, tally: Tally, *, clip: bool) -> Labels:
     """Leave out boxes that lie wholly outside a frame of known size, and with `clip` cut the rest to it."""
     sizes = labels.frames[["width", "height"]].to_numpy(float)
     sizes = np.tile(sizes[pd.Index(labels.frames["image"]).get_indexer(labels.boxes["image"])], 2)

@@ -16,7 +16,7 @@ from uqdet.core.errors import UqdetError
 Unit = Literal["files", "frames", "boxes"]
 Format = Literal["BDD100K", "COCO", "YOLO", "KITTI", "VOC"]
 
-FRAME_COLUMNS = ("image", "part", "width", "height", "source", "file", "checksum", "half", "boxes")
+FRAME_COLUMNS = ("image", "part", "width", "height", "source", "file", "checksum", "half", "short_name", "boxes")
 _BOX_COLUMNS = ["category", *CORNERS, "ignore", "occluded", "noise"]
 
 
@@ -79,6 +79,7 @@ class RawFrame:
     coco_id: str | None = None
     image: str = ""
     """The unique name, once all frames are known."""
+    short_name: str = ""
 
 
 class RawLabels:

@@ -13,6 +13,7 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import open_source
+from uqdet.io.jsonfile import JsonInMemory
 from uqdet.io.labels.classes import (
     BDD_CLASSES,
     KITTI_NEIGHBOURS,
@@ -24,16 +25,16 @@ from uqdet.io.labels.classes import (
     own_classes,
     resolve,
 )
-from uqdet.io.labels.coco import NumberedLabels
-from uqdet.io.labels.geometry import fit_to_frames, mend
+from uqdet.io.labels.geometry import mend, within_frames
 from uqdet.io.labels.raw import RawFrame, RawLabels
 from uqdet.io.labels.scan import Fallback, open_labels, scan
 from uqdet.io.names import distinct_steps, short_names
-from uqdet.tables.labels import DataKind, Labels
+from uqdet.tables.labels import FRACTIONS_BELOW, DataKind, Labels, load_labels
+from uqdet.tables.names import as_text
 
 _PRECEDENCE = ("val", "test", "train", "pretrain", "")
 """A frame that is listed in two parts is in the first of them."""
-_BDD_NAME = re.compile(r"[0-9a-f]{8}-[0-9a-f]{8}")
+BDD_NAME = r"[0-9a-f]{8}-[0-9a-f]{8}"
 _BDD_FRAMES = {"train": 70_000, "val": 10_000}
 _MAX_LEFT_OUT = 0.25
 
@@ -65,8 +66,11 @@ def name_frames(raw: RawLabels, boxes: pd.DataFrame, where: object) -> list[int]
             repeats[number] = earlier
             raw.tally.add("frames", "left out, a repeat of another entry", example=path[-1])
 
-    for name, number in zip(short_names(list(kept)), kept.values(), strict=True):
-        raw.frames[number].image = name
+    for (path, number), short_name in zip(kept.items(), short_names(list(kept)), strict=True):
+        # The frames of BDD100K's videos bear their video's name already.
+        repeats_video = raw.format == "BDD100K" and short_name == path[-1] and re.match(BDD_NAME, short_name)
+        raw.frames[number].image = short_name if repeats_video else "/".join(path)
+        raw.frames[number].short_name = short_name
     for number, earlier in repeats.items():
         raw.frames[number].image = raw.frames[earlier].image
     return sorted(kept.values(), key=lambda number: raw.frames[number].image)
@@ -107,7 +111,7 @@ def read_labels(
     `image_size`.
 
     Args:
-        path: A file, a folder or a zip.
+        path: A file, a folder or a zip, or one of a study's `data/splits/*.parquet`.
         classes: The classes to read. By default they come from the labels: BDD100K's are the eight under their 2018
             names, and KITTI's are without Van, Person_sitting and Misc, as in its devkit.
         class_map: From a name in the labels to a class, to "ignore" (an ignore region) or to None (left out).
@@ -122,15 +126,15 @@ def read_labels(
         >>> labels = uqdet.read_labels("labels.json")
         >>> boxes_per_class = labels.boxes["label"].value_counts()
     """
-    labels, remarks = read_labels_with_remarks(
+    labels, remarks = read_label_files(
         path, classes, class_map=class_map, images=images, image_size=image_size, max_left_out=max_left_out
     )
     log_remarks(remarks)
     return labels
 
 
-def read_labels_with_remarks(
-    path: str | Path,
+def read_label_files(
+    path: str | Path | JsonInMemory,
     classes: Sequence[str] | None = None,
     *,
     class_map: ClassMap | None = None,
@@ -141,7 +145,14 @@ def read_labels_with_remarks(
 ) -> tuple[Labels, list[str]]:
     """As `read_labels`, but the remarks on faulty frames and boxes are returned and not logged."""
     image_files = ImageFiles(open_source(Path(images).expanduser())) if images else None
-    raw = scan(open_labels(Path(path)), image_size or image_files, fallback)
+    source, path = (path, path.name) if isinstance(path, JsonInMemory) else (open_labels(Path(path)), path)
+    if Path(path).suffix.lower() == ".parquet":
+        if classes or class_map:
+            raise UqdetError(
+                f"{path} is a study's split, whose classes are settled. Leave out the classes and the map."
+            )
+        return load_labels(Path(path).expanduser()), []
+    raw = scan(source, image_size or image_files, fallback)
     remarks: list[str] = []
     if raw.format == "KITTI" and classes is None:
         classes, remarks = _devkit_classes(raw, class_map or {}, path)
@@ -151,7 +162,7 @@ def read_labels_with_remarks(
         reason = "left out, no readable image to give YOLO boxes their size"
         raw.tally.add("frames", reason, len(unsized), min(unsized, default=""), fault=True)
         labels = labels.select(labels.frames["image"].drop(unsized.index))
-    labels = fit_to_frames(labels, raw.tally, clip=False)
+    labels = within_frames(labels, raw.tally, clip=False)
     raw.tally.refuse_above(max_left_out, path, "Check that the labels follow their format, and fit their images.")
     remarks += [f"{path}: {entry}" for entry in raw.tally.entries if entry.fault or entry.unit == "frames"]
     return labels, remarks + leak_remarks(raw)
@@ -172,7 +183,7 @@ def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap
     position[kept] = np.arange(len(kept))
     boxes["frame"] = position[boxes["frame"]]
     boxes = boxes[boxes["frame"] >= 0].sort_values("frame", kind="stable")
-    if raw.format != "YOLO" and len(boxes) and boxes[CORNERS].max(axis=None) <= 2.1:
+    if raw.format != "YOLO" and len(boxes) and boxes[CORNERS].max(axis=None) <= FRACTIONS_BELOW:
         raise UqdetError(f"{where}: the boxes look like fractions of the image. {raw.format} boxes are in pixels.")
 
     classes = _classes_of(raw, boxes, class_map) if classes is None else tuple(classes)
@@ -185,10 +196,10 @@ def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap
     unread = sum(entry.count for entry in raw.tally.entries if entry.fault and entry.unit == "frames")
     raw.tally.totals = {"frames": len(table) + unread, "boxes": len(boxes)}
 
-    content = table, boxes.reset_index(drop=True), classes, _kind(raw, table, boxes)
-    if raw.format in ("COCO", "YOLO"):
-        return mend(NumberedLabels(*content, _image_ids(raw), raw.category_ids), raw.tally)
-    return mend(Labels(*content), raw.tally)
+    kind = _kind(raw, table, boxes)
+    return mend(
+        Labels(table, boxes.reset_index(drop=True), classes, kind, _image_ids(raw), raw.category_ids), raw.tally
+    )
 
 
 def _classes_of(raw: RawLabels, boxes: pd.DataFrame, class_map: ClassMap) -> tuple[str, ...]:
@@ -231,7 +242,7 @@ def _with_labels(
         elif class_key(target.label) != class_key(name):
             raw.tally.add("boxes", f"kept, {name} read as {target.label}", count)
     codes = boxes["category"].cat.codes.to_numpy()
-    label = pd.array([target.label for target in targets], dtype="str").take(codes)
+    label = as_text(target.label for target in targets).take(codes)
     ignore = boxes["ignore"] | np.array([target.ignore for target in targets], bool)[codes]
     if not all(in_bdd(meaning(name)) for name in counts.index) and not label.isin(list(classes)).any():
         raise UqdetError(
@@ -247,7 +258,10 @@ def _frame_table(frames: list[RawFrame]) -> pd.DataFrame:
     sizes = np.array([frame.size or (np.nan, np.nan) for frame in frames], float)
     texts = {key: [frame.attributes.get(key) for frame in frames] for key in attributes}
     names = {"image": [frame.image for frame in frames], "part": [frame.part for frame in frames]}
-    return pd.DataFrame(names | texts, dtype="str").assign(width=sizes[:, 0], height=sizes[:, 1])
+    if any(frame.short_name != frame.image for frame in frames):
+        names["short_name"] = [frame.short_name for frame in frames]
+    columns = {key: as_text(values) for key, values in (names | texts).items()}
+    return pd.DataFrame(columns).assign(width=sizes[:, 0], height=sizes[:, 1])
 
 
 def _image_ids(raw: RawLabels) -> dict[str, set[str]]:
@@ -262,7 +276,7 @@ def _kind(raw: RawLabels, frames: pd.DataFrame, boxes: pd.DataFrame) -> DataKind
     if boxes["noise"].notna().any():
         return "synthetic"
     first = raw.frames[0]
-    is_bdd = "timeofday" in frames or "100k" in first.origin or _BDD_NAME.search(first.path)
+    is_bdd = "timeofday" in frames or "100k" in first.origin or re.search(BDD_NAME, first.path)
     if raw.format != "BDD100K" or not is_bdd:
         return "custom"
     # Each generation of the labels lacks a few frames.

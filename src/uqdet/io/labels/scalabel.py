@@ -6,7 +6,8 @@ from typing import Any
 
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.raw import RawLabels
-from uqdet.io.text import at, flag, identifier, mapping, number, sequence
+from uqdet.io.text import at, flag, mapping, number, sequence
+from uqdet.tables.names import identifier
 
 
 def is_single_frame(file: JsonFile) -> bool:

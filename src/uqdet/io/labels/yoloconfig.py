@@ -12,7 +12,8 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.images.source import Folder, SingleFile, Source
 from uqdet.io.labels.textlabels import image_of, labels_of
 from uqdet.io.names import NameIndex, folder_of
-from uqdet.io.text import at, decode_text, identifier, number, read_text
+from uqdet.io.text import at, decode_text, number, read_text
+from uqdet.tables.names import identifier
 
 YAML_FILES = (".yaml", ".yml")
 _NAME_LISTS = (".names", "classes.txt", "_darknet.labels")

@@ -98,16 +98,16 @@ def as_written(corners: np.ndarray, raw: RawDetections) -> np.ndarray:
     """`(rows, 4)`, the numbers in the file, from the corners of some of `raw.rows`."""
     boxes = corners - raw.offset
     low, high = boxes[:, :2], boxes[:, 2:]
-    if raw.box_format == "xyxy":
-        return boxes
-    return np.hstack([low if raw.box_format == "xywh" else (low + high) / 2, high - low])
+    if raw.origin.box_format in ("xyxy", "yxyx"):
+        return to_corners(boxes, raw.origin.box_format)
+    return np.hstack([low if raw.origin.box_format == "xywh" else (low + high) / 2, high - low])
 
 
 def boxes_as(
     corners: np.ndarray, raw: RawDetections, box_format: BoxFormat, scale: Scale, sizes: np.ndarray
 ) -> np.ndarray:
     """`(rows, 4)` corners in pixels of the original images, if the file's numbers mean this."""
-    if box_format == raw.box_format and scale != FRACTIONS:
+    if box_format == raw.origin.box_format and scale != FRACTIONS:
         return scale.undo(corners, sizes)
     return scale.undo(to_corners(as_written(corners, raw), box_format), sizes)
 
@@ -119,7 +119,7 @@ def sizes_of(rows: pd.DataFrame, frames: pd.DataFrame) -> np.ndarray:
 
 def with_boxes_as(raw: RawDetections, box_format: BoxFormat, scale: Scale) -> RawDetections:
     """With boxes and their variances in pixels of the original images."""
-    if (box_format, scale) == (raw.box_format, PIXELS) or raw.rows.empty:
+    if (box_format, scale) == (raw.origin.box_format, PIXELS) or raw.rows.empty:
         return raw
     if raw.has_covariance and box_format != "xywh":
         raise UqdetError(

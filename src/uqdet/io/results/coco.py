@@ -1,8 +1,10 @@
-"""Predictions as COCO results. Plain ones are parsed straight into columns, which is far faster than one by one."""
+"""COCO results."""
 
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
+from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,16 +13,16 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.io.jsonfile import JsonFile
-from uqdet.io.labels import coco
-from uqdet.io.labels.coco import id_of
+from uqdet.io.labels.coco import corners_of
 from uqdet.io.results.jsonrows import JsonRows
-from uqdet.io.results.merged import from_json_fields
-from uqdet.io.results.raw import RawDetections, box_family, frames_named
-from uqdet.io.text import at, identifier, mapping
+from uqdet.io.results.raw import RawDetections, foreign, frames_named
+from uqdet.io.text import at, mapping
+from uqdet.tables.detections import Merge, Provenance
+from uqdet.tables.names import id_of, identifier
 
 
 class _Plain(msgspec.Struct, gc=False):
-    """Every other field that the full reader heeds must be absent or null."""
+    """Every other field that `read_coco` heeds must be absent or null."""
 
     image_id: int | str
     category_id: int | str
@@ -34,100 +36,114 @@ class _Plain(msgspec.Struct, gc=False):
     bbox_std: None = None
     bbox_covar: None = None
     bbox_family: None = None
+    merged_passes: None = None
 
 
-def plain_rows(content: bytes) -> pd.DataFrame | None:
-    """As `JsonRows.table`. None for any other file, which the full reader then reads, or names the fault in."""
+def read_plain_coco(file: JsonFile) -> RawDetections | None:
+    """Parse ids, boxes and scores straight into columns, far faster than `read_coco`. None for any other file."""
     try:
-        entries = msgspec.json.decode(content, type=list[_Plain])
+        entries = msgspec.json.decode(file.content() or b"", type=list[_Plain])
         images, labels = (np.fromiter(map(attrgetter(key), entries), object) for key in ("image_id", "category_id"))
         (image, distinct_images), (label, distinct_labels) = pd.factorize(images), pd.factorize(labels)
-        names = {
-            "image": pd.array([identifier(each, "image_id") for each in distinct_images], "str").take(image),
-            "label": pd.array([id_of(each, "category_id") for each in distinct_labels], "str").take(label),
-        }
+        image_ids = [identifier(each, "image_id") for each in distinct_images]
+        class_ids = [id_of(each, "category_id") for each in distinct_labels]
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
+    names = {"image": pd.array(image_ids, "str").take(image), "label": pd.array(class_ids, "str").take(label)}
     boxes = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), entries)), float).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     score = np.fromiter(map(attrgetter("score"), entries), float)
-    return pd.DataFrame(names | dict(zip(CORNERS, boxes.T, strict=True)) | {"score": score})
+    rows = pd.DataFrame(names | dict(zip(CORNERS, boxes.T, strict=True)) | {"score": score})
+    where, origin = file.where, foreign(box_format="xywh", image_ids=True, class_ids="coco")
+    return RawDetections(rows, frames_named(image_ids), where, lambda row: f"{where}, detection {row + 1}", origin)
 
 
 def read_coco(file: JsonFile, key: str | None) -> RawDetections:
     """Names count for more than ids. Ids that the file has no table for are left for the labels to settle."""
-    content = file.content() if key is None else None
-    if content is not None and (rows := plain_rows(content)) is not None:
-        raw = _raw(file.where, rows, np.ones(len(rows), bool), np.ones(len(rows), bool))
-    else:
-        raw = _read_each(file, key)
-    raw = _with_image_names(raw, _own_table(file, "images", "file_name"))
-    if raw.label_is_id is not None and raw.label_is_id.any() and (categories := _own_table(file, "categories", "name")):
-        raw = _with_class_names(raw, categories)
-    return from_json_fields(raw, file.first(key))
-
-
-def _read_each(file: JsonFile, key: str | None) -> RawDetections:
-    rows, image_is_id, label_is_id = JsonRows(), [], []
+    rows, numbers_are_ids = JsonRows(file.where), True
+    images = _Column("image_id", _own_table(file, "images", "file_name"), "images")
+    classes = _Column("category_id", _own_table(file, "categories", "name"), "categories")
     for count, entry in enumerate(file.items(key), start=1):
         with at(f"{file.where}, detection {count}"):
             item = mapping(entry, "the detection")
             name = item.get("category_name") or item.get("category")
-            label = identifier(name, "category_name") if name else coco.id_of(item.get("category_id"), "category_id")
-            field = "file_name" if item.get("file_name") else "image_id"
-            rows.add(identifier(item.get(field), field), label, coco.corners_of(item), item)
-            image_is_id.append(field == "image_id")
-            label_is_id.append(not name)
-    with at(file.where):
-        family = box_family(rows.families)
-    raw = _raw(file.where, rows.table(), np.array(image_is_id, bool), np.array(label_is_id, bool))
-    return replace(raw, has_covariance=rows.has_covariance, family=family)
+            label = classes.read(name and identifier(name, "category_name"), item, id_of)
+            if name and label.isdecimal():
+                numbers_are_ids &= id_of(label, "category_name") == str(item.get("category_id"))
+            name = item.get("file_name")
+            rows.add(
+                images.read(name and identifier(name, "file_name"), item, identifier), label, corners_of(item), item
+            )
+    # A name that only repeats its id says no more than a number in a CSV does.
+    class_ids = "coco" if classes.has_ids(file.where) else "text" if numbers_are_ids else None
+    origin = foreign(box_format="xywh", image_ids=images.has_ids(file.where), class_ids=class_ids)
+    return _with_merged_fields(rows.raw(origin), file.first(key))
 
 
-def _raw(where: str, rows: pd.DataFrame, image_is_id: np.ndarray, label_is_id: np.ndarray) -> RawDetections:
-    """It takes the file's name alone, so that `place` does not keep the parsed file alive."""
-    return RawDetections(
-        rows,
-        frames_named(rows["image"].unique().tolist()),
-        where,
-        lambda row: f"{where}, detection {row + 1}",
-        "xywh",
-        may_have_copies=True,
-        image_is_id=image_is_id,
-        label_is_id=label_is_id,
-    )
+class _Column:
+    """The images or the classes of a file, each of which has a name or an id."""
 
+    def __init__(self, field: str, known: dict[str, str], table: str) -> None:
+        self._field, self._known, self._table = field, known, table
+        self._ids, self._names = set[str](), set[str]()
 
-def image_keys(raw: RawDetections) -> dict[str, str]:
-    """From each image_id as written to its key in a table of ids: "007" gives "7"."""
-    if raw.image_is_id is None:
-        return {}
-    return {text: coco.id_of(text, "image_id") for text in raw.rows.loc[raw.image_is_id, "image"].unique()}
+    def read(self, name: str | None, item: dict[str, Any], parse: Any) -> str:
+        if not name:
+            text = parse(item.get(self._field), self._field)
+            if not self._known:
+                self._ids.add(text)
+                return text
+            if (key := id_of(text, self._field)).isdigit() and key not in self._known:
+                raise ValueError(f"{self._field} {key} is not among the file's {self._table}")
+            name = self._known.get(key, text)
+        self._names.add(name)
+        return name
+
+    def has_ids(self, where: str) -> bool:
+        if self._ids and (number := min(filter(str.isdecimal, self._names), default=None)):
+            raise UqdetError(
+                f"{where}: some detections have only {self._field}, and others the name {number}, which could be "
+                "such an id. Give every detection a name, or none."
+            )
+        return bool(self._ids)
 
 
 def _own_table(file: JsonFile, key: str, field: str) -> dict[str, str]:
     with at(f"{file.where}, {key}"):
         entries = [mapping(entry, "an entry") for entry in file.items(key)]
-        return {coco.id_of(entry.get("id"), "id"): identifier(entry.get(field), field) for entry in entries}
+        return {id_of(entry.get("id"), "id"): identifier(entry.get(field), field) for entry in entries}
 
 
-def _with_image_names(raw: RawDetections, known: dict[str, str]) -> RawDetections:
-    if raw.image_is_id is None or not known:
+def merged_fields(provenance: Provenance) -> dict[str, Any]:
+    """What `uqdet merge` records. COCO results have no header, so each detection bears these."""
+    if provenance.merge is None:
+        return {}
+    fields: dict[str, Any] = {"merged_passes": provenance.passes, "merged_by": provenance.sampled_by}
+    read_as = {"box_format": provenance.origin.box_format, "box_scale": provenance.origin.read_as.get("box_scale")}
+    return fields | ({"merged_from": read_as} if read_as != {"box_format": "xywh", "box_scale": None} else {})
+
+
+def _with_merged_fields(raw: RawDetections, first: dict[str, Any]) -> RawDetections:
+    """`first` is the file's first detection."""
+    if first.get("merged_passes") is None:
         return raw
-    images, keys = raw.rows["image"], image_keys(raw)
-    for text, key in keys.items():
-        if key.isdigit() and key not in known:
-            row = int(((images == text) & raw.image_is_id).argmax())
-            raise UqdetError(f"{raw.place(row)}: image_id {key} is not among the file's images. Correct or remove it.")
-    images = images.mask(raw.image_is_id, images.map({text: known.get(key, text) for text, key in keys.items()}))
-    frames = frames_named(list(images.unique()))
-    return replace(raw, rows=raw.rows.assign(image=images.astype("str")), frames=frames, image_is_id=None)
-
-
-def _with_class_names(raw: RawDetections, known: dict[str, str]) -> RawDetections:
-    classes = raw.rows["label"]
-    if (unknown := raw.label_is_id & classes.str.isdigit() & ~classes.isin(known)).any():
-        row = int(unknown.argmax())
-        raise UqdetError(f"{raw.place(row)}: category_id {classes[row]} is not among the file's categories. Add it.")
-    classes = classes.mask(raw.label_is_id & classes.isin(known), classes.map(known).astype("str"))
-    return replace(raw, rows=raw.rows.assign(label=classes), label_is_id=None)
+    try:
+        passes, ways, read_as = first["merged_passes"], list(first["merged_by"]), dict(first.get("merged_from", {}))
+        scale = {"box_scale": read_as["box_scale"]} if read_as.get("box_scale") else {}
+        origin = foreign(
+            **raw.origin.model_dump() | {"box_format": read_as.get("box_format", "xywh"), "read_as": scale}
+        )
+        merged = Provenance(
+            name=Path(raw.where).stem,
+            title=Path(raw.where).stem,
+            classes=tuple(sorted(raw.rows["label"].unique())),
+            box_family=raw.family or "gaussian",
+            passes=passes,
+            dropout="unstated" if "dropout" in ways else "none",
+            views=passes if "augmentation" in ways else 1,
+            members=passes if "ensemble" in ways else 1,
+            merge=Merge(),
+        )
+    except (ValueError, KeyError, TypeError):
+        raise UqdetError(f"{raw.place(0)}: the fields that start with merged_ are damaged. Merge again.") from None
+    return replace(raw, provenance=merged, origin=origin)

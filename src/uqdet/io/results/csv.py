@@ -3,20 +3,19 @@
 import io
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import require_format_version
-from uqdet.io.results.raw import RawDetections, box_family
-from uqdet.io.text import at, decode_text
+from uqdet.io.results.raw import RawDetections, foreign
+from uqdet.io.text import decode_text
 from uqdet.tables.csv import unescape_formulas, write_csv
-from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, Provenance
-from uqdet.tables.detections_file import FORMAT_VERSION
+from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, box_family, listing_of
+from uqdet.tables.detections_file import FORMAT, stored_provenance
 
 _FRAME_COLUMNS = {"image_width": "width", "image_height": "height", "image_brightness": "brightness"}
 _ABOUT = "uqdet"
@@ -35,12 +34,8 @@ def save_csv(detections: Detections, path: Path) -> None:
     rows = rows.astype(dict.fromkeys(rows.select_dtypes("floating"), float))
     frames = detections.frames.rename(columns={value: key for key, value in _FRAME_COLUMNS.items()})
     table = frames[["image", *_FRAME_COLUMNS]].merge(rows, on="image", how="left")[[*rows, *_FRAME_COLUMNS]]
-    about = {
-        "format_version": FORMAT_VERSION,
-        "frames": len(frames),
-        "provenance": detections.provenance.model_dump(mode="json"),
-    }
-    table[_ABOUT] = pd.Series([json.dumps(about)], dtype="str")
+    about = FORMAT.stamped({"frames": len(frames), "provenance": detections.provenance.model_dump(mode="json")})
+    table[_ABOUT] = pd.Series([json.dumps(about)], dtype=object)
     write_csv(path, table, float_format=None)
 
 
@@ -64,9 +59,13 @@ def read_csv(path: Path) -> RawDetections:
     frames = frames.drop_duplicates("image", ignore_index=True)
     rows = table[is_detection].drop(columns=list(_FRAME_COLUMNS), errors="ignore")
     rows = rows[[*REQUIRED_COLUMNS, *rows.columns.drop(REQUIRED_COLUMNS)]]
-    provenance, count = _about(cells, path)
-    with at(str(path)):
-        family = box_family(set(cells.get("bbox_family", ())) - {""})
+    origin, provenance, count = foreign(listing=listing_of(rows, frames)), None, None
+    about = cells.loc[cells[_ABOUT] != "", _ABOUT].tolist() if _ABOUT in cells else []
+    if len(about) == 1:
+        with replace(FORMAT, advice=f"Remove the column {_ABOUT}.").opened(path, about[0]) as content:
+            provenance, count = stored_provenance(content["provenance"], rows, frames), content["frames"]
+        listing = provenance.origin.listing if count == len(frames) else origin.listing
+        origin = provenance.origin.model_copy(update={"listing": listing, "may_have_copies": True})
     remarks = []
     if count not in (None, len(frames)):
         remarks.append(f"it was written with {count} frames and now has {len(frames)}, so it was cut short or edited.")
@@ -77,24 +76,26 @@ def read_csv(path: Path) -> RawDetections:
         frames,
         str(path),
         lambda row: f"{path}, line {rows.index[row]}",
-        family=family,
-        provenance=provenance,
-        lists_every_frame=count == len(frames),
-        may_have_copies=True,
+        origin,
+        provenance,
+        box_family(set(cells.get("bbox_family", ())) - {""}, str(path)),
         remarks=tuple(remarks),
     )
+
+
+def find_header(lines: list[str], path: Path) -> tuple[int, str]:
+    """The line that names the columns, and its separator. A title or Excel's `sep=` line may come first."""
+    for number, line in enumerate(lines[:50]):
+        separator = max(",;\t|", key=line.count)
+        if set(REQUIRED_COLUMNS) <= {name.strip(' "\r\n').lower() for name in line.split(separator)}:
+            return number, separator
+    raise UqdetError(f"{path} has no header with the columns {', '.join(REQUIRED_COLUMNS)}. Add or rename them.")
 
 
 def _cells(path: Path) -> pd.DataFrame:
     """Stripped text under the header's names, indexed by line number."""
     text = decode_text(path.read_bytes(), str(path))
-    # A title or Excel's `sep=` line may come first. The header is the line that names the columns.
-    for above, line in enumerate(text[:100_000].splitlines()[:50]):  # noqa: B007
-        separator = max(",;\t|", key=line.count)
-        if set(REQUIRED_COLUMNS) <= {name.strip(' "').lower() for name in line.split(separator)}:
-            break
-    else:
-        raise UqdetError(f"{path} has no header with the columns {', '.join(REQUIRED_COLUMNS)}. Add or rename them.")
+    above, separator = find_header(text[:100_000].splitlines(), path)
     options = {"header": None, "dtype": "str", "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
     try:
         cells = pd.read_csv(io.StringIO(text, newline=None), sep=separator, skiprows=above, **options)
@@ -137,15 +138,3 @@ def _numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
             "Use one decimal mark and no grouping."
         )
     return pd.DataFrame(columns, index=cells.index)
-
-
-def _about(cells: pd.DataFrame, path: Path) -> tuple[Provenance | None, int | None]:
-    filled = cells.loc[cells[_ABOUT] != "", _ABOUT] if _ABOUT in cells else ()
-    if len(filled) != 1:
-        return None, None
-    try:
-        about = json.loads(next(iter(filled)))
-        require_format_version(path, about["format_version"], FORMAT_VERSION)
-        return Provenance.model_validate(about["provenance"]), about["frames"]
-    except (ValueError, KeyError, TypeError, RecursionError, ValidationError):
-        raise UqdetError(f"{path}: the cell in the column {_ABOUT} is damaged. Remove that column.") from None

@@ -3,7 +3,7 @@
 import math
 import sys
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import FULL, from_xywh, products
+from uqdet.io.results.raw import RawDetections, frames_named
 from uqdet.io.text import number, numbers
-from uqdet.tables.detections import covariance_columns, variance_columns
+from uqdet.tables.detections import Origin, box_family, covariance_columns, variance_columns
 
 _OPTIONAL = ["score_var", *variance_columns("box")]
 
@@ -20,7 +21,8 @@ _OPTIONAL = ["score_var", *variance_columns("box")]
 class JsonRows:
     """Detections, packed as they come so that millions fit."""
 
-    def __init__(self) -> None:
+    def __init__(self, where: str) -> None:
+        self.where = where
         self.images: list[str] = []
         self.labels: list[str] = []
         self.families: set[str] = set()
@@ -40,7 +42,19 @@ class JsonRows:
         if item.get("bbox_family"):
             self.families.add(str(item["bbox_family"]))
 
-    def table(self) -> pd.DataFrame:
+    def raw(self, origin: Origin, place: Callable[[int], str] | None = None) -> RawDetections:
+        where, rows = self.where, self._table()  # so that `place` does not keep the packed values alive
+        return RawDetections(
+            rows,
+            frames_named(self.images),
+            where,
+            place or (lambda row: f"{where}, detection {row + 1}"),
+            origin,
+            family=box_family(self.families, where),
+            has_covariance=self.has_covariance,
+        )
+
+    def _table(self) -> pd.DataFrame:
         names = pd.DataFrame({"image": self.images, "label": self.labels}, dtype="str")
         values = pd.DataFrame(np.array(self._values).reshape(-1, 10), columns=[*CORNERS, "score", *_OPTIONAL])
         if self._with_matrix:

@@ -1,14 +1,11 @@
 """What a user may say outright about a file of results. The commands' flags bear the same names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict, get_args
 
 from uqdet.core.boxes import BoxFormat
 from uqdet.core.errors import UqdetError
-
-if TYPE_CHECKING:  # the commands import this module, and `--help` must not wait for pandas
-    from uqdet.tables.detections import Provenance
 
 ClassIds = Literal["labels", "from-0", "from-1", "labels+1", "labels-1", "coco91", "coco80", "coco80+1"]
 ImageIds = Literal["labels", "stems"]
@@ -46,8 +43,7 @@ class Stated:
     image_size: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, options: ReadOptions, provenance: "Provenance | None" = None) -> "Stated":
-        """A file with a provenance is uqdet's own, whose boxes need no explaining."""
+    def of(cls, options: ReadOptions) -> "Stated":
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
         for key, choices in {"class_ids": ClassIds, "image_ids": ImageIds, "box_format": BoxFormat}.items():
             if key in given and given[key] not in get_args(choices):
@@ -57,8 +53,9 @@ class Stated:
         if not isinstance(class_map := given.get("class_map", {}), Mapping):
             raise UqdetError(f"class_map is {class_map!r}. Give a dict, as in {{'auto': 'car'}}.")
         given["class_map"] = {str(name): None if target is None else str(target) for name, target in class_map.items()}
-        stated = cls(**given)
-        return replace(stated, box_format="xyxy", box_scale="pixels") if provenance else stated
+        if "image_size" in given:
+            given["image_size"] = tuple(given["image_size"])
+        return cls(**given)
 
 
 def _is_size(given: Any) -> bool:

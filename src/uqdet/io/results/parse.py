@@ -1,6 +1,8 @@
-"""From a file of predictions, or a table in memory, to RawDetections. Nothing here knows the labels."""
+"""From results in any form to RawDetections: which format's module reads them. Nothing here knows the labels."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -8,16 +10,17 @@ import pyarrow as pa
 from uqdet.core.errors import UqdetError
 from uqdet.io.foreign import json_format, suffix_format
 from uqdet.io.images.source import SingleFile
-from uqdet.io.jsonfile import JsonFile
+from uqdet.io.jsonfile import JsonFile, JsonInMemory
 from uqdet.io.labels.scalabel import is_scalabel
-from uqdet.io.results.coco import read_coco
+from uqdet.io.memory import is_coco, is_per_image, table_results
+from uqdet.io.results.coco import read_coco, read_plain_coco
 from uqdet.io.results.csv import read_csv
-from uqdet.io.results.merged import as_foreign
 from uqdet.io.results.raw import RawDetections
 from uqdet.io.results.scalabel import is_flat, read_flat, read_scalabel
 from uqdet.io.results.textresults import read_text_results
-from uqdet.tables.detections import Detections
-from uqdet.tables.detections_file import FRAME_TYPES, load_detections
+from uqdet.tables.boxes import plain
+from uqdet.tables.detections import FRAME_TYPES, Detections
+from uqdet.tables.detections_file import load_detections
 
 _FORMATS = "Give COCO results, Scalabel JSON, CSV, uqdet's Parquet, or a folder of YOLO, VOC or KITTI text results."
 
@@ -33,45 +36,55 @@ def parse_file(path: str | Path) -> RawDetections:
     if suffix == ".json":
         return _read_json(JsonFile(SingleFile(path), path.name))
     if suffix in (".csv", ".tsv"):
-        return as_foreign(read_csv(path))
-    if suffix != ".parquet":
-        raise UqdetError(
-            f"{path} is {suffix_format(path.name) or 'of another type'}, which uqdet does not read. {_FORMATS}"
-        )
-    return _from_own(load_detections(path), str(path))
+        return read_csv(path)
+    if suffix == ".parquet":
+        return _read_again(load_detections(path), str(path))
+    kind = suffix_format(path.name) or "of another type"
+    raise UqdetError(f"{path} is {kind}, which uqdet does not read. {_FORMATS}")
 
 
-def parse_table(detections: Detections) -> RawDetections:
-    """A copy with the index and the column types that its Parquet file would be read with."""
-    rows = _plain(detections.rows.astype({"image": "str", "label": "str"}))
-    frames = _plain(detections.frames.reindex(columns=list(FRAME_TYPES))).astype(FRAME_TYPES)
-    return _from_own(Detections(rows, frames, detections.provenance), detections.provenance.name)
+def parse_memory(given: Any, where: str, order: Sequence[str] | None) -> RawDetections:
+    """The type picks the format. `order` names the images of a list whose entries have no image_id."""
+    if isinstance(given, Detections):
+        # A copy, with the index and the column types that its Parquet file would be read with.
+        rows = _as_stored(given.rows.astype({"image": "str", "label": "str"}))
+        frames = _as_stored(given.frames.reindex(columns=list(FRAME_TYPES))).astype(FRAME_TYPES)
+        return _read_again(Detections(rows, frames, given.provenance), given.provenance.name)
+    if isinstance(given, pd.DataFrame) or is_per_image(given):
+        return table_results(given, where, order)
+    if tuple(getattr(given, "shape", ()))[1:] == (7,):  # pycocotools' array
+        given = [
+            {"image_id": image, "bbox": box, "score": score, "category_id": label}
+            for image, *box, score, label in plain(given)
+        ]
+    if is_coco(given):
+        return _read_json(JsonFile(JsonInMemory(given, where), where))
+    raise UqdetError(
+        f"{where}: this {type(given).__name__} is not a form of predictions. Give a path, COCO results, a "
+        "DataFrame, or a list with one entry per image: a dict of `boxes`, `scores` and `labels`, or an array of "
+        "x1, y1, x2, y2, score, class."
+    )
 
 
-def _plain(table: pd.DataFrame) -> pd.DataFrame:
+def _as_stored(table: pd.DataFrame) -> pd.DataFrame:
     """Nullable and object columns of numbers become NumPy's, with NaN where a value is missing."""
     return pa.Table.from_pandas(table, preserve_index=False).to_pandas(ignore_metadata=True)
 
 
-def _from_own(own: Detections, where: str) -> RawDetections:
-    raw = RawDetections(
-        own.rows,
-        own.frames,
-        where,
-        lambda row: f"{where}, row {row + 1}",
-        provenance=own.provenance,
-        lists_every_frame=True,
-    )
-    return as_foreign(raw)
+def _read_again(own: Detections, where: str) -> RawDetections:
+    made = own.provenance
+    return RawDetections(own.rows, own.frames, where, lambda row: f"{where}, row {row + 1}", made.origin, made)
 
 
 def _read_json(file: JsonFile) -> RawDetections:
+    if raw := read_plain_coco(file):
+        return raw
     if is_flat(file):
         return read_flat(file)
     if "bbox" in file.first() or file.whole == []:
         return read_coco(file, None)
-    if foreign := json_format(file):
-        raise UqdetError(f"{file.where} is {foreign}; uqdet does not read that format. {_FORMATS}")
+    if other := json_format(file):
+        raise UqdetError(f"{file.where} is {other}; uqdet does not read that format. {_FORMATS}")
     if is_scalabel(file):
         return read_scalabel(file)
     if file.first():

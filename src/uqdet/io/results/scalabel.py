@@ -2,6 +2,7 @@
 
 import json
 from array import array
+from dataclasses import replace
 from typing import Any
 
 from uqdet.core.boxes import CORNERS
@@ -11,15 +12,16 @@ from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels import scalabel
 from uqdet.io.names import steps, suffix_of
 from uqdet.io.results.jsonrows import JsonRows
-from uqdet.io.results.raw import RawDetections, box_family, frames_named
-from uqdet.io.text import at, identifier, mapping, number, numbers
+from uqdet.io.results.raw import RawDetections, foreign, frames_named
+from uqdet.io.text import at, mapping, number, numbers
+from uqdet.tables.names import identifier
 
 _LAST_PIXEL = (0, 0, 1, 1)
 
 
 def read_scalabel(file: JsonFile) -> RawDetections:
     """A frame that is listed twice alike is read once."""
-    rows, images, positions, boxless = JsonRows(), [], array("i"), 0
+    rows, images, positions, boxless = JsonRows(file.where), [], array("i"), 0
     seen: dict[tuple[str, ...], int] = {}
     for image, _, objects in scalabel.frames_of(file):
         content, key = stable_seed(json.dumps(objects, sort_keys=True)), (*steps(image), suffix_of(image))
@@ -37,20 +39,11 @@ def read_scalabel(file: JsonFile) -> RawDetections:
                     continue
                 rows.add(image, identifier(item.get("category"), "category"), _corners(item), item)
                 positions.append(count)
-    with at(file.where):
-        family = box_family(rows.families)
     where, image_of_row = file.where, rows.images  # so that `place` does not keep the parsed file alive
-    return RawDetections(
-        rows.table(),
-        frames_named(images),
-        where,
-        lambda row: f"{where}, frame {image_of_row[row]}, object {positions[row]}",
-        offset=_LAST_PIXEL,
-        has_covariance=rows.has_covariance,
-        family=family,
-        lists_empty_frames=True,
-        remarks=(f"objects without box2d are left out: {boxless:,}.",) if boxless else (),
-    )
+    origin = foreign(listing="stated", may_have_copies=False)
+    raw = rows.raw(origin, lambda row: f"{where}, frame {image_of_row[row]}, object {positions[row]}")
+    remarks = (f"objects without box2d are left out: {boxless:,}.",) if boxless else ()
+    return replace(raw, frames=frames_named(images), offset=_LAST_PIXEL, remarks=remarks)
 
 
 def is_flat(file: JsonFile) -> bool:
@@ -60,24 +53,13 @@ def is_flat(file: JsonFile) -> bool:
 
 def read_flat(file: JsonFile) -> RawDetections:
     """One entry per detection: `name`, `category`, `score`, and the corners as `box2d` or `bbox`."""
-    rows, where = JsonRows(), file.where
+    rows = JsonRows(file.where)
     for count, entry in enumerate(file.items(), start=1):
-        with at(f"{where}, detection {count}"):
+        with at(f"{file.where}, detection {count}"):
             item = mapping(entry, "the detection")
             corners = _corners(item, "bbox" if "bbox" in item and not item.get("box2d") else "box2d")
             rows.add(identifier(item.get("name"), "name"), identifier(item.get("category"), "category"), corners, item)
-    with at(where):
-        family = box_family(rows.families)
-    return RawDetections(
-        rows.table(),
-        frames_named(rows.images),
-        where,
-        lambda row: f"{where}, detection {row + 1}",
-        offset=_LAST_PIXEL,
-        has_covariance=rows.has_covariance,
-        family=family,
-        may_have_copies=True,
-    )
+    return replace(rows.raw(foreign()), offset=_LAST_PIXEL)
 
 
 def _corners(item: dict[str, Any], field: str = "box2d") -> tuple[float, float, float, float]:

@@ -15,8 +15,9 @@ from uqdet.io.images.source import Source, open_source
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.textlabels import label_files, rows_of
 from uqdet.io.results.boxformats import to_corners
-from uqdet.io.results.raw import RawDetections, frames_named
+from uqdet.io.results.raw import RawDetections, foreign, frames_named
 from uqdet.io.text import at, number
+from uqdet.tables.detections import listing_of
 
 _Kind = Literal["YOLO", "VOC", "KITTI"]
 _OF_ONE_CLASS = re.compile(r"(?:.*/)?comp\d_(?:.*_)?det_(?:trainval|train|val|test)_(.+)\.txt")
@@ -46,24 +47,15 @@ def read_text_results(path: Path) -> RawDetections:
     written = np.array(values).reshape(-1, 5)
     rows = pd.DataFrame({"image": images, "label": labels}, dtype="str")
     rows[CORNERS], rows["score"] = to_corners(written[:, :4], box_format) + offset, written[:, 4]
-    return RawDetections(
-        rows,
-        frames_named([*frames, *images]),
-        str(path),
-        places.__getitem__,
-        box_format,
-        offset,
-        in_fractions=kind == "YOLO",
-        may_have_copies=True,
-        label_is_id=np.ones(len(rows), bool) if kind == "YOLO" else None,
-        has_label_ids=kind == "YOLO",
-    )
+    listed, is_yolo = frames_named([*frames, *images]), kind == "YOLO"
+    origin = foreign(listing=listing_of(rows, listed), class_ids="yolo" if is_yolo else "text", box_format=box_format)
+    return RawDetections(rows, listed, str(path), places.__getitem__, origin, offset=offset, in_fractions=is_yolo)
 
 
 def _no_text(source: Source) -> UqdetError:
     name = next((name for name in source.names() if name.lower().endswith(".json")), None)
-    if name and (foreign := json_format(JsonFile(source, name))):
-        return UqdetError(f"{source.describe(name)} is {foreign}; uqdet does not read that format. Give COCO results.")
+    if name and (other := json_format(JsonFile(source, name))):
+        return UqdetError(f"{source.describe(name)} is {other}; uqdet does not read that format. Give COCO results.")
     example = f", such as {source.describe(name)}" if name else ""
     return UqdetError(
         f"{source.path} holds no text results. Give the file of results{example}, or the folder of .txt files."

@@ -1,4 +1,6 @@
-"""Values that no detector can give."""
+"""Rows that no detector can give."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,13 +8,11 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import to_matrices
 from uqdet.core.errors import UqdetError
-from uqdet.io.results.boxformats import BOX_FORMATS, sizes_of
+from uqdet.io.results.boxformats import BOX_FORMATS
 from uqdet.io.results.options import BoxFormat
 from uqdet.io.results.raw import RawDetections
-from uqdet.tables.detections import VARIANCE_PARTS, covariance_columns, variance_columns
-from uqdet.tables.labels import Labels
+from uqdet.tables.detections import REQUIRED_COLUMNS, ROUNDING, VARIANCE_PARTS, covariance_columns, variance_columns
 
-_ROUNDING = 1e-6
 _HIGHEST = {"score_var(_.+)?": 0.5, "score_mean_.+": 1, "expected_entropy": np.log(2) + 1e-3, "logit_var": np.inf}
 """Of columns that cannot be negative. The scores 0 and 1 have a sample variance of 0.5."""
 
@@ -24,9 +24,9 @@ def validate_values(raw: RawDetections) -> None:
     for column in (*CORNERS, "score"):
         _refuse(raw, ~np.isfinite(rows[column]), f"{column} is not a finite number. Correct or remove it.")
     score = rows["score"]
-    if score.min() >= 0 and 1 + _ROUNDING < score.max() <= 100:
+    if score.min() >= 0 and 1 + ROUNDING < score.max() <= 100:
         _refuse(raw, score == score.max(), f"the score {score.max():g} looks like percent. Give scores from 0 to 1.")
-    _refuse(raw, ~score.between(0, 1 + _ROUNDING), "the score is not from 0 to 1. Give probabilities, not logits.")
+    _refuse(raw, ~score.between(0, 1 + ROUNDING), "the score is not from 0 to 1. Give probabilities, not logits.")
     parts = [variance_columns(part) for part in VARIANCE_PARTS]
     for group in (["score_var"], *parts):
         if set(group).isdisjoint(rows.columns):
@@ -41,7 +41,7 @@ def validate_values(raw: RawDetections) -> None:
         _validate_covariance(raw, covariance_columns(part))
     for pattern, highest in _HIGHEST.items():
         for column, values in rows.filter(regex=f"^({pattern})$").select_dtypes("number").items():
-            bad = (values < -_ROUNDING) | (values > highest + _ROUNDING)
+            bad = (values < -ROUNDING) | (values > highest + ROUNDING)
             value = values.iloc[int(bad.argmax())]
             _refuse(raw, bad, f"{column} is {value:g}, and must be from 0 to {highest:.2g}. Correct or remove it.")
 
@@ -67,16 +67,19 @@ def validate_order(raw: RawDetections, box_format: BoxFormat) -> None:
     _refuse(raw, reversed_, f"the box has a negative width or height. {advice}")
 
 
-def validate_sizes(frames: pd.DataFrame, labels: Labels, where: object) -> None:
-    """Both tables bear the labels' image names."""
-    sizes = frames[["width", "height"]].to_numpy(float)
-    labelled = sizes_of(frames, labels.frames.reindex(columns=["image", "width", "height"]))
-    for row in np.flatnonzero((abs(sizes - labelled) > 1).any(axis=1))[:1]:
-        here, there = (f"{width:g}x{height:g}" for width, height in (sizes[row], labelled[row]))
-        raise UqdetError(
-            f"{where}: {frames['image'].iloc[row]} is {here} here and {there} in the labels. Predict on the images "
-            "that were labelled."
-        )
+def without_copies(raw: RawDetections) -> RawDetections:
+    """Leave out a row that repeats another, which would count as a false positive."""
+    if not raw.origin.may_have_copies:
+        return raw
+    raw = raw.with_origin(may_have_copies=False)
+    # One number rules most rows out, so that few are compared column by column.
+    digest = sum(np.sqrt(number) * raw.rows[name] for number, name in enumerate([*CORNERS, "score"], start=2))
+    repeated = pd.Series(digest).duplicated(keep=False).to_numpy(copy=True)
+    repeated[repeated] = raw.rows[repeated].duplicated(REQUIRED_COLUMNS)
+    if not repeated.any():
+        return raw
+    remark = f"exact copies of another detection are left out: {repeated.sum():,}."
+    return replace(raw, rows=raw.rows[~repeated]).remarking(remark)
 
 
 def _refuse(raw: RawDetections, bad: pd.Series, message: str) -> None:

@@ -13,8 +13,8 @@ from uqdet.core.covariance import to_xywh
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
 from uqdet.io.names import steps
+from uqdet.io.results.coco import merged_fields
 from uqdet.io.results.csv import save_csv
-from uqdet.io.results.merged import json_fields
 from uqdet.tables.detections import Detections
 from uqdet.tables.detections_file import save_detections
 
@@ -43,16 +43,16 @@ def write_predictions(detections: Detections, path: str | Path) -> None:
 def _save_coco(detections: Detections, path: Path) -> None:
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
         file.write("[")
-        for count, result in enumerate(_coco_results(detections)):
+        for count, result in enumerate(coco_results(detections)):
             file.write(("," if count else "") + "\n" + json.dumps(result, allow_nan=False))
         file.write("\n]\n")
 
 
-def _coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
+def coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
     rows, boxes = detections.rows, detections.boxes
     images, classes = _image_fields(detections), _class_fields(detections)
     numbers = {"bbox": as_xywh(boxes), "score": rows["score"].to_numpy(float)}
-    constants = json_fields(detections.provenance)
+    constants = merged_fields(detections.provenance)
     if detections.has("score_var"):
         numbers["score_var"] = rows["score_var"].to_numpy(float)
     if (variance := detections.box_variance()) is not None:
@@ -89,22 +89,19 @@ def calibrated_fields(rows: pd.DataFrame) -> dict[str, list[Any]]:
 
 def _image_fields(detections: Detections) -> dict[str, dict[str, Any]]:
     """Another tool's ids stay ids, since a name would overrule them when the file is read."""
-    images, merge = list(detections.frames["image"]), detections.provenance.merge
-    if detections.provenance.image_ids or (merge and merge.foreign and merge.image_ids):
+    images = list(detections.frames["image"])
+    if detections.provenance.origin.image_ids:
         return {image: {"image_id": _number_or_text(image)} for image in images}
     return {image: {"image_id": key, "file_name": image} for image, key in _image_ids(images).items()}
 
 
 def _class_fields(detections: Detections) -> dict[str, dict[str, Any]]:
     classes = dict.fromkeys([*detections.provenance.classes, *detections.rows["label"].unique()])
-    merge = detections.provenance.merge
-    are_ids = bool(merge and merge.foreign and merge.class_ids)
-    return {
-        name: {"category_id": int(name)}
-        if are_ids and name.isdecimal()
-        else {"category_id": number, "category_name": name}
-        for number, name in enumerate(classes, start=1)
-    }
+    kind = detections.provenance.origin.class_ids
+    fields = {name: {"category_id": number, "category_name": name} for number, name in enumerate(classes, start=1)}
+    for name in filter(str.isdecimal, classes if kind else ()):
+        fields[name] = {"category_id": int(name)} | ({"category_name": name} if kind == "text" else {})
+    return fields
 
 
 def _number_or_text(key: str) -> int | str:

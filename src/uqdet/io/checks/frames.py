@@ -1,20 +1,42 @@
-"""Whose are the labelled frames that no file names? Their objects are missed, so a wrong guess moves the mAP."""
+"""Which labelled frames count for each file. Their objects are missed, so a wrong guess moves the mAP."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
+from uqdet.io.checks.images import with_sizes_of
 from uqdet.io.labels.raw import FRAME_COLUMNS
+from uqdet.io.results.raw import RawDetections
+from uqdet.tables.labels import Labels
+from uqdet.tables.names import is_among
 
 
-def share_unnamed(
-    frames: pd.DataFrame, named: dict[str, set[str]], complete: set[str]
-) -> tuple[dict[str, set[str]], list[str]]:
-    """Each role's frames (those it names, and its share of the rest), and remarks. `complete` roles name all theirs."""
+def on_labelled_frames(raw: RawDetections, labels: Labels) -> RawDetections:
+    """Add every labelled frame of the parts that the results touch, unless they list every frame that was seen."""
+    if raw.origin.listing == "every":
+        return raw
+    labelled = labels.frames
+    is_named = is_among(labelled["image"], raw.frames["image"])
+    in_play = labelled["part"].isin(labelled.loc[is_named, "part"]) | raw.frames.empty
+    if unnamed := (in_play & ~is_named).sum():
+        raw = raw.remarking(
+            f"{unnamed:,} of {in_play.sum():,} labelled frames are not in it; their objects are missed."
+        )
+    if not in_play.all():
+        raw = raw.remarking(f"{(~in_play).sum():,} labelled frames are left out, in parts that it has no frame of.")
+    frames = raw.frames.set_index("image").reindex(labelled.loc[in_play, "image"]).reset_index()
+    return replace(raw, frames=with_sizes_of(labels, frames, raw.where)).with_origin(listing="every")
+
+
+def share_frames(labels: Labels, results: dict[str, list[RawDetections]]) -> tuple[dict[str, Labels], list[str]]:
+    """Give each role the labels of the frames that it names, and assign each frame without detections to one."""
+    named = {role: {image for raw in raws for image in raw.frames["image"]} for role, raws in results.items()}
+    complete = {role for role, raws in results.items() if all(raw.origin.listing == "every" for raw in raws)}
     shares = {role: set(images) for role, images in named.items()}
     remarks = []
-    for _, part in frames.groupby("part", sort=False):
+    for _, part in labels.frames.groupby("part", sort=False):
         free = part[~part["image"].isin(set().union(*named.values()))]
         own = {role: part[part["image"].isin(images)] for role, images in named.items()}
         # A file without any detection may belong to any part.
@@ -30,7 +52,7 @@ def share_unnamed(
         remarks.append(remark)
         for role, images in given.items():
             shares[role].update(images)
-    return shares, remarks
+    return {role: labels.select(images) for role, images in shares.items()}, remarks
 
 
 def _by_attribute(
@@ -40,15 +62,15 @@ def _by_attribute(
     if "timeofday" in attributes:
         attributes = ["timeofday"]
     # Per attribute and role, the free frames with a value that the role's frames have.
-    fits = [
+    suits = [
         pd.DataFrame({role: _values(free, name).isin(_values(each, name)) for role, each in own.items()})
         for name in attributes
     ]
     incomplete = [role for role in own if role not in complete]
     if (
-        not fits
-        or not all(each.equals(fits[0]) for each in fits)
-        or ((fits[0].sum(axis=1) > 1) & fits[0][incomplete].any(axis=1)).any()
+        not suits
+        or not all(each.equals(suits[0]) for each in suits)
+        or ((suits[0].sum(axis=1) > 1) & suits[0][incomplete].any(axis=1)).any()
     ):
         raise UqdetError(
             f"{len(free):,} labelled frames, such as {free['image'].iloc[0]}, are in none of the files, and no frame "
@@ -56,7 +78,7 @@ def _by_attribute(
             "(in Scalabel JSON with empty `labels`, in CSV as a row with only `image`), and take frames that no "
             "detector saw out of the labels."
         )
-    shares = {role: list(free.loc[fits[0][role], "image"]) for role in incomplete}
+    shares = {role: list(free.loc[suits[0][role], "image"]) for role in incomplete}
     counts = [f"{len(images):,} to {role}" for role, images in shares.items()]
     return shares, (
         f"{len(free):,} labelled frames are in none of the files. By {attributes[0]} they go: "
@@ -72,4 +94,4 @@ def _separates(attribute: str, own: dict[str, pd.DataFrame]) -> bool:
 
 
 def _values(frames: pd.DataFrame, attribute: str) -> pd.Series:
-    return frames[attribute].astype("str").fillna("")
+    return frames[attribute].astype("str").where(frames[attribute].notna(), "")

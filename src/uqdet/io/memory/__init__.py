@@ -1,1 +1,0 @@
-"""Labels and predictions as a validation loop holds them."""
