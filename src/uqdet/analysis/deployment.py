@@ -24,7 +24,6 @@ from uqdet.calibration.thresholds import (
     miss_rate_threshold,
     precision_threshold,
 )
-from uqdet.core.seeds import shuffled
 
 FRAMES_FOR_OWN_THRESHOLD = 50
 
@@ -67,7 +66,7 @@ def fit_thresholds(split: MatchedDetections, goal: Goal, target: float, classes:
 def _learned_conformal(errors: BoxErrors, features: Features, level: float) -> Conformal | None:
     """Half of the frames choose and fit the unit, and the other half give the quantile. None if they are too few."""
     split = errors.split
-    images = shuffled(split.images[np.unique(errors.frame)], "half", split.statistics.seed)
+    images = split.shuffled(split.images[np.unique(errors.frame)], "half")
     if len(images) // 2 < max(MIN_FRAMES_TO_LEARN, 2 * fewest_frames(level)):
         return None
     fits = split.images.isin(images[::2])[errors.frame]

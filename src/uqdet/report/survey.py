@@ -15,7 +15,6 @@ from uqdet.analysis.review.frame_ranking import rank_frames, ranked_by
 from uqdet.analysis.review.label_errors import match_tables
 from uqdet.core.boxes import iou
 from uqdet.core.files import atomic_path
-from uqdet.core.seeds import shuffled
 from uqdet.tables.detections import Detections, Provenance
 
 
@@ -72,7 +71,7 @@ def survey(run: Run, settings: Report, pictured: Collection[str] = ()) -> Survey
 def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]:
     """By fixed rules, so that no picture is picked for looking good."""
     count = settings.pictures
-    drawn = shuffled(split.images, "gallery", split.statistics.seed)[: -(-count // 2)]
+    drawn = split.shuffled(split.images, "gallery")[: -(-count // 2)]
     shots = {"random": [_shot(split, image) for image in drawn]}
     if split.name != "test":
         return shots

@@ -144,7 +144,8 @@ class Labels:
     @property
     def short_names(self) -> dict[str, str]:
         """By `image`. Seeded draws go by these, so they stay the same if the data set is moved into another folder."""
-        return dict(zip(self.frames["image"], self.frames.get("short_name", self.frames["image"]), strict=True))
+        images = self.frames["image"]
+        return dict(zip(images.tolist(), self.frames.get("short_name", images).tolist(), strict=True))
 
     def shuffled(self, images: Iterable[str], *seed: object) -> list[str]:
         """These frames in a seeded order, whose prefixes are nested random subsets."""

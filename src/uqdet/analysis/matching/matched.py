@@ -25,14 +25,18 @@ Masks = dict[str, np.ndarray]
 class MatchedDetections:
     """One detector's detections on the frames that it saw, and the labels of those frames.
 
-    Frames are numbered in order of name. `frame`, `label` and `score` have one entry per row of `detections`;
-    `object_frame`, `object_label` and `object_boxes` one per row of `objects`. Labels index `classes`.
+    Frames are numbered in order of their short names, which seeded draws go by, so no folder changes a result.
+    `frame`, `label` and `score` have one entry per row of `detections`; `object_frame`, `object_label` and
+    `object_boxes` one per row of `objects`. Labels index `classes`.
     """
 
     def __init__(self, name: str, detections: Detections, labels: Labels | None, statistics: Statistics) -> None:
         self.name = name
         self.statistics = statistics
-        self.detections = replace(detections, frames=detections.frames.sort_values("image", ignore_index=True))
+        short_names = {} if labels is None else labels.short_names
+        self._short_names = {image: short_names.get(image, image) for image in detections.frames["image"].tolist()}
+        frames = detections.frames.sort_values("image", key=lambda names: names.map(self._short_names))
+        self.detections = replace(detections, frames=frames.reset_index(drop=True))
         self.images = pd.Index(self.detections.frames["image"], dtype="str")
         self.frame = _positions(self.images, detections.rows["image"], f"{name}: a detection's frame is not listed")
         self.score = detections.rows["score"].to_numpy(float)
@@ -91,7 +95,11 @@ class MatchedDetections:
     @cached_property
     def fingerprint(self) -> int:
         """Equal for splits of the same frames."""
-        return stable_seed(*self.images.tolist())
+        return stable_seed(*sorted(self._short_names.values()))
+
+    def shuffled(self, images: Iterable[str], purpose: str) -> list[str]:
+        """These frames in a seeded order, whose prefixes are nested random subsets."""
+        return sorted(images, key=lambda image: stable_seed(purpose, self.statistics.seed, self._short_names[image]))
 
     @property
     def resamples(self) -> Resamples:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from uqdet.analysis.matching.matched import MatchedDetections
-from uqdet.core.seeds import shuffled
 from uqdet.tables.detections import Provenance
 from uqdet.tables.names import is_among
 
@@ -62,14 +61,14 @@ def build_run(
     """
     splits = {"test": test} if shifted is None else {"test": test, "shifted": shifted}
     if val is None:
-        val = test.select(shuffled(test.images, "borrow", test.statistics.seed)[: int(borrow * len(test.images))])
+        val = test.select(test.shuffled(test.images, "borrow")[: int(borrow * len(test.images))])
     if val.images.empty:
         return Run(splits, val, val, splits)
     frames = val.labels.frames
     if "half" in frames and frames["half"].notna().all():
         fit = list(frames.loc[frames["half"] == "fit", "image"])
     else:
-        fit = shuffled(val.images, "half", val.statistics.seed)[::2]
+        fit = val.shuffled(val.images, "half")[::2]
     held_out = {
         name: split.select(split.images.difference(val.images)) if is_among(split.images, val.images).any() else split
         for name, split in splits.items()
