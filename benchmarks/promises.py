@@ -18,13 +18,13 @@ import pandas as pd
 
 import uqdet
 from uqdet.analysis.deployment import fit_threshold
-from uqdet.analysis.matching.box_errors import BoxErrors
 from uqdet.analysis.matching.fit_calibration import fit_conformal
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.params import Statistics
 from uqdet.calibration.file import FittedCalibration
 from uqdet.core.boxes import CORNERS, SIDES, area
+from uqdet.metrics.box_errors import BoxErrors
 from uqdet.metrics.box_scores import nll
+from uqdet.metrics.matched import MatchedDetections
 
 TARGETS = [("precision", 0.9), ("precision", 0.8), ("miss_rate", 0.3), ("miss_rate", 0.2), ("miss_rate", 0.1)]
 VIDEO_SCENES = 20

@@ -9,7 +9,6 @@ from pathlib import Path
 import pandas as pd
 from figures import FOLDER, claims_of, decimal, markdown, results_of, with_interval
 
-from uqdet.analysis.claims.verdicts import WITHHELD
 from uqdet.analysis.matching.run import methods
 from uqdet.core.params import Params, read_yaml
 from uqdet.study.stages.models import compared_variants
@@ -165,7 +164,7 @@ def claims(*studies: str) -> str:
     rows = []
     for name, text in claims_of(studies[0])[["claim", "text"]].drop_duplicates().to_numpy():
         tested = (own[own["claim"] == name].dropna(subset="value") for own in map(claims_of, studies))
-        verdicts = (own["verdict"].mask(own["note"].str.startswith(WITHHELD), "withheld") for own in tested)
+        verdicts = (own["verdict"].mask(own["withheld"].fillna("") != "", "withheld") for own in tested)
         counts = map(Counter, verdicts)
         cells = [", ".join(f"{verdict} ({n})" for verdict, n in own.most_common()) or "not tested" for own in counts]
         rows.append([name, text, *cells])

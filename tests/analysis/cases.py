@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tests.analysis.simulate import QUICK
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.core.boxes import CORNERS
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.tables import look_up
 from uqdet.tables.detections import Detections, Provenance
 from uqdet.tables.labels import ANY_CLASS, Labels

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import Statistics
 from uqdet.core.boxes import CORNERS, side_lengths
 from uqdet.core.files import write_json
 from uqdet.core.seeds import stable_seed
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.tables.detections import Detections, Provenance, variance_columns
 from uqdet.tables.detections_file import save_detections
 from uqdet.tables.labels import Labels, save_labels

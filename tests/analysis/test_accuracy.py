@@ -7,10 +7,10 @@ from tests.analysis.cases import box, crowded_split, pycocotools_evaluation, row
 from tests.analysis.simulate import QUICK, simulated_run, simulated_split
 from uqdet.analysis.accuracy import accuracy
 from uqdet.analysis.matching.average_precision import class_aps, coco_metrics
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import Accuracy
 from uqdet.metrics.average_precision import average_precision
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.resampling import Resamples
 
 NO_COCO = Accuracy(coco=False)

@@ -144,7 +144,7 @@ def test_a_claim_on_dropout_is_not_tested_against_a_baseline_with_dropout():
 def test_a_verdict_that_the_protocol_may_have_decided_is_withheld(claim, value, other, words):
     assert judge(claim, value)["verdict"] != "inconclusive"
     row = judge(claim, value, 0.002, other)
-    assert row["verdict"] == "inconclusive" and row["note"].startswith("withheld: ") and words in row["note"]
+    assert row["verdict"] == "inconclusive" and row["note"].startswith("withheld: ") and words in row["withheld"]
 
 
 @pytest.mark.parametrize(

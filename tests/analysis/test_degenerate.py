@@ -8,13 +8,14 @@ import pytest
 
 from tests.analysis.cases import row_of
 from tests.analysis.simulate import simulate
-from uqdet.analysis.analyses import ANALYSES, Inputs
+from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.claims.verdicts import claims
-from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.analysis.inputs import Inputs
 from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import ANALYSIS_SECTIONS, Statistics
 from uqdet.calibration.file import load_calibration, save_calibration
 from uqdet.core.params import Params
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.tables import Tables
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

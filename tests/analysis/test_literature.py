@@ -8,7 +8,7 @@ import uqdet
 from tests.metrics.scenes import scene
 from tests.metrics.test_lrp import AT_THRESHOLDS, OPTIMAL
 from uqdet.analysis.literature import split_pdq
-from uqdet.analysis.matching.box_errors import BoxErrors
+from uqdet.metrics.box_errors import BoxErrors
 from uqdet.stats.tables import look_up
 
 TEST, VAL = scene(1), scene(2)

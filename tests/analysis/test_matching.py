@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.analysis.cases import box, crowded_split, pycocotools_evaluation, split_of
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.core.boxes import iou
 from uqdet.core.errors import UqdetError
 from uqdet.metrics import matching
+from uqdet.metrics.matched import MatchedDetections
 
 # Small whole numbers make ties, touching boxes and empty boxes common.
 boxes = st.tuples(*[st.integers(0, 4)] * 4).map(lambda n: (n[0], n[1], n[0] + n[2], n[1] + n[3]))

@@ -4,9 +4,10 @@ from scipy.stats import norm
 
 from tests.analysis.cases import box, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK, simulate_novelty
-from uqdet.analysis.matching.matched import MatchedDetections
-from uqdet.analysis.novelty import NoveltyRun, candidates, is_large, never_detected, novelty
+from uqdet.analysis.inputs import NoveltyRun
+from uqdet.analysis.novelty import candidates, is_large, never_detected, novelty
 from uqdet.analysis.params import Novelty
+from uqdet.metrics.matched import MatchedDetections
 
 
 def tables_with(error_hint, frames=300, **options):

@@ -6,10 +6,10 @@ import pytest
 
 from tests.analysis.cases import box, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK, simulate
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.matching.run import Run, build_run
 from uqdet.analysis.params import Referral
 from uqdet.analysis.referral import referral
+from uqdet.metrics.matched import MatchedDetections
 
 # Objects lie at places 0 to 5; the one at 5 is never a candidate. At first TP = 3, FP = 2 and FN = 2 + 1.
 PLACE = [0, 1, 2, 10, 11, 3, 4, 12, 13, 14, 5]

@@ -4,10 +4,10 @@ from scipy.stats import ks_2samp
 
 from tests.analysis.cases import row_of, value_of
 from tests.analysis.simulate import QUICK, simulate, simulated_run, simulated_split
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import Shift
 from uqdet.analysis.shift import shift
+from uqdet.metrics.matched import MatchedDetections
 
 SETTINGS = Shift(permutations=199)
 

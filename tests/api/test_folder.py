@@ -87,13 +87,6 @@ def test_two_runs_at_once_leave_one_of_them(tmp_path):
     assert content(tmp_path) in runs
 
 
-def test_a_folder_of_the_first_release_is_taken_over(tmp_path):
-    page = '<title>uqdet report: custom data</title><a href="figures/a.pdf">PDF</a>'
-    put(tmp_path, MINE | OLD | {"index.html": page, "calibration/old.json": "old", "calibration/mine.json": "mine"})
-    run(open_output(tmp_path), NEW)
-    assert content(tmp_path) == MINE | NEW | {"calibration/mine.json": "mine"}
-
-
 def test_a_place_that_cannot_take_the_results_is_found_at_once(tmp_path):
     put(tmp_path, {"paper/index.html": "mine", "other/metrics": "mine"})
     with pytest.raises(UqdetError, match=r"index\.html would be overwritten"):

@@ -7,7 +7,7 @@ from uqdet.report.advice.choice import Option, Task, choose
 from uqdet.report.results import Results
 from uqdet.report.sections.comparison import recommendation
 from uqdet.report.survey import Survey
-from uqdet.stats.seeds import Measured
+from uqdet.stats.estimate import Measured
 
 DEFAULT = Option("score", 1)
 

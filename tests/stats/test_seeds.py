@@ -10,10 +10,10 @@ from scipy import stats
 from uqdet.analysis.claims.verdicts import claims
 from uqdet.analysis.params import Statistics
 from uqdet.stats.convergence import final_fall
-from uqdet.stats.estimate import Estimate
+from uqdet.stats.estimate import Estimate, Measured
 from uqdet.stats.findings import Findings
 from uqdet.stats.resampling import Resamples
-from uqdet.stats.seeds import Measured, pool, pool_difference
+from uqdet.stats.seeds import pool, pool_difference
 from uqdet.stats.tables import tabulate
 from uqdet.stats.verdict import Side
 from uqdet.tables.detections import Provenance

@@ -5,17 +5,18 @@ from collections.abc import Iterable
 import numpy as np
 
 from uqdet.analysis.flags import add_limit
+from uqdet.analysis.inputs import Analysis, on_variants
 from uqdet.analysis.matching.average_precision import class_aps, coco_metrics, weighted_ap
-from uqdet.analysis.matching.matched import (
+from uqdet.analysis.matching.run import Run
+from uqdet.analysis.params import Accuracy, Statistics
+from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
+from uqdet.metrics.matched import (
     MatchedDetections,
     class_slices,
     detection_slices,
     findings_on,
     object_slices,
 )
-from uqdet.analysis.matching.run import Run
-from uqdet.analysis.params import Accuracy, Statistics
-from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
 from uqdet.stats.estimate import UNIT, Estimate
 from uqdet.stats.findings import Findings
 from uqdet.stats.tables import Tables, tabulate
@@ -92,3 +93,6 @@ def _add_curve(findings: Findings, split: MatchedDetections) -> None:
         envelopes.append(np.maximum.accumulate(precision[::-1])[::-1][np.searchsorted(hits / objects, _RECALLS)])
     if envelopes:
         findings.curve("precision_recall", split.name, recall=_RECALLS, precision=np.mean(envelopes, axis=0))
+
+
+ANALYSIS = Analysis(on_variants(accuracy, "accuracy", Accuracy), CURVES, fits=False)

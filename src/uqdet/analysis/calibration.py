@@ -5,12 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.matching.matched import MatchedDetections, class_slices, detection_slices, findings_on
+from uqdet.analysis.inputs import Analysis, on_variants
 from uqdet.analysis.matching.run import Run, backbone_twin
 from uqdet.analysis.params import Calibration, Statistics
-from uqdet.calibration.boxes import box_lengths
 from uqdet.calibration.scores import logit
+from uqdet.core.boxes import box_lengths
 from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect, score_bin
+from uqdet.metrics.matched import MatchedDetections, class_slices, detection_slices, findings_on
 from uqdet.metrics.ranking import aurc, auroc, min_uncertainty_error
 from uqdet.stats.estimate import MIN_FRAMES, POSITIVE, UNIT, Estimate, divide
 from uqdet.stats.findings import Contrast, Findings
@@ -247,3 +248,6 @@ def _add_variance_curve(findings: Findings, split: MatchedDetections, settings: 
         detections=("score", "size"),
     )
     findings.curve("score_variance", split.name, **curve)
+
+
+ANALYSIS = Analysis(on_variants(calibration, "calibration", Calibration), CURVES)

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uqdet.analysis.matching.box_errors import BoxErrors
 from uqdet.analysis.matching.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.matching.run import Run, build_run
 from uqdet.analysis.matching.trials import match_trial, side_trial, split_features
 from uqdet.analysis.params import Calibration, Regression, Repairs
@@ -24,6 +22,8 @@ from uqdet.calibration.thresholds import (
     miss_rate_threshold,
     precision_threshold,
 )
+from uqdet.metrics.box_errors import BoxErrors
+from uqdet.metrics.matched import MatchedDetections
 
 FRAMES_FOR_OWN_THRESHOLD = 50
 

@@ -1,20 +1,23 @@
 """Do the two kinds of uncertainty behave as Kendall and Gal say, and how many passes does it take?"""
 
 from collections.abc import Callable, Iterable
+from itertools import chain
 
 import numpy as np
 
 from uqdet.analysis.calibration import score_errors
+from uqdet.analysis.inputs import Analysis, Inputs, Result
 from uqdet.analysis.matching.average_precision import class_aps, split_map, weighted_ap
-from uqdet.analysis.matching.box_errors import NO_BOX_STD, BoxErrors
-from uqdet.analysis.matching.matched import MatchedDetections, findings_on
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.matching.uncertainty_parts import relative_box_variance, uncertainty_parts
 from uqdet.analysis.params import Calibration, Epistemic, Statistics
-from uqdet.calibration.boxes import box_lengths
+from uqdet.core.boxes import box_lengths
+from uqdet.core.params import Params
 from uqdet.metrics.average_precision import noted_mean_ap
+from uqdet.metrics.box_errors import NO_BOX_STD, BoxErrors
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.calibration_error import NO_DETECTIONS
+from uqdet.metrics.matched import MatchedDetections, findings_on
 from uqdet.metrics.ranking import REMOVED, Sparsification
 from uqdet.stats.estimate import POSITIVE, Estimate
 from uqdet.stats.findings import Findings
@@ -178,3 +181,14 @@ def _ratios(part: MatchedDetections, full: MatchedDetections) -> dict[str, Estim
     )
     caution = "two training runs differ by chance too, which only replicates can measure"
     return {name: (mine[name] / theirs[name]).noting(caution) for name in mine if name in theirs}
+
+
+def _run(inputs: Inputs, params: Params) -> Result:
+    runs = chain(inputs.runs(), inputs.lone_studies())
+    settings = params.get("epistemic", Epistemic), params.get("calibration", Calibration)
+    return Result(
+        epistemic(runs, *settings, params.get("statistics", Statistics), inputs.after_passes, inputs.fractions)
+    )
+
+
+ANALYSIS = Analysis(_run, CURVES, fits=False)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import pandas as pd
 
-from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.convergence import STILL_FALLING
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings

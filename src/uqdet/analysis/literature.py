@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.matching.box_errors import NO_BOX_STD
-from uqdet.analysis.matching.matched import MatchedDetections, findings_on
+from uqdet.analysis.inputs import Analysis, on_variants
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Regression, Statistics
 from uqdet.analysis.referral import best_threshold
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import to_matrices
 from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
+from uqdet.metrics.box_errors import NO_BOX_STD
 from uqdet.metrics.box_scores import NO_MATCHES, probdet_matches, probdet_nll
 from uqdet.metrics.lrp import (
     SUFFIXES,
@@ -25,6 +25,7 @@ from uqdet.metrics.lrp import (
     optimal_lrp,
     optimal_threshold,
 )
+from uqdet.metrics.matched import MatchedDetections, findings_on
 from uqdet.metrics.matching import Boxes, among_best, rows_by_key, share_inside
 from uqdet.metrics.pdq import assign_by_quality, pdq
 from uqdet.stats.estimate import Estimate
@@ -257,3 +258,6 @@ def _add(findings: Findings, split: MatchedDetections, scores: Scores) -> None:
     for (metric, group), estimate in scores.items():
         add = findings.headline if metric in _HEADLINES and not group else findings.add
         add(split.name, metric, estimate, group)
+
+
+ANALYSIS = Analysis(on_variants(literature, "regression", Regression), CURVES)

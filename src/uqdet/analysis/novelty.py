@@ -1,20 +1,22 @@
 """Can a detector tell that an object is of a class that it never saw?"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from uqdet.analysis.flags import add_limit
+from uqdet.analysis.inputs import Analysis, Inputs, NoveltyRun, Result
 from uqdet.analysis.matching.average_precision import class_aps, weighted_ap
-from uqdet.analysis.matching.box_errors import BoxErrors
-from uqdet.analysis.matching.matched import MatchedDetections, findings_on
 from uqdet.analysis.params import Novelty, Statistics
 from uqdet.calibration.boxes import conformal_rank
 from uqdet.calibration.scores import logit
 from uqdet.core.boxes import side_lengths
+from uqdet.core.params import Params
 from uqdet.metrics.average_precision import noted_mean_ap
+from uqdet.metrics.box_errors import BoxErrors
+from uqdet.metrics.matched import MatchedDetections, findings_on
 from uqdet.metrics.matching import Boxes, find_overlaps
 from uqdet.metrics.ranking import auroc, cross_validated_auroc
 from uqdet.stats.estimate import UNIT, Estimate
@@ -68,15 +70,6 @@ def never_detected(split: MatchedDetections) -> np.ndarray:
     detections, objects = Boxes(split.boxes, split.frame), Boxes(split.object_boxes, split.object_frame)
     overlaps = find_overlaps(detections, split.score, objects, split.statistics.iou)
     return ~np.isin(np.arange(len(split.objects)), overlaps.object)
-
-
-@dataclass(frozen=True)
-class NoveltyRun:
-    """One model that was trained without the withheld classes."""
-
-    known_val: MatchedDetections
-    known_test: MatchedDetections
-    novel: MatchedDetections
 
 
 def novelty(runs: Iterable[NoveltyRun], settings: Novelty, statistics: Statistics) -> Tables:
@@ -175,3 +168,10 @@ def _add_points(findings: Findings, split: MatchedDetections, matched: pd.DataFr
         findings.curve(
             "novelty", split.name, group=name, label=shown["label"], score=points["score"], value=points[name]
         )
+
+
+def _run(inputs: Inputs, params: Params) -> Result:
+    return Result(novelty(inputs.novelty_runs(), params.get("novelty", Novelty), params.get("statistics", Statistics)))
+
+
+ANALYSIS = Analysis(_run, CURVES, needs_study=True)

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.matching.matched import MatchedDetections, findings_on
+from uqdet.analysis.inputs import Analysis, on_variants
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Referral, Statistics
+from uqdet.metrics.matched import MatchedDetections, findings_on
 from uqdet.stats.estimate import UNIT, Estimate, divide
 from uqdet.stats.findings import Findings
 from uqdet.stats.resampling import count_frames, leading_totals, middle_ranks, totals_of_first
@@ -221,3 +222,6 @@ def _after_referring(
         "recall": divide(true, true + missed),
         "f1": divide(2 * true, 2 * true + false + missed),
     }
+
+
+ANALYSIS = Analysis(on_variants(referral, "referral", Referral), CURVES)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uqdet.analysis.matching.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
-from uqdet.analysis.matching.matched import MatchedDetections, class_slices, findings_on, object_slices
+from uqdet.analysis.inputs import Analysis, on_variants
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Regression, Statistics
 from uqdet.calibration.boxes import fit_scale
@@ -14,8 +13,10 @@ from uqdet.core.boxes import SIDES, area
 from uqdet.core.covariance import PAIRS, to_matrices
 from uqdet.core.variants import BoxFamily
 from uqdet.metrics import box_scores
+from uqdet.metrics.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
 from uqdet.metrics.box_scores import NO_MATCHES, gaussian_box_nll
 from uqdet.metrics.families import FAMILIES
+from uqdet.metrics.matched import MatchedDetections, class_slices, findings_on, object_slices
 from uqdet.stats.estimate import POSITIVE, Estimate, divide
 from uqdet.stats.findings import Findings
 from uqdet.stats.ranks import spearman
@@ -236,3 +237,6 @@ def _add_curves(findings: Findings, errors: BoxErrors, std: np.ndarray | None) -
             findings.curve(
                 "residuals", split.name, group=name, value=((edges[:-1] + edges[1:]) / 2).round(9), density=density
             )
+
+
+ANALYSIS = Analysis(on_variants(regression, "regression", Regression), CURVES)

@@ -5,16 +5,18 @@ from collections.abc import Iterable
 import numpy as np
 
 from uqdet.analysis.calibration import FEW_OUTCOMES, errors_when_perfect, high_score_errors, reliability, score_errors
-from uqdet.analysis.matching.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
+from uqdet.analysis.inputs import Analysis, Inputs, Result
 from uqdet.analysis.matching.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
-from uqdet.analysis.matching.matched import MatchedDetections, class_slices, findings_on, object_slices
 from uqdet.analysis.matching.run import Run
-from uqdet.analysis.params import Statistics
+from uqdet.analysis.params import Calibration, Regression, Repairs, Shift, Statistics
 from uqdet.calibration.boxes import Conformal, nonconformity
 from uqdet.calibration.file import FittedCalibration
 from uqdet.calibration.scores import METHODS
+from uqdet.core.params import Params
 from uqdet.metrics import box_scores
+from uqdet.metrics.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
 from uqdet.metrics.box_scores import NO_MATCHES
+from uqdet.metrics.matched import MatchedDetections, class_slices, findings_on, object_slices
 from uqdet.monitoring.alarm import STATISTICS, Alarm, alarm_rate
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate
 from uqdet.stats.findings import Findings
@@ -157,3 +159,16 @@ def _add_alarm(findings: Findings, split: MatchedDetections, alarm: Alarm, setti
             findings.add(split.name, f"alarm_rate_{window}", estimate, statistic)
         known = {window: estimate.value for window, estimate in zip(windows, rates, strict=True) if estimate.known}
         findings.curve("alarm", split.name, group=statistic, window=list(known), fired=list(known.values()))
+
+
+def _run(inputs: Inputs, params: Params) -> Result:
+    settings = CalibrationSettings(
+        params.get("repairs", Repairs),
+        params.get("calibration", Calibration),
+        params.get("regression", Regression),
+        params.get("shift", Shift),
+    )
+    return Result(*repairs(inputs.runs(), settings, params.get("statistics", Statistics)))
+
+
+ANALYSIS = Analysis(_run, CURVES)

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from uqdet.analysis.matching.matched import MatchedDetections, findings_on
+from uqdet.analysis.inputs import Analysis, on_variants
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Shift, Statistics
 from uqdet.metrics.calibration_error import score_bin
+from uqdet.metrics.matched import MatchedDetections, findings_on
 from uqdet.monitoring.bins import VarianceBins, fit_variance_bins
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings
@@ -98,3 +99,6 @@ def _binned_ks(first: np.ndarray, second: np.ndarray, bins: int) -> Estimate:
     """From histograms over [0, 1], which lose a variance's detail. It is here to compare with the thesis's figure."""
     a, b = (np.bincount(score_bin(values, bins), minlength=bins).cumsum() / len(values) for values in (first, second))
     return Estimate(float(np.abs(a - b).max()))
+
+
+ANALYSIS = Analysis(on_variants(shift, "shift", Shift), CURVES)

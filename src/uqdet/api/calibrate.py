@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Unpack
 
 from uqdet.analysis.deployment import fit_for_deployment, fit_thresholds
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.params import Statistics
 from uqdet.api.outputs import output_file
 from uqdet.calibration.file import FittedCalibration, is_calibration, save_calibration
@@ -16,6 +15,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.params import OpenShare, Section, validate
 from uqdet.io.read import GivenLabels, GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.estimate import MIN_FRAMES
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,8 +35,6 @@ class OutputFolder:
     path: Path
     main: str
     """The file that every run of the command writes, and no other command does."""
-    unrecorded: Callable[[Path], Iterable[str]] = lambda _: ()
-    """Finds uqdet's files in a folder without a record, as the first release wrote them."""
 
     def require_free(self, names: Iterable[str]) -> None:
         """Before the work: whether these files can be written, and without loss to the user."""
@@ -91,22 +89,21 @@ class OutputFolder:
 
     def _own(self) -> dict[str, list[str]]:
         """The files that uqdet wrote and nobody has changed since."""
-        present = {}
-        record = self._record()
-        for name in self.unrecorded(self.path) if record is None else record:
+        present, record = {}, self._record()
+        for name in record:
             if not Path(name).is_absolute() and ".." not in Path(name).parts:
                 with suppress(OSError):
                     present[name] = [sha256_of(self.path / name)]
-        return {name: sums for name, sums in present.items() if record is None or sums[0] in record[name]}
+        return {name: sums for name, sums in present.items() if sums[0] in record[name]}
 
-    def _record(self) -> dict[str, list[str]] | None:
+    def _record(self) -> dict[str, list[str]]:
         try:
             return {name: list(sums) for name, sums in json.loads((self.path / RECORD).read_bytes()).items()}
         except (FileNotFoundError, ValueError, TypeError, AttributeError):
-            return None
+            return {}
 
     def _require_own(self, names: Iterable[str], own: dict[str, list[str]]) -> None:
-        if own and self.main not in (self._record() or [self.main]):
+        if own and self.main not in self._record():
             raise UqdetError(f"{self.path} holds the results of another uqdet command. Give another folder.")
         for name in names:
             if name not in own and os.path.lexists(self.path / name):

@@ -5,7 +5,6 @@ from typing import Unpack
 
 import pandas as pd
 
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.review.frame_ranking import labelling_queue
 from uqdet.analysis.review.label_errors import review_queue
@@ -15,6 +14,7 @@ from uqdet.core.errors import log_remarks
 from uqdet.core.params import validate
 from uqdet.io.read import GivenLabels, GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.report.review import write_review_page
 from uqdet.tables.csv import write_csv
 

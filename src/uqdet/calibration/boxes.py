@@ -10,12 +10,11 @@ import numpy as np
 from pydantic import NonNegativeFloat, model_validator
 
 from uqdet.calibration.linear import LinearModel
-from uqdet.core.boxes import side_lengths
 from uqdet.core.stored import Stored
 from uqdet.core.variants import BoxFamily
+from uqdet.metrics.box_errors import MIN_MATCHES
 from uqdet.metrics.families import FAMILIES
 
-MIN_MATCHES = 10
 _INWARD = np.array([1, 1, -1, -1])
 
 
@@ -50,11 +49,6 @@ class Conformal(Stored):
         rank = conformal_rank(self.frames, self.level)
         low, high = betaincinv(rank, self.frames + 1 - rank, [(1 - confidence) / 2, (1 + confidence) / 2])
         return float(low), float(high)
-
-
-def box_lengths(boxes: np.ndarray) -> np.ndarray:
-    """The width or height that goes with each side; at least a pixel, so that it can be divided by."""
-    return side_lengths(boxes).clip(min=1)
 
 
 def fit_scale(residual: np.ndarray, std: np.ndarray, family: BoxFamily) -> float | None:

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uqdet.calibration.boxes import box_lengths
 from uqdet.calibration.features import OWN_STD, features_of
 from uqdet.calibration.learned import match_chance, side_std
-from uqdet.core.boxes import CORNERS, SIDES
+from uqdet.core.boxes import CORNERS, SIDES, box_lengths
 from uqdet.core.errors import UqdetError
 from uqdet.tables.detections import Detections
 

@@ -6,9 +6,8 @@ Nothing here needs the image or its size. Calibration files name these features,
 import numpy as np
 import pandas as pd
 
-from uqdet.calibration.boxes import box_lengths
 from uqdet.calibration.scores import logit
-from uqdet.core.boxes import area
+from uqdet.core.boxes import area, box_lengths
 from uqdet.metrics.matching import Boxes, intersections
 from uqdet.tables.detections import REQUIRED_COLUMNS, Detections
 

@@ -86,6 +86,9 @@ class FittedCalibration(Stored):
         """What it promises and what it cannot, in sentences."""
         return promises_of(self)
 
+    def save(self, path: Path) -> None:
+        save_calibration(self, path)
+
     def require_same_model(self, provenance: Provenance) -> None:
         if self.model_hash and provenance.model_hash and self.model_hash != provenance.model_hash:
             raise UqdetError(

@@ -57,7 +57,7 @@ def evaluate(
         if value is not None:
             print(f"{key:<{width}}  {value if isinstance(value, str) else format(value, '.4f')}")
     print(f"\nThe report: {out / 'index.html'}")
-    verdicts = [verdict for gate in gates for verdict in judge(gate, result.tables)]
+    verdicts = [verdict for gate in gates for verdict in judge(gate, result)]
     for _, line in verdicts:
         print(line)
     if any(worse for worse, _ in verdicts):

@@ -18,6 +18,11 @@ def side_lengths(boxes: np.ndarray) -> np.ndarray:
     return np.tile(boxes[..., 2:] - boxes[..., :2], 2)
 
 
+def box_lengths(boxes: np.ndarray) -> np.ndarray:
+    """`side_lengths` of at least a pixel, so that they can be divided by."""
+    return side_lengths(boxes).clip(min=1)
+
+
 def as_xywh(boxes: np.ndarray) -> np.ndarray:
     return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
 

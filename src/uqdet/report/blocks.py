@@ -1,6 +1,5 @@
 """What the page is made of. A function in `sections/` returns one block, or raises NothingToShow."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
@@ -8,61 +7,27 @@ from string import ascii_lowercase
 from matplotlib.figure import Figure
 from PIL.Image import Image
 
+from uqdet.stats.estimate import Measured
+
 
 class NothingToShow(Exception):
     """The reason, which the page prints in the block's place."""
 
 
-def number(value: float) -> str:
-    if math.isnan(value):
-        return "n/a"
-    if float(value).is_integer() or abs(value) >= 1000:
-        return f"{value + 0.0:,.0f}"
-    return f"{value:.2g}" if abs(value) < 0.01 else f"{value:.{3 if abs(value) < 10 else 1}f}"
-
-
-@dataclass(frozen=True)
-class Cell:
-    """A number with its interval. A null has its reason in `note`, or none if it does not apply."""
-
-    value: float = math.nan
-    low: float = math.nan
-    high: float = math.nan
-    note: str = ""
-
-    @property
-    def known(self) -> bool:
-        return not math.isnan(self.value)
-
-    @property
-    def text(self) -> str:
-        return number(self.value)
-
-    @property
-    def interval(self) -> str:
-        return "" if math.isnan(self.low) else f"[{number(self.low)}, {number(self.high)}]"
-
-    def __neg__(self) -> "Cell":
-        return Cell(-self.value, -self.high, -self.low, self.note)
-
-    def __str__(self) -> str:
-        return f"{self.text} {self.interval}".strip()
-
-
-Row = Sequence[str | Cell]
+Row = Sequence[str | Measured]
 
 
 @dataclass(frozen=True)
 class Table:
     header: Sequence[str]
     rows: Sequence[Row]
-    reading: str
+    caption: str
     pinned: int = 0
     """This many rows stay on top when the reader sorts the table."""
 
     @property
-    def cells(self) -> Iterator[Cell]:
-        return (cell for row in self.rows for cell in row if isinstance(cell, Cell))
+    def cells(self) -> Iterator[Measured]:
+        return (cell for row in self.rows for cell in row if isinstance(cell, Measured))
 
     @property
     def notes(self) -> dict[str, str]:
@@ -72,7 +37,7 @@ class Table:
 
     @property
     def numeric(self) -> list[bool]:
-        return [any(isinstance(row[column], Cell) for row in self.rows) for column in range(len(self.header))]
+        return [any(isinstance(row[column], Measured) for row in self.rows) for column in range(len(self.header))]
 
 
 @dataclass(frozen=True)
@@ -105,14 +70,14 @@ class Answer:
 @dataclass(frozen=True)
 class Plot:
     figure: Figure
-    reading: str
+    caption: str
 
 
 @dataclass(frozen=True)
 class Pictures:
     pictures: Sequence[tuple[Image, str]]
     """Each with its caption."""
-    reading: str
+    caption: str
 
 
 Block = Table | Plot | Pictures

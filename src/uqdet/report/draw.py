@@ -126,6 +126,6 @@ def data_url(kind: str, content: io.BytesIO) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def jpeg_url(picture: Image) -> str:
+def jpeg_url(picture: Image.Image) -> str:
     picture.save(jpeg := io.BytesIO(), "JPEG", quality=85, subsampling=0)
     return data_url("jpeg", jpeg)

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import pandas as pd
 
-from uqdet.report.blocks import Cell, NothingToShow
+from uqdet.report.blocks import NothingToShow
+from uqdet.stats.estimate import Measured
 from uqdet.stats.tables import legend
 
 _NO_VARIANT = "#555555"
@@ -31,10 +32,10 @@ class Lookup(ABC):
     def colour(self, variant: str) -> str:
         return str(self._legend["colour"].get(variant, _NO_VARIANT))
 
-    def cell(self, analysis: str, variant: str, split: str, metric: str, group: str = "") -> Cell:
-        return self._cells.get((analysis, variant, split, metric, group), Cell())
+    def cell(self, analysis: str, variant: str, split: str, metric: str, group: str = "") -> Measured:
+        return self._cells.get((analysis, variant, split, metric, group), Measured())
 
-    def across(self, analysis: str, split: str, metric: str, group: str = "") -> dict[str, Cell]:
+    def across(self, analysis: str, split: str, metric: str, group: str = "") -> dict[str, Measured]:
         """Every variant's cell, by title."""
         return {self.title(name): self.cell(analysis, name, split, metric, group) for name in self.titles}
 
@@ -62,9 +63,9 @@ class Lookup(ABC):
         return legend(self.titles).set_index("variant")
 
     @cached_property
-    def _cells(self) -> dict[tuple[str, ...], Cell]:
+    def _cells(self) -> dict[tuple[str, ...], Measured]:
         return {
-            (analysis, row.variant, row.split, row.metric, row.group): Cell(
+            (analysis, row.variant, row.split, row.metric, row.group): Measured(
                 row.value, row.low, row.high, getattr(row, "note", "")
             )
             for analysis, table in self.metrics.items()

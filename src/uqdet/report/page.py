@@ -12,10 +12,11 @@ import matplotlib.style
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from uqdet.core.files import write_bytes, write_text
-from uqdet.report.blocks import Answer, Block, Cell, NothingToShow, Pictures, Plot, Table
+from uqdet.report.blocks import Answer, Block, NothingToShow, Pictures, Plot, Table
 from uqdet.report.draw import data_url, jpeg_url
 from uqdet.report.panels import GREY, STYLE
 from uqdet.report.wording import explainer
+from uqdet.stats.estimate import Measured
 
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -57,11 +58,11 @@ def to_latex(table: Table, name: str, caption: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _cell(cell: str | Cell, notes: dict[str, str]) -> str:
+def _cell(cell: str | Measured, notes: dict[str, str]) -> str:
     if isinstance(cell, str):
         return escape(cell)
     mark = rf"\textsuperscript{{{notes[cell.note]}}}" if cell.note else ""
-    interval = rf" {{\scriptsize {cell.interval}}}" if cell.interval else ""
+    interval = rf" {{\scriptsize {cell.brackets}}}" if cell.brackets else ""
     return f"{cell.text}{mark}{interval}".replace("-", "$-$")
 
 
@@ -112,7 +113,7 @@ class Page:
 @dataclass
 class _Shown:
     item: Item
-    reading: str = ""
+    caption: str = ""
     file: str = ""
     table: Table | None = None
     images: list[tuple[str, str]] = field(default_factory=list)
@@ -151,11 +152,11 @@ def _show(item: Item, make: Callable[[Item], Block], stamp: str, folder: Path) -
             (folder / file).unlink(missing_ok=True)
         return _Shown(item, skipped=str(reason))
     if isinstance(block, Table):
-        write_text(folder / table_file, to_latex(block, item.name, f"{item.title} ({stamp}). {block.reading}"))
-        return _Shown(item, block.reading, table_file, table=block)
+        write_text(folder / table_file, to_latex(block, item.name, f"{item.title} ({stamp}). {block.caption}"))
+        return _Shown(item, block.caption, table_file, table=block)
     pdf, images = _plot(block, stamp) if isinstance(block, Plot) else _pictures(block)
     write_bytes(folder / figure_file, pdf)
-    return _Shown(item, block.reading, figure_file, images=images)
+    return _Shown(item, block.caption, figure_file, images=images)
 
 
 def _plot(plot: Plot, stamp: str) -> tuple[bytes, list[tuple[str, str]]]:

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from uqdet.report.blocks import Cell
 from uqdet.report.lookup import Lookup
 from uqdet.report.results import Results
+from uqdet.stats.estimate import Measured
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -105,7 +105,7 @@ def diagonal(panel: Axes) -> None:
     panel.set(xlim=(0, 1), ylim=(0, 1.02))
 
 
-def whiskers(panel: Axes, x: Sequence[float], cells: Sequence[Cell], colour: str, **look: Any) -> None:
+def whiskers(panel: Axes, x: Sequence[float], cells: Sequence[Measured], colour: str, **look: Any) -> None:
     """A line through the cells, with their intervals."""
     panel.plot(x, [cell.value for cell in cells], **{"color": colour, "marker": "o", **look})
     panel.vlines(x, [cell.low for cell in cells], [cell.high for cell in cells], colour, linewidth=0.9)
@@ -126,7 +126,7 @@ def dot_panels(
     return figure, axes
 
 
-def dots(panel: Axes, results: Results, cells: Mapping[str, Cell], offset: float = 0, marker: str = "o") -> None:
+def dots(panel: Axes, results: Results, cells: Mapping[str, Measured], offset: float = 0, marker: str = "o") -> None:
     """`cells` are those of `Results.across`."""
     y, colours = np.arange(len(cells)) + offset, [results.colour(name) for name in results.variants]
     panel.hlines(y, [cell.low for cell in cells.values()], [cell.high for cell in cells.values()], colours)

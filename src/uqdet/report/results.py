@@ -11,9 +11,9 @@ from uqdet.analysis.flags import Flags
 from uqdet.analysis.matching.run import methods
 from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
 from uqdet.novelty.params import Autoencoder
-from uqdet.report.blocks import Cell
 from uqdet.report.lookup import Lookup
 from uqdet.report.survey import Survey
+from uqdet.stats.estimate import Measured
 from uqdet.tables.detections import Provenance
 
 
@@ -37,7 +37,7 @@ class Results(Lookup):
     """Analyses that the user chose not to run."""
     costs: Mapping[str, float] = field(default_factory=dict)
     """Multiply-adds for a frame, of the variants where that was counted."""
-    is_ablation: bool = True
+    is_study: bool = True
     """False for `evaluate`, whose page is about the user's detectors and not about the papers."""
 
     @cached_property
@@ -82,9 +82,11 @@ class Results(Lookup):
         of_scores = (self.cell("calibration", name, "test", "auroc", "variance") for name in self.variants)
         return any(model.box_family for model in self.variants.values()) or any(cell.known for cell in of_scores)
 
-    def of_method(self, analysis: str, method: str, metric: str) -> Cell:
+    def of_method(self, analysis: str, method: str, metric: str) -> Measured:
         """On the test split; for a group of replicates, their mean."""
-        return self.cell(analysis, method, "test", metric + "_replicate_mean" * (len(self.methods[method]) > 1))
+        return self.cell(
+            analysis, method, "test", f"{metric}_replicate_mean" if len(self.methods[method]) > 1 else metric
+        )
 
     def relative_cost(self, method: str) -> float:
         """Its multiply-adds over the baseline's. NaN where they were not counted."""

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.matching.uncertainty_parts import relative_box_variance
 from uqdet.analysis.params import Report
@@ -15,6 +14,7 @@ from uqdet.analysis.review.frame_ranking import rank_frames, ranked_by
 from uqdet.analysis.review.label_errors import match_tables
 from uqdet.core.boxes import iou
 from uqdet.core.files import atomic_path
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.tables.detections import Detections, Provenance
 
 

@@ -2,32 +2,33 @@
 
 from collections.abc import Mapping, Sequence
 
-from uqdet.report.blocks import Cell, NothingToShow, Row, Table
+from uqdet.report.blocks import NothingToShow, Row, Table
 from uqdet.report.results import Results
+from uqdet.stats.estimate import Measured
 
 Columns = Mapping[str, tuple[str, str]]
 """A heading, and the metric and group under it."""
 
 
 def trimmed(
-    header: Sequence[str], rows: Sequence[Row], reading: str, reason: str = "nothing has a value", pinned: int = 0
+    header: Sequence[str], rows: Sequence[Row], caption: str, reason: str = "nothing has a value", pinned: int = 0
 ) -> Table:
     """Without the rows and columns that hold only nulls. The CSV files give the reasons for those."""
 
-    def says_something(cells: Sequence[str | Cell]) -> bool:
-        numbers = [cell for cell in cells if isinstance(cell, Cell)]
+    def says_something(cells: Sequence[str | Measured]) -> bool:
+        numbers = [cell for cell in cells if isinstance(cell, Measured)]
         return not numbers or any(cell.known for cell in numbers)
 
-    kept = [row for row in rows if any(isinstance(cell, Cell) and cell.known for cell in row)]
+    kept = [row for row in rows if any(isinstance(cell, Measured) and cell.known for cell in row)]
     if not kept:
-        raise NothingToShow("; ".join(list(Table(header, rows, reading).notes)[:3]) or reason)
+        raise NothingToShow("; ".join(list(Table(header, rows, caption).notes)[:3]) or reason)
     columns = [index for index in range(len(header)) if says_something([row[index] for row in kept])]
     shown = [[row[index] for index in columns] for row in kept]
-    return Table([header[index] for index in columns], shown, reading, sum(row in kept for row in rows[:pinned]))
+    return Table([header[index] for index in columns], shown, caption, sum(row in kept for row in rows[:pinned]))
 
 
 def per_variant(
-    results: Results, analysis: str, columns: Columns, reading: str, reason: str = "no variant has these figures"
+    results: Results, analysis: str, columns: Columns, caption: str, reason: str = "no variant has these figures"
 ) -> Table:
     """One row per split and variant."""
     rows: list[Row] = [
@@ -35,11 +36,11 @@ def per_variant(
         for split, name in results.splits.items()
         for variant in results.variants
     ]
-    return trimmed(["split", "variant", *columns], rows, reading, reason)
+    return trimmed(["split", "variant", *columns], rows, caption, reason)
 
 
 def per_slice(
-    results: Results, analysis: str, metrics: Mapping[str, str], groups: Sequence[str], reading: str
+    results: Results, analysis: str, metrics: Mapping[str, str], groups: Sequence[str], caption: str
 ) -> Table:
     """One row per split, slice and metric (by heading), and one column per variant.
 
@@ -51,7 +52,7 @@ def per_slice(
             for split, name in results.splits.items()
             for group in groups
         ]
-        return trimmed(["split", "slice", *metrics], own, reading, "no slice has a value")
+        return trimmed(["split", "slice", *metrics], own, caption, "no slice has a value")
     rows: list[Row] = [
         [name, group, heading, *results.across(analysis, split, metric, group).values()]
         for split, name in results.splits.items()
@@ -59,4 +60,4 @@ def per_slice(
         for heading, metric in metrics.items()
     ]
     header = ["split", "slice", "metric", *map(results.title, results.variants)]
-    return trimmed(header, rows, reading, "no slice has a value")
+    return trimmed(header, rows, caption, "no slice has a value")

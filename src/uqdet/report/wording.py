@@ -9,7 +9,7 @@ from functools import cache
 
 from markupsafe import Markup, escape
 
-from uqdet.report.blocks import Cell, number
+from uqdet.stats.estimate import Measured, number
 
 TERMS = {
     "mAP": "mean average precision: the accuracy of a detector, averaged over classes. 1 is perfect",
@@ -61,7 +61,7 @@ def plain(name: str) -> str:
     return name.replace("_", " ").replace("std", "SD")
 
 
-def spread(what: str, cells: Mapping[str, Cell]) -> str:
+def spread(what: str, cells: Mapping[str, Measured]) -> str:
     values = {name: cell.value for name, cell in cells.items() if cell.known}
     if not values:
         return ""
@@ -71,11 +71,11 @@ def spread(what: str, cells: Mapping[str, Cell]) -> str:
     return f" {what} runs from {number(values[low])} ({low}) to {number(values[high])} ({high})."
 
 
-def sides(what: str, cells: Mapping[str, Cell], mark: float = 0) -> str:
+def sides(what: str, cells: Mapping[str, Measured], mark: float = 0) -> str:
     """Which intervals lie above `mark`, which below, and which include it."""
     groups: dict[str, list[str]] = {}
     for name, cell in cells.items():
-        if cell.interval:
+        if cell.has_interval:
             side = "above" if cell.low > mark else "below" if cell.high < mark else "not told apart from"
             groups.setdefault(side, []).append(name)
     parts = []

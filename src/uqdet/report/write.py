@@ -33,11 +33,11 @@ def write_report(results: Results, folder: Path) -> None:
         colours={title: results.colour(name) for title, name in members.items()},
         meanings={title: meaning(results.variants[name]) for title, name in members.items()},
         contents=OPENING | {name: [replace(item, folded=True) for item in items] for name, items in DETAILS.items()},
-        nulls=nulls(results) if results.is_ablation else None,
+        nulls=nulls(results) if results.is_study else None,
         credit=_CREDIT,
         match_files=[file for model in results.models for file in model.match_files],
     )
-    write_page(page if results.is_ablation else _for_evaluate(page, results), lambda item: _make(item, results), folder)
+    write_page(page if results.is_study else _for_evaluate(page, results), lambda item: _make(item, results), folder)
 
 
 def _for_evaluate(page: Page, results: Results) -> Page:
@@ -64,6 +64,6 @@ def _make(item: Item, results: Results) -> Block:
     if results.left_out and item.module in {*results.left_out, "advice", "claims"}:
         raise NothingToShow("it needs an analysis that was not chosen")
     block = item.make(results)
-    if isinstance(block, Table) and not results.is_ablation:
+    if isinstance(block, Table) and not results.is_study:
         return replace(block, header=["detector" if name in ("variant", "method") else name for name in block.header])
     return block

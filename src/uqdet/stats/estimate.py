@@ -1,19 +1,94 @@
-"""A number, with what is needed to put an interval on it and on its difference from another."""
+"""A number with its interval (`Measured`), and the resampled values that the interval comes from (`Estimate`)."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from uqdet.stats.verdict import Side, adjust
+
 MIN_FRAMES = 10
 """Below this many contributing frames, resampling says too little for an interval."""
+
+MIN_SEEDS = 3
+"""With fewer, the spread of training is unknown, and a result is about the checkpoints at hand."""
 
 Bounds = tuple[float, float]
 ANY: Bounds = (-math.inf, math.inf)
 POSITIVE: Bounds = (0.0, math.inf)
 UNIT: Bounds = (0.0, 1.0)
+
+
+class NoInterval(StrEnum):
+    """Why an estimate has no interval. The values are for notes."""
+
+    FEW_FRAMES = f"no interval: fewer than {MIN_FRAMES} frames contribute"
+    CONSTANT = "no interval: the resamples do not vary"
+    NOT_RESAMPLED = "no interval: resamples is 0"
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A number with its interval over frames, as tables, verdicts and the report hold it.
+
+    A null has its reason in `note`, or none if it does not apply. A mean over replicates also has an error over seeds.
+    """
+
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    note: str = ""
+    seed_error: float = 0.0
+    seeds: int = 1
+    no_interval: NoInterval | None = None
+
+    @property
+    def known(self) -> bool:
+        return not math.isnan(self.value)
+
+    @property
+    def has_interval(self) -> bool:
+        return not math.isnan(self.low)
+
+    @property
+    def text(self) -> str:
+        return number(self.value)
+
+    @property
+    def brackets(self) -> str:
+        return f"[{number(self.low)}, {number(self.high)}]" if self.has_interval else ""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.brackets}".strip()
+
+    def __neg__(self) -> "Measured":
+        return replace(self, value=-self.value, low=-self.high, high=-self.low)
+
+    def interval(self, level: float, rows: int = 1, ratio: bool = False) -> tuple[float, float]:
+        """Over seeds and frames, as one of `rows` intervals that hold together at `level`."""
+        down, up, seeds = self._arms(level, rows, ratio)
+        return self.value - math.hypot(down, seeds), self.value + math.hypot(up, seeds)
+
+    def growth_to_settle(self, side: Side, level: float, rows: int = 1, ratio: bool = False) -> float:
+        """How many times the frames give a verdict, if the value stays. Infinite if frames alone cannot."""
+        down, up, seeds = self._arms(level, rows, ratio)
+        if self.value <= side.above:
+            gaps = [(up, side.above - self.value)]
+        elif self.value >= side.below:
+            gaps = [(down, self.value - side.below)]
+        else:
+            gaps = [(down, self.value - side.above), (up, side.below - self.value)]
+        return max(arm**2 / (gap**2 - seeds**2) if gap > seeds else math.inf for arm, gap in gaps)
+
+    def _arms(self, level: float, rows: int, ratio: bool) -> tuple[float, float, float]:
+        """Down and up over frames, and either way over seeds."""
+        low, high = adjust(self.value, self.low, self.high, level, rows, ratio)
+        # Student's tail grows far faster with the rows than the normal one that `adjust` follows.
+        t = stdtrit(self.seeds - 1, 1 - (1 - level) / (2 * rows)) if self.seeds >= MIN_SEEDS else 0.0
+        return self.value - low, high - self.value, float(t * self.seed_error)
 
 
 @dataclass(frozen=True)
@@ -77,23 +152,23 @@ class Estimate:
         draws = None if self.draws is None or other.draws is None else divide(self.draws, other.draws)
         return Estimate(self.value / other.value, draws, min(self.frames, other.frames), POSITIVE)
 
-    def interval(self, level: float) -> tuple[float, float, str]:
+    def interval(self, level: float) -> tuple[float, float, NoInterval | None]:
         """Low, high, and the reason if they are NaN.
 
         The percentiles of the draws, moved so that their median is the value, stretched as Student's t stretches a
         normal interval on this few frames, and widened by the possible bias.
         """
         if self.known and self.trials:
-            return (*wilson(self.value, self.trials, level), "")
+            return (*wilson(self.value, self.trials, level), None)
         if not self.known or self.draws is None or not len(self.draws):
-            return math.nan, math.nan, ""
+            return math.nan, math.nan, None
         draws = self.draws[np.isfinite(self.draws)]
         if self.frames < MIN_FRAMES or len(draws) < level * len(self.draws):
-            return math.nan, math.nan, f"no interval: fewer than {MIN_FRAMES} frames contribute"
+            return math.nan, math.nan, NoInterval.FEW_FRAMES
         tail = (1 - level) / 2
         low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail])
         if high - low < 1e-12:
-            return math.nan, math.nan, "no interval: the resamples do not vary"
+            return math.nan, math.nan, NoInterval.CONSTANT
         stretch = stdtrit(self.frames - 1, tail) / ndtri(tail) * math.sqrt(self.frames / (self.frames - 1))
         down, up = stretch * (middle - low), stretch * (high - middle)
         if self.symmetric:
@@ -101,8 +176,12 @@ class Estimate:
         return (
             max(self.value - down - self.too_high - max(self.bias, 0), self.bounds[0]),
             min(self.value + up + self.too_low - min(self.bias, 0), self.bounds[1]),
-            "",
+            None,
         )
+
+    def measured(self, level: float) -> Measured:
+        low, high, reason = self.interval(level)
+        return Measured(self.value, low, high, self.noting(reason or "").note, no_interval=reason)
 
 
 def mean_of(estimates: Sequence[Estimate]) -> Estimate:
@@ -120,6 +199,14 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
         too_low=float(np.mean([estimate.too_low for estimate in estimates])),
         bias=float(np.mean([estimate.bias for estimate in estimates])),
     )
+
+
+def number(value: float) -> str:
+    if math.isnan(value):
+        return "n/a"
+    if float(value).is_integer() or abs(value) >= 1000:
+        return f"{value + 0.0:,.0f}"
+    return f"{value:.2g}" if abs(value) < 0.01 else f"{value:.{3 if abs(value) < 10 else 1}f}"
 
 
 def wilson(share: float, trials: int, level: float) -> Bounds:

@@ -2,16 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from uqdet.stats.estimate import Estimate
+from uqdet.stats.estimate import MIN_SEEDS, Estimate, Measured, NoInterval
 from uqdet.stats.findings import Contrast, Findings, Key
-from uqdet.stats.seeds import MIN_SEEDS, Measured, Pooled, pool, pool_difference
+from uqdet.stats.params import Statistics
+from uqdet.stats.seeds import Pooled, pool, pool_difference
 
 # Paul Tol's muted scheme, then Okabe and Ito's: both are made for colour-blind readers.
 _COLOURS = {
@@ -30,9 +30,6 @@ METRIC_COLUMNS = ["variant", "split", "metric", "group", "value", "low", "high",
 CURVE_COLUMNS = ["variant", "title", "colour", "data", "split"]
 """Every curve table starts with these."""
 
-_Row = tuple[str, str, str, float, float, float, str]
-"""Split, metric, group, value, low, high and note."""
-
 
 def legend(titles: Mapping[str, str]) -> pd.DataFrame:
     """`variant`, `title` and `colour`, from each variant's title. A title that repeats gets its variant's name."""
@@ -45,40 +42,40 @@ def legend(titles: Mapping[str, str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["variant", "title", "colour"], dtype="str")
 
 
-class Comparison(Protocol):
-    """The level of the intervals, which 0 resamples leave out, and the variant that differences are taken from."""
-
-    @property
-    def level(self) -> float: ...
-    @property
-    def resamples(self) -> int: ...
-    @property
-    def baseline(self) -> str: ...
-
-
 @dataclass(frozen=True)
 class Tables:
     metrics: pd.DataFrame
     """METRIC_COLUMNS. `group` is "" for a whole split. A null has its reason in `note`."""
     curves: dict[str, pd.DataFrame]
+    numbers: dict[tuple[str, str, str, str], Measured]
+    """The rows of `metrics`, by variant, split, metric and group."""
 
 
-def tabulate(findings: Iterable[Findings], statistics: Comparison, curves: Mapping[str, Sequence[str]]) -> Tables:
+def tabulate(findings: Iterable[Findings], statistics: Statistics, curves: Mapping[str, Sequence[str]]) -> Tables:
     """`curves` names each curve's own columns, so that a curve without points still has its header."""
     everything = list(findings)
     by_name = {found.subject.name: found for found in everything}
     sections = []
     for found in everything:
         estimates = found.estimates | _differences(found, by_name, statistics.baseline)
-        sections.append((found.subject.name, found, [_row(*each, statistics) for each in estimates.items()]))
+        sections.append(
+            (found.subject.name, found, [(key, _measure(each, statistics)) for key, each in estimates.items()])
+        )
     groups = _groups(everything)
     for name, members in groups.items():
         if len(members) > 1:
             pooled = _pooled(members, groups, by_name, statistics.baseline).items()
             sections.append((name, members[0], [row for each in pooled for row in _pooled_rows(*each, statistics)]))
-    rows = [(name, *row, found.subject.data_kind, note) for name, found, own in sections for *row, note in own]
-    metrics = pd.DataFrame(rows, columns=METRIC_COLUMNS).astype({"value": float, "low": float, "high": float})
-    return Tables(metrics, {name: _curve_table(everything, name, columns) for name, columns in curves.items()})
+    rows = [
+        (name, *key, each.value, each.low, each.high, found.subject.data_kind, each.note)
+        for name, found, own in sections
+        for key, each in own
+    ]
+    return Tables(
+        pd.DataFrame(rows, columns=METRIC_COLUMNS).astype({"value": float, "low": float, "high": float}),
+        {name: _curve_table(everything, name, columns) for name, columns in curves.items()},
+        {(name, *key): each for name, _, own in sections for key, each in own},
+    )
 
 
 def look_up(metrics: pd.DataFrame, variant: str, split: str, metric: str, group: str = "") -> pd.Series | None:
@@ -107,9 +104,10 @@ def percent(share: float) -> str:
     return f"{100 * share:.4g}"
 
 
-def _row(key: Key, estimate: Estimate, statistics: Comparison) -> _Row:
-    low, high, reason = estimate.interval(statistics.level) if statistics.resamples else (np.nan, np.nan, "")
-    return *key, estimate.value, low, high, estimate.noting(reason).note
+def _measure(estimate: Estimate, statistics: Statistics) -> Measured:
+    if statistics.resamples:
+        return estimate.measured(statistics.level)
+    return Measured(estimate.value, note=estimate.note, no_interval=NoInterval.NOT_RESAMPLED)
 
 
 def _differences(found: Findings, by_name: Mapping[str, Findings], baseline: str) -> dict[Key, Estimate]:
@@ -171,17 +169,16 @@ def _of_each(members: list[Findings], key: Key) -> list[Estimate]:
     return [member.estimates[key] for member in having]
 
 
-def _pooled_rows(key: Key, pooled: Pooled, statistics: Comparison) -> Iterator[_Row]:
-    (split, metric, group), mean = key, pooled.mean
-    *_, low, high, note = _row(key, mean, statistics)
-    both = Measured(mean.value, low, high, note, pooled.error, pooled.seeds).interval(statistics.level)
-    lower, upper = np.clip(both, *mean.bounds)
+def _pooled_rows(key: Key, pooled: Pooled, statistics: Statistics) -> Iterator[tuple[Key, Measured]]:
+    (split, metric, group), mean = key, _measure(pooled.mean, statistics)
+    both = replace(mean, seed_error=pooled.error, seeds=pooled.seeds).interval(statistics.level)
     over = f"{pooled.seeds} replicates" if pooled.seeds >= MIN_SEEDS else "too few seeds: the interval is over frames"
-    noted = "; ".join(filter(None, [note, over if mean.known else ""]))
-    yield split, f"{metric}_replicate_mean", group, mean.value, lower, upper, noted
-    yield split, f"{metric}_checkpoint_mean", group, mean.value, low, high, note
+    note = "; ".join(filter(None, [mean.note, over if mean.known else ""]))
+    low, high = np.clip(both, *pooled.mean.bounds)
+    yield (split, f"{metric}_replicate_mean", group), Measured(mean.value, low, high, note)
+    yield (split, f"{metric}_checkpoint_mean", group), mean
     for part, value in {"replicate_std": pooled.std, "seed_error": pooled.error, "seeds": pooled.seeds}.items():
-        yield split, f"{metric}_{part}", group, value, np.nan, np.nan, "" if mean.known else note
+        yield (split, f"{metric}_{part}", group), Measured(value, note="" if mean.known else mean.note)
 
 
 def _curve_table(everything: list[Findings], name: str, columns: Sequence[str]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
 from uqdet.core.variants import MODEL_KEYS, Ablations, Variant, Variants
-from uqdet.stats.seeds import MIN_SEEDS
+from uqdet.stats.estimate import MIN_SEEDS
 from uqdet.study.stages.fractions import full_model
 from uqdet.study.stages.validation import validate_values
 from uqdet.study.yaml_edit import write_params

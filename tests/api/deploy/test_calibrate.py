@@ -8,12 +8,12 @@ import pytest
 import uqdet
 from tests.analysis.simulate import QUICK, simulate
 from tests.api.deploy.scenes import scenes, written
-from uqdet.analysis.matching.box_errors import BoxErrors
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.calibration.file import load_calibration
 from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.io.read import read
+from uqdet.metrics.box_errors import BoxErrors
 from uqdet.metrics.box_scores import nll
+from uqdet.metrics.matched import MatchedDetections
 
 STDS = [f"calibrated_std_{side}" for side in SIDES]
 

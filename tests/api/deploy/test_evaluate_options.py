@@ -38,8 +38,8 @@ def test_the_gate_passes_an_equal_or_better_detector_and_never_an_unknown_one():
     worse = [each | {"score": each["score"] ** 8} for each in results if each["score"] < 0.9]
 
     def verdicts(metric, *detectors, frames=labels, **options):
-        tables = uqdet.evaluate(frames, list(detectors), analyses=["accuracy", "calibration"], **options).tables
-        return [is_worse for is_worse, _ in judge(gates_for([metric], 2, 0.5)[0], tables)]
+        result = uqdet.evaluate(frames, list(detectors), analyses=["accuracy", "calibration"], **options)
+        return [is_worse for is_worse, _ in judge(gates_for([metric], 2, 0.5)[0], result)]
 
     assert verdicts("map50", worse, results, worse) == [False, False]
     assert verdicts("brier", results, worse, results) == [True, False]
@@ -55,8 +55,8 @@ def test_the_gate_passes_an_equal_or_better_detector_and_never_an_unknown_one():
 
 def test_the_gate_on_box_nll_compares_with_the_first_even_if_another_is_named_laplace():
     labels, first = simulate(20, 10, head="laplace", name="first")
-    tables = uqdet.evaluate(labels, [first, simulate(20, 10, head="laplace", name="laplace", std_factor=0.3)[1]]).tables
-    assert judge(gates_for(["box_nll"], 2, 0.5)[0], tables)[0][0]
+    result = uqdet.evaluate(labels, [first, simulate(20, 10, head="laplace", name="laplace", std_factor=0.3)[1]])
+    assert judge(gates_for(["box_nll"], 2, 0.5)[0], result)[0][0]
 
 
 @pytest.mark.filterwarnings("error")

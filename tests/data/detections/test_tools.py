@@ -12,11 +12,11 @@ from tests.data.detections.test_fit import TRUTH, assert_perfect
 from tests.data.test_tools import write
 from tests.data.writers import write_json, zipped
 from uqdet.analysis.matching.average_precision import class_aps, coco_metrics
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.core.errors import UqdetError
 from uqdet.io.labels.read import read_labels
 from uqdet.io.read import read_predictions
 from uqdet.metrics.average_precision import mean_ap
+from uqdet.metrics.matched import MatchedDetections
 
 LINES = {
     "yolo": lambda box: (

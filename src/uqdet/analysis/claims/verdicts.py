@@ -13,18 +13,16 @@ from uqdet.analysis.claims.statements import CLAIMS, Claim
 from uqdet.analysis.flags import OFTEN_FULL, Flags
 from uqdet.analysis.matching.run import backbone_twin, members_by_group, methods
 from uqdet.analysis.referral import main_budget
-from uqdet.stats.seeds import MIN_SEEDS, Measured
+from uqdet.stats.estimate import MIN_SEEDS, Measured
 from uqdet.stats.tables import METRIC_COLUMNS, look_up, measured
 from uqdet.stats.verdict import Side
 from uqdet.tables.detections import Provenance
 
 COLUMNS = [
     *("claim", "variant", "verdict", "value", "low", "high", "paper", "claimed", "data", "note", "text", "statistic"),
-    *("scope", "frames_to_settle"),
+    *("scope", "frames_to_settle", "withheld"),
 ]
 SOURCES = tuple(dict.fromkeys(claim.source[0] for claim in CLAIMS))
-WITHHELD = "withheld: "
-"""How the note starts where the interval alone would have given a verdict."""
 _EMPTY = pd.DataFrame(columns=METRIC_COLUMNS)
 _MOST_GROWTH = 1000
 
@@ -154,7 +152,8 @@ def _judge(
         return judged
     reason = obstacle(claim, row, (judged["low"], judged["high"]), flags, baseline)
     if judged["verdict"] != "inconclusive" and reason:
-        judged["verdict"], reason = "inconclusive", WITHHELD + reason
+        judged |= {"verdict": "inconclusive", "withheld": reason}
+        reason = f"withheld: {reason}"
     notes = reason, judged["note"], under_training(row, flags, baseline), row.found.note, claim.caution
     return judged | {"note": "; ".join(filter(None, notes)), "scope": _scope(row, flags)}
 
@@ -164,7 +163,7 @@ def judge(
 ) -> dict[str, Any]:
     """The columns that the interval alone decides, as one of `tested` rows."""
     if not found.known:
-        return {"verdict": "inconclusive", "note": f"not tested: {found.note}", "scope": ""}
+        return {"verdict": "inconclusive", "note": f"not tested: {found.note}", "scope": "", "withheld": ""}
     low, high = found.interval(level, tested, ratio)
     if ratio or positive:
         low = max(low, 0.0)
@@ -178,13 +177,14 @@ def judge(
         "high": high,
         "note": note,
         "frames_to_settle": needed,
+        "withheld": "",
     }
 
 
 def _scope(row: ClaimRow, flags: Flags) -> str:
     if row.found.seeds < MIN_SEEDS:
         return "this checkpoint" if len(row.members) == 1 else "these checkpoints"
-    return f"{row.found.seeds} seeds" + " of one base" * flags.share_a_base(row.members)
+    return f"{row.found.seeds} seeds" + (" of one base" if flags.share_a_base(row.members) else "")
 
 
 def _frames(tables: Mapping[str, pd.DataFrame], claim: Claim, row: ClaimRow) -> float:

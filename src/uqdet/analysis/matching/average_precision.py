@@ -9,9 +9,9 @@ import hotcoco
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.core.boxes import CORNERS, as_xywh
 from uqdet.metrics.average_precision import average_precision, mean_ap, noted_mean_ap
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.metrics.matching import Match
 from uqdet.stats.estimate import Estimate, mean_of
 from uqdet.tables.labels import ANY_CLASS

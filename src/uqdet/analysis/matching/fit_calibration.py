@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from uqdet.analysis.matching.box_errors import BoxErrors
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Regression, Repairs, Shift
 from uqdet.calibration.boxes import Conformal, conformal_quantile, fit_scale, nonconformity
 from uqdet.calibration.file import FittedCalibration
 from uqdet.calibration.scores import fit_scores
+from uqdet.metrics.box_errors import BoxErrors
 from uqdet.monitoring.alarm import fit_alarm
 from uqdet.monitoring.bins import fit_variance_bins
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.tables.detections import Provenance
 from uqdet.tables.names import is_among
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from uqdet.analysis.matching.box_errors import BoxErrors
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.params import Regression, Repairs
 from uqdet.calibration.features import Features, features_of, rows_of
 from uqdet.calibration.learned import Trial, learn_matches, learn_sides
+from uqdet.metrics.box_errors import BoxErrors
+from uqdet.metrics.matched import MatchedDetections
 
 _MIN_STD = Regression().min_std
 

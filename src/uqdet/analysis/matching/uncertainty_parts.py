@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import entr
 
-from uqdet.analysis.matching.matched import MatchedDetections
-from uqdet.calibration.boxes import box_lengths
+from uqdet.core.boxes import box_lengths
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.tables.detections import Detections, VariancePart
 
 

@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from uqdet.analysis.matching.box_errors import BoxErrors
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.matching.trials import match_trial, side_trial, split_features
-from uqdet.calibration.boxes import box_lengths
 from uqdet.calibration.scores import logit
-from uqdet.core.boxes import CORNERS, area
+from uqdet.core.boxes import CORNERS, area, box_lengths
+from uqdet.metrics.box_errors import BoxErrors
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.metrics.matching import UNMATCHED, Boxes, Overlaps, find_overlaps
 from uqdet.stats.logistic import Logistic, can_fit
 

@@ -1,13 +1,12 @@
 """Is a later detector worse than the first, beyond what the sampling of frames explains?"""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
+from uqdet.api.evaluate.run import Evaluation
 from uqdet.core.errors import UqdetError
-from uqdet.stats.tables import look_up, percent
+from uqdet.stats.estimate import NoInterval
+from uqdet.stats.tables import percent
 
 
 @dataclass(frozen=True)
@@ -44,24 +43,23 @@ def gates_for(metrics: Sequence[str], detectors: int, iou: float) -> list[Gate]:
     return [known[name] for name in names]
 
 
-def judge(gate: Gate, tables: Mapping[str, pd.DataFrame]) -> list[tuple[bool, str]]:
+def judge(gate: Gate, evaluation: Evaluation) -> list[tuple[bool, str]]:
     """For each later detector, whether it is worse, and a line that says so. One that cannot be judged never passes."""
-    table = tables[gate.analysis]
-    first, *later = tables["accuracy"].loc[tables["accuracy"]["metric"] == "frames", "variant"].unique()
-    verdicts = []
+    first, *later = evaluation.tables["accuracy"].query("metric == 'frames'")["variant"].unique()
+    is_of_boxes, verdicts = gate.analysis == "regression", []
     for name in later:
-        row = look_up(table, name, gate.split, gate.difference, first if gate.analysis == "regression" else "")
-        if row is None or math.isnan(row["value"]):
-            reason = "one of the two does not have it" if row is None else row["note"]
-            if gate.analysis == "regression" and set(table.loc[table["metric"] == gate.difference, "group"]) - {first}:
+        where = f"--fail-if-worse {gate.name}: {name}"
+        found = evaluation.numbers[gate.analysis].get((name, gate.split, gate.difference, first if is_of_boxes else ""))
+        if found is None or not found.known:
+            reason = "one of the two does not have it" if found is None else found.note
+            if is_of_boxes and evaluation.settings["regression"]["reference"] != first:
                 reason = "it was compared with another reference; leave regression.reference at the first detector"
-            raise UqdetError(f"--fail-if-worse {gate.name}: {name} cannot be compared with {first}: {reason}.")
-        value, low, high = row[["value", "low", "high"]]
-        if "the resamples do not vary" in row["note"]:
+            raise UqdetError(f"{where} cannot be compared with {first}: {reason}.")
+        value, low, high = found.value, found.low, found.high
+        if found.no_interval is NoInterval.CONSTANT:
             low = high = value
-        if math.isnan(low):
-            reason = row["note"].rpartition("no interval: ")[2] if "no interval" in row["note"] else "resamples is 0"
-            raise UqdetError(f"--fail-if-worse {gate.name}: {name} minus {first} has no interval: {reason}.")
+        elif not found.has_interval:
+            raise UqdetError(f"{where} minus {first} has {found.no_interval}.")
         worse = high < 0 if gate.higher_is_better else low > 0
         verdict = "is worse than" if worse else "is not shown to be worse than"
         verdicts.append((bool(worse), f"{gate.name}: {name} {verdict} {first}: {value:+.4f} [{low:+.4f}, {high:+.4f}]"))

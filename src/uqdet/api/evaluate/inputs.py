@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from uqdet.analysis.matching.matched import MatchedDetections
 from uqdet.analysis.matching.run import Run, build_run
 from uqdet.analysis.params import Statistics
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.io.memory import is_path
 from uqdet.io.read import GivenLabels, GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.tables.detections import Detections, require_same_detector
 
 BORROWED = 0.5

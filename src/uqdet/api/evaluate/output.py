@@ -1,19 +1,18 @@
 """The folder that `evaluate` writes: the report, the tables, the fitted calibrations and the summary."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 
-from uqdet.analysis.analyses import ANALYSES, Result
+from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.claims.verdicts import claims
+from uqdet.analysis.inputs import Result, Savable
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
 from uqdet.analysis.summary import Summary
 from uqdet.api.outputs import OutputFolder
 from uqdet.api.pictures import FramePictures
-from uqdet.calibration.file import FittedCalibration, save_calibration
 from uqdet.core.collector import collector_paused
 from uqdet.core.files import write_json
 from uqdet.core.params import Params
@@ -21,12 +20,10 @@ from uqdet.report.survey import survey, write_matches
 from uqdet.tables.csv import write_csv
 from uqdet.tables.detections import Provenance
 
-_FIRST_ANALYSES = ("accuracy", "calibration", "referral", "shift", "regression", "repairs", "epistemic")
-
 
 def open_output(path: Path) -> OutputFolder:
     """Before the work, so that a folder that cannot take the results costs no time."""
-    folder = OutputFolder(path, "summary.json", _unrecorded_files)
+    folder = OutputFolder(path, "summary.json")
     folder.require_free(["index.html", "summary.json", "settings.json", *_metrics_files()])
     return folder
 
@@ -35,30 +32,11 @@ def _metrics_files() -> list[str]:
     return [f"metrics/{name}.csv" for name, each in ANALYSES.items() if not each.needs_study]
 
 
-def _unrecorded_files(folder: Path) -> list[str]:
-    """The first release kept no record of its files, but its page links to most of them."""
-    page = (folder / "index.html").read_bytes() if (folder / "index.html").is_file() else b""
-    if b"<title>uqdet report: " not in page:
-        return []
-    linked = re.findall(rb'href="(figures/\w+\.pdf|tables/\w+\.tex)"', page)
-    files = ["index.html", "summary.json", *(f"metrics/{name}.csv" for name in _FIRST_ANALYSES)]
-    files += [name.decode() for name in linked]
-    for matches in folder.glob("matches/*/test.parquet"):
-        name = matches.parent.name
-        files += [
-            f"calibration/{name}.json",
-            *(f"matches/{name}/{split}.parquet" for split in ("test", "shifted", "fit")),
-        ]
-    return files
-
-
-def write_results(
-    folder: Path, tables: dict[str, pd.DataFrame], fitted: dict[str, FittedCalibration], summary: Summary
-) -> None:
+def write_results(folder: Path, tables: dict[str, pd.DataFrame], fitted: dict[str, Savable], summary: Summary) -> None:
     for name, table in tables.items():
         write_csv(folder / "metrics" / f"{name}.csv", table, float_format="%.9g")
     for name, each in fitted.items():
-        save_calibration(each, folder / "calibration" / f"{name}.json")
+        each.save(folder / "calibration" / f"{name}.json")
     write_json(folder / "summary.json", summary)
 
 
@@ -97,7 +75,7 @@ def write_page(
             remarks=remarks,
             grounds=grounds,
             left_out=[name for name, each in ANALYSES.items() if name not in analyses and not each.needs_study],
-            is_ablation=False,
+            is_study=False,
         )
         write_report(results, folder)
         for written in matches:

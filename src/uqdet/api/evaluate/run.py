@@ -4,14 +4,15 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Unpack
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from uqdet.analysis.analyses import ANALYSES, Inputs, Result
+from uqdet.analysis.analyses import ANALYSES
+from uqdet.analysis.inputs import Inputs, Result
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.summary import Summary, evaluation_summary
@@ -25,6 +26,7 @@ from uqdet.core.params import Params
 from uqdet.io.memory import per_detector
 from uqdet.io.read import GivenLabels, GivenPredictions
 from uqdet.io.results.options import ReadOptions
+from uqdet.stats.estimate import Measured
 
 _MOST_THREADS = 4
 """Each holds an analysis's arrays, and more would mostly wait for the interpreter."""
@@ -38,6 +40,8 @@ class Evaluation:
     """One tidy table per analysis: `variant, split, metric, group, value, low, high, data, note`."""
     settings: Settings
     """What settings.json holds: every key, by section."""
+    numbers: dict[str, dict[tuple[str, str, str, str], Measured]] = field(repr=False)
+    """Internal: each table's rows, by variant, split, metric and group."""
 
 
 def evaluate(
@@ -113,7 +117,7 @@ def evaluate(
             write_page(new, runs, results, params, remarks, grounds, pictures)
             write_results(new, tables, fitted, summary)
             write_json(new / "settings.json", values)
-    return Evaluation(summary, tables, values)
+    return Evaluation(summary, tables, values, {name: each.tables.numbers for name, each in results.items()})
 
 
 def _side_by_side(names: list[str], inputs: Inputs, params: Params) -> dict[str, Result]:

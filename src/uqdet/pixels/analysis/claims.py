@@ -14,7 +14,6 @@ from uqdet.pixels.analysis.run import MAIN_METRIC
 from uqdet.pixels.studies import TASKS, Study
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings
-from uqdet.stats.seeds import Measured
 from uqdet.stats.verdict import ABOUT_LEVEL, Side
 
 _NO_RISE = Side(below=0.002)
@@ -162,6 +161,6 @@ def verdicts(claims: Iterable[Claim], level: float, test_images: int, data_kind:
 
 def _judge(claim: Claim, row: Row, level: float, test_images: int) -> dict[str, object]:
     estimate, tested = row.estimate, sum(each.estimate.known for each in claim.rows)
-    found = Measured(estimate.value, *estimate.interval(level)) if estimate.known else Measured(note=estimate.note)
+    found = estimate.measured(level)
     judged = judge(found, claim.side, level, tested, test_images, claim.ratio)
     return judged | {"note": judged["note"] or found.note, "scope": "these checkpoints" if found.known else ""}

@@ -21,23 +21,23 @@ def sparsification(results: PixelResults) -> Plot:
     for panel, kind in zip(axes, kinds, strict=True):
         lines(panel, results, points[points["group"] == kind], "removed", "shown")
         panel.plot(oracle["removed"], oracle["shown"], **GUIDE)
-    reading = (
+    caption = (
         f"The most uncertain {what} go first. A good estimate follows the dotted line, which removes the worst first."
     )
-    return Plot(figure, reading)
+    return Plot(figure, caption)
 
 
 def calibration(results: PixelResults) -> Plot:
     points = results.curve("calibration", "there are too few predictions", variant=results.full)
     axes_names = ("level of the interval", "share of depths within it")
-    reading = "Below the diagonal the intervals are too narrow, and above it too wide."
+    caption = "Below the diagonal the intervals are too narrow, and above it too wide."
     if results.task != "depth":
         axes_names = ("probability of the predicted class", "share that is right")
-        reading = "Below the diagonal a model is overconfident, and above it underconfident."
+        caption = "Below the diagonal a model is overconfident, and above it underconfident."
     figure, [panel] = panels(["Test images"], *axes_names, variant_key(results, points["variant"]), height=3.4)
     diagonal(panel)
     lines(panel, results, points, "expected", "observed", marker="o")
-    return Plot(figure, reading)
+    return Plot(figure, caption)
 
 
 def uncertainty_against_data(results: PixelResults) -> Plot:
@@ -85,10 +85,10 @@ def losses(results: PixelResults) -> Plot:
             lines(
                 panel, results, points[(points["variant"] == name) & (points["split"] == split)], "step", "loss", **look
             )
-    reading = "A validation loss that rises while the training loss falls is overfitting. The last weights count."
+    caption = "A validation loss that rises while the training loss falls is overfitting. The last weights count."
     if results.roles.is_lenet:
-        reading += " With dropout after every layer, it also rises because scaled weights suit that model poorly."
-    return Plot(figure, reading)
+        caption += " With dropout after every layer, it also rises because scaled weights suit that model poorly."
+    return Plot(figure, caption)
 
 
 def pictures(results: PixelResults) -> Pictures:
@@ -98,10 +98,9 @@ def pictures(results: PixelResults) -> Pictures:
         rows.append(Shown(split.images[row], None if split.targets is None else split.targets[row], maps))
     if not rows:
         raise NothingToShow("inference.pictures is 0")
-    reading = f"Evenly spaced test images under {results.roles.richest}. Void is black, and uncertain is bright."
-    if any(row.truth is None for row in rows):
-        reading += " The rows without a truth are from the other data set."
-    return Pictures([(draw_maps(rows, results.splits["test"].classes), "")], reading)
+    caption = f"Evenly spaced test images under {results.roles.richest}. Void is black, and uncertain is bright."
+    caption += " The rows without a truth are from the other data set." * any(row.truth is None for row in rows)
+    return Pictures([(draw_maps(rows, results.splits["test"].classes), "")], caption)
 
 
 def uncertain_images(results: PixelResults) -> Pictures:
@@ -118,5 +117,5 @@ def uncertain_images(results: PixelResults) -> Pictures:
         )
         for row in rows
     ]
-    reading = f"The test images with the largest {kind} uncertainty under the variant {results.roles.richest}."
-    return Pictures([(draw_tiles([test.images[row] for row in rows], captions), "")], reading)
+    caption = f"The test images with the largest {kind} uncertainty under the variant {results.roles.richest}."
+    return Pictures([(draw_tiles([test.images[row] for row in rows], captions), "")], caption)

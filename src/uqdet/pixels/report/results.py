@@ -13,8 +13,8 @@ from uqdet.pixels.analysis.roles import Roles
 from uqdet.pixels.models.params import Dense
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import TASKS, Study, Task
-from uqdet.report.blocks import Cell
 from uqdet.report.lookup import Lookup
+from uqdet.stats.estimate import Measured
 
 Maps = dict[str, np.ndarray]
 """One image's `PixelPrediction.maps`."""
@@ -102,5 +102,5 @@ class PixelResults(Lookup):
         is_whole = published.train in (counts["train"], counts["train"] + counts["val"])
         return self.splits["test"].data_kind == "real" and is_whole and counts["test"] == published.test
 
-    def figure(self, variant: str, metric: str, group: str = "", split: str = "test") -> Cell:
+    def figure(self, variant: str, metric: str, group: str = "", split: str = "test") -> Measured:
         return self.cell("results", variant, split, metric, group)

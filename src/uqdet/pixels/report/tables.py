@@ -4,10 +4,11 @@ from uqdet.pixels.analysis import papers
 from uqdet.pixels.analysis.measures import KINDS, RANKINGS, SCALED_GROUP
 from uqdet.pixels.analysis.run import MAIN_METRIC, SUMMARY
 from uqdet.pixels.report.results import HEADINGS, MEANINGS, RANKING_NAMES, UNCERTAINTIES, PixelResults
-from uqdet.report.blocks import Cell, NothingToShow, Row, Table
+from uqdet.report.blocks import NothingToShow, Row, Table
 from uqdet.report.sections.claims import verdicts
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import listed
+from uqdet.stats.estimate import Measured
 
 
 def claims(results: PixelResults) -> Table:
@@ -23,10 +24,12 @@ def accuracy(results: PixelResults) -> Table:
     published = papers.ACCURACY.get(results.study, {}) if results.has_published_splits else {}
     rows: list[Row] = []
     for name in results.full:
-        row: list[str | Cell] = [name, *(results.figure(name, metric) for metric in metrics)]
+        row: list[str | Measured] = [name, *(results.figure(name, metric) for metric in metrics)]
         if results.roles.is_lenet:
             row += [results.figure(name, metric, SCALED_GROUP) for metric in ("error", "nll")]
-        rows.append(row + [Cell(each[papers.ROLES.index(results.roles.role_of(name))]) for each in published.values()])
+        rows.append(
+            row + [Measured(each[papers.ROLES.index(results.roles.role_of(name))]) for each in published.values()]
+        )
     header = ["variant", *(HEADINGS[metric] for metric in metrics)]
     if results.roles.is_lenet:
         header += ["error, scaled weights", "NLL, scaled weights"]
@@ -39,15 +42,15 @@ def differences(results: PixelResults) -> Table:
     rows: list[Row] = [
         [name, *(results.figure(name, f"{metric}_minus_baseline") for metric in metrics)] for name in results.full
     ]
-    reading = f"Each variant minus {baseline}, on the same resamples of the test images."
-    return trimmed(["variant", *map(HEADINGS.__getitem__, metrics)], rows, reading, "there is only one variant")
+    caption = f"Each variant minus {baseline}, on the same resamples of the test images."
+    return trimmed(["variant", *map(HEADINGS.__getitem__, metrics)], rows, caption, "there is only one variant")
 
 
 def validation(results: PixelResults) -> Table:
     metrics = SUMMARY[results.task]
     rows: list[Row] = [[name, *(results.figure(name, each, split="val") for each in metrics)] for name in results.full]
-    reading = "Choose settings by these figures, and keep the test split for the final ones."
-    return trimmed(["variant", *map(HEADINGS.__getitem__, metrics)], rows, reading)
+    caption = "Choose settings by these figures, and keep the test split for the final ones."
+    return trimmed(["variant", *map(HEADINGS.__getitem__, metrics)], rows, caption)
 
 
 def class_iou(results: PixelResults) -> Table:
@@ -62,11 +65,11 @@ def ranking(results: PixelResults) -> Table:
         for name in results.full
         for kind in RANKINGS
     ]
-    reading = (
+    caption = (
         "The drop is how much lower the error is in the more certain half. AUSE is the area between a curve above and "
         "the best possible one, as a share of the whole error: 0 is a perfect ranking."
     )
-    return trimmed(["variant", "ranked by", "drop at half", "AUSE"], rows, reading)
+    return trimmed(["variant", "ranked by", "drop at half", "AUSE"], rows, caption)
 
 
 def less_data(results: PixelResults) -> Table:
@@ -80,10 +83,10 @@ def less_data(results: PixelResults) -> Table:
             )
     header = ["variant", "training images", "steps", HEADINGS[metric], "error, scaled weights", "NLL", *KINDS]
     header.append("aleatoric as learned")
-    reading = f"On the test split. {UNCERTAINTIES[results.task]}"
+    caption = f"On the test split. {UNCERTAINTIES[results.task]}"
     if plain := [name for name, variant in results.roles.variants.items() if not variant.augment]:
-        reading += f" Trained without mirrored or moved images: {listed(plain)}."
-    return trimmed(header, rows, reading, "no variant is trained on a part of the data")
+        caption += f" Trained without mirrored or moved images: {listed(plain)}."
+    return trimmed(header, rows, caption, "no variant is trained on a part of the data")
 
 
 def other_data(results: PixelResults) -> Table:
@@ -93,8 +96,8 @@ def other_data(results: PixelResults) -> Table:
     rows: list[Row] = [
         [name, *(results.figure(name, each, split="other") for each in metrics)] for name in results.full
     ]
-    reading = (
+    caption = (
         f"Means over {len(results.splits['other'])} images of the other data set, and their ratios to the means over "
         "the test images. Both take in all pixels, since the other images have no labels."
     )
-    return trimmed(["variant", *(metric.replace("_", " ") for metric in metrics)], rows, reading)
+    return trimmed(["variant", *(metric.replace("_", " ") for metric in metrics)], rows, caption)

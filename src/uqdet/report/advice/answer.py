@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from uqdet.report.advice.choice import Choice, Option, Task
 from uqdet.report.advice.tasks import RAW_SCORE, SHIFT, choices
-from uqdet.report.blocks import Answer, Cell, Row, Table, number
+from uqdet.report.blocks import Answer, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.sections.models import meaning
+from uqdet.stats.estimate import Measured, number
 from uqdet.stats.tables import percent
 
 NO_INTERVALS = "not judged, because intervals were turned off"
@@ -39,7 +40,7 @@ def score_finding(results: Results, variant: str) -> tuple[str, str]:
     return f"{subject} {verdict}.", " ".join([*sentences, _repair(results, variant)]).strip()
 
 
-def _verdict(gaps: dict[str, Cell], error: Cell) -> str:
+def _verdict(gaps: dict[str, Measured], error: Measured) -> str:
     gaps = {band: gap for band, gap in gaps.items() if gap.known}
     faults = {band: fault for band, gap in gaps.items() if (fault := _fault(gap))}
     if len(faults) == len(gaps) and len(set(faults.values())) == 1:
@@ -53,7 +54,7 @@ def _verdict(gaps: dict[str, Cell], error: Cell) -> str:
     return "cannot be judged on so few frames"
 
 
-def _fault(gap: Cell) -> str:
+def _fault(gap: Measured) -> str:
     if gap.low > 0 and gap.value >= _MATTERS:
         return "overconfident"
     return "underconfident" if gap.high < 0 and gap.value <= -_MATTERS else ""
@@ -72,10 +73,10 @@ def _repair(results: Results, variant: str) -> str:
 
 def answer(results: Results) -> Answer:
     """A study's variants share one base, so the baseline's scores speak for them."""
-    names = [results.baseline] if results.is_ablation else list(results.variants)
+    names = [results.baseline] if results.is_study else list(results.variants)
     judged = [name for name in names if not results.flags.learned_nothing([name])]
     findings = [score_finding(results, name) for name in judged if "calibration" in results.metrics]
-    findings += [*_accuracy(results), *([] if results.is_ablation else _boxes(results, judged))]
+    findings += [*_accuracy(results), *([] if results.is_study else _boxes(results, judged))]
     if results.left_out or results.baseline not in judged:
         return Answer(findings, None, [])
     shown = [(task, choice) for task, choice in choices(results) if task.name not in (RAW_SCORE, SHIFT)]
@@ -87,11 +88,11 @@ def _accuracy(results: Results) -> list[tuple[str, str]]:
     if not test.known:
         return []
     frames = results.cell("accuracy", results.baseline, "test", "frames").text
-    interval = f" Its {100 * results.statistics.level:g}% interval is {number(test.low)} to {number(test.high)}."
     words = f"That is on {frames} {results.names.test} frames, at IoU {results.statistics.iou:g}."
-    words += (
-        interval * bool(test.interval) + f" On {results.names.shifted} frames it is {shifted.text}." * shifted.known
-    )
+    if test.has_interval:
+        words += f" Its {100 * results.statistics.level:g}% interval is {number(test.low)} to {number(test.high)}."
+    if shifted.known:
+        words += f" On {results.names.shifted} frames it is {shifted.text}."
     return [(f"{results.title(results.baseline)} has a mAP of {test.text}.", words)]
 
 
@@ -105,7 +106,7 @@ def _boxes(results: Results, names: list[str]) -> Iterator[tuple[str, str]]:
             yield f"The box intervals of {results.title(name)} are {verdict}.", words
 
 
-def _width(covered: Cell) -> str:
+def _width(covered: Measured) -> str:
     if covered.high < 0.88 or covered.low > 0.92:
         return "too narrow" if covered.value < 0.9 else "too wide"
     return "about right" if covered.high - covered.low < 0.1 else "hard to judge on these frames"
@@ -122,8 +123,8 @@ def _advice(results: Results, shown: list[tuple[Task, Choice]]) -> Table:
     meanings = {
         results.method_title(name): meaning(results.variants[results.methods[name][0]]) for name in used if name
     }
-    reading = " ".join(f"{title} is {words}." for title, words in meanings.items() if words)
-    return Table(["To", "use", "gain", "cost"], rows, reading)
+    caption = " ".join(f"{title} is {words}." for title, words in meanings.items() if words)
+    return Table(["To", "use", "gain", "cost"], rows, caption)
 
 
 def _cost(results: Results, option: Option) -> str:
@@ -141,10 +142,10 @@ def _commands(results: Results, shown: list[tuple[Task, Choice]]) -> list[tuple[
         return results.baseline if option.method == results.baseline_method else results.methods[option.method][0]
 
     used = [variant_of(choice.option) for _, choice in shown if choice.option.method] or [results.baseline]
-    commands = [_use(results, name) for name in dict.fromkeys(used) if results.is_ablation or _is_fitted(results, name)]
+    commands = [_use(results, name) for name in dict.fromkeys(used) if results.is_study or _is_fitted(results, name)]
     for alarm in (choice.option for _, choice in shown if choice.option.monitor):
         name = variant_of(alarm)
-        found = f"{name}.parquet" if results.is_ablation else _new_results(results, name)
+        found = f"{name}.parquet" if results.is_study else _new_results(results, name)
         command = shlex.join(["uqdet", "monitor", "--reference", _calibration(results, name), "--predictions", found])
         commands.append(("The alarm", f"{command} {alarm.monitor}"))
     return commands
@@ -152,7 +153,7 @@ def _commands(results: Results, shown: list[tuple[Task, Choice]]) -> list[tuple[
 
 def _use(results: Results, name: str) -> tuple[str, str]:
     calibration = _calibration(results, name)
-    if results.is_ablation:
+    if results.is_study:
         words = ["predict", f"data/models/{name}.safetensors", "photos", "--calibration", calibration]
         return f"{results.title(name)} on your photos", shlex.join(["uqdet", *words, "--out", f"{name}.parquet"])
     command = [
@@ -179,4 +180,4 @@ def _suffix(results: Results, name: str) -> str:
 
 
 def _calibration(results: Results, name: str) -> str:
-    return f"{'data/' * results.is_ablation}calibration/{name}.json"
+    return f"{'data/' * results.is_study}calibration/{name}.json"

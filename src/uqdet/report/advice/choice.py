@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from uqdet.report.blocks import Cell, number
-from uqdet.stats.seeds import Measured
+from uqdet.stats.estimate import Measured, number
 
 MOST_MAP_LOST = 0.02
 """No estimate is worth more accuracy than this."""
@@ -74,7 +73,7 @@ def choose(task: Task, level: float) -> Choice:
     large = [option for option in shown if option.gain.value >= task.least_gain]
     better = [option for option in large if not option.map_change < -MOST_MAP_LOST]
     best = max(better or large or shown or rivals, key=lambda option: option.gain.value)
-    gains = f"{best.estimate} gains {gain_cell(best.gain)}"
+    gains = f"{best.estimate} gains {best.gain}"
     if not shown:
         reason = f"None of the {len(rivals)} rivals is shown to gain. The closest: {gains}."
         return Choice(task.default, reason, "nothing else is shown to be better")
@@ -95,10 +94,6 @@ def choose(task: Task, level: float) -> Choice:
     if task.against:
         reason += " The largest gain need not mark the best variant."
     return Choice(chosen, f"{reason} {task.caution}".strip())
-
-
-def gain_cell(gain: Measured) -> Cell:
-    return Cell(gain.value, gain.low, gain.high)
 
 
 def _widened(option: Option, level: float, rivals: int) -> Option:

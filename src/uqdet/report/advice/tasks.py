@@ -6,11 +6,10 @@ from dataclasses import replace
 
 from uqdet.analysis.flags import OFTEN_FULL
 from uqdet.report.advice.choice import NO_GAIN, Choice, Option, Task, choose
-from uqdet.report.blocks import Cell
 from uqdet.report.results import Results
 from uqdet.report.sections.referral import budget
 from uqdet.report.wording import plain
-from uqdet.stats.seeds import Measured
+from uqdet.stats.estimate import Measured
 from uqdet.stats.tables import measured
 
 RAW_SCORE, SHIFT = "Get a calibrated score without fitting", "Measure a shift"
@@ -88,7 +87,7 @@ def _rivals(
 def _measured(results: Results, analysis: str, method: str, split: str, metric: str, group: str = "") -> Measured:
     """Of a variant, or of a group of replicates."""
     is_group = len(results.methods[method]) > 1
-    known = results.cell(analysis, method, split, metric + "_checkpoint_mean" * is_group, group).known
+    known = results.cell(analysis, method, split, f"{metric}_checkpoint_mean" if is_group else metric, group).known
     return (known and measured(results.metrics[analysis], method, (split, metric, group), is_group)) or NO_GAIN
 
 
@@ -108,7 +107,7 @@ def _referral(results: Results, default: Option) -> Task:
     rivals = _rivals(results, "referral", "test", f"{metric}_minus_score", criteria)
     by_score, at_random = (results.cell("referral", results.baseline, "test", metric, by) for by in ("score", "random"))
     remark = ""
-    if by_score.interval and at_random.known:
+    if by_score.has_interval and at_random.known:
         remark = f"{budget(results)} checks a frame raise F1 by {by_score.text}; at random, by {at_random.text}"
     measure = f"F1 gain from {budget(results)} corrections a frame, over {_OWN_SCORE}"
     name = "Pick detections to check"
@@ -131,7 +130,7 @@ def _alarm(results: Results, default: Option) -> Iterator[Task]:
     for window in sorted(results.repairs.windows):
         metric = f"alarm_rate_{window}"
         own = results.cell("repairs", results.baseline, "shifted", metric, "score")
-        if not own.interval:
+        if not own.has_interval:
             continue
         rivals = []
         # The rates have no resamples to pool, so one replicate stands for its group.
@@ -159,7 +158,7 @@ def _alarm(results: Results, default: Option) -> Iterator[Task]:
         return
 
 
-def _unpaired(first: Cell, second: Cell) -> Measured:
+def _unpaired(first: Measured, second: Measured) -> Measured:
     """The difference, with Newcombe's (1998) interval."""
     value = first.value - second.value
     low = value - math.hypot(first.value - first.low, second.high - second.value)

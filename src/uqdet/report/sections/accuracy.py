@@ -1,11 +1,12 @@
 """Average precision, and the metrics that papers print."""
 
 from uqdet.analysis.claims.papers import thesis_row
-from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
+from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import GUIDE, dot_panels, dots, lines, split_panels
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_slice, per_variant, trimmed
 from uqdet.report.wording import sides, spread
+from uqdet.stats.estimate import Measured
 
 
 def ap_test(results: Results) -> Table:
@@ -19,18 +20,22 @@ def ap_shifted(results: Results) -> Table:
 def _class_table(results: Results, split: str) -> Table:
     def row(name: str, metric: str, group: str = "") -> Row:
         objects = results.cell("accuracy", results.baseline, split, "objects", group)
-        return [name, objects if objects.value else Cell(), *results.across("accuracy", split, metric, group).values()]
+        return [
+            name,
+            objects if objects.value else Measured(),
+            *results.across("accuracy", split, metric, group).values(),
+        ]
 
     means, maps = [row("mAP", "map")], results.across("accuracy", split, "map")
-    if results.is_ablation and any(cell.known for cell in maps.values()):
-        theirs = (Cell(getattr(thesis_row(model), f"map_{split}")) for model in results.variants.values())
-        means.append(["mAP in the thesis", Cell(), *theirs])
+    if results.is_study and any(cell.known for cell in maps.values()):
+        theirs = (Measured(getattr(thesis_row(model), f"map_{split}")) for model in results.variants.values())
+        means.append(["mAP in the thesis", Measured(), *theirs])
     rows = [*means, *(row(name, "ap", name) for name in results.distinct("accuracy", "group", "ap"))]
-    reading = (
+    caption = (
         f"All-point AP at IoU {results.statistics.iou:g} on {getattr(results.names, split)}; higher is better. "
         "A class without objects is left out of the mean." + spread("mAP", maps)
     )
-    return trimmed(["class", "objects", *maps], rows, reading, pinned=len(means))
+    return trimmed(["class", "objects", *maps], rows, caption, pinned=len(means))
 
 
 def map_differences(results: Results) -> Plot:
@@ -47,22 +52,22 @@ def map_differences(results: Results) -> Plot:
     for panel, cells in zip(axes, shown.values(), strict=True):
         panel.axvline(0, **GUIDE)
         dots(panel, results, cells)
-    reading = "A bar is an interval. Where it crosses 0, the sign of the difference is open."
-    reading += sides(
+    caption = "A bar is an interval. Where it crosses 0, the sign of the difference is open."
+    caption += sides(
         f"On {results.names.test}, mAP minus the baseline's", results.across("accuracy", "test", "map_minus_baseline")
     )
-    return Plot(figure, reading + sides("The loss from the shift", drop))
+    return Plot(figure, caption + sides("The loss from the shift", drop))
 
 
 def coco_ap(results: Results) -> Table:
     columns = {"AP": ("coco_ap", ""), "AP minus baseline": ("coco_ap_minus_baseline", "")}
     columns |= {f"AP{iou}": (f"coco_ap{iou}", "") for iou in (50, 75)}
     columns |= {f"AP {size}": (f"coco_ap_{size}", "") for size in ("small", "medium", "large")}
-    reading = (
+    caption = (
         "COCO's AP averages over IoU 0.5 to 0.95, so it also rewards precise boxes. It reads only a frame's best 100 "
         "detections of each class, while mAP reads all."
     )
-    return per_variant(results, "accuracy", columns, reading, "accuracy.coco is off")
+    return per_variant(results, "accuracy", columns, caption, "accuracy.coco is off")
 
 
 def precision_recall(results: Results) -> Plot:
@@ -76,31 +81,31 @@ def precision_recall(results: Results) -> Plot:
 
 def accuracy_slices(results: Results) -> Table:
     groups = results.distinct("accuracy", "group", "map", ".+")
-    reading = "By object size, frame attribute and occlusion, where the labels have them. Recall is at any score."
-    return per_slice(results, "accuracy", {"mAP": "map", "recall": "recall"}, groups, reading)
+    caption = "By object size, frame attribute and occlusion, where the labels have them. Recall is at any score."
+    return per_slice(results, "accuracy", {"mAP": "map", "recall": "recall"}, groups, caption)
 
 
 def lrp(results: Results) -> Table:
     metrics = {"oLRP": "olrp", "its box error": "olrp_loc", "its FP": "olrp_fp", "its FN": "olrp_fn", "LRP": "lrp"}
     metrics |= {"LaECE0": "laece0", "LaECE0 if perfect": "laece0_perfect", "LaACE0": "laace0"}
-    reading = (
+    caption = (
         "Lower is better. oLRP takes each class's best threshold on these very frames. The others take thresholds "
         "that were fitted on other frames. LaECE0 and LaACE0 say how far a score lies from its box's IoU."
     )
-    return per_variant(results, "literature", {name: (metric, "") for name, metric in metrics.items()}, reading)
+    return per_variant(results, "literature", {name: (metric, "") for name, metric in metrics.items()}, caption)
 
 
 def lrp_classes(results: Results) -> Table:
     classes = results.distinct("literature", "group", "olrp", ".+")
-    reading = "Each class's least LRP, and the score from which it is reached."
-    return per_slice(results, "literature", {"oLRP": "olrp", "threshold": "olrp_threshold"}, classes, reading)
+    caption = "Each class's least LRP, and the score from which it is reached."
+    return per_slice(results, "literature", {"oLRP": "olrp", "threshold": "olrp_threshold"}, classes, caption)
 
 
 def pdq(results: Results) -> Table:
     metrics = {"from a score of": "pdq_threshold", "PDQ": "pdq", "spatial": "pdq_spatial", "label": "pdq_label"}
     metrics |= {"TP": "pdq_tp", "FP": "pdq_fp", "FN": "pdq_fn", "NLL per box": "nll_per_box"}
-    reading = (
+    caption = (
         "PDQ rewards a box whose stated uncertainty fits its error; higher is better. The NLL per box is probdet's: "
         "Gaussian for every model, and lower is better. Both read only the detections from the score that is given."
     )
-    return per_variant(results, "literature", {name: (metric, "") for name, metric in metrics.items()}, reading)
+    return per_variant(results, "literature", {name: (metric, "") for name, metric in metrics.items()}, caption)

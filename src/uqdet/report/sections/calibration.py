@@ -27,11 +27,11 @@ def score_variance(results: Results) -> Plot:
         panel.fill_between(own["score"], low.clip(lower=0), high, color=results.colour(name), alpha=0.25, linewidth=0)
         lines(panel, results, own, "score", "variance")
         panel.set(xlim=(0, 1), ylim=(0, top))
-    reading = (
+    caption = (
         f"Mean and ±1 SD in each score bin with at least {_PER_VARIANCE_BIN} detections, on {results.names.test}. "
         "The narrower the band against the line's own rise and fall, the more the variance only repeats the score."
     )
-    return Plot(figure, reading)
+    return Plot(figure, caption)
 
 
 def merge_thin_bins(points: pd.DataFrame, minimum: int = _PER_POINT) -> pd.DataFrame:
@@ -56,12 +56,12 @@ def reliability(results: Results) -> Plot:
         diagonal(panel)
         for _, own in points.groupby("variant", sort=False):
             lines(panel, results, merge_thin_bins(own), "score", "precision", marker="o", markersize=2.5)
-    reading = (
+    caption = (
         "Below the diagonal a score is overconfident, and above it underconfident. For drawing, thin bins are pooled "
         f"to {_PER_POINT} detections."
         + spread(f"D-ECE on {results.names.test}", results.across("calibration", "test", "d_ece"))
     )
-    return Plot(figure, reading)
+    return Plot(figure, caption)
 
 
 def calibration_errors(results: Results) -> Table:
@@ -76,13 +76,13 @@ def calibration_errors(results: Results) -> Table:
         "Brier per object": ("brier_per_object", ""),
         "that minus baseline": ("brier_per_object_minus_baseline", ""),
     }
-    reading = (
+    caption = (
         'Lower is better. On finite data even perfect scores show an error, which "if perfect" gives; the intervals '
         "allow for that bias. D-ECE and the Brier score mostly measure the many low scores, so D-ECE is also given "
         "for the high ones. Brier per object counts missed objects too, and does not fall when unlikely boxes are "
         "added. LaECE compares the score with the IoU."
     )
-    return per_variant(results, "calibration", columns, reading)
+    return per_variant(results, "calibration", columns, caption)
 
 
 def high_score_metrics(results: Results, analysis: str) -> dict[str, str]:
@@ -98,11 +98,11 @@ def score_bands(results: Results) -> Table:
     bands = results.distinct("calibration", "group", "overconfidence")
     columns = {f"score minus precision, {band.removeprefix('score:')}": ("overconfidence", band) for band in bands}
     columns["SD of the score, 0.4-0.6"] = "mid_score_std", ""
-    reading = (
+    caption = (
         "Above 0, the scores of that range are overconfident, and below 0 they are underconfident. The SD is that of a "
         "score over passes, where there are several."
     )
-    return per_variant(results, "calibration", columns, reading, "no score lies near 0.4")
+    return per_variant(results, "calibration", columns, caption, "no score lies near 0.4")
 
 
 def risk_coverage(results: Results) -> Plot:
@@ -122,11 +122,11 @@ def risk_coverage(results: Results) -> Plot:
 def error_ranking(results: Results) -> Table:
     metrics = {"AUROC": "auroc", "AURC": "aurc", "minimum uncertainty error": "min_uncertainty_error"}
     columns = {f"{name}: {by}": (metric, by) for name, metric in metrics.items() for by in ("score", "variance")}
-    reading = (
+    caption = (
         "A low score or a high variance is taken to mean wrong. AUROC: higher is better, and 0.5 is chance. "
         "The area under the risk-coverage curve (AURC) and the minimum uncertainty error: lower is better."
     )
-    return per_variant(results, "calibration", columns, reading)
+    return per_variant(results, "calibration", columns, caption)
 
 
 def beyond_score(results: Results) -> Table:
@@ -135,16 +135,16 @@ def beyond_score(results: Results) -> Table:
         for by, name in {"variance": "variance", "box_std": "box SD"}.items()
         for metric, heading in {"log_loss_gain": "fall in log loss", "auroc_gain": "gain in AUROC"}.items()
     }
-    reading = (
+    caption = (
         "A small model of correctness is fitted on other frames, with and without the uncertainty; above 0, it helps."
     )
     gains = results.across("calibration", "test", "log_loss_gain", "variance")
     return per_variant(
-        results, "calibration", columns, reading + sides(f"On {results.names.test}, the fall from variance", gains)
+        results, "calibration", columns, caption + sides(f"On {results.names.test}, the fall from variance", gains)
     )
 
 
 def calibration_slices(results: Results) -> Table:
     groups = results.distinct("calibration", "group", "d_ece", ".+")
-    reading = 'A small slice has a large error even when calibrated: compare each with its "if perfect".'
-    return per_slice(results, "calibration", {"D-ECE": "d_ece", "if perfect": "d_ece_perfect"}, groups, reading)
+    caption = 'A small slice has a large error even when calibrated: compare each with its "if perfect".'
+    return per_slice(results, "calibration", {"D-ECE": "d_ece", "if perfect": "d_ece_perfect"}, groups, caption)

@@ -6,7 +6,7 @@ from uqdet.analysis.flags import LEAST_AP, OFTEN_FULL
 from uqdet.report.results import Results
 from uqdet.report.wording import listed
 from uqdet.stats.convergence import STILL_FALLING
-from uqdet.stats.seeds import MIN_SEEDS
+from uqdet.stats.estimate import MIN_SEEDS
 
 _NAMED = 4
 _COCO_WEIGHTS = "COCO weights have seen buses and trucks, so these are not wholly new to a model that starts from them."
@@ -33,7 +33,7 @@ def grounds(results: Results) -> list[str]:
     lines = [f"Scored on {listed(frames or ['no frames'])}. {intervals}"]
     if len(results.variants) > 1 and statistics.baseline in results.variants:
         lines.append(f"The baseline is {results.title(statistics.baseline)}. Differences from it are paired.")
-    if not results.is_ablation:
+    if not results.is_study:
         return [*lines, *results.grounds]
     lines.append(_seeds(results))
     if "shifted" not in results.splits:
@@ -76,8 +76,9 @@ def _seeds(results: Results) -> str:
         "The claims and the advice judge replicates as a group, over seeds and frames. Other figures are for single "
         f"checkpoints, as is a verdict on fewer than {MIN_SEEDS} seeds."
     )
-    is_shared = any(map(results.flags.share_a_base, replicated))
-    return line + " Replicates that share a base vary in fine-tuning alone." * is_shared
+    if any(map(results.flags.share_a_base, replicated)):
+        line += " Replicates that share a base vary in fine-tuning alone."
+    return line
 
 
 def _detection_limit(results: Results) -> list[str]:

@@ -4,12 +4,13 @@ import math
 from dataclasses import replace
 from itertools import cycle
 
-from uqdet.report.advice.choice import MOST_MAP_LOST, gain_cell
+from uqdet.report.advice.choice import MOST_MAP_LOST
 from uqdet.report.advice.tasks import choices
-from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
+from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import GUIDE, Look, logarithmic, panels, whiskers
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
+from uqdet.stats.estimate import Measured
 from uqdet.tables.detections import Provenance
 
 _COLUMNS = {
@@ -33,22 +34,22 @@ _REPEATED = {"backbone": "whole network", "subnets": "subnets", "decoder": "deco
 def comparison(results: Results) -> Table:
     rows: list[Row] = []
     for name, members in results.methods.items():
-        model, cost = results.variants[members[0]], Cell(results.relative_cost(name))
+        model, cost = results.variants[members[0]], Measured(results.relative_cost(name))
         cells = [results.of_method(analysis, name, metric) for analysis, metric in _COLUMNS.values()]
-        note = f"the mean of {len(members)} replicates" * (len(members) > 1)
+        note = f"the mean of {len(members)} replicates" if len(members) > 1 else ""
         cells = [replace(cell, note=note * cell.known) for cell in cells]
         rows.append([results.method_title(name), *cells, cost, *_cost(model)])
     header = ["method", *_COLUMNS, "compute", "models trained", "passes", "a pass repeats"]
     if not any(row[-1] for row in rows):
         header, rows = header[:-1], [row[:-1] for row in rows]
     has_bayesod = any(model.fusion == "bayesod" for model in results.variants.values())
-    reading = (
+    caption = (
         f"On {results.names.test}. An arrow points the better way. Box NLL is per side, on the objects that each "
         "method finds, and of the standard deviations as it states them. "
-        + "Those of BayesOD hold a scale fitted on val, which favours it. " * has_bayesod
+        + ("Those of BayesOD hold a scale fitted on val, which favours it. " if has_bayesod else "")
         + "The later sections have the notes on each figure."
     )
-    return trimmed(header, rows, reading)
+    return trimmed(header, rows, caption)
 
 
 def quality_against_cost(results: Results) -> Plot:
@@ -76,41 +77,41 @@ def quality_against_cost(results: Results) -> Plot:
         else:
             panel.set_ylim(bottom=0 if "D-ECE" in title else None)
         logarithmic(panel, panel.xaxis)
-    reading = (
+    caption = (
         f"On {results.names.test}; a vertical line is an interval. Further left is cheaper. A method is worth its cost "
         "only if it is better in some panel than those to its left."
     )
-    return Plot(
-        figure, reading + " The dotted line marks the share that 90% intervals should cover." * (_COVERAGE in cells)
-    )
+    if _COVERAGE in cells:
+        caption += " The dotted line marks the share that 90% intervals should cover."
+    return Plot(figure, caption)
 
 
 def _cost(model: Provenance) -> Row:
     """Another tool's file says at most how many passes were merged."""
     if model.method is None:
-        return [Cell(), Cell(model.passes) if model.passes > 1 else Cell(), ""]
+        return [Measured(), Measured(model.passes) if model.passes > 1 else Measured(), ""]
     if model.networks > 1 or model.views > 1:
         repeated = "whole network"
     elif model.method == "moments":
         repeated = "nothing: closed form"
     else:
-        repeated = _REPEATED.get(model.dropout, "learned heads" * (model.members > 1))
-    return [Cell(model.networks), Cell(model.passes), repeated]
+        repeated = _REPEATED.get(model.dropout, "learned heads" if model.members > 1 else "")
+    return [Measured(model.networks), Measured(model.passes), repeated]
 
 
 def recommendation(results: Results) -> Table:
     rows: list[Row] = []
     for task, choice in choices(results):
-        gain = "default" if choice.why_default else gain_cell(choice.option.gain)
-        why = choice.reason + f" For the baseline, {task.remark}." * bool(task.remark)
-        rows.append([task.name, choice.option.estimate, task.measure, gain, Cell(task.least_gain), why])
+        gain = "default" if choice.why_default else choice.option.gain
+        why = f"{choice.reason} For the baseline, {task.remark}." if task.remark else choice.reason
+        rows.append([task.name, choice.option.estimate, task.measure, gain, Measured(task.least_gain), why])
     if not rows:
         raise NothingToShow("no two estimates could be compared with an interval")
-    reading = (
+    caption = (
         "Each task's plainest estimate is its default. A rival replaces it if three things hold: the interval of its "
         "gain lies above 0, the gain is large enough to matter, and its mAP is at most "
         f"{MOST_MAP_LOST:g} below the baseline's. Of the rivals that are about as good as the best, the cheapest is "
         "chosen. The intervals are widened for the number of rivals. The choice is made on the scored frames, so its "
         "gain is optimistic."
     )
-    return Table(["task", "use", "measure", "gain", "least that matters", "why"], rows, reading)
+    return Table(["task", "use", "measure", "gain", "least that matters", "why"], rows, caption)

@@ -1,10 +1,11 @@
 """Aleatoric against epistemic uncertainty."""
 
-from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
+from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import DASHED, GREY, GUIDE, SOLID, Look, lines, logarithmic, panels, variant_key, whiskers
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_variant, trimmed
 from uqdet.report.wording import plain, sides, spread
+from uqdet.stats.estimate import Measured
 
 _NO_FRACTIONS = "no model was trained on a part of the data"
 _BOX_PARTS = {"aleatoric box variance": "aleatoric_variance", "epistemic box variance": "epistemic_variance"}
@@ -28,13 +29,13 @@ _SCORE_LOOKS: dict[str, Look] = {
 def uncertainty_kinds(results: Results) -> Table:
     names = ("entropy", "expected_entropy", "mutual_information", "logit_variance")
     columns = {text: (metric, "") for text, metric in (_BOX_PARTS | {plain(name): name for name in names}).items()}
-    reading = (
+    caption = (
         "Means over matched detections. Box variances are relative to the squared box size. Entropy, in nats, is "
         "expected entropy (aleatoric) plus mutual information (epistemic)."
     )
     cells = results.across("epistemic", "shifted", "epistemic_variance_over_test")
-    reading += sides(f"Epistemic box variance on {results.names.shifted} over {results.names.test}", cells, 1)
-    return per_variant(results, "epistemic", columns, reading, "no detection matches an object")
+    caption += sides(f"Epistemic box variance on {results.names.shifted} over {results.names.test}", cells, 1)
+    return per_variant(results, "epistemic", columns, caption, "no detection matches an object")
 
 
 def _fractions(results: Results) -> tuple[list[str], dict[str, float]]:
@@ -67,14 +68,14 @@ def fractions(results: Results) -> Plot:
         )
         panel.set_ylim(bottom=0)
     smallest, share = next(iter(shares.items()))
-    reading = "Kendall and Gal expect the epistemic part to fall with more data, and the aleatoric part to stay level."
+    caption = "Kendall and Gal expect the epistemic part to fall with more data, and the aleatoric part to stay level."
     for text, metric in _BOX_PARTS.items():
         ratios = {
             results.title(name): results.cell("epistemic", name, "test", f"{metric}_over_full", smallest)
             for name in variants
         }
-        reading += sides(f"The ratio of {text}, {share:g} of the data to all,", ratios, 1)
-    return Plot(figure, reading)
+        caption += sides(f"The ratio of {text}, {share:g} of the data to all,", ratios, 1)
+    return Plot(figure, caption)
 
 
 def fraction_table(results: Results) -> Table:
@@ -85,15 +86,15 @@ def fraction_table(results: Results) -> Table:
         [
             name,
             results.title(variant),
-            Cell(share),
+            Measured(share),
             *(results.cell("epistemic", variant, split, metric, group) for metric in columns.values()),
         ]
         for split, name in results.splits.items()
         for variant in variants
         for group, share in shares.items()
     ]
-    reading = "Means over each model's matched detections. The ratios are on the objects that both models match."
-    return trimmed(["split", "variant", "share of data", *columns], rows, reading)
+    caption = "Means over each model's matched detections. The ratios are on the objects that both models match."
+    return trimmed(["split", "variant", "share of data", *columns], rows, caption)
 
 
 def passes(results: Results) -> Plot:
@@ -141,8 +142,8 @@ def _sparsification(results: Results, task: str, looks: dict[str, Look], needed:
         for name, look in looks.items():
             lines(panel, results, own[own["group"] == f"{task}:{name}"], "removed", "error", **look)
         panel.set(xlim=(0, 1), ylim=(0, 1.05 * points["error"].max() or 1))
-    reading = f"The mean error that is left on {results.names.test}. The closer to the oracle, the better the ranking."
-    return Plot(figure, reading + finding)
+    caption = f"The mean error that is left on {results.names.test}. The closer to the oracle, the better the ranking."
+    return Plot(figure, caption + finding)
 
 
 def ause(results: Results) -> Table:
@@ -151,5 +152,5 @@ def ause(results: Results) -> Table:
         for task, looks in {"box": _BOX_LOOKS, "score": _SCORE_LOOKS}.items()
         for name in looks
     }
-    reading = "The area between a curve and the oracle's, over the error of all detections; lower is better."
-    return per_variant(results, "epistemic", columns, reading, "epistemic.sparsification is off")
+    caption = "The area between a curve and the oracle's, over the error of all detections; lower is better."
+    return per_variant(results, "epistemic", columns, caption, "epistemic.sparsification is off")

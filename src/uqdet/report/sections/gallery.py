@@ -29,46 +29,46 @@ def example_frames(results: Results) -> Pictures:
 
 def boxes(results: Results) -> Pictures:
     model = _learned(results)
-    reading = (
+    caption = (
         f"The example frames by {results.title(model.provenance.name)}, from score {results.settings.min_score:g}. "
         f"{_BARS}"
     )
-    return _pictures(results, model.shots.get("random", []), reading)
+    return _pictures(results, model.shots.get("random", []), caption)
 
 
 def close_ups(results: Results) -> Pictures:
     model = _learned(results)
-    reading = (
+    caption = (
         f"Matched boxes of {results.title(model.provenance.name)}, at even steps of the order by relative SD. {_BARS}"
     )
-    return _pictures(results, model.shots.get("box_stds", []), reading, "no matched box has a SD")
+    return _pictures(results, model.shots.get("box_stds", []), caption, "no matched box has a SD")
 
 
 def both_kinds(results: Results) -> Pictures:
     model = _richest(results)
     shots = model.shots.get("box_stds", []) if _kinds(model.provenance) == (True, True) else []
-    reading = (
+    caption = (
         f"{results.title(model.provenance.name)}: the learned, aleatoric part beside the epistemic part from dropout. "
         f"{_BARS}"
     )
-    return _pictures(results, shots, reading, "no variant has both dropout and a learned SD")
+    return _pictures(results, shots, caption, "no variant has both dropout and a learned SD")
 
 
 def uncertain_frames(results: Results) -> Pictures:
     model = _richest(results)
-    reading = (
+    caption = (
         f"By {results.title(model.provenance.name)}, summed over all of a frame's detections, so busy frames rank high."
     )
-    return _pictures(results, model.shots.get("uncertain", []), reading, "there are no detections")
+    return _pictures(results, model.shots.get("uncertain", []), caption, "there are no detections")
 
 
 def confident_mistakes(results: Results) -> Pictures:
     model = _richest(results)
-    reading = (
+    caption = (
         f"The highest scores of {results.title(model.provenance.name)} that match no object: clutter, a wrong class, a "
         "loose box, a duplicate, or an object that the labels lack."
     )
-    return _pictures(results, model.shots.get("mistakes", []), reading, "no detection is wrong")
+    return _pictures(results, model.shots.get("mistakes", []), caption, "no detection is wrong")
 
 
 def _kinds(model: Provenance) -> tuple[bool, bool]:
@@ -86,7 +86,7 @@ def _learned(results: Results) -> Survey:
     return alone[0] if alone else _richest(results)
 
 
-def _pictures(results: Results, shots: list[Shot], reading: str, reason: str = "there are no frames") -> Pictures:
+def _pictures(results: Results, shots: list[Shot], caption: str, reason: str = "there are no frames") -> Pictures:
     if not results.settings.pictures:
         raise NothingToShow("report.pictures is 0")
     if results.read_frame is None or not any(model.shots for model in results.models):
@@ -106,7 +106,7 @@ def _pictures(results: Results, shots: list[Shot], reading: str, reason: str = "
         )
         name = shot.detections.frames["image"].iloc[0]
         pictures.append((picture, ", ".join(filter(None, [results.splits[shot.split], name, shot.remark]))))
-    return Pictures(pictures, reading)
+    return Pictures(pictures, caption)
 
 
 def _close_up(pixels: np.ndarray, shot: Shot) -> Image:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Collection
 
-from uqdet.report.blocks import Cell, NothingToShow, Row, Table
+from uqdet.report.blocks import NothingToShow, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import listed, plain
 from uqdet.stats.convergence import STILL_FALLING
-from uqdet.stats.seeds import MIN_SEEDS
+from uqdet.stats.estimate import MIN_SEEDS, Measured
 from uqdet.tables.detections import Provenance
 
 DATA_KINDS = {
@@ -40,7 +40,7 @@ def inference(results: Results) -> Table:
             )
             screen = threshold, kept, None if kept is None else round((1 - kept) * (audited or 0)), audited, frames
             where = "all" if made.method == "plain" else results.splits[split]
-            cells = [Cell(math.nan if value is None else value) for value in (made.passes, *screen)]
+            cells = [Measured(math.nan if value is None else value) for value in (made.passes, *screen)]
             rows.append([results.title(made.name), where, made.method, *cells, _fallback(made, results.method)])
     header = [
         "variant",
@@ -54,20 +54,20 @@ def inference(results: Results) -> Table:
         "in frames",
         "fallback",
     ]
-    reading = "The method that made the predictions."
+    caption = "The method that made the predictions."
     if any(made.screen for model in results.models for made in model.by_split.values()):
-        reading += (
+        caption += (
             " The screen samples only cells whose plain score reaches its threshold. The audit counts the dense "
             "detections that it keeps with the same masks, at every cached number of passes, on a few frames that "
             "had no part in setting the threshold."
         )
     if not any(row[-1] for row in rows):
-        header, rows, reading = (
+        header, rows, caption = (
             header[:-1],
             [row[:-1] for row in rows],
-            f"{reading} Nothing fell back to another method.",
+            f"{caption} Nothing fell back to another method.",
         )
-    return trimmed(header, rows, reading, "the predictions do not say how they were made")
+    return trimmed(header, rows, caption, "the predictions do not say how they were made")
 
 
 def _fallback(made: Provenance, asked: str | None) -> str:
@@ -95,13 +95,13 @@ def training(results: Results) -> Table:
         for group in results.distinct("training", "group")
         for name in results.distinct("training", "variant")
     ]
-    reading = (
+    caption = (
         "The step with the lowest validation loss is kept. The last fall is the share by which the final validation "
         f"loss lies below the best of the first three quarters of the steps; above {STILL_FALLING:g}, a model counts "
         "as under-trained. The last column is the share of objects that no anchor, or no query of a pretrained "
         "detector, overlaps enough to learn from."
     )
-    return trimmed(["model", *columns], rows, reading, "only a pipeline trains models")
+    return trimmed(["model", *columns], rows, caption, "only a pipeline trains models")
 
 
 def replicates(results: Results) -> Table:
@@ -114,7 +114,7 @@ def replicates(results: Results) -> Table:
             own = (results.cell(analysis, name, row.split, metric, row.group) for name in members)
             values = [cell.value for cell in own if cell.known]
             seeds, std = (
-                Cell(results.cell(analysis, row.variant, row.split, f"{metric}_{part}", row.group).value)
+                Measured(results.cell(analysis, row.variant, row.split, f"{metric}_{part}", row.group).value)
                 for part in ("seeds", "replicate_std")
             )
             rows.append(
@@ -123,41 +123,41 @@ def replicates(results: Results) -> Table:
                     getattr(results.names, row.split),
                     plain(f"{metric} {row.group}".strip()),
                     seeds,
-                    Cell(row.value, row.low, row.high),
+                    Measured(row.value, row.low, row.high),
                     std,
-                    Cell(min(values, default=math.nan)),
-                    Cell(max(values, default=math.nan)),
+                    Measured(min(values, default=math.nan)),
+                    Measured(max(values, default=math.nan)),
                 ]
             )
     if not rows:
         raise NothingToShow("no two variants share a group")
-    reading = (
+    caption = (
         f"From {MIN_SEEDS} seeds on, the interval is over seeds and frames; with fewer it is over frames alone. A "
         "group's difference from the baseline is taken from all the baseline's replicates, and a single replicate's, "
         "as in the last two columns, from the baseline itself."
     )
-    return Table(["group", "split", "metric", "seeds", "mean", "SD over seeds", "lowest", "highest"], rows, reading)
+    return Table(["group", "split", "metric", "seeds", "mean", "SD over seeds", "lowest", "highest"], rows, caption)
 
 
 def objects(results: Results) -> Table:
-    def count(split: str, metric: str, group: str) -> Cell:
+    def count(split: str, metric: str, group: str) -> Measured:
         return results.cell("accuracy", results.baseline, split, metric, group)
 
     rows = _counts(count, results.splits, "objects", results.distinct("accuracy", "group", "ap"))
-    reading = "Labelled objects per class, without ignore regions. A class with few objects has an unsure AP."
-    return trimmed(["class", *results.splits.values()], rows, reading, "no frame has labels", pinned=2)
+    caption = "Labelled objects per class, without ignore regions. A class with few objects has an unsure AP."
+    return trimmed(["class", *results.splits.values()], rows, caption, "no frame has labels", pinned=2)
 
 
 def splits(results: Results) -> Table:
     names = results.distinct("data", "split", "frames")
     classes = results.distinct("data", "group", "boxes", ".+")
     rows = _counts(lambda *key: results.cell("data", "", *key), names, "boxes", classes)
-    reading = "Every split in full. Inference may run on a random part of one."
-    return trimmed(["class", *names], rows, reading, "only a pipeline has splits", pinned=2)
+    caption = "Every split in full. Inference may run on a random part of one."
+    return trimmed(["class", *names], rows, caption, "only a pipeline has splits", pinned=2)
 
 
 def _counts(
-    count: Callable[[str, str, str], Cell], splits: Collection[str], metric: str, classes: list[str]
+    count: Callable[[str, str, str], Measured], splits: Collection[str], metric: str, classes: list[str]
 ) -> list[Row]:
     keys = [("frames", "frames", ""), ("all objects", metric, ""), *((name, metric, name) for name in classes)]
     return [[name, *(count(split, *key) for split in splits)] for name, *key in keys]
@@ -181,9 +181,10 @@ def meaning(model: Provenance) -> str:
         how = "in closed form" if model.method == "moments" else f"{model.passes} passes"
         parts.append(f"{100 * model.rate:g}% {kind}{_PLACES.get(model.dropout, '')} ({how})")
     if model.head in _HEADS:
-        parts.append(_HEADS[model.head] + ", trained by the energy score" * (model.loss == "energy"))
+        parts.append(_HEADS[model.head] + (", trained by the energy score" if model.loss == "energy" else ""))
     parts += ["a learned chance of being right as its score"] * model.chance
-    parts += [f"{model.views} mirrored or resized views of each image"] * (model.views > 1)
+    if model.views > 1:
+        parts.append(f"{model.views} mirrored or resized views of each image")
     parts += [_FUSIONS[model.fusion]] if model.fusion in _FUSIONS else []
     subject = "the detector"
     if model.networks > 1:

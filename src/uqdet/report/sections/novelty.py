@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from uqdet.analysis.novelty import ERROR_PREFIX
-from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
+from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import Look, logarithmic, panels
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import plain, sides
+from uqdet.stats.estimate import Measured
 
 _OFF = "the novelty study did not run: it needs a pipeline with the study on and a class withheld"
 # Classes, not variants: the first is the known one.
@@ -51,7 +52,7 @@ def novelty_auroc(results: Results) -> Table:
         for model in _models(results)
         for name in results.distinct("novelty", "group", "novelty_auroc")
     ]
-    reading = (
+    caption = (
         "0.5 is chance. Each direction was fixed in advance, so an AUROC below 0.5 means that the measure points the "
         "other way. The gain is cross-validated by frame, and may use either direction. Thresholds were set on other "
         "frames. The shares flagged are of the large, matched predictions, not of all objects."
@@ -61,10 +62,10 @@ def novelty_auroc(results: Results) -> Table:
             results.cell("novelty", model, "novel", "frames"),
             results.cell("novelty", model, "known_test", "map"),
         )
-        reading += (
+        caption += (
             f" The model {model} was scored on {frames} frames; its mAP on {results.names.known_test} is {known}."
         )
-    return trimmed(["model", "measure", *columns], rows, reading)
+    return trimmed(["model", "measure", *columns], rows, caption)
 
 
 def never_detected(results: Results) -> Table:
@@ -82,11 +83,11 @@ def never_detected(results: Results) -> Table:
         for model in _models(results)
         for name in results.distinct("novelty", "group", "never_detected")
     ]
-    reading = (
+    caption = (
         f"The share of objects on {results.names.novel} that no detection of any class matches. No measure can flag "
         "those."
     )
-    return trimmed(["model", "class", *columns], rows, reading)
+    return trimmed(["model", "class", *columns], rows, caption)
 
 
 def autoencoder(results: Results) -> Plot:
@@ -143,18 +144,18 @@ def _scatter(results: Results, measures: list[str], direction: str) -> Plot:
     key = {f"{name} ({'novel' if index else 'known'})": look for index, (name, look) in enumerate(looks.items())}
     parts = dict(list(points.groupby(["variant", "group"], sort=False)))
     figure, axes = panels([""] * len(parts), f"score for {classes[0]}", "", key, columns=2, height=3.4)
-    aurocs: dict[str, Cell] = {}
+    aurocs: dict[str, Measured] = {}
     for panel, ((model, measure), own) in zip(axes, parts.items(), strict=True):
         name = plain(measure) + (f" of {model}" if several else "")
         panel.set_ylabel(f"{name}, pixels" if measure == "box_std" else name)
         _with_marginals(panel, own, looks)
         aurocs["the score"] = results.cell("novelty", model, "novel", "novelty_auroc", "score")
         aurocs[name] = results.cell("novelty", model, "novel", "novelty_auroc", measure)
-    reading = (
+    caption = (
         f"Large predictions on {results.names.novel} by their true class, a random part where there are many, with "
         f"each class's densities at the edges. {direction} and a lower score are taken to mean novel."
     )
-    return Plot(figure, reading + sides("AUROC", aurocs, 0.5))
+    return Plot(figure, caption + sides("AUROC", aurocs, 0.5))
 
 
 def _with_marginals(panel: Axes, points: pd.DataFrame, looks: dict[str, Look]) -> None:

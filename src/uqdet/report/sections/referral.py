@@ -38,13 +38,13 @@ def corrections(results: Results) -> Plot:
             shown = shown[shown["variant"] == results.baseline] if criterion in _LIMITS else shown
             lines(panel, results, shown, "per_image", "gain", **look)
     what = f"On {results.names.test} at {budget(results)} a frame, a variant's gain by variance minus by score"
-    reading = (
+    caption = (
         "The reviewer removes a false detection and accepts a true one. The score refers what lies nearest in rank to "
         "the threshold with the best F1 on other frames. Random and oracle are the baseline's. Compare the lines of "
         "one colour: a variant with more mistakes has more to gain."
     )
     cells = results.across("referral", "test", f"{_correction_metric(results)}_minus_score", "variance")
-    return Plot(figure, reading + sides(what, cells))
+    return Plot(figure, caption + sides(what, cells))
 
 
 def correction_gains(results: Results) -> Table:
@@ -63,8 +63,8 @@ def correction_gains(results: Results) -> Table:
         for variant in results.variants
     ]
     header = ["split", "per frame", "variant", "threshold", "F1 before", *map(plain, criteria)]
-    reading = "An object that was never detected stays missed. The oracle refers the mistakes first."
-    return trimmed(header, rows, reading)
+    caption = "An object that was never detected stays missed. The oracle refers the mistakes first."
+    return trimmed(header, rows, caption)
 
 
 def budget(results: Results) -> str:
@@ -89,12 +89,12 @@ def referral(results: Results) -> Plot:
         own = own[own["variant"] == results.baseline] if criterion in _LIMITS else own
         lines(right, results, own, "referred", "gain", **look)
     right.set(xlabel="share of candidates referred", ylabel="gain in F1")
-    reading = (
+    caption = (
         "Left: from the square, each dot refers one more step of candidates, by the baseline's score or another's "
         "variance. Right: every variant's own score too; random and oracle are the baseline's. A variant with more "
         "mistakes has more to gain. A fall in F1 comes from removing true positives, which a reviewer would keep."
     )
-    return Plot(figure, reading + _finding(results, "variance"))
+    return Plot(figure, caption + _finding(results, "variance"))
 
 
 def referral_all_classes(results: Results) -> Plot:
@@ -110,8 +110,8 @@ def referral_all_classes(results: Results) -> Plot:
     figure, axes = panels(titles, "recall", "precision", key, height=3.3)
     for panel, criterion in zip(axes, criteria, strict=True):
         _against_baseline(panel, results, points, criterion)
-    reading = "From the square, each dot refers one more step of candidates; up and to the right is better."
-    return Plot(figure, reading + _finding(results, "mean_std"))
+    caption = "From the square, each dot refers one more step of candidates; up and to the right is better."
+    return Plot(figure, caption + _finding(results, "mean_std"))
 
 
 def referral_gains(results: Results) -> Table:
@@ -130,12 +130,12 @@ def referral_gains(results: Results) -> Table:
         for variant in results.variants
     ]
     header = ["split", "referred", "variant", "candidates per frame", "F1 before", *map(plain, criteria)]
-    reading = (
+    caption = (
         "The thesis's protocol: a fixed score accepts, and a referred candidate leaves the count with its object. That "
         "can lower F1, above all for an underconfident detector, whose true positives lie near that score. So neither "
         "the advice nor claim 4 reads this table."
     )
-    return trimmed(header, rows, reading)
+    return trimmed(header, rows, caption)
 
 
 def _against_baseline(panel: Axes, results: Results, points: pd.DataFrame, criterion: str) -> None:

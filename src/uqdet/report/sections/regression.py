@@ -48,11 +48,11 @@ def residuals(results: Results) -> Plot:
         else:
             lines(panel, results, own, "value", "density")
             panel.set_ylim(bottom=0)
-    reading = f"All four sides of the matched boxes on {results.names.test}."
+    caption = f"All four sides of the matched boxes on {results.names.test}."
     if having:
-        reading += " Where the SDs are right, the last column, on a log scale, follows a unit density."
+        caption += " Where the SDs are right, the last column, on a log scale, follows a unit density."
     cells = results.across("regression", "test", "normalised_std")
-    return Plot(figure, reading + sides("The SD of error / predicted SD, which should be 1,", cells, 1))
+    return Plot(figure, caption + sides("The SD of error / predicted SD, which should be 1,", cells, 1))
 
 
 def _origin(model: Provenance) -> str:
@@ -90,12 +90,12 @@ def box_scores(results: Results) -> Table:
     metrics |= {"SD of error / SD": "normalised_std", "NLL": "nll", **coverages(results, "regression")}
     metrics |= {**box_coverage(results, "regression"), "largest gap to a level": "worst_coverage_gap"}
     metrics |= {"interval calibration error": "interval_calibration_error", "energy score, px": "energy_score"}
-    reading = (
+    caption = (
         "NLL and coverage are per side, in pixels, under each model's own family; dropout alone is read as Gaussian. "
         "Per box, all four sides must be covered, which is rarer than the level. "
         "NLL, interval calibration error and energy score: lower is better."
     )
-    return per_variant(results, "regression", {name: (metric, "") for name, metric in metrics.items()}, reading)
+    return per_variant(results, "regression", {name: (metric, "") for name, metric in metrics.items()}, caption)
 
 
 def box_baselines(results: Results) -> Table:
@@ -114,7 +114,7 @@ def box_baselines(results: Results) -> Table:
         columns |= {
             f"{at} NLL minus {results.title(name)}'s": ("nll_minus_reference_loose", name) for name in references
         }
-    reading = (
+    caption = (
         "The size baseline's SD is a fitted share of the box's width or height. Two models are compared on the objects "
         "that both match. The two families are compared on one model's errors, each with a scale fitted on other "
         "frames. The usual match cuts off large errors, and the looser one keeps them."
@@ -124,7 +124,7 @@ def box_baselines(results: Results) -> Table:
         results,
         "regression",
         columns,
-        reading + sides(f"On {results.names.test}, NLL minus the size baseline's", cells),
+        caption + sides(f"On {results.names.test}, NLL minus the size baseline's", cells),
     )
 
 
@@ -135,11 +135,11 @@ def covariance(results: Results) -> Table:
     columns = {"joint NLL": ("joint_nll", ""), "minus with independent sides": ("joint_nll_minus_diagonal", "")}
     for pair in ("left-right", "top-bottom"):
         columns |= {f"{pair}: {kind}": (f"{kind}_correlation", pair) for kind in ("stated", "observed")}
-    reading = (
+    caption = (
         "The joint NLL is per box. Below 0 in the next column, a model's correlations improve on its own variances "
         "alone. The observed correlation is that of the errors, each divided by its SD."
     )
-    return per_variant(results, "regression", columns, reading, reason)
+    return per_variant(results, "regression", columns, caption, reason)
 
 
 def label_noise(results: Results) -> Table:
@@ -150,19 +150,19 @@ def label_noise(results: Results) -> Table:
         "of size alone": "size_baseline",
     }
     columns = {name: ("noise_correlation", group) for name, group in groups.items()}
-    reading = (
+    caption = (
         "Rank correlation of the predicted SD with the noise that the labels were given. Large boxes have more of "
         "both, "
         'so "given size" is the strict test.'
     )
-    return per_variant(results, "regression", columns, reading, "it takes box SDs, and labels whose noise is known")
+    return per_variant(results, "regression", columns, caption, "it takes box SDs, and labels whose noise is known")
 
 
 def box_slices(results: Results) -> Table:
     metrics = {"NLL": "nll", **dict(list(coverages(results, "regression").items())[-1:]), "mean SD, px": "mean_std"}
     groups = results.distinct("regression", "group", "mean_std", "(?!iou:|size_baseline$).+")
-    reading = (
+    caption = (
         "By side, class, object size, frame attribute and occlusion. Coverage can be right overall and wrong in a "
         "slice."
     )
-    return per_slice(results, "regression", metrics, groups, reading)
+    return per_slice(results, "regression", metrics, groups, caption)

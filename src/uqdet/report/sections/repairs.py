@@ -50,11 +50,11 @@ def score_repairs(results: Results) -> Plot:
         for offset, (name, look) in zip((-0.27, 0, 0.27), _METHODS.items(), strict=True):
             dots(panel, results, results.across("repairs", split, "d_ece", name.lower()), offset, look["marker"])
         panel.set_xlim(left=0)
-    reading = "Lower is better. The calibrators were fitted on other frames."
+    caption = "Lower is better. The calibrators were fitted on other frames."
     for split in splits:
         cells = results.across("repairs", split, "brier_minus_raw", "platt")
-        reading += sides(f"On {results.splits[split]}, the change in Brier score from Platt scaling", cells)
-    return Plot(figure, reading)
+        caption += sides(f"On {results.splits[split]}, the change in Brier score from Platt scaling", cells)
+    return Plot(figure, caption)
 
 
 def reliability_repaired(results: Results) -> Plot:
@@ -91,8 +91,8 @@ def box_scale(results: Results) -> Table:
         for split, name in results.splits.items()
         for variant in results.variants
     ]
-    reading = "One factor multiplies all of a variant's SDs. Above 1, they were too small."
-    return trimmed(["split", "variant", "factor", *columns], rows, reading, NO_BOX_STD)
+    caption = "One factor multiplies all of a variant's SDs. Above 1, they were too small."
+    return trimmed(["split", "variant", "factor", *columns], rows, caption, NO_BOX_STD)
 
 
 def conformal(results: Results) -> Table:
@@ -104,19 +104,19 @@ def conformal(results: Results) -> Table:
         "by size: coverage": ("conformal_coverage", "size_baseline"),
         "by size: width, px": ("conformal_width", "size_baseline"),
     }
-    reading = (
+    caption = (
         f"The share of matched objects with all four sides between the inner and the outer box; the aim is "
         f"{results.repairs.conformal_level:g}. The gap is scaled by the predicted SD, or by box size without one. "
         "The guarantee is marginal and for matched objects: it does not cover missed objects, a slice or shifted "
         "frames."
     )
-    return per_variant(results, "repairs", columns, reading)
+    return per_variant(results, "repairs", columns, caption)
 
 
 def conformal_slices(results: Results) -> Table:
     metrics = {"coverage": "conformal_coverage", "width, px": "conformal_width", "recall": "recall"}
-    reading = "Nothing guarantees the coverage of a slice. Recall says how many of its objects get a box at all."
-    return per_slice(results, "repairs", metrics, results.distinct("repairs", "group", "recall"), reading)
+    caption = "Nothing guarantees the coverage of a slice. Recall says how many of its objects get a box at all."
+    return per_slice(results, "repairs", metrics, results.distinct("repairs", "group", "recall"), caption)
 
 
 def alarm(results: Results) -> Plot:
@@ -141,8 +141,8 @@ def alarm(results: Results) -> Plot:
         panel.set_ylim(-0.03, 1.03)
     window = int(points["window"].min())
     cells = results.across("repairs", "test", f"alarm_rate_{window}", "score")
-    reading = f"Windows of {results.names.test} should fire at the chosen rate, shifted ones always. {_INDEPENDENT}"
-    return Plot(figure, reading + spread(f"By score, on {window}-frame windows, the false-alarm rate", cells))
+    caption = f"Windows of {results.names.test} should fire at the chosen rate, shifted ones always. {_INDEPENDENT}"
+    return Plot(figure, caption + spread(f"By score, on {window}-frame windows, the false-alarm rate", cells))
 
 
 def alarm_rates(results: Results) -> Table:
@@ -158,7 +158,7 @@ def alarm_rates(results: Results) -> Table:
         for variant in results.variants
     ]
     header = ["statistic", "variant", *(f"{name}: {n}" for name in results.splits.values() for n in windows)]
-    reading = (
+    caption = (
         f"By split and frames in a window, at a false-alarm rate of {results.repairs.false_alarms:g}. {_INDEPENDENT}"
     )
-    return trimmed(header, rows, reading)
+    return trimmed(header, rows, caption)

@@ -1,11 +1,12 @@
 """Test against shifted detections."""
 
 from uqdet.analysis.claims.papers import thesis_row
-from uqdet.report.blocks import Cell, NothingToShow, Plot, Row, Table
+from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import DASHED, SOLID, lines, logarithmic, panels, variant_key
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import plain, sides, spread
+from uqdet.stats.estimate import Measured
 
 _QUANTITIES = ("score", "variance", "adjusted_variance")
 
@@ -37,32 +38,32 @@ def _cumulative(results: Results, places: set[str], reason: str) -> Plot:
         if quantity != "adjusted_variance" and (own["value"] > 0).all():
             logarithmic(panel, panel.xaxis)
 
-    def of_these(metric: str, group: str) -> dict[str, Cell]:
+    def of_these(metric: str, group: str) -> dict[str, Measured]:
         return {results.title(name): results.cell("shift", name, "shifted", metric, group) for name in variants}
 
     finding = sides("KS of adjusted variance minus KS of the score", of_these("ks_minus_score", "adjusted_variance"))
-    reading = "The largest vertical gap between a variant's two lines is its KS statistic."
-    return Plot(figure, reading + (finding or spread("KS of the score", of_these("ks", "score"))))
+    caption = "The largest vertical gap between a variant's two lines is its KS statistic."
+    return Plot(figure, caption + (finding or spread("KS of the score", of_these("ks", "score"))))
 
 
 def ks(results: Results) -> Table:
     rows: list[Row] = []
     for name, model in results.variants.items():
         thesis = thesis_row(model)
-        row: list[str | Cell] = [results.title(name)]
+        row: list[str | Measured] = [results.title(name)]
         for quantity, theirs in zip(
             _QUANTITIES, (thesis.ks_score, thesis.ks_variance, thesis.ks_adjusted), strict=True
         ):
             ours = results.cell("shift", name, "shifted", "ks", quantity)
-            row += [ours, Cell(theirs) if ours.known and results.is_ablation else Cell()]
+            row += [ours, Measured(theirs) if ours.known and results.is_study else Measured()]
         rows.append(row)
     header = ["variant", *(heading for name in _QUANTITIES for heading in (plain(name), "thesis"))]
-    reading = (
+    caption = (
         f"Between {results.names.test} and {results.names.shifted}, from the raw values; higher shows the shift "
         "better. Adjusted variance is the variance standardised within its score bin. The intervals allow for KS's "
         "upward bias."
     )
-    return trimmed(header, rows, reading)
+    return trimmed(header, rows, caption)
 
 
 def ks_floors(results: Results) -> Table:
@@ -73,11 +74,11 @@ def ks_floors(results: Results) -> Table:
         for quantity in _QUANTITIES
     ]
     floors = ["all" if name == "ks" else f"from {float(name.removeprefix('ks_from')) / 100:g}" for name in metrics]
-    reading = (
+    caption = (
         "Most detections score low, so KS can hang on where they are cut off. Trust a lead of one quantity only if it "
         "lasts through all the columns."
     )
-    return trimmed(["variant", "quantity", *floors], rows, reading, "there are no shifted detections")
+    return trimmed(["variant", "quantity", *floors], rows, caption, "there are no shifted detections")
 
 
 def ks_checks(results: Results) -> Table:
@@ -87,8 +88,8 @@ def ks_checks(results: Results) -> Table:
         [results.title(name), *(results.cell("shift", name, "shifted", *key) for key in columns.values())]
         for name in results.variants
     ]
-    reading = (
+    caption = (
         '"By chance" and p come from permuting whole frames between the two sides. "Binned" is KS from histograms over '
         "[0, 1], which can put nearly all variances into one bin, and so hide a shift."
     )
-    return trimmed(["variant", *columns], rows, reading, "there are no shifted detections")
+    return trimmed(["variant", *columns], rows, caption, "there are no shifted detections")

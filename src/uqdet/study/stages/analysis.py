@@ -2,7 +2,6 @@
 
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.params import Names
-from uqdet.calibration.file import save_calibration
 from uqdet.core.params import Params
 from uqdet.study.stages.inputs import CachedInputs
 from uqdet.study.stages.paths import CALIBRATION
@@ -13,4 +12,4 @@ def run(params: Params, name: str) -> None:
     result = ANALYSES[name].run(CachedInputs(params), params)
     write_tables(name, result.tables, params.get("names", Names).model_dump())
     for variant, calibration in result.calibrations.items():
-        save_calibration(calibration, CALIBRATION / f"{variant}.json")
+        calibration.save(CALIBRATION / f"{variant}.json")

@@ -7,14 +7,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from uqdet.analysis.analyses import Inputs
-from uqdet.analysis.matching.matched import MatchedDetections
+from uqdet.analysis.inputs import Inputs, NoveltyRun
 from uqdet.analysis.matching.run import Run, build_run
-from uqdet.analysis.novelty import NoveltyRun
 from uqdet.analysis.params import Epistemic, Novelty, Statistics
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params
 from uqdet.core.variants import Ablation, Ablations, Variants
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.study.stages.fractions import full_model
 from uqdet.study.stages.models import PipelineModel, compared_variants
 from uqdet.study.stages.paths import NOVELTY, split_file

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uqdet.analysis.matching.matched import MatchedDetections
-from uqdet.calibration.boxes import MIN_MATCHES, box_lengths
+from uqdet.core.boxes import box_lengths
 from uqdet.core.variants import BoxFamily
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.metrics.matching import Match
 from uqdet.tables.detections import VariancePart
 
+MIN_MATCHES = 10
+"""The fewest that a scale is fitted on."""
 NO_BOX_STD = "the detector gives no standard deviation for its boxes"
 FEW_MATCHES = f"the fit frames have fewer than {MIN_MATCHES} matches, or no box error"
 

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.params import Statistics
 from uqdet.core.boxes import CORNERS, area
 from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import stable_seed
 from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, find_overlaps, rows_by_key, share_inside
 from uqdet.stats.findings import Findings
+from uqdet.stats.params import Statistics
 from uqdet.stats.resampling import Resamples, resamples_of
 from uqdet.tables.detections import Detections
 from uqdet.tables.labels import ANY_CLASS, Labels

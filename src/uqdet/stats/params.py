@@ -1,0 +1,25 @@
+"""The section `statistics` of params.yaml."""
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator
+
+from uqdet.core.params import OpenShare, Section
+
+
+class Statistics(Section):
+    """What all analyses share."""
+
+    resamples: NonNegativeInt = 1000
+    """0 leaves out the intervals."""
+    level: OpenShare = 0.95
+    seed: int = 0
+    baseline: str = "nodrop"
+    iou: OpenShare = 0.5
+    slice_by: list[str] = Field(default=["weather"])
+    size_limits: tuple[PositiveFloat, PositiveFloat] = (32, 96)
+
+    @field_validator("resamples")
+    @classmethod
+    def _enough_or_none(cls, count: int) -> int:
+        if 0 < count < 20:
+            raise ValueError(f"{count} are too few for an interval. Give 20 or more, or 0 for no intervals.")
+        return count
