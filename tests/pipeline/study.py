@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import chdir
+import warnings
+from collections import OrderedDict
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,6 +17,17 @@ from uqdet.study.stages import code, entry
 from uqdet.study.stages.declared import declared_stages
 
 REPOSITORY = Path(__file__).parents[2]
+
+
+@contextmanager
+def modified_quickly(path, fs):
+    """DVC rewrites its lock after every stage. The parser in C gives the same file in a fifth of the time."""
+    yaml = YAML(typ="safe")
+    yaml.default_flow_style = yaml.sort_base_mapping_type_on_output = False
+    yaml.representer.add_representer(OrderedDict, type(yaml.representer).represent_dict)
+    content = yaml.load(Path(path)) if Path(path).exists() else {}
+    yield content
+    yaml.dump(content, Path(path))
 
 
 class Study:
@@ -55,7 +68,14 @@ class Study:
             ):
                 entry.main(*command.split()[2:])
 
-        with chdir(self.folder), patch.dict(os.environ, self.environment), patch("dvc.stage.run._run", run_here):
+        with (
+            chdir(self.folder),
+            patch.dict(os.environ, self.environment),
+            patch("dvc.stage.run._run", run_here),
+            patch("dvc.dvcfile.modify_yaml", modified_quickly),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", module="dvc")
             assert cli.main(list(arguments)) == 0
         return set(ran) - {"code", "download"}
 

@@ -63,7 +63,7 @@ def test_make_repro_recovers_by_itself_and_runs_no_finished_stage_again(study):
     study.stages_run("repro", "train@sn")
     trained, lock = study.bytes_of("data/models/sn.*"), study.folder / "dvc.lock"
     whole = lock.read_bytes()
-    lock.write_bytes(whole[: whole.index(b"  train@sn:") + 70])
+    lock.write_bytes(whole[: whole.index(b"- path", whole.index(b"  train@sn:")) + 4])
     (study.folder / ".dvc/tmp/rwlock").write_text('{"write": {"da')
     assert "dvc.lock" in study.run("dvc", "status", status=1).stderr
 

@@ -137,6 +137,7 @@ def test_line_ends_stray_files_and_the_version_number_change_nothing(package, mo
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     for name in (".DS_Store", "._page.py", "page.py~", "page.html.bak", "unused.py"):
         (package / "report" / name).write_text("stray")
+    (package / "core/Thumbs.db").write_text("core/files.py names it")
     (package / "core/installation.py").write_text('__version__ = "99.0"')
     monkeypatch.setattr(code, "__version__", "99.0")
     record_code()

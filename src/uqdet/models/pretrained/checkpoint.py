@@ -14,6 +14,8 @@ from uqdet.core.files import sha256_of
 HUB_PREFIX = "hf:"
 MODEL_TYPES = ("conditional_detr", "d_fine", "deformable_detr", "detr", "rt_detr", "rt_detr_v2")
 _EXAMPLE = "hf:facebook/detr-resnet-50"
+_EXTRA = '"transformers>=5.27,<6" "timm>=1.0"'
+"""By name: under uqdet-slim, pip would look for `uqdet[hf]` on the index."""
 CONFIG, _PROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS = "model*.safetensors*"
 
@@ -83,7 +85,7 @@ def require_safetensors(source: str, checkpoint: Checkpoint) -> None:
 def require_extra() -> None:
     for package in ("transformers", "timm"):
         if find_spec(package) is None:
-            raise UqdetError(f"a pretrained model needs the package {package}. Run `pip install 'uqdet[hf]'`.")
+            raise UqdetError(f"a pretrained model needs the package {package}. Run `pip install {_EXTRA}`.")
 
 
 def from_hub(source: str, patterns: list[str], example: str = _EXAMPLE) -> Checkpoint:

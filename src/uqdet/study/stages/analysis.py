@@ -1,6 +1,7 @@
-"""The stage of each analysis in `ANALYSES`."""
+"""The stage of each analysis. It imports only its own, so that an edit to another does not rerun it."""
 
-from uqdet.analysis.analyses import ANALYSES
+import importlib
+
 from uqdet.analysis.params import Names
 from uqdet.core.params import Params
 from uqdet.study.stages.inputs import CachedInputs
@@ -9,7 +10,8 @@ from uqdet.study.stages.tables import write_tables
 
 
 def run(params: Params, name: str) -> None:
-    result = ANALYSES[name].run(CachedInputs(params), params)
+    analysis = importlib.import_module(f"uqdet.analysis.{name}").ANALYSIS
+    result = analysis.run(CachedInputs(params, with_val=analysis.fits), params)
     write_tables(name, result.tables, params.get("names", Names).model_dump())
     for variant, calibration in result.calibrations.items():
         calibration.save(CALIBRATION / f"{variant}.json")

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from uqdet.core.files import write_json, write_text
+from uqdet.core.files import files_within, write_json, write_text
 from uqdet.core.installation import __version__
 from uqdet.core.params import Params, read_yaml
 from uqdet.study.stages.declared import declared_stages
@@ -108,8 +108,10 @@ def _used_by(file: Path, text: str) -> set[Path]:
     modules = set()
     for package, names, module in _IMPORT.findall(text):
         modules |= {module} if module else {f"{package}.{name}" for name in re.findall(r"\w+", names)}
-    named = (file.with_name(name) for name in _FILE_NAME.findall(text))
-    return {*filter(Path.is_file, named), *(each for module in modules for each in _files_of(module))}
+    named = set(filter(Path.is_file, map(file.with_name, _FILE_NAME.findall(text))))
+    if named:
+        named &= set(files_within(file.parent))  # a stray file such as "Thumbs.db" is named too
+    return named | {each for module in modules for each in _files_of(module)}
 
 
 def _files_of(dotted: str) -> Iterator[Path]:

@@ -25,8 +25,8 @@ from uqdet.tables.labels import load_labels
 class CachedInputs(Inputs):
     """It loads one model at a time, so that memory does not grow with their number."""
 
-    def __init__(self, params: Params) -> None:
-        self.params = params
+    def __init__(self, params: Params, with_val: bool = True) -> None:
+        self.params, self.with_val = params, with_val
 
     def runs(self) -> Iterator[Run]:
         for model in tqdm(compared_variants(self.params), desc="variants", unit="variant", delay=5):
@@ -79,7 +79,9 @@ class CachedInputs(Inputs):
             return self._matched(model.name, model.predictions_file(split), split)
 
         # Nothing is fitted for an ablation, so it has no predictions on val.
-        return build_run(load("test"), load("shifted"), None if model.is_ablation else load("val"))
+        return build_run(
+            load("test"), load("shifted"), load("val") if self.with_val and not model.is_ablation else None
+        )
 
     def _matched(self, name: str, path: Path, split: str) -> MatchedDetections:
         labels, statistics = load_labels(split_file(split)), self.params.get("statistics", Statistics)
