@@ -14,6 +14,12 @@ SCORE_FLOORS = [
 """They go far below an untrained model's scores, so that there are detections whatever the models learn."""
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"finished", "fresh", "history"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, worker_id):
     """The tiny profile, run to the end in a study that the built wheel made. Tests must not change it."""

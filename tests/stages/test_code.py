@@ -18,6 +18,7 @@ from uqdet.study.stages.code import CODE, VERSION_FILE, Source, entry_modules, r
 PACKAGE = REPOSITORY / "src/uqdet"
 (PIXEL_PIPELINE,) = PACKAGE.rglob("pipeline.yaml")
 RETINANET, PRETRAINED, PIXELS = {"model": {}}, {"model": {"architecture": "pretrained"}}, {"study": "camvid"}
+SOURCE = Source()
 INFERENCE = {"infer", "derive"}
 NETWORKS = {"train", *INFERENCE}
 
@@ -34,8 +35,7 @@ def code_deps(pipeline):
 
 def files_by_list(values):
     names = code_deps(PIXEL_PIPELINE if values is PIXELS else REPOSITORY / "dvc.yaml").values()
-    source = Source()
-    return {name: set(source.listing(name, values).split()[1::2]) for (name,) in names}
+    return {name: set(SOURCE.listing(name, values).split()[1::2]) for (name,) in names}
 
 
 @pytest.fixture(scope="module")
@@ -109,10 +109,11 @@ def test_an_edit_reaches_the_stages_that_run_it(values, pattern, rerun):
     ] == []
 
 
-@pytest.mark.parametrize("name", ["referral", "shift", "repairs", "novelty", "epistemic", "literature"])
-def test_an_edit_to_one_analysis_reruns_no_other(name):
+@pytest.mark.parametrize("name", ANALYSES)
+def test_an_edit_to_one_analysis_reruns_no_other_that_does_not_call_it(name):
+    callers = {"calibration": {"epistemic", "repairs"}, "referral": {"literature"}}.get(name, set())
     (lists,) = reached(RETINANET, f"analysis/{name}.py").values()
-    assert lists & set(ANALYSES) == {name} and "report" in lists
+    assert (lists & set(ANALYSES)) - callers == {name} and "report" in lists
     assert stage_module(name, RETINANET) == "uqdet.study.stages.analysis"
 
 
