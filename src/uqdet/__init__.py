@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from uqdet.api.calibrate import calibrate
     from uqdet.api.dropout import enable_dropout
     from uqdet.api.evaluate.run import evaluate
-    from uqdet.api.merge.functions import sample_detections
-    from uqdet.api.merge.run import merge
+    from uqdet.api.merge import merge
     from uqdet.api.predict.detector import Detector, load_model
     from uqdet.api.predict.pixels import PixelPredictor, load_pixel_model
     from uqdet.api.review import review
+    from uqdet.api.sample import sample_detections
     from uqdet.core.errors import UqdetError
     from uqdet.io.labels.read import read_labels
     from uqdet.io.read import read_predictions
@@ -60,11 +60,11 @@ _MODULES = {
     "evaluate": "api.evaluate.run",
     "load_model": "api.predict.detector",
     "load_pixel_model": "api.predict.pixels",
-    "merge": "api.merge.run",
+    "merge": "api.merge",
     "read_labels": "io.labels.read",
     "read_predictions": "io.read",
     "review": "api.review",
-    "sample_detections": "api.merge.functions",
+    "sample_detections": "api.sample",
     "write_predictions": "io.results.write",
 }
 

@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -73,7 +72,7 @@ def test_nothing_withheld(withheld):
 
 def test_shift_by_another_attribute():
     labels = random_labels(4)
-    labels.frames["weather"] = pd.array(["clear", "Rainy", None, "snowy"], "str")
+    labels.frames["weather"] = ["clear", "Rainy", None, "snowy"]
     assert names(make_splits(labels, attribute="weather", values=["rainy", "snowy"]))["shifted"] == ["f0001", "f0003"]
     assert review_shift(labels, "weather", ["rainy"]) == ["1 frames have no weather, and count as not shifted."]
     with pytest.raises(UqdetError, match=r"data\.shifted\.values: .*rain \(there are: Rainy, clear, snowy\)"):

@@ -19,7 +19,7 @@ def merge(
     options: ReadOptions,
 ) -> None:
     """Merge several passes of any detector into detections with a variance of score and box."""
-    from uqdet.api.merge.run import merge
+    from uqdet.api.merge import merge
 
     merged = merge(files, method=method, iou=iou, out=out, **options)
     print(f"{len(merged.rows):,} detections in {len(merged.frames):,} images, from {len(files)} passes: {out}")

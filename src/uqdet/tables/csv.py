@@ -1,5 +1,6 @@
 """CSV files that are safe to open in a spreadsheet."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -25,5 +26,8 @@ def unescape_formulas(table: pd.DataFrame) -> pd.DataFrame:
 def _replace_in_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
     result = table.copy()
     for column in table.select_dtypes(exclude=["number", "bool"]):
-        result[column] = table[column].astype(object).replace(pattern, replacement, regex=True)
+        values = table[column].astype(object)
+        texts = [text for text in values.unique() if isinstance(text, str) and re.match(pattern, text)]
+        changed = {text: re.sub(pattern, replacement, text) for text in texts}
+        result[column] = values.where(~values.isin(texts), values.map(changed)) if texts else values
     return result

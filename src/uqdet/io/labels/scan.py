@@ -5,7 +5,6 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uqdet.core.errors import UqdetError
-from uqdet.io.foreign import XML_ROOTS, json_format, suffix_format, text_format
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import Folder, SingleFile, Source, open_source
 from uqdet.io.jsonfile import JsonFile
@@ -18,6 +17,7 @@ from uqdet.io.labels.voc import parse_xml, read_voc
 from uqdet.io.labels.yolo import is_yolo, read_yolo
 from uqdet.io.labels.yoloconfig import CLASS_FILES, YAML_FILES, open_subfolder, open_yaml
 from uqdet.io.names import folder_of, is_image, part_within
+from uqdet.io.unsupported import XML_ROOTS, json_format, suffix_format, text_format
 
 _OTHER_COCO_TASKS = ("captions_", "person_keypoints_")
 _OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
@@ -108,8 +108,8 @@ def _read_json(source: Source, names: list[str], raw: RawLabels) -> None:
 def _text_format(source: Source, names: list[str]) -> Format:
     files, has_classes = label_files(source, names), any(name.endswith(CLASS_FILES) for name in names)
     has_xml = any(name.lower().endswith(".xml") for name in names)
-    if not has_xml and (foreign := next(filter(text_format, files), None)):
-        raise _not_read(f"{source.describe(foreign)} is {text_format(foreign)}")
+    if not has_xml and (other := next(filter(text_format, files), None)):
+        raise _not_read(f"{source.describe(other)} is {text_format(other)}")
     for name in files[:1000]:
         for _, fields in rows_of(source, name):
             if is_kitti(fields) or (is_yolo(fields) and (has_classes or not has_xml)):
@@ -133,8 +133,8 @@ def _not_read(finding: str) -> UqdetError:
 
 
 def _no_labels(source: Source) -> UqdetError:
-    if foreign := _foreign_format(source):
-        return _not_read(foreign)
+    if other := _unsupported_format(source):
+        return _not_read(other)
     if isinstance(source, SingleFile):
         problem = f"{source.describe(source.name)} holds no labelled frames"
     elif images := sum(map(is_image, source.names())):
@@ -146,7 +146,7 @@ def _no_labels(source: Source) -> UqdetError:
     )
 
 
-def _foreign_format(source: Source) -> str | None:
+def _unsupported_format(source: Source) -> str | None:
     """Says which file is in which format, judging by the first file with each extension."""
     for name in {Path(name).suffix.lower(): name for name in reversed(source.names())}.values():
         if name.lower().endswith(".json"):

@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 
 from uqdet.core.errors import UqdetError
-from uqdet.io.foreign import json_format, suffix_format
 from uqdet.io.images.source import SingleFile
 from uqdet.io.jsonfile import JsonFile, JsonInMemory
 from uqdet.io.labels.scalabel import is_scalabel
@@ -18,6 +17,7 @@ from uqdet.io.results.csv import read_csv
 from uqdet.io.results.raw import RawDetections
 from uqdet.io.results.scalabel import is_flat, read_flat, read_scalabel
 from uqdet.io.results.textresults import read_text_results
+from uqdet.io.unsupported import json_format, suffix_format
 from uqdet.tables.boxes import plain
 from uqdet.tables.detections import FRAME_TYPES, Detections
 from uqdet.tables.detections_file import load_detections

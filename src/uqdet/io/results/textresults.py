@@ -10,13 +10,13 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
-from uqdet.io.foreign import json_format
 from uqdet.io.images.source import Source, open_source
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.textlabels import label_files, rows_of
 from uqdet.io.results.boxformats import to_corners
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
 from uqdet.io.text import at, number
+from uqdet.io.unsupported import json_format
 from uqdet.tables.detections import listing_of
 
 _Kind = Literal["YOLO", "VOC", "KITTI"]

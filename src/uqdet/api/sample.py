@@ -1,4 +1,4 @@
-"""Passes of any function from an image to its detections."""
+"""`sample_detections`: passes of any function from an image to its detections."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ import pandas as pd
 from PIL import Image
 from tqdm import tqdm
 
-from uqdet.api.merge.run import merge, validate_settings
+from uqdet.api.merge import merge, validate_settings
 from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError, log_remarks
@@ -19,6 +19,7 @@ from uqdet.io.memory import image_table
 from uqdet.io.results.options import MergeMethod
 from uqdet.tables.boxes import BoxTable
 from uqdet.tables.detections import Detections
+from uqdet.tables.names import renamed
 
 Detect = Callable[[np.ndarray], Any]
 
@@ -107,4 +108,4 @@ def _named(rows: pd.DataFrame, names: Mapping[int, str]) -> pd.DataFrame:
     known = {name: name for name in names.values()} | {str(number): name for number, name in names.items()}
     if unknown := set(rows["label"]) - set(known):
         raise UqdetError(f"the function found the class {min(unknown)}, which `classes` lacks. A list counts from 0.")
-    return rows.assign(label=rows["label"].map(known).astype("str"))
+    return rows.assign(label=renamed(rows["label"], known))
