@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.scene import Scene, write
-from tests.data.detections.test_fit import COCO_IDS, EIGHTY
+from tests.io.test_checks import COCO_IDS, EIGHTY
 
 VAL, TRAIN = Scene.random(0), Scene.random(1).named("old_{}.jpg")
 ANIMALS = replace(VAL, classes=("person", "dog", "horse"))

@@ -147,6 +147,7 @@ def test_the_report_has_the_warnings_with_logging_off(tmp_path, monkeypatch, cap
     assert warnings_on_page(tmp_path / "out") == warnings
 
 
+@pytest.mark.slow
 def test_two_threads_each_report_their_own_warnings(tmp_path, monkeypatch):
     cases = {tmp_path / name / "out": faulty_files(tmp_path / name) for name in "ab"}
     both = threading.Barrier(2, timeout=60)

@@ -57,6 +57,7 @@ def test_coco_results_keep_their_own_ids(files, tmp_path):
     assert {(each["image_id"], each["category_id"]) for each in written} == {each[:2] for each in objects()}
 
 
+@pytest.mark.slow
 def test_the_command_needs_no_torch_and_a_named_method_is_judged(files, labels, tmp_path):
     code = "import sys; sys.modules['torch'] = None; from uqdet.cli.main import main; main()"
     command = [sys.executable, "-c", code, "merge", *files[1:], "--out", tmp_path / "mc.json", "--method", "dropout"]

@@ -8,9 +8,9 @@ import pytest
 
 from tests.analysis.simulate import QUICK
 from tests.data import writers
-from tests.data.detections.test_fit import TRUTH, assert_perfect
-from tests.data.test_tools import write
 from tests.data.writers import write_json, zipped
+from tests.io.labels.test_tools import write
+from tests.io.test_checks import TRUTH, assert_perfect
 from uqdet.analysis.matching.average_precision import class_aps, coco_metrics
 from uqdet.core.errors import UqdetError
 from uqdet.io.labels.read import read_labels
@@ -119,6 +119,7 @@ def test_the_published_voc_figure(shared_data):
     assert map50(matched(folder / "Annotations", folder / "detections")) == pytest.approx(0.8958, abs=5e-5)
 
 
+@pytest.mark.slow
 def test_the_reported_cases(shared_data, caplog):
     cases = sorted(shared_data.parent.glob("cases/*/case.json"))
     if not cases:

@@ -223,9 +223,8 @@ def test_every_way_in_and_out_gives_one_ap(tmp_path, calibration, way_in):
         assert ap(case.labels, results) == pytest.approx(expected, abs=1e-9), (seed, steps)
 
 
-@pytest.mark.slow
 def test_frames_without_detections_count_after_read_predictions(shared_data, tmp_path):
-    """The release of 384122a gave 0.406 for the file, and 0.579 for what `read_predictions` made of it."""
+    """Scored on only the frames that they name, these results would get 0.579."""
     labels = json.loads((shared_data / "coco200/labels.json").read_text())
     names = {each["id"]: each["name"] for each in labels["categories"]}
     dropped = {image["id"] for image in labels["images"][::3]}

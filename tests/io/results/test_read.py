@@ -151,6 +151,7 @@ def test_a_bad_csv_line_is_named(tmp_path, line, message):
         read_predictions(tmp_path / "p.csv")
 
 
+@pytest.mark.slow
 def test_the_official_evaluation_case_comes_out_exactly(shared_data, tmp_path):
     folder = shared_data / "label-formats" / "scalabel-eval"
     labels = read_labels(folder / "labels.json")

@@ -32,6 +32,7 @@ DETECTIONS = detections_on([f"images/f000{number}.jpg" for number in range(4)])
 NAMES = st.text("=+-@'\",;é1 NA", min_size=1, max_size=4).filter(lambda name: name == name.strip())
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(NAMES, min_size=4, max_size=4, unique=True), st.sampled_from([".csv", ".parquet"]))
 def test_everything_survives_whatever_the_names(tmp_path_factory, images, suffix):

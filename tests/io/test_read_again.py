@@ -11,7 +11,7 @@ from uqdet.core.errors import UqdetError
 
 LABELS, RESULTS = scenes(12)
 CLEAN = uqdet.read_predictions(RESULTS, LABELS)
-STORED = Path(__file__).parents[2] / "formats"
+STORED = Path(__file__).parents[1] / "formats"
 
 
 def with_boxes(box):
@@ -43,6 +43,7 @@ def test_an_option_holds_on_and_applies_once(tmp_path, results, options, suffix,
     assert not caplog.text
 
 
+@pytest.mark.slow
 def test_a_calibration_knows_the_ids_of_detections_that_were_read_before():
     labels, results = scenes(20)
     fitted = uqdet.calibrate(labels, uqdet.read_predictions(results, labels))

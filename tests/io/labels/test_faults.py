@@ -28,13 +28,21 @@ def either_parser(request, monkeypatch):
         monkeypatch.setattr(jsonfile, "STREAM_ABOVE_BYTES", 0)
 
 
+@pytest.fixture(scope="module", params=["bdd_combined", "coco"])
+def long_files(request, tmp_path_factory):
+    """Labels, and the text of their files, with characters of several bytes across the chunks' ends."""
+    labels, folder = random_labels(300), tmp_path_factory.mktemp("long")
+    paths = writers.WRITERS[request.param](labels, folder).rglob("*.json")
+    return labels, {path.name: path.read_text().replace('"name"', f'"note": "{"街" * 90}", "name"') for path in paths}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
-@pytest.mark.parametrize("format", ["bdd_combined", "coco"])
-def test_json_in_any_unicode_encoding_whole_or_streamed(tmp_path, either_parser, format, encoding):
-    labels = random_labels(300)
-    for path in writers.WRITERS[format](labels, tmp_path / "labels").rglob("*.json"):
-        path.write_text(path.read_text().replace('"name"', f'"note": "{"街" * 90}", "name"'), encoding)
-    assert_same_labels(read_labels(zipped(tmp_path / "labels")), labels)
+def test_json_in_any_unicode_encoding_whole_or_streamed(tmp_path, either_parser, long_files, encoding):
+    labels, texts = long_files
+    (folder := tmp_path / "labels").mkdir()
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding)
+    assert_same_labels(read_labels(zipped(folder)), labels)
 
 
 def test_loose_spellings_give_the_clean_result(tmp_path, frames):

@@ -22,6 +22,7 @@ def path(tmp_path):
     return tmp_path / "p.parquet"
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_is_refused_or_changes_nothing(path):
     whole, clean, refused = path.read_bytes(), load_detections(path), 0
     pd.testing.assert_frame_equal(clean.rows, DETECTIONS.rows)
