@@ -44,7 +44,8 @@ class RawDetections:
 
 def foreign(**fields: Any) -> Origin:
     """Another tool's results. Unless its format says otherwise, it omits empty frames, and may repeat rows."""
-    return Origin(**{"foreign": True, "listing": "none", "class_ids": "text", "may_have_copies": True} | fields)
+    usual = {"foreign": True, "listing": "none", "class_ids": "text", "may_have_copies": True}
+    return Origin.model_validate(usual | fields)
 
 
 def frames_named(images: Iterable[str]) -> pd.DataFrame:
