@@ -7,7 +7,9 @@ import pytest
 
 import uqdet
 from tests.api.deploy.scenes import scenes
+from tests.data.writers import write_json
 from uqdet.core.errors import UqdetError
+from uqdet.tables.labels import save_labels
 
 LABELS, RESULTS = scenes(12)
 CLEAN = uqdet.read_predictions(RESULTS, LABELS)
@@ -48,6 +50,23 @@ def test_a_calibration_knows_the_ids_of_detections_that_were_read_before():
     labels, results = scenes(20)
     fitted = uqdet.calibrate(labels, uqdet.read_predictions(results, labels))
     assert set(uqdet.apply(fitted, results).rows["label"]) == {"car", "bus"}
+
+
+def test_labels_keep_their_ids_through_select_and_parquet(tmp_path):
+    swapped = [image | {"file_name": f"{13 - image['id']}.jpg"} for image in LABELS["images"]]
+    labels = uqdet.read_labels(write_json(tmp_path / "labels.json", LABELS | {"images": swapped})).select(["12", "1"])
+    save_labels(labels, tmp_path / "val.parquet")
+    for given in (labels, tmp_path / "val.parquet"):
+        rows = uqdet.read_predictions([RESULTS[0] | {"image_id": 1, "category_id": 7}], given).rows
+        assert rows[["image", "label"]].to_numpy().tolist() == [["12", "bus"]]
+    with pytest.raises(UqdetError, match="the labels lack its image 10"):
+        uqdet.read_predictions([RESULTS[0] | {"image_id": 3}], labels)
+
+
+def test_passes_that_were_read_with_different_numberings_are_not_merged():
+    passes = [uqdet.read_predictions(RESULTS[start:], class_ids=f"from-{start}") for start in (0, 1)]
+    with pytest.raises(UqdetError, match="different class_ids"):
+        uqdet.merge(passes)
 
 
 def test_named_frames_stay_the_only_ones():

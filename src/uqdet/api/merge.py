@@ -163,6 +163,9 @@ def _goes_by_id(found: Detections) -> tuple[bool, str | None]:
 def _require_pair(both: str, one: Detections, other: Detections) -> None:
     if _goes_by_id(one) != _goes_by_id(other):
         raise UqdetError(f"{both} differ in whether images and classes go by name or by id. Write them the same way.")
+    then = {each.provenance.origin.read_as.get("class_ids") for each in (one, other) if _goes_by_id(each)[1]}
+    if len(then) > 1:
+        raise UqdetError(f"{both} were read with different class_ids. Name their classes with class_map.")
     rows, other_rows = one.rows, other.rows
     # With a few detections, two passes can well differ that much.
     if min(len(rows), len(other_rows)) < _ENOUGH:

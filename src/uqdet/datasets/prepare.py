@@ -68,7 +68,7 @@ def combine(main: Labels, shifted: Labels) -> Labels:
     }
     frames[1] = frames[1].assign(**{name: start + frames[1][name] for name, start in prefix.items()})
     boxes = [main.boxes, shifted.boxes.assign(image=prefix["image"] + shifted.boxes["image"])]
-    return Labels(pd.concat(frames, ignore_index=True), pd.concat(boxes, ignore_index=True), main.classes, main.kind)
+    return replace(main, frames=pd.concat(frames, ignore_index=True), boxes=pd.concat(boxes, ignore_index=True))
 
 
 def _with_sizes(frames: pd.DataFrame, images: ImageFiles, tally: Tally) -> pd.DataFrame:

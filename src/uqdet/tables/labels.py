@@ -184,9 +184,15 @@ def save_labels(labels: Labels, path: Path) -> None:
     table = pa.Table.from_pandas(labels.frames, preserve_index=False)
     table = table.append_column("boxes", pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), objects))
     table = table.replace_schema_metadata()
+    images = set(labels.frames["image"].tolist())
+    ids = {
+        "image_ids": {key: sorted(names & images) for key, names in labels.image_ids.items() if names & images},
+        "category_ids": {key: sorted(names) for key, names in labels.category_ids.items()},
+    }
+    metadata = {"classes": labels.classes, "kind": labels.kind} | {name: own for name, own in ids.items() if own}
     with parquet_writer(path, table.schema) as writer:
         writer.write(table)
-        writer.finish("uqdet.labels", json.dumps({"classes": labels.classes, "kind": labels.kind}))
+        writer.finish("uqdet.labels", json.dumps(metadata, sort_keys=True))
 
 
 def load_labels(path: Path) -> Labels:
@@ -202,4 +208,6 @@ def load_labels(path: Path) -> Labels:
         boxes=boxes.to_pandas().astype({"occluded": "boolean"}),
         classes=tuple(metadata["classes"]),
         kind=metadata["kind"],
+        image_ids={key: set(names) for key, names in metadata.get("image_ids", {}).items()},
+        category_ids={key: set(names) for key, names in metadata.get("category_ids", {}).items()},
     )

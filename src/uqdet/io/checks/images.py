@@ -31,6 +31,8 @@ def align_images(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetec
         pairing, remarks = _in_one_part(by_name, raw, labels, stated)
     else:
         pairing, remarks = _id_or_stem(by_id, by_name, raw, labels, stated)
+    if absent := set(pairing.values()).difference(labels.frames["image"].tolist()):  # `select` keeps every id
+        raise UqdetError(f"{raw.where}: the labels lack its image {min(absent)}. Give the labels of these images.")
     _require_distinct(pairing, raw.where)
     rows = raw.rows.assign(image=renamed(raw.rows["image"], pairing))
     frames = raw.frames.assign(image=renamed(raw.frames["image"], pairing)).drop_duplicates("image")
