@@ -241,5 +241,5 @@ stages:
     desc: One page with the claims, the advice, every figure and a gallery
     cmd: ${stage} report
     deps: [data/code/report, data/raw, data/splits, data/predictions, data/derived, metrics, plots]
-    params: [report, variants, statistics, names, calibration, repairs, autoencoder, inference.method, data.source]
+    params: [report, variants, statistics, names, calibration, regression, repairs, autoencoder, inference.method, data.source]
     outs: [report]

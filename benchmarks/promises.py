@@ -17,10 +17,13 @@ import numpy as np
 import pandas as pd
 
 import uqdet
-from uqdet.analysis.deployment import fit_threshold
-from uqdet.analysis.matching.fit_calibration import fit_conformal
 from uqdet.analysis.params import Statistics
-from uqdet.calibration.file import FittedCalibration
+from uqdet.calibration.applying import with_columns
+from uqdet.calibration.conformal import fit_conformal
+from uqdet.calibration.features import DetectionArrays
+from uqdet.calibration.fitted import FittedCalibration
+from uqdet.calibration.parts import Conformal
+from uqdet.calibration.thresholds import fit_threshold
 from uqdet.core.boxes import CORNERS, SIDES, area
 from uqdet.metrics.box_errors import BoxErrors
 from uqdet.metrics.box_scores import nll
@@ -31,7 +34,7 @@ VIDEO_SCENES = 20
 
 
 def calibrated(fit: MatchedDetections) -> FittedCalibration:
-    return uqdet.calibrate(fit.labels, fit.detections)
+    return uqdet.calibrate(fit.labels, fit.detections).fitted
 
 
 def cross_validate(split: MatchedDetections, repeats: int) -> None:
@@ -43,9 +46,9 @@ def cross_validate(split: MatchedDetections, repeats: int) -> None:
                 calibrated(split.select(split.images[fold != number])),
                 split.select(split.images[fold == number]),
             )
-            plain = fitted.model_copy(update={"match_model": None, "box_model": None})
+            plain = fitted.model_copy(update={"score_map": "platt", "match_model": None, "box_model": None})
             errors, rows = BoxErrors.of(new), new.judged(0)
-            tables = [uqdet.apply(each, new.detections).rows for each in (plain, fitted)]
+            tables = [with_columns(each, new.detections).rows for each in (plain, fitted)]
             stds = [table[[f"calibrated_std_{side}" for side in SIDES]].to_numpy()[errors.rows] for table in tables]
             sides.append(np.column_stack([nll(errors.residual, std, "laplace").mean(axis=1) for std in stds]))
             chance = np.column_stack([table["calibrated_score"].to_numpy()[rows] for table in tables])
@@ -58,15 +61,21 @@ def cross_validate(split: MatchedDetections, repeats: int) -> None:
     print(f"log loss of a match: Platt {platt.mean():.3f}, calibrate {learned.mean():.3f}")
 
 
+def by_size(fit: MatchedDetections) -> Conformal:
+    errors = BoxErrors.of(fit)
+    matches = replace(DetectionArrays.of(fit.detections, 0), std=None).take(errors.rows)
+    return fit_conformal(matches, errors.residual, 0.9)
+
+
 def reached(fit: MatchedDetections, new: MatchedDetections) -> Iterator[tuple[str, float]]:
     fitted, errors = calibrated(fit), BoxErrors.of(new)
     # Half of the frames give the rival as large a quantile set, and so the same coverage. It could use them all.
     rivals = {
-        name: fitted.model_copy(update={"conformal": fit_conformal(BoxErrors.of(own), None, 0.9)})
+        name: fitted.model_copy(update={"conformal": by_size(own)})
         for name, own in (("by size, half", fit.select(fit.images[::2])), ("by size, all", fit))
     }
     for name, each in ({"calibrate": fitted} | rivals).items():
-        rows = uqdet.apply(each, new.detections).rows.iloc[errors.rows]
+        rows = with_columns(each, new.detections).rows.iloc[errors.rows]
         inner, outer = (rows[[f"{box}_{corner}" for corner in CORNERS]].to_numpy() for box in ("inner", "outer"))
         truth = new.object_boxes[errors.objects]
         inside = ((truth - inner) * (truth - outer) <= 0).all(axis=1)

@@ -17,6 +17,7 @@ from uqdet.pixels.models.params import Dense, Spec, Variant
 
 PUBLIC = [
     *filter(inspect.isfunction, (getattr(uqdet, name) for name in uqdet.__all__)),
+    *(uqdet.Calibrator, uqdet.Calibrator.fit, uqdet.Calibrator.apply, uqdet.Calibrator.save, uqdet.Calibrator.load),
     uqdet.Detector.predict,
     uqdet.PixelPredictor.predict,
     uqdet.Detections.from_arrays,
@@ -84,6 +85,6 @@ def test_the_examples_run(tmp_path, monkeypatch):
     write_example_files(tmp_path)
     runner, failures = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS), []
     for function in PUBLIC:
-        [example] = doctest.DocTestFinder().find(function, function.__qualname__, globs={"uqdet": uqdet})
+        [example] = doctest.DocTestFinder(recurse=False).find(function, function.__qualname__, globs={"uqdet": uqdet})
         assert runner.run(example, out=failures.append).attempted
     assert not failures, "".join(failures)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from uqdet.api.predict.pixels import PixelPredictor, load_pixel_model
     from uqdet.api.review import review
     from uqdet.api.sample import sample_detections
+    from uqdet.calibration.calibrator import Calibrator
     from uqdet.core.errors import UqdetError
     from uqdet.io.labels.read import read_labels
     from uqdet.io.read import read_predictions
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from uqdet.tables.labels import Labels
 
 __all__ = [
+    "Calibrator",
     "Detections",
     "Detector",
     "Labels",
@@ -48,6 +50,7 @@ __all__ = [
 
 # Imported on first use: every stage and command passes through here, and most need no torch.
 _MODULES = {
+    "Calibrator": "calibration.calibrator",
     "Detections": "tables.detections",
     "Detector": "api.predict.detector",
     "Labels": "tables.labels",

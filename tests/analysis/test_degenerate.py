@@ -8,12 +8,12 @@ import pytest
 
 from tests.analysis.cases import row_of
 from tests.analysis.simulate import simulate
+from uqdet import Calibrator
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.claims.verdicts import claims
 from uqdet.analysis.inputs import Inputs
 from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import ANALYSIS_SECTIONS, Statistics
-from uqdet.calibration.file import load_calibration, save_calibration
 from uqdet.core.params import Params
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.tables import Tables
@@ -70,5 +70,5 @@ def test_what_is_undefined_is_null_with_a_reason(case, tmp_path):
     verdicts = claims({name: each.metrics for name, each in tables.items()}, [runs[0].provenance], FEW.level)
     if case in ("three frames", "no frames", "no detections"):
         assert set(verdicts["verdict"]) == {"inconclusive"}
-    save_calibration(fitted["nodrop"], tmp_path / "fitted.json")
-    assert "outer_x1" in load_calibration(tmp_path / "fitted.json").apply(splits["test"].detections).rows
+    fitted["nodrop"].save(tmp_path / "fitted.json")
+    assert "outer_x1" in Calibrator.load(tmp_path / "fitted.json").apply(splits["test"].detections).rows

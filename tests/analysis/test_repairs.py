@@ -1,13 +1,21 @@
 import numpy as np
 import pytest
 
+import uqdet
 from tests.analysis.cases import row_of, value_of
 from tests.analysis.simulate import QUICK, simulated_run, simulated_split
-from uqdet.analysis.matching.fit_calibration import CalibrationSettings, fit_calibration
+from uqdet.analysis.inputs import Inputs
 from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.repairs import repairs
+from uqdet.core.params import Params
 
 FLAWED = {"overconfidence": 1.0, "std_factor": 0.5, "head": "laplace"}
+
+
+def calibrated(run):
+    sections = {name: {} for name in ("repairs", "calibration", "regression", "shift")}
+    result = repairs(Inputs([run]), Params(sections | {"statistics": QUICK.model_dump()}))
+    return result.tables, result.calibrations["nodrop"]
 
 
 @pytest.fixture(scope="module")
@@ -17,17 +25,18 @@ def run():
 
 @pytest.fixture(scope="module")
 def result(run):
-    tables, fitted = repairs([run], CalibrationSettings(), QUICK)
-    return tables, fitted["nodrop"]
+    return calibrated(run)
 
 
-def test_the_repairs_undo_the_simulated_flaws(result):
-    tables, fitted = result
+def test_calibration_undoes_the_simulated_flaws(result):
+    tables, fitted = result[0], result[1].fitted
     assert (fitted.scores.pooled.slope, fitted.scores.pooled.intercept) == pytest.approx((1, -1), abs=0.12)
     assert fitted.box_scale == pytest.approx(2, rel=0.05)
-    for method in ("platt", "isotonic"):
+    for method in ("calibrated", "platt", "isotonic"):
         assert row_of(tables, "d_ece_minus_raw", method)["high"] < 0
-    assert value_of(tables, "coverage90", "scaled") == pytest.approx(0.9, abs=0.015)
+    for group in ("calibrated", "scaled"):
+        assert value_of(tables, "coverage90", group) == pytest.approx(0.9, abs=0.015)
+    assert row_of(tables, "nll_minus_size_baseline", "calibrated")["high"] < 0
 
 
 def test_conformal_boxes_cover_and_deviations_make_them_tighter(result):
@@ -60,4 +69,15 @@ def test_the_alarm_is_quiet_on_test_and_catches_longer_shifted_windows(result):
 def test_the_test_split_has_no_say_in_what_is_fitted():
     val = simulated_split("val", **FLAWED)
     first, second = (build_run(simulated_split(seed=seed, **FLAWED), val=val) for seed in (1, 2))
-    assert fit_calibration(first, CalibrationSettings()) == fit_calibration(second, CalibrationSettings())
+    assert calibrated(first)[1].fitted == calibrated(second)[1].fitted
+
+
+def test_the_calibration_of_a_study_is_that_of_calibrate_on_its_val_frames(run, result):
+    assert result[1].fitted == uqdet.calibrate(run.val.labels, run.val.detections).fitted
+
+
+def test_frames_that_the_calibration_would_refuse_get_a_reason_and_no_figure():
+    val, test = simulated_split("val", **FLAWED), simulated_split(**FLAWED)
+    tables, _ = calibrated(build_run(test, simulated_split("shifted"), val))
+    assert "these predictions have none" in row_of(tables, "conformal_coverage", "", "shifted")["note"]
+    assert value_of(tables, "d_ece", "platt", "shifted") > 0

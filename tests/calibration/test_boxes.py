@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from uqdet.calibration.boxes import Conformal, conformal_quantile, fit_scale
+from uqdet.calibration.conformal import conformal_quantile, coverage_range
+from uqdet.calibration.parts import Conformal
+from uqdet.metrics.box_errors import fit_scale
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,7 @@ def test_mean_coverage_over_resplits_is_the_level_although_crowded_frames_are_ea
         quantile = conformal_quantile(scores[calibrating[frame]], frame[calibrating[frame]], 0.9)
         shares.append((np.bincount(frame, scores <= quantile) / objects)[~calibrating].mean())
     assert 0.9 <= np.mean(shares) <= 0.9 + 2 / 40
-    low, high = Conformal(level=0.9, unit="size", quantile=1, frames=39).chance_range(0.8)
+    low, high = coverage_range(Conformal(level=0.9, unit="size", quantile=1, frames=39), 0.8)
     assert low < np.quantile(shares, 0.1) and np.quantile(shares, 0.9) < high + 0.01
 
 

@@ -4,32 +4,28 @@ import pytest
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
-from tests.analysis.simulate import simulate
-from uqdet.calibration.scores import METHODS, fit_scores, logit
-from uqdet.monitoring.bins import fit_variance_bins
+from uqdet.calibration.features import DetectionArrays, logit
+from uqdet.calibration.learned import fit_score_maps
+from uqdet.calibration.parts import PLAIN_MAPS
 
 
-@pytest.mark.parametrize("method", METHODS)
+def scored(score, names):
+    label, classes = pd.factorize(pd.Series(names), sort=True)
+    return DetectionArrays(np.zeros((len(score), 4)), score, np.arange(len(score)), label, list(classes))
+
+
+@pytest.mark.parametrize("method", PLAIN_MAPS)
 def test_each_common_class_gets_its_own_map_and_a_rare_one_the_pooled(method):
     rng = np.random.default_rng(0)
     label = pd.Series(["car"] * 10_000 + ["bus"] * 10_000 + ["train"] * 40)
     score = rng.uniform(0.05, 0.95, len(label))
     # Cars are right at their score, and the others at a quarter of its odds.
     correct = rng.random(len(label)) < np.where(label == "car", score, score / (4 - 3 * score))
-    fitted = fit_scores(score, label, correct, min_per_class=50)
+    fitted = fit_score_maps(scored(score, label), correct, min_per_class=50)
     assert list(fitted.by_class) == ["bus", "car"]
-    assert fitted.apply(np.full(3, 0.5), pd.Series(["car", "bus", "train"]), method) == pytest.approx(
+    assert fitted.chance(scored(np.full(3, 0.5), ["car", "bus", "train"]), method) == pytest.approx(
         [0.5, 0.2, 0.35], abs=0.05
     )
-
-
-def test_adjusted_variance_is_standard_within_bins_that_are_never_thin():
-    _, detections = simulate(dropout="subnets")
-    score, variance = detections.rows["score"].to_numpy(), detections.rows["score_var"].to_numpy()
-    bins = fit_variance_bins(detections, min_score=0.05, bins=60, min_count=30)
-    groups = pd.Series(bins.adjust(score, variance)).groupby(np.digitize(score, bins.edges))
-    assert 10 < len(groups) < 60 and groups.size().min() >= 30
-    assert groups.mean().abs().max() < 1e-9 and (groups.std() - 1).abs().max() < 1e-9
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -39,9 +35,9 @@ def test_both_maps_are_scikit_learns(seed):
     score = rng.beta(*rng.choice([0.05, 1, 30], 2), rng.choice([40, 2000])).round(rng.choice([0, 2, 9]))
     noise = rng.choice([0, 0.01, 1]) * rng.normal(size=len(score))
     correct = (score + noise).argsort(kind="stable").argsort() >= rng.integers(10, len(score) - 10)
-    fitted = fit_scores(score, pd.Series(["car"] * len(score)), correct, 10**6).pooled
+    fitted = fit_score_maps(scored(score, ["car"] * len(score)), correct, 10**6).pooled
     platt = LogisticRegression(C=100, tol=1e-12, solver="newton-cholesky").fit(logit(score)[:, None], correct)
     expected = platt.predict_proba(logit(score)[:, None])[:, 1]
-    np.testing.assert_allclose(fitted.apply(score, "platt"), expected, atol=1e-5)
+    np.testing.assert_allclose(fitted.chance(score, "platt"), expected, atol=1e-5)
     grid, isotonic = np.linspace(0, 1, 101), IsotonicRegression(out_of_bounds="clip").fit(score, correct)
-    np.testing.assert_allclose(fitted.apply(grid, "isotonic"), isotonic.predict(grid), atol=1e-9)
+    np.testing.assert_allclose(fitted.chance(grid, "isotonic"), isotonic.predict(grid), atol=1e-9)

@@ -2,10 +2,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from tests.analysis.simulate import simulate, simulated_run
-from uqdet.analysis.matching.fit_calibration import CalibrationSettings, fit_calibration
+from tests.analysis.simulate import simulate
+from uqdet import Calibrator
 from uqdet.api.monitor import values_to_watch
-from uqdet.calibration.file import save_calibration
 from uqdet.cli.monitor import monitor
 from uqdet.core.errors import UqdetError
 from uqdet.io.results.write import write_predictions
@@ -26,7 +25,7 @@ def run(tmp_path_factory):
     }
     for name, options in files.items():
         save_detections(simulate(105, **{"dropout": "subnets"} | options)[1], folder / f"{name}.parquet")
-    save_calibration(fit_calibration(simulated_run(dropout="subnets"), CalibrationSettings()), folder / "fitted.json")
+    Calibrator().fit(*simulate(split="val", dropout="subnets")).save(folder / "fitted.json")
 
     def invoke(predictions, *options, reference="reference.parquet"):
         paths = ["--reference", str(folder / reference), "--predictions", str(folder / f"{predictions}.parquet")]

@@ -53,9 +53,10 @@ def test_the_page_is_about_the_users_detector_and_its_commands_run(tmp_path, mon
     # The sides are off by 2 pixels, so ±1.645 times 0.5 covers a third of them.
     assert re.search(r"are too narrow.</strong> Its 90% intervals cover 3\d%", section(page, "top"))
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "new_results.json").write_text(json.dumps(results))
+    for name, content in {"labels": labels, "results": results, "new_results": results}.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(content))
     commands = [shlex.split(command) for command in commands_of(page)]
-    assert [command[1] for command in commands] == ["apply", "monitor"]
+    assert [command[1] for command in commands] == ["apply", "calibrate", "monitor"]
     assert not any(app(command[1:], standalone_mode=False) for command in commands)
     calibrated = json.loads((tmp_path / "calibrated.json").read_text())
     assert np.mean([each["calibrated_score"] - each["score"] ** 3 for each in calibrated]) == pytest.approx(0, abs=0.03)

@@ -1,6 +1,7 @@
 """The stage, after the real analyses, on a simulated study."""
 
 import re
+import shlex
 import shutil
 from contextlib import chdir
 from dataclasses import replace
@@ -12,8 +13,9 @@ from PIL import Image
 from ruamel.yaml import YAML
 
 from tests.analysis.simulate import write_study
-from tests.report.pages import measured_in_chromium, section, without_meanings
+from tests.report.pages import commands_of, measured_in_chromium, section, without_meanings
 from uqdet.analysis.analyses import ANALYSES
+from uqdet.cli.main import app
 from uqdet.core.params import read_yaml
 from uqdet.report.contents import DETAILS, OPENING
 from uqdet.study.stages.declared import declared_params
@@ -123,7 +125,14 @@ def test_the_numbers_are_the_tables(study):
 def test_overconfident_scores_are_sent_to_a_calibrator(study):
     answer = section(study[1], "top")
     assert "<strong>The scores of NODROP are overconfident" in answer
-    assert re.search(r"detection is right</td>\s*<td[^>]*>(Platt scaling|isotonic regression) of NODROP", answer)
+    assert re.search(r"detection is right</td>\s*<td[^>]*>the calibrated score \(Platt scaling\) of NODROP", answer)
+
+
+def test_the_printed_command_fits_the_calibration_that_the_stage_scored(study, monkeypatch):
+    monkeypatch.chdir(study[0])
+    command = next(each for each in commands_of(study[1]) if each.startswith("uqdet calibrate"))
+    assert not app(shlex.split(command)[1:], standalone_mode=False)
+    assert Path("calibration_nodrop.json").read_bytes() == Path("data/calibration/nodrop.json").read_bytes()
 
 
 def test_a_claim_is_one_line_that_opens_to_its_variants(study):

@@ -8,7 +8,7 @@ import pandas as pd
 from uqdet.analysis.inputs import Analysis, on_variants
 from uqdet.analysis.matching.run import Run, backbone_twin
 from uqdet.analysis.params import Calibration, Statistics
-from uqdet.calibration.scores import logit
+from uqdet.calibration.features import logit
 from uqdet.core.boxes import box_lengths
 from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect, score_bin
 from uqdet.metrics.matched import MatchedDetections, class_slices, detection_slices, findings_on
@@ -129,10 +129,12 @@ def brier_per_object(split: MatchedDetections, min_score: float) -> Estimate:
     return Estimate.of(divide(errors, objects), count_frames(split.object_frame), "there are no objects", POSITIVE)
 
 
-def reliability(score: np.ndarray, correct: np.ndarray, bins: int) -> pd.DataFrame:
+def reliability(score: np.ndarray, correct: np.ndarray, bins: int) -> dict[str, np.ndarray]:
     """Mean `score`, `precision` and `detections` of each bin that has any."""
-    binned = pd.DataFrame({"score": score, "correct": correct}).groupby(score_bin(score, bins))
-    return binned.agg(score=("score", "mean"), precision=("correct", "mean"), detections=("score", "size"))
+    index = score_bin(score, bins)
+    count, scores, right = (np.bincount(index, weights) for weights in (None, score, correct))
+    used = count > 0
+    return {"score": scores[used] / count[used], "precision": right[used] / count[used], "detections": count[used]}
 
 
 def _analyse(run: Run, settings: Calibration) -> Findings:

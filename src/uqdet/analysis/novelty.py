@@ -10,8 +10,8 @@ from uqdet.analysis.flags import add_limit
 from uqdet.analysis.inputs import Analysis, Inputs, NoveltyRun, Result
 from uqdet.analysis.matching.average_precision import class_aps, weighted_ap
 from uqdet.analysis.params import Novelty, Statistics
-from uqdet.calibration.boxes import conformal_rank
-from uqdet.calibration.scores import logit
+from uqdet.calibration.conformal import conformal_rank
+from uqdet.calibration.features import logit
 from uqdet.core.boxes import side_lengths
 from uqdet.core.params import Params
 from uqdet.metrics.average_precision import noted_mean_ap
@@ -22,6 +22,7 @@ from uqdet.metrics.ranking import auroc, cross_validated_auroc
 from uqdet.stats.estimate import UNIT, Estimate
 from uqdet.stats.findings import Findings
 from uqdet.stats.logistic import safe_log
+from uqdet.stats.splitting import folds
 from uqdet.stats.tables import Tables, tabulate
 
 ERROR_PREFIX = "reconstruction_error_"
@@ -122,9 +123,9 @@ def _suspicion(measures: pd.DataFrame, name: str) -> np.ndarray:
 
 
 def _out_of_fold(
-    split: MatchedDetections, frame: np.ndarray, features: np.ndarray, novel: np.ndarray, folds: int
+    split: MatchedDetections, frame: np.ndarray, features: np.ndarray, novel: np.ndarray, count: int
 ) -> Estimate:
-    fold = np.random.default_rng(split.statistics.seed).permutation(len(split.images))[frame] % folds
+    fold = folds(np.arange(len(split.images)), count, split.statistics.seed)[frame]
     reason = "there are too few known or novel objects to cross-validate"
     return cross_validated_auroc(split.resamples, frame, fold, features, novel, reason)
 

@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from uqdet.core.params import OpenShare, Section, Share
+from uqdet.monitoring.reference import AlarmSettings
 from uqdet.stats.params import Statistics as Statistics
 
 
@@ -51,12 +52,9 @@ class Referral(Section):
     """Referrals per frame. The thesis's 10% of the candidates are 4.3."""
 
 
-class Shift(Section):
+class Shift(AlarmSettings):
     """`shift`: whether the detections show that the data changed."""
 
-    min_score: Share = 0.05
-    bins: PositiveInt = 60
-    min_bin_count: Annotated[int, Field(ge=2)] = 30
     permutations: PositiveInt = 999
     floors: list[OpenShare] = Field(default=[0.1, 0.2, 0.3])
 
@@ -74,7 +72,7 @@ class Regression(Section):
 
 
 class Repairs(Section):
-    """`repairs`: calibrators, conformal boxes and the shift alarm."""
+    """`repairs`: the calibrator's score maps, its conformal boxes and the shift alarm."""
 
     min_per_class: PositiveInt = 50
     conformal_level: OpenShare = 0.9

@@ -8,12 +8,11 @@ import numpy as np
 from uqdet.analysis.inputs import Analysis, on_variants
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Regression, Statistics
-from uqdet.calibration.boxes import fit_scale
 from uqdet.core.boxes import SIDES, area
 from uqdet.core.covariance import PAIRS, to_matrices
 from uqdet.core.variants import BoxFamily
 from uqdet.metrics import box_scores
-from uqdet.metrics.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
+from uqdet.metrics.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors, fit_scale
 from uqdet.metrics.box_scores import NO_MATCHES, gaussian_box_nll
 from uqdet.metrics.families import FAMILIES
 from uqdet.metrics.matched import MatchedDetections, class_slices, findings_on, object_slices

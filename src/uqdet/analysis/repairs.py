@@ -1,122 +1,177 @@
-"""What does calibration achieve on frames that it was not fitted on?"""
+"""What does the calibrator achieve on frames that it was not fitted on, and what do its simple rivals?
 
-from collections.abc import Iterable
+The group `calibrated`, and for conformal boxes the empty group, is what the saved calibration gives.
+"""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from uqdet.analysis.calibration import FEW_OUTCOMES, errors_when_perfect, high_score_errors, reliability, score_errors
 from uqdet.analysis.inputs import Analysis, Inputs, Result
-from uqdet.analysis.matching.fit_calibration import CalibrationSettings, fit_calibration, fit_conformal
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Regression, Repairs, Shift, Statistics
-from uqdet.calibration.boxes import Conformal, nonconformity
-from uqdet.calibration.file import FittedCalibration
-from uqdet.calibration.scores import METHODS
+from uqdet.calibration.calibrator import Calibrator
+from uqdet.calibration.conformal import coverage_range, fit_conformal
+from uqdet.calibration.features import DetectionArrays
+from uqdet.calibration.fitted import NEEDS_STD, FittedCalibration
+from uqdet.calibration.parts import PLAIN_MAPS, Conformal
 from uqdet.core.params import Params
+from uqdet.core.variants import BoxFamily
 from uqdet.metrics import box_scores
-from uqdet.metrics.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors
+from uqdet.metrics.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors, fit_scale
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.matched import MatchedDetections, class_slices, findings_on, object_slices
-from uqdet.monitoring.alarm import STATISTICS, Alarm, alarm_rate
+from uqdet.monitoring.alarm import alarm_rate
+from uqdet.monitoring.reference import STATISTICS, Alarm
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate
 from uqdet.stats.findings import Findings
-from uqdet.stats.tables import Tables, tabulate
+from uqdet.stats.tables import tabulate
 
 CURVES = {"reliability_repaired": ["group", "score", "precision", "detections"], "alarm": ["group", "window", "fired"]}
 _CURVE_BINS = 10
 
 
-def repairs(
-    runs: Iterable[Run], settings: CalibrationSettings, statistics: Statistics
-) -> tuple[Tables, dict[str, FittedCalibration]]:
-    """The tables, and each variant's fitted calibration."""
-    everything, fitted = [], {}
-    for run in runs:
-        fitted[run.provenance.name] = fit_calibration(run, settings)
-        everything.append(_analyse(run, fitted[run.provenance.name], settings))
-    return tabulate(everything, statistics, CURVES), fitted
+def repairs(inputs: Inputs, params: Params) -> Result:
+    everything, calibrators = [], {}
+    for run in inputs.runs():
+        calibrator = Calibrator(**calibrator_settings(params)).fit_matched(run.val, params.get("shift", Shift))
+        calibrators[run.provenance.name] = calibrator
+        everything.append(_analyse(run, calibrator.fitted, params))
+    return Result(tabulate(everything, params.get("statistics", Statistics), CURVES), calibrators)
 
 
-def _analyse(run: Run, fitted: FittedCalibration, settings: CalibrationSettings) -> Findings:
+def calibrator_settings(params: Params) -> dict[str, Any]:
+    """The arguments of `Calibrator` that params.yaml changes from their defaults."""
+    own, defaults = params.get("repairs", Repairs), dict(Calibrator().settings)
+    settings = {
+        "level": own.conformal_level,
+        "iou": params.get("statistics", Statistics).iou,
+        "min_per_class": own.min_per_class,
+        "min_std": params.get("regression", Regression).min_std,
+    }
+    return {key: value for key, value in settings.items() if value != defaults[key]}
+
+
+def _analyse(run: Run, fitted: FittedCalibration, params: Params) -> Findings:
     findings = findings_on(*run.held_out.values())
-    regression = settings.regression
-    by_size = fit_conformal(BoxErrors.of(run.cal, regression.min_score), None, fitted.conformal.level)
-    findings.add("val", "frames", len(run.fit.images), "fit")
-    findings.add("val", "frames", len(run.cal.images), "cal")
+    _add_choices(findings, run, fitted)
+    on_val = BoxErrors.of(run.val)
+    matches = DetectionArrays.of(run.val.detections, fitted.min_std).take(on_val.rows)
+    size_scale = fit_scale(on_val.residual, on_val.lengths, "laplace")
+    rivals = {"size_baseline": fit_conformal(replace(matches, std=None), on_val.residual, fitted.conformal.level)}
+    if fitted.box_scale:
+        rivals["scaled"] = fit_conformal(matches, on_val.residual, fitted.conformal.level)
+    for split in (run.held_out[each.name] for each in run.labelled):
+        found, errors = DetectionArrays.of(split.detections, fitted.min_std), BoxErrors.of(split)
+        is_refused = fitted.needs_std and found.std is None
+        _add_scores(findings, split, found, fitted, params.get("calibration", Calibration), is_refused)
+        if is_refused:
+            findings.skip({split.name: NEEDS_STD}, "nll", group="calibrated")
+            findings.skip({split.name: NEEDS_STD}, "conformal_coverage")
+            continue
+        matches = fitted.prepared(found, errors.rows)
+        _add_stds(findings, errors, matches, fitted, size_scale, params.get("regression", Regression))
+        for group, conformal in ({"": fitted.conformal} | rivals).items():
+            _add_conformal(findings, errors, conformal.units(matches), conformal, group)
+    findings.skip(run.unusable, "d_ece", group="platt")
+    findings.skip(run.unusable, "conformal_coverage")
+    for split in run.held_out.values():
+        alarm = fitted.alarm
+        if run.omits_empty_frames:
+            alarm, images = alarm.without_empty_frames(split.detections)
+            split = split.select(images)
+        _add_alarm(findings, split, alarm, params.get("repairs", Repairs))
+    return findings
+
+
+def _add_choices(findings: Findings, run: Run, fitted: FittedCalibration) -> None:
+    """What was fitted. A choice is a row whose value is 1, and whose group names what was chosen."""
+    for group, split in {"": run.val, "fit": run.fit, "cal": run.cal}.items():
+        findings.add("val", "frames", len(split.images), group)
+    findings.add("val", "conformal_frames", fitted.conformal.frames)
+    if fitted.scores:
+        findings.add("val", "score_map", 1, fitted.score_map)
+    sources = {"learned": fitted.box_model, "scaled": fitted.box_scale, "size_baseline": fitted.size_scale}
+    if source := next((name for name, part in sources.items() if part), None):
+        findings.add("val", "box_std", 1, source)
     if fitted.box_scale is not None:
         findings.add("val", "box_scale", fitted.box_scale)
     if fitted.conformal.quantile is not None:
         findings.add("val", "conformal_quantile", fitted.conformal.quantile, fitted.conformal.unit)
-    for split in (run.held_out[each.name] for each in run.labelled):
-        errors = BoxErrors.of(split, regression.min_score)
-        std = errors.std(floor=fitted.min_std)
-        _add_scores(findings, split, fitted, settings)
-        _add_scale(findings, errors, std, fitted.box_scale, regression.levels)
-        if fitted.conformal.unit == "size":
-            _add_conformal(findings, errors, errors.lengths, by_size)
-        elif std is None:
-            findings.skip({split.name: NO_BOX_STD}, "conformal_coverage")
-        else:
-            _add_conformal(findings, errors, std, fitted.conformal)
-            _add_conformal(findings, errors, errors.lengths, by_size, "size_baseline")
-    findings.skip(run.unusable, "d_ece", group="platt")
-    findings.skip(run.unusable, "conformal_coverage")
-    for split in run.held_out.values():
-        if run.omits_empty_frames:
-            alarm, images = fitted.alarm.without_empty_frames(split.detections)
-            _add_alarm(findings, split.select(images), alarm, settings)
-        else:
-            _add_alarm(findings, split, fitted.alarm, settings)
-    return findings
 
 
 def _add_scores(
-    findings: Findings, split: MatchedDetections, fitted: FittedCalibration, settings: CalibrationSettings
+    findings: Findings,
+    split: MatchedDetections,
+    found: DetectionArrays,
+    fitted: FittedCalibration,
+    settings: Calibration,
+    is_refused: bool,
 ) -> None:
-    rows, raw = split.judged(settings.calibration.min_score), score_errors(split, split.score, settings.calibration)
-    for method in (None, *METHODS):
-        if method is None:
-            score, errors = split.score, raw
-        elif fitted.scores is None:
-            findings.skip({split.name: FEW_OUTCOMES}, *raw, group=method)
+    rows, scores = split.judged(settings.min_score), {"raw": split.score}
+    if fitted.scores:
+        scores |= {name: fitted.scores.chance(found, name) for name in PLAIN_MAPS}
+    if fitted.match_model and not is_refused:
+        scores["learned"] = split.score.copy()  # only `rows` are scored, and features take time
+        scores["learned"][rows] = fitted.chance(fitted.prepared(found, rows, of_sides=False), "learned")
+    errors = {name: score_errors(split, score, settings) for name, score in scores.items()}
+    for name, score in scores.items():
+        if name != "raw":
+            errors[name] |= {
+                f"{each}_minus_raw": errors[name][each] - errors["raw"][each] for each in ("d_ece", "brier")
+            }
+        errors[name] |= errors_when_perfect(split, score, settings) | high_score_errors(split, score, settings)
+    for group in ("raw", "calibrated", *PLAIN_MAPS):
+        name = fitted.score_map if group == "calibrated" else group
+        if name not in scores:
+            findings.skip(
+                {split.name: NEEDS_STD if fitted.scores else FEW_OUTCOMES}, "d_ece", "laece", "brier", group=group
+            )
             continue
-        else:
-            score = fitted.scores.apply(split.score, split.detections.rows["label"], method)
-            errors = score_errors(split, score, settings.calibration)
-            errors |= {f"{metric}_minus_raw": errors[metric] - raw[metric] for metric in ("d_ece", "brier")}
-        errors = errors | errors_when_perfect(split, score, settings.calibration)
-        for metric, estimate in (errors | high_score_errors(split, score, settings.calibration)).items():
-            add = findings.pooled if metric == "brier_minus_raw" else findings.add
-            add(split.name, metric, estimate, method or "raw")
-        curve = reliability(score[rows], split.match.correct[rows], _CURVE_BINS)
-        findings.curve("reliability_repaired", split.name, group=method or "raw", **curve)
+        for metric, estimate in errors[name].items():
+            (findings.pooled if metric == "brier_minus_raw" else findings.add)(split.name, metric, estimate, group)
+        curve = reliability(scores[name][rows], split.match.correct[rows], _CURVE_BINS)
+        findings.curve("reliability_repaired", split.name, group=group, **curve)
 
 
-def _add_scale(
-    findings: Findings, errors: BoxErrors, std: np.ndarray | None, scale: float | None, levels: list[float]
+def _add_stds(
+    findings: Findings,
+    errors: BoxErrors,
+    matches: DetectionArrays,
+    fitted: FittedCalibration,
+    size_scale: float | None,
+    settings: Regression,
 ) -> None:
-    split = errors.split
-    if std is None or scale is None:
-        reason = NO_BOX_STD if std is None else FEW_MATCHES
-        findings.skip({split.name: reason}, "nll", group="scaled")
-        return
-    for group, factor in (("raw", 1.0), ("scaled", scale)):
-        arguments = split.resamples, errors.frame, errors.residual, factor * std, errors.family
-        for metric, estimate in box_scores.likelihood_and_coverage(*arguments, levels).items():
+    split, rows = errors.split, matches.score >= settings.min_score
+    stds: dict[str, tuple[np.ndarray, BoxFamily]] = {}
+    if size_scale and (std := fitted.std(matches)) is not None and fitted.box_family:
+        stds |= {"calibrated": (std, fitted.box_family), "size_baseline": (size_scale * errors.lengths, "laplace")}
+    else:
+        findings.skip({split.name: FEW_MATCHES}, "nll", group="calibrated")
+    if matches.std is not None and fitted.box_scale:
+        stds |= {"raw": (matches.std, errors.family), "scaled": (fitted.box_scale * matches.std, errors.family)}
+    else:
+        findings.skip({split.name: NO_BOX_STD if matches.std is None else FEW_MATCHES}, "nll", group="scaled")
+    for group, (std, family) in stds.items():
+        arguments = split.resamples, errors.frame[rows], errors.residual[rows], std[rows], family
+        for metric, estimate in box_scores.likelihood_and_coverage(*arguments, settings.levels).items():
             findings.add(split.name, metric, estimate, group)
         findings.add(split.name, "interval_calibration_error", box_scores.interval_calibration_error(*arguments), group)
+    if "calibrated" in stds:
+        own, by_size = (findings.estimates[split.name, "nll", group] for group in ("calibrated", "size_baseline"))
+        findings.headline(split.name, "nll_minus_size_baseline", own - by_size, "calibrated")
 
 
-def _add_conformal(
-    findings: Findings, errors: BoxErrors, units: np.ndarray, conformal: Conformal, group: str = ""
-) -> None:
-    """Without a `group`, slices too. Width is the gap between the inner and the outer box, averaged over the sides."""
+def _add_conformal(findings: Findings, errors: BoxErrors, units: np.ndarray, conformal: Conformal, group: str) -> None:
+    """The empty `group` also gets slices. Width is the sides' mean gap between the inner and the outer box."""
     split, frame, resamples = errors.split, errors.frame, errors.split.resamples
     if conformal.quantile is None:
-        reason = f"{conformal.frames} cal frames with a match are too few for level {conformal.level:g}"
+        reason = f"{conformal.frames} fitting frames with a match are too few for level {conformal.level:g}"
         findings.skip({split.name: reason}, "conformal_coverage", "conformal_width", group=group)
         return
-    inside = nonconformity(errors.residual, units) <= conformal.quantile
+    inside = np.abs(errors.residual / units).max(axis=1) <= conformal.quantile
     width = 2 * conformal.quantile * units
     measures = {
         "conformal_width": width.mean(axis=1),
@@ -125,8 +180,8 @@ def _add_conformal(
     # The guarantee is for a random object of a random frame, so here each frame has the same weight.
     frames, counts = np.unique(frame, return_counts=True)
     per_frame = np.bincount(frame, inside)[frames] / counts
-    low, high = conformal.chance_range(split.statistics.level)
-    chance = f"without a shift, the luck of {conformal.frames} cal frames puts it between {low:.2f} and {high:.2f}"
+    low, high = coverage_range(conformal, split.statistics.level)
+    chance = f"without a shift, the luck of {conformal.frames} fitting frames puts it between {low:.2f} and {high:.2f}"
     coverage = resamples.mean(frames, per_frame, NO_MATCHES, UNIT)
     findings.add(split.name, "conformal_coverage", coverage.noting(chance), group)
     for metric, values in measures.items():
@@ -146,14 +201,14 @@ def _add_conformal(
         findings.add(split.name, "recall", recall, name)
 
 
-def _add_alarm(findings: Findings, split: MatchedDetections, alarm: Alarm, settings: CalibrationSettings) -> None:
-    windows = sorted(set(settings.repairs.windows))
+def _add_alarm(findings: Findings, split: MatchedDetections, alarm: Alarm, settings: Repairs) -> None:
+    windows = sorted(set(settings.windows))
     for statistic in STATISTICS:
         stream = alarm.values(split.detections, statistic)
         if stream is None or statistic not in alarm.reference:
             rates = [Estimate.missing(f"these frames give no {statistic}")] * len(windows)
         else:
-            reference, rate = np.array(alarm.reference[statistic], float), settings.repairs.false_alarms
+            reference, rate = np.array(alarm.reference[statistic], float), settings.false_alarms
             rates = [alarm_rate(reference, stream, window, rate, split.statistics.seed) for window in windows]
         for window, estimate in zip(windows, rates, strict=True):
             findings.add(split.name, f"alarm_rate_{window}", estimate, statistic)
@@ -161,14 +216,4 @@ def _add_alarm(findings: Findings, split: MatchedDetections, alarm: Alarm, setti
         findings.curve("alarm", split.name, group=statistic, window=list(known), fired=list(known.values()))
 
 
-def _run(inputs: Inputs, params: Params) -> Result:
-    settings = CalibrationSettings(
-        params.get("repairs", Repairs),
-        params.get("calibration", Calibration),
-        params.get("regression", Regression),
-        params.get("shift", Shift),
-    )
-    return Result(*repairs(inputs.runs(), settings, params.get("statistics", Statistics)))
-
-
-ANALYSIS = Analysis(_run, CURVES)
+ANALYSIS = Analysis(repairs, CURVES)

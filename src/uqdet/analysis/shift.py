@@ -9,7 +9,7 @@ from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Shift, Statistics
 from uqdet.metrics.calibration_error import score_bin
 from uqdet.metrics.matched import MatchedDetections, findings_on
-from uqdet.monitoring.bins import VarianceBins, fit_variance_bins
+from uqdet.monitoring.reference import VarianceBins, fit_variance_bins
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings
 from uqdet.stats.ranks import ClusteredValues, ks_permutation_test, ks_statistic
@@ -25,7 +25,7 @@ def shift(runs: Iterable[Run], settings: Shift, statistics: Statistics) -> Table
 
 def _analyse(run: Run, settings: Shift) -> Findings:
     findings = findings_on(*run.splits.values())
-    bins = fit_variance_bins(run.fit.detections, settings.min_score, settings.bins, settings.min_bin_count)
+    bins = fit_variance_bins(run.fit.detections, settings)
     for quantity in ("score", "variance", "adjusted_variance"):
         splits = run.held_out if quantity == "adjusted_variance" else run.splits
         if reason := _obstacle(splits, quantity, bins, settings):

@@ -32,9 +32,10 @@ def enable_dropout(module: Module, rate: float | None = None) -> Module:
         raise UqdetError(f"rate is {rate}. Give a share between 0 and 1, such as 0.1.")
     places = [(part, name) for part in module.modules() for name in _rates(part) if rate or getattr(part, name) > 0]
     if not places:
-        has_places = any(map(_rates, module.modules()))
-        advice = "Give `rate`" if has_places else "Use `sample_detections(..., augment=True)` or an ensemble"
-        raise UqdetError(f"this {type(module).__name__} has no dropout{' above 0' * has_places}. {advice}.")
+        kind = type(module).__name__
+        if any(map(_rates, module.modules())):
+            raise UqdetError(f"this {kind} has no dropout above 0. Give `rate`.")
+        raise UqdetError(f"this {kind} has no dropout. Use `sample_detections(..., augment=True)` or an ensemble.")
     module.eval()
     for part, name in places:
         part.training = True  # not `train()`, which would reach a batch norm inside it

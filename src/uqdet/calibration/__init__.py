@@ -1,1 +1,1 @@
-"""Calibrated scores, box intervals and thresholds."""
+"""The Calibrator. A loaded one needs only `calibrator`, `fitted`, `parts` and `features`, which import no pandas."""

@@ -1,134 +1,180 @@
-"""Uncertainty from a results file alone: the chance of a match, and a Laplace standard deviation for each side.
+"""Fitting the score maps and the model of box errors, and choosing among them by cross-validation over frames.
 
-Each model is kept only if it beats its plain rival on frames that neither was fitted on.
+A map or model replaces a plainer one only if it is better by more than a standard error.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import get_args
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit, xlogy
+import scipy  # it loads `optimize`, which is slow to import, on first use
 
-from uqdet.calibration.boxes import MIN_MATCHES
-from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD, Features, rows_of
-from uqdet.calibration.linear import LinearModel, fit_linear
-from uqdet.calibration.scores import fit_scores
+from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD, DetectionArrays, logit
+from uqdet.calibration.parts import PLAIN_MAPS, LinearModel, ScoreMap, ScoreMapName, ScoreMaps, Term, term_value
 from uqdet.core.variants import BoxFamily
+from uqdet.metrics.box_errors import MIN_MATCHES
 from uqdet.metrics.families import FAMILIES
-from uqdet.stats.logistic import can_fit
+from uqdet.metrics.matching import rows_by_key
+from uqdet.stats.logistic import can_fit, fit_logistic
+from uqdet.stats.resampling import count_frames
+from uqdet.stats.splitting import FOLDS, folds, sample
 
 MIN_FRAMES_TO_LEARN = 20
-_FOLDS = 5
-_MAX_ROWS = 50_000
-"""A few dozen weights gain nothing from more."""
+SAMPLED_DETECTIONS, SAMPLED_MATCHES, SAMPLED_FRAMES = 20_000, 5_000, 100
+"""The learned models see a sample of frames with this many rows. A few dozen weights gain little from more."""
 _MATCH_PENALTY, _BOX_PENALTY = 3.0, 100.0
+_MAX_CLASSES, _MIN_ROWS_OF_CLASS = 100, 20
+_NEWTON_STEPS, _CONVERGED = 100, 1e-3
+
+_Derivatives = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From each row's linear sum and target to the first and second derivative of its loss."""
 
 
-@dataclass(frozen=True)
-class Trial:
-    """The outcome of cross-validation by frame."""
-
-    model: LinearModel | None
-    """Fitted on all frames. None if the plain rival does as well."""
-    held_out: np.ndarray
-    """The winner's prediction for each row, from a fit on the other folds."""
-
-
-def match_chance(model: LinearModel, features: Features, label: np.ndarray) -> np.ndarray:
-    return expit(model.predict(features, label)[:, 0])
-
-
-def side_std(model: LinearModel, features: Features, label: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """`(n, 4)` pixels. The model gives the logarithm of the Laplace scale over the box's width or height."""
-    return math.sqrt(2) * np.exp(model.predict(features, label)) * lengths
-
-
-def learn_matches(
-    features: Features, score: np.ndarray, label: np.ndarray, correct: np.ndarray, frame: np.ndarray, min_per_class: int
-) -> Trial | None:
-    """Against Platt scaling, by log loss. None on too few frames or detections."""
-    from sklearn.linear_model import LogisticRegression
-
-    fold = _folds(frame)
-    if fold is None or not all(can_fit(correct[_thinned(np.flatnonzero(fold != n))]) for n in range(_FOLDS)):
-        return None
-
-    def fit(rows: np.ndarray) -> LinearModel:
-        estimator = LogisticRegression(C=1 / _MATCH_PENALTY, solver="newton-cholesky")
-        return fit_linear(estimator, MATCH_FEATURES, rows_of(features, rows), correct[rows, None], label[rows])
-
-    def platt(seen: np.ndarray, new: np.ndarray) -> np.ndarray:
-        fitted = fit_scores(score[seen], pd.Series(label[seen]), correct[seen], min_per_class)
-        assert fitted is not None
-        return fitted.apply(score[new], pd.Series(label[new]), "platt")
-
-    def log_loss(chance: np.ndarray) -> np.ndarray:
-        chance = chance.clip(1e-9, 1 - 1e-9)
-        return -xlogy(correct, chance) - xlogy(~correct, 1 - chance)
-
-    learned = _out_of_fold(fold, lambda seen, new: match_chance(fit(seen), rows_of(features, new), label[new]))
-    plain = _out_of_fold(fold, platt)
-    if _is_gain(log_loss(plain) - log_loss(learned), frame):
-        return Trial(fit(_thinned(np.arange(len(frame)))), learned)
-    return Trial(None, plain)
-
-
-def learn_sides(
-    features: Features,
-    label: np.ndarray,
-    residual: np.ndarray,
-    lengths: np.ndarray,
-    frame: np.ndarray,
-    own: tuple[np.ndarray, BoxFamily] | None = None,
-) -> Trial | None:
-    """On matched detections, by NLL. None on too few frames or errors.
-
-    The rival is the detector's `own` standard deviation times a factor, or else a fixed share of the box's size.
-    """
-    from sklearn.linear_model import GammaRegressor
-
-    fold = _folds(frame)
-    if fold is None or any(residual[fold != n].any(axis=1).sum() < MIN_MATCHES for n in range(_FOLDS)):
-        return None
-    names = (*BOX_FEATURES, OWN_STD) if own else BOX_FEATURES
-    unit, family = own or (lengths, "laplace")
-    error = (np.abs(residual) / lengths).clip(min=1e-5)
-
-    def fit(rows: np.ndarray) -> LinearModel:
-        # Gamma regression minimises error / b + log b, which is the Laplace NLL.
-        estimator = GammaRegressor(alpha=_BOX_PENALTY / error[rows].size, solver="newton-cholesky")
-        return fit_linear(estimator, names, rows_of(features, rows), error[rows])
-
-    learned = _out_of_fold(
-        fold, lambda seen, new: side_std(fit(seen), rows_of(features, new), label[new], lengths[new])
+def fit_score_maps(found: DetectionArrays, correct: np.ndarray, min_per_class: int) -> ScoreMaps:
+    """Platt's and the isotonic map. A class gets its own if it has `min_per_class` right and wrong detections."""
+    return ScoreMaps(
+        pooled=_fit_map(found.score, correct),
+        by_class={
+            name: _fit_map(found.score[rows], correct[rows])
+            for name, rows in zip(found.classes, rows_by_key(found.label, len(found.classes)), strict=True)
+            if min(correct[rows].sum(), (~correct[rows]).sum()) >= min_per_class
+        },
     )
-    plain = _out_of_fold(fold, lambda seen, new: FAMILIES[family].fit_std(residual[seen] / unit[seen]) * unit[new])
-    gain = FAMILIES[family].nll(residual, plain) - FAMILIES["laplace"].nll(residual, learned)
-    if _is_gain(gain.mean(axis=1), frame):
-        return Trial(fit(_thinned(np.arange(len(frame)))), learned)
-    return Trial(None, plain)
 
 
-def _folds(frame: np.ndarray) -> np.ndarray | None:
-    distinct, position = np.unique(frame, return_inverse=True)
-    if len(distinct) < MIN_FRAMES_TO_LEARN:
+def fit_match_model(found: DetectionArrays, correct: np.ndarray) -> LinearModel:
+    """Logistic regression on the features, with an offset for each of the commonest classes."""
+
+    def log_loss(total: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        chance = scipy.special.expit(total)
+        return chance - target, chance * (1 - chance)
+
+    counts = np.bincount(found.label)
+    common = sorted(n for n in np.argsort(-counts, kind="stable")[:_MAX_CLASSES] if counts[n] >= _MIN_ROWS_OF_CLASS)
+    start = math.log(correct.sum() / (~correct).sum())
+    return _fit_linear(found, MATCH_FEATURES, common, correct[:, None], log_loss, start, _MATCH_PENALTY)
+
+
+def fit_box_model(found: DetectionArrays, residual: np.ndarray) -> LinearModel:
+    """Minimise the Laplace NLL, error / b + log b, where log b is linear in the features."""
+
+    def laplace_nll(total: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ratio = target * np.exp(-total)
+        return 1 - ratio, ratio
+
+    names = BOX_FEATURES if found.std is None else (*BOX_FEATURES, OWN_STD)
+    error = (np.abs(residual) / found.lengths).clip(min=1e-5)
+    return _fit_linear(found, names, [], error, laplace_nll, math.log(error.mean()), _BOX_PENALTY)
+
+
+def held_out_chances(
+    found: DetectionArrays, correct: np.ndarray, min_per_class: int
+) -> dict[ScoreMapName, np.ndarray] | None:
+    """Each map's chances, from fits on the other folds. None on too few frames, or right or wrong detections."""
+    splits = _cross_validation(found, SAMPLED_DETECTIONS)
+    if not splits or not all(can_fit(correct[seen]) for seen, _ in splits):
         return None
-    return np.random.default_rng(0).permutation(len(distinct))[position] % _FOLDS
+    chances: dict[ScoreMapName, np.ndarray] = {name: np.empty(len(correct)) for name in get_args(ScoreMapName)}
+    for seen, new in splits:
+        training, held_out = found.take(seen), found.take(new)
+        chances["learned"][new] = fit_match_model(training, correct[seen]).chance(held_out)
+        maps = fit_score_maps(training, correct[seen], min_per_class)
+        for name in PLAIN_MAPS:
+            chances[name][new] = maps.chance(held_out, name)
+    return chances
 
 
-def _out_of_fold(fold: np.ndarray, predict: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-    held = [np.flatnonzero(fold == number) for number in range(_FOLDS)]
-    parts = [predict(_thinned(np.flatnonzero(fold != number)), rows) for number, rows in enumerate(held)]
-    return np.concatenate(parts)[np.argsort(np.concatenate(held))]
+def best_score_map(chances: dict[ScoreMapName, np.ndarray], correct: np.ndarray, frame: np.ndarray) -> ScoreMapName:
+    """The learned model challenges Platt's map by log loss, and the isotonic map the winner by the Brier score.
+
+    The isotonic map gives chances of exactly 0 and 1, whose log loss may be infinite.
+    """
+    of_outcome = {name: np.where(correct, chance, 1 - chance).clip(min=1e-9) for name, chance in chances.items()}
+    best: ScoreMapName = "learned" if _is_gain(np.log(of_outcome["learned"] / of_outcome["platt"]), frame) else "platt"
+    if "isotonic" in chances and _is_gain((1 - of_outcome[best]) ** 2 - (1 - of_outcome["isotonic"]) ** 2, frame):
+        return "isotonic"
+    return best
 
 
-def _thinned(rows: np.ndarray) -> np.ndarray:
-    return rows if len(rows) <= _MAX_ROWS else np.random.default_rng(0).choice(rows, _MAX_ROWS, replace=False)
+def held_out_stds(found: DetectionArrays, residual: np.ndarray, family: BoxFamily) -> tuple[bool, np.ndarray] | None:
+    """Whether the learned model beats its rival by NLL, and the winner's standard deviations from the other folds.
+
+    The rival is the detector's own standard deviation of that `family` times a factor, or without one a fixed share
+    of the box's size. None on too few frames or box errors.
+    """
+    splits = _cross_validation(found, SAMPLED_MATCHES)
+    if not splits or any(residual[seen].any(axis=1).sum() < MIN_MATCHES for seen, _ in splits):
+        return None
+    unit, rival = (found.lengths, FAMILIES["laplace"]) if found.std is None else (found.std, FAMILIES[family])
+    learned, plain = np.empty_like(residual), np.empty_like(residual)
+    for seen, new in splits:
+        learned[new] = fit_box_model(found.take(seen), residual[seen]).std(found.take(new))
+        plain[new] = rival.fit_std(residual[seen] / unit[seen]) * unit[new]
+    wins = _is_gain((rival.nll(residual, plain) - FAMILIES["laplace"].nll(residual, learned)).mean(axis=1), found.frame)
+    return wins, learned if wins else plain
+
+
+def _cross_validation(found: DetectionArrays, most_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each fold, the rows to fit on and the rows to predict. Empty on too few frames."""
+    if count_frames(found.frame) < MIN_FRAMES_TO_LEARN:
+        return []
+    fold = folds(found.frame)
+    others = [np.flatnonzero(fold != number) for number in range(FOLDS)]
+    return [
+        (seen[sample(found.frame[seen], most_rows, SAMPLED_FRAMES)], np.flatnonzero(fold == number))
+        for number, seen in enumerate(others)
+    ]
 
 
 def _is_gain(gain: np.ndarray, frame: np.ndarray) -> bool:
-    """By more than a standard error over frames, so that luck rarely displaces the simpler rival."""
+    """Whether the gain exceeds its standard error over frames, so that luck rarely displaces the plainer rival."""
     totals = np.bincount(np.unique(frame, return_inverse=True)[1], gain)
     return bool(totals.mean() > totals.std(ddof=1) / math.sqrt(len(totals)))
+
+
+def _fit_map(score: np.ndarray, correct: np.ndarray) -> ScoreMap:
+    # The weak penalty keeps the slope finite when the score separates right from wrong perfectly.
+    slope, intercept = fit_logistic(logit(score), correct, np.ones((len(score), 1)), ridge=0.01)[0]
+    scores, place, counts = np.unique(score, return_inverse=True, return_counts=True)
+    rising = scipy.optimize.isotonic_regression(np.bincount(place, correct) / counts, weights=counts)
+    knots = np.union1d(rising.blocks[:-1], rising.blocks[1:] - 1)
+    return ScoreMap(slope=slope, intercept=intercept, scores=scores[knots].tolist(), chances=rising.x[knots].tolist())
+
+
+def _fit_linear(
+    found: DetectionArrays,
+    names: Sequence[str],
+    classes: Sequence[int],
+    target: np.ndarray,
+    derivatives: _Derivatives,
+    start: float,
+    penalty: float,
+) -> LinearModel:
+    """Newton's method from the intercept `start`, with a ridge on the standardised features and the class offsets.
+
+    `target` is `(n, 1)` or `(n, 4)`. Importing scikit-learn for this would take longer than all fits of a calibration.
+    """
+    values = np.array([np.broadcast_to(term_value(found, name), target.shape).ravel() for name in names]).T
+    mean, spread = values.mean(axis=0), values.std(axis=0)
+    spread = np.where(spread < 1e-9, 1, spread)
+    offsets = found.label.repeat(target.shape[1])[:, None] == np.array(classes)
+    design = np.column_stack([np.ones(target.size), (values - mean) / spread, offsets])
+    ridge, fit = np.full(design.shape[1], penalty), np.zeros(design.shape[1])
+    ridge[0], fit[0] = 1e-9, start
+    for _ in range(_NEWTON_STEPS):
+        slope, curvature = derivatives(design @ fit, target.ravel())
+        weighted = design * np.sqrt(curvature)[:, None]
+        step = np.linalg.solve(weighted.T @ weighted + np.diag(ridge), slope @ design + ridge * fit)
+        # A full step can overshoot where right and wrong hardly overlap, or where a few errors are huge.
+        fit -= step / max(np.sqrt(np.mean((design @ step) ** 2)), 1)
+        if np.abs(step).max() < _CONVERGED:
+            break
+    weights = fit[1 : 1 + len(names)] / spread
+    terms = {
+        # A score below any that was seen must go on lowering the result.
+        name: Term(weight=weight, low=None if name == "logit" else low, high=high)
+        for name, weight, low, high in zip(names, weights, values.min(axis=0), values.max(axis=0), strict=True)
+    }
+    by_class = {found.classes[number]: offset for number, offset in zip(classes, fit[1 + len(names) :], strict=True)}
+    return LinearModel(intercept=fit[0] - weights @ mean, terms=terms, by_class=by_class)

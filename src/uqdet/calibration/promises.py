@@ -1,20 +1,24 @@
 """What a calibration promises, and what it cannot, in plain words."""
 
 import math
-from typing import TYPE_CHECKING
 
-from uqdet.calibration.boxes import MIN_MATCHES, Conformal, fewest_frames
-from uqdet.calibration.thresholds import Threshold, Thresholds, fewest_accepted
+from uqdet.calibration.conformal import fewest_frames
+from uqdet.calibration.fitted import FittedCalibration
+from uqdet.calibration.parts import Conformal, Threshold, Thresholds
+from uqdet.calibration.thresholds import fewest_accepted
+from uqdet.metrics.box_errors import MIN_MATCHES
 from uqdet.stats.estimate import MIN_FRAMES
 from uqdet.stats.logistic import MIN_PER_OUTCOME
 
-if TYPE_CHECKING:
-    from uqdet.calibration.file import FittedCalibration
-
+_SCORE_SOURCES = {
+    "learned": "its score, box, class and neighbours",
+    "platt": "its score (Platt scaling)",
+    "isotonic": "its score (isotonic regression)",
+}
 _NAMED = 5
 
 
-def promises_of(fitted: "FittedCalibration") -> list[str]:
+def promises_of(fitted: FittedCalibration) -> list[str]:
     lines = []
     if fitted.frames is not None:
         lines.append(f"Fitted on {fitted.frames:,} frames. A detection is right if it matches at IoU {fitted.iou:g}.")
@@ -86,14 +90,14 @@ def _precision_refused(group: Threshold, target: float) -> str:
     return f"a precision of {target:g} cannot be promised. The best is {group.best:g}. Ask for that, or add frames."
 
 
-def _on_scores(fitted: "FittedCalibration") -> str:
+def _on_scores(fitted: FittedCalibration) -> str:
     if fitted.scores is None:
         return f"No calibrated score: it takes {MIN_PER_OUTCOME} right and {MIN_PER_OUTCOME} wrong detections."
-    source = "its score, box, class and neighbours" if fitted.match_model else "its score (Platt scaling)"
+    source = _SCORE_SOURCES[fitted.score_map]
     return f"Scores: calibrated_score estimates the chance that a detection is right, from {source}."
 
 
-def _on_stds(fitted: "FittedCalibration") -> str:
+def _on_stds(fitted: FittedCalibration) -> str:
     if fitted.box_model:
         own = "the detector's own and from " if fitted.box_scale else ""
         source = f"from {own}its score, box and neighbours"

@@ -1,47 +1,62 @@
-"""Thresholds on the raw score that come with a promise about new frames."""
+"""Fitting thresholds on the raw score that come with a promise about new frames."""
 
 import math
-from typing import Literal
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from uqdet.core.stored import Stored
+from uqdet.calibration.parts import Goal, Threshold, Thresholds
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.estimate import MIN_FRAMES
 
-Goal = Literal["precision", "miss_rate"]
 CONFIDENCE = 0.9
-"""Of the promise of precision."""
+"""The share of calibration sets that should keep a promise of precision."""
+FRAMES_FOR_OWN_THRESHOLD = 50
 _FIRST_ACCEPTED = 30
 
 
-class Threshold(Stored):
-    classes: list[str]
-    """The promise is for these together."""
-    score: float | None
-    """Detections from this raw score up are accepted. None if no threshold keeps the promise."""
+def fit_thresholds(split: MatchedDetections, goal: Goal, target: float, classes: Sequence[str] = ()) -> Thresholds:
+    """A threshold for each of `classes`. Without any, for each class with enough frames, and for the rest together.
+
+    The groups depend on the labels alone: choosing them by their results would void the promise.
+    """
+    groups = [[name] for name in classes]
+    if not groups:
+        needed = max(FRAMES_FOR_OWN_THRESHOLD, math.ceil(2 / target) if goal == "miss_rate" else 0)
+        frames = split.objects.groupby("label")["image"].nunique()
+        groups = [[name] for name in split.classes if frames.get(name, 0) >= needed]
+        if rest := [name for name in split.classes if frames.get(name, 0) < needed]:
+            groups.append(rest)
+    return Thresholds(goal=goal, target=target, groups=[fit_threshold(split, group, goal, target) for group in groups])
+
+
+def fit_threshold(split: MatchedDetections, classes: list[str], goal: Goal, target: float) -> Threshold:
+    """One threshold for these classes together."""
+    numbers, match = [split.classes.index(name) for name in classes], split.match
+    rows = np.isin(split.label, numbers) & ~match.ignored
+    score, correct, frame = split.score[rows], match.correct[rows], split.frame[rows]
+    found_at = np.full(len(split.objects), -np.inf)
+    found_at[match.object[match.correct]] = split.score[match.correct]
+    objects = np.isin(split.object_label, numbers)
+    found_at, object_frame = found_at[objects], split.object_frame[objects]
     best: float | None
-    """The best target that these frames can promise. None if they are too few for any."""
-    frames: int
-    """Those with an object of the classes."""
-    precision: float | None
-    recall: float | None
-    """Pooled over the calibration frames: at `score`, or without one over all detections."""
-    near_limit: bool = False
-    """The detector may miss more than the target at any threshold, and have been lucky on these frames."""
-
-
-class Thresholds(Stored):
-    goal: Goal
-    target: float
-    groups: list[Threshold]
-
-    def accepted(self, score: np.ndarray, label: pd.Series) -> pd.arrays.BooleanArray:
-        """Null for a class without a threshold."""
-        limits = {name: group.score for group in self.groups if group.score is not None for name in group.classes}
-        limit = label.map(limits).to_numpy(float)
-        return pd.arrays.BooleanArray(score >= limit, np.isnan(limit))
+    if goal == "precision":
+        limit = precision_threshold(score, correct, frame, len(split.images), target)
+        best = best_precision(score, correct, frame, len(split.images))
+    else:
+        limit, best = miss_rate_threshold(found_at, object_frame, target)
+    accepted = correct[score >= (limit or 0)]
+    return Threshold(
+        classes=classes,
+        score=limit,
+        best=best if objects.any() else None,
+        frames=len(np.unique(object_frame)),
+        precision=float(accepted.mean()) if len(accepted) else None,
+        recall=float(accepted.sum() / objects.sum()) if objects.any() else None,
+        near_limit=goal == "miss_rate" and limit is not None and may_miss_more(found_at, object_frame, target),
+    )
 
 
 def miss_rate_threshold(found_at: np.ndarray, frame: np.ndarray, target: float) -> tuple[float | None, float]:
@@ -97,5 +112,8 @@ def best_precision(score: np.ndarray, correct: np.ndarray, frame: np.ndarray, fr
 
 
 def fewest_accepted(target: float) -> int:
-    """A t-test passes any run without a wrong detection, but 30 right ones are no evidence of a precision of 0.99."""
+    """The fewest accepted detections that are tested for this precision.
+
+    A t-test passes any run without a wrong detection, but 30 right ones are no evidence of a precision of 0.99.
+    """
     return max(_FIRST_ACCEPTED, math.ceil(math.log(1 - CONFIDENCE) / math.log(target)))

@@ -1,7 +1,7 @@
 """`uqdet calibrate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -24,13 +24,23 @@ def calibrate(
     ] = None,
     level: Annotated[float, typer.Option(help="The share of objects that the conformal boxes must hold.")] = 0.9,
     iou: Annotated[float, IOU] = 0.5,
+    score_map: Annotated[
+        Literal["auto", "learned", "platt", "isotonic"],
+        typer.Option(help="What gives the calibrated score. auto chooses by cross-validation."),
+    ] = "auto",
+    min_per_class: Annotated[
+        int, typer.Option(help="Right detections, and as many wrong, that give a class its own Platt or isotonic map.")
+    ] = 50,
+    min_std: Annotated[float, typer.Option(help="The floor under the detector's standard deviations, px.")] = 0.01,
+    frames: Annotated[Path | None, typer.Option(help="Fit only on the frames that this text file names.")] = None,
+    images: Annotated[Path | None, typer.Option(help="A folder or zip of the images, for YOLO labels' sizes.")] = None,
     *,
     options: ReadOptions,
 ) -> None:
     """Fit calibrated scores, box intervals and thresholds for any detector, and say what they promise."""
     from uqdet.api import calibrate as api
 
-    fitted = api.calibrate(
+    calibrator = api.calibrate(
         labels,
         predictions,
         precision=precision,
@@ -38,7 +48,12 @@ def calibrate(
         classes=classes,
         level=level,
         iou=iou,
+        score_map=score_map,
+        min_per_class=min_per_class,
+        min_std=min_std,
+        frames=frames,
+        images=images,
         out=out,
         **options,
     )
-    print(*fitted.promises, f"The calibration, for `uqdet apply`: {out}", sep="\n")
+    print(*calibrator.promises, f"The calibration, for `uqdet apply`: {out}", sep="\n")

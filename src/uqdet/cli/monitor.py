@@ -34,7 +34,7 @@ def monitor(
     from uqdet.api.monitor import values_to_watch
     from uqdet.monitoring.alarm import watch
 
-    known, stream, images = values_to_watch(reference, predictions, statistic, options)
+    known, stream, images = values_to_watch(reference, predictions, statistic, **options)
     if len(images) < window:
         raise UqdetError(
             f"{predictions} has {len(images)} frames to test, fewer than one window of {window}. Lower --window."

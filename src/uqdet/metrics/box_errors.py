@@ -1,4 +1,4 @@
-"""The errors of matched boxes."""
+"""The errors of matched boxes, and the scale that fits them."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from uqdet.core.boxes import box_lengths
 from uqdet.core.variants import BoxFamily
+from uqdet.metrics.families import FAMILIES
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.metrics.matching import Match
 from uqdet.tables.detections import VariancePart
@@ -52,3 +53,10 @@ class BoxErrors:
     def std(self, *parts: VariancePart, floor: float = 0.0) -> np.ndarray | None:
         variance = self.split.detections.box_variance(*parts)
         return None if variance is None else np.sqrt(variance[self.rows].clip(min=floor**2))
+
+
+def fit_scale(residual: np.ndarray, std: np.ndarray, family: BoxFamily) -> float | None:
+    """The maximum-likelihood factor on `std`. None on too few boxes, or if they have no error."""
+    if len(residual) < MIN_MATCHES or not residual.any():
+        return None
+    return FAMILIES[family].fit_std(residual / std)

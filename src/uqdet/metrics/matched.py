@@ -34,8 +34,8 @@ class MatchedDetections:
         self.name = name
         self.statistics = statistics
         short_names = {} if labels is None else labels.short_names
-        self._short_names = {image: short_names.get(image, image) for image in detections.frames["image"].tolist()}
-        frames = detections.frames.sort_values("image", key=lambda names: names.map(self._short_names))
+        self.short_names = {image: short_names.get(image, image) for image in detections.frames["image"].tolist()}
+        frames = detections.frames.sort_values("image", key=lambda names: names.map(self.short_names))
         self.detections = replace(detections, frames=frames.reset_index(drop=True))
         self.images = pd.Index(self.detections.frames["image"], dtype="str")
         self.frame = _positions(self.images, detections.rows["image"], f"{name}: a detection's frame is not listed")
@@ -95,11 +95,7 @@ class MatchedDetections:
     @cached_property
     def fingerprint(self) -> int:
         """Equal for splits of the same frames."""
-        return stable_seed(*sorted(self._short_names.values()))
-
-    def shuffled(self, images: Iterable[str], purpose: str) -> list[str]:
-        """These frames in a seeded order, whose prefixes are nested random subsets."""
-        return sorted(images, key=lambda image: stable_seed(purpose, self.statistics.seed, self._short_names[image]))
+        return stable_seed(*sorted(self.short_names.values()))
 
     @property
     def resamples(self) -> Resamples:

@@ -3,66 +3,38 @@
 It assumes independent frames. Consecutive frames of a video are not, and fire more often.
 """
 
+import math
 from dataclasses import dataclass
-from itertools import compress
-from typing import Literal, get_args
+from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.stored import Stored
-from uqdet.monitoring.bins import VarianceBins
-from uqdet.monitoring.rank_test import pooled_ranks, rank_test, reference_below, smallest_reference
 from uqdet.stats.estimate import Estimate
-from uqdet.tables.detections import Detections
-from uqdet.tables.names import positions
 
-Statistic = Literal["score", "variance", "adjusted_variance", "detections", "brightness"]
-STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
-_PERMUTATIONS = 1999
-_WINDOWS = 2000
+_PERMUTATIONS, _WINDOWS = 1999, 2000
+_EXACT_UP_TO = 3_000_000
+"""Additions that counting every permutation may take. Beyond it the normal approximation is close, and cautious."""
 
 
-class Alarm(Stored):
-    min_score: float
-    bins: VarianceBins | None
-    reference: dict[Statistic, list[float | None]]
-    """One value per reference frame; None for a frame without detections."""
+@dataclass(frozen=True)
+class RankTest:
+    """Wilcoxon's two-sided rank-sum test of a window among the reference frames.
 
-    def values(self, detections: Detections, statistic: Statistic) -> np.ndarray | None:
-        """One value per frame, in their order: a mean over its detections (NaN without any), or a baseline.
+    U counts the pairs of a window frame and a reference frame in which the reference frame is the lower.
+    """
 
-        None if the detections do not allow this statistic.
-        """
-        rows, frames = detections.rows, detections.frames
-        if statistic == "brightness":
-            return frames["brightness"].to_numpy(float) if frames["brightness"].notna().all() else None
-        score = values = rows["score"].to_numpy(float)
-        if statistic in ("variance", "adjusted_variance"):
-            if not detections.has("score_var"):
-                return None
-            values = rows["score_var"].to_numpy(float)
-        if statistic == "adjusted_variance":
-            if self.bins is None:
-                return None
-            values = self.bins.adjust(score, values)
-        kept = score >= self.min_score
-        frame = positions(rows["image"], frames["image"])[kept]
-        count = np.bincount(frame, minlength=len(frames)).astype(float)
-        if statistic == "detections":
-            return count
-        return np.bincount(frame, values[kept], len(frames)) / np.where(count > 0, count, np.nan)
+    pairs: int
+    critical: int
+    """The test fires if U is within this of 0 or of `pairs`."""
+    rate: float
+    """The chance of that for exchangeable frames: the largest possible one within the rate asked for."""
 
-    def without_empty_frames(self, detections: Detections) -> tuple["Alarm", list[str]]:
-        """The alarm on its frames that have detections, and such frames of `detections`.
-
-        Empty frames rank lowest, so windows would fire if only one side listed them.
-        """
-        kept = [value is not None for value in self.reference["score"]]
-        reference = {statistic: list(compress(values, kept)) for statistic, values in self.reference.items()}
-        rows = detections.rows
-        images = rows.loc[rows["score"].to_numpy(float) >= self.min_score, "image"].unique()
-        return self.model_copy(update={"reference": reference}), list(images)
+    def fires(self, below: np.ndarray) -> np.ndarray:
+        """`below` is `(..., window)`: how many reference frames lie below each frame."""
+        u = below.sum(axis=-1)
+        return np.minimum(u, self.pairs - u) <= self.critical
 
 
 @dataclass(frozen=True)
@@ -76,24 +48,6 @@ class Watch:
     """Windows that fire by chance."""
     p_value: float
     """The chance that so many fire without a shift."""
-
-
-def fit_alarm(reference: Detections, bins: VarianceBins | None, min_score: float) -> Alarm:
-    """`bins` must come from other frames than `reference`, or new frames would not be exchangeable with it."""
-    blank = Alarm(min_score=min_score, bins=bins, reference={})
-    stored = {
-        statistic: [None if np.isnan(value) else value for value in values.tolist()]
-        for statistic in STATISTICS
-        if (values := blank.values(reference, statistic)) is not None
-    }
-    return blank.model_copy(update={"reference": stored})
-
-
-def too_few_frames(reference: int, window: int, rate: float) -> str:
-    return (
-        f"{reference} reference frames are too few for a false-alarm rate of {rate:g} on windows of {window}, "
-        f"which takes {smallest_reference(window, rate)}"
-    )
 
 
 def watch(reference: np.ndarray, stream: np.ndarray, window: int, rate: float, seed: int = 0) -> Watch:
@@ -133,3 +87,60 @@ def alarm_rate(reference: np.ndarray, stream: np.ndarray, window: int, rate: flo
     below = reference_below(pooled_ranks(reference, stream, rng), len(reference))
     orders = rng.permuted(np.tile(below, (-(-_WINDOWS // windows), 1)), axis=1)
     return Estimate(float(test.fires(orders[:, : windows * window].reshape(-1, window)).mean()), trials=windows)
+
+
+def too_few_frames(reference: int, window: int, rate: float) -> str:
+    return (
+        f"{reference} reference frames are too few for a false-alarm rate of {rate:g} on windows of {window}, "
+        f"which takes {smallest_reference(window, rate)}"
+    )
+
+
+@lru_cache
+def rank_test(reference: int, window: int, rate: float) -> RankTest | None:
+    """None if even the most extreme window is more likely than `rate`."""
+    pairs, orders = reference * window, math.comb(reference + window, window)
+    if 2 / orders > rate:
+        return None
+    if pairs * min(reference, window) > _EXACT_UP_TO:
+        u = NormalDist(pairs / 2, math.sqrt(pairs * (reference + window + 1) / 12))
+        critical = max(math.floor(u.inv_cdf(rate / 2) - 0.5), 0)
+        return RankTest(pairs, critical, min(2 * u.cdf(critical + 0.5), rate))
+    chance = (2 * _orders_with_u(reference, window).cumsum() / orders).astype(float)
+    critical = int(np.searchsorted(chance, rate, "right")) - 1
+    return RankTest(pairs, critical, float(chance[critical]))
+
+
+def smallest_reference(window: int, rate: float) -> int:
+    """The fewest reference frames with which a window can fire at this rate."""
+    low, high = 1, math.ceil(2 / rate)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if 2 / math.comb(middle + window, window) > rate else (low, middle)
+    return low
+
+
+def pooled_ranks(reference: np.ndarray, stream: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The ranks of the reference values, then of the stream's, among both.
+
+    NaN, a frame without detections, ranks lowest. Ties are broken at random, which keeps the test exact.
+    """
+    values = np.concatenate([reference, stream])
+    return np.argsort(np.lexsort((rng.random(len(values)), np.where(np.isnan(values), -np.inf, values))))
+
+
+def reference_below(ranks: np.ndarray, reference: int) -> np.ndarray:
+    """For each stream frame, how many of the first `reference` ranks are lower."""
+    return np.bincount(ranks[:reference], minlength=len(ranks)).cumsum()[ranks[reference:]]
+
+
+def _orders_with_u(reference: int, window: int) -> np.ndarray:
+    """How many orders give each U: the Gaussian binomial's coefficients, in whole numbers since floats cancel."""
+    small, large = sorted((reference, window))
+    counts = np.zeros(small * large // 2 + 1, dtype=object)
+    counts[0] = 1
+    for step in range(1, small + 1):
+        counts[large + step :] = counts[large + step :] - counts[: -(large + step)]
+        for start in range(step):
+            counts[start::step] = counts[start::step].cumsum()
+    return counts

@@ -81,10 +81,11 @@ DETAILS = {
         Item(accuracy.pdq, "PDQ, and the NLL per box", "Hall et al.; Harakeh and Waslander"),
     ],
     "Calibrated estimates": [
+        Item(repairs.calibrators, "What the calibrator chose"),
         Item(repairs.score_repairs, "Scores before and after calibration"),
         Item(repairs.reliability_repaired, "Precision against the calibrated score"),
         Item(repairs.score_repair_errors, "Errors of the calibrated scores"),
-        Item(repairs.box_scale, "Box SDs before and after scaling"),
+        Item(repairs.box_scale, "Box SDs before and after calibration"),
         Item(repairs.conformal, "Conformal boxes"),
         Item(repairs.conformal_slices, "Conformal boxes by slice"),
         Item(repairs.alarm, "The shift alarm"),

@@ -37,6 +37,10 @@ class Results(Lookup):
     """Analyses that the user chose not to run."""
     costs: Mapping[str, float] = field(default_factory=dict)
     """Multiply-adds for a frame, of the variants where that was counted."""
+    fit_options: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """By variant, the options with which `uqdet calibrate` fits on the report's own frames."""
+    read_options: Mapping[str, object] = field(default_factory=dict)
+    """The options that say how the results are meant."""
     is_study: bool = True
     """False for `evaluate`, whose page is about the user's detectors and not about the papers."""
 
@@ -87,6 +91,14 @@ class Results(Lookup):
         return self.cell(
             analysis, method, "test", f"{metric}_replicate_mean" if len(self.methods[method]) > 1 else metric
         )
+
+    def chosen(self, variant: str, part: str) -> str:
+        """What the variant's calibrator chose for `score_map` or `box_std`. Empty if it could not fit that part."""
+        groups = self.distinct("repairs", "group", part)
+        return next((group for group in groups if self.cell("repairs", variant, "val", part, group).known), "")
+
+    def calibration_file(self, variant: str) -> str:
+        return f"data/calibration/{variant}.json" if self.is_study else f"calibration/{variant}.json"
 
     def relative_cost(self, method: str) -> float:
         """Its multiply-adds over the baseline's. NaN where they were not counted."""

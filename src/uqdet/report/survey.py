@@ -15,6 +15,7 @@ from uqdet.analysis.review.label_errors import match_tables
 from uqdet.core.boxes import iou
 from uqdet.core.files import atomic_path
 from uqdet.metrics.matched import MatchedDetections
+from uqdet.stats.splitting import in_random_order
 from uqdet.tables.detections import Detections, Provenance
 
 
@@ -71,7 +72,7 @@ def survey(run: Run, settings: Report, pictured: Collection[str] = ()) -> Survey
 def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]:
     """By fixed rules, so that no picture is picked for looking good."""
     count = settings.pictures
-    drawn = split.shuffled(split.images, "gallery")[: -(-count // 2)]
+    drawn = in_random_order(split.short_names, "gallery", split.statistics.seed)[: -(-count // 2)]
     shots = {"random": [_shot(split, image) for image in drawn]}
     if split.name != "test":
         return shots

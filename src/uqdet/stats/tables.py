@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 
 import numpy as np
@@ -47,7 +47,7 @@ class Tables:
     metrics: pd.DataFrame
     """METRIC_COLUMNS. `group` is "" for a whole split. A null has its reason in `note`."""
     curves: dict[str, pd.DataFrame]
-    numbers: dict[tuple[str, str, str, str], Measured]
+    numbers: dict[tuple[str, str, str, str], Measured] = field(default_factory=dict)
     """The rows of `metrics`, by variant, split, metric and group."""
 
 

@@ -10,7 +10,7 @@ import pytest
 import uqdet
 from tests.analysis.simulate import simulate
 from tests.api.deploy.scenes import scenes, written
-from uqdet.calibration.file import load_calibration, save_calibration
+from uqdet.calibration.applying import with_columns
 
 ADDED = ["calibrated_score", "calibrated_bbox_std", "inner_bbox", "outer_bbox", "accepted"]
 VERSION_1 = Path(__file__).parents[2] / "calibration/calibration_v1.json"
@@ -30,7 +30,7 @@ def test_every_detection_keeps_its_place_and_its_fields(calibration, tmp_path):
         assert list(after) == [*results[row], *ADDED] and {key: after[key] for key in results[row]} == results[row]
         for name in ADDED:
             assert after[name] == pytest.approx(plain[row][name])
-    car = calibration.thresholds.groups[0].score
+    car = calibration.fitted.thresholds.groups[0].score
     assert all(each["accepted"] is (each["score"] >= car) for each in plain if each["category_id"] == 3)
     outer, box, inner = (np.array([each[name] for each in plain]) for name in ("outer_bbox", "bbox", "inner_bbox"))
     assert (outer[:, :2] < box[:, :2]).all() and (outer[:, 2:] > box[:, 2:]).all() and (inner[:, 2:] < box[:, 2:]).all()
@@ -38,8 +38,8 @@ def test_every_detection_keeps_its_place_and_its_fields(calibration, tmp_path):
 
 def test_a_frame_gets_the_same_alone_and_from_the_saved_file(calibration, tmp_path):
     results = scenes(12, seed=1)[1]
-    save_calibration(calibration, tmp_path / "c.json")
-    assert calibration.models and load_calibration(tmp_path / "c.json") == calibration
+    calibration.save(tmp_path / "c.json")
+    assert calibration.fitted.models and uqdet.Calibrator.load(tmp_path / "c.json").fitted == calibration.fitted
     alone = uqdet.apply(tmp_path / "c.json", [each for each in results if each["image_id"] == 1]).rows
     pd.testing.assert_frame_equal(alone, uqdet.apply(calibration, results).rows.head(len(alone)))
 
@@ -73,7 +73,9 @@ def test_uqdets_own_file_gets_what_predict_would_add(tmp_path, suffix):
     uqdet.apply(fitted, tmp_path / "in.parquet", out=(out := tmp_path / f"out.{suffix}"))
     rows = pd.read_json(out, precise_float=True) if suffix == "json" else uqdet.read_predictions(out).rows
     for name in ("calibrated_score", "accepted"):
-        np.testing.assert_allclose(rows[name].astype(float), fitted.apply(found).rows[name].astype(float))
+        np.testing.assert_allclose(
+            rows[name].astype(float), with_columns(fitted.fitted, found).rows[name].astype(float)
+        )
 
 
 def test_a_version_1_file_is_applied(tmp_path):
@@ -101,7 +103,7 @@ def test_unknown_and_unseen_classes_are_named(calibration, tmp_path, caplog):
 def test_predict_may_name_a_class_as_the_results_did_and_not_as_the_labels():
     labels, found = simulate(30, 10)
     found = replace(found, rows=found.rows.replace({"label": {"person": "pedestrian"}}))
-    assert uqdet.calibrate(labels, found).apply(found).rows["calibrated_score"].notna().all()
+    assert with_columns(uqdet.calibrate(labels, found).fitted, found).rows["calibrated_score"].notna().all()
 
 
 def test_no_detections_give_no_detections(calibration, tmp_path):

@@ -8,7 +8,6 @@ import pytest
 import uqdet
 from tests.analysis.simulate import QUICK, simulate
 from tests.api.deploy.scenes import scenes, written
-from uqdet.calibration.file import load_calibration
 from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.io.read import read
 from uqdet.metrics.box_errors import BoxErrors
@@ -23,19 +22,21 @@ def split_from(labels, results):
     return MatchedDetections("test", reading.detections, reading.labels["test"], QUICK)
 
 
-def coverage(fitted, split):
+def coverage(calibrator, split):
     errors = BoxErrors.of(split)
-    rows, truth = fitted.apply(split.detections).rows.iloc[errors.rows], split.object_boxes[errors.objects]
+    rows, truth = calibrator.apply(split.detections).rows.iloc[errors.rows], split.object_boxes[errors.objects]
     inner, outer = (rows[[f"{box}_{corner}" for corner in CORNERS]].to_numpy() for box in ("inner", "outer"))
     inside = ((truth - inner) * (truth - outer) <= 0).all(axis=1)
     return pd.Series(inside).groupby(errors.frame).mean().mean()
 
 
-def nll_gain(fitted, split):
+def nll_gain(calibrator, split):
     """Of each match, over the size baseline."""
     errors = BoxErrors.of(split)
-    std = fitted.apply(split.detections).rows[STDS].to_numpy()[errors.rows]
-    return nll(errors.residual, fitted.size_scale * errors.lengths, "laplace") - nll(errors.residual, std, "laplace")
+    std = calibrator.apply(split.detections).rows[STDS].to_numpy()[errors.rows]
+    return nll(errors.residual, calibrator.fitted.size_scale * errors.lengths, "laplace") - nll(
+        errors.residual, std, "laplace"
+    )
 
 
 def test_boxes_and_miss_rate_hold_over_resplits_of_dependent_detections():
@@ -43,13 +44,13 @@ def test_boxes_and_miss_rate_hold_over_resplits_of_dependent_detections():
     for seed in range(25):
         images = split.images[np.random.default_rng(seed).permutation(400)]
         fit, new = split.select(images[:90]), split.select(images[90:])
-        fitted = uqdet.calibrate(fit.labels, fit.detections, miss_rate=0.2, classes="car", level=0.8)
-        accepted = fitted.apply(new.detections).rows["accepted"].fillna(False).to_numpy(bool)
+        calibrator = uqdet.calibrate(fit.labels, fit.detections, miss_rate=0.2, classes="car", level=0.8)
+        accepted = calibrator.apply(new.detections).rows["accepted"].fillna(False).to_numpy(bool)
         objects = new.objects.assign(missed=~np.isin(np.arange(len(new.objects)), new.match.object[accepted]))
         reached.append(
-            [coverage(fitted, new), objects.query("label == 'car'").groupby("image")["missed"].mean().mean()]
+            [coverage(calibrator, new), objects.query("label == 'car'").groupby("image")["missed"].mean().mean()]
         )
-        units.add(fitted.conformal.unit)
+        units.add(calibrator.fitted.conformal.unit)
     covered, missed = np.mean(reached, axis=0)
     assert "model" in units
     # Each band is the guarantee's own, and two standard errors of 25 splits.
@@ -67,18 +68,18 @@ def test_scores_and_stds_fit_new_frames(calibration):
 
 def test_a_model_that_gains_nothing_is_not_kept():
     """The scores are the true chances, and the detector's own standard deviations are half the true ones."""
-    fitted = uqdet.calibrate(*simulate(100, 10, head="laplace", std_factor=0.5))
+    fitted = uqdet.calibrate(*simulate(100, 10, head="laplace", std_factor=0.5)).fitted
     assert (fitted.models, fitted.conformal.unit) == ([], "deviation")
     assert fitted.box_scale == pytest.approx(2, rel=0.07)
 
 
 def test_the_alarms_bins_never_saw_its_reference():
-    fitted = uqdet.calibrate(*simulate(40, 10, dropout="subnets"))
+    fitted = uqdet.calibrate(*simulate(40, 10, dropout="subnets")).fitted
     assert fitted.alarm.bins is not None and len(fitted.alarm.reference["score"]) == 20
 
 
 def test_a_class_with_enough_frames_gets_its_own_threshold():
-    groups = uqdet.calibrate(*scenes(70), miss_rate=0.3).thresholds.groups
+    groups = uqdet.calibrate(*scenes(70), miss_rate=0.3).fitted.thresholds.groups
     assert [group.classes for group in groups] == [["car"], ["bus", "tram"]]
 
 
@@ -103,9 +104,9 @@ def test_what_cannot_be_promised_is_refused_and_nothing_is_written(tmp_path, fra
 
 def test_a_level_beyond_the_frames_gives_no_boxes():
     labels, results = scenes(20)
-    fitted = uqdet.calibrate(labels, results, level=0.99)
-    assert any("a level of 0.99 takes 99 frames" in line for line in fitted.promises)
-    assert uqdet.apply(fitted, results).rows.filter(regex="inner|outer").isna().all(axis=None)
+    calibrator = uqdet.calibrate(labels, results, level=0.99)
+    assert any("a level of 0.99 takes 99 frames" in line for line in calibrator.promises)
+    assert uqdet.apply(calibrator, results).rows.filter(regex="inner|outer").isna().all(axis=None)
 
 
 def test_no_file_of_the_users_is_overwritten(tmp_path):
@@ -129,7 +130,7 @@ assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "at most 30% of an image's objects are missed" in done.stdout
-    assert all(line in done.stdout for line in load_calibration(tmp_path / "c.json").promises)
+    assert all(line in done.stdout for line in uqdet.Calibrator.load(tmp_path / "c.json").promises)
 
 
 def test_coco200_refuses_a_miss_rate_under_its_best(shared_data, command, tmp_path):

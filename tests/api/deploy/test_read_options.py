@@ -8,7 +8,6 @@ from PIL import Image
 
 import uqdet
 from tests.api.deploy.scenes import scenes, written
-from uqdet.calibration.file import save_calibration
 from uqdet.core.errors import UqdetError
 
 FLAGS = ["--box-format", "xyxy", "--box-scale", "0.5", "--class-ids", "from-0"]
@@ -157,7 +156,7 @@ def test_yolo_text_without_labels_takes_its_sizes_from_the_images(tmp_path, cali
     for name, size in {"a": (200, 100), "b": (100, 400)}.items():
         (texts / f"{name}.txt").write_text("1 0.5 0.5 0.2 0.2 0.9")
         Image.new("RGB", size).save(tmp_path / f"{name}.png")
-    save_calibration(calibration, fitted := tmp_path / "c.json")
+    calibration.save(fitted := tmp_path / "c.json")
     words = ["--images", tmp_path, "--class-ids", "from-0", "--out", out := tmp_path / "out.csv"]
     assert command("apply", fitted, texts, *words)[0] == 0
     for rows in (pd.read_csv(out), uqdet.review(None, texts, images=tmp_path)):

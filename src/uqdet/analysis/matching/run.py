@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from uqdet.metrics.matched import MatchedDetections
+from uqdet.stats.splitting import halves, share_of
 from uqdet.tables.detections import Provenance
 from uqdet.tables.names import is_among
 
@@ -16,18 +17,15 @@ _BUILD = {"dropout", "whole_channels", "rate", "head", "loss", "chance", "member
 class Run:
     splits: dict[str, MatchedDetections]
     """`test`, and `shifted` if there is one. `shifted` may lack labels."""
+    val: MatchedDetections
+    """The frames that may be fitted on. The calibrator takes them all. It may be empty."""
     fit: MatchedDetections
-    """For bins, scales and calibrators. It may be empty, as may `cal`."""
     cal: MatchedDetections
-    """For conformal quantiles and the alarm's reference."""
+    """The halves of `val`. The other analyses fit their bins, scales and thresholds on `fit`."""
     held_out: dict[str, MatchedDetections]
-    """`splits` without any frame of `fit` or `cal`. Whatever was fitted is scored here."""
+    """`splits` without any frame of `val`. Whatever was fitted is scored here."""
     omits_empty_frames: bool = False
     """Whether `shifted` lacks its frames without detections, so that the alarm must leave out all such frames."""
-    class_aliases: dict[str, str] = field(default_factory=dict)
-    """From an id or another name in the detector's files to the class that it stood for."""
-    read_as: dict[str, str] = field(default_factory=dict)
-    """As in RawDetections."""
 
     @property
     def provenance(self) -> Provenance:
@@ -61,19 +59,19 @@ def build_run(
     """
     splits = {"test": test} if shifted is None else {"test": test, "shifted": shifted}
     if val is None:
-        val = test.select(test.shuffled(test.images, "borrow")[: int(borrow * len(test.images))])
+        val = test.select(share_of(test.short_names, borrow, test.statistics.seed), "val")
     if val.images.empty:
-        return Run(splits, val, val, splits)
+        return Run(splits, val, val, val, splits)
     frames = val.labels.frames
     if "half" in frames and frames["half"].notna().all():
         fit = list(frames.loc[frames["half"] == "fit", "image"])
     else:
-        fit = val.shuffled(val.images, "half")[::2]
+        fit, _ = halves(val.short_names, val.statistics.seed)
     held_out = {
         name: split.select(split.images.difference(val.images)) if is_among(split.images, val.images).any() else split
         for name, split in splits.items()
     }
-    return Run(splits, val.select(fit, "fit"), val.select(val.images.difference(fit), "cal"), held_out)
+    return Run(splits, val, val.select(fit, "fit"), val.select(val.images.difference(fit), "cal"), held_out)
 
 
 def build_of(model: Provenance) -> dict[str, object]:

@@ -5,14 +5,15 @@ detector's side of that comes from models that were fitted on other frames, so t
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from uqdet.analysis.matching.trials import match_trial, side_trial, split_features
-from uqdet.calibration.scores import logit
+from uqdet.calibration.features import DetectionArrays, logit
+from uqdet.calibration.fitted import MIN_PER_CLASS, MIN_STD
+from uqdet.calibration.learned import best_score_map, held_out_chances, held_out_stds
 from uqdet.core.boxes import CORNERS, area, box_lengths
 from uqdet.metrics.box_errors import BoxErrors
 from uqdet.metrics.matched import MatchedDetections
@@ -107,13 +108,17 @@ def review_queue(split: MatchedDetections) -> tuple[pd.DataFrame, bool]:
 
 
 def _evidence(split: MatchedDetections) -> _Evidence:
-    features, errors = split_features(split), BoxErrors.of(split)
-    matches, sides = match_trial(split, features), side_trial(errors, features)
+    found = replace(DetectionArrays.of(split.detections, MIN_STD), frame=split.frame)
+    found, judged, errors = found.with_features(np.arange(len(split.score))), split.judged(0), BoxErrors.of(split)
+    correct = split.match.correct[judged]
+    matches = held_out_chances(found.take(judged), correct, MIN_PER_CLASS)
+    sides = held_out_stds(found.take(errors.rows), errors.residual, errors.family)
     chance, scale = split.score.copy(), _USUAL_SCALE * box_lengths(split.boxes)
     if matches:
-        chance[split.judged(0)] = matches.held_out
+        del matches["isotonic"]  # its chances of exactly 0 and 1 would outweigh all other evidence
+        chance[judged] = matches[best_score_map(matches, correct, split.frame[judged])]
     if sides:
-        scale[errors.rows] = sides.held_out / math.sqrt(2)
+        scale[errors.rows] = sides[1] / math.sqrt(2)
     missed = ~np.isin(np.arange(len(split.objects)), split.match.object)
     size = np.log(area(split.object_boxes).clip(min=1))[:, None]
     rate = np.full(len(missed), (missed.sum() + 1) / (len(missed) + 2))

@@ -64,7 +64,6 @@ def load_runs(
     tests, runs, remarks = reading.results["test"], [], []
     for index, (name, title) in enumerate(distinct_names(sources["test"], tests)):
         splits, omits_empty_frames, test = {}, False, tests[index].provenance
-        aliases: dict[str, str] = {}
         for role, results in reading.results.items():
             found = results[index]
             require_same_detector(f"{role}: the file for {title}", found.provenance, test)
@@ -73,12 +72,10 @@ def load_runs(
                 omits_empty_frames = True
             found = replace(found, provenance=found.provenance.model_copy(update={"name": name, "title": title}))
             splits[role] = MatchedDetections(role, found, reading.labels.get(role), statistics)
-            aliases |= found.provenance.origin.class_aliases
         if "fit" in splits and (shared := splits["test"].images.isin(splits["fit"].images).sum()):
             remarks.append(f"{shared:,} frames to fit on are test frames too; no calibration is scored on those.")
         run = build_run(splits["test"], splits.get("shifted"), splits.get("fit"), BORROWED if fits else 0)
-        read_as = test.origin.read_as
-        runs.append(replace(run, omits_empty_frames=omits_empty_frames, class_aliases=aliases, read_as=read_as))
+        runs.append(replace(run, omits_empty_frames=omits_empty_frames))
     log_remarks(remarks)
     return runs, list(dict.fromkeys([*reading.remarks, *remarks]))
 

@@ -1,21 +1,23 @@
 """The folder that `evaluate` writes: the report, the tables, the fitted calibrations and the summary."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import pandas as pd
+from typing import Any
 
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.claims.verdicts import claims
-from uqdet.analysis.inputs import Result, Savable
+from uqdet.analysis.inputs import Result
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
+from uqdet.analysis.repairs import calibrator_settings
 from uqdet.analysis.summary import Summary
 from uqdet.api.outputs import OutputFolder
 from uqdet.api.pictures import FramePictures
 from uqdet.core.collector import collector_paused
-from uqdet.core.files import write_json
+from uqdet.core.files import write_json, write_text
 from uqdet.core.params import Params
+from uqdet.io.memory import is_path
 from uqdet.report.survey import survey, write_matches
 from uqdet.tables.csv import write_csv
 from uqdet.tables.detections import Provenance
@@ -24,20 +26,35 @@ from uqdet.tables.detections import Provenance
 def open_output(path: Path) -> OutputFolder:
     """Before the work, so that a folder that cannot take the results costs no time."""
     folder = OutputFolder(path, "summary.json")
-    folder.require_free(["index.html", "summary.json", "settings.json", *_metrics_files()])
+    tables = [f"metrics/{name}.csv" for name, each in ANALYSES.items() if not each.needs_study]
+    folder.require_free(["index.html", "summary.json", "settings.json", *tables])
     return folder
 
 
-def _metrics_files() -> list[str]:
-    return [f"metrics/{name}.csv" for name, each in ANALYSES.items() if not each.needs_study]
-
-
-def write_results(folder: Path, tables: dict[str, pd.DataFrame], fitted: dict[str, Savable], summary: Summary) -> None:
-    for name, table in tables.items():
-        write_csv(folder / "metrics" / f"{name}.csv", table, float_format="%.9g")
-    for name, each in fitted.items():
-        each.save(folder / "calibration" / f"{name}.json")
+def write_results(folder: Path, runs: list[Run], analyses: dict[str, Result], summary: Summary) -> None:
+    for name, result in analyses.items():
+        write_csv(folder / "metrics" / f"{name}.csv", result.tables.metrics, float_format="%.9g")
+        for run in runs:
+            if calibrator := result.calibrations.get(run.provenance.name):
+                calibrator.save(folder / "calibration" / f"{run.provenance.name}.json")
+                write_text(folder / _frames_file(run), "".join(f"{image}\n" for image in run.val.images))
     write_json(folder / "summary.json", summary)
+
+
+def fit_options(
+    out: Path, run: Run, labels: object, predictions: object, images: str | Path | None, params: Params
+) -> dict[str, Any]:
+    """The options with which `uqdet calibrate`, run in the folder `out`, fits the calibration that was scored."""
+
+    def path_of(given: object, in_memory: str) -> str:
+        return os.path.relpath(Path(str(given)).expanduser().resolve(), out.resolve()) if is_path(given) else in_memory
+
+    files = {"labels": path_of(labels, "labels.json"), "predictions": path_of(predictions, "results.json")}
+    return files | {"frames": _frames_file(run), "images": path_of(images, "")} | calibrator_settings(params)
+
+
+def _frames_file(run: Run) -> str:
+    return f"calibration/{run.provenance.name}.frames.txt"
 
 
 @collector_paused()
@@ -46,10 +63,10 @@ def write_page(
     runs: list[Run],
     analyses: dict[str, Result],
     params: Params,
-    remarks: list[str],
-    grounds: list[str],
     pictures: FramePictures | None,
+    **about: Any,
 ) -> None:
+    """`about` holds the fields of `Results` that tell how `evaluate` was run."""
     with ThreadPoolExecutor(1) as pool:
         matches = [pool.submit(write_matches, run, folder) for run in runs]
         # matplotlib is slow to import, which a caller who wants only numbers need not wait for.
@@ -57,10 +74,8 @@ def write_page(
         from uqdet.report.write import write_report
 
         statistics, settings = params.get("statistics", Statistics), params.get("report", Report)
-        metrics, models = (
-            {name: each.tables.metrics for name, each in analyses.items()},
-            [run.provenance for run in runs],
-        )
+        metrics = {name: each.tables.metrics for name, each in analyses.items()}
+        models = [run.provenance for run in runs]
         results = Results(
             models=[survey(run, settings, pictures.files if pictures else ()) for run in runs],
             metrics=metrics,
@@ -72,10 +87,9 @@ def write_page(
             repairs=params.get("repairs", Repairs),
             settings=settings,
             read_frame=(lambda _, name: pictures.read(name)) if pictures else None,
-            remarks=remarks,
-            grounds=grounds,
             left_out=[name for name, each in ANALYSES.items() if name not in analyses and not each.needs_study],
             is_study=False,
+            **about,
         )
         write_report(results, folder)
         for written in matches:
@@ -83,8 +97,10 @@ def write_page(
 
 
 def _suits_claims(models: list[Provenance]) -> bool:
-    """The claims are about dropout and box distributions, and a difference from the baseline says something about
-    dropout only if that is the same detector without it."""
+    """Whether the published claims, which are about dropout and box distributions, can be tested on these detectors.
+
+    A difference from the first says something about dropout only if the first is the same detector without it.
+    """
     if not any(model.has_dropout or model.box_family for model in models):
         return False
     baseline, sampled = models[0], [model for model in models if model.has_dropout]

@@ -17,7 +17,7 @@ from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.summary import Summary, evaluation_summary
 from uqdet.api.evaluate.inputs import BORROWED, load_runs
-from uqdet.api.evaluate.output import open_output, write_page, write_results
+from uqdet.api.evaluate.output import fit_options, open_output, write_page, write_results
 from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, dotted, resolve_settings
 from uqdet.api.pictures import FramePictures
 from uqdet.core.errors import log_remarks
@@ -112,10 +112,15 @@ def evaluate(
             remarks.append(f"Settings that are not the defaults: {summary['settings']}.")
         if analyses is not None:
             remarks.append(f"Only these analyses were run: {', '.join(chosen)}.")
-        fitted = {name: each for result in results.values() for name, each in result.calibrations.items()}
+        fitted_on = zip(runs, sources["fit"] or sources["test"], strict=True)
+        commands = {
+            run.provenance.name: fit_options(folder.path, run, labels, given, images, params)
+            for run, given in fitted_on
+        }
         with folder.replacing() as new:
-            write_page(new, runs, results, params, remarks, grounds, pictures)
-            write_results(new, tables, fitted, summary)
+            about = {"remarks": remarks, "grounds": grounds, "fit_options": commands, "read_options": options}
+            write_page(new, runs, results, params, pictures, **about)
+            write_results(new, runs, results, summary)
             write_json(new / "settings.json", values)
     return Evaluation(summary, tables, values, {name: each.tables.numbers for name, each in results.items()})
 

@@ -4,13 +4,14 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from tqdm import tqdm
 
 from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.api.predict.sources import open_model
-from uqdet.calibration.file import FittedCalibration, load_calibration
+from uqdet.calibration.applying import with_columns
+from uqdet.calibration.calibrator import Calibrator, as_calibrator
+from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.params import validate
 from uqdet.core.variants import FOUR_VIEWS
@@ -43,7 +44,7 @@ class Detector:
         method: Method | None = None,
         passes: int | None = None,
         augment: bool = False,
-        calibration: str | os.PathLike[str] | None = None,
+        calibration: str | os.PathLike[str] | Calibrator | None = None,
         progress: bool = False,
         on_error: Callable[[UqdetError], object] | None = None,
     ) -> Detections:
@@ -56,7 +57,7 @@ class Detector:
             passes: The number of dropout passes. The default is what `calibration` was fitted with, or else 30.
                 A published detector makes one pass with dropout off, unless this asks for more.
             augment: Merge four views of each image: as it is and mirrored, at full size and at 0.8 of it.
-            calibration: A calibration file of this model. The result then has the columns that `apply` adds.
+            calibration: A calibration file or `Calibrator` of this model. The result then has the columns of `apply`.
             progress: Show a progress bar.
             on_error: A function that gets the error of each image that cannot be read. The image is then left out.
                 Without it, the error is raised.
@@ -69,13 +70,14 @@ class Detector:
             >>> found = model.predict("photos", passes=10)
             >>> scores = found.rows[["image", "label", "score", "score_var"]]
         """
-        fitted = None if calibration is None else load_calibration(Path(calibration))
+        calibrator = None if calibration is None else as_calibrator(calibration)
+        fitted = None if calibrator is None else calibrator.fitted
         asked: dict[str, object] = {
             key: value for key, value in (("method", method), ("passes", passes)) if value is not None
         }
         predictor = self._predictor(asked, augment, fitted)
-        if fitted is not None:
-            self._require_as_fitted(predictor, fitted, str(calibration))
+        if calibrator is not None:
+            self._require_as_fitted(predictor, calibrator.fitted, calibrator.source)
         pictures, remarks = named_pictures(images)
         log_remarks(remarks)
         unreadable: dict[str, UqdetError] = {}
@@ -98,7 +100,7 @@ class Detector:
         for name in pictures:
             if on_error is not None and name in unreadable:
                 on_error(unreadable[name])
-        return detections if fitted is None else fitted.apply(detections)
+        return detections if fitted is None else with_columns(fitted, detections)
 
     def _predictor(self, asked: dict[str, object], augment: bool, fitted: FittedCalibration | None) -> Predictor:
         own = self._source.model.spec.augment

@@ -99,7 +99,8 @@ def pictures(results: PixelResults) -> Pictures:
     if not rows:
         raise NothingToShow("inference.pictures is 0")
     caption = f"Evenly spaced test images under {results.roles.richest}. Void is black, and uncertain is bright."
-    caption += " The rows without a truth are from the other data set." * any(row.truth is None for row in rows)
+    if any(row.truth is None for row in rows):
+        caption += " The rows without a truth are from the other data set."
     return Pictures([(draw_maps(rows, results.splits["test"].classes), "")], caption)
 
 

@@ -2,14 +2,16 @@
 
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from uqdet.report.advice.choice import Choice, Option, Task
 from uqdet.report.advice.tasks import RAW_SCORE, SHIFT, choices
 from uqdet.report.blocks import Answer, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.sections.models import meaning
-from uqdet.stats.estimate import Measured, number
+from uqdet.report.sections.repairs import CHOICES
+from uqdet.stats.estimate import MIN_FRAMES, Measured, number
 from uqdet.stats.tables import percent
 
 NO_INTERVALS = "not judged, because intervals were turned off"
@@ -37,7 +39,7 @@ def score_finding(results: Results, variant: str) -> tuple[str, str]:
             sentences.append(f"Detections with a score {which} claim {mean:.0%} on average, and {right:.0%} are right.")
     error = results.cell("calibration", variant, "test", f"d_ece_from{percent(results.calibration.high_score)}")
     verdict = _verdict(gaps, error) if results.statistics.resamples else f"are {NO_INTERVALS}"
-    return f"{subject} {verdict}.", " ".join([*sentences, _repair(results, variant)]).strip()
+    return f"{subject} {verdict}.", " ".join([*sentences, _after_calibration(results, variant)]).strip()
 
 
 def _verdict(gaps: dict[str, Measured], error: Measured) -> str:
@@ -60,14 +62,14 @@ def _fault(gap: Measured) -> str:
     return "underconfident" if gap.high < 0 and gap.value <= -_MATTERS else ""
 
 
-def _repair(results: Results, variant: str) -> str:
-    raw, platt = (results.cell("repairs", variant, "test", "d_ece", method) for method in ("raw", "platt"))
-    if not (raw.known and platt.known):
+def _after_calibration(results: Results, variant: str) -> str:
+    raw, after = (results.cell("repairs", variant, "test", "d_ece", group) for group in ("raw", "calibrated"))
+    if not (raw.known and after.known):
         return ""
-    perfect = results.cell("repairs", variant, "test", "d_ece_perfect", "platt")
+    perfect = results.cell("repairs", variant, "test", "d_ece_perfect", "calibrated")
     return (
-        f"Platt scaling takes the calibration error (D-ECE) from {raw.text} to {platt.text}, where perfect scores "
-        f"would show {perfect.text}."
+        f"Calibration by {CHOICES['score_map'][results.chosen(variant, 'score_map')]} takes the error (D-ECE) from "
+        f"{raw.text} to {after.text} on other frames, where perfect scores would show {perfect.text}."
     )
 
 
@@ -100,8 +102,8 @@ def _boxes(results: Results, names: list[str]) -> Iterator[tuple[str, str]]:
     for name in names:
         if (covered := results.cell("regression", name, "test", "coverage90")).known:
             words = f"Its 90% intervals cover {covered.value:.0%} of the box sides."
-            if (scaled := results.cell("repairs", name, "test", "coverage90", "scaled")).known:
-                words += f" After calibration they cover {scaled.value:.0%}."
+            if (after := results.cell("repairs", name, "test", "coverage90", "calibrated")).known:
+                words += f" After calibration they cover {after.value:.0%}."
             verdict = _width(covered) if results.statistics.resamples else NO_INTERVALS
             yield f"The box intervals of {results.title(name)} are {verdict}.", words
 
@@ -142,42 +144,53 @@ def _commands(results: Results, shown: list[tuple[Task, Choice]]) -> list[tuple[
         return results.baseline if option.method == results.baseline_method else results.methods[option.method][0]
 
     used = [variant_of(choice.option) for _, choice in shown if choice.option.method] or [results.baseline]
-    commands = [_use(results, name) for name in dict.fromkeys(used) if results.is_study or _is_fitted(results, name)]
+    commands = [command for name in dict.fromkeys(used) for command in _deploy(results, name)]
     for alarm in (choice.option for _, choice in shown if choice.option.monitor):
         name = variant_of(alarm)
-        found = f"{name}.parquet" if results.is_study else _new_results(results, name)
-        command = shlex.join(["uqdet", "monitor", "--reference", _calibration(results, name), "--predictions", found])
+        found = f"{name}.parquet" if results.is_study else _file(results, "new_results", name)
+        command = _command(results, "monitor", "--reference", results.calibration_file(name), "--predictions", found)
         commands.append(("The alarm", f"{command} {alarm.monitor}"))
     return commands
 
 
-def _use(results: Results, name: str) -> tuple[str, str]:
-    calibration = _calibration(results, name)
+def _deploy(results: Results, name: str) -> Iterator[tuple[str, str]]:
+    """The command that uses the calibration that was scored, and the one that fits it again."""
+    calibration, title, score_map = (
+        results.calibration_file(name),
+        results.title(name),
+        results.chosen(name, "score_map"),
+    )
+    words: tuple[str, ...]
     if results.is_study:
-        words = ["predict", f"data/models/{name}.safetensors", "photos", "--calibration", calibration]
-        return f"{results.title(name)} on your photos", shlex.join(["uqdet", *words, "--out", f"{name}.parquet"])
-    command = [
-        "uqdet",
-        "apply",
-        calibration,
-        _new_results(results, name),
-        "--out",
-        f"calibrated{_suffix(results, name)}.json",
-    ]
-    return f"In this report's folder, calibrate new results of {results.title(name)}", shlex.join(command)
+        words = f"data/models/{name}.safetensors", "photos", "--calibration", calibration, "--out", f"{name}.parquet"
+        yield f"{title} on your photos", _command(results, "predict", *words)
+    elif score_map:
+        words = calibration, _file(results, "new_results", name), "--out", _file(results, "calibrated", name)
+        yield f"In this report's folder, calibrate new results of {title}", _command(results, "apply", *words)
+    is_enough = results.cell("repairs", name, "val", "conformal_frames").value >= MIN_FRAMES  # or `calibrate` refuses
+    if score_map and is_enough and name in results.fit_options:
+        options = {**results.fit_options[name], "score_map": score_map, "out": _file(results, "calibration", name)}
+        purpose = "Fit that calibration again" + ("; without --frames, on all frames" if "frames" in options else "")
+        yield purpose, _command(results, "calibrate", *_flags(options))
 
 
-def _is_fitted(results: Results, name: str) -> bool:
-    return results.cell("repairs", name, "test", "d_ece", "platt").known
+def _command(results: Results, *words: str) -> str:
+    return shlex.join(["uqdet", *words, *_flags(results.read_options)])
 
 
-def _new_results(results: Results, name: str) -> str:
-    return f"new_results{_suffix(results, name)}.json"
+def _flags(options: Mapping[str, Any]) -> list[str]:
+    """Keyword arguments as the words of a command."""
+    words = []
+    for key, value in options.items():
+        if key == "class_map" and value:
+            values = [f"{name}={'' if target is None else target}" for name, target in value.items()]
+        elif key == "image_size" and value is not None:
+            values = [f"{value[0]:.0f}x{value[1]:.0f}"]
+        else:
+            values = [str(value)] if value else []
+        words += [word for each in values for word in (f"--{key.replace('_', '-')}", each)]
+    return words
 
 
-def _suffix(results: Results, name: str) -> str:
-    return f"_{name}" * (len(results.variants) > 1)
-
-
-def _calibration(results: Results, name: str) -> str:
-    return f"{'data/' * results.is_study}calibration/{name}.json"
+def _file(results: Results, stem: str, variant: str) -> str:
+    return f"{stem}_{variant}.json" if len(results.variants) > 1 else f"{stem}.json"

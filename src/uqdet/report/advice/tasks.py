@@ -8,6 +8,7 @@ from uqdet.analysis.flags import OFTEN_FULL
 from uqdet.report.advice.choice import NO_GAIN, Choice, Option, Task, choose
 from uqdet.report.results import Results
 from uqdet.report.sections.referral import budget
+from uqdet.report.sections.repairs import CHOICES
 from uqdet.report.wording import plain
 from uqdet.stats.estimate import Measured
 from uqdet.stats.tables import measured
@@ -32,11 +33,10 @@ def _tasks(results: Results) -> Iterator[Task]:
     yield Task("Detect objects", "mAP", _option(results, base, ""), rivals, 0.01, "mAP rises by {}")
     rivals = _rivals(results, "calibration", "test", "d_ece_minus_baseline", {"": "the score"}, lower=True)
     yield Task(RAW_SCORE, "fall in D-ECE", score, rivals, 0.01, "D-ECE falls by {}")
-    rivals = [
-        _option(results, base, estimate, -_measured(results, "repairs", base, "test", "brier_minus_raw", method))
-        for method, estimate in {"platt": "Platt scaling", "isotonic": "isotonic regression"}.items()
-    ]
-    rivals = [replace(rival, needs="labelled frames") for rival in rivals]
+    # The calibrator chose its map on the fitting frames. A choice among the maps here would be one on the test frames.
+    score_map = CHOICES["score_map"].get(results.chosen(results.baseline, "score_map"), "")
+    gain = -_measured(results, "repairs", base, "test", "brier_minus_raw", "calibrated")
+    rivals = [replace(_option(results, base, f"the calibrated score ({score_map})", gain), needs="labelled frames")]
     name, raw = "Know if a detection is right", _option(results, base, "the raw score")
     yield Task(name, "fall in Brier score", raw, rivals, 0.001, "the Brier score falls by {}")
 
@@ -45,14 +45,7 @@ def _tasks(results: Results) -> Iterator[Task]:
     measure = f"fall in log loss from {_OWN_SCORE}"
     yield Task("Find wrong detections", measure, score, rivals, 0.01, "log loss falls by {}", _OWN_SCORE)
     yield _referral(results, score)
-
-    sized, own = "an SD in proportion to box size", "the SD by box size, on the same variant's boxes"
-    rivals = _rivals(results, "regression", "test", "nll_minus_size_baseline", {"": "the box SD"}, lower=True)
-    default = replace(score, estimate=sized, needs="labelled frames")
-    covered = results.cell("regression", results.baseline, "test", "coverage90", "size_baseline")
-    remark = f"90% intervals by size cover {covered.value:.0%} of the sides" * covered.known
-    measure = f"fall in NLL from {own}"
-    yield Task("Put intervals on boxes", measure, default, rivals, 0.05, "NLL falls by {}", own, remark=remark)
+    yield _boxes(results)
 
     rivals = _rivals(results, "shift", "shifted", "ks_minus_baseline", _QUANTITIES)
     yield Task(
@@ -112,6 +105,22 @@ def _referral(results: Results, default: Option) -> Task:
     measure = f"F1 gain from {budget(results)} corrections a frame, over {_OWN_SCORE}"
     name = "Pick detections to check"
     return Task(name, measure, default, rivals, 0.01, "F1 rises by {} more", _OWN_SCORE, remark=remark)
+
+
+def _boxes(results: Results) -> Task:
+    """Variants find other boxes, so each one's calibrated SD is measured against the SD by size on its own boxes."""
+    metric, estimate = "nll_minus_size_baseline_minus_baseline", "the calibrated SD"
+    rivals = _rivals(results, "repairs", "test", metric, {"calibrated": estimate}, lower=True)
+    default = replace(_option(results, results.baseline_method, estimate), needs="labelled frames")
+    covered, nll = (
+        results.cell("repairs", results.baseline, "test", name, "calibrated")
+        for name in ("coverage90", "nll_minus_size_baseline")
+    )
+    remark = f"its 90% intervals cover {covered.value:.0%} of the sides" if covered.known else ""
+    if remark and nll.high < 0:
+        remark += f"; NLL is {(-nll).text} lower than by box size"
+    measure = "fall in NLL from the SD by box size, beyond the baseline's"
+    return Task("Put intervals on boxes", measure, default, rivals, 0.05, "NLL falls by {} more", remark=remark)
 
 
 def _novelty(results: Results) -> list[Option]:

@@ -37,7 +37,7 @@ def comparison(results: Results) -> Table:
         model, cost = results.variants[members[0]], Measured(results.relative_cost(name))
         cells = [results.of_method(analysis, name, metric) for analysis, metric in _COLUMNS.values()]
         note = f"the mean of {len(members)} replicates" if len(members) > 1 else ""
-        cells = [replace(cell, note=note * cell.known) for cell in cells]
+        cells = [replace(cell, note=note if cell.known else "") for cell in cells]
         rows.append([results.method_title(name), *cells, cost, *_cost(model)])
     header = ["method", *_COLUMNS, "compute", "models trained", "passes", "a pass repeats"]
     if not any(row[-1] for row in rows):

@@ -182,7 +182,8 @@ def meaning(model: Provenance) -> str:
         parts.append(f"{100 * model.rate:g}% {kind}{_PLACES.get(model.dropout, '')} ({how})")
     if model.head in _HEADS:
         parts.append(_HEADS[model.head] + (", trained by the energy score" if model.loss == "energy" else ""))
-    parts += ["a learned chance of being right as its score"] * model.chance
+    if model.chance:
+        parts.append("a learned chance of being right as its score")
     if model.views > 1:
         parts.append(f"{model.views} mirrored or resized views of each image")
     parts += [_FUSIONS[model.fusion]] if model.fusion in _FUSIONS else []

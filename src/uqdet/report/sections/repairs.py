@@ -1,7 +1,8 @@
-"""Calibrators, conformal boxes and the alarm, on frames that they were not fitted on."""
+"""The calibrator and its rivals, on frames that they were not fitted on: scores, boxes and the alarm."""
 
+from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.calibration_error import NO_DETECTIONS
-from uqdet.monitoring.alarm import STATISTICS
+from uqdet.monitoring.reference import STATISTICS
 from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import (
     DASHED,
@@ -19,16 +20,43 @@ from uqdet.report.panels import (
 )
 from uqdet.report.results import Results
 from uqdet.report.sections.calibration import high_score_metrics, merge_thin_bins
-from uqdet.report.sections.regression import NO_BOX_STD, box_coverage, coverages
+from uqdet.report.sections.regression import box_coverage, coverages
 from uqdet.report.tabular import per_slice, per_variant, trimmed
 from uqdet.report.wording import plain, sides, spread
 
 _METHODS: dict[str, Look] = {
     "raw": {"marker": "o", "linestyle": "-", "linewidth": 4, "alpha": 0.3},
-    "Platt": {"marker": "s", "linestyle": "-"},
-    "isotonic": {"marker": "^", "linestyle": "--"},
+    "calibrated": {"marker": "D", "linestyle": "-"},
+    "Platt": {"marker": "s", "linestyle": "-.", "linewidth": 0.9, "alpha": 0.6},
+    "isotonic": {"marker": "^", "linestyle": "--", "linewidth": 0.9, "alpha": 0.6},
 }
+_BOX_GROUPS = {"raw": "raw", "calibrated": "calibrated", "one factor": "scaled", "by size": "size_baseline"}
+_CALIBRATED = "“Calibrated” is what the calibration file gives."
+CHOICES = {
+    "score_map": {"learned": "a learned model", "platt": "Platt scaling", "isotonic": "isotonic regression"},
+    "box_std": {"learned": "a learned model", "scaled": "one factor on its own SDs", "size_baseline": "box size"},
+}
+"""In words, what a calibrator may choose for its scores and for its box SDs."""
 _INDEPENDENT = "The alarm assumes independent frames, which video is not."
+
+
+def calibrators(results: Results) -> Table:
+    _require_calibrators(results)
+    rows: list[Row] = [
+        [
+            results.title(name),
+            results.cell("repairs", name, "val", "frames"),
+            *(words.get(results.chosen(name, part), "") for part, words in CHOICES.items()),
+            results.calibration_file(name),
+        ]
+        for name in results.variants
+    ]
+    frames = "those of the split val" if results.is_study else "named in the .frames.txt file beside the calibration"
+    caption = (
+        f"The frames are {frames}. Each choice was made by cross-validation on them, and the figures below are from "
+        "other frames. A learned model reads a detection's score, box and class, and how its neighbours overlap it."
+    )
+    return Table(["variant", "frames", "scores from", "box SDs from", "file"], rows, caption)
 
 
 def _require_calibrators(results: Results) -> None:
@@ -47,20 +75,20 @@ def score_repairs(results: Results) -> Plot:
     key = {name: {"marker": look["marker"], "linestyle": "", "markersize": 5} for name, look in _METHODS.items()}
     figure, axes = dot_panels(results, [results.splits[split] for split in splits], "D-ECE", key, len(_METHODS))
     for panel, split in zip(axes, splits, strict=True):
-        for offset, (name, look) in zip((-0.27, 0, 0.27), _METHODS.items(), strict=True):
+        for offset, (name, look) in zip((-0.3, -0.1, 0.1, 0.3), _METHODS.items(), strict=True):
             dots(panel, results, results.across("repairs", split, "d_ece", name.lower()), offset, look["marker"])
         panel.set_xlim(left=0)
-    caption = "Lower is better. The calibrators were fitted on other frames."
+    caption = f"Lower is better. {_CALIBRATED}"
     for split in splits:
-        cells = results.across("repairs", split, "brier_minus_raw", "platt")
-        caption += sides(f"On {results.splits[split]}, the change in Brier score from Platt scaling", cells)
+        cells = results.across("repairs", split, "brier_minus_raw", "calibrated")
+        caption += sides(f"On {results.splits[split]}, the change in Brier score from calibration", cells)
     return Plot(figure, caption)
 
 
 def reliability_repaired(results: Results) -> Plot:
     _require_calibrators(results)
     points = results.curve("reliability_repaired", NO_DETECTIONS, variant=results.baseline)
-    figure, parts = split_panels(results, points, "score", "precision", _METHODS | {"calibrated": GUIDE})
+    figure, parts = split_panels(results, points, "score", "precision", _METHODS | {"perfect": GUIDE})
     for panel, own in parts:
         diagonal(panel)
         for name, look in _METHODS.items():
@@ -75,24 +103,30 @@ def score_repair_errors(results: Results) -> Table:
     metrics = {"D-ECE": "d_ece", "D-ECE if perfect": "d_ece_perfect", **high_score_metrics(results, "repairs")}
     metrics |= {"LaECE": "laece", "Brier": "brier"}
     columns = {f"{text}: {name}": (metric, name.lower()) for text, metric in metrics.items() for name in _METHODS}
-    return per_variant(results, "repairs", columns, "Lower is better. All are on frames that nothing was fitted on.")
+    return per_variant(results, "repairs", columns, f"Lower is better. {_CALIBRATED}")
 
 
 def box_scale(results: Results) -> Table:
     metrics = {"NLL": "nll", **coverages(results, "repairs"), **box_coverage(results, "repairs")}
-    columns = {f"{text}: {when}": (metric, when) for text, metric in metrics.items() for when in ("raw", "scaled")}
     rows: list[Row] = [
         [
             name,
             results.title(variant),
-            results.cell("repairs", variant, "val", "box_scale"),
-            *(results.cell("repairs", variant, split, *key) for key in columns.values()),
+            source,
+            results.cell("repairs", variant, "val", "box_scale") if group == "scaled" else "",
+            *(results.cell("repairs", variant, split, metric, group) for metric in metrics.values()),
         ]
         for split, name in results.splits.items()
         for variant in results.variants
+        for source, group in _BOX_GROUPS.items()
     ]
-    caption = "One factor multiplies all of a variant's SDs. Above 1, they were too small."
-    return trimmed(["split", "variant", "factor", *columns], rows, caption, NO_BOX_STD)
+    caption = (
+        f"Lower NLL is better. {_CALIBRATED} Its rivals are one factor on the detector's own SDs (above 1, they were "
+        "too small), and a fixed share of the box's size."
+    )
+    cells = results.across("repairs", "test", "nll_minus_size_baseline", "calibrated")
+    caption += sides(f"On {results.names.test}, the calibrated NLL minus that by size", cells)
+    return trimmed(["split", "variant", "SDs", "factor", *metrics], rows, caption, NO_MATCHES)
 
 
 def conformal(results: Results) -> Table:
@@ -101,12 +135,16 @@ def conformal(results: Results) -> Table:
         "width, px": ("conformal_width", ""),
         "width / box": ("conformal_relative_width", ""),
         "recall": ("recall", "all_objects"),
-        "by size: coverage": ("conformal_coverage", "size_baseline"),
-        "by size: width, px": ("conformal_width", "size_baseline"),
     }
+    for name, group in {"by size": "size_baseline", "by own SD": "scaled"}.items():
+        columns |= {
+            f"{name}: coverage": ("conformal_coverage", group),
+            f"{name}: width, px": ("conformal_width", group),
+        }
     caption = (
         f"The share of matched objects with all four sides between the inner and the outer box; the aim is "
-        f"{results.repairs.conformal_level:g}. The gap is scaled by the predicted SD, or by box size without one. "
+        f"{results.repairs.conformal_level:g}. The first columns are the calibration file's. Its rivals scale the gap "
+        "by box size, or by the detector's own SD. "
         "The guarantee is marginal and for matched objects: it does not cover missed objects, a slice or shifted "
         "frames."
     )

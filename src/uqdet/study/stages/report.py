@@ -6,6 +6,7 @@ from functools import partial
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
+from uqdet.analysis.repairs import calibrator_settings
 from uqdet.core.params import Params
 from uqdet.novelty.params import Autoencoder
 from uqdet.report.results import Results
@@ -14,7 +15,7 @@ from uqdet.report.write import write_report
 from uqdet.study.stages.frames import frame_reader
 from uqdet.study.stages.inputs import CachedInputs
 from uqdet.study.stages.models import compared_variants
-from uqdet.study.stages.paths import REPORT
+from uqdet.study.stages.paths import REPORT, split_file
 from uqdet.study.stages.tables import read_curve, read_metrics
 
 
@@ -34,6 +35,11 @@ def run(params: Params) -> None:
         autoencoder=params.get("autoencoder", Autoencoder),
         method=params.get("inference.method", str),
         costs=_costs(params),
+        fit_options={
+            model.name: {"labels": split_file("val"), "predictions": model.predictions_file("val")}
+            | calibrator_settings(params)
+            for model in compared_variants(params)
+        },
         read_frame=frame_reader(params).read,
     )
     write_report(results, REPORT)

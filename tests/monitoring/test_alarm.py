@@ -1,13 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import mannwhitneyu
 
 from tests.analysis.cases import box, split_of
+from tests.analysis.simulate import simulate
 from uqdet.core.errors import UqdetError
 from uqdet.monitoring import alarm as alarm_module
-from uqdet.monitoring import rank_test as rank_test_module
-from uqdet.monitoring.alarm import fit_alarm, watch
-from uqdet.monitoring.rank_test import rank_test, smallest_reference
+from uqdet.monitoring.alarm import rank_test, smallest_reference, watch
+from uqdet.monitoring.reference import AlarmSettings, fit_alarm, fit_variance_bins
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +27,7 @@ def test_a_window_fires_exactly_when_scipys_exact_test_rejects(reference, window
 
 def test_the_approximation_for_large_windows_is_close_to_the_exact_test(monkeypatch):
     exact = rank_test.__wrapped__(300, 40, 0.01)
-    monkeypatch.setattr(rank_test_module, "_EXACT_UP_TO", 0)
+    monkeypatch.setattr(alarm_module, "_EXACT_UP_TO", 0)
     assert 0 <= exact.critical - rank_test.__wrapped__(300, 40, 0.01).critical < 0.005 * exact.critical
 
 
@@ -55,5 +56,14 @@ def test_a_rate_that_the_reference_is_too_small_for_is_refused():
 
 def test_the_statistics_of_a_frame():
     rows = [("a", "car", box(0), 0.9), ("a", "car", box(1), 0.5), ("b", "car", box(0), 0.01)]
-    alarm = fit_alarm(split_of([], rows, ["a", "b", "c"], score_var=[0.1, 0.3, 0.9]).detections, None, 0.05)
+    alarm = fit_alarm(split_of([], rows, ["a", "b", "c"], score_var=[0.1, 0.3, 0.9]).detections, AlarmSettings())
     assert alarm.reference == {"score": [0.7, None, None], "variance": [0.2, None, None], "detections": [2, 0, 0]}
+
+
+def test_adjusted_variance_is_standard_within_bins_that_are_never_thin():
+    _, detections = simulate(dropout="subnets")
+    score, variance = detections.rows["score"].to_numpy(), detections.rows["score_var"].to_numpy()
+    bins = fit_variance_bins(detections, AlarmSettings(min_score=0.05, bins=60, min_bin_count=30))
+    groups = pd.Series(bins.adjust(score, variance)).groupby(np.digitize(score, bins.edges))
+    assert 10 < len(groups) < 60 and groups.size().min() >= 30
+    assert groups.mean().abs().max() < 1e-9 and (groups.std() - 1).abs().max() < 1e-9

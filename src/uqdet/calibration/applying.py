@@ -1,0 +1,97 @@
+"""A calibration on a table of detections: the columns that it adds, what it refuses, and what it warns of."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from uqdet.calibration.features import DetectionArrays
+from uqdet.calibration.fitted import FittedCalibration
+from uqdet.calibration.promises import some
+from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.io.read import GivenPredictions, read
+from uqdet.io.results.options import ReadOptions
+from uqdet.tables.detections import Detections, require_same_detector
+
+_ADDED = r"^(calibrated_(score|score_isotonic|std_\w+)|(inner|outer)_[xy][12]|accepted)$"
+_PARTS = {
+    "calibrated_score": "calibrated score",
+    "calibrated_std_left": "standard deviations",
+    "inner_x1": "conformal boxes",
+}
+_ENOUGH_DETECTIONS, _ENOUGH_FRAMES = 30, 10
+"""With so many, and none in the calibration's lowest quarter of scores, the results were cut."""
+
+
+def apply_to_results(
+    fitted: FittedCalibration, source: str, results: GivenPredictions, images: str | Path | None, options: ReadOptions
+) -> Detections:
+    """`source` is what messages call the calibration."""
+    given = read(None, results, like=fitted, keep_all=True, images=images, **options).detections
+    require_same_detector(source, fitted, given.provenance)
+    if len(taken := added_columns(given).columns):
+        raise UqdetError(f"{given.source} already has the column {taken[0]}. Give results without it.")
+    _require_same_cut(fitted, given)
+    applied = with_columns(fitted, given)
+    log_remarks(f"{given.source}: {remark}" for remark in _remarks(fitted, applied))
+    return applied
+
+
+def with_columns(fitted: FittedCalibration, detections: Detections) -> Detections:
+    """Add `FittedCalibration.columns` to detections that are known to be the calibrated detector's."""
+    rows = detections.rows.assign(**fitted.columns(DetectionArrays.of(detections, fitted.min_std)))
+    return replace(detections, rows=rows.astype({"accepted": "boolean"}) if fitted.thresholds else rows)
+
+
+def added_columns(detections: Detections) -> pd.DataFrame:
+    return detections.rows.filter(regex=_ADDED)
+
+
+def _require_same_cut(fitted: FittedCalibration, detections: Detections) -> None:
+    """Refuse results that were cut at a higher score than the calibration's.
+
+    Without its weak neighbours, a detection looks surer than it is.
+    """
+    rows = detections.rows
+    if not fitted.models or not fitted.score_range or rows["score"].min() <= fitted.score_range.quartile:
+        return
+    if len(rows) >= _ENOUGH_DETECTIONS and rows["image"].nunique() >= _ENOUGH_FRAMES:
+        raise UqdetError(
+            f"{detections.source} has no score under {rows['score'].min():.3g}, and the calibration was fitted on "
+            f"scores from {fitted.score_range.lowest:.3g}. It reads each detection's weaker neighbours, so apply it "
+            "first and filter afterwards, or calibrate on results with the same cut."
+        )
+
+
+def _remarks(fitted: FittedCalibration, applied: Detections) -> list[str]:
+    rows, remarks = applied.rows, []
+    objects = rows["label"].map(fitted.classes or {})
+    known = objects.notna() | (fitted.classes is None)
+
+    def those(marked: pd.Series) -> str:
+        return f"{marked.sum():,} detections of {some(sorted(rows.loc[marked, 'label'].unique()))}"
+
+    if not known.all():
+        remarks.append(f"{those(~known)} get null: the calibration's labels have no such class.")
+    if (objects == 0).any():
+        remarks.append(
+            f"{those(objects == 0)} get what was fitted on other classes. The calibration's frames had no such object, "
+            "so nothing is promised for them by themselves."
+        )
+    if "accepted" in rows and (undecided := rows["accepted"].isna() & known).any():
+        remarks.append(f"{those(undecided)} have no threshold, so their `accepted` is null.")
+    has_ids = applied.provenance.origin.class_ids in ("coco", "yolo", "array")
+    if fitted.classes is None and fitted.scores and fitted.scores.by_class and has_ids:
+        remarks.append("this calibration does not record class ids, so all classes get its shared score map.")
+    if fitted.score_range and (weak := rows["score"] < fitted.score_range.lowest).mean() > 0.1:
+        remarks.append(
+            f"{weak.sum():,} detections score under {fitted.score_range.lowest:.3g}, the lowest score that the "
+            "calibration saw. Nothing is promised for them."
+        )
+    absent = [part for name, part in _PARTS.items() if name not in rows or rows[name].isna().all()]
+    if len(rows) and absent:
+        remarks.append(
+            f"the calibration holds no {' and no '.join(absent)}. "
+            "Fit it again with `uqdet calibrate`, on more frames if they were few."
+        )
+    return remarks

@@ -1,0 +1,193 @@
+"""The public `Calibrator`. It imports pandas and SciPy only in the methods that fit, or that read results."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, Unpack
+
+from uqdet.calibration.fitted import MIN_PER_CLASS, MIN_STD, CalibratorSettings, FittedCalibration, ScoreMapChoice
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import write_json
+from uqdet.core.params import validate
+from uqdet.core.stored import Format
+from uqdet.io.results.options import ReadOptions
+from uqdet.monitoring.reference import AlarmSettings
+
+if TYPE_CHECKING:
+    from uqdet.io.read import GivenLabels, GivenPredictions
+    from uqdet.metrics.matched import MatchedDetections
+    from uqdet.tables.detections import Detections
+
+_NAME = "uqdet.calibration"
+FORMAT = Format("a calibration file", 3, "Give a file that `uqdet calibrate` wrote, or one from data/calibration.")
+
+
+class Calibrator:
+    """Calibrated scores, standard deviations of box sides, conformal boxes and thresholds for one detector.
+
+    Args:
+        precision: A target: the share of accepted detections that must be right.
+        miss_rate: A target in place of `precision`: the share of an image's objects that may be missed.
+        classes: Limits the target to these classes, each with a threshold of its own.
+        level: The share of matched objects that must lie between the inner and the outer conformal box.
+        iou: The overlap at which a detection matches an object.
+        score_map: What gives `calibrated_score`: "platt", "isotonic", or "learned" from each detection's score, box,
+            class and neighbours. "auto" chooses by cross-validation on the frames that it is fitted on.
+        min_per_class: The right detections, and as many wrong, that give a class its own Platt or isotonic map.
+        min_std: The floor under the detector's own standard deviations, in pixels.
+
+    Example:
+        >>> calibrator = uqdet.Calibrator(precision=0.8).fit("labels.json", "results.json")
+        >>> accepted = calibrator.apply("new_results.json").rows["accepted"]
+    """
+
+    def __init__(
+        self,
+        *,
+        precision: float | None = None,
+        miss_rate: float | None = None,
+        classes: str | Sequence[str] | None = None,
+        level: float = 0.9,
+        iou: float = 0.5,
+        score_map: ScoreMapChoice = "auto",
+        min_per_class: int = MIN_PER_CLASS,
+        min_std: float = MIN_STD,
+    ) -> None:
+        names = [classes] if isinstance(classes, str | int) else classes or ()
+        target = {"precision": precision, "miss_rate": miss_rate, "classes": list(dict.fromkeys(map(str, names)))}
+        maps = {"score_map": score_map, "min_per_class": min_per_class, "min_std": min_std}
+        self.settings = validate(target | maps | {"level": level, "iou": iou}, CalibratorSettings)
+        self.source = "the calibration"
+        """What messages call it."""
+        self._fitted: FittedCalibration | None = None
+
+    @property
+    def fitted(self) -> FittedCalibration:
+        """What its file holds."""
+        if self._fitted is None:
+            raise UqdetError("this Calibrator is not fitted. Call its `fit` first, or get one from `Calibrator.load`.")
+        return self._fitted
+
+    @property
+    def promises(self) -> list[str]:
+        """What it promises and what it cannot, in sentences."""
+        from uqdet.calibration.promises import promises_of
+
+        return promises_of(self.fitted)
+
+    def fit(
+        self,
+        labels: "GivenLabels",
+        predictions: "GivenPredictions",
+        *,
+        frames: str | Path | Iterable[str] | None = None,
+        images: str | Path | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Self:
+        """Fit on labelled frames that the detector was not trained on.
+
+        Args:
+            labels: The labels, in any form that `evaluate` takes.
+            predictions: One detector's predictions on the labelled frames, in any form that `evaluate` takes.
+            frames: The names of the frames to fit on, or a text file with one on each line. The default is all frames.
+            images: A folder or zip of the images. It gives sizes to YOLO labels that have no images.
+            **options: How to read the predictions, such as `box_format`. See `read_predictions`.
+
+        Returns:
+            This calibrator. Its `promises` say in sentences what holds.
+
+        Raises:
+            UqdetError: If the target cannot be reached. The message names the best target that can.
+
+        Example:
+            >>> calibrator = uqdet.Calibrator(score_map="isotonic").fit("labels.json", "results.json")
+        """
+        from uqdet.calibration.fitting import labelled_frames
+
+        return self.fit_matched(labelled_frames(labels, predictions, frames, images, options, self.settings.iou))
+
+    def fit_matched(self, split: "MatchedDetections", alarm: AlarmSettings | None = None) -> Self:
+        """`fit` for the analyses, which have matched the detections at this `iou`, and take any number of frames."""
+        from uqdet.calibration.fitting import fit_calibration
+
+        self._fitted, self.source = fit_calibration(split, self.settings, alarm or AlarmSettings()), "the calibration"
+        return self
+
+    def apply(
+        self, results: "GivenPredictions", *, images: str | Path | None = None, **options: Unpack[ReadOptions]
+    ) -> "Detections":
+        """Add calibrated scores and box intervals to new results. It needs no labels and no model.
+
+        Args:
+            results: The detector's new results, in any form that `evaluate` takes.
+            images: A folder or zip of the images. It gives the sizes that boxes in fractions need.
+            **options: How to read the results, such as `box_format`. See `read_predictions`.
+
+        Returns:
+            Every detection of `results`, in order. The rows gain `calibrated_score`, `calibrated_std_<side>`,
+            `inner_<corner>`, `outer_<corner>` and, if the calibrator has a target, `accepted`. What it cannot give is
+            null, with a warning.
+
+        Example:
+            >>> found = uqdet.Calibrator.load("calibration.json").apply("new_results.json")
+            >>> accepted = found.rows[found.rows["accepted"]]
+        """
+        from uqdet.calibration.applying import apply_to_results
+
+        return apply_to_results(self.fitted, self.source, results, images, options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write what it has fitted as JSON.
+
+        Args:
+            path: The file to write. It may replace a calibration file, and no other.
+
+        Example:
+            >>> uqdet.Calibrator().fit("labels.json", "results.json").save("plain.json")
+        """
+        require_replaceable(file := Path(path).expanduser())
+        write_json(file, {"format": _NAME, **FORMAT.stamped(self.fitted.model_dump(mode="json"))})
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a calibration file of any release.
+
+        Args:
+            path: A file from `save`, `uqdet calibrate`, `uqdet evaluate` or a study.
+
+        Returns:
+            A fitted calibrator, with the settings that the file shows.
+
+        Example:
+            >>> promises = uqdet.Calibrator.load("calibration.json").promises
+        """
+        with FORMAT.opened(file := Path(path).expanduser()) as content:
+            if content.pop("format", None) != _NAME:
+                raise UqdetError(f"{file} is not {FORMAT.kind}. {FORMAT.advice}")
+            fitted = FittedCalibration.model_validate(content)
+            calibrator = cls()
+            calibrator.settings = CalibratorSettings.model_validate(dict(calibrator.settings) | fitted.settings_shown)
+        calibrator._fitted, calibrator.source = fitted, str(path)
+        return calibrator
+
+
+def is_calibration(path: Path) -> bool:
+    """Judged by the file's start, since another tool's predictions may be a large JSON file too."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return f'"{_NAME}"'.encode() in file.read(200)
+
+
+def require_replaceable(path: Path) -> None:
+    if path.exists() and path.stat().st_size and not is_calibration(path):
+        raise UqdetError(f"{path} exists and is not a calibration file. Give another name, or remove it.")
+
+
+def as_calibrator(given: object) -> Calibrator:
+    """The calibrator that a verb was given, or that of the file at this path."""
+    if isinstance(given, Calibrator):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise UqdetError(f"the calibration must be a path or a Calibrator, not a {type(given).__name__}.")
+    return Calibrator.load(given)

@@ -1,0 +1,177 @@
+"""Fitting a whole calibration on labelled detections.
+
+Every detection counts, whatever its score, so that the promises cover all that `apply` will be given.
+"""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from uqdet.calibration.conformal import fewest_frames, fit_conformal
+from uqdet.calibration.features import DetectionArrays
+from uqdet.calibration.fitted import CalibratorSettings, FittedCalibration
+from uqdet.calibration.learned import (
+    MIN_FRAMES_TO_LEARN,
+    SAMPLED_DETECTIONS,
+    SAMPLED_FRAMES,
+    SAMPLED_MATCHES,
+    best_score_map,
+    fit_box_model,
+    fit_match_model,
+    fit_score_maps,
+    held_out_chances,
+    held_out_stds,
+)
+from uqdet.calibration.parts import Conformal, Goal, LinearModel, ScoreMapName, ScoreRange, Thresholds
+from uqdet.calibration.promises import on_threshold
+from uqdet.calibration.thresholds import fit_thresholds
+from uqdet.core.errors import UqdetError
+from uqdet.core.variants import BoxFamily
+from uqdet.io.read import GivenLabels, GivenPredictions, read
+from uqdet.io.results.options import ReadOptions
+from uqdet.io.text import decode_text
+from uqdet.metrics.box_errors import BoxErrors, fit_scale
+from uqdet.metrics.matched import MatchedDetections
+from uqdet.monitoring.reference import AlarmSettings, fit_alarm
+from uqdet.stats.estimate import MIN_FRAMES
+from uqdet.stats.logistic import MIN_PER_OUTCOME, can_fit
+from uqdet.stats.params import Statistics
+from uqdet.stats.resampling import count_frames
+from uqdet.stats.splitting import halves, sample
+
+
+def labelled_frames(
+    labels: GivenLabels,
+    predictions: GivenPredictions,
+    frames: str | Path | Iterable[str] | None,
+    images: str | Path | None,
+    options: ReadOptions,
+    iou: float,
+) -> MatchedDetections:
+    """Read and match what `Calibrator.fit` is given. Refuse frames that are too few to promise anything."""
+    if labels is None:
+        raise UqdetError("there are no labels. Give those of the predictions' frames.")
+    reading = read(labels, predictions, images=images, **options)
+    detections = reading.detections
+    if frames is not None:
+        if isinstance(frames, str | Path):
+            frames = decode_text(Path(frames).expanduser().read_bytes(), str(frames)).splitlines()
+        wanted = {str(name) for name in frames} - {""}
+        if absent := sorted(wanted.difference(detections.frames["image"])):
+            raise UqdetError(
+                f"frames: {len(absent):,} are not among the labelled frames of {detections.source}, such as "
+                f"{absent[0]}. Name frames as the labels do, without the extension."
+            )
+        detections = detections.select(wanted)
+    split = MatchedDetections("fit", detections, reading.labels["test"], Statistics(iou=iou))
+    if (count := count_frames(split.frame[split.match.correct])) < MIN_FRAMES:
+        raise UqdetError(
+            f"{reading.detections.source}: too few frames to promise anything. It takes {MIN_FRAMES} with a right "
+            f"detection, and {count} of the {len(split.images):,} have one. Add labelled frames."
+        )
+    return split
+
+
+def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alarm: AlarmSettings) -> FittedCalibration:
+    """The result depends on these frames and the settings alone, so every verb gets the same from them."""
+    thresholds, provenance = _thresholds(split, settings), split.detections.provenance
+    found = replace(DetectionArrays.of(split.detections, settings.min_std), frame=split.frame)
+    errors, judged = BoxErrors.of(split), split.judged(0)
+    if not len(found.score):
+        found = replace(found, std=None)  # without rows, a column of nulls looks like a filled one
+    correct, matches = split.match.correct[judged], found.with_features(errors.rows)
+    score_map, match_model = _score_map(found, judged, correct, settings)
+    box_model = _box_model(matches, errors.residual, errors.family)
+    has_std = matches.std is not None
+    family: BoxFamily = errors.family if has_std else "laplace"
+    scale = fit_scale(errors.residual, matches.lengths if matches.std is None else matches.std, family)
+    objects = np.bincount(split.object_label, minlength=len(split.classes))
+    return FittedCalibration(
+        variant=provenance.name,
+        **provenance.model_dump(include={"model_hash", "method", "passes", "selection", "fusion"}),
+        scores=fit_score_maps(found.take(judged), correct, settings.min_per_class) if can_fit(correct) else None,
+        min_std=settings.min_std,
+        box_scale=scale if has_std else None,
+        conformal=_conformal(matches, errors, settings.level),
+        alarm=fit_alarm(split.detections, alarm, names=split.short_names),
+        iou=settings.iou,
+        frames=len(split.images),
+        classes=dict(zip(split.classes, objects.tolist(), strict=True)),
+        class_aliases=provenance.origin.class_aliases,
+        read_as=provenance.origin.read_as,
+        size_scale=None if has_std else scale,
+        box_family="laplace" if box_model else family,
+        match_model=match_model,
+        box_model=box_model,
+        score_range=_score_range(found.score),
+        thresholds=thresholds,
+        score_map=score_map,
+    )
+
+
+def _score_range(score: np.ndarray) -> ScoreRange | None:
+    return ScoreRange(lowest=score.min(), quartile=np.quantile(score, 0.25)) if len(score) else None
+
+
+def _score_map(
+    found: DetectionArrays, judged: np.ndarray, correct: np.ndarray, settings: CalibratorSettings
+) -> tuple[ScoreMapName, LinearModel | None]:
+    """The map that the settings name, or else the best in cross-validation; and the learned model if it is that."""
+    name = settings.score_map
+    if name == "platt" or name == "isotonic":
+        return name, None
+    rows = sample(found.frame[judged], SAMPLED_DETECTIONS, SAMPLED_FRAMES)
+    sampled, correct = found.with_features(judged[rows], of_sides=False), correct[rows]
+    if name == "auto":
+        chances = held_out_chances(sampled, correct, settings.min_per_class)
+        name = best_score_map(chances, correct, sampled.frame) if chances else "platt"
+    elif count_frames(sampled.frame) < MIN_FRAMES_TO_LEARN or not can_fit(correct):
+        raise UqdetError(
+            f"the learned score map takes {MIN_FRAMES_TO_LEARN} frames with detections, of which {MIN_PER_OUTCOME} are "
+            f"right and {MIN_PER_OUTCOME} wrong. Add labelled frames, or choose another map."
+        )
+    return name, fit_match_model(sampled, correct) if name == "learned" else None
+
+
+def _box_model(matches: DetectionArrays, residual: np.ndarray, family: BoxFamily) -> LinearModel | None:
+    """None unless it beats its rival in cross-validation."""
+    rows = sample(matches.frame, SAMPLED_MATCHES, SAMPLED_FRAMES)
+    sampled, residual = matches.take(rows), residual[rows]
+    wins, _ = held_out_stds(sampled, residual, family) or (False, None)
+    return fit_box_model(sampled, residual) if wins else None
+
+
+def _conformal(matches: DetectionArrays, errors: BoxErrors, level: float) -> Conformal:
+    """Half of the frames choose and fit the unit, and the other half give the quantile. If few, all give it."""
+    split, residual = errors.split, errors.residual
+    for_unit, for_quantile = halves({image: split.short_names[image] for image in split.images[errors.frame].unique()})
+    if len(for_quantile) < max(MIN_FRAMES_TO_LEARN, 2 * fewest_frames(level)):
+        return fit_conformal(matches, residual, level)
+    first = split.images.isin(for_unit)[errors.frame]
+    model = _box_model(matches.take(first), residual[first], errors.family)
+    # In full proportion to the standard deviation, a few unsure boxes would get very wide gaps. Its geometric mean with
+    # the box's size keeps the same promise with narrower ones.
+    return fit_conformal(matches.take(~first), residual[~first], level, model.scaled(0.5) if model else None)
+
+
+def _thresholds(split: MatchedDetections, settings: CalibratorSettings) -> Thresholds | None:
+    """Refuse a target that a class which was asked for by name cannot reach, or that no class can."""
+    if (target := settings.precision or settings.miss_rate) is None:
+        return None
+    for name in settings.classes:
+        if name not in split.classes:
+            similar = difflib.get_close_matches(name.lower(), split.classes, n=1)
+            advice = f"Did you mean {similar[0]}?" if similar else f"They have {', '.join(split.classes[:12])}."
+            raise UqdetError(f"the labels have no class {name}. {advice}")
+        if split.classes.index(name) not in split.object_label:
+            raise UqdetError(f"the frames have no object of the class {name}, so nothing can be promised for it.")
+    goal: Goal = "precision" if settings.precision else "miss_rate"
+    thresholds = fit_thresholds(split, goal, target, settings.classes)
+    refused = [group for group in thresholds.groups if group.score is None]
+    if refused and (settings.classes or len(refused) == len(thresholds.groups)):
+        reasons = " ".join(on_threshold(thresholds, group, len(split.classes)) for group in refused)
+        raise UqdetError(reasons[0].lower() + reasons[1:])
+    return thresholds

@@ -1,0 +1,127 @@
+"""The shift alarm's reference: one value of each statistic for every frame without a shift.
+
+A calibration stores it, so this module imports no pandas.
+"""
+
+from collections.abc import Mapping
+from itertools import compress
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from uqdet.core.params import Section, Share
+from uqdet.core.stored import Stored
+from uqdet.stats.splitting import halves
+
+if TYPE_CHECKING:
+    from uqdet.tables.detections import Detections
+
+Statistic = Literal["score", "variance", "adjusted_variance", "detections", "brightness"]
+STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
+
+
+class AlarmSettings(Section):
+    min_score: Share = 0.05
+    bins: PositiveInt = 60
+    min_bin_count: Annotated[int, Field(ge=2)] = 30
+
+
+class VarianceBins(Stored):
+    """They give the adjusted variance: how unusual a variance is for a detection with that score."""
+
+    edges: list[float]
+    """The scores at which one bin ends and the next starts."""
+    mean: list[float]
+    std: list[PositiveFloat]
+
+    def adjust(self, score: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        index = np.searchsorted(self.edges, score, "right")
+        return (variance - np.array(self.mean)[index]) / np.array(self.std)[index]
+
+
+class Alarm(Stored):
+    min_score: float
+    bins: VarianceBins | None
+    reference: dict[Statistic, list[float | None]]
+    """One value per reference frame; None for a frame without detections."""
+
+    def values(self, detections: "Detections", statistic: Statistic) -> np.ndarray | None:
+        """One value per frame, in their order: a mean over its detections (NaN without any), or a baseline.
+
+        None if the detections do not allow this statistic.
+        """
+        rows, frames = detections.rows, detections.frames
+        if statistic == "brightness":
+            return frames["brightness"].to_numpy(float) if frames["brightness"].notna().all() else None
+        score = values = rows["score"].to_numpy(float)
+        if statistic in ("variance", "adjusted_variance"):
+            if not detections.has("score_var"):
+                return None
+            values = rows["score_var"].to_numpy(float)
+        if statistic == "adjusted_variance":
+            if self.bins is None:
+                return None
+            values = self.bins.adjust(score, values)
+        kept = score >= self.min_score
+        frame = frames.set_index("image").index.get_indexer(rows["image"])[kept]
+        count = np.bincount(frame, minlength=len(frames)).astype(float)
+        if statistic == "detections":
+            return count
+        return np.bincount(frame, values[kept], len(frames)) / np.where(count > 0, count, np.nan)
+
+    def without_empty_frames(self, detections: "Detections") -> tuple["Alarm", list[str]]:
+        """The alarm without the reference frames that lack detections, and the frames of `detections` that have any.
+
+        Empty frames rank lowest, so windows would fire if only one side listed them.
+        """
+        kept = [value is not None for value in self.reference["score"]]
+        reference = {statistic: list(compress(values, kept)) for statistic, values in self.reference.items()}
+        rows = detections.rows
+        images = rows.loc[rows["score"].to_numpy(float) >= self.min_score, "image"].unique()
+        return self.model_copy(update={"reference": reference}), list(images)
+
+
+def fit_alarm(
+    known: "Detections", settings: AlarmSettings, adjusted: bool = True, names: Mapping[str, str] | None = None
+) -> Alarm:
+    """For the `adjusted` variance, half of the frames fit its bins, and only the other half are the reference.
+
+    New frames would not be exchangeable with a reference that the bins were fitted on.
+    `names` are as in `halves`.
+    """
+    for_bins, others = halves(names or {image: image for image in known.frames["image"]})
+    bins = fit_variance_bins(known.select(for_bins), settings) if adjusted and known.has("score_var") else None
+    reference = known if bins is None else known.select(others)
+    blank = Alarm(min_score=settings.min_score, bins=bins, reference={})
+    stored = {
+        statistic: [None if np.isnan(value) else value for value in values.tolist()]
+        for statistic in STATISTICS
+        if (values := blank.values(reference, statistic)) is not None
+    }
+    return blank.model_copy(update={"reference": stored})
+
+
+def fit_variance_bins(detections: "Detections", settings: AlarmSettings) -> VarianceBins | None:
+    """Neighbouring bins are merged until each has `min_bin_count` detections. None if the variance allows no bin."""
+    if not detections.has("score_var"):
+        return None
+    min_score, min_count = settings.min_score, settings.min_bin_count
+    score, variance = (detections.rows[name].to_numpy(float) for name in ("score", "score_var"))
+    score, variance = score[score >= min_score], variance[score >= min_score]
+    if len(score) < min_count or variance.std() == 0:
+        return None
+    edges, closed = [], 0
+    inner = np.linspace(0, 1, settings.bins + 1)[1:-1]
+    for edge, count in zip(inner, np.searchsorted(np.sort(score), inner), strict=True):
+        if count - closed >= min_count and len(score) - count >= min_count:
+            edges.append(float(edge))
+            closed = count
+    index = np.searchsorted(edges, score, "right")
+    groups = [variance[index == number] for number in range(len(edges) + 1)]
+    floor = 1e-6 * variance.std()
+    return VarianceBins(
+        edges=edges,
+        mean=[float(group.mean()) for group in groups],
+        std=[float(max(group.std(ddof=1), floor)) for group in groups],
+    )

@@ -1,0 +1,45 @@
+"""Seeded divisions of frames: every half, fold and sample that the analyses and the calibrator draw.
+
+`names` maps each frame to the name that it is drawn by. `frame` is `(rows,)`: the number of each row's frame.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from uqdet.core.seeds import stable_seed
+
+FOLDS = 5
+
+
+def in_random_order(names: Mapping[str, str], purpose: str, seed: int) -> list[str]:
+    """Prefixes of the result are nested random subsets of the frames."""
+    return sorted(names, key=lambda image: stable_seed(purpose, seed, names[image]))
+
+
+def halves(names: Mapping[str, str], seed: int = 0) -> tuple[list[str], list[str]]:
+    """The first half gets an odd frame."""
+    order = in_random_order(names, "half", seed)
+    return order[::2], order[1::2]
+
+
+def share_of(names: Mapping[str, str], share: float, seed: int) -> list[str]:
+    return in_random_order(names, "borrow", seed)[: int(share * len(names))]
+
+
+def folds(frame: np.ndarray, count: int = FOLDS, seed: int = 0) -> np.ndarray:
+    """`(rows,)` each row's fold for cross-validation, from 0 to `count` - 1."""
+    return _random_places(frame, seed) % count
+
+
+def sample(frame: np.ndarray, rows: int, min_frames: int) -> np.ndarray:
+    """The indices of all rows of some frames: as few frames as hold `rows` rows, but at least `min_frames`."""
+    place = _random_places(frame)
+    enough = np.searchsorted(np.bincount(place).cumsum(), rows) + 1
+    return np.flatnonzero(place < max(int(enough), min_frames))
+
+
+def _random_places(frame: np.ndarray, seed: int = 0) -> np.ndarray:
+    """`(rows,)` the place of each row's frame in a seeded order of the frames."""
+    distinct, position = np.unique(frame, return_inverse=True)
+    return np.random.default_rng(seed).permutation(len(distinct))[position]
