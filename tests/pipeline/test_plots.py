@@ -141,7 +141,7 @@ def test_the_templates_that_released_revisions_name_are_kept():
 
 
 def test_no_table_turns_off_the_run_cache():
-    """Under `outs:`, a file with `cache: false` would."""
-    stages = read_yaml(REPOSITORY / "dvc.yaml")["stages"]
+    """Under `outs:`, a file with `cache: false` would. A stage that always runs has no use for that cache."""
+    stages = [each for each in read_yaml(REPOSITORY / "dvc.yaml")["stages"].values() if not each.get("always_changed")]
     assert False not in under("cache", list(under("outs", stages)))
     assert set(under("cache", list(under("plots", stages)))) == {False}

@@ -31,6 +31,7 @@ def lock(tmp_path, monkeypatch):
     return Path("dvc.lock")
 
 
+@pytest.mark.slow
 def test_wherever_it_is_cut_the_whole_entries_stay_and_git_fills_in_the_rest(lock):
     new = lock_of(11, 21, 31)
     for length in range(len(new)):
