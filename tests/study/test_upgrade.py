@@ -269,6 +269,13 @@ def test_the_other_commands_stop_until_the_study_is_upgraded(old, command, monke
     assert command("profile", "--help")[0] == command("upgrade")[0] == command("profile", "pretrained")[0] == 0
 
 
+def test_a_clone_of_this_release_is_left_to_git(first):
+    first.write("src/uqdet/core/installation.py", "")
+    before = first.files()
+    assert "git pull" in first.upgrade()
+    assert first.files() == before
+
+
 def test_another_dvc_project_is_left_alone(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "dvc.yaml").write_text("stages:\n  get: {cmd: python src/stage.py download}\n")

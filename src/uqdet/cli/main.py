@@ -31,22 +31,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    init,
-    upgrade,
-    profile,
-    replicates,
-    inspect,
-    predict,
-    merge,
-    evaluate,
-    calibrate,
-    apply,
-    review,
-    monitor,
-    stage,
-    recover,
-):
+_OF_STUDIES = (init, upgrade, profile, replicates, stage, recover)
+_OF_RESULTS = (inspect, predict, merge, evaluate, calibrate, apply, review, monitor)
+for command in (*_OF_STUDIES, *_OF_RESULTS):
     app.command()(command)
 
 

@@ -14,7 +14,15 @@ from uqdet.core.files import write_text
 from uqdet.core.params import Params, read_yaml
 from uqdet.pixels.params import schemas_for
 from uqdet.pixels.studies import task_of
-from uqdet.study.release import Release, copied_source, file_digest, installed_release, release_of, require_no_downgrade
+from uqdet.study.release import (
+    RECORD,
+    Release,
+    copied_source,
+    file_digest,
+    installed_release,
+    release_of,
+    require_no_downgrade,
+)
 from uqdet.study.stages.validation import SCHEMAS
 from uqdet.study.three_way import merge_layouts, merge_pipeline, merge_text
 from uqdet.study.yaml_edit import Key, dump, interleaved, layout_of, load
@@ -42,10 +50,10 @@ def upgrade_study(folder: Path, say: Callable[[str], None]) -> None:
     if shutil.which("git") is None:
         raise UqdetError("git is not installed, and the upgrade needs it.")
     values, old = read_yaml(folder / "params.yaml"), release_of(folder)
-    if Path(__file__).resolve().is_relative_to((folder / "src").resolve()):
+    if (folder / "src/uqdet/core/installation.py").is_file():
         return say("This is uqdet's own repository, which `git pull` upgrades. No file is changed.")
     if old is None:
-        raise UqdetError("this folder is no study of `uqdet init`. In a clone of uqdet, run `git pull`.")
+        raise UqdetError(f"this folder is no study of uqdet, or has lost its {RECORD}. Run this in a study.")
     require_no_downgrade(old)
     new, source = installed_release("study" in values), copied_source(folder)
     edited = [path.relative_to(folder).as_posix() for path, is_as_released in source.items() if not is_as_released]
