@@ -8,22 +8,23 @@ from zipfile import ZipFile
 import pytest
 
 import uqdet
+from tests.api.deploy.scenes import scenes, written
 from tests.pipeline.study import REPOSITORY
 from uqdet.core.installation import NOT_IN_SLIM
 
 FULL, SLIM = (tomllib.loads((REPOSITORY / name).read_text()) for name in ("pyproject.toml", "slim/pyproject.toml"))
-ADVICE = 'For all of uqdet, run: pip install "torch>=2.11" "torchvision>=0.26" "dvc>=3.67,<4"'
+ADVICE = 'For all of uqdet, run: pip install "' + '" "'.join(NOT_IN_SLIM.values()) + '"'
 # As in uqdet-slim, where these cannot be found.
-WITHOUT_TORCH_AND_DVC = "import sys; sys.modules.update(torch=None, torchvision=None, dvc=None)\n"
+AS_SLIM = f"import sys; sys.modules.update({dict.fromkeys(NOT_IN_SLIM)})\n"
 
 
 def run_as_slim(folder, code, *words):
-    command = [sys.executable, "-c", WITHOUT_TORCH_AND_DVC + code, *words]
+    command = [sys.executable, "-c", AS_SLIM + code, *words]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
 def test_slim_and_what_it_says_to_install_are_all_of_uqdet():
-    advised = [name + bounds for name, bounds in NOT_IN_SLIM.items()]
+    advised = list(NOT_IN_SLIM.values())
     assert sorted(SLIM["project"]["dependencies"] + advised) == sorted(FULL["project"]["dependencies"])
     for key in ("requires-python", "license", "scripts", "dynamic"):
         assert SLIM["project"][key] == FULL["project"][key]
@@ -60,6 +61,28 @@ def test_a_command_says_what_slim_lacks(tmp_path, words, package):
     assert result.returncode == 2
     assert result.stderr == f"error: this needs {package}, which uqdet-slim leaves out. {ADVICE}\n"
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_the_commands_on_results_run_in_slim(tmp_path):
+    labels, results = scenes(60)
+    written(tmp_path / "labels.json", labels)
+    for name in ("a.json", "b.json"):
+        written(
+            tmp_path / name, [each | {"score": each["score"] * (0.9 if name == "b.json" else 1)} for each in results]
+        )
+    given = "--labels labels.json --predictions a.json"
+    lines = [
+        *(f"evaluate {given} --out evaluation", f"calibrate {given} --out c.json", f"review {given} --out review"),
+        *("apply c.json a.json --out applied.csv", "merge a.json b.json --out merged.csv", "inspect labels.json"),
+        "monitor --reference c.json --predictions a.json",
+    ]
+    code = (
+        "from uqdet.cli.main import app\nfor line in sys.argv[1:]: assert not app(line.split(), standalone_mode=False)"
+    )
+    result = run_as_slim(tmp_path, code, *lines)
+    assert result.returncode == 0, result.stderr
+    assert {"evaluation", "review", "applied.csv", "merged.csv"} <= {path.name for path in tmp_path.iterdir()}
 
 
 def test_a_function_says_what_slim_lacks(tmp_path):

@@ -8,7 +8,14 @@ from uqdet.core.errors import UqdetError
 
 __version__ = "0.3.0"
 
-NOT_IN_SLIM = {"torch": ">=2.11", "torchvision": ">=0.26", "dvc": ">=3.67,<4"}
+NOT_IN_SLIM = {
+    "torch": "torch>=2.11",
+    "torchvision": "torchvision>=0.26",
+    "dvc": "dvc>=3.67,<4",
+    "sklearn": "scikit-learn>=1.4",
+    "huggingface_hub": "huggingface_hub>=0.30",
+}
+"""The requirements of `uqdet` alone, by the module that each brings."""
 
 
 class MissingPackageError(UqdetError, ImportError):
@@ -16,7 +23,7 @@ class MissingPackageError(UqdetError, ImportError):
 
     def __init__(self, missing: str) -> None:
         # The packages by name, and not `uqdet`: that needs an address, and would share its files with uqdet-slim.
-        packages = " ".join(f'"{name}{bounds}"' for name, bounds in NOT_IN_SLIM.items())
+        packages = " ".join(f'"{requirement}"' for requirement in NOT_IN_SLIM.values())
         super().__init__(
             f"this needs {missing}, which uqdet-slim leaves out. For all of uqdet, run: pip install {packages}"
         )
@@ -29,7 +36,7 @@ def require_dvc() -> None:
 
 @contextmanager
 def naming_missing_packages() -> Iterator[None]:
-    """Turn a failed import of torch or DVC into one line that says what to install."""
+    """Turn a failed import of what uqdet-slim leaves out into one line that says what to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -12,12 +12,12 @@ from uqdet.datasets.params import Data, Text
 from uqdet.io.images.reader import IMAGE_SUFFIXES
 from uqdet.io.images.source import Source, is_url, local_path, opened
 from uqdet.io.labels.classes import ClassMap, class_key, in_bdd, meaning, own_classes, resolve
-from uqdet.io.labels.read import to_labels
+from uqdet.io.labels.read import BDD_NAME, to_labels
 from uqdet.io.labels.scan import label_names, open_labels, scan
 from uqdet.study.profiles.draft import Draft
 
 _MIRROR = Data().labels.rpartition("/")[0] + "/"
-_BDD_FRAME = re.compile(rb'"name"\s*:\s*"[0-9a-f]{8}-[0-9a-f]{8}(-\d+)?(\.jpg)?"')
+_BDD_FRAME = re.compile(rf'"name"\s*:\s*"{BDD_NAME}(-\d+)?(\.jpg)?"'.encode())
 _CATEGORY = re.compile(rb'"category"\s*:\s*"([ -!#-~]*)"')
 _PEEK_FILES, _PEEK_BYTES = 20, 2**16
 # Names and counts do not depend on the size, so YOLO labels can be surveyed without their images.
