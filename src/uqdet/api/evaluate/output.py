@@ -47,7 +47,7 @@ def fit_options(
     """The options with which `uqdet calibrate`, run in the folder `out`, fits the calibration that was scored."""
 
     def path_of(given: object, in_memory: str) -> str:
-        return os.path.relpath(Path(str(given)).expanduser().resolve(), out.resolve()) if is_path(given) else in_memory
+        return os.path.relpath(Path(str(given)).expanduser(), out.resolve()) if is_path(given) else in_memory
 
     files = {"labels": path_of(labels, "labels.json"), "predictions": path_of(predictions, "results.json")}
     return files | {"frames": _frames_file(run), "images": path_of(images, "")} | calibrator_settings(params)

@@ -50,7 +50,7 @@ def merge_thin_bins(points: pd.DataFrame, minimum: int = _PER_POINT) -> pd.DataF
 
 def reliability(results: Results) -> Plot:
     figure, parts = split_panels(
-        results, results.curve("reliability", NO_DETECTIONS), "score", "precision", {"calibrated": GUIDE}
+        results, results.curve("reliability", NO_DETECTIONS), "score", "precision", {"perfect": GUIDE}
     )
     for panel, points in parts:
         diagonal(panel)

@@ -73,7 +73,7 @@ def _unit_densities(panel: Axes) -> None:
 def interval_coverage(results: Results) -> Plot:
     points = results.curve("interval_coverage", NO_BOX_STD)
     figure, parts = split_panels(
-        results, points, "level of the central interval", "share of sides covered", {"calibrated": GUIDE}
+        results, points, "level of the central interval", "share of sides covered", {"perfect": GUIDE}
     )
     for panel, own in parts:
         diagonal(panel)

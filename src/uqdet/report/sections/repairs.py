@@ -47,6 +47,7 @@ def calibrators(results: Results) -> Table:
             results.title(name),
             results.cell("repairs", name, "val", "frames"),
             *(words.get(results.chosen(name, part), "") for part, words in CHOICES.items()),
+            results.cell("repairs", name, "val", "box_scale"),
             results.calibration_file(name),
         ]
         for name in results.variants
@@ -54,9 +55,10 @@ def calibrators(results: Results) -> Table:
     frames = "those of the split val" if results.is_study else "named in the .frames.txt file beside the calibration"
     caption = (
         f"The frames are {frames}. Each choice was made by cross-validation on them, and the figures below are from "
-        "other frames. A learned model reads a detection's score, box and class, and how its neighbours overlap it."
+        "other frames. A learned model reads a detection's score, box and class, and how its neighbours overlap it. "
+        "A factor above 1 means that the detector's own SDs are too small."
     )
-    return Table(["variant", "frames", "scores from", "box SDs from", "file"], rows, caption)
+    return trimmed(["variant", "frames", "scores from", "box SDs from", "one factor", "file"], rows, caption)
 
 
 def _require_calibrators(results: Results) -> None:
@@ -102,31 +104,30 @@ def reliability_repaired(results: Results) -> Plot:
 def score_repair_errors(results: Results) -> Table:
     metrics = {"D-ECE": "d_ece", "D-ECE if perfect": "d_ece_perfect", **high_score_metrics(results, "repairs")}
     metrics |= {"LaECE": "laece", "Brier": "brier"}
-    columns = {f"{text}: {name}": (metric, name.lower()) for text, metric in metrics.items() for name in _METHODS}
-    return per_variant(results, "repairs", columns, f"Lower is better. {_CALIBRATED}")
+    rows = _by_group(results, {name: name.lower() for name in _METHODS}, metrics)
+    return trimmed(["split", "variant", "scores", *metrics], rows, f"Lower is better. {_CALIBRATED}", NO_DETECTIONS)
+
+
+def _by_group(results: Results, groups: dict[str, str], metrics: dict[str, str]) -> list[Row]:
+    """A row for each split, variant and group. Both dicts go from a heading to the name in the table."""
+    return [
+        [name, results.title(variant), heading]
+        + [results.cell("repairs", variant, split, metric, group) for metric in metrics.values()]
+        for split, name in results.splits.items()
+        for variant in results.variants
+        for heading, group in groups.items()
+    ]
 
 
 def box_scale(results: Results) -> Table:
     metrics = {"NLL": "nll", **coverages(results, "repairs"), **box_coverage(results, "repairs")}
-    rows: list[Row] = [
-        [
-            name,
-            results.title(variant),
-            source,
-            results.cell("repairs", variant, "val", "box_scale") if group == "scaled" else "",
-            *(results.cell("repairs", variant, split, metric, group) for metric in metrics.values()),
-        ]
-        for split, name in results.splits.items()
-        for variant in results.variants
-        for source, group in _BOX_GROUPS.items()
-    ]
     caption = (
-        f"Lower NLL is better. {_CALIBRATED} Its rivals are one factor on the detector's own SDs (above 1, they were "
-        "too small), and a fixed share of the box's size."
+        f"Lower NLL is better. {_CALIBRATED} Its rivals are one factor on the detector's own SDs, and a fixed share "
+        "of the box's size."
     )
     cells = results.across("repairs", "test", "nll_minus_size_baseline", "calibrated")
     caption += sides(f"On {results.names.test}, the calibrated NLL minus that by size", cells)
-    return trimmed(["split", "variant", "SDs", "factor", *metrics], rows, caption, NO_MATCHES)
+    return trimmed(["split", "variant", "SDs", *metrics], _by_group(results, _BOX_GROUPS, metrics), caption, NO_MATCHES)
 
 
 def conformal(results: Results) -> Table:
