@@ -3,7 +3,7 @@ import pytest
 
 from tests.analysis.simulate import QUICK, simulate
 from uqdet.analysis.params import Names
-from uqdet.report.advice.choice import Option, Task, choose
+from uqdet.report.advice import Option, Task, choose
 from uqdet.report.results import Results
 from uqdet.report.sections.comparison import recommendation
 from uqdet.report.survey import Survey

@@ -45,6 +45,7 @@ def test_the_verdict_on_the_score(tmp_path, chance_of, images, verdict):
     assert f"<strong>The scores of predictions {verdict}" in page
 
 
+@pytest.mark.slow
 def test_the_page_is_about_the_users_detector_and_its_commands_run(tmp_path, monkeypatch):
     labels, results = scenes(lambda score: score**3, score_var=0.01, bbox_std=[0.5] * 4)
     night = [each | {"image_id": each["image_id"] + 1000, "score": each["score"] / 2} for each in results]
@@ -63,10 +64,16 @@ def test_the_page_is_about_the_users_detector_and_its_commands_run(tmp_path, mon
 
 
 def test_without_intervals_nothing_is_judged(tmp_path):
-    uqdet.evaluate(*scenes(lambda score: score**3, bbox_std=[0.5] * 4), out=tmp_path, intervals=False)
+    uqdet.evaluate(
+        *scenes(lambda score: score**3, bbox_std=[0.5] * 4),
+        out=tmp_path,
+        intervals=False,
+        analyses=["calibration", "regression"],
+    )
     assert (tmp_path / "index.html").read_text(encoding="utf-8").count("because intervals were turned off") == 2
 
 
+@pytest.mark.slow
 def test_no_alarm_is_advised_for_a_shift_that_it_cannot_see(tmp_path):
     labels, results = scenes(lambda score: score)
     page = page_of(
@@ -76,7 +83,12 @@ def test_no_alarm_is_advised_for_a_shift_that_it_cannot_see(tmp_path):
 
 
 def test_the_sentence_names_the_scores_that_it_is_about(tmp_path):
-    uqdet.evaluate(*scenes(lambda score: score, 20), out=tmp_path, settings={"calibration.min_score": 0.6})
+    uqdet.evaluate(
+        *scenes(lambda score: score, 20),
+        out=tmp_path,
+        settings={"calibration.min_score": 0.6},
+        analyses=["calibration"],
+    )
     assert re.search(r"a score of 0.6 or more claim (79|8[01])%", (tmp_path / "index.html").read_text(encoding="utf-8"))
 
 

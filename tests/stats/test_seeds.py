@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from uqdet.analysis.claims.verdicts import claims
+from uqdet.analysis.flags import final_fall
 from uqdet.analysis.params import Statistics
-from uqdet.stats.convergence import final_fall
 from uqdet.stats.estimate import Estimate, Measured
 from uqdet.stats.findings import Findings
 from uqdet.stats.resampling import Resamples

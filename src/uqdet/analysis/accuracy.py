@@ -10,13 +10,7 @@ from uqdet.analysis.matching.average_precision import class_aps, coco_metrics, w
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Accuracy, Statistics
 from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
-from uqdet.metrics.matched import (
-    MatchedDetections,
-    class_slices,
-    detection_slices,
-    findings_on,
-    object_slices,
-)
+from uqdet.metrics.matched import MatchedDetections, class_slices, detection_slices, findings_on, object_slices
 from uqdet.stats.estimate import UNIT, Estimate
 from uqdet.stats.findings import Findings
 from uqdet.stats.tables import Tables, tabulate
@@ -53,7 +47,7 @@ def _analyse(run: Run, settings: Accuracy) -> Findings:
 
 
 def _drop(test: dict[str, Estimate], shifted: dict[str, Estimate]) -> Estimate:
-    """Over the classes that both splits have: otherwise a class that is merely absent would move it."""
+    """The fall in mAP, over the classes that both splits have. Otherwise a merely absent class would move it."""
     both = [name for name, ap in test.items() if ap.known and name in shifted and shifted[name].known]
     drop = mean_ap(test[name] for name in both) - mean_ap(shifted[name] for name in both)
     in_one = sorted({name for aps in (test, shifted) for name, ap in aps.items() if ap.known} - set(both))

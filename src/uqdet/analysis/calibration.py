@@ -144,8 +144,7 @@ def _analyse(run: Run, settings: Calibration) -> Findings:
             findings.headline(split.name, metric, estimate)
         findings.headline(split.name, "brier_per_object", brier_per_object(split, settings.min_score))
         for errors in (errors_when_perfect, high_score_errors):
-            for metric, estimate in errors(split, split.score, settings).items():
-                findings.add(split.name, metric, estimate)
+            findings.add_all(split.name, errors(split, split.score, settings))
         rows = split.judged(settings.min_score)
         _add_bands(findings, split, rows, settings.high_score)
         findings.curve(

@@ -67,15 +67,14 @@ def _means(split: MatchedDetections, rows: np.ndarray, reason: str = NO_MATCHES)
 
 
 def _add_parts(findings: Findings, run: Run) -> None:
-    """Over matched detections first: the mix of false ones changes between splits, and would move any mean."""
+    """Each part's mean over matched detections, and over all. The latter also moves with the mix of false ones."""
     for group in ("", "all_detections"):
         means = {
             split.name: _means(split, split.judged(0), NO_DETECTIONS) if group else _means(split, split.match.correct)
             for split in run.labelled
         }
         for name, parts in means.items():
-            for metric, estimate in parts.items():
-                findings.add(name, metric, estimate, group)
+            findings.add_all(name, parts, group)
         for metric, on_test in means.get("test", {}).items():
             absent = Estimate.missing(run.unusable.get("shifted", f"the shifted frames have no {metric}"))
             add = findings.pooled if metric in _BOX_PARTS and not group else findings.add
@@ -83,7 +82,7 @@ def _add_parts(findings: Findings, run: Run) -> None:
 
 
 def _add_box_sparsification(findings: Findings, split: MatchedDetections) -> None:
-    """Errors and standard deviations are relative to the box, since in pixels both mostly follow its size."""
+    """Sparsification of box errors. They are relative to the box, since in pixels they mostly follow its size."""
     errors, total = BoxErrors.of(split), relative_box_variance(split)
     if total is None or not len(errors.rows):
         findings.skip(
@@ -172,7 +171,7 @@ def _add_fraction(findings: Findings, split: MatchedDetections, fraction: float,
 
 
 def _ratios(part: MatchedDetections, full: MatchedDetections) -> dict[str, Estimate]:
-    """On the objects that both models match: the better model also finds harder ones."""
+    """Each part's mean over the full model's, on the objects that both match, as the better also finds harder ones."""
     if part.fingerprint != full.fingerprint:
         return dict.fromkeys(_BOX_PARTS, Estimate.missing("the two models saw other frames"))
     both = np.intersect1d(part.match.object[part.match.correct], full.match.object[full.match.correct])

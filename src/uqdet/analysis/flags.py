@@ -1,12 +1,12 @@
 """Signs that a result comes from how a model was trained or run, and not from its method."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 import pandas as pd
 
 from uqdet.metrics.matched import MatchedDetections
-from uqdet.stats.convergence import STILL_FALLING
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings
 
@@ -17,6 +17,9 @@ OFTEN_FULL = 0.05
 _METRICS = ("final_fall", "base_seed", "weighted_ap", "share_at_limit")
 _ROUND = 50
 """Other tools' limits, such as 100, 300 and 1,000, are multiples of this."""
+STILL_FALLING = 0.01
+"""A `final_fall` above this marks a model as under-trained."""
+_EARLIER = 0.75
 
 
 class Flags:
@@ -63,3 +66,18 @@ def add_limit(findings: Findings, split: MatchedDetections) -> None:
 
 def _apparent_limit(counts: pd.Series) -> int | None:
     return int(counts.max()) if (counts == counts.max()).sum() > 1 and counts.max() % _ROUND == 0 else None
+
+
+def final_fall(losses: Mapping[int, float]) -> float:
+    """By what share the last validation loss lies below the best of the first three quarters of the steps.
+
+    It is 0 if the last loss is not the lowest, and NaN with fewer than two validations.
+    """
+    if len(losses) < 2:
+        return math.nan
+    *earlier, last = sorted(losses)
+    if losses[last] >= min(losses[step] for step in earlier):
+        return 0.0
+    before = min(losses[step] for step in earlier if step <= max(_EARLIER * last, earlier[0]))
+    # A likelihood's loss may be 0 or negative.
+    return (before - losses[last]) / max(abs(before), abs(losses[last]))

@@ -105,7 +105,7 @@ def split_probdet_nll(split: MatchedDetections, threshold: float) -> Estimate:
 
 
 def _count_sharp_at_border(detections: Boxes, covariance: np.ndarray, sizes: np.ndarray) -> int:
-    """PDQ's pixels are inclusive, so such a side lies a pixel outside the image, where its chance is dropped."""
+    """Count the boxes with a near-certain side on the right or bottom border, which PDQ puts outside the image."""
     at_border = detections.corners[:, 2:] > sizes[detections.key] - 0.5
     return int((at_border & (covariance[:, [2, 3], [2, 3]] < _NARROW**2)).any(axis=1).sum())
 
@@ -241,7 +241,7 @@ def _add_at_class_thresholds(findings: Findings, run: Run) -> None:
 
 
 def _add_box_quality(findings: Findings, run: Run, given: float | None) -> None:
-    """Every unlikely box is a whole false positive, so these need a threshold. One that is given costs no frames."""
+    """PDQ and the NLL per box, from a score threshold. If none is `given`, it is fitted and other frames scored."""
     threshold = best_threshold(run.fit, 0) if given is None else given
     for whole in run.labelled:
         split = run.held_out[whole.name] if given is None else whole

@@ -36,7 +36,7 @@ _NEEDS_BOTH = f"it needs large, matched predictions on {_MIN_OBJECTS} known and 
 
 
 def candidates(split: MatchedDetections, settings: Novelty) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One row per such prediction that is large enough: its `frame` and true `label`, and its measures."""
+    """The large predictions of the known class that match an object: their `frame` and true `label`, and measures."""
     score = split.column(f"score_mean_{settings.known}")
     if score is None:
         score = np.where(split.detections.rows["label"] == settings.known, split.score, -1)
@@ -60,7 +60,7 @@ def candidates(split: MatchedDetections, settings: Novelty) -> tuple[pd.DataFram
 
 
 def is_large(split: MatchedDetections, boxes: np.ndarray, frame: np.ndarray, min_side: float) -> np.ndarray:
-    """`min_side` is for a 1280x720 frame, and scales with the root of the frame's area."""
+    """Whether both sides of each box reach `min_side`, which is for 1280x720 and scales with the frame's size."""
     frames = split.detections.frames
     scale = np.sqrt((frames["width"] * frames["height"]).fillna(_REFERENCE_AREA).to_numpy(float) / _REFERENCE_AREA)
     return side_lengths(boxes).min(axis=1) >= min_side * scale[frame]

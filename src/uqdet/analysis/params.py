@@ -2,14 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from uqdet.core.params import OpenShare, Section, Share
 from uqdet.monitoring.reference import AlarmSettings

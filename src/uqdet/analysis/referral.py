@@ -120,7 +120,7 @@ def _add_reviews(findings: Findings, run: Run, settings: Referral) -> None:
 
 
 def _add_review(findings: Findings, review: Review, budgets: list[float]) -> None:
-    """Each criterion is compared with the same model's score, since a worse model has more to gain."""
+    """The gain in F1 by each criterion. It is compared with the same model's score, as a worse model gains more."""
     split, rows = review.split, review.rows
     steps = np.linspace(0, 2 * max(budgets), _CURVE_POINTS)
     frames, criteria = count_frames(split.frame[rows]), _criteria(split, rows, review.closeness(), review.oracle())

@@ -180,10 +180,8 @@ def _add_size_baseline(
     baseline = share * errors.lengths
     _add_scores(findings, errors, baseline, "laplace", "size_baseline", settings)
     if (std := errors.std(floor=settings.min_std)) is not None:
-        own, theirs = (
-            box_scores.nll(errors.residual, std, errors.family),
-            box_scores.nll(errors.residual, baseline, "laplace"),
-        )
+        own = box_scores.nll(errors.residual, std, errors.family)
+        theirs = box_scores.nll(errors.residual, baseline, "laplace")
         difference = split.resamples.mean(errors.frame, (own - theirs).mean(axis=1), NO_MATCHES)
         findings.pooled(split.name, "nll_minus_size_baseline", difference)
 
@@ -197,8 +195,7 @@ def _add_slices(findings: Findings, errors: BoxErrors, std: np.ndarray, settings
     for name, part in parts.items():
         scores = box_scores.likelihood_and_coverage(split.resamples, *part, errors.family, settings.levels[-1:])
         scores["mean_std"] = split.resamples.mean(part[0], part[2].mean(axis=1), NO_MATCHES, POSITIVE)
-        for metric, estimate in scores.items():
-            findings.add(split.name, metric, estimate, name)
+        findings.add_all(split.name, scores, name)
 
 
 def _add_noise_correlations(findings: Findings, errors: BoxErrors, std: np.ndarray) -> None:

@@ -119,16 +119,13 @@ def _add_scores(
     errors = {name: score_errors(split, score, settings) for name, score in scores.items()}
     for name, score in scores.items():
         if name != "raw":
-            errors[name] |= {
-                f"{each}_minus_raw": errors[name][each] - errors["raw"][each] for each in ("d_ece", "brier")
-            }
+            errors[name] |= {f"{key}_minus_raw": errors[name][key] - errors["raw"][key] for key in ("d_ece", "brier")}
         errors[name] |= errors_when_perfect(split, score, settings) | high_score_errors(split, score, settings)
     for group in ("raw", "calibrated", *PLAIN_MAPS):
         name = fitted.score_map if group == "calibrated" else group
         if name not in scores:
-            findings.skip(
-                {split.name: NEEDS_STD if fitted.scores else FEW_OUTCOMES}, "d_ece", "laece", "brier", group=group
-            )
+            reason = NEEDS_STD if fitted.scores else FEW_OUTCOMES
+            findings.skip({split.name: reason}, "d_ece", "laece", "brier", group=group)
             continue
         for metric, estimate in errors[name].items():
             (findings.pooled if metric == "brier_minus_raw" else findings.add)(split.name, metric, estimate, group)
@@ -156,8 +153,7 @@ def _add_stds(
         findings.skip({split.name: NO_BOX_STD if matches.std is None else FEW_MATCHES}, "nll", group="scaled")
     for group, (std, family) in stds.items():
         arguments = split.resamples, errors.frame[rows], errors.residual[rows], std[rows], family
-        for metric, estimate in box_scores.likelihood_and_coverage(*arguments, settings.levels).items():
-            findings.add(split.name, metric, estimate, group)
+        findings.add_all(split.name, box_scores.likelihood_and_coverage(*arguments, settings.levels), group)
         findings.add(split.name, "interval_calibration_error", box_scores.interval_calibration_error(*arguments), group)
     if "calibrated" in stds:
         own, by_size = (findings.estimates[split.name, "nll", group] for group in ("calibrated", "size_baseline"))
@@ -173,10 +169,7 @@ def _add_conformal(findings: Findings, errors: BoxErrors, units: np.ndarray, con
         return
     inside = np.abs(errors.residual / units).max(axis=1) <= conformal.quantile
     width = 2 * conformal.quantile * units
-    measures = {
-        "conformal_width": width.mean(axis=1),
-        "conformal_relative_width": (width / errors.lengths).mean(axis=1),
-    }
+    pixels, relative = width.mean(axis=1), (width / errors.lengths).mean(axis=1)
     # The guarantee is for a random object of a random frame, so here each frame has the same weight.
     frames, counts = np.unique(frame, return_counts=True)
     per_frame = np.bincount(frame, inside)[frames] / counts
@@ -184,7 +177,7 @@ def _add_conformal(findings: Findings, errors: BoxErrors, units: np.ndarray, con
     chance = f"without a shift, the luck of {conformal.frames} fitting frames puts it between {low:.2f} and {high:.2f}"
     coverage = resamples.mean(frames, per_frame, NO_MATCHES, UNIT)
     findings.add(split.name, "conformal_coverage", coverage.noting(chance), group)
-    for metric, values in measures.items():
+    for metric, values in {"conformal_width": pixels, "conformal_relative_width": relative}.items():
         findings.add(split.name, metric, resamples.mean(frame, values, NO_MATCHES, POSITIVE), group)
     if group:
         return
@@ -192,13 +185,12 @@ def _add_conformal(findings: Findings, errors: BoxErrors, units: np.ndarray, con
     slices = {"all_objects": np.ones_like(matched)} | class_slices(split, split.object_label) | object_slices(split)
     for name, objects in slices.items():
         rows = objects[errors.objects]
-        findings.add(
-            split.name, "conformal_coverage", resamples.mean(frame[rows], inside[rows], NO_MATCHES, UNIT), name
-        )
-        width_here = resamples.mean(frame[rows], measures["conformal_width"][rows], NO_MATCHES, POSITIVE)
-        findings.add(split.name, "conformal_width", width_here, name)
-        recall = resamples.mean(split.object_frame[objects], matched[objects], "there are no objects", UNIT)
-        findings.add(split.name, "recall", recall, name)
+        of_slice = {
+            "conformal_coverage": resamples.mean(frame[rows], inside[rows], NO_MATCHES, UNIT),
+            "conformal_width": resamples.mean(frame[rows], pixels[rows], NO_MATCHES, POSITIVE),
+            "recall": resamples.mean(split.object_frame[objects], matched[objects], "there are no objects", UNIT),
+        }
+        findings.add_all(split.name, of_slice, name)
 
 
 def _add_alarm(findings: Findings, split: MatchedDetections, alarm: Alarm, settings: Repairs) -> None:

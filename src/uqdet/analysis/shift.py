@@ -55,7 +55,7 @@ def _analyse(run: Run, settings: Shift) -> Findings:
 def _add_floor(
     findings: Findings, splits: dict[str, MatchedDetections], quantity: str, bins: VarianceBins | None, settings: Shift
 ) -> None:
-    """Most detections score low, so KS may hang on where they are cut off."""
+    """KS from a higher floor on the score. Most detections score low, so KS may depend on where they are cut."""
     suffix = f"from{percent(settings.min_score)}"
     if reason := _obstacle(splits, quantity, bins, settings):
         ks = score = Estimate.missing(f"{reason} from a score of {settings.min_score:g}")

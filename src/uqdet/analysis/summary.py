@@ -32,7 +32,8 @@ def variant_summary(tables: Mapping[str, pd.DataFrame], variant: str, iou: float
     """From the tidy tables of SOURCES, rounded so that a row fits a terminal."""
     keys = {f"map{percent(iou)}_test": _MAP_TEST, f"map{percent(iou)}_shifted": _MAP_SHIFTED} | _IN_BOTH
     values = _values(tables, variant, keys)
-    return _kind_of_data(tables, variant) | {key: value and round(value, 4) for key, value in values.items()}
+    data: Summary = {"data": tables["accuracy"].set_index("variant").loc[[variant], "data"].iloc[0]}
+    return data | {key: value and round(value, 4) for key, value in values.items()}
 
 
 def evaluation_summary(tables: Mapping[str, pd.DataFrame], names: Sequence[str], data: str, iou: float) -> Summary:
@@ -43,11 +44,6 @@ def evaluation_summary(tables: Mapping[str, pd.DataFrame], names: Sequence[str],
     for prefix, name in [("", names[0]), *((f"{name}.", name) for name in names if len(names) > 1)]:
         summary |= {prefix + key: value for key, value in _values(tables, name, keys).items()}
     return summary
-
-
-def _kind_of_data(tables: Mapping[str, pd.DataFrame], variant: str) -> Summary:
-    accuracy = tables["accuracy"]
-    return {"data": accuracy.loc[accuracy["variant"] == variant, "data"].iloc[0]}
 
 
 def _values(tables: Mapping[str, pd.DataFrame], variant: str, keys: _Keys) -> dict[str, float | None]:

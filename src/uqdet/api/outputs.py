@@ -37,7 +37,7 @@ class OutputFolder:
     """The file that every run of the command writes, and no other command does."""
 
     def require_free(self, names: Iterable[str]) -> None:
-        """Before the work: whether these files can be written, and without loss to the user."""
+        """Refuse these files if they cannot be written, or would replace one of the user's."""
         names = list(names)
         for folder in sorted({self.path, *((self.path / name).parent for name in names)}):
             require_writable(folder)
@@ -60,7 +60,7 @@ class OutputFolder:
                 shutil.rmtree(work, ignore_errors=True)
 
     def _swap(self, work: Path) -> None:
-        """All that needs disk space comes first. The old files all leave before a new one arrives."""
+        """Exchange the old files for the new. All writing comes first, and the old all leave before any arrives."""
         files = sorted(path for path in (work / "new").rglob("*") if path.is_file())
         new = {path.relative_to(work / "new").as_posix(): [sha256_of(path)] for path in files}
         old = self._own()

@@ -7,8 +7,7 @@ import pandas as pd
 
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.fitted import FittedCalibration
-from uqdet.calibration.promises import some
-from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.core.errors import UqdetError, log_remarks, some
 from uqdet.io.read import GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
 from uqdet.tables.detections import Detections, require_same_detector

@@ -6,6 +6,7 @@ from uqdet.calibration.conformal import fewest_frames
 from uqdet.calibration.fitted import FittedCalibration
 from uqdet.calibration.parts import Conformal, Threshold, Thresholds
 from uqdet.calibration.thresholds import fewest_accepted
+from uqdet.core.errors import some
 from uqdet.metrics.box_errors import MIN_MATCHES
 from uqdet.stats.estimate import MIN_FRAMES
 from uqdet.stats.logistic import MIN_PER_OUTCOME
@@ -15,7 +16,6 @@ _SCORE_SOURCES = {
     "platt": "its score (Platt scaling)",
     "isotonic": "its score (isotonic regression)",
 }
-_NAMED = 5
 
 
 def promises_of(fitted: FittedCalibration) -> list[str]:
@@ -53,10 +53,6 @@ def on_threshold(thresholds: Thresholds, group: Threshold, all_classes: int) -> 
         f"Threshold for {subject}: accept from score {group.score:.6g}. {promise} On these frames, pooled precision is "
         f"{group.precision:.3f} and pooled recall {group.recall:.3f}.{caution}"
     )
-
-
-def some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
 
 
 def _miss_rate_refused(group: Threshold, target: float) -> str:

@@ -30,3 +30,9 @@ def log_remarks(remarks: Iterable[str]) -> None:
     """As warnings of the `uqdet` logger, each once."""
     for remark in dict.fromkeys(remarks):
         logging.getLogger("uqdet").warning("warning: %s", remark)
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -11,6 +11,8 @@ from uqdet.report.blocks import NothingToShow
 from uqdet.stats.estimate import Measured
 from uqdet.stats.tables import legend
 
+Columns = Mapping[str, str | tuple[str, str]]
+"""A heading, and the metric under it: of the row's group, or with a group of its own."""
 _NO_VARIANT = "#555555"
 
 
@@ -34,6 +36,10 @@ class Lookup(ABC):
 
     def cell(self, analysis: str, variant: str, split: str, metric: str, group: str = "") -> Measured:
         return self._cells.get((analysis, variant, split, metric, group), Measured())
+
+    def cells(self, analysis: str, variant: str, split: str, columns: Columns, group: str = "") -> list[Measured]:
+        keys = ((key, group) if isinstance(key, str) else key for key in columns.values())
+        return [self.cell(analysis, variant, split, *key) for key in keys]
 
     def across(self, analysis: str, split: str, metric: str, group: str = "") -> dict[str, Measured]:
         """Every variant's cell, by title."""

@@ -83,6 +83,12 @@ def variant_key(results: Lookup, variants: Iterable[str]) -> dict[str, Look]:
     return {results.title(name): {"color": results.colour(name), "linewidth": 4} for name in dict.fromkeys(variants)}
 
 
+def split_looks(results: Results, variants: Iterable[str]) -> tuple[dict[str, Look], dict[str, Look]]:
+    """Each split's line, and the legend of the variants and the splits."""
+    looks = {split: SOLID if split == "test" else DASHED for split in results.splits}
+    return looks, variant_key(results, variants) | {results.splits[split]: look for split, look in looks.items()}
+
+
 def lines(panel: Axes, results: Lookup, points: pd.DataFrame, x: str, y: str, **look: Any) -> None:
     """One line per variant, in its colour."""
     for variant, own in points.groupby("variant", sort=False):

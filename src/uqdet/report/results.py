@@ -105,7 +105,7 @@ class Results(Lookup):
         return self.costs.get(self.methods[method][0], math.nan) / self.costs.get(self.baseline, math.nan)
 
     def method_title(self, name: str) -> str:
-        """A group goes by the title that its members share, unless another method has that too."""
+        """A variant's title, or that of a group's members. If another method has it too, the key is added."""
         members = self.methods.get(name, [name])
         if len(members) == 1:
             return self.title(name)

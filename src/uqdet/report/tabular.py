@@ -3,21 +3,19 @@
 from collections.abc import Mapping, Sequence
 
 from uqdet.report.blocks import NothingToShow, Row, Table
+from uqdet.report.lookup import Columns
 from uqdet.report.results import Results
 from uqdet.stats.estimate import Measured
-
-Columns = Mapping[str, tuple[str, str]]
-"""A heading, and the metric and group under it."""
 
 
 def trimmed(
     header: Sequence[str], rows: Sequence[Row], caption: str, reason: str = "nothing has a value", pinned: int = 0
 ) -> Table:
-    """Without the rows and columns that hold only nulls. The CSV files give the reasons for those."""
+    """Without the rows and columns that hold only nulls or no text. The CSV files give the reasons for those."""
 
     def says_something(cells: Sequence[str | Measured]) -> bool:
         numbers = [cell for cell in cells if isinstance(cell, Measured)]
-        return not numbers or any(cell.known for cell in numbers)
+        return any(cell.known for cell in numbers) if numbers else any(cells)
 
     kept = [row for row in rows if any(isinstance(cell, Measured) and cell.known for cell in row)]
     if not kept:
@@ -31,12 +29,26 @@ def per_variant(
     results: Results, analysis: str, columns: Columns, caption: str, reason: str = "no variant has these figures"
 ) -> Table:
     """One row per split and variant."""
+    return per_group(results, analysis, columns, "", {"": ""}, caption, reason)
+
+
+def per_group(
+    results: Results,
+    analysis: str,
+    columns: Columns,
+    heading: str,
+    groups: Mapping[str, str],
+    caption: str,
+    reason: str,
+) -> Table:
+    """One row per split, variant and group. `groups` goes from the words in the column `heading` to the group."""
     rows: list[Row] = [
-        [name, results.title(variant), *(results.cell(analysis, variant, split, *key) for key in columns.values())]
+        [name, results.title(variant), words, *results.cells(analysis, variant, split, columns, group)]
         for split, name in results.splits.items()
         for variant in results.variants
+        for words, group in groups.items()
     ]
-    return trimmed(["split", "variant", *columns], rows, caption, reason)
+    return trimmed(["split", "variant", heading, *columns], rows, caption, reason)
 
 
 def per_slice(
@@ -48,7 +60,7 @@ def per_slice(
     """
     if len(results.variants) == 1:
         own: list[Row] = [
-            [name, group, *(results.cell(analysis, results.baseline, split, each, group) for each in metrics.values())]
+            [name, group, *results.cells(analysis, results.baseline, split, metrics, group)]
             for split, name in results.splits.items()
             for group in groups
         ]

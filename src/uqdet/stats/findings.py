@@ -57,6 +57,9 @@ class Findings:
     def add(self, split: str, metric: str, estimate: Estimate | float, group: str = "") -> None:
         self.estimates[split, metric, group] = estimate if isinstance(estimate, Estimate) else Estimate(estimate)
 
+    def add_all(self, split: str, estimates: Mapping[str, Estimate], group: str = "") -> None:
+        self.estimates |= {(split, metric, group): estimate for metric, estimate in estimates.items()}
+
     def pooled(self, split: str, metric: str, estimate: Estimate, group: str = "") -> None:
         """Add an estimate that is also pooled over replicates, as a claim or the advice needs it."""
         self.add(split, metric, estimate, group)

@@ -39,6 +39,7 @@ def nll_gain(calibrator, split):
     )
 
 
+@pytest.mark.slow
 def test_boxes_and_miss_rate_hold_over_resplits_of_dependent_detections():
     split, reached, units = split_from(*scenes(400)), [], set()
     for seed in range(25):
@@ -116,6 +117,7 @@ def test_no_file_of_the_users_is_overwritten(tmp_path):
             uqdet.calibrate(labels, results, out=out)
 
 
+@pytest.mark.slow
 def test_the_three_commands_run_without_torch(tmp_path):
     for name, content in zip(("labels.json", "results.json"), scenes(30), strict=True):
         written(tmp_path / name, content)

@@ -10,6 +10,7 @@ from tests.api.deploy.scenes import scenes, written
 from uqdet.api.evaluate.gate import gates_for, judge
 
 
+@pytest.mark.slow
 def test_settings_change_the_numbers_and_are_recorded(command, tmp_path):
     labels, results = scenes(14)
     (tmp_path / "images").mkdir()

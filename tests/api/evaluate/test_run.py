@@ -65,6 +65,7 @@ def test_the_official_empty_file_gives_ap_0_and_a_report(shared_data, tmp_path):
     assert "Learned nothing" in (tmp_path / "index.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_every_label_format_gives_the_same_metrics(tmp_path):
     labels = random_labels(12, size=(128, 96))
     predictions = write_json(tmp_path / "results.json", results_for(labels, 2.0, bbox_std=[2, 2, 2, 2]))
@@ -76,6 +77,7 @@ def test_every_label_format_gives_the_same_metrics(tmp_path):
         assert summary | {"data": "custom"} == pytest.approx(expected | sized, abs=1e-9), name
 
 
+@pytest.mark.slow
 def test_the_command_needs_no_torch_and_escapes_names(tmp_path):
     name = "<script>$_{&"
     labels = random_labels(3)

@@ -128,7 +128,7 @@ def _evidence(split: MatchedDetections) -> _Evidence:
 
 
 def _wrong_detections(split: MatchedDetections, evidence: _Evidence, pairs: Overlaps) -> pd.DataFrame:
-    """If it is a real object, its label is missing, or is a nearby one with the wrong class or in the wrong place."""
+    """A finding for each wrong detection. If it is real, its label is missing, misplaced or of the wrong class."""
     match, threshold = split.match, split.statistics.iou
     rows = np.flatnonzero(~match.correct & ~match.ignored)
     same = split.label[pairs.detection] == split.object_label[pairs.object]

@@ -21,7 +21,7 @@ class Gate:
 
 
 def gates_for(metrics: Sequence[str], detectors: int, iou: float) -> list[Gate]:
-    """By the names of summary.json. It runs before the evaluation, so that a mistake costs no time."""
+    """The gates for these keys of summary.json. Call it before the evaluation, so that a mistake costs no time."""
     map_at = f"map{percent(iou)}"
     known = {
         gate.name: gate

@@ -24,7 +24,7 @@ from uqdet.tables.detections import Provenance
 
 
 def open_output(path: Path) -> OutputFolder:
-    """Before the work, so that a folder that cannot take the results costs no time."""
+    """Check that the folder can take the results. Call it before the work, so that a refusal costs no time."""
     folder = OutputFolder(path, "summary.json")
     tables = [f"metrics/{name}.csv" for name, each in ANALYSES.items() if not each.needs_study]
     folder.require_free(["index.html", "summary.json", "settings.json", *tables])
@@ -70,8 +70,8 @@ def write_page(
     with ThreadPoolExecutor(1) as pool:
         matches = [pool.submit(write_matches, run, folder) for run in runs]
         # matplotlib is slow to import, which a caller who wants only numbers need not wait for.
+        from uqdet.report.contents import write_report
         from uqdet.report.results import Results
-        from uqdet.report.write import write_report
 
         statistics, settings = params.get("statistics", Statistics), params.get("report", Report)
         metrics = {name: each.tables.metrics for name, each in analyses.items()}

@@ -126,7 +126,7 @@ def evaluate(
 
 
 def _side_by_side(names: list[str], inputs: Inputs, params: Params) -> dict[str, Result]:
-    """Most of an analysis runs in NumPy, which lets other threads work meanwhile. BLAS's own would compete."""
+    """Run the analyses in threads, as NumPy releases the interpreter. BLAS's own threads would compete."""
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         return dict(zip(names, pool.map(lambda name: ANALYSES[name].run(inputs, params), names), strict=True))
 

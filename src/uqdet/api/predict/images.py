@@ -83,12 +83,12 @@ def _files(path: Path, remarks: list[str]) -> list[Path]:
 
 
 def _text(path: Path) -> str:
-    """A byte of a name that is not UTF-8 is written as in a URL, %E9, since no table can hold it."""
+    """The path as text. A byte that is not UTF-8 is written as in a URL, %E9, since no table can hold it."""
     return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", path.as_posix())
 
 
 def validate_folder(folder: Path, images: Sequence[Path]) -> None:
-    """Pictures among the images could replace one, and would be read as input the next time."""
+    """Refuse a folder among the images: a picture could replace one, and would be read as input the next time."""
     target = folder.resolve()
     for image in (path.expanduser().resolve() for path in images):
         if target.is_relative_to(image) or (image.is_file() and image.parent == target):

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import pandas as pd
 
-from uqdet.core.errors import UqdetError
+from uqdet.core.errors import UqdetError, some
 from uqdet.io.checks.classes import left_out
 from uqdet.io.checks.numberings import Numbering, numberings_by_order
 from uqdet.io.labels.classes import map_key, resolve
@@ -76,7 +76,7 @@ def classes_like(raw: RawDetections, like: Precedent, stated: Stated, keep_all: 
     known = is_among(label, set(names.values()) - unwanted if like.classes is None else classes)
     if classes and len(label) and not known.any():
         raise UqdetError(
-            f"{raw.where} has {_counted(label)}, and the calibration knows only {_some(classes)}. "
+            f"{raw.where} has {_counted(label)}, and the calibration knows only {some(classes)}. "
             "Say what its classes are with --class-ids or --class-map."
         )
     raw = replace(raw, rows=raw.rows.assign(label=label)).with_origin(class_ids=None if classes else kind)
@@ -108,8 +108,4 @@ def _other_numbering(raw: RawDetections, like: Precedent, stated: Stated, has_id
 
 
 def _counted(label: pd.Series) -> str:
-    return f"{len(label):,} detections of {_some(sorted(label.unique()))}"
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    return f"{len(label):,} detections of {some(sorted(label.unique()))}"

@@ -8,7 +8,7 @@ from uqdet.pixels.models.published import PATCHES
 from uqdet.pixels.report import figures, tables
 from uqdet.pixels.report.results import PixelResults
 from uqdet.report.page import Item, Page, write_page
-from uqdet.report.sections.skipped import nulls
+from uqdet.report.sections.cautions import nulls
 
 
 def about_the_data(results: PixelResults) -> tuple[str, str]:

@@ -20,11 +20,8 @@ def ap_shifted(results: Results) -> Table:
 def _class_table(results: Results, split: str) -> Table:
     def row(name: str, metric: str, group: str = "") -> Row:
         objects = results.cell("accuracy", results.baseline, split, "objects", group)
-        return [
-            name,
-            objects if objects.value else Measured(),
-            *results.across("accuracy", split, metric, group).values(),
-        ]
+        cells = results.across("accuracy", split, metric, group).values()
+        return [name, objects if objects.value else Measured(), *cells]
 
     means, maps = [row("mAP", "map")], results.across("accuracy", split, "map")
     if results.is_study and any(cell.known for cell in maps.values()):
@@ -60,9 +57,8 @@ def map_differences(results: Results) -> Plot:
 
 
 def coco_ap(results: Results) -> Table:
-    columns = {"AP": ("coco_ap", ""), "AP minus baseline": ("coco_ap_minus_baseline", "")}
-    columns |= {f"AP{iou}": (f"coco_ap{iou}", "") for iou in (50, 75)}
-    columns |= {f"AP {size}": (f"coco_ap_{size}", "") for size in ("small", "medium", "large")}
+    columns = {"AP": "coco_ap", "AP minus baseline": "coco_ap_minus_baseline", "AP50": "coco_ap50", "AP75": "coco_ap75"}
+    columns |= {f"AP {size}": f"coco_ap_{size}" for size in ("small", "medium", "large")}
     caption = (
         "COCO's AP averages over IoU 0.5 to 0.95, so it also rewards precise boxes. It reads only a frame's best 100 "
         "detections of each class, while mAP reads all."
@@ -92,7 +88,7 @@ def lrp(results: Results) -> Table:
         "Lower is better. oLRP takes each class's best threshold on these very frames. The others take thresholds "
         "that were fitted on other frames. LaECE0 and LaACE0 say how far a score lies from its box's IoU."
     )
-    return per_variant(results, "literature", {name: (metric, "") for name, metric in metrics.items()}, caption)
+    return per_variant(results, "literature", metrics, caption)
 
 
 def lrp_classes(results: Results) -> Table:
@@ -108,4 +104,4 @@ def pdq(results: Results) -> Table:
         "PDQ rewards a box whose stated uncertainty fits its error; higher is better. The NLL per box is probdet's: "
         "Gaussian for every model, and lower is better. Both read only the detections from the score that is given."
     )
-    return per_variant(results, "literature", {name: (metric, "") for name, metric in metrics.items()}, caption)
+    return per_variant(results, "literature", metrics, caption)

@@ -65,17 +65,10 @@ def reliability(results: Results) -> Plot:
 
 
 def calibration_errors(results: Results) -> Table:
-    columns = {
-        "D-ECE": ("d_ece", ""),
-        "D-ECE if perfect": ("d_ece_perfect", ""),
-        "D-ECE minus baseline": ("d_ece_minus_baseline", ""),
-        **{heading: (metric, "") for heading, metric in high_score_metrics(results, "calibration").items()},
-        "LaECE": ("laece", ""),
-        "LaECE if perfect": ("laece_perfect", ""),
-        "Brier": ("brier", ""),
-        "Brier per object": ("brier_per_object", ""),
-        "that minus baseline": ("brier_per_object_minus_baseline", ""),
-    }
+    columns = {"D-ECE": "d_ece", "D-ECE if perfect": "d_ece_perfect", "D-ECE minus baseline": "d_ece_minus_baseline"}
+    columns |= high_score_metrics(results, "calibration") | {"LaECE": "laece", "LaECE if perfect": "laece_perfect"}
+    columns |= {"Brier": "brier", "Brier per object": "brier_per_object"}
+    columns["that minus baseline"] = "brier_per_object_minus_baseline"
     caption = (
         'Lower is better. On finite data even perfect scores show an error, which "if perfect" gives; the intervals '
         "allow for that bias. D-ECE and the Brier score mostly measure the many low scores, so D-ECE is also given "

@@ -1,11 +1,13 @@
-"""What a reader has to know about the numbers."""
+"""What a reader has to know about the numbers: what may spoil them, what they rest on, and why some are missing."""
 
 import re
 
-from uqdet.analysis.flags import LEAST_AP, OFTEN_FULL
+from uqdet.analysis.flags import LEAST_AP, OFTEN_FULL, STILL_FALLING
+from uqdet.core.errors import some
+from uqdet.report.blocks import Row, Table
+from uqdet.report.lookup import Lookup
 from uqdet.report.results import Results
 from uqdet.report.wording import listed
-from uqdet.stats.convergence import STILL_FALLING
 from uqdet.stats.estimate import MIN_SEEDS
 
 _NAMED = 4
@@ -99,3 +101,43 @@ def _detection_limit(results: Results) -> list[str]:
         "of detections tells the alarm nothing. Verdicts that rest on low scores are withheld. Raise the limit, which "
         "in a study is inference.max_detections."
     ]
+
+
+def nulls(results: Lookup) -> Table:
+    """One row per analysis and reason."""
+    rows: list[Row] = []
+    for analysis, table in results.metrics.items():
+        if "note" not in table:
+            continue
+        for reason, own in table[table["value"].isna()].groupby("note", sort=False):
+            variants = [results.title(name) for name in own["variant"].unique()]
+            everyone = len(variants) > 1 and set(own["variant"]) == set(results.titles)
+            metrics = [f"{row.metric} ({row.group})" if row.group else row.metric for row in own.itertuples()]
+            rows.append(
+                [
+                    analysis,
+                    reason or "not defined",
+                    "all" if everyone else ", ".join(variants),
+                    some(dict.fromkeys(metrics)),
+                ]
+            )
+    return Table(
+        ["analysis", "reason", "variants", "metrics"], rows, "The CSV files in metrics/ give each null's reason."
+    )
+
+
+def next_steps(results: Results) -> list[str]:
+    """What the user of `evaluate` could give it, to be told more."""
+    wanted = {
+        "To see whether a variance helps, run the detector several times and join the results with “uqdet merge”.": (
+            not results.has_spread
+        ),
+        "To test an alarm for other conditions, such as night, give results on such frames with --shifted.": (
+            "shifted" not in results.splits
+        ),
+        "To see the most confident mistakes, give the images with --images.": results.read_frame is None,
+        "To compare two detectors, give --predictions twice.": len(results.variants) == 1,
+        "For a threshold with a promised precision or miss rate, run “uqdet calibrate”.": True,
+        "Every number is in the CSV files under metrics/, with the reason for any that is missing.": True,
+    }
+    return [step for step, applies in wanted.items() if applies]

@@ -4,8 +4,7 @@ import math
 from dataclasses import replace
 from itertools import cycle
 
-from uqdet.report.advice.choice import MOST_MAP_LOST
-from uqdet.report.advice.tasks import choices
+from uqdet.report.advice import MOST_MAP_LOST, choices
 from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import GUIDE, Look, logarithmic, panels, whiskers
 from uqdet.report.results import Results
@@ -40,8 +39,6 @@ def comparison(results: Results) -> Table:
         cells = [replace(cell, note=note if cell.known else "") for cell in cells]
         rows.append([results.method_title(name), *cells, cost, *_cost(model)])
     header = ["method", *_COLUMNS, "compute", "models trained", "passes", "a pass repeats"]
-    if not any(row[-1] for row in rows):
-        header, rows = header[:-1], [row[:-1] for row in rows]
     has_bayesod = any(model.fusion == "bayesod" for model in results.variants.values())
     caption = (
         f"On {results.names.test}. An arrow points the better way. Box NLL is per side, on the objects that each "
@@ -87,7 +84,7 @@ def quality_against_cost(results: Results) -> Plot:
 
 
 def _cost(model: Provenance) -> Row:
-    """Another tool's file says at most how many passes were merged."""
+    """The models trained, the passes, and what a pass repeats. Of another tool only the merged passes are known."""
     if model.method is None:
         return [Measured(), Measured(model.passes) if model.passes > 1 else Measured(), ""]
     if model.networks > 1 or model.views > 1:

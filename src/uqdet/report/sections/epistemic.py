@@ -1,7 +1,19 @@
 """Aleatoric against epistemic uncertainty."""
 
 from uqdet.report.blocks import NothingToShow, Plot, Row, Table
-from uqdet.report.panels import DASHED, GREY, GUIDE, SOLID, Look, lines, logarithmic, panels, variant_key, whiskers
+from uqdet.report.panels import (
+    DASHED,
+    GREY,
+    GUIDE,
+    SOLID,
+    Look,
+    lines,
+    logarithmic,
+    panels,
+    split_looks,
+    variant_key,
+    whiskers,
+)
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_variant, trimmed
 from uqdet.report.wording import plain, sides, spread
@@ -28,7 +40,7 @@ _SCORE_LOOKS: dict[str, Look] = {
 
 def uncertainty_kinds(results: Results) -> Table:
     names = ("entropy", "expected_entropy", "mutual_information", "logit_variance")
-    columns = {text: (metric, "") for text, metric in (_BOX_PARTS | {plain(name): name for name in names}).items()}
+    columns = _BOX_PARTS | {plain(name): name for name in names}
     caption = (
         "Means over matched detections. Box variances are relative to the squared box size. Entropy, in nats, is "
         "expected entropy (aleatoric) plus mutual information (epistemic)."
@@ -43,30 +55,24 @@ def _fractions(results: Results) -> tuple[list[str], dict[str, float]]:
     groups = results.distinct("epistemic", "group", "map", "fraction:.*")
     if not groups:
         raise NothingToShow(_NO_FRACTIONS)
-    shares = {group: float(group.split(":")[1]) for group in groups}
-    return results.distinct("epistemic", "variant", "map", "fraction:.*"), dict(
-        sorted(shares.items(), key=lambda item: item[1])
-    )
+    shares = sorted(((group, float(group.split(":")[1])) for group in groups), key=lambda item: item[1])
+    return results.distinct("epistemic", "variant", "map", "fraction:.*"), dict(shares)
 
 
 def fractions(results: Results) -> Plot:
     variants, shares = _fractions(results)
     present = results.distinct("epistemic", "metric", group="fraction:.*")
     metrics = {text: metric for text, metric in (_BOX_PARTS | {"mAP": "map"}).items() if metric in present}
-    looks = {split: SOLID if split == "test" else DASHED for split in results.splits}
-    key = variant_key(results, variants) | {results.splits[split]: look for split, look in looks.items()}
+    looks, key = split_looks(results, variants)
     figure, axes = panels(list(metrics), "share of the training frames", "", key, height=2.3, left=0.95, across=1.05)
     for panel, metric in zip(axes, metrics.values(), strict=True):
         for variant in variants:
             for index, (split, look) in enumerate(looks.items()):
                 cells = [results.cell("epistemic", variant, split, metric, group) for group in shares]
-                whiskers(
-                    panel, [share + 0.015 * index for share in shares.values()], cells, results.colour(variant), **look
-                )
-        panel.set(
-            xticks=sorted(set(shares.values())), ylabel="mAP" if metric == "map" else "variance / squared box size"
-        )
-        panel.set_ylim(bottom=0)
+                places = [share + 0.015 * index for share in shares.values()]
+                whiskers(panel, places, cells, results.colour(variant), **look)
+        unit = "mAP" if metric == "map" else "variance / squared box size"
+        panel.set(xticks=sorted(set(shares.values())), ylabel=unit, ylim=(0, None))
     smallest, share = next(iter(shares.items()))
     caption = "Kendall and Gal expect the epistemic part to fall with more data, and the aleatoric part to stay level."
     for text, metric in _BOX_PARTS.items():
@@ -83,12 +89,7 @@ def fraction_table(results: Results) -> Table:
     columns = {"mAP": "map", **_BOX_PARTS, "mutual information": "mutual_information"}
     columns |= {f"{text.split()[0]} over all data": f"{metric}_over_full" for text, metric in _BOX_PARTS.items()}
     rows: list[Row] = [
-        [
-            name,
-            results.title(variant),
-            Measured(share),
-            *(results.cell("epistemic", variant, split, metric, group) for metric in columns.values()),
-        ]
+        [name, results.title(variant), Measured(share), *results.cells("epistemic", variant, split, columns, group)]
         for split, name in results.splits.items()
         for variant in variants
         for group, share in shares.items()
@@ -104,24 +105,21 @@ def passes(results: Results) -> Plot:
     off = 0.5
     key = variant_key(results, points["variant"]) | {"one pass, dropout off": {"marker": "D", "linestyle": ""}}
     figure, axes = panels([results.names.test] * 3, "passes", "", key, across=0.95)
-    for panel, (metric, text) in zip(
-        axes, {"map": "mAP", "d_ece": "D-ECE", "brier": "Brier score"}.items(), strict=True
-    ):
+    metrics = {"map": "mAP", "d_ece": "D-ECE", "brier": "Brier score"}
+    for panel, (metric, text) in zip(axes, metrics.items(), strict=True):
         own = points[points["group"] == metric]
         lines(panel, results, own[own["passes"] > 0], "passes", "value", marker="o")
         lines(panel, results, own[own["passes"] == 0].assign(passes=off), "passes", "value", marker="D", markersize=4.5)
         logarithmic(panel, panel.xaxis, [off, *counts])
         panel.set(ylabel=text, xticklabels=["off", *(f"{count:g}" for count in counts)])
-    finding = sides(
-        "mAP of all passes minus that with dropout off", results.across("epistemic", "test", "map_minus_plain")
-    )
+    cells = results.across("epistemic", "test", "map_minus_plain")
+    finding = sides("mAP of all passes minus that with dropout off", cells)
     return Plot(figure, "Each point thresholds and suppresses anew on the first passes of one run." + finding)
 
 
 def box_sparsification(results: Results) -> Plot:
-    finding = sides(
-        "The fall from removing half by total variance", results.across("epistemic", "test", "box_error_drop", "total")
-    )
+    cells = results.across("epistemic", "test", "box_error_drop", "total")
+    finding = sides("The fall from removing half by total variance", cells)
     return _sparsification(results, "box", _BOX_LOOKS, "total", "side error / box size", finding)
 
 

@@ -11,64 +11,56 @@ from uqdet.report.blocks import NothingToShow, Pictures
 from uqdet.report.draw import draw_detections
 from uqdet.report.results import Results
 from uqdet.report.survey import Shot, Survey
-from uqdet.tables.detections import Provenance
+from uqdet.tables.detections import Detections, Provenance
 
 _BARS = "A bar reaches one standard deviation each way from its side."
 
 
 def example_frames(results: Results) -> Pictures:
-    model = results.models[0]
-    shots = [
-        replace(
-            shot, detections=replace(shot.detections, rows=shot.detections.rows[["label", "score", *CORNERS]].head(0))
-        )
-        for shot in model.shots.get("random", [])
-    ]
+    shots = [replace(shot, detections=_nothing(shot.detections)) for shot in results.models[0].shots.get("random", [])]
     return _pictures(results, shots, "Random frames with their labels.")
 
 
 def boxes(results: Results) -> Pictures:
-    model = _learned(results)
-    caption = (
-        f"The example frames by {results.title(model.provenance.name)}, from score {results.settings.min_score:g}. "
-        f"{_BARS}"
-    )
-    return _pictures(results, model.shots.get("random", []), caption)
+    title, shots = _shots(results, _learned(results), "random")
+    caption = f"The example frames by {title}, from score {results.settings.min_score:g}. {_BARS}"
+    return _pictures(results, shots, caption)
 
 
 def close_ups(results: Results) -> Pictures:
-    model = _learned(results)
-    caption = (
-        f"Matched boxes of {results.title(model.provenance.name)}, at even steps of the order by relative SD. {_BARS}"
-    )
-    return _pictures(results, model.shots.get("box_stds", []), caption, "no matched box has a SD")
+    title, shots = _shots(results, _learned(results), "box_stds")
+    caption = f"Matched boxes of {title}, at even steps of the order by relative SD. {_BARS}"
+    return _pictures(results, shots, caption, "no matched box has a SD")
 
 
 def both_kinds(results: Results) -> Pictures:
-    model = _richest(results)
-    shots = model.shots.get("box_stds", []) if _kinds(model.provenance) == (True, True) else []
-    caption = (
-        f"{results.title(model.provenance.name)}: the learned, aleatoric part beside the epistemic part from dropout. "
-        f"{_BARS}"
-    )
-    return _pictures(results, shots, caption, "no variant has both dropout and a learned SD")
+    title, shots = _shots(results, model := _richest(results), "box_stds")
+    caption = f"{title}: the learned, aleatoric part beside the epistemic part from dropout. {_BARS}"
+    reason = "no variant has both dropout and a learned SD"
+    return _pictures(results, shots if all(_kinds(model.provenance)) else [], caption, reason)
 
 
 def uncertain_frames(results: Results) -> Pictures:
-    model = _richest(results)
-    caption = (
-        f"By {results.title(model.provenance.name)}, summed over all of a frame's detections, so busy frames rank high."
-    )
-    return _pictures(results, model.shots.get("uncertain", []), caption, "there are no detections")
+    title, shots = _shots(results, _richest(results), "uncertain")
+    caption = f"By {title}, summed over all of a frame's detections, so busy frames rank high."
+    return _pictures(results, shots, caption, "there are no detections")
 
 
 def confident_mistakes(results: Results) -> Pictures:
-    model = _richest(results)
+    title, shots = _shots(results, _richest(results), "mistakes")
     caption = (
-        f"The highest scores of {results.title(model.provenance.name)} that match no object: clutter, a wrong class, a "
-        "loose box, a duplicate, or an object that the labels lack."
+        f"The highest scores of {title} that match no object: clutter, a wrong class, a loose box, a duplicate, or an "
+        "object that the labels lack."
     )
-    return _pictures(results, model.shots.get("mistakes", []), caption, "no detection is wrong")
+    return _pictures(results, shots, caption, "no detection is wrong")
+
+
+def _nothing(detections: Detections) -> Detections:
+    return replace(detections, rows=detections.rows[["label", "score", *CORNERS]].head(0))
+
+
+def _shots(results: Results, model: Survey, kind: str) -> tuple[str, list[Shot]]:
+    return results.title(model.provenance.name), model.shots.get(kind, [])
 
 
 def _kinds(model: Provenance) -> tuple[bool, bool]:
@@ -99,10 +91,9 @@ def _pictures(results: Results, shots: list[Shot], caption: str, reason: str = "
             pixels = results.read_frame(shot.source, shot.file)
         except (UqdetError, OSError):
             raise NothingToShow("the images were not at hand when this report was made") from None
+        least = results.settings.min_score
         picture = (
-            _close_up(pixels, shot)
-            if shot.close_up
-            else draw_detections(pixels, shot.detections, shot.truth, results.settings.min_score)
+            _close_up(pixels, shot) if shot.close_up else draw_detections(pixels, shot.detections, shot.truth, least)
         )
         name = shot.detections.frames["image"].iloc[0]
         pictures.append((picture, ", ".join(filter(None, [results.splits[shot.split], name, shot.remark]))))
@@ -119,6 +110,5 @@ def _close_up(pixels: np.ndarray, shot: Shot) -> Image:
         table.assign(**{name: table[name] - shift for name, shift in zip(CORNERS, (left, top) * 2, strict=True)})
         for table in (shot.detections.rows, shot.truth)
     )
-    return draw_detections(
-        pixels[top : top + size[1], left : left + size[0]], replace(shot.detections, rows=rows), truth, 0
-    )
+    crop = pixels[top : top + size[1], left : left + size[0]]
+    return draw_detections(crop, replace(shot.detections, rows=rows), truth, 0)

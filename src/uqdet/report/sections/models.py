@@ -1,13 +1,13 @@
-"""What the results are of: the data, the models' titles, and how the models were trained and run."""
+"""The data, the models' titles, and how the models were trained and run."""
 
 import math
 from collections.abc import Callable, Collection
 
+from uqdet.analysis.flags import STILL_FALLING
 from uqdet.report.blocks import NothingToShow, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import listed, plain
-from uqdet.stats.convergence import STILL_FALLING
 from uqdet.stats.estimate import MIN_SEEDS, Measured
 from uqdet.tables.detections import Provenance
 
@@ -35,25 +35,14 @@ def inference(results: Results) -> Table:
         for split, made in model.by_split.items():
             if made.method is None or (made.method == "plain" and split != "test"):
                 continue
-            threshold, kept, audited, frames = map(
-                (made.screen or {}).get, ("threshold", "kept", "detections", "frames")
-            )
+            audit = made.screen or {}
+            threshold, kept, audited, frames = map(audit.get, ("threshold", "kept", "detections", "frames"))
             screen = threshold, kept, None if kept is None else round((1 - kept) * (audited or 0)), audited, frames
             where = "all" if made.method == "plain" else results.splits[split]
             cells = [Measured(math.nan if value is None else value) for value in (made.passes, *screen)]
             rows.append([results.title(made.name), where, made.method, *cells, _fallback(made, results.method)])
-    header = [
-        "variant",
-        "split",
-        "method",
-        "passes",
-        "screen threshold",
-        "share kept",
-        "lost",
-        "of detections",
-        "in frames",
-        "fallback",
-    ]
+    header = ["variant", "split", "method", "passes", "screen threshold", "share kept", "lost", "of detections"]
+    header += ["in frames", "fallback"]
     caption = "The method that made the predictions."
     if any(made.screen for model in results.models for made in model.by_split.values()):
         caption += (
@@ -62,11 +51,7 @@ def inference(results: Results) -> Table:
             "had no part in setting the threshold."
         )
     if not any(row[-1] for row in rows):
-        header, rows, caption = (
-            header[:-1],
-            [row[:-1] for row in rows],
-            f"{caption} Nothing fell back to another method.",
-        )
+        caption += " Nothing fell back to another method."
     return trimmed(header, rows, caption, "the predictions do not say how they were made")
 
 
@@ -81,17 +66,10 @@ def _fallback(made: Provenance, asked: str | None) -> str:
 
 
 def training(results: Results) -> Table:
-    columns = {
-        "steps": "steps",
-        "step kept": "best_step",
-        "last fall in loss": "final_fall",
-        "objects out of reach": "uncovered_share",
-    }
+    columns = {"steps": "steps", "step kept": "best_step", "last fall in loss": "final_fall"}
+    columns["objects out of reach"] = "uncovered_share"
     rows: list[Row] = [
-        [
-            f"{results.title(name)} {group}".strip(),
-            *(results.cell("training", name, "train", metric, group) for metric in columns.values()),
-        ]
+        [f"{results.title(name)} {group}".strip(), *results.cells("training", name, "train", columns, group)]
         for group in results.distinct("training", "group")
         for name in results.distinct("training", "variant")
     ]
@@ -117,18 +95,9 @@ def replicates(results: Results) -> Table:
                 Measured(results.cell(analysis, row.variant, row.split, f"{metric}_{part}", row.group).value)
                 for part in ("seeds", "replicate_std")
             )
-            rows.append(
-                [
-                    row.variant,
-                    getattr(results.names, row.split),
-                    plain(f"{metric} {row.group}".strip()),
-                    seeds,
-                    Measured(row.value, row.low, row.high),
-                    std,
-                    Measured(min(values, default=math.nan)),
-                    Measured(max(values, default=math.nan)),
-                ]
-            )
+            what = row.variant, getattr(results.names, row.split), plain(f"{metric} {row.group}".strip())
+            extremes = (Measured(extreme(values, default=math.nan)) for extreme in (min, max))
+            rows.append([*what, seeds, Measured(row.value, row.low, row.high), std, *extremes])
     if not rows:
         raise NothingToShow("no two variants share a group")
     caption = (
@@ -172,7 +141,7 @@ def names(results: Results) -> Table:
 
 
 def meaning(model: Provenance) -> str:
-    """To follow "X is". Empty for another tool's single pass, of which nothing is known."""
+    """What the model is, in words that follow "X is". Empty for another tool's single pass."""
     if model.method is None:
         return f"{model.passes} passes of a detector, merged" if model.passes > 1 else ""
     parts = []

@@ -4,6 +4,7 @@ from itertools import cycle
 
 import numpy as np
 import pandas as pd
+import scipy  # it loads `stats`, which is slow to import, on first use
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -58,28 +59,18 @@ def novelty_auroc(results: Results) -> Table:
         "frames. The shares flagged are of the large, matched predictions, not of all objects."
     )
     for model in _models(results):
-        frames, known = (
-            results.cell("novelty", model, "novel", "frames"),
-            results.cell("novelty", model, "known_test", "map"),
-        )
-        caption += (
-            f" The model {model} was scored on {frames} frames; its mAP on {results.names.known_test} is {known}."
-        )
+        frames = results.cell("novelty", model, "novel", "frames")
+        known = results.cell("novelty", model, "known_test", "map")
+        caption += f" The model {model} was scored on {frames} frames;"
+        caption += f" its mAP on {results.names.known_test} is {known}."
     return trimmed(["model", "measure", *columns], rows, caption)
 
 
 def never_detected(results: Results) -> Table:
-    columns = {
-        "never detected": "never_detected",
-        "of the large ones": "never_detected_large",
-        "large predictions": "predictions",
-    }
+    columns = {"never detected": "never_detected", "of the large ones": "never_detected_large"}
+    columns["large predictions"] = "predictions"
     rows: list[Row] = [
-        [
-            model,
-            name or "all withheld",
-            *(results.cell("novelty", model, "novel", metric, name) for metric in columns.values()),
-        ]
+        [model, name or "all withheld", *results.cells("novelty", model, "novel", columns, name)]
         for model in _models(results)
         for name in results.distinct("novelty", "group", "never_detected")
     ]
@@ -161,10 +152,8 @@ def _scatter(results: Results, measures: list[str], direction: str) -> Plot:
 def _with_marginals(panel: Axes, points: pd.DataFrame, looks: dict[str, Look]) -> None:
     x, y, width, height = panel.get_position().bounds
     panel.set_position((x, y, width * (1 - _MARGIN), height * (1 - _MARGIN)))
-    top, right = (
-        panel.inset_axes((0, 1.02, 1, _MARGIN), sharex=panel),
-        panel.inset_axes((1.02, 0, _MARGIN, 1), sharey=panel),
-    )
+    top = panel.inset_axes((0, 1.02, 1, _MARGIN), sharex=panel)
+    right = panel.inset_axes((1.02, 0, _MARGIN, 1), sharey=panel)
     is_log = bool((points["value"] > 0).all())
     for label, look in looks.items():
         own = points[points["label"] == label]
@@ -183,7 +172,5 @@ def _density(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A Gaussian kernel with Scott's bandwidth, over the values' range. Empty for too few."""
     if len(values) < 3 or values.std() == 0:
         return np.empty(0), np.empty(0)
-    grid, bandwidth = np.linspace(values.min(), values.max(), 60), values.std(ddof=1) * len(values) ** -0.2
-    return grid, np.exp(-(((grid[:, None] - values) / bandwidth) ** 2) / 2).mean(axis=1) / (
-        bandwidth * np.sqrt(2 * np.pi)
-    )
+    grid = np.linspace(values.min(), values.max(), 60)
+    return grid, scipy.stats.gaussian_kde(values)(grid)

@@ -10,33 +10,26 @@ from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import plain, sides
 
-CRITERIA = ("score", "variance", "mean_variance", "mean_std")
-_GAIN = r"f1_gain[\d.]+"
+_CRITERIA = ("score", "variance", "mean_variance", "mean_std", "random", "oracle")
 _LIMITS: dict[str, Look] = {"random": GUIDE, "oracle": {"color": GREY, "linestyle": "-.", "linewidth": 1.1}}
+_LOOKS = {"score": SOLID, "variance": DASHED, **_LIMITS}
 
 
 def _gain_metric(results: Results) -> str:
     """At 10% referred, or else at the first share that is reported."""
-    metrics = results.distinct("referral", "metric", _GAIN)
+    metrics = results.distinct("referral", "metric", r"f1_gain[\d.]+")
     return metrics[0] if metrics and "f1_gain10" not in metrics else "f1_gain10"
 
 
 def corrections(results: Results) -> Plot:
     reason = results.cell("referral", results.baseline, "test", _correction_metric(results), "score").note
     points = results.curve("referral_corrected", reason or "there are no candidates")
-    before = points.groupby(["variant", "split", "group"])["f1"].transform("first")
-    looks = {"score": SOLID, "variance": DASHED, **_LIMITS}
-    key = {
-        name if name in _LIMITS else f"by {name}": look for name, look in looks.items() if name in set(points["group"])
-    }
-    figure, parts = split_panels(
-        results, points.assign(gain=points["f1"] - before), "referrals per frame", "gain in F1", key
-    )
+    points = points.assign(gain=points["f1"] - points.groupby(["variant", "split", "group"])["f1"].transform("first"))
+    present = set(points["group"])
+    key = {name if name in _LIMITS else f"by {name}": look for name, look in _LOOKS.items() if name in present}
+    figure, parts = split_panels(results, points, "referrals per frame", "gain in F1", key)
     for panel, own in parts:
-        for criterion, look in looks.items():
-            shown = own[own["group"] == criterion]
-            shown = shown[shown["variant"] == results.baseline] if criterion in _LIMITS else shown
-            lines(panel, results, shown, "per_image", "gain", **look)
+        _gain_lines(panel, results, own, "per_image")
     what = f"On {results.names.test} at {budget(results)} a frame, a variant's gain by variance minus by score"
     caption = (
         "The reviewer removes a false detection and accepts a true one. The score refers what lies nearest in rank to "
@@ -48,23 +41,24 @@ def corrections(results: Results) -> Plot:
 
 
 def correction_gains(results: Results) -> Table:
-    criteria = [*CRITERIA, *_LIMITS]
+    before = {"threshold": ("val", "threshold"), "F1 before": ("", "f1_at_threshold")}
+    caption = "An object that was never detected stays missed. The oracle refers the mistakes first."
+    return _gains(results, "corrected_gain", "per frame", "", before, caption)
+
+
+def _gains(
+    results: Results, prefix: str, heading: str, unit: str, before: dict[str, tuple[str, str]], caption: str
+) -> Table:
+    """A row for each split, amount referred and variant. `before` has a split (or "" for the row's) and a metric."""
     rows: list[Row] = [
-        [
-            name,
-            metric.removeprefix("corrected_gain"),
-            results.title(variant),
-            results.cell("referral", variant, "val", "threshold"),
-            results.cell("referral", variant, split, "f1_at_threshold"),
-            *(results.cell("referral", variant, split, metric, criterion) for criterion in criteria),
-        ]
+        [name, metric.removeprefix(prefix) + unit, results.title(variant)]
+        + [results.cell("referral", variant, own or split, each) for own, each in before.values()]
+        + [results.cell("referral", variant, split, metric, criterion) for criterion in _CRITERIA]
         for split, name in results.splits.items()
-        for metric in results.distinct("referral", "metric", r"corrected_gain[\d.]+")
+        for metric in results.distinct("referral", "metric", rf"{prefix}[\d.]+")
         for variant in results.variants
     ]
-    header = ["split", "per frame", "variant", "threshold", "F1 before", *map(plain, criteria)]
-    caption = "An object that was never detected stays missed. The oracle refers the mistakes first."
-    return trimmed(header, rows, caption)
+    return trimmed(["split", heading, "variant", *before, *map(plain, _CRITERIA)], rows, caption)
 
 
 def budget(results: Results) -> str:
@@ -84,10 +78,7 @@ def referral(results: Results) -> Plot:
         key["by variance"] = DASHED
     figure, (left, right) = panels([results.names.test] * 2, "recall", "precision", key | _LIMITS, height=3.3)
     _against_baseline(left, results, points, "variance")
-    for criterion, look in {"score": SOLID, "variance": DASHED, **_LIMITS}.items():
-        own = points[points["group"] == criterion]
-        own = own[own["variant"] == results.baseline] if criterion in _LIMITS else own
-        lines(right, results, own, "referred", "gain", **look)
+    _gain_lines(right, results, points, "referred")
     right.set(xlabel="share of candidates referred", ylabel="gain in F1")
     caption = (
         "Left: from the square, each dot refers one more step of candidates, by the baseline's score or another's "
@@ -101,8 +92,7 @@ def referral_all_classes(results: Results) -> Plot:
     criteria = ["mean_variance", "mean_std"]
     having = results.curve("referral", "no detector gives a variance for every class", split="test", group=criteria)
     points = results.curve("referral", "there are no candidates", split="test")
-    key = {
-        **variant_key(results, [results.baseline, *having["variant"]]),
+    key = variant_key(results, [results.baseline, *having["variant"]]) | {
         "by score": SOLID,
         "by variance or SD": DASHED,
     }
@@ -115,27 +105,21 @@ def referral_all_classes(results: Results) -> Plot:
 
 
 def referral_gains(results: Results) -> Table:
-    criteria = [*CRITERIA, *_LIMITS]
-    rows: list[Row] = [
-        [
-            name,
-            f"{metric.removeprefix('f1_gain')}%",
-            results.title(variant),
-            results.cell("referral", variant, split, "candidates_per_image"),
-            results.cell("referral", variant, split, "f1"),
-            *(results.cell("referral", variant, split, metric, criterion) for criterion in criteria),
-        ]
-        for split, name in results.splits.items()
-        for metric in results.distinct("referral", "metric", _GAIN)
-        for variant in results.variants
-    ]
-    header = ["split", "referred", "variant", "candidates per frame", "F1 before", *map(plain, criteria)]
+    before = {"candidates per frame": ("", "candidates_per_image"), "F1 before": ("", "f1")}
     caption = (
         "The thesis's protocol: a fixed score accepts, and a referred candidate leaves the count with its object. That "
         "can lower F1, above all for an underconfident detector, whose true positives lie near that score. So neither "
         "the advice nor claim 4 reads this table."
     )
-    return trimmed(header, rows, caption)
+    return _gains(results, "f1_gain", "referred", "%", before, caption)
+
+
+def _gain_lines(panel: Axes, results: Results, points: pd.DataFrame, x: str) -> None:
+    for criterion, look in _LOOKS.items():
+        own = points[points["group"] == criterion]
+        lines(
+            panel, results, own[own["variant"] == results.baseline] if criterion in _LIMITS else own, x, "gain", **look
+        )
 
 
 def _against_baseline(panel: Axes, results: Results, points: pd.DataFrame, criterion: str) -> None:

@@ -95,7 +95,7 @@ def box_scores(results: Results) -> Table:
         "Per box, all four sides must be covered, which is rarer than the level. "
         "NLL, interval calibration error and energy score: lower is better."
     )
-    return per_variant(results, "regression", {name: (metric, "") for name, metric in metrics.items()}, caption)
+    return per_variant(results, "regression", metrics, caption)
 
 
 def box_baselines(results: Results) -> Table:

@@ -5,9 +5,7 @@ from uqdet.metrics.calibration_error import NO_DETECTIONS
 from uqdet.monitoring.reference import STATISTICS
 from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import (
-    DASHED,
     GUIDE,
-    SOLID,
     Look,
     diagonal,
     dot_panels,
@@ -15,13 +13,13 @@ from uqdet.report.panels import (
     lines,
     logarithmic,
     panels,
+    split_looks,
     split_panels,
-    variant_key,
 )
 from uqdet.report.results import Results
 from uqdet.report.sections.calibration import high_score_metrics, merge_thin_bins
 from uqdet.report.sections.regression import box_coverage, coverages
-from uqdet.report.tabular import per_slice, per_variant, trimmed
+from uqdet.report.tabular import per_group, per_slice, per_variant, trimmed
 from uqdet.report.wording import plain, sides, spread
 
 _METHODS: dict[str, Look] = {
@@ -104,19 +102,8 @@ def reliability_repaired(results: Results) -> Plot:
 def score_repair_errors(results: Results) -> Table:
     metrics = {"D-ECE": "d_ece", "D-ECE if perfect": "d_ece_perfect", **high_score_metrics(results, "repairs")}
     metrics |= {"LaECE": "laece", "Brier": "brier"}
-    rows = _by_group(results, {name: name.lower() for name in _METHODS}, metrics)
-    return trimmed(["split", "variant", "scores", *metrics], rows, f"Lower is better. {_CALIBRATED}", NO_DETECTIONS)
-
-
-def _by_group(results: Results, groups: dict[str, str], metrics: dict[str, str]) -> list[Row]:
-    """A row for each split, variant and group. Both dicts go from a heading to the name in the table."""
-    return [
-        [name, results.title(variant), heading]
-        + [results.cell("repairs", variant, split, metric, group) for metric in metrics.values()]
-        for split, name in results.splits.items()
-        for variant in results.variants
-        for heading, group in groups.items()
-    ]
+    groups = {name: name.lower() for name in _METHODS}
+    return per_group(results, "repairs", metrics, "scores", groups, f"Lower is better. {_CALIBRATED}", NO_DETECTIONS)
 
 
 def box_scale(results: Results) -> Table:
@@ -127,21 +114,15 @@ def box_scale(results: Results) -> Table:
     )
     cells = results.across("repairs", "test", "nll_minus_size_baseline", "calibrated")
     caption += sides(f"On {results.names.test}, the calibrated NLL minus that by size", cells)
-    return trimmed(["split", "variant", "SDs", *metrics], _by_group(results, _BOX_GROUPS, metrics), caption, NO_MATCHES)
+    return per_group(results, "repairs", metrics, "SDs", _BOX_GROUPS, caption, NO_MATCHES)
 
 
 def conformal(results: Results) -> Table:
-    columns = {
-        "coverage": ("conformal_coverage", ""),
-        "width, px": ("conformal_width", ""),
-        "width / box": ("conformal_relative_width", ""),
-        "recall": ("recall", "all_objects"),
-    }
+    columns: dict[str, str | tuple[str, str]] = {"coverage": "conformal_coverage", "width, px": "conformal_width"}
+    columns |= {"width / box": "conformal_relative_width", "recall": ("recall", "all_objects")}
     for name, group in {"by size": "size_baseline", "by own SD": "scaled"}.items():
-        columns |= {
-            f"{name}: coverage": ("conformal_coverage", group),
-            f"{name}: width, px": ("conformal_width", group),
-        }
+        columns[f"{name}: coverage"] = "conformal_coverage", group
+        columns[f"{name}: width, px"] = "conformal_width", group
     caption = (
         f"The share of matched objects with all four sides between the inner and the outer box; the aim is "
         f"{results.repairs.conformal_level:g}. The first columns are the calibration file's. Its rivals scale the gap "
@@ -159,13 +140,11 @@ def conformal_slices(results: Results) -> Table:
 
 
 def alarm(results: Results) -> Plot:
-    first = results.cell(
-        "repairs", results.baseline, "test", f"alarm_rate_{max(results.repairs.windows, default=1)}", "score"
-    )
+    longest = f"alarm_rate_{max(results.repairs.windows, default=1)}"
+    first = results.cell("repairs", results.baseline, "test", longest, "score")
     points = results.curve("alarm", first.note or "repairs.windows is empty")
     parts = {name: own for name in STATISTICS if len(own := points[points["group"] == name])}
-    looks = {split: SOLID if split == "test" else DASHED for split in results.splits}
-    key = variant_key(results, points["variant"]) | {results.splits[split]: look for split, look in looks.items()}
+    looks, key = split_looks(results, points["variant"])
     titles = [f"baseline: {name}" if name in ("detections", "brightness") else plain(name) for name in parts]
     figure, axes = panels(
         titles, "frames in a window", "share of windows that fire", key | {"chosen rate": GUIDE}, height=1.9
@@ -185,14 +164,10 @@ def alarm(results: Results) -> Plot:
 
 
 def alarm_rates(results: Results) -> Table:
-    windows = sorted(set(results.repairs.windows))
+    windows = {f"{window}": f"alarm_rate_{window}" for window in sorted(set(results.repairs.windows))}
     rows: list[Row] = [
         [plain(statistic), results.title(variant)]
-        + [
-            results.cell("repairs", variant, split, f"alarm_rate_{n}", statistic)
-            for split in results.splits
-            for n in windows
-        ]
+        + [cell for split in results.splits for cell in results.cells("repairs", variant, split, windows, statistic)]
         for statistic in results.distinct("repairs", "group", "alarm_rate_.*")
         for variant in results.variants
     ]

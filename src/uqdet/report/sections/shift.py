@@ -51,9 +51,8 @@ def ks(results: Results) -> Table:
     for name, model in results.variants.items():
         thesis = thesis_row(model)
         row: list[str | Measured] = [results.title(name)]
-        for quantity, theirs in zip(
-            _QUANTITIES, (thesis.ks_score, thesis.ks_variance, thesis.ks_adjusted), strict=True
-        ):
+        printed = thesis.ks_score, thesis.ks_variance, thesis.ks_adjusted
+        for quantity, theirs in zip(_QUANTITIES, printed, strict=True):
             ours = results.cell("shift", name, "shifted", "ks", quantity)
             row += [ours, Measured(theirs) if ours.known and results.is_study else Measured()]
         rows.append(row)
@@ -84,10 +83,7 @@ def ks_floors(results: Results) -> Table:
 def ks_checks(results: Results) -> Table:
     metrics = {"by chance": "ks_by_chance", "p": "ks_p_value", "binned": "ks_binned"}
     columns = {f"{plain(name)}: {text}": (metric, name) for name in _QUANTITIES for text, metric in metrics.items()}
-    rows: list[Row] = [
-        [results.title(name), *(results.cell("shift", name, "shifted", *key) for key in columns.values())]
-        for name in results.variants
-    ]
+    rows: list[Row] = [[results.title(n), *results.cells("shift", n, "shifted", columns)] for n in results.variants]
     caption = (
         '"By chance" and p come from permuting whole frames between the two sides. "Binned" is KS from histograms over '
         "[0, 1], which can put nearly all variances into one bin, and so hide a shift."

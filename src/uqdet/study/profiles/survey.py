@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uqdet.analysis.params import Novelty
+from uqdet.core.errors import some
 from uqdet.core.params import validate
 from uqdet.datasets.download import fetch
 from uqdet.datasets.params import Data, Text
@@ -90,7 +91,7 @@ def _take_classes(draft: Draft, survey: Survey) -> None:
     class_map = validate(draft.values["data"].get("class_map", {}), dict[Text, Text | None], "data.class_map")
     if classes := _classes_after(class_map, survey.names):
         draft.suggest("data.classes", classes)
-        draft.notes.append(f"data.classes: {len(classes)} from the labels ({_listed(classes)}).")
+        draft.notes.append(f"data.classes: {len(classes)} from the labels ({some(classes, _SHOWN)}).")
     else:
         draft.notes.append("warning: data.labels holds no class to learn. Check the path, and data.class_map.")
 
@@ -125,7 +126,7 @@ def _fit_novelty(draft: Draft, present: list[str]) -> None:
 
     absent = []
     if not set(withheld) & set(present):
-        absent.append(f"a withheld class ({_listed(before.withheld) or 'none is named'})")
+        absent.append(f"a withheld class ({some(before.withheld, _SHOWN) or 'none is named'})")
     if known not in present:
         absent.append(f"the known class ({known})")
     if absent:
@@ -139,13 +140,9 @@ def _fit_novelty(draft: Draft, present: list[str]) -> None:
         )
     elif any(changed):
         draft.notes.append(
-            f"novelty: to fit the labels, it withholds {_listed(withheld)}, and the known class is {known}."
+            f"novelty: to fit the labels, it withholds {some(withheld, _SHOWN)}, and the known class is {known}."
         )
 
 
 def _same_meaning(names: Sequence[str], classes: Sequence[str]) -> list[str]:
     return [own for name in names for own in classes if meaning(own) == meaning(name)]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from uqdet.analysis.flags import final_fall
 from uqdet.core.params import Params
 from uqdet.core.variants import Ablations, Variants
-from uqdet.stats.convergence import final_fall
 from uqdet.stats.tables import legend
 from uqdet.study.stages.fractions import full_model
 from uqdet.study.stages.models import PipelineModel, compared_variants

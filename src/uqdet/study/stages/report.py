@@ -9,9 +9,9 @@ from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistic
 from uqdet.analysis.repairs import calibrator_settings
 from uqdet.core.params import Params
 from uqdet.novelty.params import Autoencoder
+from uqdet.report.contents import write_report
 from uqdet.report.results import Results
 from uqdet.report.survey import Survey, survey, write_matches
-from uqdet.report.write import write_report
 from uqdet.study.stages.frames import frame_reader
 from uqdet.study.stages.inputs import CachedInputs
 from uqdet.study.stages.models import compared_variants

@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from uqdet.report.advice.choice import Choice, Option, Task
-from uqdet.report.advice.tasks import RAW_SCORE, SHIFT, choices
+from uqdet.report.advice import RAW_SCORE, SHIFT, Choice, Option, Task, choices
 from uqdet.report.blocks import Answer, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.sections.models import meaning
@@ -74,7 +73,7 @@ def _after_calibration(results: Results, variant: str) -> str:
 
 
 def answer(results: Results) -> Answer:
-    """A study's variants share one base, so the baseline's scores speak for them."""
+    """The first screen. In a study it judges only the baseline's scores, since all variants share one base."""
     names = [results.baseline] if results.is_study else list(results.variants)
     judged = [name for name in names if not results.flags.learned_nothing([name])]
     findings = [score_finding(results, name) for name in judged if "calibration" in results.metrics]
@@ -155,11 +154,8 @@ def _commands(results: Results, shown: list[tuple[Task, Choice]]) -> list[tuple[
 
 def _deploy(results: Results, name: str) -> Iterator[tuple[str, str]]:
     """The command that uses the calibration that was scored, and the one that fits it again."""
-    calibration, title, score_map = (
-        results.calibration_file(name),
-        results.title(name),
-        results.chosen(name, "score_map"),
-    )
+    calibration, title = results.calibration_file(name), results.title(name)
+    score_map = results.chosen(name, "score_map")
     words: tuple[str, ...]
     if results.is_study:
         words = f"data/models/{name}.safetensors", "photos", "--calibration", calibration, "--out", f"{name}.parquet"
