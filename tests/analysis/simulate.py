@@ -152,7 +152,7 @@ def simulate_novelty(frames=60, per_frame=20, *, split="novel", error_hint=0.0, 
     detections = Detections(rows, detections.frames, detections.provenance.model_copy(update={"classes": known}))
     if split == "novel":
         return labels, detections
-    return replace(labels, boxes=labels.boxes[labels.boxes["label"].isin(known)]), detections.where(~novel)
+    return replace(labels, boxes=labels.boxes[labels.boxes["label"].isin(known)]), detections[~novel]
 
 
 def write_study(root, variants, studies=None, passes=(), **options):

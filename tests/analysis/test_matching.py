@@ -39,7 +39,7 @@ def test_a_match_is_one_to_one_and_no_free_object_was_passed_over(split, thresho
 @given(scenes)
 def test_dropping_low_scores_leaves_the_other_matches_alone(split):
     high = split.score >= 0.5
-    fewer = MatchedDetections("test", split.detections.where(high), split.labels, split.statistics)
+    fewer = MatchedDetections("test", split.detections[high], split.labels, split.statistics)
     assert fewer.match.object.tolist() == split.match.object[high].tolist()
 
 

@@ -73,7 +73,7 @@ def test_bad_input_is_named(run, arguments, message):
 )
 def test_empty_frames_count_only_if_both_files_list_them(tmp_path, caplog, reference, watched, frames):
     detections = simulate(40)[1]
-    detections = detections.where(detections.rows["image"].isin(detections.frames["image"][::2]))
+    detections = detections[detections.rows["image"].isin(detections.frames["image"][::2])]
     paths = tmp_path / f"reference.{reference}", tmp_path / f"watched.{watched}"
     for path in paths:
         write_predictions(detections, path)

@@ -160,7 +160,7 @@ def test_the_match_table_has_every_detection(study):
 def test_no_detections_nothing_shifted_and_no_study_give_the_same_report_twice(tmp_path):
     def nothing(detections):
         is_shifted = detections.frames["image"].str.startswith("shifted").any()
-        return detections.select([]) if is_shifted else detections.where(detections.rows["score"] > 1)
+        return detections.select([]) if is_shifted else detections[detections.rows["score"] > 1]
 
     page = run_study(tmp_path, {"combined": VARIANTS["combined"]}, {}, nothing, frames=3)
     for words in (

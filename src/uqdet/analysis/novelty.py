@@ -43,7 +43,7 @@ def candidates(split: MatchedDetections, settings: Novelty) -> tuple[pd.DataFram
     detections = replace(split.detections, rows=split.detections.rows.assign(label=settings.known, score=score))
     objects = split.objects[split.objects["label"].isin([settings.known, *settings.withheld])]
     as_known = replace(split.labels, boxes=objects.assign(label=settings.known), classes=(settings.known,))
-    merged = MatchedDetections(split.name, detections.where(score >= settings.min_score), as_known, split.statistics)
+    merged = MatchedDetections(split.name, detections[score >= settings.min_score], as_known, split.statistics)
 
     errors = BoxErrors.of(merged)
     rows = merged.detections.rows.iloc[errors.rows]

@@ -62,11 +62,9 @@ def combine(main: Labels, shifted: Labels) -> Labels:
             f"data.shifted.images: {copies['file_x'].iloc[0]} is the same image as {copies['file_y'].iloc[0]} of "
             "data.images, so a model would be tested on what it was trained on. Keep it in one data set."
         )
-    frames = [each.frames.assign(short_name=as_text(each.short_names.values())) for each in (main, shifted)]
-    prefix = {
-        name: "shifted/" if frames[1][name].isin(frames[0][name]).any() else "" for name in ("image", "short_name")
-    }
-    frames[1] = frames[1].assign(**{name: start + frames[1][name] for name, start in prefix.items()})
+    first, second = (each.frames.assign(short_name=as_text(each.short_names.values())) for each in (main, shifted))
+    prefix = {name: "shifted/" if second[name].isin(first[name]).any() else "" for name in ("image", "short_name")}
+    frames = [first, second.assign(**{name: start + second[name] for name, start in prefix.items()})]
     boxes = [main.boxes, shifted.boxes.assign(image=prefix["image"] + shifted.boxes["image"])]
     return replace(main, frames=pd.concat(frames, ignore_index=True), boxes=pd.concat(boxes, ignore_index=True))
 

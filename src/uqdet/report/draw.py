@@ -36,7 +36,7 @@ def draw_detections(
     pen = ImageDraw.Draw(picture)
     stroke = max(2, round(max(picture.size) / 600))
     font = ImageFont.load_default(9 * stroke)
-    shown = detections.where(detections.rows["score"] >= min_score)
+    shown = detections[detections.rows["score"] >= min_score]
     boxes = shown.boxes * zoom
     key = [(PREDICTED, "predicted")] if truth is None or len(detections.rows) else []
 

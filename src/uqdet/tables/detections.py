@@ -310,10 +310,6 @@ class Detections:
         rows = self.covariance_rows(*parts)
         return None if rows is None else to_matrices(rows)
 
-    def where(self, keep: np.ndarray | pd.Series) -> "Detections":
-        """Fewer rows, on the same frames."""
-        return self[np.asarray(keep, bool)]
-
     def select(self, images: Iterable[str]) -> "Detections":
         """Keep only some of the frames.
 

@@ -72,7 +72,7 @@ def test_a_csv_that_lost_frames_cannot_hide_their_objects(tmp_path, caplog):
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".json"])
 def test_no_detections(tmp_path, suffix):
-    write_predictions(DETECTIONS.where(np.zeros(len(DETECTIONS.rows), bool)), tmp_path / f"p{suffix}")
+    write_predictions(DETECTIONS[np.zeros(len(DETECTIONS.rows), bool)], tmp_path / f"p{suffix}")
     read = read_predictions(tmp_path / f"p{suffix}", LABELS)
     assert (len(read.rows), len(read.frames)) == (0, 6 if suffix == ".json" else 4)
 

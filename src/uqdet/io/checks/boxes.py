@@ -109,7 +109,7 @@ def plain_layout(raw: RawDetections, stated: Stated) -> Layout:
 
 
 def stated_boxes(raw: RawDetections, stated: Stated) -> RawDetections:
-    """Without labels to check them against."""
+    """Convert the boxes as the user or the format says, without labels to check them against."""
     raw, plain = _with_stated_size(raw, stated), plain_layout(raw, stated)
     if _is_guess(plain, raw, stated):
         raise _unclear_scale(plain, raw)
@@ -117,7 +117,7 @@ def stated_boxes(raw: RawDetections, stated: Stated) -> RawDetections:
 
 
 def align_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
-    """`raw` bears the labels' image names and sizes."""
+    """Convert the boxes to corners in the labels' pixels. `raw` bears the labels' image names and sizes."""
     if (raw := _with_stated_size(raw, stated)).rows.empty:
         return raw
     if not raw.origin.foreign:

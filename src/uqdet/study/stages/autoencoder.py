@@ -57,7 +57,7 @@ def _score(ablation: PipelineModel, settings: Autoencoder) -> None:
 
 
 def _confident(detections: Detections, min_score: float) -> Detections:
-    return detections.where(detections.rows["score"] >= min_score)
+    return detections[detections.rows["score"] >= min_score]
 
 
 def _features(detections: Detections) -> np.ndarray:
