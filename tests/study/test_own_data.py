@@ -11,7 +11,7 @@ import pytest
 from tests.data import writers
 from uqdet.core.params import read_yaml
 from uqdet.io.images.source import local_path
-from uqdet.study.profiles import survey
+from uqdet.study.profiles import own_data
 from uqdet.study.profiles.detection import PROFILES, apply_profile
 
 BDD = ["bike", "bus", "car", "motor", "person", "rider", "train", "truck"]
@@ -20,12 +20,12 @@ MIRROR = "http://dl.yf.io/bdd100k"
 
 @pytest.fixture(autouse=True)
 def fetches_from_loopback_alone(monkeypatch):
-    def guarded(url, *rest, fetch=survey.fetch):
+    def guarded(url, *rest, fetch=own_data.fetch):
         assert url.startswith("http://127.0.0.1:")
         fetch(url, *rest)
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(survey, "fetch", guarded)
+    monkeypatch.setattr(own_data, "fetch", guarded)
 
 
 def labels_of(*classes, empty=()):

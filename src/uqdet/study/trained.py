@@ -15,31 +15,27 @@ from uqdet.study.profiles.draft import parent
 from uqdet.study.upgrade import schemas_of
 from uqdet.tables.labels import load_labels
 
-_TRAINING = ("base", "study_base", "train", "study_train")
-"""The stages that train a detector or a pixel model, each after those that it depends on."""
 _CODE = ("src/", "data/code")
+"""The deps that stand for uqdet's code: before 0.3.0, and since."""
 
 
 def _trained_stages(folder: Path) -> dict[str, dict[str, Any]]:
-    """The entries of dvc.lock for the training stages that params.yaml still asks for, in the order of `_TRAINING`."""
+    """The entries of dvc.lock for the training stages, each after its base. Empty if no model is here."""
     if not (folder / "dvc.lock").is_file():
         return {}
     values, locked = read_yaml(folder / "params.yaml"), read_yaml(folder / "dvc.lock").get("stages", {})
     names = ["base", *(f"train@{name}" for name in values.get("variants", ()))]
     names += [f"{stage}@{name}" for stage in ("study_base", "study_train") for name in values.get("studies") or ()]
-    return {
-        name: locked[name]
-        for name in names
-        if name in locked and all((folder / out["path"]).exists() for out in locked[name]["outs"])
-    }
+    trained = {name: locked[name] for name in names if name in locked}
+    return (
+        trained if any((folder / out["path"]).exists() for entry in trained.values() for out in entry["outs"]) else {}
+    )
 
 
 def next_run(folder: Path) -> str:
     """A line on what the next `dvc repro` will do."""
     if not (trained := _trained_stages(folder)):
-        return (
-            "The next `dvc repro` runs the whole study. If a DVC remote has its models, `dvc pull` and run this again."
-        )
+        return "No trained model is here, so the next `dvc repro` runs every stage. `dvc pull` may bring them."
     if any(dep["path"].startswith("src/uqdet/") for entry in trained.values() for dep in entry["deps"]):
         reruns = f"every stage, and so the training too: {', '.join(trained)}"
     else:
@@ -91,13 +87,11 @@ def _changed_params(entry: dict[str, Any], values: dict[str, Any]) -> list[str]:
     for key, value in entry.get("params", {}).get("params.yaml", {}).items():
         section, leaf = parent(then, key)
         section[leaf] = value
-    return [
-        name
-        for name in then
-        if then[name] != values.get(name)
-        and validate(then[name], schemas.get(name, object), name)
-        != validate(values.get(name), schemas.get(name, object))
-    ]
+
+    def meaning(side: dict[str, Any], name: str) -> object:
+        return validate(side.get(name), schemas.get(name, object), name)
+
+    return [name for name in then if then[name] != values.get(name) and meaning(then, name) != meaning(values, name)]
 
 
 def _has_same_frames(path: Path, cache: Path, md5: str) -> bool:

@@ -9,9 +9,8 @@ from uqdet.core.params import DETECTION_LOCATIONS, Params, read_yaml, validate
 from uqdet.core.variants import DEFAULT_RATES
 from uqdet.datasets.params import Data
 from uqdet.study.profiles.draft import Draft, absolute_location, parse_pair
+from uqdet.study.profiles.own_data import choose_source, fit_to_labels, survey_source
 from uqdet.study.profiles.pixels import apply_pixel_profile
-from uqdet.study.profiles.source import choose_source, survey_source
-from uqdet.study.profiles.survey import fit_to_labels
 from uqdet.study.replicates import original_of
 from uqdet.study.stages.validation import obstacles, schema_of, validate_values
 from uqdet.study.yaml_edit import write_params

@@ -1,12 +1,13 @@
-"""What a profile must know of a set of labels, and for other labels than BDD100K's, the classes and names that fit."""
+"""Fitting a profile to the user's data: which paths it runs on, and the classes and names that go with the labels."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from uqdet.analysis.params import Novelty
-from uqdet.core.errors import some
+from uqdet.core.errors import UqdetError, some
 from uqdet.core.params import validate
 from uqdet.datasets.download import fetch
 from uqdet.datasets.params import Data, Text
@@ -15,9 +16,9 @@ from uqdet.io.images.source import Source, is_url, local_path, opened
 from uqdet.io.labels.classes import ClassMap, class_key, in_bdd, meaning, own_classes, resolve
 from uqdet.io.labels.read import BDD_NAME, to_labels
 from uqdet.io.labels.scan import label_names, open_labels, scan
-from uqdet.study.profiles.draft import Draft
+from uqdet.study.profiles.draft import Draft, parent
 
-_MIRROR = Data().labels.rpartition("/")[0] + "/"
+_MIRROR = {"data.images": Data().images, "data.labels": Data().labels}
 _BDD_FRAME = re.compile(rf'"name"\s*:\s*"{BDD_NAME}(-\d+)?(\.jpg)?"'.encode())
 _CATEGORY = re.compile(rb'"category"\s*:\s*"([ -!#-~]*)"')
 _PEEK_FILES, _PEEK_BYTES = 20, 2**16
@@ -39,9 +40,96 @@ class Survey:
     """The folder or zip of the labels, if it holds images too."""
 
 
-def survey_labels(location: str, checksum: str | None = None) -> Survey | None:
+def choose_source(draft: Draft) -> None:
+    """Paths in the command select `files`; paths kept from before do not."""
+    given = [key for key in _MIRROR if key in draft.given]
+    if given and draft.suggest("data.source", "files"):
+        draft.notes.append(f"data.source: files, because you gave {' and '.join(given)}.")
+    source = _value(draft, "data.source")
+    if source == "files" and _value(draft, "base.split") == "pretrain" and draft.suggest("base.split", "train"):
+        draft.notes.append("base.split: train, because only synthetic data has a pretrain split.")
+    own = [key for key in _MIRROR if key in given or not _is_mirror(draft, key)]
+    if source == "synthetic" and own:
+        draft.notes.append(
+            f"data.source is synthetic, which leaves {' and '.join(own)} unused. "
+            "To run on your files, give data.source=files."
+        )
+    elif len(given) == 1 and len(own) == 2:
+        own.remove(given[0])
+        draft.notes.append(f"{own[0]} is kept from before. Check that it belongs with the new {given[0]}.")
+
+
+def survey_source(draft: Draft, data: Data) -> Survey | None:
+    """What the labels hold, or None where the profile stays as it is: they are BDD100K's, or cannot be read.
+
+    Where only one path is given, the other one is settled here, since that depends on what the first holds.
+    """
+    if _is_alone(draft, "data.images", "data.labels"):
+        return _labels_beside_images(draft, data)
+    try:
+        survey = _survey_labels(data.labels, data.checksums.labels)
+    except (UqdetError, OSError) as error:
+        survey = None
+        draft.notes.append(
+            "warning: data.labels cannot be read, so the classes were not taken from them, and the split names and "
+            "the novelty study are still BDD100K's. Run this command again once they can be read, or set data.classes "
+            f"yourself. The cause: {' '.join(str(error).splitlines())}"
+        )
+    if _is_alone(draft, "data.labels", "data.images"):
+        _images_beside_labels(draft, data, survey)
+    return survey
+
+
+def _labels_beside_images(draft: Draft, data: Data) -> Survey | None:
+    survey = None
+    if not is_url(data.images):  # images may be gigabytes, too much to fetch on a guess
+        with suppress(UqdetError, OSError):  # most folders of images hold no labels
+            survey = _survey_labels(data.images)
+    if survey is None:
+        draft.notes.append(_still_the_mirror("data.labels"))
+    else:
+        draft.suggest("data.labels", data.images)
+        draft.notes.append("data.labels: the same as data.images, which holds labels too.")
+    return survey
+
+
+def _images_beside_labels(draft: Draft, data: Data, survey: Survey | None) -> None:
+    if survey is None:
+        draft.notes.append(_still_the_mirror("data.images"))
+    elif survey.images is None:
+        draft.notes.append(
+            "warning: data.images is still BDD100K's mirror, but these labels are not BDD100K's. "
+            "Before `dvc repro`, run this command again with data.images=PATH too."
+        )
+    else:
+        draft.suggest("data.images", data.labels if is_url(data.labels) else str(survey.images))
+        draft.notes.append("data.images: the folder or zip of data.labels, which holds images too.")
+
+
+def _still_the_mirror(key: str) -> str:
+    return (
+        f"{key} is still BDD100K's mirror, which `dvc repro` will download. "
+        f"If your data is not BDD100K, run this command again with {key}=PATH too."
+    )
+
+
+def _is_alone(draft: Draft, key: str, other: str) -> bool:
+    """Whether `key` is a path of the user's, while `other` was left at the mirror."""
+    return not _is_mirror(draft, key) and _is_mirror(draft, other) and other not in draft.given
+
+
+def _is_mirror(draft: Draft, key: str) -> bool:
+    return _value(draft, key) in (_MIRROR[key], None)
+
+
+def _value(draft: Draft, key: str) -> object:
+    section, leaf = parent(draft.values, key)
+    return section.get(leaf)
+
+
+def _survey_labels(location: str, checksum: str | None = None) -> Survey | None:
     """None for BDD100K. Labels at a URL are fetched to where the pipeline looks for them, but not from the mirror."""
-    if location.startswith(_MIRROR):
+    if location.startswith(_MIRROR["data.labels"].rpartition("/")[0] + "/"):
         return None
     path = local_path(location)
     if is_url(location):
