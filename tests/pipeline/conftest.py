@@ -42,8 +42,6 @@ def make_study(root, study):
     subprocess.run([*pip, *root.glob("*.whl")], check=True)
     assert str(root) in study.run("python", "-c", "import uqdet; print(uqdet.__file__)").stdout
     study.run("uqdet", "init", ".")
-    study.run("git", "config", "user.name", "test")
-    study.run("git", "config", "user.email", "test@localhost")
     study.run("uqdet", "profile", "tiny")
     study.set(dict.fromkeys(LEFT_OUT, ...))
     study.set(dict.fromkeys(SCORE_FLOORS, 0.001))
@@ -59,3 +57,9 @@ def study(finished, tmp_path):
 @pytest.fixture
 def checkout(study):
     return study.as_checkout()
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """For a test of which stages run: drawing the figures is most of the report's time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)

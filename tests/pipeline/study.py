@@ -10,8 +10,11 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 from ruamel.yaml import YAML
+from ruamel.yaml.representer import SafeRepresenter
 
+from uqdet.cli.main import main
 from uqdet.core.params import read_yaml
 from uqdet.study.stages import code, entry
 from uqdet.study.stages.declared import declared_stages
@@ -19,12 +22,19 @@ from uqdet.study.stages.declared import declared_stages
 REPOSITORY = Path(__file__).parents[2]
 
 
+class LockRepresenter(SafeRepresenter):
+    yaml_representers = SafeRepresenter.yaml_representers | {
+        OrderedDict: SafeRepresenter.represent_dict,
+        type(None): lambda self, _: self.represent_scalar("tag:yaml.org,2002:null", ""),
+    }
+
+
 @contextmanager
 def modified_quickly(path, fs):
-    """DVC rewrites its lock after every stage. The parser in C gives the same file in a fifth of the time."""
+    """DVC rewrites its lock after every stage. The parser in C gives the same file several times as fast."""
     yaml = YAML(typ="safe")
     yaml.default_flow_style = yaml.sort_base_mapping_type_on_output = False
-    yaml.representer.add_representer(OrderedDict, type(yaml.representer).represent_dict)
+    yaml.Representer = LockRepresenter
     content = yaml.load(Path(path)) if Path(path).exists() else {}
     yield content
     yaml.dump(content, Path(path))
@@ -38,6 +48,8 @@ class Study:
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "DVC_SITE_CACHE_DIR": str(folder.with_name(f"{folder.name}-dvc")),
             "OMP_NUM_THREADS": "1",
+            **{f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")},
+            **{f"GIT_{who}_EMAIL": "test@localhost" for who in ("AUTHOR", "COMMITTER")},
         }
         self.environment.pop("DVC_ROOT", None)
         if package:
@@ -49,44 +61,45 @@ class Study:
         assert result.returncode == status, result.stdout[-2000:] + result.stderr[-4000:]
         return result
 
-    def stages_run(self, *arguments):
-        """The stages that a dvc command ran, but for the two that always do.
+    @contextmanager
+    def here(self):
+        """For work in this process, which spares the start-up of DVC and of torch."""
+        with chdir(self.folder), patch.dict(os.environ, self.environment), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="dvc")
+            yield
 
-        DVC and the stages run in this process, which spares their start-up. So `edit` changes hashes, not behaviour.
-        """
+    def stages_in_order(self, *arguments):
+        """The stages that a dvc command ran. They run in this process, so `edit` changes hashes and not behaviour."""
         from dvc import cli
 
         ran = []
 
         def run_here(executable, command, cwd, env, **_):
             ran.append(env["DVC_STAGE"])
-            own = Path(cwd, "src/uqdet")
-            with (
-                chdir(cwd),
-                patch.dict(os.environ, env),
-                patch.object(code, "PACKAGE", own if own.is_dir() else code.PACKAGE),
-            ):
+            package = Path(cwd, "src/uqdet") if "src/stage.py" in command else code.PACKAGE
+            with chdir(cwd), patch.dict(os.environ, env), patch.object(code, "PACKAGE", package):
                 entry.main(*command.split()[2:])
 
-        with (
-            chdir(self.folder),
-            patch.dict(os.environ, self.environment),
-            patch("dvc.stage.run._run", run_here),
-            patch("dvc.dvcfile.modify_yaml", modified_quickly),
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("ignore", module="dvc")
+        with self.here(), patch("dvc.stage.run._run", run_here), patch("dvc.dvcfile.modify_yaml", modified_quickly):
             assert cli.main(list(arguments)) == 0
-        return set(ran) - {"code", "download"}
+        return ran
+
+    def stages_run(self, *arguments):
+        """Without the two that always run."""
+        return set(self.stages_in_order(*arguments)) - {"code", "download"}
+
+    def uqdet(self, *words):
+        with self.here(), patch.object(sys, "argv", ["uqdet", *words]), pytest.raises(SystemExit) as stop:
+            main()
+        assert not stop.value.code, words
 
     def stage(self, *arguments):
-        """In this process."""
-        with chdir(self.folder):
+        with self.here():
             entry.main(*arguments)
 
     def all_stages(self, but):
         """In this process, and without DVC."""
-        with chdir(self.folder):
+        with self.here():
             for address in declared_stages(read_yaml(Path("params.yaml"))):
                 if address.partition("@")[0] not in but:
                     entry.main(*address.split("@"))

@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 import shutil
+from copy import copy
 from dataclasses import replace
 from zipfile import ZipFile
 
@@ -28,27 +29,57 @@ PAGES = {
     for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md")))
     if (blocks := re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text()))
 }
-SHELL = f"""
-set -e
-make() {{ command make --dry-run --directory {shlex.quote(str(REPOSITORY))} "$@"; }}
-source() {{ test "$1" = .venv/bin/activate; }}
-# A small random detector stands in for the one on the hub, and the tiny study's sn for a Laplace model.
-uqdet() {{
-  case "$*" in
-    "profile pretrained"*) command uqdet "$@" base.weights="$PWD/detr" ;;
-    "profile laptop"*) command uqdet "$@" base.weights=scratch base.batch_norm=trained base.frozen_stages=0 ;;
-    *laplace.safetensors*) command uqdet "${{@//laplace/sn}}" ;;
-    *) command uqdet "${{@/#hf:*/detr}}" ;;
-  esac
-}}
-dvc() {{
-  case "$*" in
-    *--run-all*) command dvc "$@"; test "$(command dvc queue status | grep -c Success)" = 3 ;;
-    repro*|"exp run"*) command dvc "$@" download ;;
-    *) command dvc "$@" ;;
-  esac
-}}
-"""
+
+
+def stand_in(words):
+    """What runs in place of an example's command that would install, download or train for long."""
+    match words:
+        case ["make", *targets]:
+            return ["make", "--dry-run", "--directory", str(REPOSITORY), *targets]
+        case ["pip", *_] | ["source", ".venv/bin/activate"]:
+            return ["true"]
+        case ["uqdet", "profile", "pretrained", *_]:  # a small random detector stands in for the one on the hub
+            return [*words, "base.weights=detr"]
+        case ["uqdet", "profile", "laptop", *_]:
+            return [*words, "base.weights=scratch", "base.batch_norm=trained", "base.frozen_stages=0"]
+        case ["uqdet", "predict", model, *_] if "laplace" in model:
+            return [word.replace("laplace", "sn") for word in words]
+        case ["uqdet", *_]:
+            return ["detr" if word.startswith("hf:") else word for word in words]
+        case ["dvc", "repro", *rest] | ["dvc", "exp", "run", *rest] if not {"--run-all", "--downstream"} & set(rest):
+            return [*words, "download"]
+    return words
+
+
+def run_commands(study, code, stand_in=stand_in):
+    """An example's lines. `uqdet` and `dvc` run in this process, but for `init`, which takes its files from the wheel.
+
+    It returns the stages that DVC ran.
+    """
+    ran = []
+    for line in code.replace("\\\n", "").splitlines():
+        start, is_subshell = study.folder, line.startswith("(")
+        for command in (line[1:-1] if is_subshell else line).split(" && "):
+            match stand_in(shlex.split(command, comments=True)):
+                case ["cd", folder]:
+                    study.folder = (study.folder / folder).resolve()
+                case ["dvc", "exp", "run", "--run-all"] as words:
+                    study.run(*words)
+                    assert study.run("dvc", "queue", "status").stdout.count("Success") == 3
+                case ["dvc", *words]:
+                    ran += study.stages_in_order(*words)
+                case ["uqdet", verb, *words] if verb != "init":
+                    study.uqdet(verb, *words)
+                case words:
+                    study.run(*words)
+        if is_subshell:
+            study.folder = start
+    return ran
+
+
+def run_python(study, code):
+    with study.here():
+        exec(code, {"__name__": "__main__"})
 
 
 def joined(parts, table):
@@ -73,7 +104,7 @@ def add_example_files(folder):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page != "pixels.md"])  # that one is in test_pixels.py
-def test_the_pages_examples_run(study, page):
+def test_the_pages_examples_run(study, page, capsys):
     add_example_files(study.folder)
     if any(re.search("hf:|profile pretrained", code) for _, code in PAGES[page]):
         from tests.pretrained.published import save_detector
@@ -82,7 +113,9 @@ def test_the_pages_examples_run(study, page):
     study.run("git", "branch", "--move", "--force", "main")
     for language, code in PAGES[page]:
         if language == "sh":
-            printed = study.run("bash", "-c", SHELL + code).stdout
+            capsys.readouterr()
+            run_commands(copy(study), code)  # each block starts in the study's folder
+            printed = capsys.readouterr().out
         elif language == "text":  # what the last command printed, or wrote into its report
             report = study.folder / "evaluation/index.html"
             assert all(line in printed + without_meanings(report.read_text()) for line in code.splitlines())
@@ -93,7 +126,7 @@ def test_the_pages_examples_run(study, page):
             run_as_report_section(study, code)
         else:
             assert language == "python"
-            study.run("python", "-c", code)
+            run_python(study, code)
 
 
 @pytest.mark.parametrize(

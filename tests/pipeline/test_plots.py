@@ -24,8 +24,6 @@ def history(tmp_path_factory):
     for name in ("dvc.yaml", "params.yaml"):
         shutil.copy(REPOSITORY / name, study.folder)
     study.run("git", "init", "--quiet")
-    study.run("git", "config", "user.name", "test")
-    study.run("git", "config", "user.email", "test@localhost")
     study.run("dvc", "init", "--quiet")
     tag(study, "demo")
     for path in study.folder.glob("*/*.csv"):

@@ -26,7 +26,7 @@ def test_the_thesis_network_trains_and_infers_at_full_size(fresh, shared_data):
         (labels / f"det_{part}.json").write_text(json.dumps([frame]))
     short = ["base.weights=scratch", "train.steps=1", "train.batch=1", "inference.passes=2"]
     data = [f"data.images={det20}", f"data.labels={labels}", "data.shifted.attribute=null"]
-    fresh.run("uqdet", "profile", "thesis", *data, *short)
+    fresh.uqdet("profile", "thesis", *data, *short)
     for stage in (["download"], ["prepare"], ["split"], ["base"], ["train", "sn2d"], ["infer", "sn2d"]):
         fresh.stage(*stage)
     base, trained = (
@@ -43,8 +43,7 @@ def test_a_model_trained_on_bdd100k_is_scored_on_kitti_as_its_shifted_set(fresh,
     sample, kitti = shared_data / "bdd100k-sample", shared_data / "kitti-sample"
     data = [f"data.images={sample / 'bdd100k_images_100k.zip'}", f"data.labels={sample / 'bdd100k_labels.zip'}"]
     data += [f"data.shifted.images={kitti}", f"data.shifted.labels={kitti}", "data.source=files", "base.split=train"]
-    fresh.run(
-        "uqdet",
+    fresh.uqdet(
         "profile",
         "tiny",
         *data,

@@ -32,7 +32,7 @@ def test_a_leftover_copy_of_the_source_is_never_run(study):
 
 
 def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
-    stages = study.stages_run("exp", "run", "-S", "dropout.p=0.1")
+    stages = study.stages_run("exp", "run", "-S", "dropout.p=0.1", "summary", "study_infer")
     assert network_stages(stages) == {"train@sn", "infer@sn", "study_train@quarter", "study_infer@quarter"}
     titles = pd.read_csv(study.folder / "plots/reliability.csv").groupby("variant")["title"].first()
     assert titles["sn"] == "SN-10"
@@ -78,9 +78,9 @@ def test_an_experiment_runs_the_code_of_its_own_copy_and_retrains_nothing_for_it
     assert checkout.run("git", "diff", "--stat", "dvc.lock", "uqdet-version.json").stdout == ""
 
 
-def test_edits_to_a_reader_an_analysis_and_the_report_rerun_those_stages_alone(checkout):
+def test_edits_to_a_reader_an_analysis_and_the_report_rerun_those_stages_alone(checkout, undrawn):
     checkout.edit("io/labels/scalabel.py", "analysis/epistemic.py", "report/page.css")
-    assert checkout.stages_run("repro") == {"prepare", "epistemic", "report"}
+    assert checkout.stages_run("repro") == {"prepare", "split", "epistemic", "report"}
 
 
 def test_edits_to_inference_a_fusion_and_the_detections_table_retrain_nothing(checkout):
@@ -132,7 +132,7 @@ def test_a_stage_that_runs_without_the_stage_code_is_recorded_with_the_code_that
 
 
 def test_a_replicate_with_its_own_base_starts_from_the_base_of_its_seed(study):
-    study.run("uqdet", "replicates", "2", "nodrop", "--own-base")
+    study.uqdet("replicates", "2", "nodrop", "--own-base")
     study.stage("train", "nodrop_seed1")
     own = study.bytes_of("data/models/nodrop_seed1.safetensors")
     assert json.loads((study.folder / "data/models/nodrop_seed1.history.json").read_text())["base_seed"] == 1

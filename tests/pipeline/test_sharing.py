@@ -9,7 +9,7 @@ from tests.pipeline.test_reruns import network_stages
 from uqdet.analysis.analyses import ANALYSES
 
 
-def test_a_colleague_without_the_images_is_told_how_to_rerun_the_analyses(study, tmp_path):
+def test_a_colleague_without_the_images_is_told_how_to_rerun_the_analyses(study, tmp_path, undrawn):
     # The synthetic archives stand in for the user's files. Their labels still say that they are synthetic.
     files = shutil.copytree(study.folder / "data/synthetic", tmp_path / "files")
     study.set(
@@ -17,15 +17,15 @@ def test_a_colleague_without_the_images_is_told_how_to_rerun_the_analyses(study,
     )
     study.set({"base.split": "train"})
     study.stages_run("repro", "download")
-    study.run("dvc", "commit", "--force")
-    study.run("dvc", "remote", "add", "--default", "shared", str(tmp_path / "remote"))
-    study.run("dvc", "push")
+    study.stages_run("commit", "--force")
+    study.stages_run("remote", "add", "--default", "shared", str(tmp_path / "remote"))
+    study.stages_run("push")
     study.commit()
     shutil.rmtree(files)
 
     colleague = Study(tmp_path / "colleague")
     colleague.run("git", "clone", "--quiet", str(study.folder), ".")
-    colleague.run("dvc", "pull")
+    colleague.stages_run("pull")
     manifests = colleague.bytes_of("data/raw/*")
     error = colleague.run("dvc", "repro", status=255).stderr
     assert colleague.bytes_of("data/raw/*") == manifests

@@ -27,7 +27,7 @@ def lock(tmp_path, monkeypatch):
     repository = Study(tmp_path)
     repository.run("git", "init", "--quiet")
     repository.run("git", "add", "dvc.lock")
-    repository.run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "--message", "Run")
+    repository.run("git", "commit", "--message", "Run")
     return Path("dvc.lock")
 
 

@@ -129,7 +129,7 @@ def test_an_unknown_model_and_a_missing_extra_say_what_to_do(monkeypatch):
     with pytest.raises(uqdet.UqdetError, match=r"hf:nobody/nothing could not be fetched.*Check the name"):
         uqdet.load_model("hf:nobody/nothing")
     monkeypatch.setattr(checkpoint, "find_spec", lambda _: None)
-    with pytest.raises(uqdet.UqdetError, match='pip install "transformers.*timm'):
+    with pytest.raises(uqdet.UqdetError, match=r'pip install "transformers.*timm'):
         uqdet.load_model("hf:facebook/detr-resnet-50")
 
 
