@@ -63,15 +63,6 @@ def study_root() -> Path:
     return Path(os.environ.get("DVC_ROOT", ".")).resolve()
 
 
-def require_format_version(path: Path, found: object, supported: int) -> None:
-    if not isinstance(found, int):
-        raise UqdetError(f"{path} is damaged: its format version is {found!r:.40}, and must be an integer.")
-    if found > supported:
-        raise UqdetError(
-            f"{path} has format version {found}, and this uqdet reads up to version {supported}. Upgrade uqdet."
-        )
-
-
 def files_within(path: Path) -> list[Path]:
     """The file itself, or the files below a folder without those that Python, editors and file browsers leave."""
     if not path.is_dir():

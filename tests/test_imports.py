@@ -1,0 +1,12 @@
+from graphlib import TopologicalSorter
+
+import grimp
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports within functions and under TYPE_CHECKING count too. `make lint` checks the order of the folders."""
+    graph = grimp.build_graph("uqdet", cache_dir=None)
+    # The package itself only names the public interface, which it imports on first use.
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules - {"uqdet"}}
+    assert "uqdet.core.errors" in imports["uqdet.core.files"]
+    TopologicalSorter(imports).prepare()  # raises CycleError, which names the circle
