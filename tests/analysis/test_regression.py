@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.integrate import trapezoid
 
 from tests.analysis.cases import box, row_of, split_of, value_of
 from tests.analysis.simulate import QUICK, simulated_run
@@ -74,7 +75,7 @@ def test_knowing_the_noise_beats_knowing_the_size(tables):
 
 def test_the_normalised_histogram_is_a_density(tables):
     curve = tables.curves["residuals"].query("variant == 'laplace' and group == 'normalised'")
-    assert np.trapezoid(curve["density"], curve["value"]) == pytest.approx(1, abs=0.01)
+    assert trapezoid(curve["density"], curve["value"]) == pytest.approx(1, abs=0.01)
 
 
 def test_the_loose_match_keeps_the_tails_and_a_zero_deviation_is_raised():
