@@ -63,7 +63,7 @@ def labelled_frames(
         if absent := sorted(wanted.difference(detections.frames["image"])):
             raise UqdetError(
                 f"frames: {len(absent):,} are not among the labelled frames of {detections.source}, such as "
-                f"{absent[0]}. Name frames as the labels do, without the extension."
+                f"{absent[0]:.80}. Name frames as the labels do, without the extension."
             )
         detections = detections.select(wanted)
     split = MatchedDetections("fit", detections, reading.labels["test"], Statistics(iou=iou))
