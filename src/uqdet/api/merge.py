@@ -21,10 +21,10 @@ from uqdet.io.memory import is_path
 from uqdet.io.read import GivenPredictions, read
 from uqdet.io.results.options import MergeMethod, ReadOptions
 from uqdet.io.results.write import validate_output_name, write_predictions
+from uqdet.tables.conventions import Listing
 from uqdet.tables.detections import (
     REQUIRED_COLUMNS,
     Detections,
-    Listing,
     Merge,
     Provenance,
     VariancePart,

@@ -1,10 +1,7 @@
 """Boxes are `(n, 4)` arrays of x1, y1, x2, y2 in continuous pixels: width = x2 - x1."""
 
-from typing import Literal
-
 import numpy as np
 
-BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 CORNERS = ["x1", "y1", "x2", "y2"]
 SIDES = ["left", "top", "right", "bottom"]
 

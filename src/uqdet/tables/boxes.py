@@ -14,6 +14,7 @@ from uqdet.tables.names import identifier, is_among
 Rows: TypeAlias = int | slice | Sequence[int] | Sequence[bool] | np.ndarray | pd.Series
 Frames: TypeAlias = Iterable[str | int] | pd.DataFrame
 """The images' names or ids, or a table with those as `image`, and perhaps `width` and `height`."""
+_SIZE = ("width", "height")
 PLACE = "place"
 """The name of an index that says where each row came from. Messages otherwise count the rows."""
 
@@ -36,7 +37,9 @@ class BoxTable:
         if not isinstance(table, pd.DataFrame):
             raise UqdetError(f"{where} must be a DataFrame, not a {type(table).__name__}.")
         by_id, index = "image" not in table and "image_id" in table, table.index
-        table = table.rename(columns={"image_id": "image"} if by_id else str).reset_index(drop=True)
+        table = table.rename(columns=lambda name: "image" if by_id and name == "image_id" else str(name)).reset_index(
+            drop=True
+        )
         if table.columns.has_duplicates:
             twice = table.columns[table.columns.duplicated()][0]
             raise UqdetError(f"{where} has two columns named {twice}. Remove one.")
@@ -124,8 +127,8 @@ def _frame_table(given: Frames, where: str) -> pd.DataFrame:
     images = _names(frames["image"], lambda row: f"{where}, frame {row + 1}")
     if not images.is_unique:
         raise UqdetError(f"{where}: the frames list {images[images.duplicated()].iloc[0]} twice. List each once.")
-    sizes = {side: pd.to_numeric(frames.get(side, np.nan), errors="coerce") for side in ("width", "height")}
-    return frames.assign(image=images, **sizes).astype(dict.fromkeys(sizes, float))
+    sizes = {side: pd.to_numeric(frames[side], errors="coerce").astype(float) for side in frames.filter(_SIZE)}
+    return pd.DataFrame(dict(frames.items()) | {"image": images} | dict.fromkeys(_SIZE, np.nan) | sizes)
 
 
 def _names(values: pd.Series, place: Callable[[int], str]) -> pd.Series:

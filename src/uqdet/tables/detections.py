@@ -1,5 +1,6 @@
 """The Detections table: all that passes from a detector to the analyses."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, get_args
@@ -8,12 +9,13 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from uqdet.core.boxes import CORNERS, SIDES, BoxFormat
+from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.core.covariance import DIAGONAL, FULL, PAIRS, to_matrices
 from uqdet.core.errors import UqdetError
 from uqdet.core.stored import Stored
 from uqdet.core.variants import BoxFamily, BoxLoss, DropoutPlace, FusionName, HeadName
 from uqdet.tables.boxes import BoxTable, Frames, Rows, plain, table_of_arrays, take
+from uqdet.tables.conventions import BoxFormat, ClassNumbers, Listing
 from uqdet.tables.labels import DataKind
 from uqdet.tables.names import is_among
 
@@ -24,11 +26,6 @@ REQUIRED_COLUMNS = ["image", "label", *CORNERS, "score"]
 ROUNDING = 1e-6
 """By how much a score or a variance may pass its limit."""
 FRAME_TYPES = {"image": "str", "width": "float64", "height": "float64", "brightness": "float64"}
-Listing = Literal["every", "stated", "none"]
-"""Of the frames without detections, results list every one, those that their tool stated, or none."""
-ClassNumbers = Literal["coco", "yolo", "array", "text"]
-"""Numbers in `label` are COCO's category_id, or YOLO's class numbers. In an `array` they are ids unless the labels
-have a class named by each of them, and in `text` unless the labels have a class named by any."""
 
 _FAMILIES: dict[str, BoxFamily] = {"laplace": "laplace", "laplacian": "laplace"}
 _FAMILIES |= {"gaussian": "gaussian", "gauss": "gaussian", "normal": "gaussian"}
@@ -340,7 +337,7 @@ def checked_detections(
     """A user's table with the columns of Detections, what its names mean, and its `bbox_family`."""
     given = BoxTable.of(table, frames, where, [*CORNERS, "score"])
     rows = given.rows[[*REQUIRED_COLUMNS, *given.rows.columns.drop(REQUIRED_COLUMNS)]]
-    spreads = rows.filter(regex="^score_(mean|var)|_var(_|$)|_cov_|^expected_entropy$")
+    spreads = [name for name in rows if re.search("^score_(mean|var)|_var(_|$)|_cov_|^expected_entropy$", name)]
     rows = rows.assign(**{name: pd.to_numeric(rows[name], errors="coerce").astype(float) for name in spreads})
     origin = Origin(
         foreign=True,

@@ -57,7 +57,7 @@ def with_sizes_of(labels: Labels, frames: pd.DataFrame, where: str) -> pd.DataFr
             f"{where}: {frames['image'].iloc[row]} is {here} here and {there} in the labels. Predict on the images "
             "that were labelled."
         )
-    return frames.fillna(pd.DataFrame(labelled, columns=sides))
+    return frames.assign(**dict(zip(sides, np.where(np.isnan(sizes), labelled, sizes).T, strict=True)))
 
 
 def _id_keys(raw: RawDetections) -> dict[str, str]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, get_args
 
-from uqdet.core.boxes import BoxFormat
 from uqdet.core.errors import UqdetError
+from uqdet.tables.conventions import BoxFormat
 
 ClassIds = Literal["labels", "from-0", "from-1", "labels+1", "labels-1", "coco91", "coco80", "coco80+1"]
 ImageIds = Literal["labels", "stems"]

@@ -47,7 +47,7 @@ def validate_values(raw: RawDetections) -> None:
 
 
 def _validate_covariance(raw: RawDetections, columns: list[str]) -> None:
-    if raw.rows.filter(items=columns[4:]).isna().all(axis=None):
+    if all(raw.rows[column].isna().all() for column in columns[4:] if column in raw.rows):
         return
     values = raw.rows.reindex(columns=columns)
     for column in columns:

@@ -1,0 +1,10 @@
+"""The ways in which results are written. `uqdet --help` imports this, so it imports neither NumPy nor pydantic."""
+
+from typing import Literal
+
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
+Listing = Literal["every", "stated", "none"]
+"""Of the frames without detections, results list every one, those that their tool stated, or none."""
+ClassNumbers = Literal["coco", "yolo", "array", "text"]
+"""Numbers in `label` are COCO's category_id, or YOLO's class numbers. In an `array` they are ids unless the labels
+have a class named by each of them, and in `text` unless the labels have a class named by any."""
