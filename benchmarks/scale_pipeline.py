@@ -43,7 +43,7 @@ def report_idle_repro(images: int = IMAGES) -> None:
         run_stage(study, "download")
         _run(study, "dvc", "commit", "--force")
         large, output = _repro(study)
-        if output.count("Running stage") != 1:
+        if output.count("Running stage") != 2:  # `code` and `download` always run
             raise RuntimeError(f"dvc repro had something to do:\n{output}")
         print(f"dvc repro with nothing to do: demo {demo:.1f} s, {images:,} images {large:.1f} s: {large / demo:.2f}x")
         for kind, path in (("image", image), ("label file", labels)):
