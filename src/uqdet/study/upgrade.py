@@ -51,7 +51,7 @@ def upgrade_study(folder: Path, say: Callable[[str], None]) -> None:
         raise UqdetError("git is not installed, and the upgrade needs it.")
     values, old = read_yaml(folder / "params.yaml"), release_of(folder)
     if (folder / "src/uqdet/core/installation.py").is_file():
-        return say("This is uqdet's own repository, which `git pull` upgrades. No file is changed.")
+        return say("This is uqdet's own repository, which `git pull` upgrades, so there is nothing to merge.")
     if old is None:
         raise UqdetError(f"this folder is no study of uqdet, or has lost its {RECORD}. Run this in a study.")
     require_no_downgrade(old)
