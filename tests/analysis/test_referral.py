@@ -81,7 +81,7 @@ def test_a_reviewer_corrects_two_candidates(criterion, true, false):
     # On the fit frame the best threshold is 0.7. Of the test candidates it accepts two true and one false.
     fit = split_of([("f", "car", box(0))], [("f", "car", box(0), 0.7), ("f", "car", box(1), 0.4)], name="fit")
     splits = {"test": hand_made()}
-    found = referral([Run(splits, fit, fit, splits)], Referral(budgets=[1]), QUICK)
+    found = referral([Run(splits, fit, fit, fit, splits)], Referral(budgets=[1]), QUICK)
     assert value_of(found, "threshold", split="val") == 0.7
     assert value_of(found, "corrected_gain1", criterion) == pytest.approx(2 * true / (true + false + 6) - 4 / 9)
 
