@@ -1,4 +1,4 @@
-"""`autoencoder`: the novelty study's autoencoders, which read cached features."""
+"""`autoencoder`: the autoencoders that score novelty from cached features."""
 
 from typing import Annotated, Literal
 

@@ -14,6 +14,7 @@ from typing import Any
 from uqdet.core.files import files_within, write_json, write_text
 from uqdet.core.installation import __version__
 from uqdet.core.params import Params, read_yaml
+from uqdet.models.params import Model
 from uqdet.study.stages.declared import declared_stages
 
 PACKAGE = Path(__file__).parents[2]
@@ -41,7 +42,7 @@ def stage_module(stage: str, values: Mapping[str, Any]) -> str:
 def entry_modules(stage: str, values: Mapping[str, Any]) -> list[str]:
     """The stage's module, and those that it imports by a name: the study's architecture, or its own analysis."""
     module, model = stage_module(stage, values), values.get("model")
-    architecture = model.get("architecture", "retinanet") if isinstance(model, dict) else None
+    architecture = model.get("architecture", Model().architecture) if isinstance(model, dict) else None
     to_infer = [f"uqdet.models.{architecture}.detector", f"uqdet.inference.{architecture}.predictor"]
     by_name = {"train": to_infer[:1], "infer": to_infer, "derive": to_infer, "analysis": [f"uqdet.analysis.{stage}"]}
     return [module, *by_name.get(module.removeprefix("uqdet.study.stages."), [])]
