@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import dvc  # noqa: F401 - it binds its log to stdout when imported, which must not be one test's own capture
 import pytest
 from filelock import FileLock
 
