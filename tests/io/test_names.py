@@ -12,12 +12,13 @@ from PIL import Image
 
 import uqdet
 from tests.data import writers
-from uqdet.api.predict.images import named_pictures
+from uqdet.api.predict.images import named_pictures, validate_folder
 from uqdet.datasets.prepare import combine, prepare
 from uqdet.datasets.splits import make_splits
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import Folder
 from uqdet.tables.labels import load_labels, save_labels
+from uqdet.tables.names import steps
 
 RELEASED_DRAWS = {
     "train": "0019/000001 0019/000002 0020/000000 0020/000002 0020/000005 0020/000008 0021/left/000011",
@@ -119,6 +120,37 @@ def test_stored_names_that_differ_only_in_their_extension_match_too():
     labels = {"images": images, "categories": [{"id": 1, "name": "car"}], "annotations": []}
     stored = pd.DataFrame({"image": list(files), "label": "car", "x1": 1, "y1": 1, "x2": 9, "y2": 9, "score": 0.5})
     assert list(uqdet.read_predictions(stored, labels).rows["image"]) == ["d/a.jpg", "d/a.png", "e/a"]
+
+
+@pytest.mark.parametrize("lists_frames", [False, True])
+def test_passes_with_short_names_merge_with_those_of_today(lists_frames):
+    def found(names, score):
+        frames = names if lists_frames else None
+        return uqdet.Detections.from_arrays([[1, 1, 9, 9]] * 3, [score] * 3, ["car"] * 3, names, frames=frames)
+
+    passes = [found(["a/1", "b/1", "2"], 0.8), found(["a/1", "b/1", "b/2"], 0.6)]
+    for order in (passes, passes[::-1]):
+        rows = uqdet.merge(order).rows
+        assert list(rows["image"]) == ["a/1", "b/1", "b/2"] and list(rows["score"]) == pytest.approx([0.7] * 3)
+
+
+def test_a_frame_of_one_labelled_clip_is_not_taken_for_that_of_another(nested):
+    found = uqdet.Detections.from_arrays([[1, 1, 9, 9]], [0.9], ["car"], "0019/000007")
+    with pytest.raises(uqdet.UqdetError, match="not in the labels, such as 0019/000007"):
+        uqdet.read_predictions(found, uqdet.read_labels(nested))
+
+
+def test_a_drawing_replaces_no_image(nested):
+    """Both clips have a frame 000000, so the names start with the clip, and lead back to the images."""
+    clips = [nested / "images/0019", nested / "images/0020"]
+    for images in (clips, [clip / "000000.png" for clip in clips]):
+        with pytest.raises(uqdet.UqdetError, match="is among the images"):
+            validate_folder(nested / "images", images)
+    validate_folder(nested, clips)
+
+
+def test_no_name_leads_out_of_a_folder():
+    assert "/" not in steps("..\\.png")[0]
 
 
 def test_a_study_keeps_the_draws_of_the_releases(nested, tmp_path):

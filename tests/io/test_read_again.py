@@ -63,6 +63,18 @@ def test_labels_keep_their_ids_through_select_and_parquet(tmp_path):
         uqdet.read_predictions([RESULTS[0] | {"image_id": 3}], labels)
 
 
+def test_labels_are_selected_by_id(tmp_path):
+    labels = uqdet.read_labels(write_json(tmp_path / "labels.json", LABELS))
+    assert list(labels.select([3, 1]).frames["image"]) == ["0001", "0003"]
+
+
+@pytest.mark.parametrize("suffix", [".json", ".csv", ".parquet"])
+def test_results_without_any_frame_are_read_again(tmp_path, suffix):
+    uqdet.write_predictions(uqdet.read_predictions([]), path := tmp_path / f"none{suffix}")
+    found = uqdet.read_predictions(path, LABELS)
+    assert (len(found), len(found.frames)) == (0, 12)
+
+
 def test_passes_that_were_read_with_different_numberings_are_not_merged():
     passes = [uqdet.read_predictions(RESULTS[start:], class_ids=f"from-{start}") for start in (0, 1)]
     with pytest.raises(UqdetError, match="different class_ids"):

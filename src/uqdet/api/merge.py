@@ -3,6 +3,7 @@
 import hashlib
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Unpack, get_args
@@ -30,6 +31,7 @@ from uqdet.tables.detections import (
     VariancePart,
     covariance_columns,
 )
+from uqdet.tables.names import renamed, respelled
 
 _SHARED = {"dropout", "whole_channels", "rate", "head", "loss", "box_family", "chance", "members", "views", "fusion"}
 """The merged provenance keeps each of these, and the kind of data, where all passes agree."""
@@ -68,7 +70,7 @@ def merge(
     if out is not None:
         validate_output_name(out)
         out = output_file(out, *results)
-    passes = read(None, *results, **options).results["test"]
+    passes = _named_alike(read(None, *results, **options).results["test"])
     names = [str(given) if is_path(given) else f"pass {number}" for number, given in enumerate(results, start=1)]
     log_remarks(_require_comparable(passes, names))
     provenance = _merged_provenance(passes, method, iou, Path(out).stem if out else "merged")
@@ -84,6 +86,17 @@ def validate_settings(method: MergeMethod | None, iou: float) -> None:
         raise UqdetError(f"method is {method!r}. Give one of {', '.join(get_args(MergeMethod))}.")
     if not 0 < iou < 1:
         raise UqdetError(f"iou is {iou}. Give an overlap between 0 and 1, such as 0.5.")
+
+
+def _named_alike(passes: list[Detections]) -> list[Detections]:
+    """A pass over a folder and one over the folder above name an image differently. The longer names are kept."""
+    known: set[str] = set()
+    for number in np.argsort([-each.frames["image"].str.len().mean() for each in passes], kind="stable"):
+        each = passes[number]
+        names = respelled(each.frames["image"], known)
+        rows, frames = (table.assign(image=renamed(table["image"], names)) for table in (each.rows, each.frames))
+        passes[number], known = replace(each, rows=rows, frames=frames), known.union(names.values())
+    return passes
 
 
 def _merged_provenance(passes: Sequence[Detections], method: MergeMethod | None, iou: float, name: str) -> Provenance:

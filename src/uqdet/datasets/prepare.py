@@ -34,9 +34,7 @@ def prepare(
     if labels.boxes["ignore"].all():
         raise UqdetError(f"{path} has no box of any class in data.classes. Give object detection labels.")
     if source == "main":
-        used = without_unused_part(labels)
-        tally.add("frames", "left out, the test part is not used", len(labels.frames) - len(used.frames))
-        labels = used
+        labels = without_unused_part(labels, tally)
         tally.totals = {"frames": len(labels.frames), "boxes": len(labels.boxes)}
 
     wanted = set(labels.frames["image"])

@@ -12,7 +12,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.labels.classes import meaning
 from uqdet.io.labels.geometry import within_frames
-from uqdet.io.labels.raw import FRAME_COLUMNS, attribute_column
+from uqdet.io.labels.raw import FRAME_COLUMNS, Tally, attribute_column
 from uqdet.io.labels.read import leak_remarks, to_labels
 from uqdet.io.labels.scan import open_labels, scan
 from uqdet.tables.labels import Labels
@@ -21,10 +21,11 @@ SPLITS = ("train", "val", "test", "shifted", "known_train", "known_val", "known_
 _THESIS_RULE = ("timeofday", ("night",))
 
 
-def without_unused_part(labels: Labels) -> Labels:
+def without_unused_part(labels: Labels, tally: Tally) -> Labels:
     """A data set's own test part is used only where it has no val part."""
-    parts = labels.frames["part"]
-    return labels.select(labels.frames.loc[parts != "test", "image"]) if (parts == "val").any() else labels
+    is_unused = (labels.frames["part"] == "test") & (labels.frames["part"] == "val").any()
+    tally.add("frames", "left out, the test part is not used", is_unused.sum())
+    return labels.select(labels.frames.loc[~is_unused, "image"])
 
 
 def make_splits(
@@ -172,9 +173,7 @@ def count_labels(path: Path) -> tuple[dict[str, Any], list[str]]:
     source = open_labels(path)
     images = ImageFiles(source)
     raw = scan(source, images if images.names else (1.0, 1.0))  # counting YOLO's boxes takes no real size
-    everything = to_labels(raw, None, {}, path)
-    labels = within_frames(without_unused_part(everything), raw.tally, clip=False)
-    raw.tally.add("frames", "left out, the test part is not used", len(everything.frames) - len(labels.frames))
+    labels = within_frames(without_unused_part(to_labels(raw, None, {}, path), raw.tally), raw.tally, clip=False)
     splits = make_splits(labels, withheld=[name for name in labels.classes if meaning(name) in ("bus", "truck")])
     counts = {
         "frames": len(labels.frames),

@@ -1,32 +1,14 @@
 """Names of images, which come with or without their folder and extension, and the parts that folders name."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from uqdet.io.images.reader import IMAGE_SUFFIXES
+from uqdet.tables.names import steps, suffix_of
 
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test", "pretrain": "pretrain"}
 _PARTS |= dict.fromkeys(["val", "valid", "validation"], "val")
-
-
-def is_image(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
-
-
-def steps(name: str) -> tuple[str, ...]:
-    """The folders and the name, less an image's extension: `./a\\b.JPG` gives ("a", "b")."""
-    name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")  # macOS stores accents decomposed
-    if is_image(name):
-        name = name.rpartition(".")[0]
-    return tuple(step for step in name.split("/") if step not in ("", ".", "..")) or (name,)
-
-
-def suffix_of(name: str) -> str:
-    """An image's extension with its dot, in lower case. "" if the name has none."""
-    return f".{name.strip().rpartition('.')[2].lower()}" if is_image(name.strip()) else ""
 
 
 def distinct_steps(names: Sequence[str]) -> list[tuple[str, ...]]:

@@ -79,9 +79,9 @@ def at(place: str) -> Iterator[None]:
 
 
 @contextmanager
-def under_key(key: str) -> Iterator[None]:
+def under_key(key: str, kind: type[UqdetError] = UqdetError) -> Iterator[None]:
     """Say which key of params.yaml led to bad input."""
     try:
         yield
     except UqdetError as error:
-        raise UqdetError(f"{key}: {error}") from None
+        raise kind(f"{key}: {error}") from None

@@ -16,7 +16,7 @@ from uqdet.stats.params import Statistics
 from uqdet.stats.resampling import Resamples, resamples_of
 from uqdet.tables.detections import Detections
 from uqdet.tables.labels import ANY_CLASS, Labels
-from uqdet.tables.names import positions
+from uqdet.tables.names import is_among, positions
 
 _LOOSEST_USUAL_IOU = 0.1
 Masks = dict[str, np.ndarray]
@@ -119,7 +119,8 @@ class MatchedDetections:
         return self.detections.rows[name].to_numpy(float) if self.detections.has(name) else None
 
     def select(self, images: Iterable[str], name: str | None = None) -> "MatchedDetections":
-        return MatchedDetections(name or self.name, self.detections.select(images), self._labels, self.statistics)
+        own = self.detections.select(self.images[is_among(self.images, images)])  # not another split's namesakes
+        return MatchedDetections(name or self.name, own, self._labels, self.statistics)
 
     def match_table(self) -> pd.DataFrame:
         """The detections with `correct`, `ignored`, `iou`, and the matched object's `true_x1` to `true_y2`."""

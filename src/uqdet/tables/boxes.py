@@ -37,9 +37,7 @@ class BoxTable:
         if not isinstance(table, pd.DataFrame):
             raise UqdetError(f"{where} must be a DataFrame, not a {type(table).__name__}.")
         by_id, index = "image" not in table and "image_id" in table, table.index
-        table = table.rename(columns=lambda name: "image" if by_id and name == "image_id" else str(name)).reset_index(
-            drop=True
-        )
+        table = table.rename(columns={"image_id": "image"} if by_id else {}).rename(columns=str).reset_index(drop=True)
         if table.columns.has_duplicates:
             twice = table.columns[table.columns.duplicated()][0]
             raise UqdetError(f"{where} has two columns named {twice}. Remove one.")
@@ -56,9 +54,9 @@ class BoxTable:
             if (bad := ~np.isfinite(column)).any():
                 raise UqdetError(f"{place(bad.idxmax())}: {name} is not a finite number. Correct or remove it.")
         rows = rows.assign(**values, label=_names(rows["label"], place))
-        listed = _frame_table(table["image"].unique() if frames is None else frames, where)
-        checked = cls(rows.reset_index(drop=True), listed, by_id, lambda row: place(rows.index[row]))
-        checked.refuse(~is_among(rows["image"], listed["image"]), "its image is not among the frames. Add it there.")
+        seen = _frame_table(table["image"].unique() if frames is None else frames, where)
+        checked = cls(rows.reset_index(drop=True), seen, by_id, lambda row: place(rows.index[row]))
+        checked.refuse(~is_among(rows["image"], seen["image"]), "its image is not among the frames. Add it there.")
         return checked
 
     def refuse(self, bad: np.ndarray | pd.Series, message: str) -> None:
@@ -78,17 +76,22 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def listed(images: Any) -> list[Any]:
+    """The names or ids of one or several images."""
+    return [plain(image) for image in ([images] if isinstance(images, str | int | np.integer) else images)]
+
+
 def columns_of(boxes: Any, columns: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The corners and the other columns as lists of one length. Raises ValueError."""
     boxes = plain(boxes)
     if not isinstance(boxes, list) or not all(isinstance(box, list) and len(box) == 4 for box in boxes):
         raise ValueError("`boxes` must be n rows of x1, y1, x2, y2")
-    listed = {name: [box[side] for box in boxes] for side, name in enumerate(CORNERS)}
+    own = {name: [box[side] for box in boxes] for side, name in enumerate(CORNERS)}
     for name, values in columns.items():
-        listed[name] = plain(values)
-        if not isinstance(listed[name], list) or len(listed[name]) != len(boxes):
+        own[name] = plain(values)
+        if not isinstance(own[name], list) or len(own[name]) != len(boxes):
             raise ValueError(f"`{name}` must hold one value for each of the {len(boxes)} boxes")
-    return listed
+    return own
 
 
 def table_of_arrays(
@@ -121,7 +124,7 @@ def _frame_table(given: Frames, where: str) -> pd.DataFrame:
     if isinstance(given, pd.DataFrame):
         frames = given.rename(columns={} if "image" in given else {"image_id": "image"}).reset_index(drop=True)
     else:
-        frames = pd.DataFrame({"image": plain([given] if isinstance(given, str | int) else list(given))})
+        frames = pd.DataFrame({"image": listed(given)})
     if "image" not in frames:
         raise UqdetError(f"{where}: the frames have no column image.")
     images = _names(frames["image"], lambda row: f"{where}, frame {row + 1}")

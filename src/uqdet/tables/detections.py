@@ -14,10 +14,10 @@ from uqdet.core.covariance import DIAGONAL, FULL, PAIRS, to_matrices
 from uqdet.core.errors import UqdetError
 from uqdet.core.stored import Stored
 from uqdet.core.variants import BoxFamily, BoxLoss, DropoutPlace, FusionName, HeadName
-from uqdet.tables.boxes import BoxTable, Frames, Rows, plain, table_of_arrays, take
+from uqdet.tables.boxes import BoxTable, Frames, Rows, listed, plain, table_of_arrays, take
 from uqdet.tables.conventions import BoxFormat, ClassNumbers, Listing
 from uqdet.tables.labels import DataKind
-from uqdet.tables.names import is_among
+from uqdet.tables.names import is_among, is_number, respelled
 
 VariancePart = Literal["aleatoric", "epistemic", "box"]
 """Learned, from several passes, or another tool's total whose parts are unknown."""
@@ -307,12 +307,12 @@ class Detections:
         rows = self.covariance_rows(*parts)
         return None if rows is None else to_matrices(rows)
 
-    def select(self, images: Iterable[str]) -> "Detections":
+    def select(self, images: Iterable[str | int]) -> "Detections":
         """Keep only some of the frames.
 
         Args:
-            images: The names of the frames to keep, as in `frames["image"]`. If the results omit frames without
-                detections, as COCO's do, a name that they lack is kept as such a frame.
+            images: The frames to keep, as in `frames["image"]`, with or without folders and extension. If the results
+                omit frames without detections, as COCO's do, a name or id that they lack is kept as such a frame.
 
         Returns:
             New detections that hold these frames and their rows, in their present order.
@@ -321,12 +321,16 @@ class Detections:
             >>> found = uqdet.read_predictions("found.parquet")
             >>> first_ten = found.select(found.frames["image"][:10])
         """
-        images, origin = list(images), self.provenance.origin
-        frames = self.frames[is_among(self.frames["image"], images)].reset_index(drop=True)
-        provenance = self.provenance
+        given, known, provenance = listed(images), self.frames["image"].tolist(), self.provenance
+        origin, names = provenance.origin, respelled(map(str, given), known).values()
+        is_other_kind = any(not is_number(str(each)) if origin.image_ids else isinstance(each, int) for each in given)
+        if is_other_kind and set(map(is_number, known)) == {origin.image_ids}:
+            kind = "id" if origin.image_ids else "name"
+            raise UqdetError(f"{self.source}: its images go by {kind}, such as {known[0]}. Select them by {kind}.")
+        frames = take(self.frames, is_among(self.frames["image"], names))
         if origin.listing != "every":
-            names = dict.fromkeys([*frames["image"], *map(str, images)] if len(frames) else ())
-            frames = frames.set_index("image").reindex(pd.Index(names, dtype="str", name="image")).reset_index()
+            every = pd.Index(dict.fromkeys([*frames["image"], *names]), dtype="str", name="image")
+            frames = frames.set_index("image").reindex(every).reset_index()
             provenance = provenance.model_copy(update={"origin": origin.model_copy(update={"listing": "every"})})
         return replace(self[is_among(self.rows["image"], frames["image"])], frames=frames, provenance=provenance)
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import stable_seed
-from uqdet.tables.boxes import BoxTable, Frames, Rows, table_of_arrays, take
-from uqdet.tables.names import id_of, is_among
+from uqdet.tables.boxes import BoxTable, Frames, Rows, listed, table_of_arrays, take
+from uqdet.tables.names import id_of, is_among, respelled
 from uqdet.tables.parquet import damaged, parquet_writer, read_parquet
 
 DataKind = Literal["synthetic", "sample", "full", "custom"]
@@ -118,8 +118,8 @@ class Labels:
         """
         given = BoxTable.of(table, frames, "labels", CORNERS)
         given.require_corners()
-        rows, listed = given.rows, given.frames
-        if listed.empty:
+        rows, seen = given.rows, given.frames
+        if seen.empty:
             raise UqdetError("labels holds no frames. Give at least one.")
         if len(rows) and rows[CORNERS].to_numpy().max() <= FRACTIONS_BELOW:
             raise UqdetError("labels: the boxes look like fractions of the image. Give pixels.")
@@ -131,8 +131,10 @@ class Labels:
         boxes = rows[["image", "label", *CORNERS]].assign(
             ignore=flags.isin([1]).any(axis=1), occluded=pd.array([None] * len(rows), "boolean"), noise=np.nan
         )
-        listed = listed.assign(part=listed["part"].fillna("") if "part" in listed else "")
-        return cls(listed, boxes, names, "custom", _as_ids(listed["image"]), _as_ids(names), classes is not None)
+        seen = seen.assign(part=seen["part"].fillna("") if "part" in seen else "")
+        # Names serve as ids, so that results may give an image or a class by either.
+        image_ids, class_ids = (id_table(zip(own, own, strict=True)) for own in (seen["image"], names))
+        return cls(seen, boxes, names, "custom", image_ids, class_ids, classes is not None)
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -152,11 +154,13 @@ class Labels:
         short_names = self.short_names
         return sorted(images, key=lambda image: stable_seed(*seed, short_names[image]))
 
-    def select(self, images: Iterable[str]) -> "Labels":
-        """These frames alone, in their present order."""
-        frames = self.frames[is_among(self.frames["image"], images)].reset_index(drop=True)
-        boxes = self.boxes[is_among(self.boxes["image"], frames["image"])].reset_index(drop=True)
-        return replace(self, frames=frames, boxes=boxes)
+    def select(self, images: Iterable[str | int]) -> "Labels":
+        """These frames alone, in their present order. Integers are ids, and names are as in `Detections.select`."""
+        given = listed(images)
+        names = [*respelled((each for each in given if isinstance(each, str)), self.frames["image"].tolist()).values()]
+        names += [name for each in given if not isinstance(each, str) for name in self.image_ids.get(id_of(each), ())]
+        frames = take(self.frames, is_among(self.frames["image"], names))
+        return replace(self[is_among(self.boxes["image"], frames["image"])], frames=frames)
 
     def sample(self, count: int | None, *seed: object) -> "Labels":
         """At most `count` frames (None: all). With one seed, a smaller sample lies within a larger one."""
@@ -166,11 +170,11 @@ class Labels:
         return self.select(self.frames.loc[self.frames["half"] == name, "image"])
 
 
-def _as_ids(names: Iterable[str]) -> dict[str, set[str]]:
-    """Names serve as ids, so that results may give an image or a class by either."""
+def id_table(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
+    """From each id to the names that it is paired with."""
     ids: dict[str, set[str]] = {}
-    for name in names:
-        ids.setdefault(id_of(name), set()).add(name)
+    for key, name in pairs:
+        ids.setdefault(id_of(key), set()).add(name)
     return ids
 
 

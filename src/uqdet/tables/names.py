@@ -1,9 +1,53 @@
 """Names and ids of images and classes, and columns of them, on which pandas' own methods are slow."""
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
+
+from uqdet.core.errors import UqdetError
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def steps(name: str) -> tuple[str, ...]:
+    """The folders and the name, less an image's extension: `./a\\b.JPG` gives ("a", "b")."""
+    name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")  # macOS stores accents decomposed
+    if is_image(name):
+        name = name.rpartition(".")[0]
+    return tuple(step for step in name.split("/") if step not in ("", ".", "..")) or (name.replace("/", "_"),)
+
+
+def suffix_of(name: str) -> str:
+    """An image's extension with its dot, in lower case. "" if the name has none."""
+    return f".{name.strip().rpartition('.')[2].lower()}" if is_image(name.strip()) else ""
+
+
+def respelled(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """From each name to the `known` one with more or fewer of its folders and extension, or else to itself."""
+    spelled, others = {name: name for name in names}, set(known)
+    unknown, namesakes = sorted(spelled.keys() - others), defaultdict(list)
+    for other in sorted(others - spelled.keys()) if unknown else ():
+        namesakes[steps(other)[-1]].append((other, steps(other)))
+    for name in unknown:
+        path = steps(name)
+        found = [other for other, own in namesakes[path[-1]] if own[-len(path) :] == path[-len(own) :]]
+        found = [other for other in found if len({suffix_of(name), suffix_of(other)} - {""}) < 2]
+        if len(found) > 1:
+            raise UqdetError(f"the image {name} may be {found[0]} or {found[1]}. Name it with its folder.")
+        spelled[name] = found[0] if found else name
+    return spelled
+
+
+def is_number(name: str) -> bool:
+    """Whether it is written as an integer would be, unlike "007"."""
+    return name.isdecimal() and str(int(name)) == name
 
 
 def identifier(value: object, what: str) -> str:

@@ -57,10 +57,8 @@ def load_runs(
     if labels is None:
         raise UqdetError("there are no labels. Give those of the predictions' frames.")
     _require_one_per_detector(sources)
-    others = {role: sources.get(role, []) for role in ("shifted", "fit")}
-    reading = read(
-        labels, *sources["test"], shifted=others["shifted"], fit=others["fit"], images=images, **options or {}
-    )
+    shifted, fit = sources.get("shifted", []), sources.get("fit", [])
+    reading = read(labels, *sources["test"], shifted=shifted, fit=fit, images=images, **options or {})
     tests, runs, remarks = reading.results["test"], [], []
     for index, (name, title) in enumerate(distinct_names(sources["test"], tests)):
         splits, omits_empty_frames, test = {}, False, tests[index].provenance

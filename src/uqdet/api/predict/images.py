@@ -13,9 +13,10 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path, require_writable
 from uqdet.io.images.reader import decode, to_rgb
 from uqdet.io.images.source import open_source
-from uqdet.io.names import distinct_steps, is_image
+from uqdet.io.names import distinct_steps
 from uqdet.report.draw import draw_detections
 from uqdet.tables.detections import Detections
+from uqdet.tables.names import is_image
 
 ImageInput = str | os.PathLike[str] | np.ndarray | Image.Image
 Picture = Path | np.ndarray | Image.Image
@@ -89,10 +90,12 @@ def _text(path: Path) -> str:
 
 def validate_folder(folder: Path, images: Sequence[Path]) -> None:
     """Refuse a folder among the images: a picture could replace one, and would be read as input the next time."""
-    target = folder.resolve()
-    for image in (path.expanduser().resolve() for path in images):
-        if target.is_relative_to(image) or (image.is_file() and image.parent == target):
-            raise UqdetError(f"--draw: {folder} is among the images. Give a folder of its own.")
+    files = {name: file for name, file in named_pictures(images)[0].items() if isinstance(file, Path)}
+    given = {path.expanduser().resolve() for path in images}
+    taken = {place for file in files.values() for place in (file.parent.resolve(), file.resolve().parent)}
+    for target in {(folder / f"{name}.png").parent.resolve() for name in files}:
+        if target in taken or given.intersection([target, *target.parents]):
+            raise UqdetError(f"--draw: {target} is among the images. Give a folder of its own.")
     require_writable(folder)
 
 

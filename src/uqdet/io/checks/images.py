@@ -8,12 +8,12 @@ import pandas as pd
 from uqdet.core.errors import UqdetError
 from uqdet.io.checks.boxes import plain_layout
 from uqdet.io.checks.evidence import Meeting, Pairs, confident
-from uqdet.io.names import NameIndex, folder_of, part_of, steps, suffix_of
+from uqdet.io.names import NameIndex, folder_of, part_of
 from uqdet.io.results.boxformats import boxes_as, corner_array, sizes_of
 from uqdet.io.results.options import Stated
 from uqdet.io.results.raw import RawDetections
 from uqdet.tables.labels import Labels
-from uqdet.tables.names import id_of, renamed
+from uqdet.tables.names import id_of, renamed, steps, suffix_of
 
 _Matches = dict[str, list[str]]
 """From each name or id in the results to the frames that it may mean."""
@@ -42,8 +42,8 @@ def align_images(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetec
 
 def has_labels(raw: RawDetections, labels: Labels) -> bool:
     """Whether the labels know any of the frames, by name or by id."""
-    index, keys = NameIndex(labels.frames["image"]), _id_keys(raw)
-    return any(keys.get(image, image) in labels.image_ids or index.find(image) for image in raw.frames["image"])
+    has_id = any(key in labels.image_ids for key in (_id_keys(raw).values() or raw.frames["image"]))
+    return has_id or any(_by_name(list(raw.frames["image"]), labels).values())
 
 
 def with_sizes_of(labels: Labels, frames: pd.DataFrame, where: str) -> pd.DataFrame:
@@ -69,7 +69,11 @@ def _by_name(names: list[str], labels: Labels) -> _Matches:
     index, short_names = NameIndex(labels.frames["image"]), labels.short_names
     exact = {short: image for image, short in short_names.items()} | {image: image for image in short_names}
     found = {name: [exact[name]] if name in exact else index.find(name) for name in names}
+    clips = {clip for folder in set(map(folder_of, short_names)) if not part_of(clip := folder.rpartition("/")[2])}
     for name, matches in found.items():
+        # A folder that the labels know stands for itself: 0019/0007 is not 0020/0007.
+        if name not in exact and clips.intersection(own := steps(name)[-2:-1]):
+            found[name] = matches = [match for match in matches if steps(match)[-2:-1] in ((), own)]
         # Of two images with one name, the folder says which is meant: val2017/0001.jpg is the one in val.
         if len(matches) > 1 and (part := part_of(folder_of(name))):
             found[name] = [match for match in matches if part_of(folder_of(match)) == part] or matches

@@ -7,7 +7,8 @@ from PIL import ExifTags, Image
 from uqdet.core.errors import UqdetError
 from uqdet.io.images.reader import IMAGE_FORMATS
 from uqdet.io.images.source import Source, opened
-from uqdet.io.names import NameIndex, folder_of, is_image, part_of, steps
+from uqdet.io.names import NameIndex, folder_of, part_of
+from uqdet.tables.names import is_image, steps
 
 # BDD100K's 10k folder repeats names of 100k, and KITTI's image_3 is the other camera.
 _PREFERRED_FOLDERS = {"100k", "images", "image_2"}

@@ -13,7 +13,6 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from uqdet.core.errors import UqdetError
 from uqdet.io.images.source import Source, open_source, read_bytes
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 MAX_PIXELS = 80_000_000
 
 # The content decides the format, not the suffix. Pillow knows more, but some of those run other programs.

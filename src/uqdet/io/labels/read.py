@@ -29,7 +29,7 @@ from uqdet.io.labels.geometry import mend, within_frames
 from uqdet.io.labels.raw import RawFrame, RawLabels
 from uqdet.io.labels.scan import Fallback, open_labels, scan
 from uqdet.io.names import distinct_steps, short_names
-from uqdet.tables.labels import FRACTIONS_BELOW, DataKind, Labels, load_labels
+from uqdet.tables.labels import FRACTIONS_BELOW, DataKind, Labels, id_table, load_labels
 from uqdet.tables.names import as_text
 
 _PRECEDENCE = ("val", "test", "train", "pretrain", "")
@@ -126,9 +126,7 @@ def read_labels(
         >>> labels = uqdet.read_labels("labels.json")
         >>> boxes_per_class = labels.boxes["label"].value_counts()
     """
-    labels, remarks = read_label_files(
-        path, classes, class_map=class_map, images=images, image_size=image_size, max_left_out=max_left_out
-    )
+    labels, remarks = read_label_files(path, classes, class_map, images, image_size, max_left_out)
     log_remarks(remarks)
     return labels
 
@@ -136,7 +134,6 @@ def read_labels(
 def read_label_files(
     path: str | Path | JsonInMemory,
     classes: Sequence[str] | None = None,
-    *,
     class_map: ClassMap | None = None,
     images: str | Path | None = None,
     image_size: tuple[float, float] | None = None,
@@ -196,10 +193,9 @@ def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap
     unread = sum(entry.count for entry in raw.tally.entries if entry.fault and entry.unit == "frames")
     raw.tally.totals = {"frames": len(table) + unread, "boxes": len(boxes)}
 
-    kind = _kind(raw, table, boxes)
-    return mend(
-        Labels(table, boxes.reset_index(drop=True), classes, kind, _image_ids(raw), raw.category_ids), raw.tally
-    )
+    ids = id_table((frame.coco_id, frame.image) for frame in raw.frames if frame.coco_id is not None)
+    labels = Labels(table, boxes.reset_index(drop=True), classes, _kind(raw, table, boxes), ids, raw.category_ids)
+    return mend(labels, raw.tally)
 
 
 def _classes_of(raw: RawLabels, boxes: pd.DataFrame, class_map: ClassMap) -> tuple[str, ...]:
@@ -262,14 +258,6 @@ def _frame_table(frames: list[RawFrame]) -> pd.DataFrame:
         names["short_name"] = [frame.short_name for frame in frames]
     columns = {key: as_text(values) for key, values in (names | texts).items()}
     return pd.DataFrame(columns).assign(width=sizes[:, 0], height=sizes[:, 1])
-
-
-def _image_ids(raw: RawLabels) -> dict[str, set[str]]:
-    ids: dict[str, set[str]] = {}
-    for frame in raw.frames:
-        if frame.coco_id is not None:
-            ids.setdefault(frame.coco_id, set()).add(frame.image)
-    return ids
 
 
 def _kind(raw: RawLabels, frames: pd.DataFrame, boxes: pd.DataFrame) -> DataKind:

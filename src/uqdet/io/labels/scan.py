@@ -16,8 +16,9 @@ from uqdet.io.labels.textlabels import label_files, rows_of
 from uqdet.io.labels.voc import parse_xml, read_voc
 from uqdet.io.labels.yolo import is_yolo, read_yolo
 from uqdet.io.labels.yoloconfig import CLASS_FILES, YAML_FILES, open_subfolder, open_yaml
-from uqdet.io.names import folder_of, is_image, part_within
+from uqdet.io.names import folder_of, part_within
 from uqdet.io.unsupported import XML_ROOTS, json_format, suffix_format, text_format
+from uqdet.tables.names import is_image
 
 _OTHER_COCO_TASKS = ("captions_", "person_keypoints_")
 _OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")

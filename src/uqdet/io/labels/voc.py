@@ -7,9 +7,9 @@ from uqdet.io.images.source import Source, read_bytes
 from uqdet.io.labels.geometry import around_rotated
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.labels.textlabels import listed_parts
-from uqdet.io.names import NameIndex, folder_of, part_within, steps, suffix_of
+from uqdet.io.names import NameIndex, folder_of, part_within
 from uqdet.io.text import at, flag, number
-from uqdet.tables.names import identifier
+from uqdet.tables.names import identifier, steps, suffix_of
 
 
 def parse_xml(source: Source, name: str) -> ElementTree.Element:

@@ -10,8 +10,9 @@ from uqdet.io.images.source import Source
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.labels.textlabels import image_of, label_files, listed_images, listed_parts, parts_by_image, rows_of
 from uqdet.io.labels.yoloconfig import YoloConfig, find_config, places_of
-from uqdet.io.names import NameIndex, folder_of, part_of, part_within, shared_folders, steps
+from uqdet.io.names import NameIndex, folder_of, part_of, part_within, shared_folders
 from uqdet.io.text import at, number
+from uqdet.tables.names import steps
 
 
 def parts_of(source: Source, names: list[str], config: YoloConfig, images: list[str], raw: RawLabels) -> dict[str, str]:

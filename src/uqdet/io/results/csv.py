@@ -48,19 +48,21 @@ def with_numeric_accepted(rows: pd.DataFrame) -> pd.DataFrame:
 
 def read_csv(path: Path) -> RawDetections:
     cells = _cells(path)
+    about = cells.loc[cells[_ABOUT] != "", _ABOUT].tolist() if _ABOUT in cells else []
+    cells = cells.drop(columns=_ABOUT, errors="ignore")
+    cells = cells[(cells != "").any(axis=1)]
     is_detection = (cells[["label", *CORNERS, "score"]] != "").any(axis=1)
     for column, needed in (("image", True), ("label", is_detection)):
         if (blank := (cells[column] == "") & needed).any():
             raise UqdetError(f"{path}, line {blank.idxmax()}: {column} is empty. Fill it in or remove the line.")
     table = unescape_formulas(cells[["image", "label"]]).astype("str")
-    table = table.join(_numbers(cells.drop(columns=["image", "label", "bbox_family", _ABOUT], errors="ignore"), path))
+    table = table.join(_numbers(cells.drop(columns=["image", "label", "bbox_family"], errors="ignore"), path))
 
     frames = table.reindex(columns=["image", *_FRAME_COLUMNS]).rename(columns=_FRAME_COLUMNS)
     frames = frames.drop_duplicates("image", ignore_index=True)
     rows = table[is_detection].drop(columns=list(_FRAME_COLUMNS), errors="ignore")
     rows = rows[[*REQUIRED_COLUMNS, *rows.columns.drop(REQUIRED_COLUMNS)]]
     origin, provenance, count = foreign(listing=listing_of(rows, frames)), None, None
-    about = cells.loc[cells[_ABOUT] != "", _ABOUT].tolist() if _ABOUT in cells else []
     if len(about) == 1:
         with replace(FORMAT, advice=f"Remove the column {_ABOUT}.").opened(path, about[0]) as content:
             provenance, count = stored_provenance(content["provenance"], rows, frames), content["frames"]
@@ -69,7 +71,7 @@ def read_csv(path: Path) -> RawDetections:
     remarks = []
     if count not in (None, len(frames)):
         remarks.append(f"it was written with {count} frames and now has {len(frames)}, so it was cut short or edited.")
-    if unread := list(cells.columns.difference([*table, "bbox_family", _ABOUT])):
+    if unread := list(cells.columns.difference([*table, "bbox_family"])):
         remarks.append(f"columns that are not plain numbers are not read: {', '.join(unread)}.")
     return RawDetections(
         rows.reset_index(drop=True),
@@ -107,7 +109,7 @@ def _cells(path: Path) -> pd.DataFrame:
     cells = cells.iloc[1:].set_axis(names, axis=1).loc[:, names != ""]
     if cells.columns.has_duplicates:
         raise UqdetError(f"{path} has two columns named {cells.columns[cells.columns.duplicated()][0]}. Remove one.")
-    return cells[(cells != "").any(axis=1)]
+    return cells
 
 
 def _column_name(name: str) -> str:

@@ -12,11 +12,11 @@ from uqdet.core.boxes import CORNERS, SIDES, as_xywh
 from uqdet.core.covariance import to_xywh
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
-from uqdet.io.names import steps
 from uqdet.io.results.coco import merged_fields
 from uqdet.io.results.csv import save_csv
 from uqdet.tables.detections import Detections
 from uqdet.tables.detections_file import save_detections
+from uqdet.tables.names import is_number, steps
 
 
 def validate_output_name(path: str | Path) -> None:
@@ -91,7 +91,7 @@ def _image_fields(detections: Detections) -> dict[str, dict[str, Any]]:
     """Another tool's ids stay ids, since a name would overrule them when the file is read."""
     images = list(detections.frames["image"])
     if detections.provenance.origin.image_ids:
-        return {image: {"image_id": _number_or_text(image)} for image in images}
+        return {image: {"image_id": int(image) if is_number(image) else image} for image in images}
     return {image: {"image_id": key, "file_name": image} for image, key in _image_ids(images).items()}
 
 
@@ -102,10 +102,6 @@ def _class_fields(detections: Detections) -> dict[str, dict[str, Any]]:
     for name in filter(str.isdecimal, classes if kind else ()):
         fields[name] = {"category_id": int(name)} | ({"category_name": name} if kind == "text" else {})
     return fields
-
-
-def _number_or_text(key: str) -> int | str:
-    return int(key) if key.isdecimal() and str(int(key)) == key else key
 
 
 def _image_ids(images: list[str]) -> dict[str, int | str]:

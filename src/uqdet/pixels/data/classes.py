@@ -11,10 +11,11 @@ from functools import partial
 import numpy as np
 
 from uqdet.core.errors import UqdetError
-from uqdet.io.names import is_image, part_named
+from uqdet.io.names import part_named
 from uqdet.pixels.data.files import Dataset, Example, File, in_memory, require_one_folder, split_named
 from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.data.targets import class_indices
+from uqdet.tables.names import is_image
 
 _IDX = re.compile(r"(train|t10k)-(images|labels)[-.]idx\d-ubyte(\.gz)?")
 _CIFAR = re.compile(r"(data_batch_\d|test_batch)(\.bin)?")

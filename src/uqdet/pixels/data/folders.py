@@ -6,11 +6,12 @@ from functools import partial
 from typing import NamedTuple
 
 from uqdet.core.errors import UqdetError
-from uqdet.io.names import is_image, part_named, steps
+from uqdet.io.names import part_named
 from uqdet.pixels.data.files import Dataset, Example, File, require_one_folder, split_named
 from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.data.targets import read_depth, read_mask
 from uqdet.pixels.studies import Task
+from uqdet.tables.names import is_image, steps
 
 _ROLES = (
     dict.fromkeys(["images", "image", "imgs", "img", "rgb"], "image")

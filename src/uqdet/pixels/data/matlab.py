@@ -12,11 +12,11 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from uqdet.core.errors import UqdetError
-from uqdet.io.names import is_image
 from uqdet.pixels.data.files import Dataset, Example, File, split_named
 from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.data.targets import class_indices, valid_depths
 from uqdet.pixels.studies import Task
+from uqdet.tables.names import is_image
 
 NYU_FRAMES = "nyu_depth_v2_labeled.mat"
 MAKE3D_DEPTH = "depth_sph_corr-"

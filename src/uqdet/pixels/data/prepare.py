@@ -11,7 +11,7 @@ from tqdm import tqdm
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
 from uqdet.core.seeds import random_rows, stable_seed
-from uqdet.io.names import is_image, part_of
+from uqdet.io.names import part_of
 from uqdet.pixels.data.classes import read_classes
 from uqdet.pixels.data.files import Dataset, Example, File
 from uqdet.pixels.data.folders import holds_targets, read_folders
@@ -20,6 +20,7 @@ from uqdet.pixels.data.params import LabelCoding, Splits
 from uqdet.pixels.data.targets import require_plausible_depths
 from uqdet.pixels.split import ABOUT, IMAGES, TARGETS, Split, fitted, nearest
 from uqdet.pixels.studies import VOID, DataKind, Task
+from uqdet.tables.names import is_image
 
 DESCRIPTION = "description.json"
 _RUNS = 8

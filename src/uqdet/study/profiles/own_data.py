@@ -11,12 +11,12 @@ from uqdet.core.errors import UqdetError, some
 from uqdet.core.params import validate
 from uqdet.datasets.download import fetch
 from uqdet.datasets.params import Data, Text
-from uqdet.io.images.reader import IMAGE_SUFFIXES
 from uqdet.io.images.source import Source, is_url, local_path, opened
 from uqdet.io.labels.classes import ClassMap, class_key, in_bdd, meaning, own_classes, resolve
 from uqdet.io.labels.read import BDD_NAME, to_labels
 from uqdet.io.labels.scan import label_names, open_labels, scan
 from uqdet.study.profiles.draft import Draft, parent
+from uqdet.tables.names import is_image
 
 _MIRROR = {"data.images": Data().images, "data.labels": Data().labels}
 _BDD_FRAME = re.compile(rf'"name"\s*:\s*"{BDD_NAME}(-\d+)?(\.jpg)?"'.encode())
@@ -147,7 +147,7 @@ def _survey_labels(location: str, checksum: str | None = None) -> Survey | None:
         with_objects=sorted(boxes.loc[~boxes["ignore"], "category"].unique()),
         is_kitti=raw.format == "KITTI",
         has_night="timeofday" in labels.frames and bool(labels.frames["timeofday"].str.lower().eq("night").any()),
-        images=source.path if any(name.lower().endswith(IMAGE_SUFFIXES) for name in source.names()) else None,
+        images=source.path if any(map(is_image, source.names())) else None,
     )
 
 

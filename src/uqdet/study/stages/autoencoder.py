@@ -35,7 +35,8 @@ def _score(ablation: PipelineModel, settings: Autoencoder) -> None:
     scored = {
         split: load_detections(ablation.predictions_file(split)) for split in ("known_val", "known_test", "novel")
     }
-    val = scored["known_val"].select(load_labels(split_file("known_val")).half("fit").frames["image"])
+    known_val = load_labels(split_file("known_val")).select(scored["known_val"].frames["image"])
+    val = scored["known_val"].select(known_val.half("fit").frames["image"])
     networks = {}
     for key, options in settings.models.items():
         learned, held_out = (torch.tensor(_features(_confident(part, options.min_score))) for part in (train, val))

@@ -1,7 +1,5 @@
 """Validate params.yaml, fetch the data that is not here yet, and list its files with their checksums."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,12 +13,13 @@ from uqdet.datasets.params import Data
 from uqdet.io.images.source import Source, is_url, open_source
 from uqdet.io.labels.classes import resolve
 from uqdet.io.labels.scan import label_names, open_labels
-from uqdet.io.names import is_image
+from uqdet.io.text import under_key
 from uqdet.models.params import Model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
 from uqdet.study.stages.frames import sources
 from uqdet.study.stages.paths import PREDICTIONS, RAW, WEIGHTS
 from uqdet.study.stages.validation import MissingInput, validate_params
+from uqdet.tables.names import is_image
 from uqdet.training.params import Base
 
 Content = Literal["labels", "images"]
@@ -56,20 +55,11 @@ def write_manifests(params: Params) -> None:
     tables = {}
     # Local paths and then labels come first, so that a mistake shows before gigabytes of images are fetched.
     for item in sorted(_inputs(params), key=lambda item: item.url is not None):
-        with _reading(item.key):
+        with under_key(item.key, MissingInput):
             tables[item.content, item.source] = _manifest(item)
     for content in _CONTENTS:
         with atomic_path(RAW / f"{content}.parquet") as partial:
             pd.concat(tables[key] for key in sorted(tables) if key[0] == content).to_parquet(partial, index=False)
-
-
-@contextmanager
-def _reading(key: str) -> Iterator[None]:
-    """The files that this key of params.yaml names."""
-    try:
-        yield
-    except UqdetError as error:
-        raise MissingInput(f"{key}: {error}") from None
 
 
 def _inputs(params: Params) -> list[_Input]:
@@ -118,7 +108,7 @@ def _write_weights(params: Params) -> None:
 
 
 def _pretrained(base: Base, data: Data) -> dict[str, object]:
-    with _reading("base.weights"):
+    with under_key("base.weights", MissingInput):
         checkpoint = open_checkpoint(base.weights)
     outputs: dict[str, list[int]] = {}
     for index, name in enumerate(checkpoint.labels):
