@@ -64,12 +64,12 @@ def test_selecting_only_frames_that_the_results_omit_scores_their_objects_as_mis
     assert map50(LABELS, Detections.from_arrays(BOXES[:1], SCORES[:1], CLASSES[:1], ["a"]).select(["b"])) == 0
 
 
-@pytest.mark.parametrize("images", [["v/07"], "v/07", ["07"], ["07.jpg"], ["data/v/07.jpg"]])
+@pytest.mark.parametrize("images", [["v/07"], "v/07", ["07"], ["07.jpg"], ["7"], ["data/v/07.jpg"]])
 def test_select_takes_a_name_with_more_or_fewer_folders(images):
     names = ["v/06", "w/06", "v/07"]
     for whole in (Detections.from_arrays(BOXES, SCORES, CLASSES, names), Labels.from_arrays(BOXES, CLASSES, names)):
         assert (len(whole.select(images)), list(whole.select(images).frames["image"])) == (1, ["v/07"])
-        assert len(whole.select(["w/07"])) == 0
+        assert len(whole.select(["w/07", "v/06"])) == 1
         with pytest.raises(UqdetError, match="06 may be v/06 or w/06"):
             whole.select(["06"])
 
@@ -81,6 +81,8 @@ def test_select_does_not_take_a_name_for_an_id_without_detections():
         by_id.select(["0001.jpg"])
     with pytest.raises(UqdetError, match="Select them by name"):
         FOUND.select([1])
+    with pytest.raises(UqdetError, match="Read it with the labels"):
+        Detections.from_arrays(BOXES, SCORES, CLASSES, ["labels/a"] * 3).select(["images/a"])
 
 
 def test_classes_that_are_given_leave_out_others():

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from uqdet.tables.names import steps, suffix_of
+from uqdet.tables.names import loose_steps, steps, suffix_of
 
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test", "pretrain": "pretrain"}
 _PARTS |= dict.fromkeys(["val", "valid", "validation"], "val")
@@ -64,13 +64,13 @@ class NameIndex:
         self._by_ending: defaultdict[tuple[str, ...], list[tuple[str, tuple[str, ...]]]] = defaultdict(list)
         for name in names:
             path = steps(name)
-            for ending in set(_endings(path)):
+            for ending in set(_endings(name)):
                 self._by_ending[ending].append((name, path))
 
     def find(self, name: str) -> list[str]:
         """Those that share the longest ending with it. Case, leading zeros and the extension only break ties."""
         path = steps(name)
-        known = next(filter(None, map(self._by_ending.get, _endings(path))), [])
+        known = next(filter(None, map(self._by_ending.get, _endings(name))), [])
         scores = [(shared_folders(path, other), other[-1] == path[-1], other == path) for _, other in known]
         best = max(scores, default=None)
         found = [pair for pair, score in zip(known, scores, strict=True) if score == best]
@@ -78,10 +78,10 @@ class NameIndex:
         return [each for each, other in found if other not in exact or suffix_of(each) == suffix_of(name)]
 
 
-def _endings(path: tuple[str, ...]) -> list[tuple[str, ...]]:
+def _endings(name: str) -> list[tuple[str, ...]]:
     """With the folder and without. Every video may have a frame 0001, and the folder spares a search of them all."""
-    last = path[-1].lstrip("0") if path[-1].isdigit() else path[-1].casefold()
-    return [(*path[-2:-1], last), (last,)]
+    path = loose_steps(name)
+    return [path[-2:], path[-1:]]
 
 
 def shared_folders(first: tuple[str, ...], second: tuple[str, ...]) -> int:

@@ -17,7 +17,7 @@ from uqdet.core.variants import BoxFamily, BoxLoss, DropoutPlace, FusionName, He
 from uqdet.tables.boxes import BoxTable, Frames, Rows, listed, plain, table_of_arrays, take
 from uqdet.tables.conventions import BoxFormat, ClassNumbers, Listing
 from uqdet.tables.labels import DataKind
-from uqdet.tables.names import is_among, is_number, respelled
+from uqdet.tables.names import is_among, is_number, loose_steps, respelled
 
 VariancePart = Literal["aleatoric", "epistemic", "box"]
 """Learned, from several passes, or another tool's total whose parts are unknown."""
@@ -329,6 +329,9 @@ class Detections:
             raise UqdetError(f"{self.source}: its images go by {kind}, such as {known[0]}. Select them by {kind}.")
         frames = take(self.frames, is_among(self.frames["image"], names))
         if origin.listing != "every":
+            # Under other folders, these would pass for frames without detections.
+            if frames.empty and {loose_steps(name)[-1] for name in names} & {loose_steps(own)[-1] for own in known}:
+                raise UqdetError(f"{self.source} has names like {known[0]}. Read it with the labels, then select.")
             every = pd.Index(dict.fromkeys([*frames["image"], *names]), dtype="str", name="image")
             frames = frames.set_index("image").reindex(every).reset_index()
             provenance = provenance.model_copy(update={"origin": origin.model_copy(update={"listing": "every"})})

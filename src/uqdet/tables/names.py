@@ -24,6 +24,12 @@ def steps(name: str) -> tuple[str, ...]:
     return tuple(step for step in name.split("/") if step not in ("", ".", "..")) or (name.replace("/", "_"),)
 
 
+def loose_steps(name: str) -> tuple[str, ...]:
+    """As `steps`, with the last one the same for `007` and `7`, and for `IMG` and `img`."""
+    *folders, last = steps(name)
+    return (*folders, last.lstrip("0") if last.isdigit() else last.casefold())
+
+
 def suffix_of(name: str) -> str:
     """An image's extension with its dot, in lower case. "" if the name has none."""
     return f".{name.strip().rpartition('.')[2].lower()}" if is_image(name.strip()) else ""
@@ -34,9 +40,9 @@ def respelled(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     spelled, others = {name: name for name in names}, set(known)
     unknown, namesakes = sorted(spelled.keys() - others), defaultdict(list)
     for other in sorted(others - spelled.keys()) if unknown else ():
-        namesakes[steps(other)[-1]].append((other, steps(other)))
+        namesakes[(own := loose_steps(other))[-1]].append((other, own))
     for name in unknown:
-        path = steps(name)
+        path = loose_steps(name)
         found = [other for other, own in namesakes[path[-1]] if own[-len(path) :] == path[-len(own) :]]
         found = [other for other in found if len({suffix_of(name), suffix_of(other)} - {""}) < 2]
         if len(found) > 1:
