@@ -40,7 +40,7 @@ def respelled(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     spelled, others = {name: name for name in names}, set(known)
     unknown, namesakes = sorted(spelled.keys() - others), defaultdict(list)
     for other in sorted(others - spelled.keys()) if unknown else ():
-        namesakes[(own := loose_steps(other))[-1]].append((other, own))
+        namesakes[loose_steps(other)[-1]].append((other, loose_steps(other)))
     for name in unknown:
         path = loose_steps(name)
         found = [other for other, own in namesakes[path[-1]] if own[-len(path) :] == path[-len(own) :]]
