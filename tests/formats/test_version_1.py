@@ -37,3 +37,12 @@ def test_newer_predictions_are_refused_by_name(tmp_path, monkeypatch):
         uqdet.write_predictions(stored, tmp_path / "later.parquet")
     with pytest.raises(uqdet.UqdetError, match=r"later\.parquet has format version 3"):
         uqdet.read_predictions(tmp_path / "later.parquet")
+
+
+@pytest.mark.parametrize(
+    ("name", "ap"), [("converted_v1.parquet", 0.5), ("converted_v1.csv", 0.5), ("subset_v1.csv", 1)]
+)
+def test_results_that_were_converted_without_labels_keep_their_missed_frames(name, ap):
+    """Each file finds the car of frame a, and lacks frame b. The subset was read with labels, as frames="named"."""
+    labels = uqdet.Labels.from_arrays([[10, 10, 40, 30]] * 2, ["car"] * 2, ["a", "b"])
+    assert uqdet.evaluate(labels, HERE / name, analyses=["accuracy"], intervals=False).summary["map50"] == ap

@@ -62,9 +62,21 @@ def stored_provenance(fields: dict[str, Any], rows: pd.DataFrame, frames: pd.Dat
             origin = {"foreign": merge["foreign"], "box_format": merge["box_format"], "read_as": scale}
             if merge["foreign"]:
                 old, origin["class_ids"] = merge, merge["class_ids"] or "text"
+        elif _is_converted(fields, rows, frames):
+            old["every_frame"] = False
         listing = "every" if old["every_frame"] else listing_of(rows, frames)
         fields["origin"] = origin | {"image_ids": old["image_ids"], "listing": listing}
     return Provenance.model_validate(fields)
+
+
+def _is_converted(fields: dict[str, Any], rows: pd.DataFrame, frames: pd.DataFrame) -> bool:
+    """Whether these are another tool's results that were read without labels, and written as they were.
+
+    Version 1 wrongly says that they list every frame. Labels would have given them their classes and image sizes.
+    """
+    has_own_classes = list(fields["classes"]) == sorted(rows["label"].unique())
+    is_foreign = fields.get("model_hash") is None and "calibrated_score" not in rows
+    return is_foreign and has_own_classes and bool(frames["width"].isna().all())
 
 
 def _arrow_rows(detections: Detections) -> pa.Table:
