@@ -49,13 +49,14 @@ def test_the_verdict_on_the_score(tmp_path, chance_of, images, verdict):
 def test_the_page_is_about_the_users_detector_and_its_commands_run(tmp_path, monkeypatch):
     labels, results = scenes(lambda score: score**3, score_var=0.01, bbox_std=[0.5] * 4)
     night = [each | {"image_id": each["image_id"] + 1000, "score": each["score"] / 2} for each in results]
-    page = page_of(tmp_path, labels, results, shifted=night)
-    assert not re.search("thesis|skipped|not tested", re.sub(r'src="[^"]*"', "", page), re.IGNORECASE)
-    # The sides are off by 2 pixels, so ±1.645 times 0.5 covers a third of them.
-    assert re.search(r"are too narrow.</strong> Its 90% intervals cover 3\d%", section(page, "top"))
     monkeypatch.chdir(tmp_path)
     for name, content in {"labels": labels, "results": results, "new_results": results}.items():
         (tmp_path / f"{name}.json").write_text(json.dumps(content))
+    page = page_of(tmp_path, "labels.json", "results.json", shifted=night)
+    assert not re.search("thesis|skipped|not tested", re.sub(r'src="[^"]*"', "", page), re.IGNORECASE)
+    # The sides are off by 2 pixels, so ±1.645 times 0.5 covers a third of them.
+    assert re.search(r"are too narrow.</strong> Its 90% intervals cover 3\d%", section(page, "top"))
+    assert section(page, "top").count("from the report folder") == 3
     commands = [shlex.split(command) for command in commands_of(page)]
     assert [command[1] for command in commands] == ["apply", "calibrate", "monitor"]
     assert not any(app(command[1:], standalone_mode=False) for command in commands)
@@ -79,7 +80,9 @@ def test_no_alarm_is_advised_for_a_shift_that_it_cannot_see(tmp_path):
     page = page_of(
         tmp_path, labels, results, shifted=[each | {"image_id": each["image_id"] + 1000} for each in results]
     )
-    assert "not shown to catch this shift" in section(page, "top") and "monitor" not in " ".join(commands_of(page))
+    assert "not shown to catch this shift" in section(page, "top")
+    # Nor is `calibrate` printed, since no command can name inputs in memory.
+    assert [command.split()[1] for command in commands_of(page)] == ["apply"]
 
 
 def test_the_sentence_names_the_scores_that_it_is_about(tmp_path):

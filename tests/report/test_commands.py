@@ -111,3 +111,17 @@ def test_on_coco200_the_report_scores_what_calibrate_deploys(shared_data, tmp_pa
     by_default = uqdet.calibrate(*files, frames="calibration/faster_rcnn.frames.txt")
     first, second = (uqdet.apply(each, files[1]).rows for each in (by_default, "calibration/faster_rcnn.json"))
     pd.testing.assert_frame_equal(first, second, check_exact=True)
+
+
+def test_with_results_to_fit_on_the_command_fits_on_their_frames_alone(tmp_path, monkeypatch):
+    """On all labelled frames, the test frames would count as frames on which the detector found nothing."""
+    labels, results = scenes(lambda score: score**2, 50)
+    fit = written(tmp_path / "fit.json", [each for each in results if each["image_id"] < 30])
+    test = written(tmp_path / "test.json", [each for each in results if each["image_id"] >= 30])
+    uqdet.evaluate(written(tmp_path / "labels.json", labels), test, fit=fit, out=tmp_path / "report", intervals=False)
+    monkeypatch.chdir(tmp_path / "report")
+    page = without_meanings((tmp_path / "report/index.html").read_text(encoding="utf-8"))
+    assert "without --frames" not in page.lower()
+    assert not app(shlex.split(commands_of(page)[1])[1:], standalone_mode=False)
+    again, scored = (uqdet.Calibrator.load(name).fitted for name in ("calibration.json", "calibration/test.json"))
+    assert again.frames == 30 and again.model_copy(update={"variant": "test"}) == scored

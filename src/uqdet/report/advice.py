@@ -62,10 +62,6 @@ class Task:
     remark: str = ""
     """What the default achieves. A task that has one is shown even without rivals."""
 
-    @property
-    def is_contested(self) -> bool:
-        return any(option.gain.has_interval for option in self.rivals)
-
 
 @dataclass(frozen=True)
 class Choice:
@@ -80,7 +76,7 @@ def choose(task: Task, level: float) -> Choice:
     rivals = [option for option in task.rivals if option.gain.has_interval]
     if not rivals:
         return Choice(task.default, "Nothing could be compared with it.", "nothing to compare it with")
-    rivals = [_widened(option, level, len(rivals)) for option in rivals]
+    rivals = [replace(each, gain=Measured(each.gain.value, *each.gain.interval(level, len(rivals)))) for each in rivals]
     shown = [option for option in rivals if option.gain.low > 0]
     large = [option for option in shown if option.gain.value >= task.least_gain]
     better = [option for option in large if not option.map_change < -MOST_MAP_LOST]
@@ -108,13 +104,9 @@ def choose(task: Task, level: float) -> Choice:
     return Choice(chosen, f"{reason} {task.caution}".strip())
 
 
-def _widened(option: Option, level: float, rivals: int) -> Option:
-    return replace(option, gain=Measured(option.gain.value, *option.gain.interval(level, rivals)))
-
-
 def choices(results: Results) -> list[tuple[Task, Choice]]:
     """For the tasks of which something is known."""
-    known = [task for task in _tasks(results) if task.is_contested or task.remark]
+    known = [task for task in _tasks(results) if task.remark or any(each.gain.has_interval for each in task.rivals)]
     return [(task, choose(task, results.statistics.level)) for task in known]
 
 
@@ -152,9 +144,8 @@ def _tasks(results: Results) -> Iterator[Task]:
 def _option(results: Results, method: str, estimate: str, gain: Measured = NO_GAIN) -> Option:
     title, passes = results.method_title(method), results.variants[results.methods[method][0]].passes
     own, baseline = (results.of_method("accuracy", name, "map") for name in (method, results.baseline_method))
-    change = own.value - baseline.value
     words = title if not estimate else f"{estimate} of {title}" if len(results.methods) > 1 else estimate
-    return Option(words, passes, gain, method, results.relative_cost(method), change)
+    return Option(words, passes, gain, method, results.relative_cost(method), own.value - baseline.value)
 
 
 def _rivals(

@@ -149,25 +149,23 @@ def _commands(results: Results, shown: list[tuple[Task, Choice]]) -> list[tuple[
         found = f"{name}.parquet" if results.is_study else _file(results, "new_results", name)
         command = _command(results, "monitor", "--reference", results.calibration_file(name), "--predictions", found)
         commands.append(("The alarm", f"{command} {alarm.monitor}"))
-    return commands
+    return [(why if results.is_study else f"{why}, from the report folder", line) for why, line in commands]
 
 
 def _deploy(results: Results, name: str) -> Iterator[tuple[str, str]]:
     """The command that uses the calibration that was scored, and the one that fits it again."""
     calibration, title = results.calibration_file(name), results.title(name)
     score_map = results.chosen(name, "score_map")
-    words: tuple[str, ...]
     if results.is_study:
-        words = f"data/models/{name}.safetensors", "photos", "--calibration", calibration, "--out", f"{name}.parquet"
+        words = [f"data/models/{name}.safetensors", "photos", "--calibration", calibration, "--out", f"{name}.parquet"]
         yield f"{title} on your photos", _command(results, "predict", *words)
     elif score_map:
-        words = calibration, _file(results, "new_results", name), "--out", _file(results, "calibrated", name)
-        yield f"In this report's folder, calibrate new results of {title}", _command(results, "apply", *words)
+        words = [calibration, _file(results, "new_results", name), "--out", _file(results, "calibrated", name)]
+        yield f"Calibrate new results of {title}", _command(results, "apply", *words)
     is_enough = results.cell("repairs", name, "val", "conformal_frames").value >= MIN_FRAMES  # or `calibrate` refuses
     if score_map and is_enough and name in results.fit_options:
         options = {**results.fit_options[name], "score_map": score_map, "out": _file(results, "calibration", name)}
-        purpose = "Fit that calibration again" + ("; without --frames, on all frames" if "frames" in options else "")
-        yield purpose, _command(results, "calibrate", *_flags(options))
+        yield "Fit that calibration again", _command(results, "calibrate", *_flags(options))
 
 
 def _command(results: Results, *words: str) -> str:

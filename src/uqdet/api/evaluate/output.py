@@ -17,7 +17,6 @@ from uqdet.api.pictures import FramePictures
 from uqdet.core.collector import collector_paused
 from uqdet.core.files import write_json, write_text
 from uqdet.core.params import Params
-from uqdet.io.memory import is_path
 from uqdet.report.survey import survey, write_matches
 from uqdet.tables.csv import write_csv
 from uqdet.tables.detections import Provenance
@@ -42,15 +41,17 @@ def write_results(folder: Path, runs: list[Run], analyses: dict[str, Result], su
 
 
 def fit_options(
-    out: Path, run: Run, labels: object, predictions: object, images: str | Path | None, params: Params
+    out: Path, run: Run, labels: str | Path, predictions: str | Path, images: str | Path | None, params: Params
 ) -> dict[str, Any]:
     """The options with which `uqdet calibrate`, run in the folder `out`, fits the calibration that was scored."""
+    given = {"labels": labels, "predictions": predictions, "images": images}
+    files = {key: _seen_from(out.resolve(), Path(path).expanduser().absolute()) for key, path in given.items() if path}
+    return files | {"frames": _frames_file(run)} | calibrator_settings(params)
 
-    def path_of(given: object, in_memory: str) -> str:
-        return os.path.relpath(Path(str(given)).expanduser(), out.resolve()) if is_path(given) else in_memory
 
-    files = {"labels": path_of(labels, "labels.json"), "predictions": path_of(predictions, "results.json")}
-    return files | {"frames": _frames_file(run), "images": path_of(images, "")} | calibrator_settings(params)
+def _seen_from(folder: Path, path: Path) -> str:
+    """On Windows, no relative path leads to another drive."""
+    return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
 
 
 def _frames_file(run: Run) -> str:

@@ -23,7 +23,7 @@ from uqdet.api.pictures import FramePictures
 from uqdet.core.errors import log_remarks
 from uqdet.core.files import write_json
 from uqdet.core.params import Params
-from uqdet.io.memory import per_detector
+from uqdet.io.memory import is_path, per_detector
 from uqdet.io.read import GivenLabels, GivenPredictions
 from uqdet.io.results.options import ReadOptions
 from uqdet.stats.estimate import Measured
@@ -105,17 +105,16 @@ def evaluate(
         summary["settings"] = ", ".join(f"{key}={value}" for key, value in changed.items())
     if folder is not None:
         remarks = [f"Warning: {remark}" for remark in (*remarks, *(pictures.remarks if pictures else ()))]
-        grounds = []
-        if fits and not sources["fit"]:
-            grounds.append(f"Calibrations are fitted on a seeded {BORROWED:.0%} of the frames, and scored on the rest.")
+        halved = f"Calibrations are fitted on a seeded {BORROWED:.0%} of the frames, and scored on the rest."
+        grounds = [f"{halved} Without --frames, uqdet calibrate fits on all."] if fits and not sources["fit"] else []
         if changed:
             remarks.append(f"Settings that are not the defaults: {summary['settings']}.")
         if analyses is not None:
             remarks.append(f"Only these analyses were run: {', '.join(chosen)}.")
-        fitted_on = zip(runs, sources["fit"] or sources["test"], strict=True)
         commands = {
             run.provenance.name: fit_options(folder.path, run, labels, given, images, params)
-            for run, given in fitted_on
+            for run, given in zip(runs, sources["fit"] or sources["test"], strict=True)
+            if is_path(labels) and is_path(given)  # a command cannot name what is in memory
         }
         with folder.replacing() as new:
             about = {"remarks": remarks, "grounds": grounds, "fit_options": commands, "read_options": options}
