@@ -7,7 +7,9 @@ from tests.analysis.simulate import QUICK, simulated_run, simulated_split
 from uqdet.analysis.inputs import Inputs
 from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.repairs import repairs
+from uqdet.calibration.conformal import conformal_quantile
 from uqdet.core.params import Params
+from uqdet.metrics.box_errors import BoxErrors
 
 FLAWED = {"overconfidence": 1.0, "std_factor": 0.5, "head": "laplace"}
 
@@ -72,6 +74,19 @@ def test_the_test_split_has_no_say_in_what_is_fitted():
     assert calibrated(first)[1].fitted == calibrated(second)[1].fitted
 
 
+@pytest.mark.parametrize("frames", [30, 80])
+def test_no_promise_rests_on_the_half_that_picked_the_checkpoint(frames):
+    val = simulated_split("val", frames=frames, **FLAWED)
+    fitted = uqdet.calibrate(val.labels, val.detections, miss_rate=0.9).fitted
+    assert fitted.frames == frames and fitted.conformal.model is None
+    on_cal = val.select(val.labels.frames.query("half == 'cal'")["image"])
+    errors = BoxErrors.of(on_cal)
+    scores = np.abs(errors.residual / errors.std(floor=0.01)).max(axis=1)
+    assert fitted.conformal.quantile == conformal_quantile(scores, errors.frame, 0.9)
+    assert fitted.alarm.reference["detections"] == np.bincount(on_cal.frame[on_cal.score >= 0.05]).tolist()
+    assert fitted.thresholds == uqdet.calibrate(on_cal.labels, on_cal.detections, miss_rate=0.9).fitted.thresholds
+
+
 def test_the_calibration_of_a_study_is_that_of_calibrate_on_its_val_frames(run, result):
     assert result[1].fitted == uqdet.calibrate(run.val.labels, run.val.detections).fitted
 
@@ -79,5 +94,6 @@ def test_the_calibration_of_a_study_is_that_of_calibrate_on_its_val_frames(run, 
 def test_frames_that_the_calibration_would_refuse_get_a_reason_and_no_figure():
     val, test = simulated_split("val", **FLAWED), simulated_split(**FLAWED)
     tables, _ = calibrated(build_run(test, simulated_split("shifted"), val))
-    assert "these predictions have none" in row_of(tables, "conformal_coverage", "", "shifted")["note"]
+    for metric, group in ("conformal_coverage", ""), ("nll", "calibrated"), ("d_ece", "calibrated"):
+        assert "these predictions have none" in row_of(tables, metric, group, "shifted")["note"]
     assert value_of(tables, "d_ece", "platt", "shifted") > 0

@@ -67,12 +67,20 @@ def test_the_learned_map_can_be_asked_for_where_it_would_not_be_chosen():
         (lambda: uqdet.Calibrator().fit(None, []), "no labels"),
         (lambda: uqdet.Calibrator(score_map="learned").fit(*scenes(15)), "learned score map takes 20 frames"),
         (lambda: uqdet.Calibrator().fit(*scenes(15), frames=["0001", "1.jpg"]), "1 are not among .* such as 1.jpg"),
+        (lambda: uqdet.Calibrator().fit(*scenes(15), frames="0001"), "frames: 0001 is not a file"),
         (lambda: uqdet.apply([], "c.json"), "must be a path or a Calibrator"),
     ],
 )
 def test_a_misuse_is_named(use, message):
     with pytest.raises(uqdet.UqdetError, match=message):
         use()
+
+
+def test_it_shows_its_settings_and_whether_it_is_fitted():
+    assert repr(uqdet.Calibrator(precision=0.8, classes=np.array(["car", "bus"]))).startswith(
+        "<unfitted Calibrator: precision=0.8 miss_rate=None classes=['car', 'bus'] level=0.9"
+    )
+    assert repr(uqdet.Calibrator.load(Path(__file__).with_name("calibration_v2.json"))).startswith("<fitted")
 
 
 def test_a_sample_holds_whole_frames_and_no_more_than_it_needs():

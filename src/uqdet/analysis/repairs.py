@@ -123,7 +123,7 @@ def _add_scores(
         errors[name] |= errors_when_perfect(split, score, settings) | high_score_errors(split, score, settings)
     for group in ("raw", "calibrated", *PLAIN_MAPS):
         name = fitted.score_map if group == "calibrated" else group
-        if name not in scores:
+        if name not in scores or (is_refused and group == "calibrated"):
             reason = NEEDS_STD if fitted.scores else FEW_OUTCOMES
             findings.skip({split.name: reason}, "d_ece", "laece", "brier", group=group)
             continue

@@ -53,13 +53,16 @@ class Calibrator:
         min_per_class: int = MIN_PER_CLASS,
         min_std: float = MIN_STD,
     ) -> None:
-        names = [classes] if isinstance(classes, str | int) else classes or ()
+        names = () if classes is None else [classes] if isinstance(classes, str | int) else classes
         target = {"precision": precision, "miss_rate": miss_rate, "classes": list(dict.fromkeys(map(str, names)))}
         maps = {"score_map": score_map, "min_per_class": min_per_class, "min_std": min_std}
         self.settings = validate(target | maps | {"level": level, "iou": iou}, CalibratorSettings)
         self.source = "the calibration"
         """What messages call it."""
         self._fitted: FittedCalibration | None = None
+
+    def __repr__(self) -> str:
+        return f"<{'fitted' if self._fitted else 'unfitted'} Calibrator: {self.settings}>"
 
     @property
     def fitted(self) -> FittedCalibration:

@@ -1,6 +1,7 @@
 """Fitting a whole calibration on labelled detections.
 
-Every detection counts, whatever its score, so that the promises cover all that `apply` will be given.
+Every detection counts, whatever its score, so that the promises cover all that `apply` will be given. No promise
+rests on a study's half `fit`: it picked the checkpoint, so its frames are not exchangeable with new ones.
 """
 
 import difflib
@@ -54,11 +55,13 @@ def labelled_frames(
     """Read and match what `Calibrator.fit` is given. Refuse frames that are too few to promise anything."""
     if labels is None:
         raise UqdetError("there are no labels. Give those of the predictions' frames.")
+    if isinstance(frames, str | Path):
+        if not (file := Path(frames).expanduser()).is_file():
+            raise UqdetError(f"frames: {file} is not a file. Give a text file of names, or in Python a list of them.")
+        frames = decode_text(file.read_bytes(), str(file)).splitlines()
     reading = read(labels, predictions, images=images, **options)
     detections = reading.detections
     if frames is not None:
-        if isinstance(frames, str | Path):
-            frames = decode_text(Path(frames).expanduser().read_bytes(), str(frames)).splitlines()
         wanted = {str(name) for name in frames} - {""}
         if absent := sorted(wanted.difference(detections.frames["image"])):
             raise UqdetError(
@@ -69,7 +72,7 @@ def labelled_frames(
     split = MatchedDetections("fit", detections, reading.labels["test"], Statistics(iou=iou))
     if (count := count_frames(split.frame[split.match.correct])) < MIN_FRAMES:
         raise UqdetError(
-            f"{reading.detections.source}: too few frames to promise anything. It takes {MIN_FRAMES} with a right "
+            f"{detections.source}: too few frames to promise anything. It takes {MIN_FRAMES} with a right "
             f"detection, and {count} of the {len(split.images):,} have one. Add labelled frames."
         )
     return split
@@ -79,8 +82,8 @@ def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alar
     """The result depends on these frames and the settings alone, so every verb gets the same from them."""
     thresholds, provenance = _thresholds(split, settings), split.detections.provenance
     found = replace(DetectionArrays.of(split.detections, settings.min_std), frame=split.frame)
-    errors, judged = BoxErrors.of(split), split.judged(0)
-    if not len(found.score):
+    errors, judged, score = BoxErrors.of(split), split.judged(0), split.score
+    if not len(score):
         found = replace(found, std=None)  # without rows, a column of nulls looks like a filled one
     correct, matches = split.match.correct[judged], found.with_features(errors.rows)
     score_map, match_model = _score_map(found, judged, correct, settings)
@@ -96,7 +99,7 @@ def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alar
         min_std=settings.min_std,
         box_scale=scale if has_std else None,
         conformal=_conformal(matches, errors, settings.level),
-        alarm=fit_alarm(split.detections, alarm, names=split.short_names),
+        alarm=fit_alarm(split.detections, alarm, names=split.short_names, seen=split.fit_half),
         iou=settings.iou,
         frames=len(split.images),
         classes=dict(zip(split.classes, objects.tolist(), strict=True)),
@@ -106,14 +109,10 @@ def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alar
         box_family="laplace" if box_model else family,
         match_model=match_model,
         box_model=box_model,
-        score_range=_score_range(found.score),
+        score_range=ScoreRange(lowest=score.min(), quartile=np.quantile(score, 0.25)) if len(score) else None,
         thresholds=thresholds,
         score_map=score_map,
     )
-
-
-def _score_range(score: np.ndarray) -> ScoreRange | None:
-    return ScoreRange(lowest=score.min(), quartile=np.quantile(score, 0.25)) if len(score) else None
 
 
 def _score_map(
@@ -145,12 +144,13 @@ def _box_model(matches: DetectionArrays, residual: np.ndarray, family: BoxFamily
 
 
 def _conformal(matches: DetectionArrays, errors: BoxErrors, level: float) -> Conformal:
-    """Half of the frames choose and fit the unit, and the other half give the quantile. If few, all give it."""
+    """Half of the frames choose and fit the unit, and the other half give the quantile. If few, none is fitted."""
     split, residual = errors.split, errors.residual
-    for_unit, for_quantile = halves({image: split.short_names[image] for image in split.images[errors.frame].unique()})
-    if len(for_quantile) < max(MIN_FRAMES_TO_LEARN, 2 * fewest_frames(level)):
-        return fit_conformal(matches, residual, level)
-    first = split.images.isin(for_unit)[errors.frame]
+    names = {image: split.short_names[image] for image in split.images[errors.frame].unique()}
+    first = split.images.isin(split.fit_half or halves(names)[0])[errors.frame]
+    if count_frames(errors.frame[~first]) < max(MIN_FRAMES_TO_LEARN, 2 * fewest_frames(level)):
+        unseen = ~split.images.isin(split.fit_half)[errors.frame]
+        return fit_conformal(matches.take(unseen), residual[unseen], level)
     model = _box_model(matches.take(first), residual[first], errors.family)
     # In full proportion to the standard deviation, a few unsure boxes would get very wide gaps. Its geometric mean with
     # the box's size keeps the same promise with narrower ones.
@@ -161,6 +161,8 @@ def _thresholds(split: MatchedDetections, settings: CalibratorSettings) -> Thres
     """Refuse a target that a class which was asked for by name cannot reach, or that no class can."""
     if (target := settings.precision or settings.miss_rate) is None:
         return None
+    if split.fit_half:
+        split = split.select(split.images.difference(split.fit_half))
     for name in settings.classes:
         if name not in split.classes:
             similar = difflib.get_close_matches(name.lower(), split.classes, n=1)

@@ -60,6 +60,12 @@ class MatchedDetections:
         return self.labels.classes
 
     @cached_property
+    def fit_half(self) -> list[str]:
+        """The frames that a study marks as its half `fit`, which picked the checkpoint. Other labels mark none."""
+        frames = self.labels.frames
+        return list(frames.loc[frames["half"].isin(["fit"]), "image"]) if "half" in frames else []
+
+    @cached_property
     def label(self) -> np.ndarray:
         return self._class_numbers(self.detections.rows["label"])
 

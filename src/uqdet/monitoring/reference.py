@@ -3,7 +3,7 @@
 A calibration stores it, so this module imports no pandas.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
@@ -83,16 +83,20 @@ class Alarm(Stored):
 
 
 def fit_alarm(
-    known: "Detections", settings: AlarmSettings, adjusted: bool = True, names: Mapping[str, str] | None = None
+    known: "Detections",
+    settings: AlarmSettings,
+    adjusted: bool = True,
+    names: Mapping[str, str] | None = None,
+    seen: Sequence[str] = (),
 ) -> Alarm:
     """For the `adjusted` variance, half of the frames fit its bins, and only the other half are the reference.
 
     New frames would not be exchangeable with a reference that the bins were fitted on.
-    `names` are as in `halves`.
+    `names` are as in `halves`. Frames that the model has `seen` are that first half, with or without bins.
     """
-    for_bins, others = halves(names or {image: image for image in known.frames["image"]})
-    bins = fit_variance_bins(known.select(for_bins), settings) if adjusted and known.has("score_var") else None
-    reference = known if bins is None else known.select(others)
+    for_bins = seen or halves(names or {image: image for image in known.frames["image"]})[0]
+    bins = fit_variance_bins(known.select(for_bins), settings) if adjusted else None
+    reference = known.select(set(known.frames["image"]).difference(for_bins)) if bins or seen else known
     blank = Alarm(min_score=settings.min_score, bins=bins, reference={})
     stored = {
         statistic: [None if np.isnan(value) else value for value in values.tolist()]

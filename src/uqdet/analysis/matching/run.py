@@ -62,11 +62,7 @@ def build_run(
         val = test.select(share_of(test.short_names, borrow, test.statistics.seed), "val")
     if val.images.empty:
         return Run(splits, val, val, val, splits)
-    frames = val.labels.frames
-    if "half" in frames and frames["half"].notna().all():
-        fit = list(frames.loc[frames["half"] == "fit", "image"])
-    else:
-        fit, _ = halves(val.short_names, val.statistics.seed)
+    fit = val.fit_half or halves(val.short_names, val.statistics.seed)[0]
     held_out = {
         name: split.select(split.images.difference(val.images)) if is_among(split.images, val.images).any() else split
         for name, split in splits.items()
