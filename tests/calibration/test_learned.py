@@ -46,3 +46,9 @@ def test_a_row_has_the_same_features_whichever_others_are_asked_for(found):
     rows = np.random.default_rng(0).permutation(len(found.score))[:50]
     for name, values in found.with_features(rows).features.items():
         np.testing.assert_allclose(values, found.features[name][rows], err_msg=name)
+
+
+def test_a_class_mass_sums_the_scores_of_its_class_and_frame_that_are_no_lower(found):
+    alike = (found.frame[:, None] == found.frame) & (found.label[:, None] == found.label)
+    expected = (alike & (found.score >= found.score[:, None])) @ found.score
+    np.testing.assert_allclose(np.expm1(found.features["class_mass"][:, 0]), expected)

@@ -47,18 +47,19 @@ def added_columns(detections: Detections) -> pd.DataFrame:
 
 
 def _require_same_cut(fitted: FittedCalibration, detections: Detections) -> None:
-    """Refuse results that were cut at a higher score than the calibration's.
+    """Refuse results that were cut at a higher score than a calibration of version 2 was fitted on.
 
     Without its weak neighbours, a detection looks surer than it is.
     """
     rows = detections.rows
-    if not fitted.models or not fitted.score_range or rows["score"].min() <= fitted.score_range.quartile:
+    reads_weaker = fitted.models and fitted.neighbours == "all"
+    if not reads_weaker or not fitted.score_range or rows["score"].min() <= fitted.score_range.quartile:
         return
     if len(rows) >= _ENOUGH_DETECTIONS and rows["image"].nunique() >= _ENOUGH_FRAMES:
         raise UqdetError(
             f"{detections.source} has no score under {rows['score'].min():.3g}, and the calibration was fitted on "
             f"scores from {fitted.score_range.lowest:.3g}. It reads each detection's weaker neighbours, so apply it "
-            "first and filter afterwards, or calibrate on results with the same cut."
+            "first and filter afterwards, or fit it again: a new calibration allows any cut."
         )
 
 

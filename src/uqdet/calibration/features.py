@@ -5,7 +5,7 @@ Nothing here needs the image or its size. Calibration files name these features,
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 Features = dict[str, np.ndarray]
 """By name: `(n, 1)` for a detection, or `(n, 4)` for its left, top, right and bottom."""
+
+Neighbours = Literal["all", "stronger"]
+"""Which detections of its frame a detection's features read. With "stronger", those with at least its score, so that
+cutting the results at any score changes nothing."""
 
 _OVERLAPS = ("stronger", "weaker", "stronger_other", "weaker_other", "inside", "inside_other", "contains")
 _OF_DETECTION = ("logit", "logit_over_0", "logit_over_3", "size", "aspect", "support", "mean_disagreement", *_OVERLAPS)
@@ -65,10 +69,16 @@ class DetectionArrays:
         arrays = {name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
         return replace(self, **arrays, features={name: values[rows] for name, values in self.features.items()})
 
-    def with_features(self, rows: np.ndarray, counted: np.ndarray | bool = True, of_sides: bool = True) -> Self:
+    def with_features(
+        self,
+        rows: np.ndarray,
+        counted: np.ndarray | bool = True,
+        of_sides: bool = True,
+        neighbours: Neighbours = "stronger",
+    ) -> Self:
         """The detections at the indices `rows`, with their features.
 
-        Their neighbours are all the detections that the mask `counted` marks, in or outside of `rows`.
+        Their neighbours are among the detections that the mask `counted` marks, in or outside of `rows`.
         Without `of_sides` it is faster, and serves only for MATCH_FEATURES.
         """
         # Exact copies are one detection, as they are when results are read with labels.
@@ -78,6 +88,8 @@ class DetectionArrays:
         original = first[copy_of]
         pool = np.flatnonzero((original == np.arange(len(original))) & counted)
         own = self.take(rows)
+        # A neighbour counts if its rank is not behind the detection's.
+        rank = np.unique(-self.score, return_inverse=True)[1] if neighbours == "stronger" else np.zeros_like(self.frame)
         odds, log_lengths = logit(own.score), np.log(own.lengths)
         features = {
             "logit": odds,
@@ -88,9 +100,9 @@ class DetectionArrays:
             "length": log_lengths,
             "vertical": np.broadcast_to([0.0, 1, 0, 1], own.boxes.shape),
             "top": np.broadcast_to([0.0, 1, 0, 0], own.boxes.shape),
-            **(_place(self, rows, pool) if of_sides else {}),
-            **_classmates(self, rows, pool),
-            **_neighbours(self, rows, pool, original, of_sides),
+            **(_place(self, rows, pool, rank) if of_sides else {}),
+            **_classmates(self, rows, pool, rank),
+            **_neighbours(self, rows, pool, rank, original, of_sides),
         }
         if own.std is not None:
             features[OWN_STD] = np.log(own.std / own.lengths)
@@ -104,33 +116,48 @@ def logit(score: np.ndarray) -> np.ndarray:
     return np.log(inside) - np.log1p(-inside)
 
 
-def _place(found: DetectionArrays, rows: np.ndarray, pool: np.ndarray) -> Features:
+def _over_group(
+    total: np.ufunc, values: np.ndarray, group: np.ndarray, rank: np.ndarray, rows: np.ndarray, pool: np.ndarray
+) -> np.ndarray:
+    """For each of `rows`, the sum or the maximum of `values` over those of `pool` in its group, up to its own rank."""
+    key = group * (rank.max(initial=0) + 1) + rank
+    pool = pool[np.argsort(key[pool], kind="stable")]
+    running, step = values[pool], 1
+    # Each round doubles the number of earlier entries of its group that an entry has taken in.
+    while len(later := step + np.flatnonzero(group[pool[step:]] == group[pool[:-step]])):
+        running[later] = total(running[later], running[later - step])
+        step *= 2
+    last = np.searchsorted(key[pool], key[rows], "right") - 1
+    has_any = np.append(group[pool], -1)[last] == group[rows]
+    result = values[rows]
+    result[has_any] = running[last[has_any]]
+    return result
+
+
+def _place(found: DetectionArrays, rows: np.ndarray, pool: np.ndarray, rank: np.ndarray) -> Features:
     """Whether each side is its frame's outermost, and whether it lies at the image's edge, where it is nearly exact.
 
     The image's size is unknown, so on the right and below an outermost whole number is taken for the edge.
     """
-    boxes, reach = found.boxes[rows], np.full((found.frame.max(initial=0) + 1, 4), -np.inf)
-    np.maximum.at(reach, found.frame[pool], found.boxes[pool] * _OUTWARD)
-    outermost = boxes * _OUTWARD >= reach[found.frame[rows]] - 0.5
+    boxes, reach = found.boxes[rows], _over_group(np.maximum, found.boxes * _OUTWARD, found.frame, rank, rows, pool)
+    outermost = boxes * _OUTWARD >= reach - 0.5
     whole = np.abs(boxes - boxes.round()) < 1e-3
     return {"outermost": 1.0 * outermost, "at_edge": 1.0 * np.hstack([boxes[:, :2] < 1, (outermost & whole)[:, 2:]])}
 
 
-def _classmates(found: DetectionArrays, rows: np.ndarray, pool: np.ndarray) -> Features:
+def _classmates(found: DetectionArrays, rows: np.ndarray, pool: np.ndarray, rank: np.ndarray) -> Features:
     """The highest score and the sum of scores of the detection's class in its frame."""
-    distinct, group = np.unique(found.frame * len(found.classes) + found.label, return_inverse=True)
-    best = np.zeros(len(distinct))
-    np.maximum.at(best, group[pool], found.score[pool])
-    mass = np.bincount(group[pool], found.score[pool], len(distinct))
-    return {"class_best": np.maximum(best[group], found.score)[rows], "class_mass": np.log1p(mass[group[rows]])}
+    group = found.frame * len(found.classes) + found.label
+    best, mass = (_over_group(total, found.score, group, rank, rows, pool) for total in (np.maximum, np.add))
+    return {"class_best": np.maximum(best, found.score[rows]), "class_mass": np.log1p(mass)}
 
 
 def _neighbours(
-    found: DetectionArrays, rows: np.ndarray, pool: np.ndarray, original: np.ndarray, of_sides: bool
+    found: DetectionArrays, rows: np.ndarray, pool: np.ndarray, rank: np.ndarray, original: np.ndarray, of_sides: bool
 ) -> Features:
     """How much each detection overlaps its neighbours, and how far their sides differ from its own.
 
-    Where a detector is unsure of a side, weaker boxes survive NMS around the object, and differ in that side.
+    Where a detector is unsure of a side, several boxes survive NMS around the object, and differ in that side.
     """
     # Sides come first in these arrays, since NumPy is several times slower over a last axis of four.
     outward, lengths = (found.boxes * _OUTWARD).T.copy(), found.lengths.T.copy()
@@ -138,7 +165,7 @@ def _neighbours(
     totals = {name: np.zeros(len(rows)) for name in (*_OVERLAPS, "support", "closeness", "mean_disagreement")}
     if of_sides:
         totals |= {name: np.zeros((4, len(rows))) for name in ("disagreement", "outward", "inward", "agreement")}
-    for row, other in _overlapping(found, rows, pool):
+    for row, other in _overlapping(found, rows, pool, rank):
         own = rows[row]
         own_sides, other_sides = outward.take(own, 1), outward.take(other, 1)
         common = np.minimum(own_sides, other_sides)
@@ -182,7 +209,7 @@ def _neighbours(
     return {name: values.T for name, values in totals.items()}
 
 
-def _overlapping(found: DetectionArrays, rows: np.ndarray, pool: np.ndarray) -> Iterator[np.ndarray]:
+def _overlapping(found: DetectionArrays, rows: np.ndarray, pool: np.ndarray, rank: np.ndarray) -> Iterator[np.ndarray]:
     """`(2, pairs)` batches of a place in `rows`, and a detection of `pool` that overlaps that one in its frame."""
     (x1, y1, x2, y2), has_area = found.boxes.T, area(found.boxes) > 0
     places, pool, frames = np.flatnonzero(has_area[rows]), pool[has_area[pool]], found.frame.max(initial=-1) + 1
@@ -192,7 +219,7 @@ def _overlapping(found: DetectionArrays, rows: np.ndarray, pool: np.ndarray) -> 
         for start in range(0, len(mine), step):
             own = rows[part := places[mine[start : start + step]], None]
             meet = (x1[own] < x2[others]) & (x1[others] < x2[own]) & (y1[own] < y2[others]) & (y1[others] < y2[own])
-            left, right = np.divmod(np.flatnonzero(meet), len(others))
+            left, right = np.divmod(np.flatnonzero(meet & (rank[others] <= rank[own])), len(others))
             batch.append([part[left], others[right]])
             if (size := size + len(left)) >= _PAIRS_AT_ONCE:
                 yield np.hstack(batch)

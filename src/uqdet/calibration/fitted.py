@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
-from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD, DetectionArrays
+from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD, DetectionArrays, Neighbours
 from uqdet.calibration.parts import Conformal, LinearModel, ScoreMapName, ScoreMaps, ScoreRange, Thresholds
 from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.core.errors import UqdetError
@@ -44,7 +44,7 @@ class CalibratorSettings(Section):
 class FittedCalibration(Stored):
     """A part is None where the frames were too few to fit it, or the detector lacks what it calibrates.
 
-    The fields after `alarm` are new in version 2, and `score_map` in version 3.
+    The fields after `alarm` are new in version 2, and those from `score_map` on in version 3.
     """
 
     variant: str
@@ -79,6 +79,8 @@ class FittedCalibration(Stored):
     thresholds: Thresholds | None = None
     score_map: ScoreMapName
     """What gives `calibrated_score`."""
+    neighbours: Neighbours = "all"
+    """Those that the learned models read. Every new fit takes "stronger"."""
 
     @model_validator(mode="before")
     @classmethod
@@ -154,7 +156,7 @@ class FittedCalibration(Stored):
             return found.take(rows)
         # Neighbours of a kind that the fit never saw would make a detection look other than it is.
         lowest = self.score_range.lowest if self.score_range else 0
-        return found.with_features(rows, self._knows(found) & (found.score >= lowest), of_sides)
+        return found.with_features(rows, self._knows(found) & (found.score >= lowest), of_sides, self.neighbours)
 
     def chance(self, found: DetectionArrays, score_map: ScoreMapName) -> np.ndarray:
         """`(n,)` the chance that each of the `prepared` detections is right."""

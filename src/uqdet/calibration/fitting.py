@@ -112,6 +112,7 @@ def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alar
         score_range=ScoreRange(lowest=score.min(), quartile=np.quantile(score, 0.25)) if len(score) else None,
         thresholds=thresholds,
         score_map=score_map,
+        neighbours="stronger",
     )
 
 

@@ -144,7 +144,7 @@ class Thresholds(Stored):
 
 
 class ScoreRange(Stored):
-    """The scores that the calibration was fitted on. Learned models read weak neighbours, so the lowest matter."""
+    """The scores that the calibration was fitted on. Nothing is promised below the lowest."""
 
     lowest: float
     quartile: float

@@ -110,14 +110,31 @@ def test_no_detections_give_no_detections(calibration, tmp_path):
     assert applied(calibration, [], tmp_path) == applied(VERSION_1, [], tmp_path) == []
 
 
-def test_results_that_it_was_not_fitted_for_are_refused(calibration):
+def test_results_that_it_was_not_fitted_for_are_refused():
     labels, found = simulate(30, 10, dropout="subnets")
     fitted = uqdet.calibrate(labels, found)
     for change, message in (({"model_hash": "other"}, "another model"), ({"passes": 5}, "30 passes")):
         with pytest.raises(uqdet.UqdetError, match=message):
             uqdet.apply(fitted, replace(found, provenance=found.provenance.model_copy(update=change)))
+
+
+@pytest.mark.parametrize("frames", [1, 30])
+@pytest.mark.parametrize("cut", [0.25, 0.8])
+def test_a_cut_changes_no_value_of_the_detections_that_it_keeps(calibration, frames, cut):
+    assert calibration.fitted.match_model and calibration.fitted.box_model
+    results = [each | {"score": round(each["score"], 1)} for each in scenes(frames, seed=1)[1]]  # with ties
+    whole = uqdet.apply(calibration, results).rows
+    kept = uqdet.apply(calibration, [each for each in results if each["score"] >= cut]).rows
+    assert 0 < len(kept) < len(whole)
+    pd.testing.assert_frame_equal(kept, whole[whole["score"] >= cut].reset_index(drop=True), rtol=1e-12)
+
+
+def test_a_stored_calibration_that_reads_weaker_neighbours_refuses_a_cut(calibration, tmp_path):
+    calibration.save(tmp_path / "new.json")
+    stored = json.loads((tmp_path / "new.json").read_text()) | {"format_version": 2}
+    del stored["score_map"], stored["neighbours"]
     with pytest.raises(uqdet.UqdetError, match="filter afterwards"):
-        uqdet.apply(calibration, [each for each in scenes(30)[1] if each["score"] > 0.5])
+        uqdet.apply(written(tmp_path / "old.json", stored), [each for each in scenes(30)[1] if each["score"] > 0.5])
 
 
 def test_nothing_of_the_users_is_overwritten(calibration, tmp_path):

@@ -109,7 +109,8 @@ def review_queue(split: MatchedDetections) -> tuple[pd.DataFrame, bool]:
 
 def _evidence(split: MatchedDetections) -> _Evidence:
     found = replace(DetectionArrays.of(split.detections, MIN_STD), frame=split.frame)
-    found, judged, errors = found.with_features(np.arange(len(split.score))), split.judged(0), BoxErrors.of(split)
+    found = found.with_features(np.arange(len(split.score)), neighbours="all")  # these models never meet a cut
+    judged, errors = split.judged(0), BoxErrors.of(split)
     correct = split.match.correct[judged]
     matches = held_out_chances(found.take(judged), correct, MIN_PER_CLASS)
     sides = held_out_stds(found.take(errors.rows), errors.residual, errors.family)

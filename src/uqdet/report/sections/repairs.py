@@ -53,7 +53,7 @@ def calibrators(results: Results) -> Table:
     frames = "those of the split val" if results.is_study else "named in the .frames.txt file beside the calibration"
     caption = (
         f"The frames are {frames}. Each choice was made by cross-validation on them, and the figures below are from "
-        "other frames. A learned model reads a detection's score, box and class, and how its neighbours overlap it. "
+        "other frames. A learned model reads a detection's score, box and class, and how stronger ones overlap it. "
         "A factor above 1 means that the detector's own SDs are too small."
     )
     return trimmed(["variant", "frames", "scores from", "box SDs from", "one factor", "file"], rows, caption)
