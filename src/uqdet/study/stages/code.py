@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from uqdet.core.errors import some
 from uqdet.core.files import files_within, write_json, write_text
 from uqdet.core.installation import __version__
 from uqdet.core.params import Params, read_yaml
@@ -83,7 +84,7 @@ def record_code() -> None:
             changed |= {line.split()[1] for line in listing.splitlines() if before and line not in before}
             write_text(path, listing)
     if changed:
-        print(f"changed code: {', '.join(sorted(changed)[:8])}{' and more' if len(changed) > 8 else ''}")
+        print(f"changed code: {some(sorted(changed))}")
     digest = hashlib.sha256("".join(listings.values()).encode()).hexdigest()[:16]
     with suppress(ValueError, KeyError, TypeError):
         if json.loads(_stored(VERSION_FILE))["code"] == digest:
