@@ -1,5 +1,6 @@
 """A study in a folder, driven as a user would."""
 
+import io
 import os
 import shutil
 import subprocess
@@ -37,7 +38,8 @@ def modified_quickly(path, fs):
     yaml.Representer = LockRepresenter
     content = yaml.load(Path(path)) if Path(path).exists() else {}
     yield content
-    yaml.dump(content, Path(path))
+    yaml.dump(content, text := io.StringIO())
+    Path(path).write_text(text.getvalue().replace(": \n", ":\n"))
 
 
 class Study:

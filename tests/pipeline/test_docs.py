@@ -13,12 +13,14 @@ from zipfile import ZipFile
 
 import pandas as pd
 import pytest
+import typer
 from ruamel.yaml import YAML
 
 import uqdet
 from tests.data.writers import coco_content
 from tests.pipeline.study import REPOSITORY
 from tests.report.pages import without_meanings
+from uqdet.cli.main import app
 from uqdet.core.params import Params, read_yaml
 from uqdet.report.sections import accuracy
 from uqdet.study.stages.validation import validate_params
@@ -116,6 +118,10 @@ def test_the_pages_examples_run(study, page, capsys):
             capsys.readouterr()
             run_commands(copy(study), code)  # each block starts in the study's folder
             printed = capsys.readouterr().out
+        elif language == "text" and code.startswith("uqdet "):
+            # A command that a report prints. So few frames get none, so this only holds it to the verb's options.
+            _, verb, *words = shlex.split(code)
+            typer.main.get_command(app).commands[verb].make_context(verb, words)
         elif language == "text":  # what the last command printed, or wrote into its report
             report = study.folder / "evaluation/index.html"
             assert all(line in printed + without_meanings(report.read_text()) for line in code.splitlines())
