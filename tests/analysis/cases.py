@@ -10,8 +10,9 @@ from tests.analysis.simulate import QUICK
 from uqdet.core.boxes import CORNERS
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.tables import look_up
-from uqdet.tables.detections import Detections, Provenance
+from uqdet.tables.detections import Detections
 from uqdet.tables.labels import ANY_CLASS, Labels
+from uqdet.tables.provenance import Provenance
 
 
 def box(place, size=10):

@@ -16,9 +16,10 @@ from uqdet.core.boxes import CORNERS, side_lengths
 from uqdet.core.files import write_json
 from uqdet.core.seeds import stable_seed
 from uqdet.metrics.matched import MatchedDetections
-from uqdet.tables.detections import Detections, Provenance, variance_columns
+from uqdet.tables.detections import Detections, variance_columns
 from uqdet.tables.detections_file import save_detections
 from uqdet.tables.labels import Labels, save_labels
+from uqdet.tables.provenance import Provenance
 
 CLASSES = ("car", "person", "bus", "truck")
 QUICK = Statistics(resamples=200)

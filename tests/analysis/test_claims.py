@@ -6,7 +6,7 @@ from uqdet.analysis.claims.statements import CLAIMS
 from uqdet.analysis.claims.verdicts import claims
 from uqdet.stats.tables import METRIC_COLUMNS
 from uqdet.stats.verdict import Side, adjust
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 
 def model(name, head="smooth_l1", **options):

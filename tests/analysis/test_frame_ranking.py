@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from uqdet.analysis.review.frame_ranking import rank_frames
-from uqdet.tables.detections import Detections, Provenance
+from uqdet.tables.detections import Detections
+from uqdet.tables.provenance import Provenance
 
 LN2 = math.log(2)
 

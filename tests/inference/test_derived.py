@@ -15,8 +15,9 @@ from uqdet.inference.results import to_detections
 from uqdet.models.file import write_model
 from uqdet.models.recipe import Recipe, write_recipe
 from uqdet.study.stages.predictor import scale_of
-from uqdet.tables.detections import Detections, Provenance, variance_columns
+from uqdet.tables.detections import Detections, variance_columns
 from uqdet.tables.labels import Labels
+from uqdet.tables.provenance import Provenance
 
 PIXELS = noise_image()
 

@@ -14,10 +14,9 @@ from uqdet.models.pretrained.network import read_weights
 from uqdet.pixels.data import synthetic
 from uqdet.pixels.models.base import class_nll, depth_nll, logit_noise
 from uqdet.pixels.models.file import build_model, read_model, write_model
-from uqdet.pixels.models.fitting import class_shares, relative_scale
 from uqdet.pixels.models.params import Dense, LeNet, Spec, Train, Variant
 from uqdet.pixels.models.published import open_encoder
-from uqdet.pixels.models.samples import DenseSamples, ImageSamples
+from uqdet.pixels.models.samples import DenseSamples, ImageSamples, class_shares, relative_scale
 from uqdet.pixels.models.sampling import SCALED, sample
 from uqdet.pixels.split import Split
 from uqdet.training.loop import fit

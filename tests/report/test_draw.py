@@ -7,7 +7,8 @@ import pytest
 from PIL import ImageColor
 
 from uqdet.report.draw import BARS, LABELLED, PREDICTED, draw_detections
-from uqdet.tables.detections import Detections, Provenance, variance_columns
+from uqdet.tables.detections import Detections, variance_columns
+from uqdet.tables.provenance import Provenance
 
 BLACK = np.zeros((120, 180, 3), np.uint8)
 ZOOM = 4

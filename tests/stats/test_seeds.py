@@ -16,7 +16,7 @@ from uqdet.stats.resampling import Resamples
 from uqdet.stats.seeds import pool, pool_difference
 from uqdet.stats.tables import tabulate
 from uqdet.stats.verdict import Side
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 FRAMES = 60
 RESAMPLES = Resamples(FRAMES, 300, seed=0)

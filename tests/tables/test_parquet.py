@@ -4,9 +4,10 @@ import pytest
 
 from tests.data.writers import random_labels
 from uqdet.core.errors import UqdetError
-from uqdet.tables.detections import Detections, Provenance
+from uqdet.tables.detections import Detections
 from uqdet.tables.detections_file import load_detections, save_parts
 from uqdet.tables.labels import load_labels, save_labels
+from uqdet.tables.provenance import Provenance
 
 LABELS = random_labels(3)
 DETECTIONS = Detections(

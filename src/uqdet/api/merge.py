@@ -23,15 +23,9 @@ from uqdet.io.read import GivenPredictions, read
 from uqdet.io.results.options import MergeMethod, ReadOptions
 from uqdet.io.results.write import validate_output_name, write_predictions
 from uqdet.tables.conventions import Listing
-from uqdet.tables.detections import (
-    REQUIRED_COLUMNS,
-    Detections,
-    Merge,
-    Provenance,
-    VariancePart,
-    covariance_columns,
-)
+from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, VariancePart, covariance_columns
 from uqdet.tables.names import renamed, respelled
+from uqdet.tables.provenance import Merge, Provenance
 
 _SHARED = {"dropout", "whole_channels", "rate", "head", "loss", "box_family", "chance", "members", "views", "fusion"}
 """The merged provenance keeps each of these, and the kind of data, where all passes agree."""

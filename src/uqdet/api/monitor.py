@@ -10,7 +10,7 @@ from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.io.read import read
 from uqdet.io.results.options import ReadOptions
 from uqdet.monitoring.reference import AlarmSettings, Statistic, fit_alarm
-from uqdet.tables.detections import require_same_detector
+from uqdet.tables.provenance import require_same_detector
 
 
 def values_to_watch(

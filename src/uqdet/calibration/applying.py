@@ -10,7 +10,8 @@ from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.errors import UqdetError, log_remarks, some
 from uqdet.io.read import GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
-from uqdet.tables.detections import Detections, require_same_detector
+from uqdet.tables.detections import Detections
+from uqdet.tables.provenance import require_same_detector
 
 _ADDED = r"^(calibrated_(score|score_isotonic|std_\w+)|(inner|outer)_[xy][12]|accepted)$"
 _PARTS = {

@@ -24,7 +24,7 @@ from uqdet.models.detector import DetectionModel
 from uqdet.models.devices import autocast
 from uqdet.models.dropout import mask_keys
 from uqdet.models.inputs import pinned
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 PLAIN = 0
 """As a number of passes: one pass with dropout off."""

@@ -20,7 +20,7 @@ from uqdet.inference.results import FrameResult
 from uqdet.inference.sampling import moments_of, to_candidates
 from uqdet.models.detector import DetectionModel
 from uqdet.models.recipe import Recipe
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.fusion.candidates import Fused
 from uqdet.inference.frames import Frame
-from uqdet.tables.detections import Detections, Provenance, covariance_columns
+from uqdet.tables.detections import Detections, covariance_columns
+from uqdet.tables.provenance import Provenance
 
 
 def columns_of(fused: Fused, classes: Sequence[str]) -> dict[str, np.ndarray]:

@@ -29,8 +29,9 @@ from uqdet.io.results.options import Conventions, ReadOptions, Stated
 from uqdet.io.results.parse import parse_file, parse_memory
 from uqdet.io.results.raw import RawDetections
 from uqdet.io.results.validation import validate_values, without_copies
-from uqdet.tables.detections import Detections, Provenance
+from uqdet.tables.detections import Detections
 from uqdet.tables.labels import Labels
+from uqdet.tables.provenance import Provenance
 
 GivenLabels = Any
 """A path, Labels, a COCO dict, a DataFrame, or a list with one dict or array per image."""

@@ -14,7 +14,7 @@ from uqdet.novelty.params import Autoencoder
 from uqdet.report.lookup import Lookup
 from uqdet.report.survey import Survey
 from uqdet.stats.estimate import Measured
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 
 @dataclass(frozen=True)

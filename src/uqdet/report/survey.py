@@ -16,7 +16,8 @@ from uqdet.core.boxes import iou
 from uqdet.core.files import atomic_path
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.splitting import in_random_order
-from uqdet.tables.detections import Detections, Provenance
+from uqdet.tables.detections import Detections
+from uqdet.tables.provenance import Provenance
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.stored import Format
-from uqdet.tables.detections import FRAME_TYPES, REQUIRED_COLUMNS, Detections, Provenance, listing_of
+from uqdet.tables.detections import FRAME_TYPES, REQUIRED_COLUMNS, Detections, listing_of
 from uqdet.tables.parquet import damaged, parquet_writer, read_parquet
+from uqdet.tables.provenance import Provenance
 
 FORMAT = Format("a file of predictions", 2, "Copy or write it again.")
 _METADATA_KEY = "uqdet.predictions"

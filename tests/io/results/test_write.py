@@ -11,7 +11,8 @@ from tests.data.writers import random_labels
 from uqdet.core.errors import UqdetError
 from uqdet.io.read import read_predictions
 from uqdet.io.results.write import write_predictions
-from uqdet.tables.detections import Detections, Provenance, variance_columns
+from uqdet.tables.detections import Detections, variance_columns
+from uqdet.tables.provenance import Provenance
 
 LABELS = random_labels(6)
 

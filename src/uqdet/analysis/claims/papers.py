@@ -7,7 +7,7 @@ Uncertainties Do We Need in Bayesian Deep Learning for Computer Vision? (2017), 
 import math
 from typing import NamedTuple
 
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 
 class ThesisRow(NamedTuple):

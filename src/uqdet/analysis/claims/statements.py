@@ -8,7 +8,7 @@ from typing import Literal
 from uqdet.analysis.claims import papers
 from uqdet.analysis.claims.papers import NO_DROP, ThesisRow
 from uqdet.stats.verdict import ABOUT_LEVEL, Side
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from uqdet.analysis.referral import main_budget
 from uqdet.stats.estimate import MIN_SEEDS, Measured
 from uqdet.stats.tables import METRIC_COLUMNS, look_up, measured
 from uqdet.stats.verdict import Side
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 COLUMNS = [
     *("claim", "variant", "verdict", "value", "low", "high", "paper", "claimed", "data", "note", "text", "statistic"),

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.splitting import halves, share_of
-from uqdet.tables.detections import Provenance
 from uqdet.tables.names import is_among
+from uqdet.tables.provenance import Provenance
 
 SCORED = ("test", "shifted")
 _BUILD = {"dropout", "whole_channels", "rate", "head", "loss", "chance", "members", "networks", "views", "fusion"}

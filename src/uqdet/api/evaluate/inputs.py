@@ -12,7 +12,8 @@ from uqdet.io.memory import is_path
 from uqdet.io.read import GivenLabels, GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
 from uqdet.metrics.matched import MatchedDetections
-from uqdet.tables.detections import Detections, require_same_detector
+from uqdet.tables.detections import Detections
+from uqdet.tables.provenance import require_same_detector
 
 BORROWED = 0.5
 """Without predictions to fit on, this share of the test frames stands in for them."""

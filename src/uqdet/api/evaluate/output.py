@@ -19,7 +19,7 @@ from uqdet.core.files import write_json, write_text
 from uqdet.core.params import Params
 from uqdet.report.survey import survey, write_matches
 from uqdet.tables.csv import write_csv
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 
 def open_output(path: Path) -> OutputFolder:

@@ -21,7 +21,8 @@ from uqdet.inference.predictor import Predictor
 from uqdet.inference.results import to_detections
 from uqdet.models.devices import pick_device
 from uqdet.models.threads import prefetched
-from uqdet.tables.detections import Detections, detector_difference
+from uqdet.tables.detections import Detections
+from uqdet.tables.provenance import detector_difference
 
 _LOADING_THREADS = 2
 

@@ -20,7 +20,7 @@ from uqdet.models.pretrained.detector import Pretrained
 from uqdet.models.pretrained.encoder import DecoderInputs
 from uqdet.models.pretrained.heads import HeadOutputs, clues_of
 from uqdet.models.spec import ModelSpec
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 _PASSES_ON_A_CPU = 6
 """A CPU gains from a batch only while it fits the cache."""

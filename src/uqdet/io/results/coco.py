@@ -17,8 +17,8 @@ from uqdet.io.labels.coco import corners_of
 from uqdet.io.results.jsonrows import JsonRows
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
 from uqdet.io.text import at, mapping
-from uqdet.tables.detections import Merge, Provenance
 from uqdet.tables.names import id_of, identifier
+from uqdet.tables.provenance import Merge, Provenance
 
 
 class _Plain(msgspec.Struct, gc=False):

@@ -13,7 +13,8 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import FULL, from_xywh, products
 from uqdet.io.results.raw import RawDetections, frames_named
 from uqdet.io.text import number, numbers
-from uqdet.tables.detections import Origin, box_family, covariance_columns, variance_columns
+from uqdet.tables.detections import box_family, covariance_columns, variance_columns
+from uqdet.tables.provenance import Origin
 
 _OPTIONAL = ["score_var", *variance_columns("box")]
 

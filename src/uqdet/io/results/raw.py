@@ -7,7 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from uqdet.core.variants import BoxFamily
-from uqdet.tables.detections import Origin, Provenance
+from uqdet.tables.provenance import Origin, Provenance
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,17 @@
-"""Training samples. Each is a function of its image and its seed, so a resumed run sees the same ones."""
+"""What a model learns from: training samples, and the few numbers that it takes from its data beside its weights.
+
+Each sample is a function of its image and its seed, so a resumed run sees the same ones.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from uqdet.pixels.models.base import Encoded, Sample
+from uqdet.pixels.models.base import Encoded, PixelModel, Sample
 from uqdet.pixels.models.dense import DenseModel
+from uqdet.pixels.models.sampling import SCALED, sample
 from uqdet.pixels.split import Split, nearest
+from uqdet.pixels.studies import VOID
 
 
 class ImageSamples:
@@ -66,3 +71,30 @@ class DenseSamples:
         if self._room > 0:
             self._kept[key], self._room = encoded, self._room - sum(part.nbytes for part in encoded)
         return encoded
+
+
+def class_shares(split: Split, rows: Sequence[int]) -> tuple[float, ...]:
+    """A class without pixels counts as the rarest one that has some, so that its logarithm is finite."""
+    assert split.targets is not None
+    counts = np.zeros(len(split.classes))
+    for row in rows:
+        counts += np.bincount(split.targets[row].ravel() - VOID, minlength=len(counts) + 1)[1:]
+    counts = counts.clip(min=counts[counts > 0].min(initial=max(counts.sum(), 1)))
+    return tuple((counts / counts.sum()).tolist())
+
+
+def typical_depth(split: Split, rows: Sequence[int]) -> float:
+    assert split.targets is not None
+    logs = [np.log(depths).mean() for row in rows if len(depths := split.targets[row][split.targets[row] != VOID])]
+    return float(np.exp(np.mean(logs))) if logs else 1.0
+
+
+def relative_scale(model: PixelModel, val: Split) -> float:
+    """The likeliest `Spec.relative_scale`, with dropout off. A learned scale alone follows the training errors."""
+    assert val.targets is not None
+    total, pixels = 0.0, 0
+    for image, truth in zip(val.images, val.targets, strict=True):
+        [(_, predicted)] = sample(model, image[None], truth.shape, [SCALED], seed=0)
+        errors = (np.abs(truth - predicted.prediction[0]) / np.sqrt(predicted.aleatoric[0] / 2))[truth != VOID]
+        total, pixels = total + float(errors.sum(dtype=float)), pixels + len(errors)
+    return model.spec.relative_scale * total / pixels

@@ -10,7 +10,7 @@ from uqdet.report.panels import GUIDE, Look, logarithmic, panels, whiskers
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 from uqdet.stats.estimate import Measured
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 _COLUMNS = {
     "mAP ↑": ("accuracy", "map"),

@@ -11,7 +11,8 @@ from uqdet.report.blocks import NothingToShow, Pictures
 from uqdet.report.draw import draw_detections
 from uqdet.report.results import Results
 from uqdet.report.survey import Shot, Survey
-from uqdet.tables.detections import Detections, Provenance
+from uqdet.tables.detections import Detections
+from uqdet.tables.provenance import Provenance
 
 _BARS = "A bar reaches one standard deviation each way from its side."
 

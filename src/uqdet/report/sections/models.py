@@ -9,7 +9,7 @@ from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import listed, plain
 from uqdet.stats.estimate import MIN_SEEDS, Measured
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 DATA_KINDS = {
     "synthetic": (

@@ -9,7 +9,7 @@ from uqdet.report.panels import GUIDE, Look, diagonal, lines, logarithmic, panel
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_slice, per_variant
 from uqdet.report.wording import sides, spread
-from uqdet.tables.detections import Provenance
+from uqdet.tables.provenance import Provenance
 
 NO_BOX_STD = "no detector gives box SDs for a matched detection"
 _AXES = {"residual": "side error, pixels", "std": "predicted SD, pixels", "normalised": "side error / predicted SD"}

@@ -13,10 +13,9 @@ from uqdet.models.trainable import Samples
 from uqdet.pixels.models.base import PixelModel
 from uqdet.pixels.models.dense import DenseModel
 from uqdet.pixels.models.file import build_model, write_model
-from uqdet.pixels.models.fitting import class_shares, relative_scale, typical_depth
 from uqdet.pixels.models.params import Dense, LeNet, Spec, Train, Variant
 from uqdet.pixels.models.published import open_encoder
-from uqdet.pixels.models.samples import DenseSamples, ImageSamples
+from uqdet.pixels.models.samples import DenseSamples, ImageSamples, class_shares, relative_scale, typical_depth
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import task_of
 from uqdet.study.stages.context import RunContext, run_context

@@ -1,0 +1,152 @@
+"""What made a set of detections, how they were read, and whether two sets come from the same detector."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.stored import Stored
+from uqdet.core.variants import BoxFamily, BoxLoss, DropoutPlace, FusionName, HeadName
+from uqdet.tables.conventions import BoxFormat, ClassNumbers, Listing
+from uqdet.tables.labels import DataKind
+
+
+class Origin(Stored):
+    """What the names and numbers of detections mean, and how they were read. The defaults are uqdet's own."""
+
+    foreign: bool = False
+    """They are another tool's, and have not been checked against labels."""
+    listing: Listing = "every"
+    image_ids: bool = False
+    """`image` holds COCO's image_id."""
+    class_ids: ClassNumbers | None = None
+    """None: every `label` is a name."""
+    box_format: BoxFormat = "xyxy"
+    """What the four numbers of a box were read as."""
+    may_have_copies: bool = False
+    """A row that repeats another is a slip, as after joining two files, and is to be left out."""
+    read_as: dict[str, str] = {}
+    """`class_ids` and `ids_from`, and `box_format` and `box_scale` where they were not the format's own."""
+    class_aliases: dict[str, str] = {}
+    """From an id or another name in the results to the class that it stood for."""
+
+
+class Merge(Stored):
+    """How `uqdet merge` made a set of detections."""
+
+    iou: float | None = None
+
+
+class Provenance(BaseModel):
+    """What made a set of detections. Another tool's predictions have little more than a name."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    title: str
+    """For plots and tables, built from the actual rate: SN-20."""
+    classes: tuple[str, ...]
+    group: str | None = None
+    """Replicates share a group."""
+    dropout: DropoutPlace | Literal["unstated"] = "none"
+    """`unstated`: another tool's passes had dropout somewhere."""
+    whole_channels: bool = False
+    rate: float = 0.0
+    head: HeadName | None = None
+    loss: BoxLoss = "nll"
+    box_family: BoxFamily | None = None
+    """The distribution to score box errors under. Variance from passes alone is read as Gaussian."""
+    chance: bool = False
+    """The score is a learned chance of being right."""
+    members: int = 1
+    """Of an ensemble."""
+    networks: int = 1
+    """Separately trained ones. The members of a pretrained detector's ensemble of heads share one."""
+    views: int = 1
+    """Of test-time augmentation."""
+    passes: int = 1
+    """Over all views and members."""
+    method: Literal["plain", "dense", "sparse", "moments"] | None = None
+    """The method that ran, after any fallback. `plain` is one pass with dropout off."""
+    fusion: FusionName = "nms"
+    selection: dict[str, int | float] = {}
+    """`min_score`, `nms_iou` and `max_detections`; with another fusion than NMS also `cluster_iou`."""
+    data_kind: DataKind = "custom"
+    model_hash: str | None = None
+    initial_weights: str | None = None
+    """`coco` weights have seen buses and trucks. A pretrained detector from the hub ends in `@REVISION`."""
+    screen: dict[str, Any] | None = None
+    """The audit of the sparse screen: `threshold`, `kept` (a share), `frames`, `detections`."""
+    merge: Merge | None = None
+    origin: Origin = Origin()
+
+    @classmethod
+    def of_rows(cls, name: str, rows: pd.DataFrame, family: BoxFamily | None, origin: Origin) -> "Provenance":
+        """What another tool's rows tell of it."""
+        has_variance = rows.filter(regex="_var_left$").notna().any(axis=None)
+        family = (family or "gaussian") if has_variance else None
+        classes = tuple(sorted(rows["label"].unique()))
+        return cls(name=name, title=name, classes=classes, box_family=family, origin=origin)
+
+    @property
+    def has_dropout(self) -> bool:
+        return self.dropout != "none"
+
+    @property
+    def sampled_by(self) -> list[str]:
+        """What makes its passes differ, in words."""
+        ways = {"dropout": self.has_dropout, "augmentation": self.views > 1, "ensemble": self.members > 1}
+        return [way for way, is_used in ways.items() if is_used]
+
+    @property
+    def goes_past_the_thesis(self) -> bool:
+        """Whether it has more than dropout and a box head, which would confound a claim about those."""
+        other_boxes = self.head == "full_gaussian" or self.loss != "nll" or self.fusion != "nms"
+        return self.chance or self.views > 1 or self.members > 1 or other_boxes
+
+    @property
+    def learns_box_std(self) -> bool:
+        return self.head not in (None, "smooth_l1")
+
+
+class DetectorRecord(Protocol):
+    """What a Provenance and a calibration both record of their detector."""
+
+    @property
+    def model_hash(self) -> str | None: ...
+    @property
+    def method(self) -> str | None: ...
+    @property
+    def passes(self) -> int: ...
+    @property
+    def selection(self) -> Mapping[str, float]: ...
+
+
+def detector_difference(known: DetectorRecord, new: DetectorRecord) -> str | None:
+    """What two records differ in: "model", "sampling" or a key of `selection`. None if in nothing that both state."""
+    if not (known.model_hash and new.model_hash):
+        return None
+    if known.model_hash != new.model_hash:
+        return "model"
+    # Sparse and dense passes draw from the same distribution.
+    same_method = known.method == new.method or {known.method, new.method} == {"sparse", "dense"}
+    if not same_method or known.passes != new.passes:
+        return "sampling"
+    return next((key for key, value in known.selection.items() if new.selection.get(key, value) != value), None)
+
+
+def require_same_detector(where: str, known: DetectorRecord, new: DetectorRecord) -> None:
+    """Refuse another detector, whose change would pass for a change of the data. `where` names `known`."""
+    difference = detector_difference(known, new)
+    if difference == "model":
+        raise UqdetError(f"{where} is from another model than the predictions. Make both with the same model.")
+    if difference is not None:
+        then, now = (
+            f"method {each.method} and {each.passes} passes"
+            if difference == "sampling"
+            else f"{difference} {each.selection[difference]:g}"
+            for each in (known, new)
+        )
+        raise UqdetError(f"{where} was made with {then}, and the predictions with {now}. Make both the same way.")
