@@ -3,8 +3,8 @@ import errno
 import pandas as pd
 import pytest
 
-from uqdet.core.errors import UqdetError, exit_on_bad_input
-from uqdet.core.files import atomic_path, require_format_version
+from uqdet.core.errors import exit_on_bad_input
+from uqdet.core.files import atomic_path
 from uqdet.tables.csv import unescape_formulas, write_csv
 
 
@@ -16,12 +16,6 @@ def test_a_full_disk_keeps_the_old_file_and_gets_one_line(tmp_path, capsys):
         raise OSError(errno.ENOSPC, "No space left on device")
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"result": "old"}
     assert capsys.readouterr().err.count("\n") == 1
-
-
-@pytest.mark.parametrize(("version", "message"), [(3, "version 3.*Upgrade"), ("2", "damaged"), (None, "damaged")])
-def test_only_a_newer_format_asks_for_an_upgrade(tmp_path, version, message):
-    with pytest.raises(UqdetError, match=message):
-        require_format_version(tmp_path, version, 2)
 
 
 def test_text_never_becomes_a_formula_and_reads_back(tmp_path):

@@ -32,11 +32,12 @@ def test_this_version_and_earlier_ones_open_from_a_file_or_from_its_metadata(tmp
         ("[" * 100_000, "is not JSON"),
         ("[]", "is not a scale."),
         ('{"format_version": "2"}', "must be an integer"),
+        ('{"format_version": null}', "is damaged"),
         ('{"format_version": 3}', "reads up to version 2. Upgrade uqdet."),
         ('{"format_version": 2}', "is damaged"),
         ('{"format_version": 2, "scale": {"factor": NaN}}', "is damaged at factor"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_file_that_cannot_be_used_is_named_with_the_cause(tmp_path, text, cause):
     path = tmp_path / "scale.json"

@@ -82,7 +82,7 @@ def reached(values, pattern):
         (PRETRAINED, "inference/*", {"train"}),
         *((PIXELS, folder + "/*", NETWORKS) for folder in ("pixels/analysis", "pixels/report", "models/retinanet")),
     ],
-    ids=str,
+    ids=lambda value: "+".join(sorted(value)) if isinstance(value, set) else str(value),
 )
 def test_an_edit_spares_the_stages_that_do_not_run_it(values, pattern, spared):
     assert {file: lists & spared for file, lists in reached(values, pattern).items() if lists & spared} == {}
@@ -100,7 +100,7 @@ def test_an_edit_spares_the_stages_that_do_not_run_it(values, pattern, spared):
         (PRETRAINED, "inference/pretrained/*", INFERENCE),
         (PIXELS, "pixels/models/lenet.py", {"train", "infer"}),
     ],
-    ids=str,
+    ids=lambda value: "+".join(sorted(value)) if isinstance(value, set) else str(value),
 )
 def test_an_edit_reaches_the_stages_that_run_it(values, pattern, rerun):
     found = reached(values, pattern)

@@ -11,16 +11,12 @@ import typer
 from uqdet.cli.apply import apply
 from uqdet.cli.calibrate import calibrate
 from uqdet.cli.evaluate import evaluate
-from uqdet.cli.init import init
 from uqdet.cli.inspect import inspect
 from uqdet.cli.merge import merge
 from uqdet.cli.monitor import monitor
 from uqdet.cli.predict import predict
-from uqdet.cli.profile import profile
-from uqdet.cli.replicates import replicates
 from uqdet.cli.review import review
-from uqdet.cli.stage import recover, stage
-from uqdet.cli.upgrade import upgrade
+from uqdet.cli.study import init, profile, recover, replicates, stage, upgrade
 from uqdet.core.errors import UqdetError, exit_on_bad_input
 from uqdet.core.installation import __version__, naming_missing_packages
 from uqdet.study.release import require_current

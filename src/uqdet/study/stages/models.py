@@ -6,7 +6,7 @@ from pathlib import Path
 from uqdet.core.files import write_text
 from uqdet.core.params import Params
 from uqdet.core.variants import NOVELTY_SWITCH, Ablation, Variant, Variants
-from uqdet.study.stages.paths import ABLATIONS, BASE, DERIVED, MODELS, PREDICTIONS, split_file
+from uqdet.study.stages.paths import ABLATIONS, BASE, DERIVED, PREDICTIONS, model_file, split_file
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class PipelineModel:
     def model_file(self) -> Path:
         if self.is_ablation:
             return ABLATIONS / self.name / "model" / "model.safetensors"
-        return MODELS / f"{self.name}.safetensors"
+        return model_file(self.name)
 
     @property
     def predictions(self) -> Path:

@@ -18,6 +18,17 @@ METRICS = Path("metrics")
 PLOTS = Path("plots")
 REPORT = Path("report")
 
+# Of the pixel studies alone.
+MANIFEST = RAW / "files.parquet"
+ENCODER = RAW / "encoder.json"
+HISTORIES = Path("data/histories")
+PICTURES = "pictures.npz"
+"""In a variant's folder of predictions."""
+
 
 def split_file(split: str) -> Path:
     return SPLITS / f"{split}.parquet"
+
+
+def model_file(variant: str) -> Path:
+    return MODELS / f"{variant}.safetensors"

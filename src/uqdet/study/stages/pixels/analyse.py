@@ -14,8 +14,7 @@ from uqdet.pixels.analysis.run import CURVES, analyse, summary
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import study_of, task_of
 from uqdet.stats.tables import legend, tabulate
-from uqdet.study.stages.paths import METRICS, PREDICTIONS, PREPARED
-from uqdet.study.stages.pixels.paths import HISTORIES
+from uqdet.study.stages.paths import HISTORIES, METRICS, PREDICTIONS, PREPARED
 from uqdet.study.stages.tables import write_losses, write_tables
 from uqdet.tables.csv import write_csv
 

@@ -16,7 +16,7 @@ from uqdet.pixels.models.params import Dense
 from uqdet.pixels.models.published import PATCHES, open_encoder, require_fit
 from uqdet.pixels.params import validate_params
 from uqdet.pixels.studies import task_of
-from uqdet.study.stages.pixels.paths import ENCODER, MANIFEST
+from uqdet.study.stages.paths import ENCODER, MANIFEST
 
 
 def run(params: Params) -> None:

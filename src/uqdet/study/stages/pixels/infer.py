@@ -18,8 +18,7 @@ from uqdet.pixels.models.sampling import SCALED, sample
 from uqdet.pixels.split import Split
 from uqdet.pixels.sums import errors_after, sums_of
 from uqdet.study.stages.context import RunContext, run_context
-from uqdet.study.stages.paths import PREDICTIONS, PREPARED
-from uqdet.study.stages.pixels.paths import PICTURES, model_file
+from uqdet.study.stages.paths import PICTURES, PREDICTIONS, PREPARED, model_file
 
 _FEWER_PASSES = (1, 2, 3, 5, 10, 20, 30, 50, 100)
 _LENET_BATCH, _BATCHES_A_PART = 50, 20

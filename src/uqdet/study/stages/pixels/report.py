@@ -16,8 +16,7 @@ from uqdet.pixels.report.results import Maps, PixelResults
 from uqdet.pixels.report.write import write_report
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import study_of
-from uqdet.study.stages.paths import PREDICTIONS, PREPARED, REPORT
-from uqdet.study.stages.pixels.paths import PICTURES
+from uqdet.study.stages.paths import PICTURES, PREDICTIONS, PREPARED, REPORT
 from uqdet.study.stages.tables import read_curve, read_metrics
 
 

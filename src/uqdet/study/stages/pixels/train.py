@@ -19,8 +19,7 @@ from uqdet.pixels.models.samples import DenseSamples, ImageSamples, class_shares
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import task_of
 from uqdet.study.stages.context import RunContext, run_context
-from uqdet.study.stages.paths import PREPARED
-from uqdet.study.stages.pixels.paths import ENCODER, HISTORIES, model_file
+from uqdet.study.stages.paths import ENCODER, HISTORIES, PREPARED, model_file
 from uqdet.training.loop import fit
 from uqdet.training.trainer import Trainer
 
