@@ -80,6 +80,7 @@ def write_example_files(folder):
     pixel_file.write_model(segmentation_model(*street.shape[:2]), folder / "data/models/combined.safetensors")
 
 
+@pytest.mark.slow
 def test_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_example_files(tmp_path)

@@ -62,6 +62,7 @@ def falling(name, fall=0.04, group=""):
     return "training", name, "train", "final_fall", group, fall
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("claim", [claim.name for claim in CLAIMS])
 def test_every_claim_reaches_each_verdict(claim):
     true, false = CASES[claim][5:]
@@ -125,6 +126,7 @@ def test_a_claim_on_dropout_is_not_tested_against_a_baseline_with_dropout():
     assert row[["verdict", "note"]].tolist() == ["inconclusive", "not tested: the baseline has dropout itself"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "value", "other", "words"),
     [

@@ -37,9 +37,9 @@ def exact(labels, detections):
 
 # Name: the change to (labels, detections), and a metric that it leaves undefined.
 CASES = {
-    "no detections": (lambda a, b: (a, b.where(np.zeros(len(b.rows), bool))), "d_ece", ""),
-    "all correct": (lambda a, b: (a, b.where(correct(a, b))), "min_uncertainty_error", "score"),
-    "all wrong": (lambda a, b: (a, b.where(~correct(a, b))), "mean_error", ""),
+    "no detections": (lambda a, b: (a, b[np.zeros(len(b.rows), bool)]), "d_ece", ""),
+    "all correct": (lambda a, b: (a, b[correct(a, b)]), "min_uncertainty_error", "score"),
+    "all wrong": (lambda a, b: (a, b[~correct(a, b)]), "mean_error", ""),
     "no objects": (lambda a, b: (replace(a, boxes=a.boxes[:0]), b), "map", ""),
     "one class": (lambda a, b: (replace(a, boxes=a.boxes.assign(label="car")), with_rows(b, label="car")), "ap", "bus"),
     "three frames": (lambda a, b: (a, b.select(b.frames["image"][:3])), "conformal_coverage", ""),
@@ -50,6 +50,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_what_is_undefined_is_null_with_a_reason(case, tmp_path):
     change, metric, group = CASES[case]

@@ -299,6 +299,7 @@ def assert_clean_ap():
     assert json.loads(Path("out/summary.json").read_text())["coco_ap50"] == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", READ)
 def test_the_files_give_the_ap_of_the_clean_ones(evaluate, case):
     status, messages = evaluate(*case())

@@ -254,6 +254,7 @@ def test_of_parts_that_number_their_frames_alike_the_one_that_fits_is_used(tmp_p
         read(results_of(TRUTH, image=image, box=lambda *_: [1, 1, 3, 3]), labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frames", [2, 5, 40])
 @pytest.mark.parametrize("flaw", ["untrained", "loose", "off to one side", "half blind", "guesses classes"])
 def test_a_weak_detector_is_read_as_it_is(coco, read, frames, flaw):

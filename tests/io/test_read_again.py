@@ -20,6 +20,7 @@ def with_boxes(box):
     return [item | {"bbox": box(*item["bbox"])} for item in RESULTS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [None, ".csv", ".parquet"])
 @pytest.mark.parametrize(
     ("results", "options"),

@@ -37,6 +37,7 @@ def test_either_loss_is_least_at_the_true_covariance(loss):
     assert best_covariance("full_gaussian", loss, errors) == pytest.approx(np.cov(errors.T), rel=0.15, abs=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("head", "draw", "variance"), [("laplace", "laplace", 2), ("gaussian", "normal", 1)])
 def test_the_energy_score_finds_the_scale_of_each_family(head, draw, variance):
     scale = np.array([0.5, 1, 1, 2])

@@ -64,6 +64,7 @@ def test_several_processes_are_refused_on_windows(monkeypatch):
         validate({"processes": 2}, Runtime, "runtime")
 
 
+@pytest.mark.slow
 def test_the_gpu_check_runs_on_a_cpu():
     command = [sys.executable, REPOSITORY / "benchmarks/gpu_check.py", "--device", "cpu", "--small"]
     result = subprocess.run(command, capture_output=True, text=True)

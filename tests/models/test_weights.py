@@ -38,6 +38,7 @@ def as_published(tensors):
     return {re.sub(r"(_blocks\.\d)\.0\.", r"\1.", name): tensor for name, tensor in named.items()}
 
 
+@pytest.mark.slow
 @torch.no_grad()
 @pytest.mark.parametrize("rename", [dict, as_published])
 def test_coco_import_gives_torchvisions_class_logits_and_anchors(rename):

@@ -121,6 +121,7 @@ def test_a_window_and_a_flip_move_the_image_and_its_target_alike():
         assert np.abs(red - drawn.target).max() <= 5
 
 
+@pytest.mark.slow
 def test_the_aleatoric_head_recovers_the_noise_of_each_colour(tmp_path):
     images = split_of("depth", "test").images
     predicted = predict(trained(model_of("depth", aleatoric=True), tmp_path), images)
@@ -129,12 +130,14 @@ def test_the_aleatoric_head_recovers_the_noise_of_each_colour(tmp_path):
     assert by_colour(images, scale) == pytest.approx(synthetic.DEPTH_NOISE, rel=0.25)
 
 
+@pytest.mark.slow
 def test_a_model_without_the_head_gets_the_mean_noise(tmp_path):
     model = trained(model_of("depth"), tmp_path)
     # The rest is the blur at the edges of the blocks.
     assert 0.9 < relative_scale(model, split_of("depth", "val")) / np.mean(synthetic.DEPTH_NOISE) < 1.5
 
 
+@pytest.mark.slow
 def test_noisy_logits_recover_the_share_of_wrong_labels(tmp_path):
     images = split_of("segmentation", "test").images
     predicted = predict(trained(model_of("segmentation", aleatoric=True), tmp_path), images)

@@ -85,6 +85,7 @@ def test_a_bad_pair_leaves_the_file_as_it_was(tmp_path, pair, message):
     assert PARAMS.read_text() == before
 
 
+@pytest.mark.slow
 def test_depth_from_start_to_a_users_image(tmp_path, command):
     make("nyu-depth", f"model.encoder={save_dinov2(tmp_path / 'dino')}", "model.layers=[2]")
     run(*STAGES)
@@ -109,6 +110,7 @@ def test_depth_from_start_to_a_users_image(tmp_path, command):
         uqdet.load_model("data/models/combined.safetensors")
 
 
+@pytest.mark.slow
 def test_lenet_from_start_to_a_users_image(tmp_path, command):
     make("mnist")
     run(*STAGES)
@@ -123,6 +125,7 @@ def test_lenet_from_start_to_a_users_image(tmp_path, command):
     assert pd.read_csv("out/predictions.csv")["label"].tolist() == ["down"]
 
 
+@pytest.mark.slow
 def test_interrupted_inference_resumes_to_the_same_bytes(monkeypatch):
     make("camvid", "variants={baseline: {rate: dropout.p}}")
     run("download", "prepare", "train", "infer")

@@ -73,6 +73,7 @@ def test_classes_are_pooled_as_the_models_scores_are_meant(tmp_path, kind):
     torch.testing.assert_close(ours, expected, atol=5e-4, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["detr", "two_stage", "d_fine"])
 def test_tuning_the_decoder_teaches_a_new_class_and_the_file_keeps_it(tmp_path, kind):
     model = base_of(tmp_path, kind)
@@ -95,6 +96,7 @@ def strongest_vehicle(model):
     return query, outputs.boxes[0, query]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["laplace", "gaussian"])
 def test_the_box_head_recovers_a_known_noise_and_the_chance_head_a_known_rate(tmp_path, head):
     model = variant_of(base_of(tmp_path), head=head, chance=True)

@@ -25,6 +25,7 @@ def test_every_model_type_has_a_family_and_a_test():
     assert set(checkpoint.MODEL_TYPES) == set(FAMILIES) == tested
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_detections_equal_the_models_own_post_processing(tmp_path, kind):
     network, processor = save_detector(tmp_path, kind)
@@ -41,6 +42,7 @@ def test_detections_equal_the_models_own_post_processing(tmp_path, kind):
     assert (ours.provenance.method, ours.box_variance()) == ("plain", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_passes_equal_whole_runs_of_the_network_with_the_same_masks(tmp_path, kind):
     network, processor = save_detector(tmp_path, kind, dropout=0.25)
@@ -133,6 +135,7 @@ def test_an_unknown_model_and_a_missing_extra_say_what_to_do(monkeypatch):
         uqdet.load_model("hf:facebook/detr-resnet-50")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not SAMPLE.exists(), reason="needs the BDD100K sample in ../shared/data")
 def test_detr_equals_the_transformers_pipeline_on_a_real_frame(tmp_path):
     try:

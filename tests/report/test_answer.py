@@ -29,6 +29,7 @@ def page_of(folder, labels, results, **options):
     return without_meanings((folder / "index.html").read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("chance_of", "images", "verdict"),
     [
@@ -64,6 +65,7 @@ def test_the_page_is_about_the_users_detector_and_its_commands_run(tmp_path, mon
     assert np.mean([each["calibrated_score"] - each["score"] ** 3 for each in calibrated]) == pytest.approx(0, abs=0.03)
 
 
+@pytest.mark.slow
 def test_without_intervals_nothing_is_judged(tmp_path):
     uqdet.evaluate(
         *scenes(lambda score: score**3, bbox_std=[0.5] * 4),
@@ -95,6 +97,7 @@ def test_the_sentence_names_the_scores_that_it_is_about(tmp_path):
     assert re.search(r"a score of 0.6 or more claim (79|8[01])%", (tmp_path / "index.html").read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_a_detector_that_finds_nothing_gets_no_verdict_and_no_advice(tmp_path):
     top = section(page_of(tmp_path, *scenes(lambda score: 0.002)), "top")
     assert "Learned nothing" in top and not re.search("The scores of|<table|<code>", top)

@@ -23,6 +23,8 @@ from uqdet.study.stages.entry import run_stage
 from uqdet.tables.detections_file import load_detections, save_detections
 from uqdet.tables.labels import load_labels, save_labels
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 STAGES = (*ANALYSES, "claims")
 PLAIN = {"dropout": "none", "rate": "dropout.none", "head": "smooth_l1"}

@@ -14,6 +14,8 @@ from uqdet.study.stages.tables import read_metrics
 from uqdet.tables.detections_file import load_detections, save_detections
 from uqdet.tables.labels import load_labels, save_labels
 
+pytestmark = pytest.mark.slow
+
 BOTH = {"dropout": "subnets", "rate": "dropout.p", "head": "laplace"}
 VARIANTS = {
     "nodrop": {"rate": "dropout.none"},

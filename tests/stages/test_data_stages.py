@@ -193,6 +193,7 @@ def test_a_mistake_names_its_key(bdd, data, message):
         run(**data)
 
 
+@pytest.mark.slow
 def test_the_real_sample_with_kitti_as_shifted(shared_data):
     sample, kitti = shared_data / "bdd100k-sample", str(shared_data / "kitti-sample")
     run(sample / "bdd100k_images_100k.zip", sample / "bdd100k_labels.zip", shifted={"images": kitti, "labels": kitti})

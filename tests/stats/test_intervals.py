@@ -21,6 +21,7 @@ CAUTIOUS_WIDTH = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_cover_the_truth(case):
     # Over 100 trials, a true 95% falls below 88% about once in 700.

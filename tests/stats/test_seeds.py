@@ -41,6 +41,7 @@ def simulate(seeds, seed_noise, runs=1000):
     return np.mean([Side(above=-0.02).verdict(*each) != "inconclusive" for each in found]), np.diff(found).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed_noise", [0.01, 0.1])
 def test_few_verdicts_are_wrong_and_more_seeds_narrow_the_interval(seed_noise):
     wrong, widths = zip(*(simulate(seeds, seed_noise) for seeds in (3, 5, 10)), strict=True)

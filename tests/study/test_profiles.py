@@ -10,6 +10,7 @@ from uqdet.study.profiles.detection import PROFILES, apply_profile
 from uqdet.study.stages.validation import schema_of, validate_params
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", PROFILES)
 def test_the_result_does_not_depend_on_the_profile_before(params, before):
     apply_profile(params, "demo")

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 from scipy.stats import multivariate_normal
 
@@ -34,6 +35,7 @@ def learned(head):
     return found.boxes[0], found.box_covariance()[0]
 
 
+@pytest.mark.slow
 def test_a_full_covariance_learns_correlated_label_noise_and_beats_a_diagonal_one():
     full, diagonal = learned("full_gaussian"), learned("gaussian")
     std = np.sqrt(full[1].diagonal())

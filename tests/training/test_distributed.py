@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 from tests.models.models import CPU
@@ -21,6 +22,7 @@ def gradients(distributed):
     return [value.grad for value in trainer.trained]
 
 
+@pytest.mark.slow
 def test_two_processes_get_the_gradients_of_one(tmp_path, loopback_only):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     command = [*torchrun, f"--master-port={loopback_only}", __file__, tmp_path / "gradients"]

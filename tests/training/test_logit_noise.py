@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 
 from tests.models.models import CPU
@@ -24,6 +25,7 @@ def sample(rng):
     return Sample("", torch.tensor(pixels), boxes, torch.tensor([0, int(rng.random() < 0.4)]), int(rng.integers(2**62)))
 
 
+@pytest.mark.slow
 def test_mislabelled_objects_get_more_logit_variance():
     rng = np.random.default_rng(0)
     model = RetinaNet(spec(logit_noise=True))

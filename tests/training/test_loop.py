@@ -36,6 +36,7 @@ class Interrupted(Squares):
         return super().read(source, file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_norm", ["frozen", "trained"])
 def test_a_resumed_run_ends_with_the_bytes_of_an_unbroken_one(tmp_path, monkeypatch, batch_norm):
     whole, whole_progress = train(tmp_path / "whole", workers=2, batch_norm=batch_norm)

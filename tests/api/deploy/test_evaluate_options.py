@@ -34,6 +34,7 @@ def test_settings_change_the_numbers_and_are_recorded(command, tmp_path):
     assert len(pd.read_parquet(tmp_path / "out/matches/new/test_missed.parquet")) > 10
 
 
+@pytest.mark.slow
 def test_the_gate_passes_an_equal_or_better_detector_and_never_an_unknown_one():
     labels, results = scenes(30)
     worse = [each | {"score": each["score"] ** 8} for each in results if each["score"] < 0.9]

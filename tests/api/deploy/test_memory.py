@@ -73,6 +73,7 @@ def numbers(labels, predictions):
     return [summary[key] for key in ("map50", "coco_ap", "d_ece")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_gives_the_numbers_of_the_files(tmp_path, form):
     assert any(each["image_id"] == 2 for each in OBJECTS)

@@ -29,6 +29,7 @@ def test_the_boxes_of_mirrored_and_resized_views_are_put_back(tmp_path):
     assert (found.provenance.views, found.provenance.passes, found.provenance.classes) == (4, 4, ("bike", "car"))
 
 
+@pytest.mark.slow
 def test_a_random_function_gives_its_spread():
     rng = np.random.default_rng(0)
 

@@ -36,6 +36,7 @@ def long_files(request, tmp_path_factory):
     return labels, {path.name: path.read_text().replace('"name"', f'"note": "{"街" * 90}", "name"') for path in paths}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_json_in_any_unicode_encoding_whole_or_streamed(tmp_path, either_parser, long_files, encoding):
     labels, texts = long_files
@@ -169,6 +170,7 @@ ANY_JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.booleans(), ANY_JSON, st.data())
 def test_any_value_anywhere_gives_labels_or_a_message(tmp_path_factory, coco, value, data):
     labels = random_labels(3)
