@@ -16,7 +16,7 @@ from uqdet.metrics.ranking import aurc, auroc, min_uncertainty_error
 from uqdet.stats.estimate import MIN_FRAMES, POSITIVE, UNIT, Estimate, divide
 from uqdet.stats.findings import Contrast, Findings
 from uqdet.stats.logistic import MIN_PER_OUTCOME, Logistic, can_fit, safe_log
-from uqdet.stats.resampling import count_frames, frames_by_key
+from uqdet.stats.resampling import frames_by_key
 from uqdet.stats.tables import Tables, percent, tabulate
 
 GAINS = ("log_loss_gain", "auroc_gain")
@@ -126,7 +126,7 @@ def brier_per_object(split: MatchedDetections, min_score: float) -> Estimate:
         return Estimate.missing(NO_DETECTIONS)
     frame, correct, objects = split.frame[rows], split.match.correct[rows], resamples.total(split.object_frame)
     errors = resamples.total(frame, (split.score[rows] - correct) ** 2) + objects - resamples.total(frame, correct)
-    return Estimate.of(divide(errors, objects), count_frames(split.object_frame), "there are no objects", POSITIVE)
+    return resamples.estimate(divide(errors, objects), split.object_frame, "there are no objects", POSITIVE)
 
 
 def reliability(score: np.ndarray, correct: np.ndarray, bins: int) -> dict[str, np.ndarray]:

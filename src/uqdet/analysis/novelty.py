@@ -125,7 +125,7 @@ def _suspicion(measures: pd.DataFrame, name: str) -> np.ndarray:
 def _out_of_fold(
     split: MatchedDetections, frame: np.ndarray, features: np.ndarray, novel: np.ndarray, count: int
 ) -> Estimate:
-    fold = folds(np.arange(len(split.images)), count, split.statistics.seed)[frame]
+    fold = folds(split.unit, count, split.statistics.seed)[frame]
     reason = "there are too few known or novel objects to cross-validate"
     return cross_validated_auroc(split.resamples, frame, fold, features, novel, reason)
 

@@ -16,7 +16,7 @@ from uqdet.analysis.params import Referral, Statistics
 from uqdet.metrics.matched import MatchedDetections, findings_on
 from uqdet.stats.estimate import UNIT, Estimate, divide
 from uqdet.stats.findings import Findings
-from uqdet.stats.resampling import count_frames, leading_totals, middle_ranks, totals_of_first
+from uqdet.stats.resampling import leading_totals, middle_ranks, totals_of_first
 from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {
@@ -64,7 +64,7 @@ class Review:
         frame, correct = split.frame[self.rows], split.match.correct[self.rows]
 
         def referred(totals: np.ndarray) -> np.ndarray:
-            return totals_of_first(totals, budgets[:, None] * len(split.images))
+            return totals_of_first(totals, budgets[:, None] * split.resamples.frames[: totals.shape[-1]])
 
         columns = [np.ones(len(frame)), correct & ~accepted, ~correct & accepted]
         _, rescued, removed = split.resamples.ranked(referred, frame, -urgency, columns)
@@ -123,7 +123,7 @@ def _add_review(findings: Findings, review: Review, budgets: list[float]) -> Non
     """The gain in F1 by each criterion. It is compared with the same model's score, as a worse model gains more."""
     split, rows = review.split, review.rows
     steps = np.linspace(0, 2 * max(budgets), _CURVE_POINTS)
-    frames, criteria = count_frames(split.frame[rows]), _criteria(split, rows, review.closeness(), review.oracle())
+    frame, criteria = split.frame[rows], _criteria(split, rows, review.closeness(), review.oracle())
     for criterion, urgency in criteria.items():
         if urgency is None:
             f1 = [Estimate.missing(f"the detector gives no {criterion}")] * (1 + len(budgets))
@@ -132,7 +132,7 @@ def _add_review(findings: Findings, review: Review, budgets: list[float]) -> Non
             points = {metric: values[: len(steps), 0] for metric, values in curves.items()}
             findings.curve("referral_corrected", split.name, group=criterion, per_image=steps, **points)
             reported = (curves["f1"][0], *curves["f1"][len(steps) :])
-            f1 = [Estimate.of(values, frames, _UNDEFINED["f1"], UNIT) for values in reported]
+            f1 = [split.resamples.estimate(values, frame, _UNDEFINED["f1"], UNIT) for values in reported]
         if criterion == "score":
             findings.pooled(split.name, "f1_at_threshold", f1[0])
         for budget, after in zip(budgets, f1[1:], strict=True):
@@ -150,11 +150,11 @@ def _add_review(findings: Findings, review: Review, budgets: list[float]) -> Non
 def _add_split(findings: Findings, split: MatchedDetections, rows: np.ndarray, settings: Referral) -> None:
     steps = np.arange(0, settings.max_share + 1e-9, settings.step)
     shares = np.concatenate([steps, settings.report_at])
-    per_image, frames = len(rows) / len(split.images), count_frames(split.frame[rows])
+    per_image, frame = len(rows) / len(split.images), split.frame[rows]
     findings.add(split.name, "candidates_per_image", per_image)
 
     def estimate(curves: dict[str, np.ndarray], metric: str, index: int) -> Estimate:
-        return Estimate.of(curves[metric][index], frames, _UNDEFINED[metric], UNIT)
+        return split.resamples.estimate(curves[metric][index], frame, _UNDEFINED[metric], UNIT)
 
     score, correct = split.score[rows], split.match.correct[rows]
     # Mistakes first, then rightly rejected candidates, which cost nothing, and true positives last.

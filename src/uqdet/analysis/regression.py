@@ -19,7 +19,7 @@ from uqdet.metrics.matched import MatchedDetections, class_slices, findings_on, 
 from uqdet.stats.estimate import POSITIVE, Estimate, divide
 from uqdet.stats.findings import Findings
 from uqdet.stats.ranks import spearman
-from uqdet.stats.resampling import Resamples, count_frames
+from uqdet.stats.resampling import Resamples
 from uqdet.stats.tables import Tables, percent, tabulate
 
 _CORRELATION = (-1.0, 1.0)
@@ -41,7 +41,7 @@ def add_joint_scores(findings: Findings, errors: BoxErrors, std: np.ndarray, min
         findings.add(split.name, "stated_correlation", split.resamples.mean(frame, stated, NO_MATCHES), pair)
         a, b = (residual / std)[:, [first, second]].T
         ab, aa, bb = (split.resamples.total(frame, product) for product in (a * b, a * a, b * b))
-        observed = Estimate.of(divide(ab, np.sqrt(aa * bb)), count_frames(frame), NO_MATCHES, _CORRELATION)
+        observed = split.resamples.estimate(divide(ab, np.sqrt(aa * bb)), frame, NO_MATCHES, _CORRELATION)
         findings.add(split.name, "observed_correlation", observed, pair)
 
 

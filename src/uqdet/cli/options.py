@@ -14,6 +14,10 @@ from uqdet.io.results.options import BoxFormat, ClassIds, ImageIds, ReadOptions
 LABELS = typer.Option(help="A file, folder or zip of BDD100K, COCO, YOLO, KITTI or VOC labels.")
 PREDICTIONS = typer.Option(help="COCO results, CSV, BDD100K JSON, uqdet's own file, or a folder of text results.")
 IOU = typer.Option(help="The overlap from which a detection matches an object.")
+SEQUENCES = typer.Option(
+    metavar="RULE",
+    help="Which frames are one video: auto, none, folder, an attribute, or a pattern like '(.+)_'.",
+)
 
 
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:

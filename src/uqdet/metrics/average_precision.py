@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from uqdet.stats.estimate import MIN_FRAMES, UNIT, Estimate, divide, mean_of
-from uqdet.stats.resampling import Resamples, count_frames, running
+from uqdet.stats.resampling import Resamples, running
 
 _BIAS_FACTOR = 3
 """The envelope makes AP too high on few objects. In simulation, resampling reproduces about a third of that."""
@@ -31,8 +31,15 @@ def average_precision(
 
     found = resamples.ranked(area, frame, -step, [correct, ~correct], mass=correct)
     values = divide(found, resamples.total(object_frame))
-    ap = Estimate.of(values, count_frames(object_frame), "no objects of this class", UNIT)
-    return replace(ap, bias=_BIAS_FACTOR * float(np.nanmean(values) - ap.value)) if ap.known else ap
+    ap = resamples.estimate(values, object_frame, "no objects of this class", UNIT)
+    return allowing_for_bias(ap, values, _BIAS_FACTOR)
+
+
+def allowing_for_bias(estimate: Estimate, values: np.ndarray, factor: float) -> Estimate:
+    """With `factor` times the bias that the bootstrap's `values` show. Leaving out a sequence shows none."""
+    if not estimate.known or estimate.sequences is not None:
+        return estimate
+    return replace(estimate, bias=factor * float(np.nanmean(values) - estimate.value))
 
 
 def mean_ap(aps: Iterable[Estimate]) -> Estimate:
@@ -40,10 +47,29 @@ def mean_ap(aps: Iterable[Estimate]) -> Estimate:
 
     A resample that loses a rare class keeps that class's AP, so that every resample averages the same classes.
     """
-    present = [replace(ap, draws=np.nan_to_num(ap.draws, nan=ap.value)) for ap in aps if ap.draws is not None]
+    present = _with_borrowed_spread([ap for ap in aps if ap.draws is not None])
+    present = [replace(ap, draws=np.nan_to_num(ap.draws, nan=ap.value)) for ap in present if ap.draws is not None]
     if not present:
         return Estimate.missing("there are no objects")
-    return replace(mean_of(present), frames=max(ap.frames for ap in present))
+    sequences = max((ap.sequences for ap in present if ap.sequences is not None), default=None)
+    return replace(mean_of(present), frames=max(ap.frames for ap in present), sequences=sequences)
+
+
+def _with_borrowed_spread(aps: list[Estimate]) -> list[Estimate]:
+    """A class in a single sequence shows no spread of its own. It gets that of one sequence of the other classes."""
+    lenders = [
+        np.nan_to_num(ap.draws - ap.value) * np.sqrt(ap.sequences)
+        for ap in aps
+        if ap.draws is not None and ap.sequences is not None and ap.sequences > 1
+    ]
+    if not lenders:
+        return aps
+    # Rolled, the draws keep their spread, and are independent of those that they came from.
+    noise = sum(np.roll(each, shift) for shift, each in enumerate(lenders)) / np.sqrt(len(lenders))
+    return [
+        replace(ap, draws=ap.value + np.roll(noise, len(lenders) + shift)) if ap.sequences == 1 else ap
+        for shift, ap in enumerate(aps)
+    ]
 
 
 def noted_mean_ap(aps: dict[str, Estimate]) -> Estimate:
@@ -53,4 +79,6 @@ def noted_mean_ap(aps: dict[str, Estimate]) -> Estimate:
         mean = mean.noting(f"left out, having no objects: {', '.join(absent)}")
     if rare := [name for name, ap in aps.items() if ap.known and ap.frames < MIN_FRAMES]:
         mean = mean.noting(f"in under {MIN_FRAMES} frames: {', '.join(rare)}")
+    if lone := [name for name, ap in aps.items() if ap.known and ap.sequences == 1]:
+        mean = mean.noting(f"in a single sequence or block: {', '.join(lone)}")
     return mean

@@ -77,7 +77,7 @@ def normalised_std(resamples: Resamples, frame: np.ndarray, ratio: np.ndarray) -
     """The standard deviation of residual / std over all sides: 1 if the deviations are right."""
     count = resamples.total(frame)
     mean, square = (divide(resamples.total(frame, term.mean(axis=1)), count) for term in (ratio, ratio**2))
-    return Estimate.of(np.sqrt((square - mean**2).clip(min=0)), count_frames(frame), NO_MATCHES, POSITIVE)
+    return resamples.estimate(np.sqrt((square - mean**2).clip(min=0)), frame, NO_MATCHES, POSITIVE)
 
 
 def interval_calibration_error(
@@ -86,7 +86,7 @@ def interval_calibration_error(
     """The mean of |coverage - level| over LEVELS (after Kuleshov et al., 2018)."""
     if not len(frame):
         return Estimate.missing(NO_MATCHES)
-    return sum_of_magnitudes(_coverage_gaps(resamples, frame, residual, std, family) / len(LEVELS), count_frames(frame))
+    return sum_of_magnitudes(resamples, _coverage_gaps(resamples, frame, residual, std, family) / len(LEVELS), frame)
 
 
 def worst_coverage_gap(
@@ -95,8 +95,9 @@ def worst_coverage_gap(
     """The largest |coverage - level| over LEVELS."""
     if not len(frame):
         return Estimate.missing(NO_MATCHES)
-    gaps = _coverage_gaps(resamples, frame, residual, std, family)
-    return maximum(np.concatenate([gaps, -gaps]), float(np.abs(gaps[:, 0]).max()), count_frames(frame))
+    gaps = resamples.draws(_coverage_gaps(resamples, frame, residual, std, family))
+    worst = float(np.abs(gaps[:, 0]).max())
+    return maximum(np.concatenate([gaps, -gaps]), worst, count_frames(frame), resamples.sequences_in(frame))
 
 
 def _coverage_gaps(

@@ -10,7 +10,7 @@ import numpy as np
 
 from uqdet.core.seeds import stable_seed
 from uqdet.stats.estimate import MIN_FRAMES, Estimate, divide
-from uqdet.stats.resampling import Resamples, count_frames, frames_by_key, sum_of_magnitudes
+from uqdet.stats.resampling import Resamples, frames_by_key, sum_of_magnitudes
 
 NO_DETECTIONS = "there are no detections"
 _SIMULATIONS = 40
@@ -41,12 +41,15 @@ def calibration_error(resamples: Resamples, forecasts: Forecasts, bins: int) -> 
     sizes = np.repeat(groups * resamples.totals(frame, group, groups), bins, axis=0)
     gaps = divide(resamples.totals(frame, cell, groups * bins, target - score), sizes)
     if gaps.shape[1] == 1:
-        return sum_of_magnitudes(gaps, count_frames(frame))
+        return sum_of_magnitudes(resamples, gaps, frame)
     # A thin bin whose few detections agree looks free of noise to the bootstrap. Chance says otherwise.
     least_error = np.sqrt(np.bincount(cell, _variance_when_perfect(score, target), groups * bins)) / sizes[:, 0]
-    error = sum_of_magnitudes(gaps, count_frames(frame), least_error)
+    error = sum_of_magnitudes(resamples, gaps, frame, least_error)
     # A class in a handful of frames weighs as much as any other, and all of its error may be chance.
-    rare = np.repeat(frames_by_key(group, frame, groups) < MIN_FRAMES, bins)
+    is_rare = frames_by_key(group, frame, groups) < MIN_FRAMES
+    if error.sequences is not None:
+        is_rare |= frames_by_key(group, resamples.unit[frame], groups) < 2
+    rare = np.repeat(is_rare, bins)
     return replace(error, too_high=error.too_high + float(np.abs(gaps[rare, 0]).sum()))
 
 

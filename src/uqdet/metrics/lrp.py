@@ -7,17 +7,17 @@ LaECE₀ and LaACE₀ say how far a score lies from its detection's IoU, matched
 the classes that have objects and detections, and are meant for detections above their class's LRP-optimal threshold.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from uqdet.core.boxes import paired_iou
-from uqdet.metrics.average_precision import mean_ap
+from uqdet.metrics.average_precision import allowing_for_bias, mean_ap
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect
 from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, pairs_with_one_key, rank_within
 from uqdet.stats.estimate import UNIT, Estimate, divide
-from uqdet.stats.resampling import Resamples, count_frames, running
+from uqdet.stats.resampling import Resamples, running
 
 SUFFIXES = ("", "_loc", "_fp", "_fn")
 """Of the error and its parts, in the order in which the functions here give them."""
@@ -46,7 +46,8 @@ class Outcomes:
 def lrp(resamples: Resamples, found: Outcomes, object_frame: np.ndarray, tau: float) -> list[Estimate]:
     """Of one class, over all of these detections."""
     true, false, overlap = (resamples.total(found.frame, column) for column in (found.true, found.false, found.iou))
-    return _estimates(_error_and_parts(true, false, overlap, resamples.total(object_frame), tau), object_frame)
+    values = _error_and_parts(true, false, overlap, resamples.total(object_frame), tau)
+    return _estimates(resamples, values, object_frame)
 
 
 def optimal_lrp(resamples: Resamples, found: Outcomes, object_frame: np.ndarray, tau: float) -> list[Estimate]:
@@ -65,8 +66,8 @@ def optimal_lrp(resamples: Resamples, found: Outcomes, object_frame: np.ndarray,
         return _error_and_parts(true, false, overlap, present, tau)
 
     values = resamples.ranked(at_the_best, found.frame, -step, [found.true, found.false, found.iou], mass=found.true)
-    biases = _BIAS_FACTOR * (np.nanmean(values, axis=1) - values[:, 0])
-    return [replace(each, bias=bias) for each, bias in zip(_estimates(values, object_frame), biases, strict=True)]
+    estimates = _estimates(resamples, values, object_frame)
+    return [allowing_for_bias(each, own, _BIAS_FACTOR) for each, own in zip(estimates, values, strict=True)]
 
 
 def optimal_threshold(found: Outcomes, objects: int, tau: float) -> float:
@@ -93,9 +94,9 @@ def _error_and_parts(
     )
 
 
-def _estimates(values: np.ndarray, object_frame: np.ndarray) -> list[Estimate]:
-    frames = count_frames(object_frame)
-    return [Estimate.of(each, frames, NO_MATCHES if frames else "no objects of this class", UNIT) for each in values]
+def _estimates(resamples: Resamples, values: np.ndarray, object_frame: np.ndarray) -> list[Estimate]:
+    reason = NO_MATCHES if len(object_frame) else "no objects of this class"
+    return [resamples.estimate(each, object_frame, reason, UNIT) for each in values]
 
 
 def match_at_zero(detections: Boxes, score: np.ndarray, objects: Boxes, crowd_key: np.ndarray) -> Match:

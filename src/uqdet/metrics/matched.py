@@ -11,9 +11,12 @@ from uqdet.core.boxes import CORNERS, area
 from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import stable_seed
 from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, find_overlaps, rows_by_key, share_inside
+from uqdet.metrics.signals import box_signals, frame_means, label_signals
+from uqdet.stats.estimate import divide
 from uqdet.stats.findings import Findings
 from uqdet.stats.params import Statistics
 from uqdet.stats.resampling import Resamples, resamples_of
+from uqdet.stats.sequences import Sequences, find_sequences
 from uqdet.tables.detections import Detections
 from uqdet.tables.labels import ANY_CLASS, Labels
 from uqdet.tables.names import is_among, positions
@@ -30,7 +33,16 @@ class MatchedDetections:
     `object_boxes` one per row of `objects`. Labels index `classes`.
     """
 
-    def __init__(self, name: str, detections: Detections, labels: Labels | None, statistics: Statistics) -> None:
+    def __init__(
+        self,
+        name: str,
+        detections: Detections,
+        labels: Labels | None,
+        statistics: Statistics,
+        sequences: Sequences | None = None,
+    ) -> None:
+        """Give the data set's `sequences` where they are known already. Otherwise they are found when first needed."""
+        self._sequences = sequences
         self.name = name
         self.statistics = statistics
         short_names = {} if labels is None else labels.short_names
@@ -104,8 +116,39 @@ class MatchedDetections:
         return stable_seed(*sorted(self.short_names.values()))
 
     @property
+    def sequences(self) -> Sequences:
+        if self._sequences is None:
+            frames = self.labels.frames if self.has_labels else self.detections.frames
+            self._sequences = find_sequences(frames, self.statistics.sequences, self._signals)
+        return self._sequences
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        """`(frames,)` what each frame is resampled and split with: its sequence, its block, or only itself."""
+        return self.sequences.units(self.images)
+
+    @cached_property
+    def unit_names(self) -> dict[str, str]:
+        """From each frame to the name that seeded halves draw its unit by."""
+        return self.sequences.unit_names(self.images, self.short_names)
+
+    def _signals(self) -> np.ndarray:
+        frames = len(self.images)
+        if not self.has_labels:
+            scores = frame_means(self.frame, self.score, frames)
+            return np.column_stack([box_signals(self.frame, self.boxes, frames), scores])
+        correct = self.match.correct
+        errors = [
+            divide(np.bincount(self.frame, correct, frames), np.bincount(self.object_frame, minlength=frames)),
+            frame_means(self.frame[correct], self.match.iou[correct], frames),
+            frame_means(self.frame[correct], self.score[correct], frames),
+            np.log1p(np.bincount(self.frame, self.score * ~(correct | self.match.ignored), frames)),
+        ]
+        return label_signals(self.labels, np.column_stack(errors)[positions(self.labels.frames["image"], self.images)])
+
+    @cached_property
     def resamples(self) -> Resamples:
-        return resamples_of(len(self.images), self.fingerprint, self.statistics.resamples, self.statistics.seed)
+        return resamples_of(self.unit, self.fingerprint, self.statistics.resamples, self.statistics.seed)
 
     @cached_property
     def match(self) -> Match:
@@ -126,7 +169,7 @@ class MatchedDetections:
 
     def select(self, images: Iterable[str], name: str | None = None) -> "MatchedDetections":
         own = self.detections.select(self.images[is_among(self.images, images)])  # not another split's namesakes
-        return MatchedDetections(name or self.name, own, self._labels, self.statistics)
+        return MatchedDetections(name or self.name, own, self._labels, self.statistics, self.sequences)
 
     def match_table(self) -> pd.DataFrame:
         """The detections with `correct`, `ignored`, `iou`, and the matched object's `true_x1` to `true_y2`."""

@@ -14,7 +14,7 @@ import scipy  # it loads `optimize`, which is slow to import, on first use
 from uqdet.metrics.heat_map import REACH, HeatMap, gaussian_heat_map, plain_cells
 from uqdet.metrics.matching import UNMATCHED, Boxes, intersections
 from uqdet.stats.estimate import UNIT, Estimate, divide
-from uqdet.stats.resampling import Resamples, count_frames, rank_cells
+from uqdet.stats.resampling import Resamples, rank_cells
 
 _EPSILON = 1e-14
 _LEAST_QUALITY = 1e-8
@@ -75,7 +75,7 @@ def pdq(
     false = ~true & ~excused
     counted = np.append(object_frame, frame[false])
     values = divide(resamples.total(frame, assigned.quality), resamples.total(counted))
-    scores = {"pdq": Estimate.of(values, count_frames(counted), "there are no objects and no detections", UNIT)}
+    scores = {"pdq": resamples.estimate(values, counted, "there are no objects and no detections", UNIT)}
     for part in ("quality", *PARTS):
         quality = getattr(assigned, part)[true]
         scores[f"pdq_{part}"] = resamples.mean(frame[true], quality, "no detection is assigned to an object", UNIT)

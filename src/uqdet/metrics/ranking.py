@@ -10,7 +10,7 @@ import numpy as np
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate, divide
 from uqdet.stats.logistic import Logistic, can_fit
 from uqdet.stats.ranks import ClusteredValues, ks_statistic
-from uqdet.stats.resampling import Resamples, count_frames, leading_totals
+from uqdet.stats.resampling import Resamples, leading_totals
 
 ONE_OUTCOME = "it needs both right and wrong detections"
 REMOVED = np.arange(20) / 20
@@ -29,8 +29,8 @@ def auroc(
         high, low = totals
         return divide((high * (low.cumsum(axis=0) - low / 2)).sum(axis=0), high.sum(axis=0) * low.sum(axis=0))
 
-    frames = min(count_frames(frame[positive]), count_frames(frame[~positive]))
-    return Estimate.of(resamples.ranked(statistic, frame, key, [positive, ~positive]), frames, reason, UNIT)
+    values = resamples.ranked(statistic, frame, key, [positive, ~positive])
+    return resamples.estimate_of_kinds(values, [frame[positive], frame[~positive]], reason, UNIT)
 
 
 def aurc(resamples: Resamples, frame: np.ndarray, uncertainty: np.ndarray, correct: np.ndarray) -> Estimate:
@@ -44,7 +44,7 @@ def aurc(resamples: Resamples, frame: np.ndarray, uncertainty: np.ndarray, corre
         return divide((rows * risk).sum(axis=0), rows.sum(axis=0))
 
     values = resamples.ranked(statistic, frame, uncertainty, [np.ones(len(frame)), ~correct])
-    return Estimate.of(values, count_frames(frame), ONE_OUTCOME, UNIT)
+    return resamples.estimate(values, frame, ONE_OUTCOME, UNIT)
 
 
 def min_uncertainty_error(
@@ -65,7 +65,8 @@ def min_uncertainty_error(
 class Sparsification:
     errors: np.ndarray
     """`(REMOVED, 1 + resamples)`."""
-    frames: int
+    resamples: Resamples
+    frame: np.ndarray
 
     @classmethod
     def of(
@@ -77,18 +78,16 @@ class Sparsification:
             rows, total = leading_totals(totals, 1 - REMOVED)
             return divide(total, rows)
 
-        return cls(
-            resamples.ranked(mean_of_rest, frame, uncertainty, [np.ones(len(frame)), error]), count_frames(frame)
-        )
+        return cls(resamples.ranked(mean_of_rest, frame, uncertainty, [np.ones(len(frame)), error]), resamples, frame)
 
     def drop_at_half(self) -> Estimate:
         """The error of all rows minus that of the more certain half."""
-        return Estimate.of(self.errors[0] - self.errors[_HALF], self.frames, "the errors are not finite")
+        return self.resamples.estimate(self.errors[0] - self.errors[_HALF], self.frame, "the errors are not finite")
 
     def ause(self, oracle: "Sparsification") -> Estimate:
         """The area between this curve and the oracle's, over the error of all rows."""
         area = divide((self.errors - oracle.errors).mean(axis=0).clip(min=0), self.errors[0])
-        return Estimate.of(area, self.frames, "there is no error to remove", POSITIVE)
+        return self.resamples.estimate(area, self.frame, "there is no error to remove", POSITIVE)
 
 
 def cross_validated_auroc(
@@ -111,8 +110,7 @@ def cross_validated_auroc(
         for model, held in zip(models, held_out, strict=True):
             odds[held] = model.refitted_log_odds(weights[~held], features[held])
         values += [_weighted_auroc(*column, positive) for column in zip(odds.T, weights.T, strict=True)]
-    frames = min(count_frames(frame[positive]), count_frames(frame[~positive]))
-    return Estimate.of(np.array(values), frames, reason, UNIT)
+    return resamples.estimate_of_kinds(np.array(values), [frame[positive], frame[~positive]], reason, UNIT)
 
 
 def _weighted_auroc(key: np.ndarray, weights: np.ndarray, positive: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ class NoInterval(StrEnum):
     """Why an estimate has no interval. The values are for notes."""
 
     FEW_FRAMES = f"no interval: fewer than {MIN_FRAMES} frames contribute"
+    ONE_SEQUENCE = "no interval: it rests on a single sequence or block of frames"
     CONSTANT = "no interval: the resamples do not vary"
     NOT_RESAMPLED = "no interval: resamples is 0"
 
@@ -44,6 +45,8 @@ class Measured:
     seed_error: float = 0.0
     seeds: int = 1
     no_interval: NoInterval | None = None
+    sequences: int | None = None
+    """The number of sequences that the interval is over, if it is not over frames."""
 
     @property
     def known(self) -> bool:
@@ -85,8 +88,7 @@ class Measured:
 
     def _arms(self, level: float, rows: int, ratio: bool) -> tuple[float, float, float]:
         """Down and up over frames, and either way over seeds."""
-        low, high = adjust(self.value, self.low, self.high, level, rows, ratio)
-        # Student's tail grows far faster with the rows than the normal one that `adjust` follows.
+        low, high = adjust(self.value, self.low, self.high, level, rows, ratio, self.sequences)
         t = stdtrit(self.seeds - 1, 1 - (1 - level) / (2 * rows)) if self.seeds >= MIN_SEEDS else 0.0
         return self.value - low, high - self.value, float(t * self.seed_error)
 
@@ -112,6 +114,8 @@ class Estimate:
     trials: int = 0
     """Set for a share of this many independent trials, which has a closed-form interval."""
     note: str = ""
+    sequences: int | None = None
+    """How many sequences or blocks contribute. None for independent frames."""
 
     @classmethod
     def missing(cls, reason: str) -> "Estimate":
@@ -141,6 +145,7 @@ class Estimate:
             bias=self.bias - other.bias,
             symmetric=True,
             note=self.note if self.note == other.note else "",
+            sequences=fewest(self.sequences, other.sequences),
         )
 
     def __truediv__(self, other: "Estimate") -> "Estimate":
@@ -150,20 +155,25 @@ class Estimate:
         if other.value == 0:
             return Estimate.missing("the denominator is 0")
         draws = None if self.draws is None or other.draws is None else divide(self.draws, other.draws)
-        return Estimate(self.value / other.value, draws, min(self.frames, other.frames), POSITIVE)
+        frames, sequences = min(self.frames, other.frames), fewest(self.sequences, other.sequences)
+        return Estimate(self.value / other.value, draws, frames, POSITIVE, sequences=sequences)
 
     def interval(self, level: float) -> tuple[float, float, NoInterval | None]:
         """Low, high, and the reason if they are NaN.
 
         The percentiles of the draws, moved so that their median is the value, stretched as Student's t stretches a
-        normal interval on this few frames, and widened by the possible bias.
+        normal interval on this few frames, and widened by the possible bias. Over sequences, it is Student's interval
+        from the jackknife's standard error, which is the spread of the draws.
         """
-        if self.known and self.trials:
+        if self.known and self.trials and self.sequences is None:
             return (*wilson(self.value, self.trials, level), None)
         if not self.known or self.draws is None or not len(self.draws):
             return math.nan, math.nan, None
         draws = self.draws[np.isfinite(self.draws)]
-        if self.frames < MIN_FRAMES or len(draws) < level * len(self.draws):
+        is_often_undefined = len(draws) < level * len(self.draws)
+        if self.frames >= MIN_FRAMES and self.sequences is not None and (self.sequences < 2 or is_often_undefined):
+            return math.nan, math.nan, NoInterval.ONE_SEQUENCE
+        if self.frames < MIN_FRAMES or is_often_undefined:
             return math.nan, math.nan, NoInterval.FEW_FRAMES
         tail = (1 - level) / 2
         low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail])
@@ -171,7 +181,9 @@ class Estimate:
             return math.nan, math.nan, NoInterval.CONSTANT
         stretch = stdtrit(self.frames - 1, tail) / ndtri(tail) * math.sqrt(self.frames / (self.frames - 1))
         down, up = stretch * (middle - low), stretch * (high - middle)
-        if self.symmetric:
+        if self.sequences is not None:
+            down = up = stdtrit(self.sequences - 1, 1 - tail) * draws.std()
+        elif self.symmetric:
             down = up = max(down, up)
         return (
             max(self.value - down - self.too_high - max(self.bias, 0), self.bounds[0]),
@@ -181,7 +193,9 @@ class Estimate:
 
     def measured(self, level: float) -> Measured:
         low, high, reason = self.interval(level)
-        return Measured(self.value, low, high, self.noting(reason or "").note, no_interval=reason)
+        return Measured(
+            self.value, low, high, self.noting(reason or "").note, no_interval=reason, sequences=self.sequences
+        )
 
 
 def mean_of(estimates: Sequence[Estimate]) -> Estimate:
@@ -198,7 +212,13 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
         too_high=float(np.mean([estimate.too_high for estimate in estimates])),
         too_low=float(np.mean([estimate.too_low for estimate in estimates])),
         bias=float(np.mean([estimate.bias for estimate in estimates])),
+        sequences=fewest(*(estimate.sequences for estimate in estimates)),
     )
+
+
+def fewest(*sequences: int | None) -> int | None:
+    """The least of some counts of sequences. None if all are of independent frames."""
+    return min((count for count in sequences if count is not None), default=None)
 
 
 def number(value: float) -> str:

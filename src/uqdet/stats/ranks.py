@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uqdet.stats.estimate import Estimate, divide
+from uqdet.stats.estimate import Estimate, divide, fewest
 from uqdet.stats.resampling import Resamples, cell_by_frame, coarsen, count_frames, maximum, middle_ranks, rank_cells
 
 _CELLS = 400
@@ -29,22 +29,23 @@ def ks_statistic(first: ClusteredValues, second: ClusteredValues, one_sided: boo
     cut = len(first.values)
     exact = _cdf(np.bincount(cell[:cut], minlength=cells)) - _cdf(np.bincount(cell[cut:], minlength=cells))
     cell, cells = coarsen(cell, cells, _CELLS)
-    gaps = _cdf(first.resamples.totals(first.frame, cell[:cut], cells))
-    gaps -= _cdf(second.resamples.totals(second.frame, cell[cut:], cells))
+    gaps = first.resamples.draws(_cdf(first.resamples.totals(first.frame, cell[:cut], cells)))
+    gaps -= second.resamples.draws(_cdf(second.resamples.totals(second.frame, cell[cut:], cells)))
     frames = min(count_frames(first.frame), count_frames(second.frame))
+    sequences = fewest(*(side.resamples.sequences_in(side.frame) for side in (first, second)))
     if one_sided:
-        return maximum(gaps, float(exact.max()), frames)
-    return maximum(np.concatenate([gaps, -gaps]), float(np.abs(exact).max()), frames)
+        return maximum(gaps, float(exact.max()), frames, sequences)
+    return maximum(np.concatenate([gaps, -gaps]), float(np.abs(exact).max()), frames, sequences)
 
 
 def ks_permutation_test(
     first: ClusteredValues, second: ClusteredValues, permutations: int, seed: int
 ) -> tuple[float, float]:
-    """The p-value from permuting whole frames between the two sides, and the statistic's mean over the permutations."""
+    """The p-value from permuting whole units between the two sides, and the statistic's mean over the permutations."""
     cell, cells = coarsen(*rank_cells(np.concatenate([first.values, second.values])), _CELLS)
-    # Frames without values are left out, so that no permutation leaves a side empty.
-    first_frame, first_count = rank_cells(first.frame)
-    second_frame, second_count = rank_cells(second.frame)
+    # Units without values are left out, so that no permutation leaves a side empty.
+    first_frame, first_count = rank_cells(first.resamples.unit[first.frame])
+    second_frame, second_count = rank_cells(second.resamples.unit[second.frame])
     frames = first_count + second_count
     counts = cell_by_frame(np.concatenate([first_frame, second_frame + first_count]), cell, (cells, frames))
     pooled = counts.sum(axis=1)[:, None]
@@ -79,7 +80,7 @@ def spearman(
     mx, my, xx, yy, xy = (divide(resamples.total(frame, term), count) for term in (x, y, x * x, y * y, x * y))
     spread = np.sqrt(((xx - mx**2) * (yy - my**2)).clip(min=0))
     correlation = divide(xy - mx * my, np.where(spread < 1e-9, 0, spread))
-    return Estimate.of(correlation, count_frames(frame), "one of the two does not vary", (-1.0, 1.0))
+    return resamples.estimate(correlation, frame, "one of the two does not vary", (-1.0, 1.0))
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,10 @@
-"""The bootstrap over frames. A resample is a weight per frame, so nothing is matched or sorted twice."""
+"""The bootstrap over independent frames, and the jackknife over sequences.
+
+A resample is a weight per frame, so nothing is matched or sorted twice.
+"""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
@@ -12,6 +16,8 @@ from uqdet.stats.estimate import ANY, UNIT, Bounds, Estimate, divide
 
 RANK_CELLS = 200
 """Resamples of a rank statistic are computed on this many quantile cells. Its value never is."""
+_MOST_LEFT_OUT = 200
+"""More sequences than this are left out in random groups."""
 _EXACT_IN_FLOAT32 = 2**24
 _MANY_DRAWS = 256
 _DENSE_FROM = 0.1
@@ -23,14 +29,36 @@ SURE = 2.5
 class Resamples:
     """`weights` is `(frames, 1 + resamples)`: how often each frame is drawn. The first column is the data as it is.
 
+    `unit` is each frame's sequence, or the frame itself.
     Methods take `frame`, the index of each row's frame, and their last axis runs over those columns.
     """
 
     def __init__(self, frames: int, count: int, seed: int) -> None:
         rng = np.random.default_rng(seed)
+        self.unit = np.arange(frames)
         self.weights = np.ones((frames, 1 + count))
         for column in range(1, 1 + count if frames else 0):
             self.weights[:, column] = np.bincount(rng.integers(frames, size=frames), minlength=frames)
+
+    def draws(self, values: np.ndarray) -> np.ndarray:
+        """From a statistic's value under each column of `weights` to its value and its draws, on the last axis."""
+        return values
+
+    def sequences_in(self, *frames: np.ndarray) -> int | None:
+        """The fewest sequences that any of these sets of rows lies in. None, as the frames are independent."""
+        return None
+
+    def estimate(self, values: np.ndarray, frame: np.ndarray, reason: str, bounds: Bounds = ANY) -> Estimate:
+        """From a statistic's value under each column of `weights`. `frame` is of the rows that it rests on."""
+        return self.estimate_of_kinds(values, [frame], reason, bounds)
+
+    def estimate_of_kinds(
+        self, values: np.ndarray, frames: Sequence[np.ndarray], reason: str, bounds: Bounds = ANY
+    ) -> Estimate:
+        """As `estimate`, for a statistic that needs rows of each of several kinds. The scarcest kind counts."""
+        estimate = Estimate.of(self.draws(values), min(map(count_frames, frames)), reason, bounds)
+        sequences = self.sequences_in(*frames)
+        return estimate if sequences is None else replace(estimate, sequences=sequences)
 
     def total(self, frame: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """`(1 + resamples,)` sums of `values`, or counts of rows."""
@@ -58,6 +86,11 @@ class Resamples:
         return (table.astype(weights.dtype, copy=False) @ weights).astype(float, copy=False)
 
     @cached_property
+    def frames(self) -> np.ndarray:
+        """`(1 + resamples,)` how many frames each resample has."""
+        return self.weights.sum(axis=0)
+
+    @cached_property
     def _narrow_weights(self) -> np.ndarray:
         return self.weights.astype(np.float32)
 
@@ -67,7 +100,7 @@ class Resamples:
 
     def mean(self, frame: np.ndarray, values: np.ndarray, reason: str, bounds: Bounds = ANY) -> Estimate:
         """The mean over rows. `reason` says what it means that there are none."""
-        return Estimate.of(divide(self.total(frame, values), self.total(frame)), count_frames(frame), reason, bounds)
+        return self.estimate(divide(self.total(frame, values), self.total(frame)), frame, reason, bounds)
 
     def ranked(
         self,
@@ -95,10 +128,51 @@ class Resamples:
         return result
 
 
+class Jackknife(Resamples):
+    """Each resample leaves out one sequence. A bootstrap of few, unequal sequences gives intervals that are too narrow.
+
+    `draws` turns those few values into `count` normal draws with the jackknife's variances and covariances. So
+    estimates are subtracted and averaged as the bootstrap's are, also those of other frames.
+    """
+
+    def __init__(self, unit: np.ndarray, count: int, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        groups = min(int(unit.max()) + 1, _MOST_LEFT_OUT, max(count - 1, 0))
+        self.unit = unit
+        self._group = (rng.permutation(unit.max() + 1) % groups)[unit] if groups else unit
+        self.weights = (self._group[:, None] != np.arange(-1, groups)).astype(float)
+        # Orthogonal to each other and to a constant, so that the draws' mean and variance are exact.
+        basis = np.linalg.qr(np.column_stack([np.ones(count), rng.standard_normal((count, groups))]))[0]
+        self._mixing = basis[:, 1:].T * np.sqrt(count * (1 - 1 / max(groups, 1)))
+
+    def draws(self, values: np.ndarray) -> np.ndarray:
+        if values.shape[-1] == 1:
+            return values
+        value, left_out = values[..., :1], values[..., 1:]
+        noise = (left_out - left_out.mean(axis=-1, keepdims=True)) @ self._mixing
+        return np.concatenate([value, value + noise], axis=-1)
+
+    def sequences_in(self, *frames: np.ndarray) -> int:
+        return min(count_frames(self._group[frame]) for frame in frames)
+
+
+def resamples_of(unit: np.ndarray, fingerprint: int, count: int, seed: int) -> Resamples:
+    """From each frame's unit. The same frames get the same resamples, which pairs variants; others get their own."""
+    is_grouped = unit.max(initial=-1) + 1 < len(unit)
+    units = unit.astype(np.int64).tobytes() if is_grouped else len(unit)
+    return _resamples(units, count, stable_seed("resamples", fingerprint, seed))
+
+
 @lru_cache(maxsize=4)
-def resamples_of(frames: int, fingerprint: int, count: int, seed: int) -> Resamples:
-    """The same frames get the same resamples, which pairs variants. Other frames get independent ones."""
-    return Resamples(frames, count, stable_seed("resamples", fingerprint, seed))
+def _resamples(units: int | bytes, count: int, seed: int) -> Resamples:
+    if isinstance(units, int):
+        return Resamples(units, count, seed)
+    return Jackknife(np.frombuffer(units, np.int64), count, seed)
+
+
+def jackknife_error(values: np.ndarray) -> np.ndarray:
+    """The standard error of a statistic, from its `(..., units)` values with each unit left out."""
+    return np.sqrt((values.shape[-1] - 1) * values.var(axis=-1))
 
 
 def cell_by_frame(
@@ -170,11 +244,14 @@ def totals_of_first(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return through - within * np.nan_to_num(divide(through[0] - wanted, within[0]))
 
 
-def sum_of_magnitudes(terms: np.ndarray, frames: int, least_error: np.ndarray | float = 0.0) -> Estimate:
+def sum_of_magnitudes(
+    resamples: Resamples, terms: np.ndarray, frame: np.ndarray, least_error: np.ndarray | float = 0.0
+) -> Estimate:
     """Σ |term|, from `(terms, 1 + resamples)` values. `least_error` is a floor under each term's standard error.
 
     A term that may be 0 adds up to E|noise| = sqrt(2/π) standard errors of bias; one far from 0 adds none.
     """
+    terms, frames, sequences = resamples.draws(terms), count_frames(frame), resamples.sequences_in(frame)
     point = terms[:, 0]
     if terms.shape[1] == 1:
         return Estimate(float(np.abs(point).sum()), np.empty(0), frames, UNIT)
@@ -182,11 +259,11 @@ def sum_of_magnitudes(terms: np.ndarray, frames: int, least_error: np.ndarray | 
     error = np.maximum(noise.std(axis=1), least_error)
     bias = np.sqrt(2 / np.pi) * error[np.abs(point) < SURE * error].sum()
     value = float(np.abs(point).sum())
-    return Estimate(value, value + np.sign(point) @ noise, frames, UNIT, too_high=float(bias))
+    return Estimate(value, value + np.sign(point) @ noise, frames, UNIT, too_high=float(bias), sequences=sequences)
 
 
-def maximum(terms: np.ndarray, value: float, frames: int) -> Estimate:
-    """The largest of `(terms, 1 + resamples)` values, a grid on a curve whose exact maximum is `value`.
+def maximum(terms: np.ndarray, value: float, frames: int, sequences: int | None = None) -> Estimate:
+    """The largest of `(terms, 1 + resamples)` draws, a grid on a curve whose exact maximum is `value`.
 
     The bias is at most the expected largest noise among the terms that may be the true maximum. The draws are those
     of the largest term, so the upper end also makes room for a noisier one that may lie above it in truth.
@@ -201,4 +278,4 @@ def maximum(terms: np.ndarray, value: float, frames: int) -> Estimate:
     bias = max(float(filled[contenders].max(axis=0).mean()), 0.0)
     reach = point + SURE * error
     room = float(reach.max() - reach[largest])
-    return Estimate(value, value + noise[largest], frames, UNIT, too_high=bias, too_low=room)
+    return Estimate(value, value + noise[largest], frames, UNIT, too_high=bias, too_low=room, sequences=sequences)

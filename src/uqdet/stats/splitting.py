@@ -1,9 +1,11 @@
 """Seeded divisions of frames: every half, fold and sample that the analyses and the calibrator draw.
 
-`names` maps each frame to the name that it is drawn by. `frame` is `(rows,)`: the number of each row's frame.
+`names` maps each frame to the name that it is drawn by. Frames that share that name, as those of a sequence do, stay
+together. `frame` is `(rows,)`: the number of each row's frame, or of its sequence.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -18,13 +20,27 @@ def in_random_order(names: Mapping[str, str], purpose: str, seed: int) -> list[s
 
 
 def halves(names: Mapping[str, str], seed: int = 0) -> tuple[list[str], list[str]]:
-    """The first half gets an odd frame."""
-    order = in_random_order(names, "half", seed)
-    return order[::2], order[1::2]
+    """Each frame or sequence in turn goes to the smaller half, or to the first of two equal ones."""
+    both: tuple[list[str], list[str]] = [], []
+    for _, frames in groupby(in_random_order(names, "half", seed), names.get):
+        min(both, key=len).extend(frames)
+    return both
 
 
 def share_of(names: Mapping[str, str], share: float, seed: int) -> list[str]:
-    return in_random_order(names, "borrow", seed)[: int(share * len(names))]
+    return take_about(names, in_random_order(names, "borrow", seed), int(share * len(names)))
+
+
+def take_about(names: Mapping[str, str], order: Sequence[str], count: int) -> list[str]:
+    """Whole sequences with about `count` frames: each in turn that brings the number nearer. Of independent frames,
+    these are the first `count`. It takes at least one sequence if `count` is positive, and leaves one if it can.
+    """
+    units = [list(frames) for _, frames in groupby(order, names.get)]
+    taken: list[str] = []
+    for frames in units:
+        if len(taken) + len(frames) / 2 < count and (len(taken) + len(frames) < len(order) or count >= len(order)):
+            taken += frames
+    return min(units, key=len) if count and not taken else taken
 
 
 def folds(frame: np.ndarray, count: int = FOLDS, seed: int = 0) -> np.ndarray:

@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
+from functools import partial
 from typing import Literal
+
+from scipy.special import ndtri, stdtrit
 
 Verdict = Literal["holds", "does not hold", "inconclusive"]
 
@@ -32,14 +34,16 @@ class Side:
         return f"> {self.above:g}" if math.isinf(self.below) else f"within {self.above:g} to {self.below:g}"
 
 
-def adjust(value: float, low: float, high: float, level: float, rows: int, ratio: bool = False) -> tuple[float, float]:
+def adjust(
+    value: float, low: float, high: float, level: float, rows: int, ratio: bool = False, sequences: int | None = None
+) -> tuple[float, float]:
     """Bonferroni's widening of one of `rows` intervals, so that all of them hold together at `level`.
 
     Each arm grows as a normal quantile does, since the far tail of a thousand resamples is too thin to read.
-    The arms of a `ratio` grow on the log scale.
+    Over `sequences` it grows as Student's does, which is far faster. The arms of a `ratio` grow on the log scale.
     """
-    quantile = NormalDist().inv_cdf
-    stretch = quantile((1 - level) / (2 * rows)) / quantile((1 - level) / 2)
+    quantile = ndtri if sequences is None else partial(stdtrit, sequences - 1)
+    stretch = float(quantile((1 - level) / (2 * rows)) / quantile((1 - level) / 2))
     if ratio and value > 0:
         return value * (low / value) ** stretch, max(value * (high / value) ** stretch, high)
     return value - stretch * (value - low), value + stretch * (high - value)

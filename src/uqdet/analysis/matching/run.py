@@ -59,10 +59,10 @@ def build_run(
     """
     splits = {"test": test} if shifted is None else {"test": test, "shifted": shifted}
     if val is None:
-        val = test.select(share_of(test.short_names, borrow, test.statistics.seed), "val")
+        val = test.select(share_of(test.unit_names, borrow, test.statistics.seed), "val")
     if val.images.empty:
         return Run(splits, val, val, val, splits)
-    fit = val.fit_half or halves(val.short_names, val.statistics.seed)[0]
+    fit = val.fit_half or halves(val.unit_names, val.statistics.seed)[0]
     held_out = {
         name: split.select(split.images.difference(val.images)) if is_among(split.images, val.images).any() else split
         for name, split in splits.items()

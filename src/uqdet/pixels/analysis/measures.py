@@ -29,7 +29,7 @@ class Totals:
     def __init__(self, sums: pd.DataFrame, resamples: Resamples) -> None:
         self.resamples, self._rows = resamples, dict(list(sums.groupby("quantity", observed=True)))
         self._none = sums.iloc[:0]
-        self.frames = count_frames(self._of("pixels" if self.has("pixels") else "pixels_anywhere")[0])
+        self.frame = self._of("pixels" if self.has("pixels") else "pixels_anywhere")[0]
 
     def has(self, quantity: str) -> bool:
         return quantity in self._rows
@@ -37,8 +37,9 @@ class Totals:
     def cells(self, quantity: str) -> list[int]:
         return np.unique(self._of(quantity)[1]).tolist()
 
-    def frames_with(self, quantity: str, cell: int) -> int:
-        return int((self._of(quantity)[1] == cell).sum())
+    def frames_with(self, quantity: str, cell: int) -> np.ndarray:
+        image, cells, _ = self._of(quantity)
+        return image[cells == cell]
 
     def by_cell(self, quantity: str, cells: int) -> np.ndarray:
         image, cell, values = self._of(quantity)
@@ -53,7 +54,7 @@ class Totals:
         return self.by_image(quantity) @ self.resamples.weights
 
     def estimate(self, values: np.ndarray, bounds: Bounds = ANY) -> Estimate:
-        return Estimate.of(values, self.frames, NO_PIXELS, bounds)
+        return self.resamples.estimate(values, self.frame, NO_PIXELS, bounds)
 
     def mean(self, quantity: str, bounds: Bounds = ANY, over: str = "pixels") -> Estimate:
         """Over the pixels of all images together."""
@@ -78,19 +79,21 @@ def add_segmentation(found: Findings, split: str, totals: Totals, classes: Seque
     found.headline(split, "accuracy", totals.mean("right", UNIT))
     for index, name in enumerate(classes if split == "test" else ()):
         frames = totals.frames_with("truth", index)
-        found.add(split, "iou", Estimate.of(iou[index], frames, "it has no labelled pixel", UNIT), name)
+        found.add(split, "iou", totals.resamples.estimate(iou[index], frames, "it has no labelled pixel", UNIT), name)
     _add_calibration(found, split, totals)
 
 
 def add_classification(found: Findings, split: str, totals: Totals) -> None:
     wrong = totals.estimate(1 - divide(totals.total("right"), totals.total("pixels")), UNIT)
-    found.headline(split, "error", replace(wrong, trials=totals.frames))
+    found.headline(split, "error", replace(wrong, trials=count_frames(totals.frame)))
     counts = totals.cells("pixels_after")
     pixels = totals.by_cell("pixels_after", counts[-1] + 1)
     errors, nlls = (divide(totals.by_cell(name, len(pixels)), pixels) for name in ("wrong_after", "nll_after"))
     for count in counts:
         group = f"passes:{count}" if count else SCALED_GROUP
-        found.add(split, "error", replace(totals.estimate(errors[count], UNIT), trials=totals.frames), group)
+        found.add(
+            split, "error", replace(totals.estimate(errors[count], UNIT), trials=count_frames(totals.frame)), group
+        )
         found.add(split, "nll", totals.estimate(nlls[count], POSITIVE), group)
     if split == "test":
         found.curve("passes", split, group="", passes=counts[1:], error=errors[counts[1:], 0])
@@ -106,7 +109,8 @@ def _add_calibration(found: Findings, split: str, totals: Totals) -> None:
     confidence = divide(stated[:, 0], pixels[:, 0])
     # A thin bin whose few images agree looks free of noise to the bootstrap. Chance says otherwise.
     chance = np.sqrt(np.nan_to_num(pixels[:, 0] * confidence * (1 - confidence)).clip(min=0)) / pixels[:, 0].sum()
-    found.headline(split, "ece", sum_of_magnitudes(divide(right - stated, pixels.sum(axis=0)), totals.frames, chance))
+    gaps = divide(right - stated, pixels.sum(axis=0))
+    found.headline(split, "ece", sum_of_magnitudes(totals.resamples, gaps, totals.frame, chance))
     if split == "test":
         kept = pixels[:, 0] >= _LEAST_IN_BIN
         found.curve(
@@ -130,7 +134,7 @@ def add_depth(found: Findings, split: str, totals: Totals) -> None:
     coverage = divide(totals.by_cell("level_pixels", COVERAGE_BINS).cumsum(axis=0)[:-1], totals.total("pixels"))
     found.add(split, "coverage90", totals.estimate(coverage[np.isclose(_LEVELS, 0.9)][0], UNIT))
     gaps = (coverage - _LEVELS[:, None]) / len(_LEVELS)
-    found.headline(split, "calibration_error", sum_of_magnitudes(gaps, totals.frames))
+    found.headline(split, "calibration_error", sum_of_magnitudes(totals.resamples, gaps, totals.frame))
     if split == "test":
         found.curve("calibration", split, group="", expected=_LEVELS, observed=coverage[:, 0])
 
@@ -163,7 +167,7 @@ def add_sparsification(found: Findings, totals: Totals, is_depth: bool) -> None:
         pixels, error = leading_totals(sums, 1 - REMOVED)
         mean = divide(error, pixels).clip(min=0)
         found.curve("sparsification", "test", group=ranking, removed=REMOVED, error=mean[:, 0] ** power)
-        return Sparsification(mean**power, totals.frames)
+        return Sparsification(mean**power, totals.resamples, totals.frame)
 
     power = 0.5 if is_depth else 1
     curves = {ranking: curve(ranking) for ranking in RANKINGS if totals.has(f"{ranking}_rank_pixels")}

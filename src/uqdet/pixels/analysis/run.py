@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from uqdet.analysis.params import Statistics
@@ -55,7 +56,9 @@ def analyse(
     found, totals = Findings(_Subject(name, name, data_kind), fingerprints), {}
     for split, table in sums.items():
         images = int(table["image"].max()) + 1
-        totals[split] = Totals(table, resamples_of(images, fingerprints[split], statistics.resamples, statistics.seed))
+        totals[split] = Totals(
+            table, resamples_of(np.arange(images), fingerprints[split], statistics.resamples, statistics.seed)
+        )
         found.add(split, "images", images)
         if split == "other":
             continue

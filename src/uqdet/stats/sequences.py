@@ -1,0 +1,189 @@
+"""Which frames belong to one video. Those are not independent evidence, so they are resampled and split together.
+
+Names only suggest sequences: `IMG_0001` may be a photo or a video's frame. The data decide, in `stats/dependence.py`.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from uqdet.core.errors import UqdetError
+from uqdet.stats.dependence import group_means, groups_differ, neighbours_alike
+
+MIN_SEQUENCES = 3
+"""Fewer say nothing about other videos, and are cut into blocks of frames."""
+FEW_SEQUENCES = 10
+_MOST_BLOCKS = 10
+_SHORTEST_BLOCK = 10
+_NUMBER = re.compile(r"[0-9]+")
+_LAST_NUMBER = re.compile(r"[0-9]+(?=[^0-9/]*$)")
+_NUMBERS_OF_FILE = re.compile(r"[0-9]+(?=[^/]*$)")
+_ROBOFLOW = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]+(?:\.\w+)?$")
+"""Roboflow adds a hash to each copy of an image, and deals one video's frames to several folders."""
+
+Signals = Callable[[], np.ndarray]
+"""Gives `(frames, signals)` numbers that near copies would share, with NaN where a frame has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """The sequences of a data set. The methods take any of its frames, and give an entry for each."""
+
+    names: pd.Series | None = None
+    """The name of each frame's sequence, indexed by `image`. None if the frames are independent."""
+    basis: str = ""
+    """How they were found, such as "by folder"."""
+
+    @property
+    def independent(self) -> bool:
+        return self.names is None
+
+    def numbers(self, images: Iterable[str]) -> np.ndarray:
+        """Each frame's sequence, from 0. Independent frames are all in sequence 0."""
+        wanted = _index(images)
+        return np.zeros(len(wanted), int) if self.names is None else pd.factorize(self.names.loc[wanted])[0]
+
+    def units(self, images: Iterable[str]) -> np.ndarray:
+        """What is resampled and split, from 0: the sequence, a block of frames, or an independent frame itself."""
+        wanted = _index(images)
+        if self.names is None or wanted.empty:
+            return np.arange(len(wanted))
+        for grouping in (self.names, self._blocks):
+            unit, distinct = pd.factorize(grouping.loc[wanted])
+            if len(distinct) >= MIN_SEQUENCES:
+                return unit
+        return pd.factorize(_cut_into_blocks(self.names.loc[wanted]))[0]
+
+    def unit_names(self, images: Iterable[str], short_names: Mapping[str, str] | None = None) -> dict[str, str]:
+        """From each frame to the name that its unit is drawn by: the first of its frames' short names."""
+        own = {image: image if short_names is None else short_names[image] for image in images}
+        if self.independent:
+            return own
+        first: dict[int, str] = {}
+        units = self.units(own).tolist()
+        for unit, name in zip(units, own.values(), strict=True):
+            first[unit] = min(name, first.get(unit, name))
+        return {image: first[unit] for image, unit in zip(own, units, strict=True)}
+
+    def describe(self, images: Iterable[str]) -> str:
+        """One line on what was found, and on what figures from these frames describe. "" for independent frames."""
+        wanted = _index(images)
+        if self.independent or wanted.empty:
+            return ""
+        count = int(self.numbers(wanted).max()) + 1
+        found = f"{len(wanted):,} frames are {count:,} sequence{'' if count == 1 else 's'}, {self.basis}."
+        if count < MIN_SEQUENCES:
+            alone = "this sequence alone" if count == 1 else "these two alone"
+            blocks = self.units(wanted).max() + 1
+            return f"{found} They are resampled and split in {blocks} blocks, so the figures describe {alone}."
+        few = " The figures are about other sequences like these, and so few leave much room for doubt."
+        return f"{found} Each is resampled and split as a whole.{few if count < FEW_SEQUENCES else ''}"
+
+    @cached_property
+    def _blocks(self) -> pd.Series:
+        assert self.names is not None
+        return pd.Series(_cut_into_blocks(self.names), self.names.index)
+
+
+def natural_order(names: Iterable[str]) -> np.ndarray:
+    """The indices that sort the names with `2` before `10`."""
+    keys = [(_NUMBER.sub(lambda number: number[0].zfill(24), name), name) for name in names]
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), int)
+
+
+def find_sequences(frames: pd.DataFrame, rule: str = "auto", signals: Signals | None = None) -> Sequences:
+    """The sequences of a table with the column `image`, and perhaps `sequence` and attributes.
+
+    `rule` is `auto`, `none`, `folder`, an attribute, or a regular expression whose first group, or else whole match,
+    names a frame's sequence. `auto` takes the column `sequence`, or else a grouping of names that `signals` confirm.
+    """
+    images = frames["image"].tolist()
+    if rule == "none" or not images:
+        return Sequences()
+    if rule == "folder":
+        return _sequences(images, _folders(images), "by folder")
+    if rule in frames:
+        return _sequences(images, _attribute(frames[rule]), f"by their {rule}")
+    if rule != "auto":
+        return _sequences(images, _matches(frames, rule), f"by the pattern {rule}")
+    if "sequence" in frames and any(stated := _attribute(frames["sequence"])):
+        return _sequences(images, stated, "as the labels state")
+    return Sequences() if signals is None else _from_names(images, signals)
+
+
+def _from_names(images: list[str], signals: Signals) -> Sequences:
+    sources = _sources(images)
+    order = natural_order(sources)
+    values = signals()[order]
+
+    def numbered(names: list[str]) -> np.ndarray:
+        return pd.factorize(np.array(names, object)[order])[0]
+
+    clips, folders = [_LAST_NUMBER.sub("#", name) for name in sources], _folders(sources)
+    series = [_NUMBERS_OF_FILE.sub("#", name) for name in sources]
+    clip, one_series = numbered(clips), numbered(series)
+    # Hashes share a stem now and then by accident, and their order means nothing.
+    if clip.max() < 0.9 * len(images) and (neighbours_alike(values, clip) or groups_differ(values, clip)):
+        # A time stamp's last number only counts within a second or a minute, and the next one goes on from there.
+        are_pieces = neighbours_alike(group_means(values, clip), one_series[np.unique(clip, return_index=True)[1]])
+        return _sequences(images, series if are_pieces else clips, "by their names")
+    if one_series.max() < min(clip.max(), 0.1 * len(images)) and neighbours_alike(values, one_series):
+        return _sequences(images, series, "by their names")
+    if groups_differ(values, numbered(folders)):
+        return _sequences(images, folders, "by folder")
+    return _sequences(images, sources, "as copies of one image")
+
+
+def _sequences(images: list[str], names: Iterable[str | None], basis: str) -> Sequences:
+    """A frame without a sequence is one by itself."""
+    own = [f"/{image}" if name is None else name for image, name in zip(images, names, strict=True)]
+    return Sequences() if len(set(own)) == len(own) else Sequences(pd.Series(own, _index(images)), basis)
+
+
+def _sources(images: Iterable[str]) -> list[str]:
+    """The names that the images had before an export."""
+    return [found[1] if ".rf." in name and (found := _ROBOFLOW.search(name)) else name for name in images]
+
+
+def _folders(images: list[str]) -> list[str]:
+    return [image.rpartition("/")[0] or "." for image in images]
+
+
+def _attribute(column: pd.Series) -> list[str | None]:
+    return [str(value) or None if known else None for value, known in zip(column, column.notna(), strict=True)]
+
+
+def _matches(frames: pd.DataFrame, rule: str) -> list[str | None]:
+    try:
+        pattern = re.compile(rule)
+    except re.error as error:
+        raise UqdetError(f"sequences: {rule} is no regular expression ({error}). Write one such as '(.+)_'.") from None
+    names = [found[min(pattern.groups, 1)] if (found := pattern.search(name)) else None for name in frames["image"]]
+    # A plain word that happens to be in the names is far more likely a misspelt attribute.
+    if not any(names) or rule.isidentifier():
+        attributes = ", ".join(frames.columns.difference(["image", "width", "height", "short_name"])) or "none"
+        raise UqdetError(
+            f"sequences: {rule} is no attribute of the frames (there are: {attributes}), and no pattern for names such "
+            f"as {frames['image'].iloc[0]}. Give auto, none, folder, an attribute, or a pattern such as '(.+)_'."
+        )
+    return names
+
+
+def _cut_into_blocks(names: pd.Series) -> np.ndarray:
+    """Each frame's block: a run of frames in natural order, within one sequence."""
+    order = natural_order(_sources(names.index))
+    sequence = pd.factorize(names.to_numpy()[order])[0]
+    place, length = pd.Series(sequence).groupby(sequence).cumcount().to_numpy(), np.bincount(sequence)[sequence]
+    wanted = np.clip(len(names) // _SHORTEST_BLOCK, MIN_SEQUENCES, _MOST_BLOCKS)
+    count = np.rint(wanted * length / len(names)).clip(min=1).astype(int)
+    block = np.empty(len(names), int)
+    block[order] = sequence * _MOST_BLOCKS + place * count // length
+    return block
+
+
+def _index(images: Iterable[str]) -> pd.Index:
+    return pd.Index(images if isinstance(images, pd.Index | pd.Series) else list(images), dtype="str")
