@@ -14,6 +14,7 @@ from uqdet.core.params import OpenShare, Section
 from uqdet.core.stored import Stored
 from uqdet.core.variants import BoxFamily, FusionName
 from uqdet.monitoring.reference import Alarm
+from uqdet.tables.provenance import Form
 
 ScoreMapChoice = Literal["auto", ScoreMapName]
 MIN_PER_CLASS, MIN_STD = 50, 0.01
@@ -81,6 +82,8 @@ class FittedCalibration(Stored):
     """What gives `calibrated_score`."""
     neighbours: Neighbours = "all"
     """Those that the learned models read. Every new fit takes "stronger"."""
+    form: Form | None = Form()
+    """As in Provenance: the calibration holds for scores and variances of this form."""
 
     @model_validator(mode="before")
     @classmethod

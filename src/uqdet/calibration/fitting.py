@@ -94,7 +94,7 @@ def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alar
     objects = np.bincount(split.object_label, minlength=len(split.classes))
     return FittedCalibration(
         variant=provenance.name,
-        **provenance.model_dump(include={"model_hash", "method", "passes", "selection", "fusion"}),
+        **provenance.model_dump(include={"model_hash", "method", "passes", "selection", "fusion", "form"}),
         scores=fit_score_maps(found.take(judged), correct, settings.min_per_class) if can_fit(correct) else None,
         min_std=settings.min_std,
         box_scale=scale if has_std else None,

@@ -29,6 +29,8 @@ class Candidates:
     aleatoric: np.ndarray | None = None
     """`(n, 4 or 10)` square pixels, as in `core.covariance`. The next is as wide."""
     epistemic: np.ndarray | None = None
+    group_size: np.ndarray | None = None
+    """`(n, 1)` how many boxes each is the mean of, once passes or a cluster have been pooled."""
 
     @classmethod
     def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
@@ -104,7 +106,7 @@ class Groups(NamedTuple):
 
 
 def pooled_boxes(candidates: Candidates, groups: Groups, iou: float) -> dict[str, Any]:
-    """The fields `boxes`, `aleatoric` and `epistemic` of one candidate for each group.
+    """The fields `boxes`, `aleatoric`, `epistemic` and `group_size` of one candidate for each group.
 
     The sample covariance is added to the mean of what the members state themselves. A lone box has no spread to
     measure: each side is taken as uniform over (1 - `iou`) times its width or height, the range that a group tolerates.
@@ -114,4 +116,4 @@ def pooled_boxes(candidates: Candidates, groups: Groups, iou: float) -> dict[str
     alone = widened(((1 - iou) * side_lengths(boxes) / math.sqrt(12)) ** 2, width)
     between = np.where(groups.sizes > 1, spread / np.maximum(groups.sizes - 1, 1), alone)
     stated = {name: groups.mean(np.nan_to_num(values)) for name, values in candidates.box_variances.items()}
-    return stated | {"boxes": boxes, "epistemic": between + stated.get("epistemic", 0)}
+    return stated | {"boxes": boxes, "epistemic": between + stated.get("epistemic", 0), "group_size": groups.sizes}

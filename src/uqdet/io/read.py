@@ -269,7 +269,7 @@ def _stated_for(raw: RawDetections, stated: Stated) -> Stated:
 def _detections(raw: RawDetections, labels: Labels | None) -> Detections:
     rows = raw.rows.assign(score=np.minimum(raw.rows["score"], 1)).reset_index(drop=True)
     made = raw.provenance or Provenance.of_rows(Path(raw.where).stem, rows, raw.family, raw.origin)
-    changes: dict[str, Any] = {"origin": raw.origin}
+    changes: dict[str, Any] = {"origin": raw.origin, "form": raw.form or made.form}
     if labels is not None:
         changes["classes"] = labels.classes
         changes["data_kind"] = labels.kind if made.origin.foreign or not raw.provenance else made.data_kind

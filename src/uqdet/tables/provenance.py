@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.stored import Stored
-from uqdet.core.variants import BoxFamily, BoxLoss, DropoutPlace, FusionName, HeadName
+from uqdet.core.variants import BoxFamily, BoxLoss, BoxPrior, DropoutPlace, FusionName, HeadName, ScoreForm
 from uqdet.tables.conventions import BoxFormat, ClassNumbers, Listing
 from uqdet.tables.labels import DataKind
 
@@ -39,6 +39,20 @@ class Merge(Stored):
     iou: float | None = None
 
 
+class Form(Stored):
+    """The corrections that changed a detector's scores or variances. The defaults say that none did."""
+
+    scores: ScoreForm = "published"
+    box_prior: BoxPrior = 0.0
+    """What the variance of the boxes was shrunk toward."""
+    canvas: bool = False
+    """`sample_detections` put its smaller views on a canvas of the image's size."""
+
+    def option(self, key: str) -> str:
+        """What a user gives to get this value of the field `key`."""
+        return f"canvas={self.canvas}" if key == "canvas" else f"--{key.replace('_', '-')} {getattr(self, key)}"
+
+
 class Provenance(BaseModel):
     """What made a set of detections. Another tool's predictions have little more than a name."""
 
@@ -60,6 +74,8 @@ class Provenance(BaseModel):
     """The distribution to score box errors under. Variance from passes alone is read as Gaussian."""
     chance: bool = False
     """The score is a learned chance of being right."""
+    frozen: bool = False
+    """Its box head sits on a detector that the head's loss does not change."""
     members: int = 1
     """Of an ensemble."""
     networks: int = 1
@@ -73,6 +89,8 @@ class Provenance(BaseModel):
     fusion: FusionName = "nms"
     selection: dict[str, int | float] = {}
     """`min_score`, `nms_iou` and `max_detections`; with another fusion than NMS also `cluster_iou`."""
+    form: Form | None = Form()
+    """None for another tool's results without a detection, which show no form."""
     data_kind: DataKind = "custom"
     model_hash: str | None = None
     initial_weights: str | None = None
@@ -88,7 +106,8 @@ class Provenance(BaseModel):
         has_variance = rows.filter(regex="_var_left$").notna().any(axis=None)
         family = (family or "gaussian") if has_variance else None
         classes = tuple(sorted(rows["label"].unique()))
-        return cls(name=name, title=name, classes=classes, box_family=family, origin=origin)
+        form = Form() if len(rows) else None
+        return cls(name=name, title=name, classes=classes, box_family=family, form=form, origin=origin)
 
     @property
     def has_dropout(self) -> bool:
@@ -122,14 +141,22 @@ class DetectorRecord(Protocol):
     def passes(self) -> int: ...
     @property
     def selection(self) -> Mapping[str, float]: ...
+    @property
+    def form(self) -> Form | None: ...
 
 
 def detector_difference(known: DetectorRecord, new: DetectorRecord) -> str | None:
-    """What two records differ in: "model", "sampling" or a key of `selection`. None if in nothing that both state."""
-    if not (known.model_hash and new.model_hash):
-        return None
-    if known.model_hash != new.model_hash:
+    """What two records differ in: "model", a field of `form`, "sampling" or a key of `selection`.
+
+    None if in nothing that both state.
+    """
+    have_hashes = known.model_hash and new.model_hash
+    if have_hashes and known.model_hash != new.model_hash:
         return "model"
+    if known.form and new.form and known.form != new.form:
+        return next(key for key, value in known.form if getattr(new.form, key) != value)
+    if not have_hashes:
+        return None
     # Sparse and dense passes draw from the same distribution.
     same_method = known.method == new.method or {known.method, new.method} == {"sparse", "dense"}
     if not same_method or known.passes != new.passes:
@@ -142,6 +169,12 @@ def require_same_detector(where: str, known: DetectorRecord, new: DetectorRecord
     difference = detector_difference(known, new)
     if difference == "model":
         raise UqdetError(f"{where} is from another model than the predictions. Make both with the same model.")
+    if known.form and new.form and difference in Form.model_fields:
+        then, now = known.form.option(difference), new.form.option(difference)
+        raise UqdetError(
+            f"{where} was made with {then}, and the predictions as with {now}. "
+            f"Make the predictions with {then}, or make both anew in the same way."
+        )
     if difference is not None:
         then, now = (
             f"method {each.method} and {each.passes} passes"

@@ -18,7 +18,7 @@ from uqdet.io.results.jsonrows import JsonRows
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
 from uqdet.io.text import at, mapping
 from uqdet.tables.names import id_of, identifier
-from uqdet.tables.provenance import Merge, Provenance
+from uqdet.tables.provenance import Form, Merge, Provenance
 
 
 class _Plain(msgspec.Struct, gc=False):
@@ -37,6 +37,7 @@ class _Plain(msgspec.Struct, gc=False):
     bbox_covar: None = None
     bbox_family: None = None
     merged_passes: None = None
+    uqdet_form: None = None
 
 
 def read_plain_coco(file: JsonFile) -> RawDetections | None:
@@ -77,7 +78,8 @@ def read_coco(file: JsonFile, key: str | None) -> RawDetections:
     # A name that only repeats its id says no more than a number in a CSV does.
     class_ids = "coco" if classes.has_ids(file.where) else "text" if numbers_are_ids else None
     origin = foreign(box_format="xywh", image_ids=images.has_ids(file.where), class_ids=class_ids)
-    return _with_merged_fields(rows.raw(origin), file.first(key))
+    first = file.first(key)
+    return _with_form(_with_merged_fields(rows.raw(origin), first), first)
 
 
 class _Column:
@@ -115,12 +117,23 @@ def _own_table(file: JsonFile, key: str, field: str) -> dict[str, str]:
 
 
 def merged_fields(provenance: Provenance) -> dict[str, Any]:
-    """What `uqdet merge` records. COCO results have no header, so each detection bears these."""
+    """The form, and what `uqdet merge` records. COCO results have no header, so each detection bears these."""
+    form = provenance.form and provenance.form.model_dump(exclude_defaults=True)
+    fields: dict[str, Any] = {"uqdet_form": form} if form else {}
     if provenance.merge is None:
-        return {}
-    fields: dict[str, Any] = {"merged_passes": provenance.passes, "merged_by": provenance.sampled_by}
+        return fields
+    fields |= {"merged_passes": provenance.passes, "merged_by": provenance.sampled_by}
     read_as = {"box_format": provenance.origin.box_format, "box_scale": provenance.origin.read_as.get("box_scale")}
     return fields | ({"merged_from": read_as} if read_as != {"box_format": "xywh", "box_scale": None} else {})
+
+
+def _with_form(raw: RawDetections, first: dict[str, Any]) -> RawDetections:
+    if first.get("uqdet_form") is None:
+        return raw
+    try:
+        return replace(raw, form=Form.model_validate(first["uqdet_form"]))
+    except ValueError:
+        raise UqdetError(f"{raw.place(0)}: the field uqdet_form is damaged. Write the file again.") from None
 
 
 def _with_merged_fields(raw: RawDetections, first: dict[str, Any]) -> RawDetections:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from uqdet.core.variants import BoxFamily
-from uqdet.tables.provenance import Origin, Provenance
+from uqdet.tables.provenance import Form, Origin, Provenance
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class RawDetections:
     has_covariance: bool = False
     """Whether the variances come from a covariance over x, y, width and height."""
     remarks: tuple[str, ...] = ()
+    form: Form | None = None
+    """Where the results state it without a provenance."""
 
     def with_origin(self, **changes: Any) -> Self:
         return replace(self, origin=self.origin.model_copy(update=changes))
