@@ -13,7 +13,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS, area
 from uqdet.core.collector import collector_paused
 from uqdet.core.errors import UqdetError, log_remarks
-from uqdet.io.checks.boxes import align_boxes, stated_boxes
+from uqdet.io.checks.boxes import align_boxes, stated_boxes, with_corners_as_written
 from uqdet.io.checks.classes import align_classes, stated_classes, with_predicted_classes, with_settled_numbers
 from uqdet.io.checks.frames import on_labelled_frames, share_frames
 from uqdet.io.checks.images import align_images, has_labels
@@ -28,7 +28,7 @@ from uqdet.io.memory import is_path, is_per_image, table_labels
 from uqdet.io.results.options import Conventions, ReadOptions, Stated
 from uqdet.io.results.parse import parse_file, parse_memory
 from uqdet.io.results.raw import RawDetections
-from uqdet.io.results.validation import validate_values, without_copies
+from uqdet.io.results.validation import with_valid_values, without_copies, without_odd
 from uqdet.tables.detections import Detections
 from uqdet.tables.labels import Labels
 from uqdet.tables.provenance import Provenance
@@ -77,6 +77,7 @@ def read(
         fit: Each detector's results on frames to fit a calibration on.
         like: In place of labels, a calibration. The results are read as its own were.
         keep_all: Keep copies of a detection and classes that `like` lacks, for a caller that returns every row.
+            Odd rows then stay too, under the class ODD_LABEL.
         frames: As in `read_predictions`.
         images: A folder or zip. It gives sizes to YOLO labels without images, and to results without labels.
         **options: How all the results are meant.
@@ -172,8 +173,7 @@ def _parse(sources: Mapping[str, Sequence[GivenPredictions]], order: list[str] |
     def parse(given: GivenPredictions, role: str) -> RawDetections:
         where, own_order = "predictions" if role == "test" else role, {"test": order, "fit": []}.get(role)
         raw = parse_once(Path(given)) if is_path(given) else parse_memory(given, where, own_order)
-        validate_values(raw)
-        return raw
+        return with_valid_values(raw)
 
     return {role: [parse(each, role) for each in given] for role, given in sources.items() if given}
 
@@ -193,15 +193,17 @@ def _as_stated(
         raw = replace(raw, frames=raw.frames.fillna(pd.DataFrame(sizes, raw.frames.index, ["width", "height"], float)))
     if stated.image_ids == "stems":
         raw = raw.with_origin(image_ids=False)
-    if like is None:
-        return stated_classes(stated_boxes(raw, stated), stated)
-    require_boxes_like(raw, like, stated)
-    return classes_like(stated_boxes(raw, stated), like, stated, keep_all)
+    if like is not None:
+        require_boxes_like(raw, like, stated)
+        if (raw.origin.read_as.get("corners"), like.read_as.get("corners")) == ("voc", "as written"):
+            raw = with_corners_as_written(raw)
+    raw = stated_boxes(raw, stated) if keep_all else without_odd(stated_boxes(raw, stated))
+    return stated_classes(raw, stated) if like is None else classes_like(raw, like, stated, keep_all)
 
 
 def _align(parsed: _ByRole, labels: Labels, stated: Stated) -> tuple[_ByRole, dict[str, Labels], list[str]]:
     """The results under the labels' names, the labels of each role, and remarks on the roles."""
-    parsed = {role: [with_settled_numbers(raw, labels) for raw in raws] for role, raws in parsed.items()}
+    parsed = {role: [with_settled_numbers(without_odd(raw), labels) for raw in raws] for role, raws in parsed.items()}
     if not (labels.lists_classes or stated.class_map or stated.class_ids):
         labels = with_predicted_classes(labels, [raw for raws in parsed.values() for raw in raws])
     unlabelled, remarks = [], []
@@ -227,9 +229,8 @@ def _with_labels(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetec
     better, which is refused. Where the standard one is impossible or undetermined, the one other that fits is used.
     """
     stated = _stated_for(raw, stated)
-    for step in (align_images, align_boxes, align_classes):
-        raw = step(raw, labels, stated)
-    return raw.with_origin(foreign=False)
+    raw = align_boxes(align_images(raw, labels, stated), labels, stated)
+    return align_classes(without_odd(raw), labels, stated).with_origin(foreign=False)
 
 
 def _with_classes_as(
@@ -242,7 +243,7 @@ def _with_classes_as(
     stated = _stated_for(raw, stated)
     if (raw.origin.class_ids == "yolo") == (written.origin.class_ids == "yolo"):
         stated = replace(stated, class_ids=stated.class_ids or then)
-    return align_classes(stated_boxes(raw, stated), labels, stated)
+    return align_classes(without_odd(stated_boxes(raw, stated)), labels, stated)
 
 
 def _stated_for(raw: RawDetections, stated: Stated) -> Stated:

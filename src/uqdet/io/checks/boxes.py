@@ -8,6 +8,7 @@ import numpy as np
 from uqdet.core.boxes import paired_iou, side_lengths
 from uqdet.core.errors import UqdetError
 from uqdet.io.checks.evidence import Meeting, Pairs, confident
+from uqdet.io.odd_rows import ODD_SHARE
 from uqdet.io.results.boxformats import (
     BOX_FORMATS,
     FRACTIONS,
@@ -22,7 +23,7 @@ from uqdet.io.results.boxformats import (
 )
 from uqdet.io.results.options import BoxFormat, Stated
 from uqdet.io.results.raw import RawDetections
-from uqdet.io.results.validation import validate_order
+from uqdet.io.results.validation import with_ordered_corners
 from uqdet.tables.labels import Labels
 
 _ALIKE = 0.6
@@ -104,7 +105,7 @@ def plain_layout(raw: RawDetections, stated: Stated) -> Layout:
     elif raw.rows.empty:
         scale = PIXELS
     else:
-        scale = FRACTIONS if np.abs(as_written(corner_array(raw.rows), raw)).max() < 2 else PIXELS
+        scale = FRACTIONS if np.nanmax(np.abs(as_written(corner_array(raw.rows), raw))) < 2 else PIXELS
     return Layout(stated.box_format or raw.origin.box_format, scale)
 
 
@@ -122,6 +123,8 @@ def align_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetect
         return raw
     if not raw.origin.foreign:
         return raw.remarking(*_review_own(raw, labels))
+    if raw.origin.read_as.get("corners") == "voc" and _count_from_one(labels):
+        raw = with_corners_as_written(raw)
     plain = plain_layout(raw, stated)
     meetings = _meetings(raw, labels, plain)
     as_read, best = meetings[plain], _best(meetings, plain)
@@ -159,6 +162,18 @@ def align_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetect
             f"the boxes are read as {plain.box_scale}, as nothing else fits (--box-scale {plain.box_scale})."
         )
     return _read_as(raw.remarking(*remarks), plain)
+
+
+def with_corners_as_written(raw: RawDetections) -> RawDetections:
+    """Take back the shift of VOC's results, for labels that were converted from VOC's without it."""
+    rows = raw.rows.assign(x1=raw.rows["x1"] + 1, y1=raw.rows["y1"] + 1)
+    return replace(raw, rows=rows, offset=(0, 0, 0, 0)).read_as(corners="as written")
+
+
+def _count_from_one(labels: Labels) -> bool:
+    """Whether several objects start at pixel 1 and none before it, so that 1 is the images' edge."""
+    starts = labels.boxes[["x1", "y1"]].to_numpy(float)
+    return bool((starts == 1).sum() >= 3 and starts.min() == 1)
 
 
 def _with_stated_size(raw: RawDetections, stated: Stated) -> RawDetections:
@@ -259,7 +274,7 @@ def _outdoes(first: Meeting, second: Meeting) -> bool:
 
 def _is_reversed(boxes: np.ndarray) -> bool:
     """More than a slip: the format cannot be this one."""
-    return bool((boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > 0.05 * len(boxes))
+    return bool((boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > ODD_SHARE * len(boxes))
 
 
 def _is_guess(plain: Layout, raw: RawDetections, stated: Stated) -> bool:
@@ -279,7 +294,7 @@ def _unclear_scale(plain: Layout, raw: RawDetections) -> UqdetError:
 def _read_as(raw: RawDetections, layout: Layout) -> RawDetections:
     raw = with_boxes_as(raw, *layout)
     if raw.origin.foreign:
-        validate_order(raw, layout.box_format)
+        raw = with_ordered_corners(raw, layout.box_format)
     own = Layout(raw.origin.box_format, FRACTIONS if raw.in_fractions else PIXELS)
     changed = {key: str(value) for key, value, usual in zip(Layout._fields, layout, own, strict=True) if value != usual}
     return raw.read_as(**changed).with_origin(box_format=layout.box_format)

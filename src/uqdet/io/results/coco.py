@@ -72,9 +72,7 @@ def read_coco(file: JsonFile, key: str | None) -> RawDetections:
             if name and label.isdecimal():
                 numbers_are_ids &= id_of(label, "category_name") == str(item.get("category_id"))
             name = item.get("file_name")
-            rows.add(
-                images.read(name and identifier(name, "file_name"), item, identifier), label, corners_of(item), item
-            )
+            rows.add(images.read(name and identifier(name, "file_name"), item, identifier), label, corners_of, item)
     # A name that only repeats its id says no more than a number in a CSV does.
     class_ids = "coco" if classes.has_ids(file.where) else "text" if numbers_are_ids else None
     origin = foreign(box_format="xywh", image_ids=images.has_ids(file.where), class_ids=class_ids)

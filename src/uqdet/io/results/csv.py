@@ -20,9 +20,7 @@ from uqdet.tables.detections_file import FORMAT, stored_provenance
 _FRAME_COLUMNS = {"image_width": "width", "image_height": "height", "image_brightness": "brightness"}
 _ABOUT = "uqdet"
 """A column with one filled cell: the format version, the counts and the provenance, as JSON."""
-_KNOWN_NUMBERS = re.compile(
-    r"[xy][12]|score|score_(mean|var).*|\w+_(var|cov_\w+)_(left|top|right|bottom)|image_(width|height)"
-)
+_KNOWN_NUMBERS = re.compile(r"score_(mean|var).*|\w+_(var|cov_\w+)_(left|top|right|bottom)|image_(width|height)")
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _BLANKS = ["", "nan", "na", "n/a", "null", "none"]
 
@@ -52,11 +50,13 @@ def read_csv(path: Path) -> RawDetections:
     cells = cells.drop(columns=_ABOUT, errors="ignore")
     cells = cells[(cells != "").any(axis=1)]
     is_detection = (cells[["label", *CORNERS, "score"]] != "").any(axis=1)
-    for column, needed in (("image", True), ("label", is_detection)):
-        if (blank := (cells[column] == "") & needed).any():
-            raise UqdetError(f"{path}, line {blank.idxmax()}: {column} is empty. Fill it in or remove the line.")
+    if (blank := cells["image"] == "").any():
+        raise UqdetError(f"{path}, line {blank.idxmax()}: image is empty. Fill it in or remove the line.")
     table = unescape_formulas(cells[["image", "label"]]).astype("str")
-    table = table.join(_numbers(cells.drop(columns=["image", "label", "bbox_family"], errors="ignore"), path))
+    numbers, faults = _numbers(cells.drop(columns=["image", "label", "bbox_family"], errors="ignore"), path)
+    faults |= dict.fromkeys(cells.index[is_detection & (cells["label"] == "")], "label is empty")
+    numbers.loc[list(faults), "score"] = np.nan
+    table = table.join(numbers)
 
     frames = table.reindex(columns=["image", *_FRAME_COLUMNS]).rename(columns=_FRAME_COLUMNS)
     frames = frames.drop_duplicates("image", ignore_index=True)
@@ -82,6 +82,7 @@ def read_csv(path: Path) -> RawDetections:
         provenance,
         box_family(set(cells.get("bbox_family", ())) - {""}, str(path)),
         remarks=tuple(remarks),
+        faults={rows.index.get_loc(line): fault for line, fault in faults.items()},
     )
 
 
@@ -118,25 +119,28 @@ def _column_name(name: str) -> str:
     return per_class[1].lower() + per_class[2] if per_class else "_".join(name.lower().split())
 
 
-def _numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """The columns that hold numbers, with decimal points or decimal commas throughout."""
-    columns = {}
+def _numbers(cells: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, dict[int, str]]:
+    """The columns that hold numbers, with one decimal mark throughout, and by line the faults of boxes and scores."""
+    columns, faults = {}, {}
     first_with: dict[str, str] = {}
     for name, text in cells.items():
         is_blank = text.str.lower().isin(_BLANKS)
         pointed = text.str.replace(",", ".")
-        if (bad := ~is_blank & ~pointed.str.fullmatch(_NUMBER)).any():
+        bad = ~is_blank & ~pointed.str.fullmatch(_NUMBER)
+        if name in REQUIRED_COLUMNS:
+            faults |= {line: f"{name} is {cell!r:.40}, not a plain number" for line, cell in text[bad].items()}
+        elif bad.any():
             if _KNOWN_NUMBERS.fullmatch(name):
                 line = bad.idxmax()
                 raise UqdetError(f"{path}, line {line}: {name} is {text[line]!r:.40}. Write it as a plain number.")
             continue
         for mark in ".,":
-            if (has := text.str.contains(mark, regex=False)).any():
+            if (has := text.str.contains(mark, regex=False) & ~bad).any():
                 first_with.setdefault(mark, f"line {has.idxmax()} has {text[has.idxmax()]}")
-        columns[name] = pointed.mask(is_blank, np.nan).astype(float)
+        columns[name] = pointed.mask(is_blank | bad, np.nan).astype(float)
     if len(first_with) > 1:
         raise UqdetError(
             f"{path}: {' and '.join(first_with.values())}, so a mark may be decimal or may group thousands. "
             "Use one decimal mark and no grouping."
         )
-    return pd.DataFrame(columns, index=cells.index)
+    return pd.DataFrame(columns, index=cells.index), faults

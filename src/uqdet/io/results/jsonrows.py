@@ -17,6 +17,7 @@ from uqdet.tables.detections import box_family, covariance_columns, variance_col
 from uqdet.tables.provenance import Origin
 
 _OPTIONAL = ["score_var", *variance_columns("box")]
+_CornersOf = Callable[[dict[str, Any]], Sequence[float]]
 
 
 class JsonRows:
@@ -28,11 +29,16 @@ class JsonRows:
         self.labels: list[str] = []
         self.families: set[str] = set()
         self.has_covariance = False
+        self._faults: dict[int, str] = {}
         self._values, self._matrices, self._with_matrix = array("d"), array("d"), array("q")
 
-    def add(self, image: str, label: str, corners: Sequence[float], item: dict[str, Any]) -> None:
+    def add(self, image: str, label: str, corners_of: _CornersOf, item: dict[str, Any]) -> None:
+        try:
+            box_and_score = [*corners_of(item), number(item.get("score"), "score")]
+        except ValueError as error:
+            box_and_score, self._faults[len(self.images)], item = [math.nan] * 5, str(error), {}
         score_var = math.nan if item.get("score_var") is None else number(item["score_var"], "score_var")
-        self._values.extend((*corners, number(item.get("score"), "score"), score_var, *_stated_variance(item)))
+        self._values.extend((*box_and_score, score_var, *_stated_variance(item)))
         if item.get("bbox_covar") not in (None, []):
             self._matrices.extend(_matrix(item["bbox_covar"]))
             self._with_matrix.append(len(self.images))
@@ -53,6 +59,7 @@ class JsonRows:
             origin,
             family=box_family(self.families, where),
             has_covariance=self.has_covariance,
+            faults=self._faults,
         )
 
     def _table(self) -> pd.DataFrame:

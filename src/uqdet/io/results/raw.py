@@ -1,9 +1,10 @@
 """What every format's module hands on: rows as the results state them, not yet validated or aligned."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from uqdet.core.variants import BoxFamily
@@ -33,6 +34,15 @@ class RawDetections:
     remarks: tuple[str, ...] = ()
     form: Form | None = None
     """Where the results state it without a provenance."""
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """Why a row could not be read, by its position. Its box and score are NaN."""
+    odd: int = 0
+    """How many odd rows have been found so far."""
+
+    def only(self, keep: np.ndarray) -> Self:
+        """The rows of a mask, which messages still name by their place in the file."""
+        kept, place = np.flatnonzero(keep), self.place
+        return replace(self, rows=self.rows[keep].reset_index(drop=True), place=lambda row: place(int(kept[row])))
 
     def with_origin(self, **changes: Any) -> Self:
         return replace(self, origin=self.origin.model_copy(update=changes))

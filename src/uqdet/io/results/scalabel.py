@@ -36,7 +36,7 @@ def read_scalabel(file: JsonFile) -> RawDetections:
                 if item.get("box2d") is None:
                     boxless += 1
                     continue
-                rows.add(image, identifier(item.get("category"), "category"), _corners(item), item)
+                rows.add(image, identifier(item.get("category"), "category"), _corners, item)
                 positions.append(count)
     where, image_of_row = file.where, rows.images  # so that `place` does not keep the parsed file alive
     origin = foreign(listing="stated", may_have_copies=False)
@@ -56,13 +56,13 @@ def read_flat(file: JsonFile) -> RawDetections:
     for count, entry in enumerate(file.items(), start=1):
         with at(f"{file.where}, detection {count}"):
             item = mapping(entry, "the detection")
-            corners = _corners(item, "bbox" if "bbox" in item and not item.get("box2d") else "box2d")
-            rows.add(identifier(item.get("name"), "name"), identifier(item.get("category"), "category"), corners, item)
+            rows.add(identifier(item.get("name"), "name"), identifier(item.get("category"), "category"), _corners, item)
     return replace(rows.raw(foreign()), offset=_LAST_PIXEL)
 
 
-def _corners(item: dict[str, Any], field: str = "box2d") -> tuple[float, float, float, float]:
+def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:
     """BDD100K's boxes include their last pixel, so width = x2 - x1 + 1."""
+    field = "bbox" if "bbox" in item and not item.get("box2d") else "box2d"
     box = item.get(field)
     x1, y1, x2, y2 = (number(box.get(key), key) for key in CORNERS) if isinstance(box, dict) else numbers(box, 4, field)
     return x1, y1, x2 + 1, y2 + 1

@@ -15,7 +15,7 @@ from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.textlabels import label_files, rows_of
 from uqdet.io.results.boxformats import to_corners
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
-from uqdet.io.text import at, number
+from uqdet.io.text import number
 from uqdet.io.unsupported import json_format
 from uqdet.tables.detections import listing_of
 
@@ -31,14 +31,19 @@ def read_text_results(path: Path) -> RawDetections:
         raise _no_text(source)
     frames, images, labels, places, values = [], [], [], [], array("d")
     kind: _Kind | None = None
+    faults: dict[int, str] = {}
     for name in names:
         of_class, image = _OF_ONE_CLASS.fullmatch(name), name[: -len(".txt")]
         frames += [] if of_class else [image]
         for place, fields in rows_of(source, name):
-            with at(place):
-                kind = kind or ("VOC" if of_class else _kind(fields))
+            kind = kind or ("VOC" if of_class else _kind(fields))
+            try:
                 first, box_and_score = _split(fields, kind)
                 values.extend([number(field, "a field") for field in box_and_score])
+            except ValueError as error:
+                # The image of a line that is cut short may be cut too, so the row goes to the one before.
+                first, faults[len(places)] = images[-1] if images else fields[0], str(error)
+                values.extend([np.nan] * 5)
             images.append(first if of_class else image)
             labels.append(of_class[1] if of_class else first)
             places.append(place)
@@ -49,7 +54,11 @@ def read_text_results(path: Path) -> RawDetections:
     rows[CORNERS], rows["score"] = to_corners(written[:, :4], box_format) + offset, written[:, 4]
     listed, is_yolo = frames_named([*frames, *images]), kind == "YOLO"
     origin = foreign(listing=listing_of(rows, listed), class_ids="yolo" if is_yolo else "text", box_format=box_format)
-    return RawDetections(rows, listed, str(path), places.__getitem__, origin, offset=offset, in_fractions=is_yolo)
+    if kind == "VOC":
+        origin = origin.model_copy(update={"read_as": {"corners": "voc"}})
+    return RawDetections(
+        rows, listed, str(path), places.__getitem__, origin, offset=offset, in_fractions=is_yolo, faults=faults
+    )
 
 
 def _no_text(source: Source) -> UqdetError:

@@ -1,4 +1,4 @@
-"""Rows that no detector can give."""
+"""Rows that no detector can give. A few odd ones are scored as pycocotools scores them; more are refused."""
 
 from dataclasses import replace
 
@@ -8,25 +8,97 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import to_matrices
 from uqdet.core.errors import UqdetError
-from uqdet.io.results.boxformats import BOX_FORMATS
+from uqdet.io.odd_rows import ODD_LABEL, are_few
+from uqdet.io.results.boxformats import BOX_FORMATS, corner_array
 from uqdet.io.results.options import BoxFormat
 from uqdet.io.results.raw import RawDetections
 from uqdet.tables.detections import REQUIRED_COLUMNS, ROUNDING, VARIANCE_PARTS, covariance_columns, variance_columns
 
 _HIGHEST = {"score_var(_.+)?": 0.5, "score_mean_.+": 1, "expected_entropy": np.log(2) + 1e-3, "logit_var": np.inf}
 """Of columns that cannot be negative. The scores 0 and 1 have a sample variance of 0.5."""
+_FUSED = 2
+"""Weighted boxes fusion adds up scores, which can pass 1. Percent and logits go far higher."""
+_BELOW_ONE = 1e-9
 
 
-def validate_values(raw: RawDetections) -> None:
+def with_valid_values(raw: RawDetections) -> RawDetections:
+    """Give odd rows the class ODD_LABEL, and bring the scores into 0 to 1."""
+    if raw.rows.empty:
+        return raw
+    numbers = [*CORNERS, "score"]
+    is_finite = np.isfinite(raw.rows[numbers].to_numpy(float))
+    if not is_finite.all():
+        first, column = np.argwhere(~is_finite)[0]
+        fault = raw.faults.get(first, f"{numbers[column]} is not a finite number")
+        raw = _with_odd(raw, ~is_finite.all(axis=1), fault, "Correct or remove it.")
+    _validate_spreads(without_odd(raw))
+    return _with_probabilities(raw)
+
+
+def with_ordered_corners(raw: RawDetections, box_format: BoxFormat) -> RawDetections:
+    """pycocotools ignores a box of negative area. One with two negative sides it counts as a false positive."""
+    corners = corner_array(raw.rows)
+    narrow, low = corners[:, 2] < corners[:, 0], corners[:, 3] < corners[:, 1]
+    if not (narrow | low).any():
+        return raw
+    fault = "the box has a negative width or height"
+    advice = f"Give boxes as {BOX_FORMATS[box_format]}, or name their format with --box-format."
+    _require_few(raw, narrow | low, fault, advice)
+    if (both := narrow & low).any():
+        rows = raw.rows.assign(x2=raw.rows["x2"].mask(both, corners[:, 0]), y2=raw.rows["y2"].mask(both, corners[:, 1]))
+        raw = replace(raw, rows=rows).remarking(
+            f"boxes of negative width and height count as empty: {_counted(raw, both)}."
+        )
+    return _with_odd(raw, narrow ^ low, fault, advice)
+
+
+def without_odd(raw: RawDetections) -> RawDetections:
+    return raw.only((raw.rows["label"] != ODD_LABEL).to_numpy()) if raw.odd else raw
+
+
+def _with_odd(raw: RawDetections, odd: np.ndarray, fault: str, advice: str) -> RawDetections:
+    if not odd.any():
+        return raw
+    _require_few(raw, odd, fault, advice)
+    remark = f"odd rows are left out: {_counted(raw, odd, f': {fault}')}."
+    rows = raw.rows.assign(label=raw.rows["label"].mask(odd, ODD_LABEL))
+    return replace(raw, rows=rows, odd=raw.odd + int(odd.sum())).remarking(remark)
+
+
+def _require_few(raw: RawDetections, odd: np.ndarray, fault: str, advice: str) -> None:
+    if not are_few(raw.odd + int(odd.sum()), len(odd)):
+        more = f"; {odd.sum():,} of {len(odd):,} rows are odd" if odd.sum() > 1 else ""
+        _refuse(raw, odd, f"{fault}{more}. {advice}")
+
+
+def _counted(raw: RawDetections, which: np.ndarray, fault: str = "") -> str:
+    first = raw.place(int(which.argmax())).removeprefix(raw.where).lstrip(",:/ ")
+    return f"{which.sum():,} of {len(which):,} (first: {first}{fault})"
+
+
+def _with_probabilities(raw: RawDetections) -> RawDetections:
+    """Scores above 1 go just below it in their order, so that the AP stays the same."""
+    score = raw.rows["score"].to_numpy(float)
+    negative, above, far = score < 0, score > 1 + ROUNDING, score > _FUSED
+    if not (negative | above).any():
+        return raw
+    # Percent may well be mostly below 1, but then it leaves no gap above 1.
+    are_slips = are_few(int((negative | above).sum()), len(score)) and not (far.any() and (above & ~far).any())
+    are_fused = not (negative | far).any() and above.mean() < 0.5
+    if not (are_slips or are_fused):
+        highest = np.nanmax(score)
+        if not negative.any() and _FUSED < highest <= 100:
+            _refuse(raw, score == highest, f"the score {highest:g} looks like percent. Give scores from 0 to 1.")
+        _refuse(raw, negative | above, "the score is not from 0 to 1. Give probabilities, not logits or sums.")
+    for which, what in ((above, "above 1 count as 1, and keep their order"), (negative, "below 0 count as 0")):
+        if which.any():
+            raw = raw.remarking(f"scores {what}: {_counted(raw, which)}.")
+    score = np.where(score >= 1, 1 - _BELOW_ONE / score.clip(min=1), score.clip(min=0))
+    return replace(raw, rows=raw.rows.assign(score=score))
+
+
+def _validate_spreads(raw: RawDetections) -> None:
     rows = raw.rows
-    if rows.empty:
-        return
-    for column in (*CORNERS, "score"):
-        _refuse(raw, ~np.isfinite(rows[column]), f"{column} is not a finite number. Correct or remove it.")
-    score = rows["score"]
-    if score.min() >= 0 and 1 + ROUNDING < score.max() <= 100:
-        _refuse(raw, score == score.max(), f"the score {score.max():g} looks like percent. Give scores from 0 to 1.")
-    _refuse(raw, ~score.between(0, 1 + ROUNDING), "the score is not from 0 to 1. Give probabilities, not logits.")
     parts = [variance_columns(part) for part in VARIANCE_PARTS]
     for group in (["score_var"], *parts):
         if set(group).isdisjoint(rows.columns):
@@ -60,13 +132,6 @@ def _validate_covariance(raw: RawDetections, columns: list[str]) -> None:
     _refuse(raw, impossible, "no box can have this covariance: it is not positive semi-definite. Correct it.")
 
 
-def validate_order(raw: RawDetections, box_format: BoxFormat) -> None:
-    rows = raw.rows
-    reversed_ = (rows["x2"] < rows["x1"]) | (rows["y2"] < rows["y1"])
-    advice = f"Give boxes as {BOX_FORMATS[box_format]}, or name their format with --box-format."
-    _refuse(raw, reversed_, f"the box has a negative width or height. {advice}")
-
-
 def without_copies(raw: RawDetections) -> RawDetections:
     """Leave out a row that repeats another, which would count as a false positive."""
     if not raw.origin.may_have_copies:
@@ -82,6 +147,6 @@ def without_copies(raw: RawDetections) -> RawDetections:
     return replace(raw, rows=raw.rows[~repeated]).remarking(remark)
 
 
-def _refuse(raw: RawDetections, bad: pd.Series, message: str) -> None:
+def _refuse(raw: RawDetections, bad: pd.Series | np.ndarray, message: str) -> None:
     if bad.any():
         raise UqdetError(f"{raw.place(int(bad.argmax()))}: {message}")
