@@ -1,3 +1,4 @@
+import os
 import socket
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ from hypothesis import settings
 
 from uqdet.cli.main import main
 
+# Lines of progress would make what a command prints depend on the machine's speed.
+os.environ["UQDET_PROGRESS"] = "0"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

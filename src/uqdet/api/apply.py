@@ -4,12 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from uqdet.api.outputs import output_file
 from uqdet.calibration.applying import added_columns
 from uqdet.calibration.calibrator import Calibrator, as_calibrator
+from uqdet.core.outputs import output_file
 from uqdet.io.read import GivenPredictions
 from uqdet.io.results.annotate import write_annotated
 from uqdet.io.results.options import ReadOptions
+from uqdet.io.results.recognise import PREDICTIONS_FILE
 from uqdet.io.results.write import validate_output_name
 from uqdet.tables.detections import Detections
 
@@ -20,6 +21,7 @@ def apply(
     *,
     images: str | Path | None = None,
     out: str | Path | None = None,
+    force: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Detections:
     """Add calibrated scores and box intervals to new results, by `Calibrator.apply`.
@@ -29,6 +31,7 @@ def apply(
         results: The detector's new results, in any form that `evaluate` takes.
         images: A folder or zip of the images. It gives the sizes that boxes in fractions need.
         out: A .parquet, .csv or .json file to write. In the format of `results`, it keeps all of their own fields.
+        force: Let `out` replace a file that is not an earlier output of its kind.
         **options: How to read the results, such as `box_format`. See `read_predictions`.
 
     Returns:
@@ -38,7 +41,7 @@ def apply(
         >>> found = uqdet.apply("calibration.json", "new_results.json", out="calibrated.json")
         >>> accepted = found.rows[found.rows["accepted"]]
     """
-    path = None if out is None else output_file(out, calibration, results)
+    path = None if out is None else output_file(out, PREDICTIONS_FILE, calibration, results, images, force=force)
     if path:
         validate_output_name(path)
     applied = as_calibrator(calibration).apply(results, images=images, **options)

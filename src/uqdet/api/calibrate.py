@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from uqdet.api.outputs import output_file
-from uqdet.calibration.calibrator import Calibrator, require_replaceable
+from uqdet.calibration.calibrator import CALIBRATION_FILE, Calibrator
 from uqdet.calibration.fitted import MIN_PER_CLASS, MIN_STD, ScoreMapChoice
+from uqdet.core.outputs import output_file
 from uqdet.io.read import GivenLabels, GivenPredictions
 from uqdet.io.results.options import ReadOptions
 
@@ -26,6 +26,7 @@ def calibrate(
     frames: str | Path | Iterable[str] | None = None,
     images: str | Path | None = None,
     out: str | Path | None = None,
+    force: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Calibrator:
     """Make a `Calibrator`, fit it, and save it if `out` is given.
@@ -44,6 +45,7 @@ def calibrate(
         frames: The frames to fit on. See `Calibrator.fit`.
         images: A folder or zip of the images. It gives sizes to YOLO labels that have no images.
         out: A JSON file to write the calibration to.
+        force: Let `out` replace a file that is not an earlier output of its kind.
         **options: How to read the predictions, such as `box_format`. See `read_predictions`.
 
     Returns:
@@ -63,10 +65,8 @@ def calibrate(
         min_per_class=min_per_class,
         min_std=min_std,
     )
-    path = None if out is None else output_file(out, labels, predictions)
-    if path:
-        require_replaceable(path)  # before the work
+    path = None if out is None else output_file(out, CALIBRATION_FILE, labels, predictions, frames, images, force=force)
     calibrator.fit(labels, predictions, frames=frames, images=images, **options)
     if path:
-        calibrator.save(path)
+        calibrator.save(path, force=force)
     return calibrator

@@ -11,16 +11,17 @@ from typing import Unpack, get_args
 import numpy as np
 import pandas as pd
 
-from uqdet.api.outputs import output_file
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import DIAGONAL, FULL
 from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.core.outputs import output_file
 from uqdet.fusion.candidates import Candidates
 from uqdet.fusion.passes import ABSENT, cluster, pool
 from uqdet.io.labels.classes import meaning
 from uqdet.io.memory import is_path
 from uqdet.io.read import GivenPredictions, read
 from uqdet.io.results.options import MergeMethod, ReadOptions
+from uqdet.io.results.recognise import PREDICTIONS_FILE
 from uqdet.io.results.write import validate_output_name, write_predictions
 from uqdet.tables.conventions import Listing
 from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, VariancePart, covariance_columns
@@ -41,6 +42,7 @@ def merge(
     method: MergeMethod | None = None,
     iou: float = 0.5,
     out: str | Path | None = None,
+    force: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Detections:
     """Merge several passes over the same images into one set of detections.
@@ -50,6 +52,7 @@ def merge(
         method: What made the passes differ: "dropout", "augmentation" or "ensemble".
         iou: Boxes of a class that overlap by this much are one object.
         out: A .parquet, .csv or .json file to write.
+        force: Let `out` replace a file that is not an earlier output of its kind.
         **options: How to read the results, such as `box_format`. See `read_predictions`.
 
     Returns:
@@ -63,7 +66,7 @@ def merge(
     validate_settings(method, iou)
     if out is not None:
         validate_output_name(out)
-        out = output_file(out, *results)
+        out = output_file(out, PREDICTIONS_FILE, *results, force=force)
     passes = _named_alike(read(None, *results, **options).results["test"])
     names = [str(given) if is_path(given) else f"pass {number}" for number, given in enumerate(results, start=1)]
     log_remarks(_require_comparable(passes, names))
@@ -71,7 +74,7 @@ def merge(
     merged = _merged_detections(passes, iou, provenance)
     log_remarks(_weak_agreement(merged, len(passes)))
     if out is not None:
-        write_predictions(merged, out)
+        write_predictions(merged, out, force=force)
     return merged
 
 

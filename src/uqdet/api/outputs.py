@@ -1,9 +1,9 @@
-"""Where a command may write. It never replaces its inputs, nor the user's files in an output folder."""
+"""A folder of outputs, under the rule of `core/outputs.py`. A record in it tells uqdet's files from the user's."""
 
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,22 +12,11 @@ from filelock import FileLock
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_writable, sha256_of, write_json
-from uqdet.io.read import is_path
+from uqdet.core.outputs import FORCE_ADVICE, is_among
 
 RECORD = ".uqdet.json"
 """The files that uqdet wrote, each with the checksums that it may have. A file with another is the user's."""
 _LOCK, _WORK = ".uqdet.lock", ".uqdet.partial"
-
-
-def output_file(out: str | Path, *inputs: object) -> Path:
-    path = Path(out).expanduser()
-    if path.is_dir():
-        raise UqdetError(f"{path} is a folder. Give the name of a file to write.")
-    for given in (Path(str(each)).expanduser() for each in inputs if is_path(each)):
-        if path.exists() and given.exists() and path.samefile(given):
-            raise UqdetError(f"{path} is one of the inputs, and would be overwritten. Give another name.")
-    require_writable(path.parent)
-    return path
 
 
 @dataclass(frozen=True)
@@ -35,6 +24,9 @@ class OutputFolder:
     path: Path
     main: str
     """The file that every run of the command writes, and no other command does."""
+    force: bool = False
+    inputs: Sequence[object] = ()
+    """Those that are paths are never replaced or removed."""
 
     def require_free(self, names: Iterable[str]) -> None:
         """Refuse these files if they cannot be written, or would replace one of the user's."""
@@ -65,6 +57,9 @@ class OutputFolder:
         new = {path.relative_to(work / "new").as_posix(): [sha256_of(path)] for path in files}
         old = self._own()
         self._require_own(new, old)
+        # An input stays, and so do another command's files. What is forced leaves with the old, so that it can return.
+        old = {name: sums for name, sums in old.items() if self.main in self._record() and not self._is_input(name)}
+        old |= {name: [] for name in new if name not in old and os.path.lexists(self.path / name)}
         write_json(work / RECORD, new)
         write_json(self.path / RECORD, {name: old.get(name, []) + new.get(name, []) for name in sorted(old | new)})
         # The top files, such as summary.json, leave first and arrive last: with them, the folder is whole.
@@ -103,11 +98,21 @@ class OutputFolder:
             return {}
 
     def _require_own(self, names: Iterable[str], own: dict[str, list[str]]) -> None:
-        if own and self.main not in self._record():
-            raise UqdetError(f"{self.path} holds the results of another uqdet command. Give another folder.")
+        if own and self.main not in self._record() and not self.force:
+            raise UqdetError(
+                f"{self.path} holds the results of another uqdet command. Give another folder, or {FORCE_ADVICE}."
+            )
         for name in names:
-            if name not in own and os.path.lexists(self.path / name):
+            path = self.path / name
+            if self._is_input(name):
+                raise UqdetError(f"{path} is one of the inputs, and would be overwritten. Give another folder.")
+            if path.is_dir():
+                raise UqdetError(f"{path} is a folder, where a file of the results belongs. Give another folder.")
+            if name not in own and os.path.lexists(path) and not self.force:
                 raise UqdetError(
-                    f"{self.path / name} would be overwritten, and uqdet did not write it, or it was changed since. "
-                    "Move it, or give another folder."
+                    f"{path} would be overwritten, and uqdet did not write it, or it was changed since. "
+                    f"Move it, give another folder, or {FORCE_ADVICE}."
                 )
+
+    def _is_input(self, name: str) -> bool:
+        return is_among(self.path / name, self.inputs)

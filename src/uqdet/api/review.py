@@ -28,6 +28,7 @@ def review(
     images: str | Path | None = None,
     iou: float = 0.5,
     out: str | Path | None = None,
+    force: bool = False,
     **options: Unpack[ReadOptions],
 ) -> pd.DataFrame:
     """List what is most worth a person's look: likely label errors, or the frames to label next.
@@ -38,6 +39,7 @@ def review(
         images: A folder or zip of the images, which gives the page its crops.
         iou: The overlap at which a detection matches an object.
         out: A folder to write queue.csv and the page index.html to.
+        force: Let `out` replace a file that is not an earlier output of its kind.
         **options: How to read the predictions, such as `box_format`. See `read_predictions`.
 
     Returns:
@@ -49,7 +51,8 @@ def review(
         >>> unlabelled = queue[queue["kind"] == "missing_label"]
     """
     statistics = validate({"iou": iou}, Statistics)
-    folder = None if out is None else OutputFolder(Path(out).expanduser(), "queue.csv")
+    inputs = [labels, predictions, images]
+    folder = None if out is None else OutputFolder(Path(out).expanduser(), "queue.csv", force, inputs)
     if folder is not None:
         folder.require_free(["index.html", "queue.csv"])  # people keep their verdicts in the queue
     reading = read(labels, predictions, images=images, **options)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from PIL import Image
-from tqdm import tqdm
 
 from uqdet.api.merge import merge, validate_settings
 from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.core.progress import counted, showing_progress
 from uqdet.core.variants import FOUR_VIEWS
 from uqdet.io.memory import image_table
 from uqdet.io.results.options import MergeMethod
@@ -47,7 +47,7 @@ def sample_detections(
         method: What makes the passes differ: "dropout", "augmentation" or "ensemble".
         classes: The name of each class number, as a dict or as a list that counts from 0.
         iou: Boxes of a class that overlap by this much are one object.
-        progress: Show a progress bar.
+        progress: Show progress on stderr, after two seconds.
 
     Returns:
         The merged detections, with the variance of each score and box side.
@@ -70,13 +70,14 @@ def sample_detections(
     names = dict(classes if isinstance(classes, Mapping) else enumerate(classes or ()))
     found: list[list[pd.DataFrame]] = [[] for _ in runs]
     frames = []
-    for image in tqdm(pictures, desc="detect", unit="image", disable=not progress):
-        pixels = pixels_of(pictures[image])
-        frames.append((image, pixels.shape[1], pixels.shape[0], pixels.mean() / 255))
-        for rows, (member, view, _) in zip(found, runs, strict=True):
-            rows.append(
-                _named(_detected(member, pixels, *view, f"the detections of {image}"), names).assign(image=image)
-            )
+    with showing_progress(progress):
+        for image in counted(pictures, "detecting", "image"):
+            pixels = pixels_of(pictures[image])
+            frames.append((image, pixels.shape[1], pixels.shape[0], pixels.mean() / 255))
+            for rows, (member, view, _) in zip(found, runs, strict=True):
+                rows.append(
+                    _named(_detected(member, pixels, *view, f"the detections of {image}"), names).assign(image=image)
+                )
     seen = pd.DataFrame(frames, columns=["image", "width", "height", "brightness"])
     passes_found = [Detections.from_table(pd.concat(rows), frames=seen, name="the detections") for rows in found]
     merged = merge(passes_found, method=method, iou=iou)

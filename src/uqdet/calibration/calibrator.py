@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 from uqdet.calibration.fitted import MIN_PER_CLASS, MIN_STD, CalibratorSettings, FittedCalibration, ScoreMapChoice
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
+from uqdet.core.outputs import OutputKind, output_file
 from uqdet.core.params import validate
 from uqdet.core.stored import Format
 from uqdet.io.results.options import ReadOptions
@@ -139,16 +140,17 @@ class Calibrator:
 
         return apply_to_results(self.fitted, self.source, results, images, options)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write what it has fitted as JSON.
 
         Args:
-            path: The file to write. It may replace a calibration file, and no other.
+            path: The file to write.
+            force: Let it replace a file that is not a calibration file.
 
         Example:
             >>> uqdet.Calibrator().fit("labels.json", "results.json").save("plain.json")
         """
-        require_replaceable(file := Path(path).expanduser())
+        file = output_file(Path(path), CALIBRATION_FILE, force=force)
         write_json(file, {"format": _NAME, **FORMAT.stamped(self.fitted.model_dump(mode="json"))})
 
     @classmethod
@@ -182,9 +184,7 @@ def is_calibration(path: Path) -> bool:
         return f'"{_NAME}"'.encode() in file.read(200)
 
 
-def require_replaceable(path: Path) -> None:
-    if path.exists() and path.stat().st_size and not is_calibration(path):
-        raise UqdetError(f"{path} exists and is not a calibration file. Give another name, or remove it.")
+CALIBRATION_FILE = OutputKind(FORMAT.kind, is_calibration)
 
 
 def as_calibrator(given: object) -> Calibrator:

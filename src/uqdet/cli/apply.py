@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.options import with_read_options
+from uqdet.cli.options import FORCE, with_read_options
 from uqdet.io.results.options import ReadOptions
 
 
@@ -21,12 +21,13 @@ def apply(
     images: Annotated[
         Path | None, typer.Option(help="A folder or zip of the images, whose sizes YOLO's text results need.")
     ] = None,
+    force: Annotated[bool, FORCE] = False,
     *,
     options: ReadOptions,
 ) -> None:
     """Add calibrated scores, box intervals and `accepted` to each detection. Needs no labels and no model."""
     from uqdet.api import apply as api
 
-    rows = api.apply(calibration, results, images=images, out=out, **options).rows
+    rows = api.apply(calibration, results, images=images, out=out, force=force, **options).rows
     accepted = f", {rows['accepted'].sum():,} accepted" if "accepted" in rows else ""
     print(f"{len(rows):,} detections{accepted}: {out}")

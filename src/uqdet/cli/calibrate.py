@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from uqdet.cli.options import IOU, LABELS, PREDICTIONS, with_read_options
+from uqdet.cli.options import FORCE, IOU, LABELS, PREDICTIONS, with_read_options
 from uqdet.io.results.options import ReadOptions
 
 
@@ -34,6 +34,7 @@ def calibrate(
     min_std: Annotated[float, typer.Option(help="The floor under the detector's standard deviations, px.")] = 0.01,
     frames: Annotated[Path | None, typer.Option(help="Fit only on the frames that this text file names.")] = None,
     images: Annotated[Path | None, typer.Option(help="A folder or zip of the images, for YOLO labels' sizes.")] = None,
+    force: Annotated[bool, FORCE] = False,
     *,
     options: ReadOptions,
 ) -> None:
@@ -54,6 +55,7 @@ def calibrate(
         frames=frames,
         images=images,
         out=out,
+        force=force,
         **options,
     )
     print(*calibrator.promises, f"The calibration, for `uqdet apply`: {out}", sep="\n")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.options import IOU, LABELS, with_read_options
+from uqdet.cli.options import FORCE, IOU, LABELS, with_read_options
 from uqdet.core.collector import collector_paused
 from uqdet.io.results.options import ReadOptions
 
@@ -33,6 +33,7 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="METRIC", help="Exit with 1 if a later detector is worse than the first. Repeatable."),
     ] = None,
+    force: Annotated[bool, FORCE] = False,
     *,
     options: ReadOptions,
 ) -> None:
@@ -45,7 +46,16 @@ def evaluate(
     settings = parse_pairs(pairs or ())
     gates = gates_for(fail_if_worse or (), len(predictions), resolve_settings(settings, iou)["statistics"]["iou"])
     result = run.evaluate(
-        labels, predictions, shifted=shifted, fit=fit, out=out, images=images, iou=iou, settings=settings, **options
+        labels,
+        predictions,
+        shifted=shifted,
+        fit=fit,
+        out=out,
+        force=force,
+        images=images,
+        iou=iou,
+        settings=settings,
+        **options,
     )
     shown = {
         key: value

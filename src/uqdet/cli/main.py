@@ -19,6 +19,7 @@ from uqdet.cli.review import review
 from uqdet.cli.study import init, profile, recover, replicates, stage, upgrade
 from uqdet.core.errors import UqdetError, exit_on_bad_input
 from uqdet.core.installation import __version__, naming_missing_packages
+from uqdet.core.progress import showing_progress
 from uqdet.study.release import require_current
 
 app = typer.Typer(
@@ -52,7 +53,7 @@ def _before_any_command(
 
 def main() -> None:
     atexit.register(gc.freeze)  # the last collection would visit every object, only to free what the exit frees anyway
-    with exit_on_bad_input(), naming_missing_packages():
+    with exit_on_bad_input(), naming_missing_packages(), showing_progress():
         try:
             status = app(sys.argv[1:] or ["--help"], standalone_mode=False)
         except typer.TyperException as error:

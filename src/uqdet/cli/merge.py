@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.options import with_read_options
+from uqdet.cli.options import FORCE, with_read_options
 from uqdet.io.results.options import MergeMethod, ReadOptions
 
 
@@ -15,11 +15,12 @@ def merge(
     out: Annotated[Path, typer.Option(help="A .parquet, .csv or COCO .json file")],
     method: Annotated[MergeMethod | None, typer.Option(help="What made the passes differ")] = None,
     iou: Annotated[float, typer.Option(help="Boxes of a class that overlap this much are one object")] = 0.5,
+    force: Annotated[bool, FORCE] = False,
     *,
     options: ReadOptions,
 ) -> None:
     """Merge several passes of any detector into detections with a variance of score and box."""
     from uqdet.api.merge import merge
 
-    merged = merge(files, method=method, iou=iou, out=out, **options)
+    merged = merge(files, method=method, iou=iou, out=out, force=force, **options)
     print(f"{len(merged.rows):,} detections in {len(merged.frames):,} images, from {len(files)} passes: {out}")

@@ -13,6 +13,7 @@ from uqdet.io.results.options import BoxFormat, ClassIds, ImageIds, ReadOptions
 
 LABELS = typer.Option(help="A file, folder or zip of BDD100K, COCO, YOLO, KITTI or VOC labels.")
 PREDICTIONS = typer.Option(help="COCO results, CSV, BDD100K JSON, uqdet's own file, or a folder of text results.")
+FORCE = typer.Option("--force", help="Also replace files that are not earlier outputs of the same kind.")
 IOU = typer.Option(help="The overlap from which a detection matches an object.")
 SEQUENCES = typer.Option(
     metavar="RULE",

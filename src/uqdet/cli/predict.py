@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from uqdet.cli.options import FORCE
 from uqdet.core.errors import UqdetError
 
 
@@ -19,6 +20,7 @@ def predict(
     draw: Annotated[Path | None, typer.Option(help="A folder for pictures of the uncertainty")] = None,
     rank: Annotated[Path | None, typer.Option(help="A CSV of the frames, those most worth a look first")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N")] = "auto",
+    force: Annotated[bool, FORCE] = False,
 ) -> None:
     """Detect objects in your own images, or predict their classes or depth, with uncertainty."""
     from uqdet.models.file import holds_pixel_model
@@ -27,21 +29,25 @@ def predict(
         for option, value in {"method": method, "augment": augment, "calibration": calibration, "rank": rank}.items():
             if value:
                 raise UqdetError(f"--{option} is for detectors, and {model} is none. Leave it out.")
-        return _predict_pixels(model, images, out.expanduser(), passes, draw, device)
+        return _predict_pixels(model, images, out.expanduser(), passes, draw, device, force)
 
     from uqdet.analysis.review.frame_ranking import rank_frames
-    from uqdet.api.outputs import output_file
     from uqdet.api.predict.detector import load_model
     from uqdet.api.predict.images import named_pictures, validate_folder, write_pictures
+    from uqdet.api.predict.kinds import RANKING
+    from uqdet.core.outputs import output_file
+    from uqdet.io.results.recognise import PREDICTIONS_FILE
     from uqdet.io.results.write import validate_output_name, write_predictions
     from uqdet.tables.csv import write_csv
 
     validate_output_name(out)
-    out = output_file(out, model, calibration)
-    if rank is not None and (rank := output_file(rank, model, calibration)).resolve() == out.resolve():
+    pictures = named_pictures(images)[0]
+    inputs = [model, calibration, *pictures.values()]
+    out = output_file(out, PREDICTIONS_FILE, *inputs, force=force)
+    if rank is not None and (rank := output_file(rank, RANKING, *inputs, force=force)).resolve() == out.resolve():
         raise UqdetError(f"--rank and --out are both {out}. Give two names.")
     if draw is not None:
-        validate_folder(draw, images)
+        validate_folder(draw, images, force)
     detector = load_model(model, device=device)
     unreadable: list[UqdetError] = []
     detections = detector.predict(
@@ -50,40 +56,43 @@ def predict(
         passes=passes,
         augment=augment,
         calibration=calibration,
-        progress=True,
         on_error=unreadable.append,
     )
     skipped = " ".join(map(str, unreadable))
     if unreadable and detections.frames.empty:
         raise UqdetError(skipped)
-    write_predictions(detections, out)
+    write_predictions(detections, out, force=force)
     if rank is not None:
         write_csv(rank, rank_frames(detections))
     if draw is not None:
-        write_pictures(detections, named_pictures(images)[0], draw)
+        write_pictures(detections, pictures, draw)
     print(f"{len(detections.rows):,} detections in {len(detections.frames):,} images: {out}")
     if unreadable:
         raise UqdetError(f"{out} lacks {len(unreadable):,} of the images. {skipped}")
 
 
 def _predict_pixels(
-    model: str, images: list[Path], out: Path, passes: int | None, draw: Path | None, device: str
+    model: str, images: list[Path], out: Path, passes: int | None, draw: Path | None, device: str, force: bool
 ) -> None:
     from uqdet.api.predict.images import named_pictures, validate_folder
+    from uqdet.api.predict.kinds import PIXEL_MAPS, PIXEL_TABLE
     from uqdet.api.predict.pixels import DEFAULT_PASSES, TABLE, load_pixel_model, write_pixel_predictions
     from uqdet.core.errors import log_remarks
-    from uqdet.core.files import require_writable
+    from uqdet.core.outputs import output_file, require_replaceable
 
     if out.suffix.lower() in (".csv", ".json", ".parquet"):
         raise UqdetError(
             f"--out: this model writes a folder, with {TABLE} in it. Give one, such as {out.with_suffix('')}."
         )
-    require_writable(out)
+    output_file(out / TABLE, PIXEL_TABLE, force=force)
     if draw is not None:
-        validate_folder(draw, images)
+        validate_folder(draw, images, force)
     pictures, remarks = named_pictures(images)
     log_remarks(remarks)
     predictor = load_pixel_model(model, device=device)
+    if predictor.task != "classification":
+        for name in pictures:
+            require_replaceable(out / f"{name}.npz", PIXEL_MAPS, force)
     unreadable = write_pixel_predictions(predictor, pictures, DEFAULT_PASSES if passes is None else passes, out, draw)
     if done := len(pictures) - len(unreadable):
         print(f"{done:,} images: {out / TABLE}")

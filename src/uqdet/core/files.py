@@ -1,23 +1,29 @@
 """Files that are either whole or absent, and the same bytes on every platform."""
 
+import glob
 import hashlib
 import json
 import os
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from uqdet.core.errors import UqdetError
 
 _STRAY = (".*", "__pycache__", "*~", "#*#", "*.sw[a-p]", "*.bak", "*.orig", "*.rej", "Thumbs.db", "desktop.ini")
+_DAY = 86_400
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which replaces `path` only if the block succeeds."""
+    """Yield a path to write to, which replaces `path` only if the block succeeds.
+
+    Each writer has a partial file of its own, so of several at once the last to finish wins, with a whole file.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f"{_partial_prefix(path)}{os.urandom(6).hex()}.partial")
     try:
         yield partial
         with partial.open("rb+") as written:
@@ -25,6 +31,18 @@ def atomic_path(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_abandoned(path: Path) -> None:
+    """Remove the partial files of writers of `path` that were killed. A recent one may still have its writer."""
+    for partial in path.parent.glob(f"{glob.escape(_partial_prefix(path))}*.partial"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > _DAY:
+                partial.unlink()
+
+
+def _partial_prefix(path: Path) -> str:
+    return f".{path.name[:50]}."  # the whole name may already be as long as the file system allows
 
 
 def require_writable(folder: Path) -> None:

@@ -8,9 +8,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, YAMLError
 
 from uqdet.core.errors import UqdetError
+from uqdet.core.yaml import load_yaml
 
 T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -49,13 +49,11 @@ def validate(value: object, kind: type[T], key: str = "") -> T:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """YAML 1.2, as DVC reads it: `3e-05` is a number and `no` is text."""
+    """A study's params.yaml or dvc.yaml."""
     try:
-        values = YAML(typ="safe").load(path)
+        values = load_yaml(path.read_bytes(), path)
     except FileNotFoundError:
         raise UqdetError(f"{path} is not here. Run this in a study's folder, or make one with `uqdet init`.") from None
-    except YAMLError as error:
-        raise UqdetError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(values, dict):
         raise UqdetError(f"{path} should hold a mapping of sections.")
     return values

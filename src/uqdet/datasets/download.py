@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 
 import requests
 from filelock import FileLock
-from tqdm import tqdm
 from urllib3.exceptions import ReadTimeoutError
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import study_root, write_json, write_text
+from uqdet.core.progress import counted, step
 from uqdet.io.images.source import Archive, Source
 
 SETTLED_NS = 2 * 10**9
@@ -67,7 +67,7 @@ def _remembered(folder: Path, names: Sequence[str], purpose: str, compute: Calla
     with suppress(OSError, ValueError):
         memo = json.loads(memo_file.read_bytes())
     settled = time.time_ns() - SETTLED_NS
-    for name in tqdm(names, desc="checksums", unit="file", disable=None, delay=2):
+    for name in counted(names, "taking checksums", "file"):
         stat = os.stat(f"{folder}/{name}")  # noqa: PTH116 (a Path per file would double the time)
         identity = f"{name}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
         sums.append(memo.get(identity) or compute(folder / name))
@@ -158,9 +158,10 @@ def _attempt(url: str, partial: Path) -> None:
 
 
 def _receive(url: str, response: requests.Response, partial: Path, note: Path, offset: int, total: int | None) -> None:
-    name = partial.stem
-    bar = tqdm(desc=name, total=total, initial=offset, unit="B", unit_scale=True, disable=None)
-    with bar, partial.open("rb+") as file:
+    with (
+        step(f"downloading {partial.stem}", "byte", total=total, resumed_at=offset) as done,
+        partial.open("rb+") as file,
+    ):
         file.seek(offset)
         expected = file.read()
         for chunk in response.iter_content(_CHUNK):
@@ -171,7 +172,7 @@ def _receive(url: str, response: requests.Response, partial: Path, note: Path, o
                 raise _Interrupted("the file changed on the server")
             file.write(chunk[len(expected) :])
             expected = expected[len(chunk) :]
-            bar.update(len(chunk))
+            done.add(len(chunk))
         file.flush()
         os.fsync(file.fileno())
 

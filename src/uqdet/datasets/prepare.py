@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-from tqdm import tqdm
 
 from uqdet.core.errors import UqdetError
+from uqdet.core.progress import step
 from uqdet.datasets.splits import without_unused_part
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.reader import decode
@@ -86,11 +86,11 @@ def _with_sizes(frames: pd.DataFrame, images: ImageFiles, tally: Tally) -> pd.Da
     rows: list[tuple[int, int, str]] = []
     threads = min(8, os.cpu_count() or 1)
     files = list(frames["file"])
-    with ThreadPoolExecutor(threads) as pool, tqdm(total=len(files), desc="images", disable=None, delay=2) as bar:
+    with ThreadPoolExecutor(threads) as pool, step("reading images", "image", total=len(files)) as done:
         for start in range(0, len(files), 8 * threads):
             batch = files[start : start + 8 * threads]
             rows += pool.map(size_or_problem, batch, map(content_or_problem, batch))
-            bar.update(len(batch))
+            done.add(len(batch))
     seen = pd.DataFrame(rows, columns=["width", "height", "problem"], index=frames.index)
     broken = seen["problem"] != ""
     differs = (frames[["width", "height"]] - seen[["width", "height"]]).abs().gt(1).any(axis=1) & ~broken

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from sklearn.covariance import LedoitWolf
 from torch import Tensor, nn
-from tqdm import tqdm
 
+from uqdet.core.progress import counted
 from uqdet.novelty.params import Autoencoder, Options
 from uqdet.training.optimizer import Adam, Plateau
 
@@ -22,7 +22,7 @@ def fit_autoencoder(train: Tensor, val: Tensor, settings: Autoencoder, options: 
     network = _network(train.shape[1], settings, options)
     optimizer = Adam(network.parameters())
     plateau, best = Plateau(), network
-    for step in tqdm(range(1, settings.steps + 1), desc="autoencoder", unit="step", mininterval=1, delay=5):
+    for step in counted(range(1, settings.steps + 1), "training the autoencoder", "step"):
         optimizer.param_groups[0]["lr"] = settings.learning_rate * plateau.factor
         optimizer.zero_grad()
         reconstruction_error(network, train[torch.randint(len(train), (settings.batch,))], options).mean().backward()

@@ -11,10 +11,11 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_bytes, write_text
+from uqdet.core.yaml import load_yaml
 from uqdet.study.stages.declared import OUR_COMMAND
 
 LOCK = Path("dvc.lock")
@@ -61,6 +62,6 @@ def _is_whole(content: bytes) -> bool:
 def _stages(content: bytes) -> dict[str, Any]:
     """Empty if the content is no lock file."""
     try:
-        return dict(YAML(typ="safe").load(content)["stages"])
-    except (YAMLError, KeyError, TypeError, ValueError):
+        return dict(load_yaml(content, LOCK)["stages"])
+    except (UqdetError, KeyError, TypeError, ValueError):
         return {}

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, Node, ScalarToken, YAMLError
+from ruamel.yaml import YAML, MappingNode, Node, ScalarToken
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_text
+from uqdet.core.yaml import load_yaml
 
 Key = tuple[Any, ...]
 """`("data", "source")` for data.source."""
@@ -48,7 +49,7 @@ def write_params(path: Path, values: dict[str, Any]) -> None:
 
 
 def load(text: str) -> Any:
-    return YAML(typ="safe").load(text)
+    return load_yaml(text, "the file")
 
 
 def layout_of(text: str) -> Layout:
@@ -86,7 +87,7 @@ def dump(values: dict[str, Any], layout: Layout, name: str) -> str:
     # An alias whose anchor has changed would change another value with it. Then all aliases are written out.
     for keeps_aliases in (True, False):
         text = "".join(f"{line}\n" for line in (*_lines(values, layout, (), keeps_aliases), *layout[()].above))
-        with suppress(YAMLError):
+        with suppress(UqdetError):
             if load(text) == values:
                 return text
     raise UqdetError(f"{name} cannot be rewritten without a change to a value. Write it as plain YAML, a key a line.")
@@ -162,7 +163,7 @@ def _inline(value: Any, in_brackets: bool = True) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_inline, value)) + "]"
     if isinstance(value, str) and not (in_brackets and re.search(r"[][{},:?]", value)):
-        with suppress(YAMLError):
+        with suppress(UqdetError):
             if load(f"key: {value}") == {"key": value}:
                 return value
     return json.dumps(value, ensure_ascii=False, default=str)

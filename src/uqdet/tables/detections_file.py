@@ -15,7 +15,7 @@ from uqdet.tables.parquet import damaged, parquet_writer, read_parquet
 from uqdet.tables.provenance import Provenance
 
 FORMAT = Format("a file of predictions", 2, "Copy or write it again.")
-_METADATA_KEY = "uqdet.predictions"
+METADATA_KEY = "uqdet.predictions"
 
 
 def save_detections(detections: Detections, path: Path) -> None:
@@ -38,11 +38,11 @@ def save_parts(parts: Iterable[Detections], path: Path) -> None:
             "provenance": first.provenance.model_dump(mode="json"),
             "frames": seen.where(seen.notna(), None).to_dict("list"),
         }
-        writer.finish(_METADATA_KEY, json.dumps(FORMAT.stamped(metadata)))
+        writer.finish(METADATA_KEY, json.dumps(FORMAT.stamped(metadata)))
 
 
 def load_detections(path: Path) -> Detections:
-    table, stored = read_parquet(path, _METADATA_KEY)
+    table, stored = read_parquet(path, METADATA_KEY)
     if stored is None:
         raise UqdetError(f"{path} is a Parquet file that uqdet did not write. Give predictions as CSV or COCO JSON.")
     if absent := [name for name in REQUIRED_COLUMNS if name not in table.column_names]:

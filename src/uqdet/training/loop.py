@@ -14,10 +14,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_bytes
+from uqdet.core.progress import step
 from uqdet.models.params import Runtime
 from uqdet.models.threads import prefetched
 from uqdet.models.trainable import Named, Samples
@@ -92,17 +92,10 @@ def fit(
     settings, distributed, name = trainer.settings, trainer.distributed, trainer.model.spec.name
     progress = restore_checkpoint(checkpoint, trainer) or Progress(Plateau(settings.halve_after, settings.stop_after))
     if progress.step and distributed.writes:
-        tqdm.write(f"{name}: resuming at step {progress.step}")
+        print(f"{name}: resuming at step {progress.step}", flush=True)
     saved_at = time.monotonic()
-    bar = tqdm(
-        desc=f"train {name}",
-        total=settings.steps,
-        initial=progress.step,
-        unit="step",
-        mininterval=1,
-        disable=not distributed.writes,
-    )
-    with bar, ThreadPoolExecutor(1) as writer:
+    training = step(f"training {name}", "step", total=settings.steps, resumed_at=progress.step)
+    with training as done, ThreadPoolExecutor(1) as writer:
         written = writer.submit(lambda: None)
         for samples in _batches(trainer, train, seed, progress.step, runtime.workers):
             if settings.schedule == "plateau" and progress.plateau.exhausted:
@@ -114,8 +107,8 @@ def fit(
                 written.result()
                 written = writer.submit(write_checkpoint, checkpoint, snapshot(trainer, progress))
                 saved_at = time.monotonic()
-            bar.set_postfix(loss=f"{result.loss:.3f}", refresh=False)
-            bar.update()
+            done.note = f"loss {result.loss:.3f}"
+            done.add()
     written.result()
     if distributed.rank == 0:
         write_checkpoint(checkpoint, snapshot(trainer, progress))

@@ -22,9 +22,9 @@ from uqdet.tables.csv import write_csv
 from uqdet.tables.provenance import Provenance
 
 
-def open_output(path: Path) -> OutputFolder:
+def open_output(path: Path, force: bool, inputs: list[object]) -> OutputFolder:
     """Check that the folder can take the results. Call it before the work, so that a refusal costs no time."""
-    folder = OutputFolder(path, "summary.json")
+    folder = OutputFolder(path, "summary.json", force, inputs)
     tables = [f"metrics/{name}.csv" for name, each in ANALYSES.items() if not each.needs_study]
     folder.require_free(["index.html", "summary.json", "settings.json", *tables])
     return folder

@@ -51,6 +51,7 @@ def evaluate(
     shifted: GivenPredictions | Sequence[GivenPredictions] | None = None,
     fit: GivenPredictions | Sequence[GivenPredictions] | None = None,
     out: str | Path | None = None,
+    force: bool = False,
     images: str | Path | None = None,
     iou: float | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -70,6 +71,7 @@ def evaluate(
         fit: Each detector's predictions on labelled frames to fit the calibrations on. Without them, the calibrations
             are fitted on a seeded half of the frames and scored on the rest.
         out: A folder for the summary, the tables, the fitted calibrations and the report.
+        force: Let `out` replace files that are not earlier outputs of `evaluate`.
         images: A folder or zip of the images, which fills the report's gallery.
         iou: The overlap at which a detection matches an object. The default is 0.5.
         settings: Any other key of the analyses, as in `{"calibration.bins": 15}`.
@@ -84,12 +86,13 @@ def evaluate(
         >>> result = uqdet.evaluate("labels.json", "results.json", analyses=["accuracy"], intervals=False)
         >>> map50 = result.summary["map50"]
     """
-    folder = None if out is None else open_output(Path(out).expanduser())
+    sources = {"test": per_detector(predictions), "shifted": per_detector(shifted), "fit": per_detector(fit)}
+    inputs = [labels, images, *(each for given in sources.values() for each in given)]
+    folder = None if out is None else open_output(Path(out).expanduser(), force, inputs)
     values, chosen = resolve_settings(settings, iou, intervals), chosen_analyses(analyses)
     if folder is not None:
         chosen = chosen_analyses([*chosen, "accuracy"])  # the report says what was scored
     changed = {key: json.dumps(value, ensure_ascii=False) for key, value in changed_settings(values).items()}
-    sources = {"test": per_detector(predictions), "shifted": per_detector(shifted), "fit": per_detector(fit)}
     fits = any(ANALYSES[name].fits for name in chosen)
     runs, remarks = load_runs(labels, sources, Statistics(**values["statistics"]), fits, options, images)
     pictures = None if images is None or folder is None else _pictures(images, runs)

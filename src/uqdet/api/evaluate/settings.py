@@ -4,12 +4,11 @@ import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
-
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.params import ANALYSIS_SECTIONS, Report
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Section, validate
+from uqdet.core.yaml import load_yaml
 
 Settings = dict[str, dict[str, Any]]
 """By section and key."""
@@ -65,10 +64,7 @@ def parse_pairs(pairs: Iterable[str]) -> dict[str, Any]:
         key, equals, text = pair.partition("=")
         if not equals or not key:
             raise UqdetError(f"--set {pair}: this is not KEY=VALUE, as in calibration.bins=15.")
-        try:
-            values[key] = text if key.startswith("names.") else YAML(typ="safe").load(text)
-        except YAMLError:
-            raise UqdetError(f"--set {key}: {text} is not a number, a word or a [list].") from None
+        values[key] = text if key.startswith("names.") else load_yaml(text, f"--set {key}: the value")
     return values
 
 

@@ -5,8 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from tqdm import tqdm
-
 from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.api.predict.sources import open_model
 from uqdet.calibration.applying import with_columns
@@ -14,6 +12,7 @@ from uqdet.calibration.calibrator import Calibrator, as_calibrator
 from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.params import validate
+from uqdet.core.progress import counted, showing_progress, step
 from uqdet.core.variants import FOUR_VIEWS
 from uqdet.inference.frames import Frame
 from uqdet.inference.params import Inference, Method
@@ -59,7 +58,7 @@ class Detector:
                 A published detector makes one pass with dropout off, unless this asks for more.
             augment: Merge four views of each image: as it is and mirrored, at full size and at 0.8 of it.
             calibration: A calibration file or `Calibrator` of this model. The result then has the columns of `apply`.
-            progress: Show a progress bar.
+            progress: Show progress on stderr, after two seconds.
             on_error: A function that gets the error of each image that cannot be read. The image is then left out.
                 Without it, the error is raised.
 
@@ -95,9 +94,10 @@ class Detector:
         def load(names: Sequence[str]) -> Iterator[Frame]:
             return filter(None, prefetched(frame_of, names, _LOADING_THREADS))
 
-        audited = predictor.audited(list(pictures), load)
-        frames = tqdm(load(list(pictures)), desc="predict", total=len(pictures), unit="image", disable=not progress)
-        detections = to_detections([audited.run(frame)[audited.passes] for frame in frames], audited.provenance())
+        with showing_progress(progress), step("predicting"):
+            audited = predictor.audited(list(pictures), load)
+            frames = counted(load(list(pictures)), "predicting", "image", len(pictures))
+            detections = to_detections([audited.run(frame)[audited.passes] for frame in frames], audited.provenance())
         for name in pictures:
             if on_error is not None and name in unreadable:
                 on_error(unreadable[name])

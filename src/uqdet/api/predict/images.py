@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
+from uqdet.api.predict.kinds import PICTURE, save_picture
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import atomic_path, require_writable
+from uqdet.core.files import require_writable
+from uqdet.core.outputs import require_replaceable
+from uqdet.core.progress import counted
 from uqdet.io.images.reader import decode, to_rgb
 from uqdet.io.images.source import open_source
 from uqdet.io.names import distinct_steps
@@ -88,8 +90,8 @@ def _text(path: Path) -> str:
     return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", path.as_posix())
 
 
-def validate_folder(folder: Path, images: Sequence[Path]) -> None:
-    """Refuse a folder among the images: a picture could replace one, and would be read as input the next time."""
+def validate_folder(folder: Path, images: Sequence[Path], force: bool = False) -> None:
+    """Check the folder for `--draw`. Among the images, its pictures would be read as input the next time."""
     files = {name: file for name, file in named_pictures(images)[0].items() if isinstance(file, Path)}
     given = {path.expanduser().resolve() for path in images}
     taken = {place for file in files.values() for place in (file.parent.resolve(), file.resolve().parent)}
@@ -97,9 +99,10 @@ def validate_folder(folder: Path, images: Sequence[Path]) -> None:
         if target in taken or given.intersection([target, *target.parents]):
             raise UqdetError(f"--draw: {target} is among the images. Give a folder of its own.")
     require_writable(folder)
+    for name in files:
+        require_replaceable(folder / f"{name}.png", PICTURE, force)
 
 
 def write_pictures(detections: Detections, pictures: Mapping[str, Picture], folder: Path) -> None:
-    for name in tqdm(detections.frames["image"], desc="draw", unit="image"):
-        with atomic_path(folder / f"{name}.png") as partial:
-            draw_detections(pixels_of(pictures[name]), detections.select([name])).save(partial, "PNG")
+    for name in counted(detections.frames["image"], "drawing", "image"):
+        save_picture(draw_detections(pixels_of(pictures[name]), detections.select([name])), folder / f"{name}.png")

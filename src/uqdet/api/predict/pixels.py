@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from uqdet.api.predict.images import ImageInput, Picture, pixels_of
+from uqdet.api.predict.kinds import save_picture
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
+from uqdet.core.progress import counted
 from uqdet.models.devices import pick_device
 from uqdet.pixels.models.base import PixelModel
 from uqdet.pixels.models.file import read_model
@@ -82,7 +83,7 @@ def write_pixel_predictions(
 ) -> list[UqdetError]:
     """A row of TABLE for each image, and its maps unless it has only a class. Returns why images were left out."""
     rows, unreadable = [], []
-    for name, picture in tqdm(pictures.items(), desc="predict", unit="image"):
+    for name, picture in counted(pictures.items(), "predicting", "image"):
         try:
             pixels = pixels_of(picture)
         except UqdetError as error:
@@ -113,5 +114,4 @@ def _draw(
         picture = draw_tiles([pixels], ["\n".join([str(row["label"]), *figures])])
     else:
         picture = draw_maps([Shown(pixels, None, maps)], model.classes)
-    with atomic_path(path) as partial:
-        picture.save(partial, "PNG")
+    save_picture(picture, path)

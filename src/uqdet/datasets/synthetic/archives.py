@@ -12,9 +12,9 @@ from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from uqdet.core.files import atomic_path
+from uqdet.core.progress import counted
 from uqdet.core.seeds import stable_seed
 from uqdet.datasets.params import Synthetic
 from uqdet.datasets.synthetic.paint import hidden_shares, paint
@@ -37,7 +37,7 @@ def write_archives(settings: Synthetic, images: Path, labels: Path) -> None:
         ZipFile(partial_labels, "w") as label_archive,
     ):
         frames = pool.map(partial(_encoded_frame, settings), plan, chunksize=_FRAMES_PER_TASK)
-        for path, image, record in tqdm(frames, "synthetic scenes", len(plan), unit="frame", mininterval=1):
+        for path, image, record in counted(frames, "painting scenes", "frame", len(plan)):
             # A bare ZipInfo has a fixed date, which keeps the bytes the same.
             image_archive.writestr(ZipInfo(f"{path}.jpg"), image)
             label_archive.writestr(ZipInfo(f"{path}.json"), record)

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from tqdm import tqdm
-
 from uqdet.core.errors import UqdetError
+from uqdet.core.progress import counted
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import Folder, SingleFile, Source, open_source
 from uqdet.io.jsonfile import JsonFile
@@ -76,7 +75,7 @@ def scan(source: Source, images: ImageSizes | None = None, fallback: Fallback | 
 def _read_json(source: Source, names: list[str], raw: RawLabels) -> None:
     first_of: dict[Format, str] = {}
     skipped, per_image_folders = [], set()
-    for name in tqdm(names, desc="labels", unit="file", disable=None, delay=2):
+    for name in counted(names, "reading labels", "file"):
         file = (
             None if name.rpartition("/")[2].startswith(_OTHER_COCO_TASKS) and len(names) > 1 else JsonFile(source, name)
         )

@@ -39,7 +39,7 @@ def write_annotated(given: Any, detections: Detections, added: pd.DataFrame, out
     if path and own == kind == "csv":
         _annotate_csv(path, score, with_numeric_accepted(added), out)
     elif kind != "json":
-        write_predictions(replace(detections, rows=detections.rows.join(added)), out)
+        write_predictions(replace(detections, rows=detections.rows.join(added)), out, force=True)
     elif own != "json":
         _annotate_json(detections.source, list(coco_results(detections)), score, added, out)
     else:

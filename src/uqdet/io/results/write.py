@@ -12,8 +12,10 @@ from uqdet.core.boxes import CORNERS, SIDES, as_xywh
 from uqdet.core.covariance import to_xywh
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
+from uqdet.core.outputs import output_file
 from uqdet.io.results.coco import merged_fields
 from uqdet.io.results.csv import save_csv
+from uqdet.io.results.recognise import PREDICTIONS_FILE
 from uqdet.tables.detections import Detections
 from uqdet.tables.detections_file import save_detections
 from uqdet.tables.names import is_number, steps
@@ -25,19 +27,20 @@ def validate_output_name(path: str | Path) -> None:
         raise UqdetError(f"{path}: the extension picks the format. End the name with .parquet, .csv or .json.")
 
 
-def write_predictions(detections: Detections, path: str | Path) -> None:
+def write_predictions(detections: Detections, path: str | Path, *, force: bool = False) -> None:
     """Write detections to a file, in the format that its extension names.
 
     Args:
         detections: The detections to write.
         path: A .parquet, .csv or .json file. Parquet and CSV keep every numeric column and every frame. JSON holds
             COCO results, which have no place for a frame without detections.
+        force: Let it replace a file that is not one of predictions that uqdet wrote.
 
     Example:
         >>> uqdet.write_predictions(uqdet.read_predictions("results.json"), "results.parquet")
     """
     validate_output_name(path)
-    _WRITERS[Path(path).suffix.lower()](detections, Path(path).expanduser())
+    _WRITERS[Path(path).suffix.lower()](detections, output_file(path, PREDICTIONS_FILE, force=force))
 
 
 def _save_coco(detections: Detections, path: Path) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 from numpy.lib.format import open_memmap
-from tqdm import tqdm
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
+from uqdet.core.progress import counted
 from uqdet.core.seeds import random_rows, stable_seed
 from uqdet.io.names import part_of
 from uqdet.pixels.data.classes import read_classes
@@ -80,7 +80,7 @@ def _write_arrays(examples: list[Example], task: Task, shape: tuple[int, ...], f
         targets = open_memmap(
             folder / TARGETS, "w+", np.float32 if task == "depth" else np.int16, (len(examples), *size)
         )
-    for index, example in enumerate(tqdm(examples, desc=f"prepare {folder.name}", unit="image", delay=2)):
+    for index, example in enumerate(counted(examples, f"preparing {folder.name}", "image")):
         image = example.image()
         images[index], resized = fitted(image, shape), resized + (image.shape[:2] != shape[:2])
         if example.target and targets is not None:

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ruamel.yaml import YAML, YAMLError
-
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import validate
+from uqdet.core.yaml import load_yaml
 
 T = TypeVar("T")
 
@@ -72,10 +71,7 @@ def parse_pair(pair: str, locations: Collection[str]) -> tuple[str, Any]:
     is_list = text.startswith("[") and text.endswith("]") and not Path(text).exists()
     if key in locations and text != "null" and not is_list:
         return key, text
-    try:
-        return key, YAML(typ="safe").load(text)
-    except YAMLError:
-        raise UqdetError(f"{key}: {text} is not a YAML value.") from None
+    return key, load_yaml(text, f"{key}: the value")
 
 
 def absolute_location(key: str, location: str) -> str:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from tqdm import tqdm
-
 from uqdet.core.files import write_json
+from uqdet.core.progress import Step, step
 from uqdet.core.seeds import shuffled
 from uqdet.inference.cost import multiply_adds_per_frame
 from uqdet.inference.frames import side_by_side
@@ -33,12 +32,12 @@ def cache_predictions(
 ) -> None:
     """Write each split's predictions, and for test also those after each of `pass_counts` that the method has."""
     frames, writes = sum(len(labels.frames) for labels in splits.values()), context.distributed.writes
-    with tqdm(desc=f"infer {model.name}", total=frames, unit="frame", mininterval=1, disable=not writes) as bar:
+    with step(f"predicting with {model.name}", "frame", total=frames) as progress:
         for split, labels in splits.items():
             counts = predictor.pass_counts(pass_counts) if split == "test" else []
             files = [(predictor.passes, model.predictions_file(split)), *((n, model.passes_file(n)) for n in counts)]
             load, names = frame_loader(context, predictor, labels), list(labels.frames["image"])
-            audited = _SplitCache(context, split, load, counts, features, bar).write(predictor, names, files)
+            audited = _SplitCache(context, split, load, counts, features, progress).write(predictor, names, files)
             if split == "test" and names and writes and not model.is_ablation:
                 # The results after fewer passes need a wider screen, which a user of the model would not pay for.
                 in_use = predictor.audited(names, load) if counts else audited
@@ -58,7 +57,7 @@ class _SplitCache:
     load: LoadFrames
     pass_counts: Collection[int]
     features: bool
-    bar: tqdm
+    progress: Step
 
     def write(self, predictor: Predictor, names: Sequence[str], files: Sequence[tuple[int, Path]]) -> Predictor:
         """`files` pairs each output with its number of passes. It returns the predictor as the audit left it."""
@@ -72,9 +71,9 @@ class _SplitCache:
         written = [all(paths[index].exists() for paths in part_files.values()) for index in range(len(parts))]
         done = min(distributed.gather([*written, False].index(False) if distributed.writes else len(parts)))
         if done and distributed.writes:
-            self.bar.write(f"{predictor.model.spec.name}: resuming {self.split} after {done} of {len(parts)} parts")
+            print(f"{predictor.model.spec.name}: resuming {self.split} after {done} of {len(parts)} parts")
             # Frames that cost no time now would make the time left look short.
-            self.bar.total = (self.bar.total or 0) - sum(map(len, parts[:done]))
+            self.progress.resumed_at += sum(map(len, parts[:done]))
         for index in range(done, len(parts)):
             results = self._run_part(predictor, parts[index])
             if distributed.writes:
@@ -91,9 +90,7 @@ class _SplitCache:
         distributed = self.context.distributed
         own = predictor.audited(names, self.load, self.pass_counts) if distributed.rank == 0 else predictor
         if own.method != predictor.method:
-            self.bar.write(
-                f"{own.model.spec.name}: no screen passed the audit on {self.split}, so it runs {own.method}"
-            )
+            print(f"{own.model.spec.name}: no screen passed the audit on {self.split}, so it runs {own.method}")
         settings, audit = distributed.first((own.settings, own.audit))
         return replace(predictor, settings=settings, audit=audit)
 
@@ -106,6 +103,6 @@ class _SplitCache:
         )
         for name, result in zip(share, side_by_side(run, self.load(share), distributed.device), strict=True):
             own[name] = result
-            self.bar.update(min(distributed.size, len(names) - (len(own) - 1) * distributed.size))
+            self.progress.add(min(distributed.size, len(names) - (len(own) - 1) * distributed.size))
         merged = {name: result for each in distributed.gather(own) for name, result in each.items()}
         return [merged[name] for name in names]

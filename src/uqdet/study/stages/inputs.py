@@ -5,13 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from tqdm import tqdm
-
 from uqdet.analysis.inputs import Inputs, NoveltyRun
 from uqdet.analysis.matching.run import Run, build_run
 from uqdet.analysis.params import Epistemic, Novelty, Statistics
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params
+from uqdet.core.progress import counted
 from uqdet.core.variants import Ablation, Ablations, Variants
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.study.stages.fractions import full_model
@@ -29,7 +28,7 @@ class CachedInputs(Inputs):
         self.params, self.with_val = params, with_val
 
     def runs(self) -> Iterator[Run]:
-        for model in tqdm(compared_variants(self.params), desc="variants", unit="variant", delay=5):
+        for model in counted(compared_variants(self.params), "analysing", "variant"):
             yield self._run(model)
 
     def after_passes(self, variant: str) -> Iterator[tuple[int, MatchedDetections]]:

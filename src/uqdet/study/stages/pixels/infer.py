@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from uqdet.core.files import atomic_path
 from uqdet.core.params import Params
+from uqdet.core.progress import step
 from uqdet.pixels.models.base import PixelModel
 from uqdet.pixels.models.dense import DenseModel
 from uqdet.pixels.models.file import read_model
@@ -44,14 +44,14 @@ def run(params: Params, name: str) -> None:
 def _sums(context: RunContext, model: PixelModel, name: str, split: Split, settings: Inference) -> pd.DataFrame:
     batch = 1 if isinstance(model, DenseModel) else _LENET_BATCH
     size, parts = batch * _BATCHES_A_PART, []
-    with tqdm(desc=f"infer {model.spec.name} {name}", total=len(split), unit="image", mininterval=1) as bar:
+    with step(f"predicting {name} with {model.spec.name}", "image", total=len(split)) as done:
         for start in context.distributed.share(range(0, len(split), size)):
             stop = min(start + size, len(split))
             if not (path := context.scratch / f"{name}-{start}.parquet").exists():
                 batches = map(partial(_batch_sums, model, split, batch, settings), range(start, stop, batch))
                 _write(pd.concat(batches), path)
             parts.append((start, pd.read_parquet(path)))
-            bar.update(min((stop - start) * context.distributed.size, len(split) - bar.n))
+            done.add(min((stop - start) * context.distributed.size, len(split) - done.added))
     gathered = dict(part for share in context.distributed.gather(parts) for part in share)
     return pd.concat(gathered[start] for start in sorted(gathered))
 

@@ -3,10 +3,9 @@
 import json
 import math
 
-from tqdm import tqdm
-
 from uqdet.core.files import write_json
 from uqdet.core.params import Params
+from uqdet.core.progress import counted
 from uqdet.core.seeds import random_rows
 from uqdet.models.pretrained.network import read_weights
 from uqdet.models.trainable import Samples
@@ -83,6 +82,6 @@ def _samples(context: RunContext, model: PixelModel, split: Split, rows: list[in
         model.cache = context.frozen_cache()
         # Ahead of the first epoch, whose progress would otherwise promise hours.
         views = [(index, 0, flip) for index in range(len(rows)) for flip in {False, bool(settings and settings.flip)}]
-        for view in tqdm(views, desc="encode", unit="image", delay=2, mininterval=1):
+        for view in counted(views, "encoding", "image"):
             samples.load(*view)
     return samples
