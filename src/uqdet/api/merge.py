@@ -15,6 +15,7 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import DIAGONAL, FULL
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.outputs import output_file
+from uqdet.core.progress import step
 from uqdet.fusion.candidates import Candidates
 from uqdet.fusion.passes import ABSENT, cluster, pool
 from uqdet.io.labels.classes import meaning
@@ -206,6 +207,7 @@ def _fingerprint(detections: Detections) -> int:
     return int(pd.util.hash_pandas_object(detections.rows[REQUIRED_COLUMNS], index=False).to_numpy().sum())
 
 
+@step("merging")
 def _merged_detections(passes: Sequence[Detections], iou: float, provenance: Provenance) -> Detections:
     """By image, and within one best first."""
     passes = sorted(passes, key=_fingerprint)  # so that even exact ties break the same way in any order

@@ -30,6 +30,7 @@ from uqdet.calibration.parts import Conformal, Goal, LinearModel, ScoreMapName, 
 from uqdet.calibration.promises import on_threshold
 from uqdet.calibration.thresholds import fit_thresholds
 from uqdet.core.errors import UqdetError
+from uqdet.core.progress import step
 from uqdet.core.variants import BoxFamily
 from uqdet.io.read import GivenLabels, GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
@@ -78,6 +79,7 @@ def labelled_frames(
     return split
 
 
+@step("fitting the calibration")
 def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alarm: AlarmSettings) -> FittedCalibration:
     """The result depends on these frames and the settings alone, so every verb gets the same from them."""
     thresholds, provenance = _thresholds(split, settings), split.detections.provenance

@@ -17,6 +17,7 @@ from uqdet.analysis.review.label_errors import KINDS, PRIOR
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_text
+from uqdet.core.progress import step
 from uqdet.report.draw import LABELLED, PREDICTED, draw_detections, jpeg_url
 from uqdet.tables.detections import Detections
 from uqdet.tables.labels import Labels
@@ -48,6 +49,7 @@ class _Section:
     cards: list[_Card]
 
 
+@step("writing the page")
 def write_review_page(
     path: Path,
     queue: pd.DataFrame,

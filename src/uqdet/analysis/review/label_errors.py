@@ -15,6 +15,7 @@ from uqdet.calibration.features import DetectionArrays, logit
 from uqdet.calibration.fitted import MIN_PER_CLASS, MIN_STD
 from uqdet.calibration.learned import best_score_map, held_out_chances, held_out_stds
 from uqdet.core.boxes import CORNERS, area, box_lengths
+from uqdet.core.progress import step
 from uqdet.metrics.box_errors import BoxErrors
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.metrics.matching import UNMATCHED, Boxes, Overlaps, find_overlaps
@@ -93,6 +94,7 @@ class _Evidence:
     fitted: bool
 
 
+@step("looking for label errors")
 def review_queue(split: MatchedDetections) -> tuple[pd.DataFrame, bool]:
     """One row per finding, likely label errors first, and whether the frames were enough to fit the models.
 

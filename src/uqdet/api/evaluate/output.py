@@ -1,6 +1,7 @@
 """The folder that `evaluate` writes: the report, the tables, the fitted calibrations and the summary."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,13 @@ from uqdet.api.pictures import FramePictures
 from uqdet.core.collector import collector_paused
 from uqdet.core.files import write_json, write_text
 from uqdet.core.params import Params
+from uqdet.core.progress import step
 from uqdet.report.survey import survey, write_matches
 from uqdet.tables.csv import write_csv
 from uqdet.tables.provenance import Provenance
 
 
-def open_output(path: Path, force: bool, inputs: list[object]) -> OutputFolder:
+def open_output(path: Path, force: bool = False, inputs: Sequence[object] = ()) -> OutputFolder:
     """Check that the folder can take the results. Call it before the work, so that a refusal costs no time."""
     folder = OutputFolder(path, "summary.json", force, inputs)
     tables = [f"metrics/{name}.csv" for name, each in ANALYSES.items() if not each.needs_study]
@@ -58,6 +60,7 @@ def _frames_file(run: Run) -> str:
     return f"calibration/{run.provenance.name}.frames.txt"
 
 
+@step("writing the report")
 @collector_paused()
 def write_page(
     folder: Path,

@@ -23,6 +23,7 @@ from uqdet.api.pictures import FramePictures
 from uqdet.core.errors import log_remarks
 from uqdet.core.files import write_json
 from uqdet.core.params import Params
+from uqdet.core.progress import counted
 from uqdet.io.memory import is_path, per_detector
 from uqdet.io.read import GivenLabels, GivenPredictions
 from uqdet.io.results.options import ReadOptions
@@ -130,7 +131,8 @@ def evaluate(
 def _side_by_side(names: list[str], inputs: Inputs, params: Params) -> dict[str, Result]:
     """Run the analyses in threads, as NumPy releases the interpreter. BLAS's own threads would compete."""
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        return dict(zip(names, pool.map(lambda name: ANALYSES[name].run(inputs, params), names), strict=True))
+        results = pool.map(lambda name: ANALYSES[name].run(inputs, params), names)
+        return dict(zip(names, counted(results, "analysing", "part", len(names)), strict=True))
 
 
 def _pictures(images: str | Path, runs: list[Run]) -> FramePictures:

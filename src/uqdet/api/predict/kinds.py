@@ -1,4 +1,4 @@
-"""How `predict` recognises its earlier outputs beside the predictions: rankings, pictures, and a pixel model's files."""
+"""How `predict` recognises its other earlier outputs: rankings, pictures, and a pixel model's files."""
 
 import re
 import zipfile

@@ -11,6 +11,7 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.core.progress import step
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import open_source
 from uqdet.io.jsonfile import JsonInMemory
@@ -96,6 +97,7 @@ def _objects_of(boxes: pd.DataFrame) -> dict[int, int]:
     return pd.util.hash_pandas_object(content, index=False).groupby(boxes["frame"]).sum().to_dict()
 
 
+@step("reading labels")
 def read_labels(
     path: str | Path,
     classes: Sequence[str] | None = None,

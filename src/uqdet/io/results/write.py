@@ -13,6 +13,7 @@ from uqdet.core.covariance import to_xywh
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
 from uqdet.core.outputs import output_file
+from uqdet.core.progress import step
 from uqdet.io.results.coco import merged_fields
 from uqdet.io.results.csv import save_csv
 from uqdet.io.results.recognise import PREDICTIONS_FILE
@@ -27,6 +28,7 @@ def validate_output_name(path: str | Path) -> None:
         raise UqdetError(f"{path}: the extension picks the format. End the name with .parquet, .csv or .json.")
 
 
+@step("writing the predictions")
 def write_predictions(detections: Detections, path: str | Path, *, force: bool = False) -> None:
     """Write detections to a file, in the format that its extension names.
 
