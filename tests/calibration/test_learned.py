@@ -44,8 +44,9 @@ def test_the_box_model_is_ridge_gamma_regression_also_with_heavy_tails(found, sp
 
 def test_a_row_has_the_same_features_whichever_others_are_asked_for(found):
     rows = np.random.default_rng(0).permutation(len(found.score))[:50]
-    for name, values in found.with_features(rows).features.items():
-        np.testing.assert_allclose(values, found.features[name][rows], err_msg=name)
+    some = found.with_features(rows).features
+    for name in (*MATCH_FEATURES, *BOX_FEATURES):
+        np.testing.assert_allclose(some[name], found.features[name][rows], err_msg=name)
 
 
 def test_a_class_mass_sums_the_scores_of_its_class_and_frame_that_are_no_lower(found):

@@ -35,9 +35,9 @@ def test_both_maps_are_scikit_learns(seed):
     score = rng.beta(*rng.choice([0.05, 1, 30], 2), rng.choice([40, 2000])).round(rng.choice([0, 2, 9]))
     noise = rng.choice([0, 0.01, 1]) * rng.normal(size=len(score))
     correct = (score + noise).argsort(kind="stable").argsort() >= rng.integers(10, len(score) - 10)
-    fitted = fit_score_maps(scored(score, ["car"] * len(score)), correct, 10**6).pooled
+    fitted = fit_score_maps(scored(score, ["car"] * len(score)), correct, 10**6)
     platt = LogisticRegression(C=100, tol=1e-12, solver="newton-cholesky").fit(logit(score)[:, None], correct)
     expected = platt.predict_proba(logit(score)[:, None])[:, 1]
-    np.testing.assert_allclose(fitted.chance(score, "platt"), expected, atol=1e-5)
+    np.testing.assert_allclose(fitted.chance(scored(score, ["car"] * len(score)), "platt"), expected, atol=1e-5)
     grid, isotonic = np.linspace(0, 1, 101), IsotonicRegression(out_of_bounds="clip").fit(score, correct)
-    np.testing.assert_allclose(fitted.chance(grid, "isotonic"), isotonic.predict(grid), atol=1e-9)
+    np.testing.assert_allclose(fitted.pooled.isotonic(grid), isotonic.predict(grid), atol=1e-9)

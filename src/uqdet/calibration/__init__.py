@@ -1,1 +1,1 @@
-"""The Calibrator. A loaded one needs only `calibrator`, `fitted`, `parts` and `features`, which import no pandas."""
+"""The Calibrator. Loading one, and calling it on a frame, imports no pandas, SciPy or torch."""

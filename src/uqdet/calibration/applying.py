@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from uqdet.calibration.cuts import FIT_AGAIN, thresholds_under
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.errors import UqdetError, log_remarks, some
@@ -24,14 +25,20 @@ _ENOUGH_DETECTIONS, _ENOUGH_FRAMES = 30, 10
 
 
 def apply_to_results(
-    fitted: FittedCalibration, source: str, results: GivenPredictions, images: str | Path | None, options: ReadOptions
+    fitted: FittedCalibration,
+    source: str,
+    min_score: float | None,
+    results: GivenPredictions,
+    images: str | Path | None,
+    options: ReadOptions,
 ) -> Detections:
-    """`source` is what messages call the calibration."""
+    """`source` is what messages call the calibration, and `min_score` the cut that the user has stated."""
     given = read(None, results, like=fitted, keep_all=True, images=images, **options).detections
     require_same_detector(source, fitted, given.provenance)
     if len(taken := added_columns(given).columns):
         raise UqdetError(f"{given.source} already has the column {taken[0]}. Give results without it.")
-    _require_same_cut(fitted, given)
+    if min_score is None:
+        _judge_cut(fitted, given)
     applied = with_columns(fitted, given)
     log_remarks(f"{given.source}: {remark}" for remark in _remarks(fitted, applied))
     return applied
@@ -47,21 +54,28 @@ def added_columns(detections: Detections) -> pd.DataFrame:
     return detections.rows.filter(regex=_ADDED)
 
 
-def _require_same_cut(fitted: FittedCalibration, detections: Detections) -> None:
-    """Refuse results that were cut at a higher score than a calibration of version 2 was fitted on.
-
-    Without its weak neighbours, a detection looks surer than it is.
-    """
-    rows = detections.rows
-    reads_weaker = fitted.models and fitted.neighbours == "all"
-    if not reads_weaker or not fitted.score_range or rows["score"].min() <= fitted.score_range.quartile:
+def _judge_cut(fitted: FittedCalibration, detections: Detections) -> None:
+    """Refuse results whose scores show a cut that `require_allowed_cut` would refuse. Warn if they only suggest it."""
+    rows, seen = detections.rows, fitted.score_range
+    if seen is None or not (lowest := rows["score"].min()) > seen.lowest:
         return
-    if len(rows) >= _ENOUGH_DETECTIONS and rows["image"].nunique() >= _ENOUGH_FRAMES:
-        raise UqdetError(
-            f"{detections.source} has no score under {rows['score'].min():.3g}, and the calibration was fitted on "
-            f"scores from {fitted.score_range.lowest:.3g}. It reads each detection's weaker neighbours, so apply it "
-            "first and filter afterwards, or fit it again: a new calibration allows any cut."
-        )
+    # Low scores are the most common, so at least this share of the calibration's lay under the lowest of these.
+    lacking = min((lowest - seen.lowest) / max(seen.quartile - seen.lowest, 1e-9), 1) / 4
+    if lowest <= seen.quartile and lacking * len(rows) < _ENOUGH_DETECTIONS / 4:
+        return
+    if fitted.reads_weaker:
+        harm = f"It reads each detection's weaker neighbours, so a cut changes its values. {FIT_AGAIN}"
+    elif fitted.thresholds and fitted.thresholds.goal == "miss_rate" and (under := thresholds_under(fitted, lowest)):
+        harm = f"A cut above the threshold of {some(under)} misses more objects than it promises. Cut lower."
+    else:
+        return
+    message = (
+        f"{detections.source} has no score under {lowest:.3g}, and the calibration was fitted on scores from "
+        f"{seen.lowest:.3g}. {harm} If the results were cut lower, state that with --min-score."
+    )
+    if lowest > seen.quartile and len(rows) >= _ENOUGH_DETECTIONS and rows["image"].nunique() >= _ENOUGH_FRAMES:
+        raise UqdetError(message)
+    log_remarks([message])
 
 
 def _remarks(fitted: FittedCalibration, applied: Detections) -> list[str]:

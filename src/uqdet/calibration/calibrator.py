@@ -3,9 +3,12 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from uqdet.calibration.calibrated import Calibrated
+from uqdet.calibration.cuts import require_allowed_cut, require_stated_cut
 from uqdet.calibration.fitted import MIN_PER_CLASS, MIN_STD, CalibratorSettings, FittedCalibration, ScoreMapChoice
+from uqdet.calibration.frame import FrameCalibrator
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
 from uqdet.core.outputs import OutputKind, output_file
@@ -60,7 +63,10 @@ class Calibrator:
         self.settings = validate(target | maps | {"level": level, "iou": iou}, CalibratorSettings)
         self.source = "the calibration"
         """What messages call it."""
+        self.min_score: float | None = None
+        """The score at which the detections that it is given were cut, if `load` was told."""
         self._fitted: FittedCalibration | None = None
+        self._of_frame: FrameCalibrator | None = None
 
     def __repr__(self) -> str:
         return f"<{'fitted' if self._fitted else 'unfitted'} Calibrator: {self.settings}>"
@@ -115,7 +121,32 @@ class Calibrator:
         from uqdet.calibration.fitting import fit_calibration
 
         self._fitted, self.source = fit_calibration(split, self.settings, alarm or AlarmSettings()), "the calibration"
+        self.min_score = self._of_frame = None
         return self
+
+    def __call__(self, boxes: Any, scores: Any = None, classes: Any = None, *, box_std: Any = None) -> Calibrated:
+        """Calibrate the detections of one frame, as `apply` would. It needs only NumPy, and threads may share it.
+
+        Args:
+            boxes: `(n, 4)` x1, y1, x2, y2 in pixels of the original image, as a list, an array or a tensor. Or, as the
+                only argument, supervision's `Detections` or Ultralytics' `Results`.
+            scores: `(n,)` the detector's raw scores.
+            classes: `(n,)` the ids that the calibration's results had, or class names.
+            box_std: `(n, 4)` the detector's own standard deviations of left, top, right and bottom, in pixels, if the
+                calibration's results had them.
+
+        Returns:
+            NumPy arrays under the names that `apply` gives, and each box's `covariance`.
+
+        Example:
+            >>> calibrator = uqdet.Calibrator.load("calibration.json", min_score=0.25)
+            >>> out = calibrator([[10, 10, 50, 40], [60, 9, 90, 44]], [0.9, 0.3], [3, 3])
+            >>> kept = out.calibrated_score[out.accepted]
+        """
+        if self._of_frame is None:
+            require_stated_cut(self.fitted, self.source, self.min_score)
+            self._of_frame = FrameCalibrator(self.fitted, self.source)
+        return self._of_frame(boxes, scores, classes, box_std)
 
     def apply(
         self, results: "GivenPredictions", *, images: str | Path | None = None, **options: Unpack[ReadOptions]
@@ -138,7 +169,7 @@ class Calibrator:
         """
         from uqdet.calibration.applying import apply_to_results
 
-        return apply_to_results(self.fitted, self.source, results, images, options)
+        return apply_to_results(self.fitted, self.source, self.min_score, results, images, options)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write what it has fitted as JSON.
@@ -154,14 +185,18 @@ class Calibrator:
         write_json(file, {"format": _NAME, **FORMAT.stamped(self.fitted.model_dump(mode="json"))})
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
+    def load(cls, path: str | os.PathLike[str], *, min_score: float | None = None) -> Self:
         """Open a calibration file of any release.
 
         Args:
             path: A file from `save`, `uqdet calibrate`, `uqdet evaluate` or a study.
+            min_score: The score at which the detections that it will be given were cut, such as a service's 0.25.
 
         Returns:
             A fitted calibrator, with the settings that the file shows.
+
+        Raises:
+            UqdetError: If the cut would change the calibration's values, or is above a threshold for a miss rate.
 
         Example:
             >>> promises = uqdet.Calibrator.load("calibration.json").promises
@@ -172,7 +207,9 @@ class Calibrator:
             fitted = FittedCalibration.model_validate(content)
             calibrator = cls()
             calibrator.settings = CalibratorSettings.model_validate(dict(calibrator.settings) | fitted.settings_shown)
-        calibrator._fitted, calibrator.source = fitted, str(path)
+        if min_score is not None:
+            require_allowed_cut(fitted, str(path), min_score)
+        calibrator._fitted, calibrator.source, calibrator.min_score = fitted, str(path), min_score
         return calibrator
 
 

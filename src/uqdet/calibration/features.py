@@ -3,39 +3,80 @@
 Nothing here needs the image or its size. Calibration files name these features, so a released one never changes.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from uqdet.core.boxes import area, box_lengths
-from uqdet.metrics.matching import rows_by_key
+from uqdet.calibration.neighbours import OVERLAPS, Neighbours, Table, Totals, originals, packed, totals
+from uqdet.core.boxes import box_lengths
 
 if TYPE_CHECKING:
     from uqdet.tables.detections import Detections
 
-Features = dict[str, np.ndarray]
-"""By name: `(n, 1)` for a detection, or `(n, 4)` for its left, top, right and bottom."""
-
-Neighbours = Literal["all", "stronger"]
-"""Which detections of its frame a detection's features read. With "stronger", those with at least its score, so that
-cutting the results at any score changes nothing."""
-
-_OVERLAPS = ("stronger", "weaker", "stronger_other", "weaker_other", "inside", "inside_other", "contains")
-_OF_DETECTION = ("logit", "logit_over_0", "logit_over_3", "size", "aspect", "support", "mean_disagreement", *_OVERLAPS)
-_OF_SIDE = ("length", "vertical", "top", "at_edge", "outermost", "disagreement", "outward", "inward", "agreement")
-MATCH_FEATURES = (*_OF_DETECTION, "class_best", "class_mass")
-BOX_FEATURES = tuple(factor + name for factor in ("", "disagreement*") for name in (*_OF_DETECTION, *_OF_SIDE))
+OF_DETECTION = ("logit", "logit_over_0", "logit_over_3", "size", "aspect", "support", "mean_disagreement", *OVERLAPS)
+OF_SIDE = ("length", "vertical", "top", "at_edge", "outermost", "disagreement", "outward", "inward", "agreement")
+MATCH_FEATURES = (*OF_DETECTION, "class_best", "class_mass")
+PRODUCTS = tuple(f"disagreement*{name}" for name in (*OF_DETECTION, *OF_SIDE))
 """What the neighbours' disagreement says depends on the box and on the neighbours, hence the products."""
+BOX_FEATURES = (*OF_DETECTION, *OF_SIDE, *PRODUCTS)
 OWN_STD = "own_std"
 """A further feature of a detector that gives standard deviations."""
+SIDE_TERMS = (*PRODUCTS, *OF_SIDE, OWN_STD)
 
-_PAIRS_AT_ONCE = 20_000
-"""Arrays of this many pairs stay in the processor's cache."""
-_OUTWARD = np.array([-1, -1, 1, 1])
-# A detection without neighbours counts as having a faint one whose sides lie a tenth of the box away.
-_FAINT, _FAINT_GAP = 0.02, 0.1
+_VERTICAL_AND_TOP = np.array([[0.0], [1], [0], [1], [0], [1], [0], [0]])
+_BENDS = np.array([[0.0], [3]])
+_FAINT = 0.02
+"""A detection without neighbours counts as having one with this closeness, whose sides lie the usual gap away."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """The features of `n` detections. `features[name]` is `(n, 1)`, or `(n, 4)` for left, top, right and bottom."""
+
+    of_detection: np.ndarray
+    """`(MATCH_FEATURES, n)`"""
+    of_side: np.ndarray | None
+    """`(OF_SIDE, 4, n)`, and then OWN_STD if the detector gives standard deviations."""
+
+    @classmethod
+    def of(cls, own: Table, near: Totals, std: np.ndarray | None, of_sides: bool) -> Self:
+        """`std` is `(4, n)`. This too uses only operations that `tracing.Symbol` has."""
+        odds, length = logit(own.score), np.log(own.lengths)
+        width, height, best, mass = length[:1], length[1:2], near.of_frame[:1], near.of_frame[1:2]
+        disagreement = near.summed[2:6] / (near.summed[1:2] + _FAINT)
+        rows = [odds, np.maximum(odds - _BENDS, 0.0), (width + height) / 2, np.abs(width - height)]
+        rows += [np.log1p(near.summed[:1]), np.add.reduce(disagreement, keepdims=True) / 4, near.largest]
+        rows += [np.maximum(best, own.score), np.log1p(np.where(mass > 0.0, mass, own.score))]
+        if not of_sides:
+            return cls(np.concatenate(rows), None)
+        # A side at the image's edge is nearly exact. The image's size is unknown, so on the right and below an
+        # outermost whole number is taken for the edge.
+        outermost, far = 1.0 - near.of_frame[2:], own.outward[2:]
+        at_edge = [own.outward[:2] > -1.0, outermost[2:] * (np.abs(far - np.rint(far)) < 1e-3)]
+        sides = [length, _VERTICAL_AND_TOP + 0.0 * odds, *at_edge, outermost, disagreement]
+        sides += [np.sqrt(near.summed[6:14]), np.log1p(near.summed[14:])]
+        if std is not None:
+            sides.append(np.log(std / own.lengths))
+        return cls(np.concatenate(rows), np.concatenate(sides).reshape(len(OF_SIDE) + (std is not None), 4, -1))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name in MATCH_FEATURES:
+            return self.of_detection[MATCH_FEATURES.index(name), :, None]
+        assert self.of_side is not None
+        factor, _, own = name.rpartition("*")
+        return self[factor] * self[own] if factor else self.of_side[(*OF_SIDE, OWN_STD).index(name)].T
+
+    def take(self, rows: np.ndarray | slice) -> "Features":
+        return Features(self.of_detection[:, rows], None if self.of_side is None else self.of_side[..., rows])
+
+    def side_terms(self) -> np.ndarray:
+        """`(SIDE_TERMS, 4, n)`, without the last if the detector gives no standard deviations."""
+        assert self.of_side is not None
+        place = OF_SIDE.index("disagreement")
+        factor, of_detection = self.of_side[place : place + 1], self.of_detection[: len(OF_DETECTION), None]
+        return np.concatenate([factor * of_detection, factor * self.of_side[: len(OF_SIDE)], self.of_side])
 
 
 @dataclass(frozen=True)
@@ -51,7 +92,7 @@ class DetectionArrays:
     classes: Sequence[str]
     std: np.ndarray | None = None
     """`(n, 4)` pixels: the detector's own standard deviations."""
-    features: Features = field(default_factory=dict)
+    features: Features | None = None
 
     @classmethod
     def of(cls, detections: "Detections", min_std: float) -> Self:
@@ -67,162 +108,29 @@ class DetectionArrays:
 
     def take(self, rows: np.ndarray) -> Self:
         arrays = {name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
-        return replace(self, **arrays, features={name: values[rows] for name, values in self.features.items()})
+        return replace(self, **arrays, features=self.features and self.features.take(rows))
 
     def with_features(
         self,
-        rows: np.ndarray,
+        rows: np.ndarray | None = None,
         counted: np.ndarray | bool = True,
         of_sides: bool = True,
         neighbours: Neighbours = "stronger",
-    ) -> Self:
-        """The detections at the indices `rows`, with their features.
+    ) -> "DetectionArrays":
+        """The detections at the indices `rows`, or all, with their features.
 
         Their neighbours are among the detections that the mask `counted` marks, in or outside of `rows`.
         Without `of_sides` it is faster, and serves only for MATCH_FEATURES.
         """
-        # Exact copies are one detection, as they are when results are read with labels.
-        table = np.ascontiguousarray(np.column_stack([self.frame, self.label, self.boxes, self.score]), float)
-        as_bytes = table.view(f"V{table.itemsize * table.shape[1]}")[:, 0]  # which sort far faster than rows
-        _, first, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
-        original = first[copy_of]
-        pool = np.flatnonzero((original == np.arange(len(original))) & counted)
-        own = self.take(rows)
-        # A neighbour counts if its rank is not behind the detection's.
-        rank = np.unique(-self.score, return_inverse=True)[1] if neighbours == "stronger" else np.zeros_like(self.frame)
-        odds, log_lengths = logit(own.score), np.log(own.lengths)
-        features = {
-            "logit": odds,
-            "logit_over_0": odds.clip(min=0),
-            "logit_over_3": (odds - 3).clip(min=0),
-            "size": log_lengths.mean(axis=1),
-            "aspect": np.abs(log_lengths[:, 0] - log_lengths[:, 1]),
-            "length": log_lengths,
-            "vertical": np.broadcast_to([0.0, 1, 0, 1], own.boxes.shape),
-            "top": np.broadcast_to([0.0, 1, 0, 0], own.boxes.shape),
-            **(_place(self, rows, pool, rank) if of_sides else {}),
-            **_classmates(self, rows, pool, rank),
-            **_neighbours(self, rows, pool, rank, original, of_sides),
-        }
-        if own.std is not None:
-            features[OWN_STD] = np.log(own.std / own.lengths)
-        return replace(
-            own, features={name: each[:, None] if each.ndim == 1 else each for name, each in features.items()}
-        )
+        original = originals(self.frame, self.label, self.boxes, self.score)
+        counted = (original == np.arange(len(original))) & counted
+        table = packed(self.boxes.T.copy(), self.score[None], self.label[None], original[None], counted[None])
+        near = totals(table, self.frame, rows, neighbours, of_sides)
+        own, table = (self, table) if rows is None else (self.take(rows), table.take(rows, 1))
+        features = Features.of(Table.of(table), near, None if own.std is None else own.std.T, of_sides)
+        return DetectionArrays(own.boxes, own.score, own.frame, own.label, own.classes, own.std, features)
 
 
 def logit(score: np.ndarray) -> np.ndarray:
-    inside = score.clip(1e-6, 1 - 1e-6)
+    inside = np.minimum(np.maximum(score, 1e-6), 1 - 1e-6)
     return np.log(inside) - np.log1p(-inside)
-
-
-def _over_group(
-    total: np.ufunc, values: np.ndarray, group: np.ndarray, rank: np.ndarray, rows: np.ndarray, pool: np.ndarray
-) -> np.ndarray:
-    """For each of `rows`, the sum or the maximum of `values` over those of `pool` in its group, up to its own rank."""
-    key = group * (rank.max(initial=0) + 1) + rank
-    pool = pool[np.argsort(key[pool], kind="stable")]
-    running, step = values[pool], 1
-    # Each round doubles the number of earlier entries of its group that an entry has taken in.
-    while len(later := step + np.flatnonzero(group[pool[step:]] == group[pool[:-step]])):
-        running[later] = total(running[later], running[later - step])
-        step *= 2
-    last = np.searchsorted(key[pool], key[rows], "right") - 1
-    has_any = np.append(group[pool], -1)[last] == group[rows]
-    result = values[rows]
-    result[has_any] = running[last[has_any]]
-    return result
-
-
-def _place(found: DetectionArrays, rows: np.ndarray, pool: np.ndarray, rank: np.ndarray) -> Features:
-    """Whether each side is its frame's outermost, and whether it lies at the image's edge, where it is nearly exact.
-
-    The image's size is unknown, so on the right and below an outermost whole number is taken for the edge.
-    """
-    boxes, reach = found.boxes[rows], _over_group(np.maximum, found.boxes * _OUTWARD, found.frame, rank, rows, pool)
-    outermost = boxes * _OUTWARD >= reach - 0.5
-    whole = np.abs(boxes - boxes.round()) < 1e-3
-    return {"outermost": 1.0 * outermost, "at_edge": 1.0 * np.hstack([boxes[:, :2] < 1, (outermost & whole)[:, 2:]])}
-
-
-def _classmates(found: DetectionArrays, rows: np.ndarray, pool: np.ndarray, rank: np.ndarray) -> Features:
-    """The highest score and the sum of scores of the detection's class in its frame."""
-    group = found.frame * len(found.classes) + found.label
-    best, mass = (_over_group(total, found.score, group, rank, rows, pool) for total in (np.maximum, np.add))
-    return {"class_best": np.maximum(best, found.score[rows]), "class_mass": np.log1p(mass)}
-
-
-def _neighbours(
-    found: DetectionArrays, rows: np.ndarray, pool: np.ndarray, rank: np.ndarray, original: np.ndarray, of_sides: bool
-) -> Features:
-    """How much each detection overlaps its neighbours, and how far their sides differ from its own.
-
-    Where a detector is unsure of a side, several boxes survive NMS around the object, and differ in that side.
-    """
-    # Sides come first in these arrays, since NumPy is several times slower over a last axis of four.
-    outward, lengths = (found.boxes * _OUTWARD).T.copy(), found.lengths.T.copy()
-    areas, score, label = area(found.boxes), found.score, found.label
-    totals = {name: np.zeros(len(rows)) for name in (*_OVERLAPS, "support", "closeness", "mean_disagreement")}
-    if of_sides:
-        totals |= {name: np.zeros((4, len(rows))) for name in ("disagreement", "outward", "inward", "agreement")}
-    for row, other in _overlapping(found, rows, pool, rank):
-        own = rows[row]
-        own_sides, other_sides = outward.take(own, 1), outward.take(other, 1)
-        common = np.minimum(own_sides, other_sides)
-        # Neither a detection nor its copy is its own neighbour.
-        shared = (common[0] + common[2]) * (common[1] + common[3]) * (original[own] != other)
-        own_area, other_area, own_score, other_score = areas[own], areas[other], score[own], score[other]
-        iou, inside = shared / (own_area + other_area - shared), shared / own_area * other_score
-        same, stronger = label[own] == label[other], other_score > own_score
-        same_iou, ratio = iou * same, other_score / np.maximum(own_score, 1e-6)
-        other_iou, closeness = iou - same_iou, iou**2 * np.sqrt(other_score)
-        gap = ((other_sides - own_sides) / lengths.take(own, 1)).clip(-1, 1)
-        spread = np.abs(gap) + 0.02
-        of_pairs = {
-            "stronger": same_iou * stronger,
-            "weaker": same_iou * ~stronger,
-            "stronger_other": other_iou * stronger,
-            "weaker_other": other_iou * other_score * ~stronger,
-            "inside": inside * same,
-            "inside_other": inside * ~same,
-            "contains": shared / other_area * other_score * same,
-            "support": same_iou * ratio,
-            "closeness": closeness,
-            "mean_disagreement": closeness * np.log(spread.prod(axis=0) / _FAINT_GAP**4) / 4,
-        }
-        if of_sides:
-            pull = same_iou * np.sqrt(ratio)
-            of_pairs |= {
-                "disagreement": closeness * np.log(spread / _FAINT_GAP),
-                "outward": pull * gap.clip(min=0),
-                "inward": pull * (-gap).clip(min=0),
-                "agreement": (iou > 0.1) * np.exp(-np.abs(gap) / 0.03),
-            }
-        starts = np.flatnonzero(np.diff(row, prepend=-1))  # all pairs of a row lie together, in one batch
-        for name, values in of_pairs.items():
-            totals[name][..., row[starts]] = (np.maximum if name in _OVERLAPS else np.add).reduceat(values, starts, -1)
-    weight = _FAINT + totals.pop("closeness")
-    totals |= {"support": np.log1p(totals["support"]), "mean_disagreement": totals["mean_disagreement"] / weight}
-    if of_sides:
-        totals |= {"disagreement": totals["disagreement"] / weight, "agreement": np.log1p(totals["agreement"])}
-        totals |= {name: np.sqrt(totals[name]) for name in ("outward", "inward")}
-    return {name: values.T for name, values in totals.items()}
-
-
-def _overlapping(found: DetectionArrays, rows: np.ndarray, pool: np.ndarray, rank: np.ndarray) -> Iterator[np.ndarray]:
-    """`(2, pairs)` batches of a place in `rows`, and a detection of `pool` that overlaps that one in its frame."""
-    (x1, y1, x2, y2), has_area = found.boxes.T, area(found.boxes) > 0
-    places, pool, frames = np.flatnonzero(has_area[rows]), pool[has_area[pool]], found.frame.max(initial=-1) + 1
-    batch, size = [], 0
-    for mine, theirs in zip(*(rows_by_key(found.frame[each], frames) for each in (rows[places], pool)), strict=True):
-        others, step = pool[theirs], max(10 * _PAIRS_AT_ONCE // max(len(theirs), 1), 1)
-        for start in range(0, len(mine), step):
-            own = rows[part := places[mine[start : start + step]], None]
-            meet = (x1[own] < x2[others]) & (x1[others] < x2[own]) & (y1[own] < y2[others]) & (y1[others] < y2[own])
-            left, right = np.divmod(np.flatnonzero(meet & (rank[others] <= rank[own])), len(others))
-            batch.append([part[left], others[right]])
-            if (size := size + len(left)) >= _PAIRS_AT_ONCE:
-                yield np.hstack(batch)
-                batch, size = [], 0
-    if batch:
-        yield np.hstack(batch)

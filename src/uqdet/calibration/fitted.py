@@ -1,16 +1,20 @@
 """A calibrator's settings, and what it has fitted: the content of a calibration file, and the values that it gives."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
-from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD, DetectionArrays, Neighbours
+from uqdet.calibration.calibrated import Calibrated
+from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD, DetectionArrays
+from uqdet.calibration.neighbours import Neighbours
 from uqdet.calibration.parts import Conformal, LinearModel, ScoreMapName, ScoreMaps, ScoreRange, Thresholds
-from uqdet.core.boxes import CORNERS, SIDES
+from uqdet.core.boxes import is_box
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import OpenShare, Section
+from uqdet.core.progress import step
 from uqdet.core.stored import Stored
 from uqdet.core.variants import BoxFamily, FusionName
 from uqdet.monitoring.reference import Alarm
@@ -18,6 +22,7 @@ from uqdet.tables.provenance import Form
 
 ScoreMapChoice = Literal["auto", ScoreMapName]
 MIN_PER_CLASS, MIN_STD = 50, 0.01
+_ROWS_AT_ONCE = 8192
 NEEDS_STD = "the calibration scales boxes by their standard deviations, and these predictions have none"
 
 
@@ -121,45 +126,50 @@ class FittedCalibration(Stored):
         in_models = any(OWN_STD in model.terms for model in self.models)
         return self.conformal.unit == "deviation" or self.box_scale is not None or in_models
 
-    def columns(self, found: DetectionArrays) -> dict[str, np.ndarray]:
-        """`(n,)` floats each. NaN where a part could not be fitted, and for a class that the labels did not have.
+    @property
+    def lowest_neighbour(self) -> float:
+        """Neighbours with a lower score than the fit saw would make a detection look other than it is."""
+        return self.score_range.lowest if self.score_range else 0.0
 
-        calibrated_score, calibrated_score_isotonic   the chance of being right: by `score_map`, and isotonic
-        calibrated_std_<side>                         pixels; absent if neither detector nor calibration has any
-        inner_x1 ... inner_y2, outer_x1 ... outer_y2  conformal boxes
-        accepted                                      1 or 0; only with thresholds
+    @property
+    def reads_weaker(self) -> bool:
+        """Whether a cut changes the values of the detections that stay."""
+        return self.neighbours == "all" and bool(self.models)
+
+    def calibrate(self, found: DetectionArrays) -> Calibrated:
+        """The values of whole frames, whose boxes are sound and whose classes have the labels' names."""
+        found = self._with_std(found)
+        if self.models:
+            of_sides = bool(self.box_model or self.conformal.model)
+            found = found.with_features(None, found.score >= self.lowest_neighbour, of_sides, self.neighbours)
+        chances = self.chance(found, self.score_map), self.chance(found, "isotonic")
+        margin = self.thresholds.margin(found) if self.thresholds else None
+        return Calibrated(found.boxes, *chances, self.std(found), *self.conformal.boxes(found), margin)
+
+    def columns(self, found: DetectionArrays) -> dict[str, np.ndarray]:
+        """`Calibrated.columns` of any number of frames.
+
+        They are NaN where a part could not be fitted, for a class that the labels did not have, and for an odd box.
         """
-        found = self.prepared(found, np.arange(len(found.score)))
-        columns = {
-            "calibrated_score": self.chance(found, self.score_map),
-            "calibrated_score_isotonic": self.chance(found, "isotonic"),
-        }
-        if (std := self.std(found)) is not None:
-            columns |= {f"calibrated_std_{side}": values for side, values in zip(SIDES, std.T, strict=True)}
-        for name, boxes in zip(("inner", "outer"), self.conformal.boxes(found), strict=True):
-            columns |= {f"{name}_{corner}": values for corner, values in zip(CORNERS, boxes.T, strict=True)}
-        if self.thresholds:
-            columns["accepted"] = self.thresholds.accepted(found)
-        known = self._knows(found)
-        return {name: np.where(known, values, np.nan) for name, values in columns.items()}
+        found = self._named(self._with_std(found))
+        usable = np.flatnonzero(self._knows(found) & is_box(found.boxes))
+        columns = {name: np.full(len(found.score), np.nan) for name in self.calibrate(found.take(usable[:0])).columns()}
+        with step("applying", "detection", total=len(usable)) as done:
+            for rows in _whole_frames(found.frame, usable):
+                part = found.take(rows)
+                part = replace(part, frame=np.diff(part.frame, prepend=part.frame[0]).astype(bool).cumsum())
+                for name, values in self.calibrate(part).columns().items():
+                    columns[name][rows] = values
+                done.add(len(rows))
+        return columns
 
     def prepared(self, found: DetectionArrays, rows: np.ndarray, of_sides: bool = True) -> DetectionArrays:
         """The detections at `rows` as the parts read them: with the labels' class names, and features if needed."""
-        if found.std is None and self.needs_std:
-            if len(found.score):
-                advice = "Give each detection its `bbox_std`, as the results had that it was fitted on."
-                if self.method:
-                    advice = f"Predict as it was fitted: method {self.method}, {self.passes} passes."
-                raise UqdetError(f"{NEEDS_STD}. {advice}")
-            found = replace(found, std=np.empty((0, 4)))
-        names = [name if name in (self.classes or ()) else self.class_aliases.get(name, name) for name in found.classes]
-        classes, number = np.unique(np.array(names, object), return_inverse=True)
-        found = replace(found, label=number[found.label], classes=list(classes))
+        found = self._named(self._with_std(found))
         if not self.models:
             return found.take(rows)
-        # Neighbours of a kind that the fit never saw would make a detection look other than it is.
-        lowest = self.score_range.lowest if self.score_range else 0
-        return found.with_features(rows, self._knows(found) & (found.score >= lowest), of_sides, self.neighbours)
+        counted = self._knows(found) & (found.score >= self.lowest_neighbour)
+        return found.with_features(rows, counted, of_sides, self.neighbours)
 
     def chance(self, found: DetectionArrays, score_map: ScoreMapName) -> np.ndarray:
         """`(n,)` the chance that each of the `prepared` detections is right."""
@@ -176,5 +186,30 @@ class FittedCalibration(Stored):
             return self.size_scale * found.lengths
         return None if found.std is None else found.std * (self.box_scale or np.nan)
 
+    def _with_std(self, found: DetectionArrays) -> DetectionArrays:
+        """Refuse detections that lack the standard deviations that it reads. No detections lack nothing."""
+        if found.std is not None or not self.needs_std:
+            return found
+        if len(found.score):
+            advice = "Give each detection its `bbox_std`, as the results had that it was fitted on."
+            if self.method:
+                advice = f"Predict as it was fitted: method {self.method}, {self.passes} passes."
+            raise UqdetError(f"{NEEDS_STD}. {advice}")
+        return replace(found, std=np.empty((0, 4)))
+
+    def _named(self, found: DetectionArrays) -> DetectionArrays:
+        names = [name if name in (self.classes or ()) else self.class_aliases.get(name, name) for name in found.classes]
+        classes, number = np.unique(np.array(names, object), return_inverse=True)
+        return replace(found, label=number[found.label], classes=list(classes))
+
     def _knows(self, found: DetectionArrays) -> np.ndarray:
         return np.array([self.classes is None or name in self.classes for name in found.classes], bool)[found.label]
+
+
+def _whole_frames(frame: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """`rows` in batches of whole frames. Frames of one size come together, since `neighbours` stacks those."""
+    sizes = np.bincount(own := frame[rows])
+    rows = rows[np.argsort(sizes[own] * len(sizes) + own, kind="stable")]
+    ends = np.sort(sizes).cumsum()
+    cuts = ends[np.searchsorted(ends, np.arange(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))]
+    return (batch for batch in np.split(rows, cuts) if len(batch))

@@ -1,19 +1,23 @@
 """The parts of a calibration. Each is plain data, as its file stores it, and is applied with NumPy alone."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from uqdet.calibration.features import DetectionArrays, logit
+from uqdet.calibration.features import MATCH_FEATURES, OWN_STD, SIDE_TERMS, DetectionArrays, Features, logit
 from uqdet.core.stored import Stored
 
 PlainMap = Literal["platt", "isotonic"]
 PLAIN_MAPS: tuple[PlainMap, ...] = get_args(PlainMap)
 ScoreMapName = Literal["learned", PlainMap]
 Goal = Literal["precision", "miss_rate"]
-_INWARD = np.array([1, 1, -1, -1])
+_INWARD = np.array([1.0, 1, -1, -1])
+_ROWS_AT_ONCE = 1024
+"""The terms of so many detections stay in the processor's cache."""
 
 
 class ScoreMap(Stored):
@@ -30,10 +34,19 @@ class ScoreMap(Stored):
             raise ValueError("scores and chances differ in length.")
         return self
 
-    def chance(self, score: np.ndarray, method: PlainMap) -> np.ndarray:
-        if method == "platt":
-            return sigmoid(self.slope * logit(score) + self.intercept)
-        return np.interp(score, self.scores, self.chances)
+    def isotonic(self, score: np.ndarray) -> np.ndarray:
+        return np.interp(score, self._knots.scores, self._knots.chances)
+
+    @cached_property
+    def _knots(self) -> "_Knots":
+        return _Knots(np.array(self.scores), np.array(self.chances))
+
+
+# What a part caches is such an object, and no bare array, which would break the comparison of two parts.
+@dataclass(frozen=True, eq=False)
+class _Knots:
+    scores: np.ndarray
+    chances: np.ndarray
 
 
 class ScoreMaps(Stored):
@@ -42,11 +55,15 @@ class ScoreMaps(Stored):
     """The classes that had enough detections for a map of their own."""
 
     def chance(self, found: DetectionArrays, method: PlainMap) -> np.ndarray:
-        chance = self.pooled.chance(found.score, method)
+        if method == "platt":
+            maps = [self.by_class.get(name, self.pooled) for name in found.classes]
+            slope, intercept = np.array([[each.slope for each in maps], [each.intercept for each in maps]])
+            return sigmoid(slope[found.label] * logit(found.score) + intercept[found.label])
+        chance = self.pooled.isotonic(found.score)
         for number, name in enumerate(found.classes):
             if name in self.by_class:
-                rows = np.flatnonzero(found.label == number)
-                chance[rows] = self.by_class[name].chance(found.score[rows], method)
+                rows = found.label == number
+                chance[rows] = self.by_class[name].isotonic(found.score[rows])
         return chance
 
 
@@ -55,6 +72,26 @@ class Term(Stored):
     low: float | None
     high: float | None
     """The range that the fit saw, to which new values are clipped."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Terms:
+    """Terms as arrays, in the order of the features' rows."""
+
+    weight: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, terms: dict[str, Term], names: tuple[str, ...]) -> Self:
+        listed = [terms.get(name, Term(weight=0, low=0, high=0)) for name in names]
+        low = [[-math.inf if term.low is None else term.low] for term in listed]
+        high = [[math.inf if term.high is None else term.high] for term in listed]
+        return cls(np.array([[term.weight for term in listed]]), np.array(low), np.array(high))
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """`(1, m)` from `(names, m)`."""
+        return self.weight @ np.minimum(np.maximum(values, self.low), self.high)
 
 
 class LinearModel(Stored):
@@ -66,11 +103,11 @@ class LinearModel(Stored):
 
     def chance(self, found: DetectionArrays) -> np.ndarray:
         """`(n,)`, from a model of the log odds of being right."""
-        return sigmoid(self._predict(found)[:, 0])
+        return sigmoid(self._predict(found, of_sides=False)[0])
 
     def std(self, found: DetectionArrays) -> np.ndarray:
         """`(n, 4)` pixels, from a model of log(a side's Laplace scale / the box's width or height)."""
-        return np.asarray(math.sqrt(2) * np.exp(self._predict(found)) * found.lengths)
+        return math.sqrt(2) * np.exp(self._predict(found, of_sides=True)).T * found.lengths
 
     def scaled(self, factor: float) -> "LinearModel":
         """The model whose linear sum is `factor` times as large."""
@@ -80,10 +117,31 @@ class LinearModel(Stored):
             by_class={name: factor * offset for name, offset in self.by_class.items()},
         )
 
-    def _predict(self, found: DetectionArrays) -> np.ndarray:
-        total = self.intercept + np.array([self.by_class.get(name, 0.0) for name in found.classes])[found.label, None]
-        for name, term in self.terms.items():
-            total = total + term.weight * np.clip(term_value(found, name), term.low, term.high)
+    def total(self, features: Features, of_sides: bool) -> np.ndarray:
+        """`(1, n)`, or `(4, n)` for a model `of_sides`: the intercept plus the terms."""
+        total = self._of_detection.total(features.of_detection) + self.intercept
+        if not of_sides:
+            return total
+        count = len(SIDE_TERMS) - (OWN_STD not in self.terms)
+        return total + self._of_side.total(features.side_terms()[:count].reshape(count, -1)).reshape(4, -1)
+
+    @cached_property
+    def _of_detection(self) -> _Terms:
+        return _Terms.of(self.terms, MATCH_FEATURES)
+
+    @cached_property
+    def _of_side(self) -> _Terms:
+        return _Terms.of(self.terms, SIDE_TERMS if OWN_STD in self.terms else SIDE_TERMS[:-1])
+
+    def _predict(self, found: DetectionArrays, of_sides: bool) -> np.ndarray:
+        assert found.features is not None
+        if len(found.score) <= _ROWS_AT_ONCE:
+            total = self.total(found.features, of_sides)
+        else:
+            parts = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(found.score), _ROWS_AT_ONCE))
+            total = np.hstack([self.total(found.features.take(part), of_sides) for part in parts])
+        if self.by_class:
+            total += np.array([self.by_class.get(name, 0.0) for name in found.classes])[found.label]
         return total
 
 
@@ -136,11 +194,15 @@ class Thresholds(Stored):
     target: float
     groups: list[Threshold]
 
-    def accepted(self, found: DetectionArrays) -> np.ndarray:
-        """`(n,)` 1 or 0, and NaN for a class without a threshold."""
-        limits = {name: group.score for group in self.groups for name in group.classes}
-        limit = np.array([limits.get(name) for name in found.classes], float)[found.label]
-        return np.where(np.isnan(limit), np.nan, found.score >= limit)
+    @property
+    def by_class(self) -> dict[str, float]:
+        """The threshold of each class that has one."""
+        return {name: group.score for group in self.groups if group.score is not None for name in group.classes}
+
+    def margin(self, found: DetectionArrays) -> np.ndarray:
+        """`(n,)` each score less its class's threshold, and NaN for a class without one."""
+        limits = self.by_class
+        return found.score - np.array([limits.get(name, math.nan) for name in found.classes])[found.label]
 
 
 class ScoreRange(Stored):
@@ -151,7 +213,8 @@ class ScoreRange(Stored):
 
 
 def term_value(found: DetectionArrays, name: str) -> np.ndarray:
-    return np.asarray(math.prod(found.features[factor] for factor in name.split("*")))
+    assert found.features is not None
+    return found.features[name]
 
 
 def sigmoid(log_odds: np.ndarray) -> np.ndarray:

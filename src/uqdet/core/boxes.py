@@ -12,16 +12,29 @@ def area(boxes: np.ndarray) -> np.ndarray:
 
 def side_lengths(boxes: np.ndarray) -> np.ndarray:
     """`(n, 4)` width, height, width, height: the size against which each side's error is measured."""
-    return np.tile(boxes[..., 2:] - boxes[..., :2], 2)
+    extent = boxes[..., 2:] - boxes[..., :2]
+    return np.concatenate([extent, extent], -1)
 
 
 def box_lengths(boxes: np.ndarray) -> np.ndarray:
     """`side_lengths` of at least a pixel, so that they can be divided by."""
-    return side_lengths(boxes).clip(min=1)
+    return np.maximum(side_lengths(boxes), 1)
 
 
 def as_xywh(boxes: np.ndarray) -> np.ndarray:
     return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+
+
+def as_bounded_xywh(boxes: np.ndarray) -> np.ndarray:
+    """`as_xywh`, where a box whose sides cross is empty: it gets no extent, midway between them."""
+    low, high = boxes[:, :2], boxes[:, 2:]
+    return np.hstack([np.minimum(low, (low + high) / 2), (high - low).clip(min=0)])
+
+
+def is_box(boxes: np.ndarray) -> np.ndarray:
+    """`(n,)` whether each has finite corners in the right order."""
+    sound = (boxes[:, :2] <= boxes[:, 2:]) & np.isfinite(boxes[:, :2]) & np.isfinite(boxes[:, 2:])
+    return sound[:, 0] & sound[:, 1]
 
 
 def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -16,17 +16,20 @@ NOT_IN_SLIM = {
     "huggingface_hub": "huggingface_hub>=0.30",
 }
 """The requirements of `uqdet` alone, by the module that each brings."""
+EXTRAS = {"onnx": "onnx>=1.16", "torchmetrics": "torchmetrics>=1.4"}
+"""The requirements that only an extra of that name installs."""
 
 
 class MissingPackageError(UqdetError, ImportError):
-    """Only the full installation can do this."""
+    """Only the full installation, or an extra, can do this."""
 
     def __init__(self, missing: str) -> None:
         # The packages by name, and not `uqdet`: that needs an address, and would share its files with uqdet-slim.
         packages = " ".join(f'"{requirement}"' for requirement in NOT_IN_SLIM.values())
-        super().__init__(
-            f"this needs {missing}, which uqdet-slim leaves out. For all of uqdet, run: pip install {packages}"
-        )
+        advice = f"which uqdet-slim leaves out. For all of uqdet, run: pip install {packages}"
+        if missing in EXTRAS:
+            advice = f'which is optional. Run: pip install "{EXTRAS[missing]}"'
+        super().__init__(f"this needs {missing}, {advice}")
 
 
 def require_dvc() -> None:
@@ -36,10 +39,10 @@ def require_dvc() -> None:
 
 @contextmanager
 def naming_missing_packages() -> Iterator[None]:
-    """Turn a failed import of what uqdet-slim leaves out into one line that says what to install."""
+    """Turn a failed import of an extra, or of what uqdet-slim leaves out, into one line that says what to install."""
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name not in NOT_IN_SLIM:
+        if error.name not in NOT_IN_SLIM | EXTRAS:
             raise
         raise MissingPackageError(error.name) from None

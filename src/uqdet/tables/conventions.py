@@ -8,3 +8,7 @@ Listing = Literal["every", "stated", "none"]
 ClassNumbers = Literal["coco", "yolo", "array", "text"]
 """Numbers in `label` are COCO's category_id, or YOLO's class numbers. In an `array` they are ids unless the labels
 have a class named by each of them, and in `text` unless the labels have a class named by any."""
+ANY_CLASS = ""
+"""The label of an ignore region that applies to every class."""
+DataKind = Literal["synthetic", "sample", "full", "custom"]
+"""Generated scenes, a part of BDD100K, all of BDD100K, or another data set."""

@@ -14,14 +14,11 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import stable_seed
 from uqdet.tables.boxes import BoxTable, Frames, Rows, listed, table_of_arrays, take
+from uqdet.tables.conventions import ANY_CLASS as ANY_CLASS
+from uqdet.tables.conventions import DataKind
 from uqdet.tables.names import id_of, is_among, respelled
 from uqdet.tables.parquet import damaged, parquet_writer, read_parquet
 
-DataKind = Literal["synthetic", "sample", "full", "custom"]
-"""Generated scenes, a part of BDD100K, all of BDD100K, or another data set."""
-
-ANY_CLASS = ""
-"""The label of an ignore region that applies to every class."""
 FRACTIONS_BELOW = 2.1
 """Boxes whose corners all stay below this are fractions of the image, not pixels."""
 

@@ -1,16 +1,17 @@
 """What made a set of detections, how they were read, and whether two sets come from the same detector."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.stored import Stored
 from uqdet.core.variants import BoxFamily, BoxLoss, BoxPrior, DropoutPlace, FusionName, HeadName, ScoreForm
-from uqdet.tables.conventions import BoxFormat, ClassNumbers, Listing
-from uqdet.tables.labels import DataKind
+from uqdet.tables.conventions import BoxFormat, ClassNumbers, DataKind, Listing
+
+if TYPE_CHECKING:  # loading a calibration imports this module
+    import pandas as pd
 
 
 class Origin(Stored):
@@ -101,7 +102,7 @@ class Provenance(BaseModel):
     origin: Origin = Origin()
 
     @classmethod
-    def of_rows(cls, name: str, rows: pd.DataFrame, family: BoxFamily | None, origin: Origin) -> "Provenance":
+    def of_rows(cls, name: str, rows: "pd.DataFrame", family: BoxFamily | None, origin: Origin) -> "Provenance":
         """What another tool's rows tell of it."""
         has_variance = rows.filter(regex="_var_left$").notna().any(axis=None)
         family = (family or "gaussian") if has_variance else None

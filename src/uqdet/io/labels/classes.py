@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from uqdet.tables.labels import ANY_CLASS
+from uqdet.tables.conventions import ANY_CLASS
 
 BDD_CLASSES = ("bike", "bus", "car", "motor", "person", "rider", "train", "truck")
 

@@ -1,0 +1,127 @@
+"""A calibration on one frame at a time: the frame's arrays are checked, and its classes named, with NumPy alone."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from uqdet.calibration.calibrated import Calibrated
+from uqdet.calibration.features import DetectionArrays
+from uqdet.calibration.fitted import FittedCalibration
+from uqdet.core.boxes import is_box
+from uqdet.core.errors import UqdetError, log_remarks, some
+from uqdet.io.labels.classes import resolve
+
+_CALL = "Give one frame's boxes, scores and classes, supervision's Detections, or one of Ultralytics' Results."
+
+
+class FrameCalibrator:
+    """It keeps only the classes and the warnings that it has met, which threads may share."""
+
+    def __init__(self, fitted: FittedCalibration, source: str) -> None:
+        self.fitted, self._source = fitted, source
+        self._classes: dict[object, str] = {}
+        self._told: set[str] = set()
+
+    def __call__(self, boxes: Any, scores: Any, classes: Any, box_std: Any) -> Calibrated:
+        found = self._checked(boxes, scores, classes, box_std)
+        usable = is_box(found.boxes)
+        if (odd := len(usable) - np.count_nonzero(usable)) > 0:
+            if odd > max(1, len(usable) // 10):
+                raise UqdetError(
+                    f"boxes: {odd} of {len(usable)} are not finite, or have a negative width or height, such as "
+                    f"{found.boxes[usable.argmin()].tolist()}. Give x1, y1, x2, y2 in pixels of the original image."
+                )
+            self._warn("a box that is not finite, or has a negative width or height, gets NaN. Give x1, y1, x2, y2.")
+        if "" in found.classes:
+            usable &= found.label != found.classes.index("")
+        elif not odd:
+            return self.fitted.calibrate(found)
+        return _spread(self.fitted.calibrate(found.take(usable)), usable, found.boxes)
+
+    def _checked(self, boxes: Any, scores: Any, classes: Any, box_std: Any) -> DetectionArrays:
+        """A class that the calibration does not know has the empty name."""
+        boxes = _numbers(boxes, "boxes")
+        if boxes.shape[1:] != (4,) and boxes.shape != (0,):
+            raise UqdetError(f"boxes has the shape {boxes.shape}. Give one frame's, as rows of x1, y1, x2, y2.")
+        boxes, count = boxes.reshape(-1, 4), len(boxes)
+        score, keys = _numbers(scores, "scores"), classes.tolist() if hasattr(classes, "tolist") else classes
+        if score.shape != (count,):
+            raise UqdetError(f"scores has the shape {score.shape}. Give one score for each of the {count} boxes.")
+        if not isinstance(keys, list | tuple) or len(keys) != count:
+            raise UqdetError(f"classes must hold one id or name for each of the {count} boxes.")
+        if count and not (score.min() >= 0 and score.max() <= 1):
+            if (bad := ~((score >= 0) & (score <= 1 + 1e-6))).any():
+                raise UqdetError(f"scores: {score[bad.argmax()]:g} is not from 0 to 1. Give probabilities.")
+            score = score.clip(max=1)
+        if count and 0 < boxes.max() <= 1.01:
+            raise UqdetError("boxes: all lie within the first pixel. Give pixels of the image, not fractions.")
+        numbers: dict[str, int] = {}
+        try:
+            of_key = {key: numbers.setdefault(self._class_of(key), len(numbers)) for key in dict.fromkeys(keys)}
+        except TypeError:
+            raise UqdetError("classes must be a flat list of ids or names.") from None
+        label = np.fromiter(map(of_key.__getitem__, keys), int, count)
+        std = None if box_std is None else self._std(box_std, count)
+        if std is None and count and self.fitted.needs_std:
+            raise UqdetError(f"{self._source} scales the detector's own standard deviations. Give them as `box_std`.")
+        return DetectionArrays(boxes, score, np.zeros(count, int), label, list(numbers), std)
+
+    def _std(self, given: Any, count: int) -> np.ndarray:
+        std = _numbers(given, "box_std")
+        if (std.shape != (count, 4) and (count or std.size)) or not ((std >= 0) & (std < math.inf)).all():
+            raise UqdetError(f"box_std must be {count} rows of 4 finite numbers, none negative.")
+        return np.maximum(std.reshape(-1, 4), self.fitted.min_std)
+
+    def _class_of(self, key: Any) -> str:
+        if (name := self._classes.get(key)) is None:
+            name = self._classes[key] = self._look_up(key.item() if hasattr(key, "item") else key)
+        return name
+
+    def _look_up(self, key: object) -> str:
+        """As `apply` reads a class: a number is an id of the calibration's results, and text is first a name."""
+        fitted, classes = self.fitted, list(self.fitted.classes or ())
+        if isinstance(key, bool) or not (isinstance(key, str) or (isinstance(key, int | float) and key % 1 == 0)):
+            raise UqdetError(f"classes: {key!r:.40} is neither an id nor a name. Are scores and classes swapped?")
+        written = key if isinstance(key, str) else str(int(key))
+        name = written if key in classes else fitted.class_aliases.get(written, written)
+        if fitted.classes is None:
+            return name
+        target = resolve(name, classes, {})
+        if target.label is None or target.ignore:
+            if name == written:  # and not a class that --class-map left out
+                ids = [alias for alias in fitted.class_aliases if alias.isdecimal()]
+                known = f"{some(classes)}, and " + (f"the ids {some(sorted(ids, key=int))}" if ids else "no ids")
+                self._warn(f"the class {key!r} gets NaN, and is not accepted. The calibration knows {known}.")
+            return ""
+        if fitted.thresholds and target.label not in fitted.thresholds.by_class:
+            self._warn(f"the class {target.label} has no threshold, so its `accepted` and `decided` are False.")
+        return target.label
+
+    def _warn(self, remark: str) -> None:
+        """Once, and not on every frame."""
+        if remark not in self._told:
+            self._told.add(remark)
+            log_remarks([f"{self._source}: {remark}"])
+
+
+def _numbers(given: Any, name: str) -> np.ndarray:
+    """A copy, since a service may fill its buffers again."""
+    if given is None:
+        raise UqdetError(f"there are no {name}. {_CALL}")
+    try:
+        # NumPy takes no tensor that is on a GPU, has a gradient, or is bfloat16.
+        return np.array(given.detach().cpu().double().numpy() if hasattr(given, "detach") else given, float)
+    except (TypeError, ValueError, OverflowError):
+        raise UqdetError(f"{name} is not an array of numbers. {_CALL}") from None
+
+
+def _spread(some_rows: Calibrated, usable: np.ndarray, boxes: np.ndarray) -> Calibrated:
+    """With NaN in the rows that are not `usable`."""
+    arrays: dict[str, Any] = {}
+    for name, values in vars(some_rows).items():
+        if values is not None:
+            arrays[name] = np.full((len(usable), *values.shape[1:]), np.nan)
+            arrays[name][usable] = values
+    return replace(some_rows, **arrays | {"boxes": boxes})
