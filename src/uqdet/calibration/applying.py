@@ -46,8 +46,13 @@ def apply_to_results(
 
 def with_columns(fitted: FittedCalibration, detections: Detections) -> Detections:
     """Add `FittedCalibration.columns` to detections that are known to be the calibrated detector's."""
-    rows = detections.rows.assign(**fitted.columns(DetectionArrays.of(detections, fitted.min_std)))
-    return replace(detections, rows=rows.astype({"accepted": "boolean"}) if fitted.thresholds else rows)
+    columns = fitted.columns(DetectionArrays.of(detections, fitted.min_std))
+    added = pd.DataFrame(columns, detections.rows.index, copy=False)
+    if fitted.thresholds:
+        added["accepted"] = added["accepted"].astype("boolean")
+    return replace(
+        detections, rows=pd.concat([detections.rows.drop(columns=list(added), errors="ignore"), added], axis=1)
+    )
 
 
 def added_columns(detections: Detections) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +16,12 @@ from uqdet.io.images.source import SingleFile, Source, opened, read_bytes
 from uqdet.io.text import at, not_text, sequence
 
 STREAM_ABOVE_BYTES = 16 * 2**20
-MAX_HELD_BYTES = 256 * 2**20
+BATCH_BYTES = 2**20
 MAX_STREAMED_DEPTH = 64
 
 _CHUNK_CHARACTERS = 2**16
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_TO_NEXT_OBJECT = re.compile(rb"\s*,\s*(?=\{)")
 _STEP = np.zeros(256, np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 
@@ -70,11 +72,19 @@ class JsonFile:
         item = next(self.items(key), None)
         return item if isinstance(item, dict) else {}
 
-    def content(self) -> bytes | None:
-        """For a faster parser of one format. None if the file is too large to hold."""
-        if self._content is None and self._source.size(self._name) <= MAX_HELD_BYTES:
-            return read_bytes(self._source, self._name)
-        return self._content
+    def batches(self) -> Iterator[bytes]:
+        """A list of objects as several shorter lists, unparsed and unchecked. None unless the file is a list."""
+        with opened(self._source, self._name) as file:
+            held = file.read(BATCH_BYTES).lstrip()
+            if not held.startswith(b"[") or json.detect_encoding(held) != "utf-8":
+                return
+            while more := file.read(max(BATCH_BYTES, len(held) // 2)):
+                end = _DepthGuard(self.where).end_of_last_item(held)
+                if end and (comma := _TO_NEXT_OBJECT.match(held, end)):
+                    yield held[:end] + b"]"
+                    held = b"[" + held[comma.end() :]
+                held += more
+            yield held
 
     def _parse(self, content: bytes) -> Any:
         try:
@@ -132,14 +142,25 @@ class _DepthGuard:
     def __init__(self, where: str) -> None:
         self._where, self._depth, self._quotes, self._escape = where, 0, 0, b""
 
-    def feed(self, chunk: bytes) -> None:
-        chunk = (self._escape + chunk).replace(b"\\\\", b"").replace(b'\\"', b"")
+    def end_of_last_item(self, start: bytes) -> int:
+        """Where the last whole object of a list ends, given the list's start. 0 if it has none."""
+        marks, depth = self.feed(start)
+        ends = (np.diff(depth, prepend=0) < 0) & (depth == 1)
+        if not (ends := ends[marks == ord("}")]).any():
+            return 0
+        return len(start.rsplit(b"}", int(ends[::-1].argmax()) + 1)[0]) + 1
+
+    def feed(self, chunk: bytes) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the chunk's quotes and brackets, and the depth after each."""
+        if b"\\" in (chunk := self._escape + chunk):
+            chunk = chunk.replace(b"\\\\", b"").replace(b'\\"', b"")
         self._escape = b"\\" if chunk.endswith(b"\\") else b""
         marks = np.frombuffer(chunk.translate(None, _NOT_STRUCTURE), np.uint8)
         if not len(marks):
-            return
+            return marks, marks
         quotes = self._quotes + np.cumsum(marks == ord('"'), dtype=np.int32)
-        depth = self._depth + np.cumsum(_STEP[marks] * (quotes % 2 == 0), dtype=np.int32)
+        depth = self._depth + np.cumsum(_STEP[marks] * (quotes & 1 == 0), dtype=np.int32)
         if depth.max() > MAX_STREAMED_DEPTH:
             raise _too_deep(self._where)
         self._depth, self._quotes = int(depth[-1]), int(quotes[-1]) % 2
+        return marks, depth

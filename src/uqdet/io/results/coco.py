@@ -43,20 +43,26 @@ class _Plain(msgspec.Struct, gc=False):
 def read_plain_coco(file: JsonFile) -> RawDetections | None:
     """Parse ids, boxes and scores straight into columns, far faster than `read_coco`. None for any other file."""
     try:
-        entries = msgspec.json.decode(file.content() or b"", type=list[_Plain])
-        images, labels = (np.fromiter(map(attrgetter(key), entries), object) for key in ("image_id", "category_id"))
+        batches = [_plain_columns(batch) for batch in file.batches()]
+        images, labels, boxes, score = map(np.concatenate, zip(*batches, strict=True))  # ValueError without any
+        del batches
         (image, distinct_images), (label, distinct_labels) = pd.factorize(images), pd.factorize(labels)
         image_ids = [identifier(each, "image_id") for each in distinct_images]
         class_ids = [id_of(each, "category_id") for each in distinct_labels]
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
     names = {"image": pd.array(image_ids, "str").take(image), "label": pd.array(class_ids, "str").take(label)}
-    boxes = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), entries)), float).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
-    score = np.fromiter(map(attrgetter("score"), entries), float)
     rows = pd.DataFrame(names | dict(zip(CORNERS, boxes.T, strict=True)) | {"score": score})
     where, origin = file.where, foreign(box_format="xywh", image_ids=True, class_ids="coco")
     return RawDetections(rows, frames_named(image_ids), where, lambda row: f"{where}, detection {row + 1}", origin)
+
+
+def _plain_columns(batch: bytes) -> tuple[np.ndarray, ...]:
+    entries = msgspec.json.decode(batch, type=list[_Plain])
+    images, labels = (np.fromiter(map(attrgetter(key), entries), object) for key in ("image_id", "category_id"))
+    boxes = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), entries)), float).reshape(-1, 4)
+    return images, labels, boxes, np.fromiter(map(attrgetter("score"), entries), float)
 
 
 def read_coco(file: JsonFile, key: str | None) -> RawDetections:

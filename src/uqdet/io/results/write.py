@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqdet.core.boxes import CORNERS, SIDES, as_xywh
+from uqdet.core.boxes import CORNERS, SIDES, as_bounded_xywh, as_xywh
 from uqdet.core.covariance import to_xywh
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
@@ -83,12 +83,13 @@ def calibrated_fields(rows: pd.DataFrame) -> dict[str, list[Any]]:
     for name in ("inner", "outer"):
         corners = [f"{name}_{corner}" for corner in CORNERS]
         if set(corners) <= set(rows):
-            low, high = np.hsplit(rows[corners].to_numpy(float), 2)
-            # An inner box whose sides cross is empty: it gets no extent, midway between them.
-            fields[f"{name}_bbox"] = np.hstack([np.minimum(low, (low + high) / 2), (high - low).clip(min=0)])
-    values = {name: [row.tolist() if np.isfinite(row).all() else None for row in each] for name, each in fields.items()}
+            fields[f"{name}_bbox"] = as_bounded_xywh(rows[corners].to_numpy(float))
+    values = {name: each.tolist() for name, each in fields.items()}
+    for name, each in fields.items():
+        for row in set(np.nonzero(~np.isfinite(each))[0].tolist()):
+            values[name][row] = None
     if "accepted" in rows:
-        values["accepted"] = [None if pd.isna(each) else bool(each) for each in rows["accepted"]]
+        values["accepted"] = rows["accepted"].astype("boolean").to_numpy(object, na_value=None).tolist()
     return values
 
 
