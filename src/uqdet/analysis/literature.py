@@ -26,12 +26,12 @@ from uqdet.metrics.lrp import (
     optimal_threshold,
 )
 from uqdet.metrics.matched import MatchedDetections, findings_on
-from uqdet.metrics.matching import Boxes, among_best, rows_by_key, share_inside
+from uqdet.metrics.matching import Boxes, among_best, rows_by_key
 from uqdet.metrics.pdq import assign_by_quality, pdq
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Findings
 from uqdet.stats.tables import Tables, tabulate
-from uqdet.tables.labels import ANY_CLASS
+from uqdet.tables.labels import ANY_CLASS, is_distractor
 
 NO_SIZE = "PDQ needs the size of every image, which neither the labels nor the results give (--image-size)"
 _NARROW = 1.0
@@ -51,18 +51,18 @@ _NONE_HELD_OUT = "the thresholds were fitted on all of these frames"
 def crowds(split: MatchedDetections) -> tuple[Boxes, np.ndarray]:
     """The ignore regions of one class each, keyed by frame, and their classes."""
     boxes = split.labels.boxes
-    return _keyed(split, boxes[boxes["ignore"].astype(bool) & (boxes["label"] != ANY_CLASS)])
+    return _keyed(split, boxes[boxes["ignore"].astype(bool) & (boxes["label"] != ANY_CLASS) & ~is_distractor(boxes)])
 
 
 def objects_and_crowds(split: MatchedDetections) -> tuple[Boxes, np.ndarray]:
-    """Every box that has a class, in the labels' order and keyed by frame, and their classes."""
-    return _keyed(split, split.labels.boxes[split.labels.boxes["label"] != ANY_CLASS])
+    """In the labels' order and keyed by frame, and their classes."""
+    boxes = split.labels.boxes
+    return _keyed(split, boxes[(boxes["label"] != ANY_CLASS) & ~is_distractor(boxes)])
 
 
 def excused(split: MatchedDetections) -> np.ndarray:
-    """Whether each detection lies half within a region that is ignored for every class."""
-    regions, _ = _keyed(split, split.labels.boxes[split.labels.boxes["label"] == ANY_CLASS])
-    return share_inside(Boxes(split.boxes, split.frame), regions) >= 0.5
+    """Whether each detection counts neither way if it finds no object, for another reason than a crowd."""
+    return split.excused_up_to >= 0.5
 
 
 def _keyed(split: MatchedDetections, boxes: pd.DataFrame) -> tuple[Boxes, np.ndarray]:

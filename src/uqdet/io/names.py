@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from uqdet.tables.names import loose_steps, steps, suffix_of
+from uqdet.tables.names import loose_steps, steps, suffix_of, video_steps
 
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test", "pretrain": "pretrain"}
 _PARTS |= dict.fromkeys(["val", "valid", "validation"], "val")
@@ -63,13 +63,13 @@ class NameIndex:
     def __init__(self, names: Iterable[str]) -> None:
         self._by_ending: defaultdict[tuple[str, ...], list[tuple[str, tuple[str, ...]]]] = defaultdict(list)
         for name in names:
-            path = steps(name)
+            path = video_steps(name)
             for ending in set(_endings(name)):
                 self._by_ending[ending].append((name, path))
 
     def find(self, name: str) -> list[str]:
         """Those that share the longest ending with it. Case, leading zeros and the extension only break ties."""
-        path = steps(name)
+        path = video_steps(name)
         known = next(filter(None, map(self._by_ending.get, _endings(name))), [])
         scores = [(shared_folders(path, other), other[-1] == path[-1], other == path) for _, other in known]
         best = max(scores, default=None)

@@ -18,6 +18,8 @@ from uqdet.io.checks.classes import align_classes, stated_classes, with_predicte
 from uqdet.io.checks.frames import on_labelled_frames, share_frames
 from uqdet.io.checks.images import align_images, has_labels
 from uqdet.io.checks.precedent import Precedent, classes_like, require_boxes_like
+from uqdet.io.checks.rotation import require_same_way_up, with_labels_turned
+from uqdet.io.checks.videos import fitted_to_videos, on_whole_videos, unknown_videos
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import open_source
 from uqdet.io.jsonfile import JsonInMemory
@@ -94,6 +96,9 @@ def read(
         shares, remarks = dict[str, Labels](), list[str]()
     else:
         aligned, shares, remarks = _align(parsed, known, stated)
+        if is_path(labels) and not images:
+            for raw in aligned["test"]:
+                require_same_way_up(raw, shares["test"])
     found = {role: [raw if keep_all else without_copies(raw) for raw in raws] for role, raws in aligned.items()}
     if frames == "labelled":
         found |= {role: [on_labelled_frames(raw, own) for raw in found[role]] for role, own in shares.items()}
@@ -208,9 +213,14 @@ def _align(parsed: _ByRole, labels: Labels, stated: Stated) -> tuple[_ByRole, di
         labels = with_predicted_classes(labels, [raw for raws in parsed.values() for raw in raws])
     unlabelled, remarks = [], []
     # A file without any frame found nothing, which says nothing against the labels.
-    if not all(raw.frames.empty or has_labels(raw, labels) for raw in parsed.get("shifted", [])):
+    shifted = [raw for raw in parsed.get("shifted", []) if not raw.frames.empty]
+    if not all(has_labels(raw, labels) and not unknown_videos(raw, labels) for raw in shifted):
         unlabelled = parsed.pop("shifted")
         remarks.append("no shifted frame is in the labels, so only the analyses that need none use them.")
+    labelled = [raw for raws in parsed.values() for raw in raws]
+    labels = fitted_to_videos(labels, labelled)
+    labels, on_turns = with_labels_turned(labels, [(raw, _stated_for(raw, stated)) for raw in labelled])
+    remarks += on_turns
     aligned = {role: [_with_labels(raw, labels, stated) for raw in raws] for role, raws in parsed.items()}
     shares = {"test": labels}
     if len(aligned) > 1 or unlabelled:
@@ -229,7 +239,7 @@ def _with_labels(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetec
     better, which is refused. Where the standard one is impossible or undetermined, the one other that fits is used.
     """
     stated = _stated_for(raw, stated)
-    raw = align_boxes(align_images(raw, labels, stated), labels, stated)
+    raw = align_boxes(on_whole_videos(align_images(raw, labels, stated), labels), labels, stated)
     return align_classes(without_odd(raw), labels, stated).with_origin(foreign=False)
 
 

@@ -46,6 +46,12 @@ def numbers(values: object, count: int, what: str) -> list[float]:
     return [number(value, f"a value of {what}") for value in values]
 
 
+def track_of(value: object) -> float:
+    """A track's id, also from a string. NaN for none, for -1, and for an id that is no whole number."""
+    text = str(value).removesuffix(".0")
+    return float(text) if text.isascii() and text.isdecimal() and len(text) < 16 else math.nan
+
+
 def flag(value: object, what: str) -> bool | None:
     if value is None or isinstance(value, bool):
         return value

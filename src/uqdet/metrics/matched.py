@@ -1,5 +1,6 @@
 """Labelled detections, which every analysis starts from, and their slices: `car`, `size:small`, `weather:rainy`."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +19,7 @@ from uqdet.stats.params import Statistics
 from uqdet.stats.resampling import Resamples, resamples_of
 from uqdet.stats.sequences import Sequences, find_sequences
 from uqdet.tables.detections import Detections
-from uqdet.tables.labels import ANY_CLASS, Labels
+from uqdet.tables.labels import ANY_CLASS, Labels, is_distractor
 from uqdet.tables.names import is_among, positions
 
 _LOOSEST_USUAL_IOU = 0.1
@@ -154,6 +155,38 @@ class MatchedDetections:
     def match(self) -> Match:
         return assign(self._overlaps, self._inside_ignored, self.statistics.iou)
 
+    @cached_property
+    def unverified(self) -> np.ndarray:
+        """`(detections,)` whether the frame may have objects of that class without a box, as LVIS's frames do."""
+        if "complete_classes" not in self.labels.frames:
+            return np.zeros(len(self.score), bool)
+        listed = self.labels.frames.set_index("image")["complete_classes"].reindex(self.images)
+        has_list, numbers = listed.notna().to_numpy(), {name: number for number, name in enumerate(self.classes)}
+        complete = [
+            frame * len(numbers) + numbers[name]
+            for frame, names in zip(np.flatnonzero(has_list), listed.dropna(), strict=True)
+            for name in json.loads(names)
+            if name in numbers
+        ]
+        return has_list[self.frame] & ~np.isin(self.frame * len(numbers) + self.label, complete)
+
+    @cached_property
+    def excused_up_to(self) -> np.ndarray:
+        """`(detections,)` the highest IoU threshold at which it counts neither way if it finds no object.
+
+        That is its share within a region for every class, its IoU with a distractor, or 1 if it is `unverified`.
+        Crowds are not in it, since some metrics take them for objects.
+        """
+        boxes = self.labels.boxes
+        general = boxes[(boxes["label"] == ANY_CLASS).to_numpy(bool)]
+        regions = Boxes(general[CORNERS].to_numpy(float), self.images.get_indexer(general["image"]))
+        highest = np.maximum(share_inside(Boxes(self.boxes, self.frame), regions), self.unverified)
+        if (distractor := is_distractor(boxes)).any():
+            detections = self._keyed(self.boxes, self.frame, self.label)
+            overlaps = find_overlaps(detections, self.score, self._of_class(boxes[distractor]), 0)
+            np.maximum.at(highest, overlaps.detection, overlaps.iou)
+        return highest
+
     def match_at(self, iou: float) -> Match:
         if iou == self.statistics.iou:
             return self.match
@@ -187,14 +220,14 @@ class MatchedDetections:
 
     @cached_property
     def _inside_ignored(self) -> np.ndarray:
-        regions = self.labels.boxes[self.labels.boxes["ignore"].astype(bool)]
-        corners, frame = regions[CORNERS].to_numpy(float), self.images.get_indexer(regions["image"])
-        general = (regions["label"] == ANY_CLASS).to_numpy(bool)
-        of_class = self._keyed(corners[~general], frame[~general], self._class_numbers(regions["label"][~general]))
-        return np.maximum(
-            share_inside(Boxes(self.boxes, self.frame), Boxes(corners[general], frame[general])),
-            share_inside(self._keyed(self.boxes, self.frame, self.label), of_class),
-        )
+        boxes = self.labels.boxes
+        crowds = boxes[boxes["ignore"].to_numpy(bool) & (boxes["label"] != ANY_CLASS) & ~is_distractor(boxes)]
+        in_crowd = share_inside(self._keyed(self.boxes, self.frame, self.label), self._of_class(crowds))
+        return np.maximum(in_crowd, self.excused_up_to)
+
+    def _of_class(self, boxes: pd.DataFrame) -> Boxes:
+        frame = self.images.get_indexer(boxes["image"])
+        return self._keyed(boxes[CORNERS].to_numpy(float), frame, self._class_numbers(boxes["label"]))
 
     def _keyed(self, corners: np.ndarray, frame: np.ndarray, label: np.ndarray) -> Boxes:
         return Boxes(corners, frame * len(self.classes) + label)

@@ -74,7 +74,7 @@ class Match:
     iou: np.ndarray
     """With that object; 0 without one."""
     ignored: np.ndarray
-    """Unmatched and within an ignore region, so it counts neither way."""
+    """Unmatched and excused, as by an ignore region, so it counts neither way."""
 
     @cached_property
     def correct(self) -> np.ndarray:

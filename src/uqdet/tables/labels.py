@@ -37,6 +37,9 @@ class Labels:
       checksum        of the image file; after `prepare`
       half            "fit" or "cal"; in the split `val`
       short_name      the shortest end of `image` that is unique in the data set; absent if that is `image` for all
+      sequence        the video that the frame is of, where the labels state it
+      complete_classes   LVIS: the classes of which every object has a box, as a JSON list; null or absent for all
+      exif_orientation   the image's EXIF tag, 1 to 8; absent unless the images were seen and some are turned
       and one text column per frame attribute, such as timeofday and weather.
 
     `boxes` has one row per object:
@@ -45,6 +48,10 @@ class Labels:
       ignore          a crowd or an ignore region, which counts neither way
       occluded        nullable boolean
       noise           synthetic data: Laplace scale of each side's label noise, in pixels; null elsewhere
+    and where any box has one:
+      track_id        the same for one object throughout its video; NaN for none
+      area            COCO's, in square pixels; NaN where it is the box's
+      distractor      an ignore region that excuses a detection by their IoU, as an object would match it
     """
 
     frames: pd.DataFrame
@@ -57,6 +64,8 @@ class Labels:
     """Likewise, to the name that the labels give a class, which need not be among `classes`."""
     lists_classes: bool = True
     """False if `classes` are only those that have a box, so that a detector may know more."""
+    open_ended: frozenset[str] = frozenset()
+    """The videos whose length the labels do not state, so that frames without a box may follow their last."""
 
     @classmethod
     def from_arrays(
@@ -165,6 +174,11 @@ class Labels:
 
     def half(self, name: Literal["fit", "cal"]) -> "Labels":
         return self.select(self.frames.loc[self.frames["half"] == name, "image"])
+
+
+def is_distractor(boxes: pd.DataFrame) -> np.ndarray:
+    """For each row of `Labels.boxes`. The column may be absent, or null on the rows of a second data set."""
+    return boxes["distractor"].isin([True]).to_numpy() if "distractor" in boxes else np.zeros(len(boxes), bool)
 
 
 def id_table(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:

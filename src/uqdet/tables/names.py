@@ -9,7 +9,7 @@ import pandas as pd
 
 from uqdet.core.errors import UqdetError
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 
 
 def is_image(name: str) -> bool:
@@ -24,9 +24,15 @@ def steps(name: str) -> tuple[str, ...]:
     return tuple(step for step in name.split("/") if step not in ("", ".", "..")) or (name.replace("/", "_"),)
 
 
+def video_steps(name: str) -> tuple[str, ...]:
+    """As `steps`, less the folder `img1` in which each video of MOTChallenge keeps its frames."""
+    path = steps(name)
+    return (*path[:-2], path[-1]) if path[-2:-1] == ("img1",) and len(path) > 2 else path
+
+
 def loose_steps(name: str) -> tuple[str, ...]:
-    """As `steps`, with the last one the same for `007` and `7`, and for `IMG` and `img`."""
-    *folders, last = steps(name)
+    """As `video_steps`, with the last one the same for `007` and `7`, and for `IMG` and `img`."""
+    *folders, last = video_steps(name)
     return (*folders, last.lstrip("0") if last.isdigit() else last.casefold())
 
 

@@ -14,10 +14,11 @@ from uqdet.metrics.average_precision import average_precision, mean_ap, noted_me
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.metrics.matching import Match
 from uqdet.stats.estimate import Estimate, mean_of
-from uqdet.tables.labels import ANY_CLASS
+from uqdet.tables.labels import ANY_CLASS, is_distractor
 
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _DETECTIONS_AT_ONCE = 20_000
+_EVERYWHERE = (-1e6, -1e6, 3e6, 3e6)
 _MOST = 100
 """Detections of one class in one frame that COCO's AP reads."""
 # Name: which thresholds, and which of COCO's area ranges.
@@ -93,16 +94,23 @@ def _precision(split: MatchedDetections, numbers: np.ndarray) -> np.ndarray:
     boxes = split.labels.boxes
     label, general = pd.Index(split.classes).get_indexer(boxes["label"]), (boxes["label"] == ANY_CLASS).to_numpy(bool)
     of_class = [np.flatnonzero((label == number) | general) for number in numbers]
-    boxes = boxes.iloc[np.concatenate(of_class)]
+    boxes, rows = boxes.iloc[np.concatenate(of_class)], np.flatnonzero(np.isin(split.label, numbers))
+    xywh, distractor = as_xywh(boxes[CORNERS].to_numpy(float)), is_distractor(boxes)
+    stated = boxes["area"].to_numpy(float) if "area" in boxes else np.full(len(boxes), np.nan)
+    # COCO's rule ignores an object outside the range of areas, and a detection that matches it.
+    areas = np.where(distractor, -1, np.where(np.isnan(stated), xywh[:, 2] * xywh[:, 3], stated))
+    # A crowd over the whole frame excuses a class that the frame was not fully labelled for.
+    unverified = rows[split.unverified[rows]]
+    frames, classes = np.unique([split.frame[unverified], split.label[unverified]], axis=1)
     truth = hotcoco.COCO.from_arrays(
         images=[{"id": frame + 1, "width": 0, "height": 0} for frame in range(len(split.images))],
         categories=[{"id": number + 1, "name": str(number)} for number in numbers.tolist()],
-        image_ids=split.images.get_indexer(boxes["image"]) + 1,
-        category_ids=np.repeat(numbers + 1, [len(rows) for rows in of_class]),
-        boxes=as_xywh(boxes[CORNERS].to_numpy(float)),
-        iscrowd=boxes["ignore"].to_numpy(bool),
+        image_ids=np.r_[split.images.get_indexer(boxes["image"]), frames] + 1,
+        category_ids=np.r_[np.repeat(numbers, [len(own) for own in of_class]), classes] + 1,
+        boxes=np.vstack([xywh, np.tile(_EVERYWHERE, (len(frames), 1))]),
+        area=np.r_[areas, np.ones(len(frames))],
+        iscrowd=np.r_[boxes["ignore"].to_numpy(bool) & ~distractor, np.ones(len(frames), bool)],
     )
-    rows = np.flatnonzero(np.isin(split.label, numbers))
     results = np.column_stack(
         [split.frame[rows] + 1, as_xywh(split.boxes[rows]), split.score[rows], split.label[rows] + 1]
     )

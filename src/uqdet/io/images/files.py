@@ -1,6 +1,7 @@
 """The images of a data set: which file a label means, and how large it is."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from PIL import ExifTags, Image
 
@@ -11,8 +12,16 @@ from uqdet.io.names import NameIndex, folder_of, part_of
 from uqdet.tables.names import is_image, steps
 
 # BDD100K's 10k folder repeats names of 100k, and KITTI's image_3 is the other camera.
-_PREFERRED_FOLDERS = {"100k", "images", "image_2"}
-_QUARTER_TURNS = (5, 6, 7, 8)
+_PREFERRED_FOLDERS = {"100k", "images", "image_2", "image_02"}
+QUARTER_TURNS = (5, 6, 7, 8)
+"""The EXIF orientations of an image that is stored on its side."""
+
+
+class Header(NamedTuple):
+    size: tuple[float, float]
+    """Width and height of the upright image."""
+    orientation: int
+    """EXIF's, from 1 (stored upright) to 8."""
 
 
 class ImageFiles:
@@ -22,6 +31,7 @@ class ImageFiles:
         self.checksums = checksums or {}
         self.names = list(self.checksums) or [name for name in source.names() if is_image(name)]
         self._index = NameIndex(self.names)
+        self._headers: dict[str, Header | None] = {}
 
     def find(self, path: str, part: str = "") -> str | None:
         """The file for an image as the labels name it. Among namesakes, one in a folder of the frame's part."""
@@ -56,13 +66,29 @@ class ImageFiles:
             )
 
     def size_of(self, file: str) -> tuple[float, float] | None:
-        """Width and height after EXIF rotation, from the header. None if the file is missing or is no image."""
+        """Width and height after EXIF rotation. None if the file is missing or is no image."""
+        header = self._headers[file] = self._read_header(file, whole=True)
+        return header.size if header else None
+
+    def header_of(self, path: str, part: str = "") -> Header | None:
+        """Of an image as the labels name it. None if no one file is that image."""
+        try:
+            file = self.find(path, part) or ""
+        except UqdetError:
+            return None
+        return self._headers.get(file) or self._read_header(file, whole=False)
+
+    def _read_header(self, file: str, whole: bool) -> Header | None:
+        """A PNG's tag may follow its pixels. Finding it there takes decoding the `whole` image."""
         if not is_image(file):
             return None
         try:
             with opened(self.source, file) as content, Image.open(content, formats=IMAGE_FORMATS) as image:
-                turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-                upright = image.format == "TIFF" or not turned  # Pillow turns a TIFF's size by itself
-                return image.size if upright else (image.height, image.width)
-        except (OSError, ValueError, SyntaxError, UqdetError, Image.DecompressionBombError):
+                exif = image.getexif() if whole or image.format != "PNG" else Image.Image.getexif(image)
+                tag = exif.get(ExifTags.Base.Orientation)
+                upright = image.format == "TIFF" or tag not in QUARTER_TURNS  # Pillow turns a TIFF's size by itself
+                return Header(
+                    image.size if upright else (image.height, image.width), int(tag) if tag in range(1, 9) else 1
+                )
+        except (OSError, ValueError, SyntaxError, RuntimeError, UqdetError, Image.DecompressionBombError):
             return None

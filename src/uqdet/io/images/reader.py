@@ -16,7 +16,7 @@ from uqdet.io.images.source import Source, open_source, read_bytes
 MAX_PIXELS = 80_000_000
 
 # The content decides the format, not the suffix. Pillow knows more, but some of those run other programs.
-IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "PPM")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS refuses these files
 
@@ -32,8 +32,10 @@ def decode(content: bytes, name: str) -> np.ndarray:
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise UqdetError(f"{name} is not a JPEG, PNG, BMP, TIFF, WebP or PPM image. Replace or remove it.") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise UqdetError(
+            f"{name} is not a JPEG, PNG, BMP, TIFF, WebP, AVIF or PPM image. Replace or remove it."
+        ) from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # the last from the AVIF decoder
         raise UqdetError(f"{name} cannot be decoded ({error}). Replace or remove it.") from None
 
 

@@ -1,14 +1,16 @@
-"""A folder, a zip or a single file as one kind of thing. Archives are read in place and never unpacked."""
+"""A folder, a zip or a single file as one kind of thing. Archives and gzipped text are never unpacked to disk."""
 
+import gzip
 import hashlib
 import os
+import posixpath
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, Protocol
+from typing import IO, Protocol, cast
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -21,6 +23,10 @@ MAX_MEMBER_BYTES = 16 * 2**30
 MAX_ARCHIVE_BYTES = 2**40
 MAX_COMPRESSION = 500
 """Unpacked over packed size, of archives that unpack to over a gigabyte. Indented JSON reaches about 30."""
+MAX_TEXT_COMPRESSION = 200
+"""The same for one file of text that unpacks to over 16 MiB, as parsing takes many times its size in memory."""
+_ANY_COMPRESSION_BYTES = 16 * 2**20
+_TEXT = (".json", ".txt", ".xml", ".csv", ".tsv", ".yaml", ".yml", ".names", ".data", ".ini")
 
 
 class Source(Protocol):
@@ -38,29 +44,49 @@ class Source(Protocol):
 
 
 class Folder:
+    """Gzipped text goes by the name of its content: `labels.json.gz` is `labels.json`, unless that is there too."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def names(self) -> list[str]:
-        return sorted(_walk(str(self.path), "", frozenset()))
+        return sorted(set(map(_unzipped, _walk(str(self.path), "", frozenset()))))
 
     def size(self, name: str) -> int:
-        return (self.path / name).stat().st_size
+        """Of a gzipped file, the unpacked size. It is counted, since the one in the file may be false."""
+        file = self._file(name)
+        if _unzipped(file.name) == file.name:
+            return file.stat().st_size
+        size = 0
+        with opened(self, name) as content:
+            while chunk := content.read(2**20):
+                size += len(chunk)
+                _refuse_dense(size, file.stat().st_size, str(file))
+        return size
 
     def stream(self, name: str) -> IO[bytes]:
-        return (self.path / name).open("rb")
+        file = self._file(name)
+        return file.open("rb") if _unzipped(file.name) == file.name else cast(IO[bytes], gzip.open(file))
 
     def describe(self, name: str) -> str:
-        return str(self.path / name)
+        return str(self._file(name))
+
+    def _file(self, name: str) -> Path:
+        file = self.path / name
+        is_gzipped = name.lower().endswith(_TEXT) and not file.exists() and Path(f"{file}.gz").exists()
+        return Path(f"{file}.gz") if is_gzipped else file
 
 
 class SingleFile(Folder):
     def __init__(self, path: Path) -> None:
         super().__init__(path.parent)
-        self.name = path.name
+        self.name, self._given = _unzipped(path.name), path
 
     def names(self) -> list[str]:
         return [self.name]
+
+    def _file(self, name: str) -> Path:
+        return self._given if name == self.name else super()._file(name)
 
 
 class Archive:
@@ -89,8 +115,11 @@ class Archive:
         return self._member(name).file_size
 
     def stream(self, name: str) -> IO[bytes]:
+        member = self._member(name)
+        if name.lower().endswith(_TEXT):
+            _refuse_dense(member.file_size, member.compress_size, self.describe(name))
         try:
-            return self._zip.open(self._member(name))
+            return self._zip.open(member)
         except RuntimeError:
             raise UqdetError(f"{self.path} is encrypted or packed by an unusual method. Unpack it first.") from None
 
@@ -122,13 +151,21 @@ def open_source(path: Path) -> Source:
     return Archive(path) if is_zip or path.suffix.lower() == ".zip" else SingleFile(path)
 
 
+def with_file(source: Source, path: str) -> str | None:
+    """The name under which the source has this file, if it does. In a folder the path may lead out of it."""
+    name = posixpath.normpath(path)
+    if isinstance(source, Archive):
+        return name if name in source.members else None
+    return name if (source.path / name).is_file() else None
+
+
 @contextmanager
 def opened(source: Source, name: str) -> Iterator[IO[bytes]]:
     """A file of the source, with damage to an archive reported as bad input."""
     try:
         with source.stream(name) as file:
             yield file
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise UqdetError(f"{source.describe(name)} is damaged ({error}). Get the archive again.") from None
 
 
@@ -137,6 +174,18 @@ def read_bytes(source: Source, name: str) -> bytes:
         raise UqdetError(f"{source.describe(name)} is over the limit of {MAX_FILE_BYTES // 2**20} MiB. Remove it.")
     with opened(source, name) as file:
         return file.read()
+
+
+def _unzipped(name: str) -> str:
+    return name[: -len(".gz")] if name.endswith(".gz") and name[: -len(".gz")].lower().endswith(_TEXT) else name
+
+
+def _refuse_dense(size: int, packed: int, where: str) -> None:
+    if size > max(_ANY_COMPRESSION_BYTES, MAX_TEXT_COMPRESSION * packed):
+        raise UqdetError(
+            f"{where} unpacks to over {MAX_TEXT_COMPRESSION} times its size, far more than labels or results do. "
+            "If you trust it, unpack it first."
+        )
 
 
 def _is_clutter(name: str) -> bool:

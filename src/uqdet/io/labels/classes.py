@@ -88,13 +88,13 @@ def own_classes(names: Iterable[str], class_map: ClassMap) -> tuple[str, ...]:
     names = list(dict.fromkeys(names))
     class_map = keeping_apart(names, class_map)
     targets = {name: class_map[key] for name in names if (key := map_key(name, class_map)) is not None}
-    kept = [name for name in names if targets.get(name, name) == name]
+    kept = dict.fromkeys(name for name in names if targets.get(name, name) == name)
+    spellings = {class_key(name): name for name in reversed(kept)}
     classes: dict[str, None] = {}
     for name in names:
         target = targets.get(name, name)
         if target is not None and class_key(target) not in _IGNORED_FOR_ALL:
-            alike = (known for known in (*kept, *classes) if class_key(known) == class_key(target))
-            classes[target if target in kept else next(alike, target)] = None
+            classes[target if target in kept else spellings.setdefault(class_key(target), target)] = None
     return tuple(classes)
 
 

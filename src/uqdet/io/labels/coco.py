@@ -1,17 +1,29 @@
-"""COCO annotation files."""
+"""COCO annotation files, with the fields that LVIS, Open Images, CrowdHuman and video data sets add."""
 
+import math
 import re
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.classes import class_key
 from uqdet.io.labels.geometry import around_rotated
 from uqdet.io.labels.raw import RawLabels
-from uqdet.io.text import at, flag, mapping, number, numbers
+from uqdet.io.text import at, flag, mapping, number, numbers, sequence, track_of
 from uqdet.tables.names import id_of, identifier
 
 _NOT_ATTRIBUTES = ("id", "file_name", "width", "height", "license", "coco_url", "flickr_url", "date_captured")
+_IGNORE_FLAGS = frozenset(["iscrowd", "ignore", "ignore_flag", "IsGroupOf", "isgroupof", "is_group_of"])
+_LVIS_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
+
+
+class _Verified(NamedTuple):
+    """The ids of the categories that LVIS's labellers looked for in an image."""
+
+    checked: set[str]
+    """Those known to be absent, and those with a box."""
+    partly: set[str]
+    """Those of which only some objects have a box."""
 
 
 def is_coco(file: JsonFile) -> bool:
@@ -29,9 +41,9 @@ def corners_of(item: dict[str, Any]) -> tuple[float, float, float, float]:
 
 def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
     categories, root = _read_categories(file)
-    frames = _read_images(file, name, part, raw)
+    frames, verified = _read_images(file, name, part, raw)
     for count, entry in enumerate(file.items("annotations"), start=1):
-        with at(f"{file.where}, annotation {count}"):
+        try:
             item = mapping(entry, "the annotation")
             image, category = id_of(item.get("image_id"), "image_id"), id_of(item.get("category_id"), "category_id")
             if image not in frames:
@@ -40,14 +52,43 @@ def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
                 raise ValueError(f"category_id {category} is not among the file's categories")
             if category == root:
                 root = None
-            raw.add_box(
-                frames[image],
-                categories[category],
-                corners_of(item),
-                ignore=bool(flag(item.get("iscrowd"), "iscrowd") or flag(item.get("ignore"), "ignore")),
-                occluded=flag(mapping(item.get("attributes"), "attributes").get("occluded"), "occluded"),
-            )
+            _read_box(item, frames[image], categories[category], raw)
+            if image in verified:
+                verified[image].checked.add(category)
+        except ValueError as error:
+            raw.add_odd(f"{file.where}, annotation {count}", error)
+    for image, (checked, partly) in verified.items():
+        raw.frames[frames[image]].complete = {categories[key] for key in checked - partly if key in categories}
     _declare({key: name for key, name in categories.items() if key != root}, raw)
+
+
+def _read_box(item: dict[str, Any], frame: int, category: str, raw: RawLabels) -> None:
+    corners, attributes = corners_of(item), mapping(item.get("attributes"), "attributes")
+    fields = item | attributes if attributes else item
+    ignore = any(flag(item[key], key) for key in item.keys() & _IGNORE_FLAGS if item[key] not in (0, -1))
+    if attributes or "extra" in item:  # where CVAT and CrowdHuman keep such flags
+        nested = attributes | (item["extra"] if isinstance(item.get("extra"), dict) else {})
+        ignore = ignore or any(str(nested[key]).lower() in ("1", "true") for key in nested.keys() & _IGNORE_FLAGS)
+    track = fields.get("track_id", fields.get("instance_id"))
+    raw.add_box(
+        frame,
+        category,
+        corners,
+        ignore,
+        occluded=flag(attributes.get("occluded"), "occluded"),
+        track=math.nan if track is None else track_of(track),
+        area=_own_area(item.get("area"), corners),
+    )
+
+
+def _own_area(stated: object, corners: tuple[float, float, float, float]) -> float:
+    """NaN where `area` says nothing that the box does not. Converters leave it out, or write 0 or the box's."""
+    try:
+        area = math.nan if stated is None else number(stated, "area")
+    except ValueError:
+        return math.nan
+    x1, y1, x2, y2 = corners
+    return area if area > 0 and not math.isclose(area, (x2 - x1) * (y2 - y1), rel_tol=1e-9) else math.nan
 
 
 def _read_categories(file: JsonFile) -> tuple[dict[str, str], str | None]:
@@ -77,8 +118,11 @@ def _declare(categories: dict[str, str], raw: RawLabels) -> None:
         raw.category_ids.setdefault(key, set()).add(name)
 
 
-def _read_images(file: JsonFile, name: str, part: str, raw: RawLabels) -> dict[str, int]:
+def _read_images(file: JsonFile, name: str, part: str, raw: RawLabels) -> tuple[dict[str, int], dict[str, _Verified]]:
+    """By id, each image's number in `raw`, and what LVIS says of it."""
     frames: dict[str, int] = {}
+    verified: dict[str, _Verified] = {}
+    videos = _read_videos(file) if "video_id" in file.first("images") else {}
     for count, entry in enumerate(file.items("images"), start=1):
         with at(f"{file.where}, image {count}"):
             item = mapping(entry, "the image")
@@ -93,5 +137,17 @@ def _read_images(file: JsonFile, name: str, part: str, raw: RawLabels) -> dict[s
             size = number(item.get("width") or 0, "width"), number(item.get("height") or 0, "height")
             attributes = {word: value for word, value in item.items() if word not in _NOT_ATTRIBUTES}
             attributes |= mapping(item.get("attributes"), "attributes")
+            if (video := item.get("video_id", item.get("seq_id"))) not in (None, "", -1):
+                attributes.setdefault("sequence", videos.get(str(video), video))
             frames[key] = raw.add_frame(path, part, name, attributes, size if min(size) > 0 else None, key)
-    return frames
+            if any(word in item for word in _LVIS_LISTS):
+                lists = ({id_of(each, word) for each in sequence(item.get(word), word)} for word in _LVIS_LISTS)
+                verified[key] = _Verified(*lists)
+    return frames, verified
+
+
+def _read_videos(file: JsonFile) -> dict[str, object]:
+    """The names by id, if each video has one of its own."""
+    videos = [item for item in file.items("videos") if isinstance(item, dict)]
+    names = {str(item.get("id")): item.get("name") or item.get("file_name") for item in videos}
+    return names if all(names.values()) and len(set(map(str, names.values()))) == len(names) else {}

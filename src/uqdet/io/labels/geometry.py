@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS, area
+from uqdet.io.labels.orientation import on_their_side
 from uqdet.io.labels.raw import Tally
 from uqdet.io.text import number
 from uqdet.tables.labels import Labels
@@ -39,11 +40,17 @@ def mend(labels: Labels, tally: Tally) -> Labels:
 
 
 def within_frames(labels: Labels, tally: Tally, *, clip: bool) -> Labels:
-    """Leave out boxes that lie wholly outside a frame of known size, and with `clip` cut the rest to it."""
+    """Leave out boxes that lie wholly outside a frame of known size, and with `clip` cut the rest to it.
+
+    Without `clip`, the sizes are only the labels' word, and may be those of a photo on its side.
+    """
     sizes = labels.frames[["width", "height"]].to_numpy(float)
-    sizes = np.tile(sizes[pd.Index(labels.frames["image"]).get_indexer(labels.boxes["image"])], 2)
+    frame = pd.Index(labels.frames["image"]).get_indexer(labels.boxes["image"])
+    sizes = np.tile(sizes[frame], 2)
     corners = labels.boxes[CORNERS].to_numpy(float)
     inside = np.where(np.isnan(sizes), corners, corners.clip(0, sizes))
+    if not clip and (area(inside) < area(corners) / 2).any():
+        inside = np.where(on_their_side(labels)[frame, None], corners, inside)
     outside = area(inside) <= 0
     mostly_outside = (area(inside) < area(corners) / 2) & ~outside
     _count(tally, labels.boxes, outside, "left out, outside the image")

@@ -12,12 +12,17 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
+from uqdet.io.images.files import ImageFiles
+from uqdet.io.odd_rows import are_few
 
 Unit = Literal["files", "frames", "boxes"]
-Format = Literal["BDD100K", "COCO", "YOLO", "KITTI", "VOC"]
+Format = Literal["BDD100K", "COCO", "YOLO", "KITTI", "VOC", "MOTChallenge", "VisDrone"]
 
-FRAME_COLUMNS = ("image", "part", "width", "height", "source", "file", "checksum", "half", "short_name", "boxes")
-_BOX_COLUMNS = ["category", *CORNERS, "ignore", "occluded", "noise"]
+FRAME_COLUMNS = (
+    *("image", "part", "width", "height", "source", "file", "checksum", "half", "short_name", "boxes"),
+    *("complete_classes", "exif_orientation"),
+)
+_BOX_COLUMNS = ["category", *CORNERS, "ignore", "occluded", "noise", "track_id", "area", "distractor"]
 
 
 @dataclass
@@ -80,10 +85,12 @@ class RawFrame:
     image: str = ""
     """The unique name, once all frames are known."""
     short_name: str = ""
+    complete: set[str] | None = None
+    """The categories of which every object is labelled, where that is not all of them."""
 
 
 class RawLabels:
-    """Boxes are packed as they come, at 72 bytes each, so that millions fit."""
+    """Boxes are packed as they come, at 96 bytes each, so that millions fit."""
 
     def __init__(self) -> None:
         self.format: Format = "BDD100K"
@@ -93,7 +100,14 @@ class RawLabels:
         self.category_ids: dict[str, set[str]] = {}
         self.leak = ""
         """Says which frame is in both train and a held-out part, if one is. Only training has to refuse that."""
+        self.images: ImageFiles | None = None
+        """Those that gave YOLO's boxes their size."""
+        self.is_tracking = False
+        """Whether there is a file per video."""
+        self.open_ended: set[str] = set()
+        """The videos whose length is not stated."""
         self.tally = Tally()
+        self._odd_count, self._first_odd = 0, ""
         self._categories: dict[str, int] = {}
         self._values = array("d")
 
@@ -125,13 +139,41 @@ class RawLabels:
         ignore: bool = False,
         occluded: bool | None = None,
         noise: float = math.nan,
+        track: float = math.nan,
+        area: float = math.nan,
+        distractor: bool = False,
     ) -> None:
         """`corners` are x1, y1, x2, y2 in continuous pixels."""
         code = self._categories.setdefault(category, len(self._categories))
-        self._values.extend((frame, code, *corners, ignore, math.nan if occluded is None else occluded, noise))
+        occlusion = math.nan if occluded is None else occluded
+        self._values.extend((frame, code, *corners, ignore, occlusion, noise, track, area, distractor))
+
+    def add_odd(self, place: str, problem: ValueError) -> None:
+        """Count a row that cannot be read, in place of its box."""
+        self._odd_count += 1
+        self._first_odd = self._first_odd or f"{place}: {problem}"
+
+    def settle_odd(self) -> None:
+        """Tally a few odd rows as left out. Many mean a wrong format, and are refused."""
+        rows = self._odd_count + len(self._values) // (1 + len(_BOX_COLUMNS))
+        if self._odd_count and not are_few(self._odd_count, rows):
+            more = f" In all, {self._odd_count:,} of {rows:,} rows cannot be read." if self._odd_count > 1 else ""
+            raise UqdetError(f"{self._first_odd}. Correct or remove it.{more}")
+        self.tally.add("boxes", "left out, cannot be read", self._odd_count, self._first_odd, fault=True)
+
+    @property
+    def categories(self) -> list[str]:
+        """Those that have a box."""
+        return list(self._categories)
+
+    def rename(self, category: str, name: str) -> None:
+        self._categories = {name if old == category else old: code for old, code in self._categories.items()}
 
     def boxes(self) -> pd.DataFrame:
-        """`frame` (its number), `category` (as written), the corners, `ignore`, `occluded` and `noise`."""
-        table = pd.DataFrame(np.array(self._values).reshape(-1, 9), columns=["frame", *_BOX_COLUMNS], copy=False)
+        """`frame` (its number), `category` (as written), and the other columns of Labels.boxes."""
+        columns = ["frame", *_BOX_COLUMNS]
+        table = pd.DataFrame(np.array(self._values).reshape(-1, len(columns)), columns=columns, copy=False)
         table["category"] = pd.Categorical.from_codes(table["category"].astype(int), list(self._categories))
-        return table.astype({"frame": int, "ignore": bool, "occluded": "boolean"})
+        table = table.drop(columns=[name for name in ("track_id", "area") if table[name].isna().all()])
+        table = table.astype({"frame": int, "ignore": bool, "occluded": "boolean", "distractor": bool})
+        return table if table["distractor"].any() else table.drop(columns="distractor")

@@ -1,8 +1,10 @@
 """Labels in any supported format, as one Labels table."""
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -27,10 +29,11 @@ from uqdet.io.labels.classes import (
     resolve,
 )
 from uqdet.io.labels.geometry import mend, within_frames
+from uqdet.io.labels.orientation import with_orientations
 from uqdet.io.labels.raw import RawFrame, RawLabels
 from uqdet.io.labels.scan import Fallback, open_labels, scan
 from uqdet.io.names import distinct_steps, short_names
-from uqdet.tables.labels import FRACTIONS_BELOW, DataKind, Labels, id_table, load_labels
+from uqdet.tables.labels import ANY_CLASS, FRACTIONS_BELOW, DataKind, Labels, id_table, load_labels
 from uqdet.tables.names import as_text
 
 _PRECEDENCE = ("val", "test", "train", "pretrain", "")
@@ -38,6 +41,7 @@ _PRECEDENCE = ("val", "test", "train", "pretrain", "")
 BDD_NAME = r"[0-9a-f]{8}-[0-9a-f]{8}"
 _BDD_FRAMES = {"train": 70_000, "val": 10_000}
 _MAX_LEFT_OUT = 0.25
+_NOT_TRACKED = ("cyclist", "tram", "truck")
 
 
 def name_frames(raw: RawLabels, boxes: pd.DataFrame, where: object) -> list[int]:
@@ -107,7 +111,7 @@ def read_labels(
     image_size: tuple[float, float] | None = None,
     max_left_out: float = _MAX_LEFT_OUT,
 ) -> Labels:
-    """Read BDD100K (Scalabel), COCO, YOLO, KITTI or Pascal VOC labels.
+    """Read labels in the format of BDD100K (Scalabel), COCO, YOLO, KITTI, Pascal VOC, MOTChallenge or VisDrone.
 
     Only YOLO labels need the images' sizes. They come from the images beside the labels, from `images`, or from
     `image_size`.
@@ -115,7 +119,8 @@ def read_labels(
     Args:
         path: A file, a folder or a zip, or one of a study's `data/splits/*.parquet`.
         classes: The classes to read. By default they come from the labels: BDD100K's are the eight under their 2018
-            names, and KITTI's are without Van, Person_sitting and Misc, as in its devkit.
+            names, and KITTI's are without Van, Person_sitting and Misc, as in its devkit. Of KITTI tracking's, its
+            devkit scores only Car and Pedestrian.
         class_map: From a name in the labels to a class, to "ignore" (an ignore region) or to None (left out).
         images: A folder or zip of the images.
         image_size: One (width, height) for all images.
@@ -143,7 +148,7 @@ def read_label_files(
     fallback: Fallback | None = None,
 ) -> tuple[Labels, list[str]]:
     """As `read_labels`, but the remarks on faulty frames and boxes are returned and not logged."""
-    image_files = ImageFiles(open_source(Path(images).expanduser())) if images else None
+    image_files = _image_files(images) if images else None
     source, path = (path, path.name) if isinstance(path, JsonInMemory) else (open_labels(Path(path)), path)
     if Path(path).suffix.lower() == ".parquet":
         if classes or class_map:
@@ -161,10 +166,17 @@ def read_label_files(
         reason = "left out, no readable image to give YOLO boxes their size"
         raw.tally.add("frames", reason, len(unsized), min(unsized, default=""), fault=True)
         labels = labels.select(labels.frames["image"].drop(unsized.index))
-    labels = within_frames(labels, raw.tally, clip=False)
+    if pictured := raw.images or image_files or (isinstance(fallback, str | Path) and _image_files(fallback)):
+        labels = with_orientations(labels, pictured)
+    if raw.format != "MOTChallenge":  # its boxes go on beyond the image, and are all scored
+        labels = within_frames(labels, raw.tally, clip=False)
     raw.tally.refuse_above(max_left_out, path, "Check that the labels follow their format, and fit their images.")
     remarks += [f"{path}: {entry}" for entry in raw.tally.entries if entry.fault or entry.unit == "frames"]
     return labels, remarks + leak_remarks(raw)
+
+
+def _image_files(path: str | Path) -> ImageFiles:
+    return ImageFiles(open_source(Path(path).expanduser()))
 
 
 def leak_remarks(raw: RawLabels) -> list[str]:
@@ -191,13 +203,30 @@ def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap
     )
     boxes = _with_labels(boxes, raw, classes, class_map, where)
     table = _frame_table(frames)
+    if any(frame.complete is not None for frame in frames):
+        table["complete_classes"] = as_text(_complete_classes(frames, raw.declared, classes, class_map))
     boxes.insert(0, "image", table["image"].array.take(boxes.pop("frame").to_numpy()))
     unread = sum(entry.count for entry in raw.tally.entries if entry.fault and entry.unit == "frames")
     raw.tally.totals = {"frames": len(table) + unread, "boxes": len(boxes)}
 
     ids = id_table((frame.coco_id, frame.image) for frame in raw.frames if frame.coco_id is not None)
     labels = Labels(table, boxes.reset_index(drop=True), classes, _kind(raw, table, boxes), ids, raw.category_ids)
-    return mend(labels, raw.tally)
+    return mend(replace(labels, open_ended=frozenset(raw.open_ended)), raw.tally)
+
+
+def _complete_classes(
+    frames: list[RawFrame], declared: list[str], classes: Sequence[str], class_map: ClassMap
+) -> Iterator[str | None]:
+    """For each frame, as JSON. A class that takes in several categories is complete where all of them are."""
+    members = defaultdict(set)
+    for name in declared:
+        if (target := resolve(name, classes, class_map)).label and not target.ignore:
+            members[target.label].add(name)
+    class_of = {name: label for label, names in members.items() for name in names}
+    for frame in frames:
+        own = frame.complete or set()
+        complete = {class_of[name] for name in own if name in class_of and members[class_of[name]] <= own}
+        yield None if frame.complete is None else json.dumps(sorted(complete))
 
 
 def _classes_of(raw: RawLabels, boxes: pd.DataFrame, class_map: ClassMap) -> tuple[str, ...]:
@@ -220,7 +249,8 @@ def _devkit_classes(raw: RawLabels, class_map: ClassMap, where: object) -> tuple
     """KITTI's classes less those that its devkit does not score, and a remark on those."""
     classes = _classes_of(raw, raw.boxes(), class_map)
     meant = set(map(meaning, classes))
-    unscored = [name for name in classes if KITTI_NEIGHBOURS.get(class_key(name)) in meant or class_key(name) == "misc"]
+    others = ("misc", *_NOT_TRACKED) if raw.is_tracking else ("misc",)
+    unscored = [name for name in classes if KITTI_NEIGHBOURS.get(class_key(name)) in meant or class_key(name) in others]
     if not unscored or len(unscored) == len(classes):
         return classes, []
     remark = f"{where}: not scored, as in KITTI's devkit: {', '.join(unscored)}."
@@ -248,6 +278,8 @@ def _with_labels(
             f"{', '.join(sorted(counts.index)[:10])}. Set data.classes to those, or map them with data.class_map."
         )
     boxes = boxes.assign(category=label, ignore=ignore).rename(columns={"category": "label"})
+    if "distractor" in boxes:  # the class map may have made it an object, or a region for every class
+        boxes["distractor"] &= ignore & (boxes["label"] != ANY_CLASS)
     return boxes[boxes["label"].notna()]
 
 

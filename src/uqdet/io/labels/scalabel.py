@@ -6,7 +6,7 @@ from typing import Any
 
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.raw import RawLabels
-from uqdet.io.text import at, flag, mapping, number, sequence
+from uqdet.io.text import at, flag, mapping, number, sequence, track_of
 from uqdet.tables.names import identifier
 
 
@@ -57,13 +57,17 @@ def read_scalabel(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
         with at(f"{file.where}, frame {image}"):
             size = mapping(entry.get("size"), "size")
             extent = (number(size.get("width"), "width"), number(size.get("height"), "height")) if size else None
-            frame = raw.add_frame(image, part, name, mapping(entry.get("attributes"), "attributes"), extent)
+            video = entry.get("videoName")
+            attributes = mapping(entry.get("attributes"), "attributes") | ({"sequence": video} if video else {})
+            frame = raw.add_frame(image, part, name, attributes, extent)
         for count, item in enumerate(objects, start=1):
-            with at(f"{file.where}, frame {image}, object {count}"):
-                _read_object(mapping(item, "the object"), frame, raw)
+            try:
+                _read_object(mapping(item, "the object"), frame, bool(video), raw)
+            except ValueError as error:
+                raw.add_odd(f"{file.where}, frame {image}, object {count}", error)
 
 
-def _read_object(item: dict[str, Any], frame: int, raw: RawLabels) -> None:
+def _read_object(item: dict[str, Any], frame: int, in_video: bool, raw: RawLabels) -> None:
     if item.get("box2d") is None:
         raw.tally.add("boxes", "left out, a lane, an area or another object without box2d")
         return
@@ -75,4 +79,5 @@ def _read_object(item: dict[str, Any], frame: int, raw: RawLabels) -> None:
         ignore=bool(flag(flags.get("crowd"), "crowd") or flag(flags.get("ignored"), "ignored")),
         occluded=flag(flags.get("occluded"), "occluded"),
         noise=math.nan if flags.get("labelNoise") is None else number(flags["labelNoise"], "labelNoise"),
+        track=track_of(item.get("id")) if in_video else math.nan,
     )

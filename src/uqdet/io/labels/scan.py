@@ -7,19 +7,25 @@ from uqdet.core.progress import counted
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import Folder, SingleFile, Source, open_source
 from uqdet.io.jsonfile import JsonFile
+from uqdet.io.labels.classes import class_key, meaning
 from uqdet.io.labels.coco import is_coco, read_coco
-from uqdet.io.labels.kitti import is_kitti, read_kitti
+from uqdet.io.labels.kitti import is_kitti, read_kitti, read_kitti_tracking
+from uqdet.io.labels.mot import read_mot
 from uqdet.io.labels.raw import Format, RawLabels
 from uqdet.io.labels.scalabel import is_scalabel, is_single_frame, read_scalabel
 from uqdet.io.labels.textlabels import label_files, rows_of
+from uqdet.io.labels.videos import read_videos
+from uqdet.io.labels.visdrone import is_visdrone, read_visdrone_images, read_visdrone_videos
 from uqdet.io.labels.voc import parse_xml, read_voc
 from uqdet.io.labels.yolo import is_yolo, read_yolo
 from uqdet.io.labels.yoloconfig import CLASS_FILES, YAML_FILES, open_subfolder, open_yaml
 from uqdet.io.names import folder_of, part_within
+from uqdet.io.tracking import Layout, layout_of, own_files
 from uqdet.io.unsupported import XML_ROOTS, json_format, suffix_format, text_format
 from uqdet.tables.names import is_image
 
 _OTHER_COCO_TASKS = ("captions_", "person_keypoints_")
+_LABEL_FILES = (".json", ".txt", ".xml", ".data", "seqinfo.ini", ".seqmap", ".seqmap.training", *CLASS_FILES)
 _OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
 
 ImageSizes = ImageFiles | tuple[float, float]
@@ -44,13 +50,23 @@ def label_names(source: Source) -> list[str]:
         if source.name.lower().endswith(_OTHER_ARCHIVES):
             raise UqdetError(f"{source.describe(source.name)} is not a zip. Unpack it and give the folder.")
         return names
-    if found := [name for name in names if name.lower().endswith((".json", ".txt", ".xml", ".data", *CLASS_FILES))]:
+    if found := [name for name in names if name.lower().endswith(_LABEL_FILES)]:
         return found
     raise _no_labels(source)
 
 
 def scan(source: Source, images: ImageSizes | None = None, fallback: Fallback | None = None) -> RawLabels:
-    """`images` matters to YOLO alone. By default they are those beside the labels, or else the `fallback`."""
+    """`images` give YOLO's boxes their size, and videos their length.
+
+    By default they are those beside the labels, or else the `fallback`.
+    """
+    raw = _read(source, images, fallback)
+    raw.settle_odd()
+    _read_masks_as_regions(raw)
+    return raw
+
+
+def _read(source: Source, images: ImageSizes | None, fallback: Fallback | None) -> RawLabels:
     names, raw = label_names(source), RawLabels()
     if isinstance(source, SingleFile) and suffix_format(source.name):
         raise _no_labels(source)
@@ -59,7 +75,10 @@ def scan(source: Source, images: ImageSizes | None = None, fallback: Fallback | 
     if raw.frames:
         raw.tally.add("files", "not read, text files beside JSON labels", len(label_files(source, names)))
         return raw
-    raw = RawLabels()
+    raw, files = RawLabels(), own_files(label_files(source, names), "gt")
+    if layout := layout_of(source, files):
+        _read_tracking(source, files, layout, images.names if isinstance(images, ImageFiles) else source.names(), raw)
+        return raw
     raw.format = _text_format(source, names)
     if raw.format == "KITTI":
         read_kitti(source, names, raw)
@@ -70,6 +89,35 @@ def scan(source: Source, images: ImageSizes | None = None, fallback: Fallback | 
         if not raw.frames:
             raise _no_labels(source)
     return raw
+
+
+def _read_tracking(source: Source, files: list[str], layout: Layout, images: list[str], raw: RawLabels) -> None:
+    if layout == "VisDrone":
+        raw.format = "VisDrone"
+        read_visdrone_images(source, files, raw)
+        return
+    raw.is_tracking, videos = True, list(read_videos(source, files, layout, images, raw))
+    if layout == "KITTI tracking":
+        raw.format = "KITTI"
+        read_kitti_tracking(source, videos, raw)
+    elif is_visdrone(videos):
+        raw.format = "VisDrone"
+        read_visdrone_videos(source, videos, raw)
+    else:
+        raw.format = "MOTChallenge"
+        read_mot(source, videos, raw)
+
+
+def _read_masks_as_regions(raw: RawLabels) -> None:
+    """CrowdHuman calls its ignore regions `mask`. A class of face masks has objects, and not only crowds."""
+    names = raw.categories
+    mask = next((name for name in names if class_key(name) == "mask"), None)
+    if mask is None or "person" not in map(meaning, names) or "ignore" in names:
+        return
+    boxes = raw.boxes()
+    if boxes.loc[boxes["category"] == mask, "ignore"].all():
+        raw.rename(mask, "ignore")
+        raw.declared = [name for name in raw.declared if name != mask]
 
 
 def _read_json(source: Source, names: list[str], raw: RawLabels) -> None:
@@ -142,7 +190,7 @@ def _no_labels(source: Source) -> UqdetError:
     else:
         problem = f"{source.path} holds no label files"
     return UqdetError(
-        f"{problem}. Use bdd100k_labels.zip, or other labels in BDD100K, COCO, YOLO, KITTI or VOC format."
+        f"{problem}. Use bdd100k_labels.zip, or labels in COCO, YOLO, VOC, KITTI, MOTChallenge or VisDrone format."
     )
 
 

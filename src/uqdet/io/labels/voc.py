@@ -44,7 +44,7 @@ def _read_frame(source: Source, name: str, root: ElementTree.Element, part: str,
         width, height = (number(root.findtext(f"size/{side}") or 0, side) for side in ("width", "height"))
     frame = raw.add_frame(image, part, name, size=(width, height) if min(width, height) > 0 else None)
     for count, item in enumerate(root.findall("object"), start=1):
-        with at(f"{source.describe(name)}, object {count}"):
+        try:
             x1, y1, x2, y2 = (number(item.findtext(f"bndbox/{key}"), key) for key in ("xmin", "ymin", "xmax", "ymax"))
             rotation = item.findtext("attributes/attribute[name='rotation']/value")
             raw.add_box(
@@ -55,3 +55,5 @@ def _read_frame(source: Source, name: str, root: ElementTree.Element, part: str,
                 ignore=bool(flag(item.findtext("difficult"), "difficult")),
                 occluded={"0": False, "1": True}.get(item.findtext("occluded", "").strip()),
             )
+        except ValueError as error:
+            raw.add_odd(f"{source.describe(name)}, object {count}", error)

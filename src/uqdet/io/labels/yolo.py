@@ -1,7 +1,10 @@
-"""YOLO folders: a class number and a box or a polygon per line, as fractions of the image."""
+"""YOLO folders: a text file per image, with a class number and a shape per line, as fractions of the image."""
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from uqdet.core.errors import UqdetError
@@ -10,9 +13,12 @@ from uqdet.io.images.source import Source
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.labels.textlabels import image_of, label_files, listed_images, listed_parts, parts_by_image, rows_of
 from uqdet.io.labels.yoloconfig import YoloConfig, find_config, places_of
+from uqdet.io.labels.yolorows import Shape, box_and_track, shape_of
 from uqdet.io.names import NameIndex, folder_of, part_of, part_within, shared_folders
-from uqdet.io.text import at, number
+from uqdet.io.text import number
 from uqdet.tables.names import steps
+
+_SAMPLE = 300
 
 
 def parts_of(source: Source, names: list[str], config: YoloConfig, images: list[str], raw: RawLabels) -> dict[str, str]:
@@ -75,6 +81,7 @@ def is_yolo(fields: list[str]) -> bool:
 def read_yolo(source: Source, names: list[str], images: ImageFiles | tuple[float, float], raw: RawLabels) -> None:
     """`images` gives the sizes that turn fractions into pixels, or is one width and height for all."""
     config = find_config(source, names)
+    raw.images = None if isinstance(images, tuple) else images
     raw.declared += config.classes.values()
     raw.category_ids = {str(key): {name} for key, name in config.classes.items()}
     files = _label_file_of_each_image(label_files(source, names), images, raw)
@@ -87,34 +94,42 @@ def read_yolo(source: Source, names: list[str], images: ImageFiles | tuple[float
     groups = set(map(group_of, files)) - {None}
     empty = [image for image in unlabelled if group_of(image) in groups]
     raw.tally.add("frames", "kept without objects, no label file", len(empty), min(empty, default=""))
+    shape = shape_of(_sample(source, files.values()), config.task, str(source.path))
     for image in (image for image in (*files, *empty) if image in parts or not parts):
         name = files.get(image, image)
         size = images if isinstance(images, tuple) else images.size_of(image)
         frame = raw.add_frame(image, parts.get(image) or part_within(source.path, folder_of(name)), name, size=size)
         if image in files:
-            _read_boxes(source, name, config, frame, raw)
+            _read_boxes(source, name, config, shape, frame, raw)
 
 
-def _read_boxes(source: Source, name: str, config: YoloConfig, frame: int, raw: RawLabels) -> None:
+def _sample(source: Source, files: Iterable[str]) -> list[list[float]]:
+    """The numbers after the class, of the first lines that have only numbers."""
+    rows = []
+    for _, fields in islice((row for name in files for row in rows_of(source, name)), _SAMPLE):
+        with suppress(ValueError):
+            rows.append([number(field, "a field") for field in fields[1:]])
+    return rows
+
+
+def _read_boxes(source: Source, name: str, config: YoloConfig, shape: Shape, frame: int, raw: RawLabels) -> None:
     width, height = raw.frames[frame].size or (1, 1)  # without its image, the frame is left out later
+    tracks = set()
     for place, fields in rows_of(source, name):
-        with at(place):
+        try:
             key, *values = (number(field, "a field") for field in fields)
             if key not in config.classes:
                 raise ValueError(f"class {fields[0]} is not among the {len(config.classes)} names of {config.name}")
-            x1, y1, x2, y2 = _fractions(values[:4] if config.has_keypoints else values)
-            raw.add_box(frame, config.classes[int(key)], (x1 * width, y1 * height, x2 * width, y2 * height))
-
-
-def _fractions(values: list[float]) -> tuple[float, float, float, float]:
-    if len(values) != 4 and (len(values) < 6 or len(values) % 2):
-        raise ValueError(f"it has {len(values)} numbers after the class; a box has 4, and a polygon 3 or more pairs")
-    if max(values) > 2:
-        raise ValueError(f"{max(values):g} looks like pixels, and YOLO labels are fractions of the image")
-    if len(values) == 4:
-        x, y, width, height = values
-        return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    return min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
+            (x1, y1, x2, y2), track = box_and_track(values, shape)
+            if track >= 0 and (key, track) in tracks:  # as a column of angles or of confidences of 1 would have it
+                raise ValueError(
+                    f"its last number, {track:g}, is no track's id, as another box of the frame has it too"
+                )
+            tracks.add((key, track))
+            corners = (x1 * width, y1 * height, x2 * width, y2 * height)
+            raw.add_box(frame, config.classes[int(key)], corners, track=track)
+        except ValueError as error:
+            raw.add_odd(place, error)
 
 
 def _label_file_of_each_image(

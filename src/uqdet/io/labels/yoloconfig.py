@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
-
 from uqdet.core.errors import UqdetError
+from uqdet.core.yaml import load_yaml
 from uqdet.io.images.source import Folder, SingleFile, Source
 from uqdet.io.labels.textlabels import image_of, labels_of
 from uqdet.io.names import NameIndex, folder_of
@@ -18,6 +17,7 @@ from uqdet.tables.names import identifier
 YAML_FILES = (".yaml", ".yml")
 _NAME_LISTS = (".names", "classes.txt", "_darknet.labels")
 CLASS_FILES = (*YAML_FILES, *_NAME_LISTS)
+_MOST_UNNAMED = 10_000
 _PART_KEYS = {"train": ("train",), "val": ("val", "validation", "valid"), "test": ("test",)}
 
 
@@ -30,7 +30,8 @@ class YoloConfig:
     """Each part's folders of images, or text files that list images."""
     root: str = ""
     """`path`, where the parts' entries start."""
-    has_keypoints: bool = False
+    task: str = ""
+    """Ultralytics' word for what the lines hold, such as `pose` or `segment`, where the file says."""
 
 
 def find_config(source: Source, names: list[str]) -> YoloConfig:
@@ -53,20 +54,19 @@ def find_config(source: Source, names: list[str]) -> YoloConfig:
 
 def read_yaml_config(source: Source, name: str) -> YoloConfig | None:
     """None for another kind of YAML file, such as a run's args.yaml."""
-    try:
-        settings = YAML(typ="safe").load(read_text(source, name))
-    except (YAMLError, RecursionError) as error:
-        cause = " ".join(str(error).split())
-        raise UqdetError(f"{source.describe(name)} is not valid YAML ({cause}). Correct it.") from None
+    settings = load_yaml(read_text(source, name), source.describe(name))
     if not isinstance(settings, dict) or not ("names" in settings or ("nc" in settings and _parts(settings))):
         return None
     with at(source.describe(name)):
         names = settings.get("names")
         if names is None:  # Ultralytics then makes up these
-            names = [f"class_{key}" for key in range(min(int(number(settings.get("nc"), "nc")), 100_000))]
+            if not 1 <= (count := number(settings.get("nc"), "nc")) <= _MOST_UNNAMED:
+                raise ValueError(f"nc is {count:.12g}; without `names` it must be from 1 to {_MOST_UNNAMED:,}")
+            names = [f"class_{key}" for key in range(int(count))]
         classes = _classes(names)
     root = str(settings.get("path") or "").replace("\\", "/")
-    return YoloConfig(name, classes, _parts(settings), root, "kpt_shape" in settings)
+    task = "pose" if "kpt_shape" in settings else str(settings.get("task") or "")
+    return YoloConfig(name, classes, _parts(settings), root, task)
 
 
 def places_of(entry: str, config: YoloConfig) -> list[str]:

@@ -15,6 +15,7 @@ from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.textlabels import label_files, rows_of
 from uqdet.io.results.boxformats import to_corners
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
+from uqdet.io.results.tracking import read_tracking_results, tracking_files
 from uqdet.io.text import number
 from uqdet.io.unsupported import json_format
 from uqdet.tables.detections import listing_of
@@ -26,6 +27,9 @@ _OF_ONE_CLASS = re.compile(r"(?:.*/)?comp\d_(?:.*_)?det_(?:trainval|train|val|te
 
 def read_text_results(path: Path) -> RawDetections:
     source = open_source(path)
+    files, layout = tracking_files(source)
+    if layout:
+        return read_tracking_results(source, files, layout, str(path))
     names = label_files(source, source.names(), with_runs=True)
     if not names:
         raise _no_text(source)
