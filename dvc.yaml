@@ -37,7 +37,7 @@ stages:
     desc: Split the frames into train, val, test and shifted
     cmd: ${stage} split
     deps: [data/code/split, data/prepared]
-    params: [splits, data.shifted.attribute, data.shifted.values, novelty.withheld]
+    params: [splits, statistics.sequences, data.shifted.attribute, data.shifted.values, novelty.withheld]
     outs: [data/splits]
     plots:
       - metrics/data.csv: &intervals {cache: false, template: plots/templates/intervals.json, title: Size of the splits}

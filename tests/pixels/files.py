@@ -5,7 +5,8 @@ from PIL import Image
 
 from uqdet.pixels.data.files import list_files
 from uqdet.pixels.data.params import LabelCoding, Splits
-from uqdet.pixels.data.prepare import read_dataset, with_all_splits, write_splits
+from uqdet.pixels.data.prepare import read_dataset, write_splits
+from uqdet.pixels.data.splits import with_all_splits
 from uqdet.pixels.split import Split
 
 SIZE = (12, 16)

@@ -1,4 +1,4 @@
-"""The splits. Each depends on the frames' short names and the seed, never on the order of files."""
+"""The splits. Each depends on the frames' short names, their sequences and the seed, never on the order of files."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
+from uqdet.core.seeds import stable_seed
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.labels.classes import meaning
 from uqdet.io.labels.geometry import within_frames
 from uqdet.io.labels.raw import FRAME_COLUMNS, Tally, attribute_column
 from uqdet.io.labels.read import leak_remarks, to_labels
 from uqdet.io.labels.scan import open_labels, scan
+from uqdet.stats.sequences import Sequences
+from uqdet.stats.splitting import take_about
 from uqdet.tables.labels import Labels
 
 SPLITS = ("train", "val", "test", "shifted", "known_train", "known_val", "known_test", "novel")
@@ -37,19 +40,23 @@ def make_splits(
     seed: int = 0,
     max_train_frames: int | None = None,
     held_out: float = 0.2,
+    sequences: Sequences | None = None,
 ) -> dict[str, Labels]:
     """The eight SPLITS and `pretrain`, each sorted by name. `val` and `known_val` get the column `half`.
 
     With a second data set, that is `shifted`, and the frames that the attribute picks are in no split.
+    Random divisions keep the `sequences` whole, except those of BDD100K, which are the thesis's.
     """
+    if sequences is None or labels.kind != "custom":
+        sequences = Sequences()
     frames = labels.frames.sort_values("image", ignore_index=True)
     labels = replace(labels, frames=frames, boxes=labels.boxes.sort_values("image", kind="stable", ignore_index=True))
-    is_second = _is_second(frames)
+    is_second = is_second_data_set(frames)
     pretrain = frames[~is_second & (frames["part"] == "pretrain")]
     main = frames[~is_second].drop(pretrain.index)
     is_picked = _has_value(main, attribute, values)
 
-    all_train, held = _train_and_held_out(labels, main, ~is_picked, held_out, seed)
+    all_train, held = _train_and_held_out(labels, sequences, main, ~is_picked, held_out, seed)
     train = labels.shuffled(all_train, seed, "train")[:max_train_frames]
     if labels.kind == "full" and len(train) < len(all_train):
         labels = replace(labels, kind="sample")
@@ -58,14 +65,14 @@ def make_splits(
 
     members = {"train": train, "pretrain": list(pretrain["image"])}
     members["shifted"] = list(frames.loc[is_second, "image"] if is_second.any() else main.loc[is_picked, "image"])
-    members["val"], members["test"] = _halves(labels, held, seed, "val")
+    members["val"], members["test"] = _halves(labels, sequences, held, seed, "val")
     members["known_train"] = [name for name in train if name not in with_novel]
     known_held = [name for name in held if name not in with_novel]
-    members["known_val"], members["known_test"] = _halves(labels, known_held, seed, "val")
+    members["known_val"], members["known_test"] = _halves(labels, sequences, known_held, seed, "val")
     members["novel"] = [name for name in (*train, *held) if name in with_novel]
 
     splits = {split: _own_columns(labels.select(members[split])) for split in (*SPLITS, "pretrain")}
-    return splits | {split: _with_half(splits[split], seed) for split in ("val", "known_val")}
+    return splits | {split: _with_half(splits[split], sequences, seed) for split in ("val", "known_val")}
 
 
 def _require_exact_names(withheld: Collection[str], classes: Collection[str]) -> None:
@@ -83,7 +90,7 @@ def review_shift(labels: Labels, attribute: str | None, values: Collection[str])
     """
     if attribute is None or not values:
         return []
-    is_second = _is_second(labels.frames)
+    is_second = is_second_data_set(labels.frames)
     frames = labels.frames[~is_second]
     column, picked = attribute_column(attribute), int(_has_value(frames, attribute, values).sum())
     if picked and is_second.any():
@@ -105,7 +112,7 @@ def review_shift(labels: Labels, attribute: str | None, values: Collection[str])
     return [] if is_second.any() else [f"Nothing is shifted: {problem}."]
 
 
-def _is_second(frames: pd.DataFrame) -> pd.Series:
+def is_second_data_set(frames: pd.DataFrame) -> pd.Series:
     return frames["source"] == "shifted" if "source" in frames else pd.Series(False, index=frames.index)
 
 
@@ -117,7 +124,7 @@ def _has_value(frames: pd.DataFrame, attribute: str | None, values: Collection[s
 
 
 def _train_and_held_out(
-    labels: Labels, frames: pd.DataFrame, usable: pd.Series, share: float, seed: int
+    labels: Labels, sequences: Sequences, frames: pd.DataFrame, usable: pd.Series, share: float, seed: int
 ) -> tuple[list[str], list[str]]:
     """The data set's own parts where it has them, or else a seeded share. BDD100K's parts are never redrawn."""
     parts = frames["part"]
@@ -125,16 +132,25 @@ def _train_and_held_out(
     if (is_held.any() and not is_held.all()) or (labels.kind != "custom" and (parts != "").any()):
         is_train = ~parts.isin(["val", "test"])
         return list(frames.loc[usable & is_train, "image"]), list(frames.loc[usable & is_held, "image"])
-    order = labels.shuffled(frames.loc[usable, "image"], seed, "held out")
-    count = round(share * len(order))
-    return order[count:], order[:count]
+    names = list(frames.loc[usable, "image"])
+    held, rest = _divide(labels, sequences, names, round(share * len(names)), seed, "held out")
+    near = set(sequences.near(names, held))
+    return [name for name in rest if name not in near], held
 
 
-def _halves(labels: Labels, names: Sequence[str], *seed: object) -> tuple[list[str], list[str]]:
+def _halves(labels: Labels, sequences: Sequences, names: Sequence[str], *seed: object) -> tuple[list[str], list[str]]:
     """The odd frame goes to the first."""
-    order = labels.shuffled(names, *seed)
-    middle = (len(order) + 1) // 2
-    return order[:middle], order[middle:]
+    return _divide(labels, sequences, names, (len(names) + 1) // 2, *seed)
+
+
+def _divide(
+    labels: Labels, sequences: Sequences, names: Sequence[str], count: int, *seed: object
+) -> tuple[list[str], list[str]]:
+    """About `count` frames in whole sequences, and the rest."""
+    units = sequences.unit_names(names, labels.short_names)
+    order = sorted(units, key=lambda image: stable_seed(*seed, units[image]))
+    taken = dict.fromkeys(take_about(units, order, count))
+    return list(taken), [image for image in order if image not in taken]
 
 
 def _own_columns(labels: Labels) -> Labels:
@@ -145,8 +161,8 @@ def _own_columns(labels: Labels) -> Labels:
     return replace(labels, frames=labels.frames.drop(columns=unused))
 
 
-def _with_half(labels: Labels, seed: int) -> Labels:
-    fit, _ = _halves(labels, list(labels.frames["image"]), seed, "half")
+def _with_half(labels: Labels, sequences: Sequences, seed: int) -> Labels:
+    fit, _ = _halves(labels, sequences, list(labels.frames["image"]), seed, "half")
     half = pd.array(np.where(labels.frames["image"].isin(fit), "fit", "cal"), dtype="str")
     return replace(labels, frames=labels.frames.assign(half=half))
 
@@ -157,12 +173,22 @@ def boxes_per_class(labels: Labels) -> dict[str, int]:
     return {name: int(counts.get(name, 0)) for name in labels.classes}
 
 
-def split_table(splits: Mapping[str, Labels]) -> pd.DataFrame:
-    """Tidy: `frames` and `boxes` per split, and `boxes` again with each class as the group."""
+def frames_beside_training(splits: Mapping[str, Labels], sequences: Sequences) -> int:
+    """How many test frames have near copies in `train`: frames of their sequence, or next to them in a long one."""
+    train, test = (splits[name].frames["image"].tolist() for name in ("train", "test"))
+    if sequences.names is not None and sequences.in_blocks(train + test):
+        return len(set(sequences.near(sequences.names.index, train)).intersection(test))
+    return int(sequences.shared(test, sequences, train).sum())
+
+
+def split_table(splits: Mapping[str, Labels], beside_training: int = 0) -> pd.DataFrame:
+    """Tidy: `frames` and `boxes` per split, `boxes` again by class, and any `frames_beside_training`."""
     rows = []
     for split, labels in splits.items():
         boxes = boxes_per_class(labels)
         totals = [("frames", None, len(labels.frames)), ("boxes", None, sum(boxes.values()))]
+        if split == "test" and beside_training:
+            totals.append(("frames_beside_training", None, beside_training))
         counts = [*totals, *(("boxes", name, count) for name, count in boxes.items())]
         rows += [(None, split, *count, None, None, labels.kind) for count in counts]
     return pd.DataFrame(rows, columns=["variant", "split", "metric", "group", "value", "low", "high", "data"])

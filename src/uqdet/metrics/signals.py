@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.boxes import CORNERS
-from uqdet.stats.dependence import group_means
+from uqdet.stats.dependence import centred
 from uqdet.stats.estimate import divide
 from uqdet.tables.labels import Labels
 from uqdet.tables.names import positions
@@ -35,5 +35,4 @@ def label_signals(labels: Labels, errors: np.ndarray | None = None) -> np.ndarra
     label = np.zeros(len(frames), int)
     np.maximum.at(label, frame, pd.factorize(objects["label"], sort=True)[0] + 1)
     part = pd.factorize(frames["part"], use_na_sentinel=False)[0] if "part" in frames else 0
-    kind = part * (label.max(initial=0) + 1) + label
-    return values - group_means(values, kind)[kind]
+    return centred(values, part * (label.max(initial=0) + 1) + label)

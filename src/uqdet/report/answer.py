@@ -37,11 +37,12 @@ def score_finding(results: Results, variant: str) -> tuple[str, str]:
             right = abs(mean - gaps[band].value)
             sentences.append(f"Detections with a score {which} claim {mean:.0%} on average, and {right:.0%} are right.")
     error = results.cell("calibration", variant, "test", f"d_ece_from{percent(results.calibration.high_score)}")
-    verdict = _verdict(gaps, error) if results.statistics.resamples else f"are {NO_INTERVALS}"
+    units = "sequences" if "test" in results.models[0].sequences else "frames"
+    verdict = _verdict(gaps, error, units) if results.statistics.resamples else f"are {NO_INTERVALS}"
     return f"{subject} {verdict}.", " ".join([*sentences, _after_calibration(results, variant)]).strip()
 
 
-def _verdict(gaps: dict[str, Measured], error: Measured) -> str:
+def _verdict(gaps: dict[str, Measured], error: Measured, units: str) -> str:
     gaps = {band: gap for band, gap in gaps.items() if gap.known}
     faults = {band: fault for band, gap in gaps.items() if (fault := _fault(gap))}
     if len(faults) == len(gaps) and len(set(faults.values())) == 1:
@@ -52,7 +53,7 @@ def _verdict(gaps: dict[str, Measured], error: Measured) -> str:
         return "are right on average, but too high in some ranges and too low in others"
     if all(gap.low > -_CLOSE and gap.high < _CLOSE for gap in gaps.values()):
         return "are well calibrated on average"
-    return "cannot be judged on so few frames"
+    return f"cannot be judged on so few {units}"
 
 
 def _fault(gap: Measured) -> str:
@@ -89,7 +90,9 @@ def _accuracy(results: Results) -> list[tuple[str, str]]:
     if not test.known:
         return []
     frames = results.cell("accuracy", results.baseline, "test", "frames").text
-    words = f"That is on {frames} {results.names.test} frames, at IoU {results.statistics.iou:g}."
+    sequences = results.cell("accuracy", results.baseline, "test", "sequences")
+    of = f" of {sequences.text} sequence{'' if sequences.value == 1 else 's'}" if sequences.known else ""
+    words = f"That is on {frames} {results.names.test} frames{of}, at IoU {results.statistics.iou:g}."
     if test.has_interval:
         words += f" Its {100 * results.statistics.level:g}% interval is {number(test.low)} to {number(test.high)}."
     if shifted.known:

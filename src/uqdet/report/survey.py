@@ -1,7 +1,7 @@
 """What the report takes from a variant's detections: the match tables, and a few frames to show."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,8 @@ class Survey:
     """Inference may have fallen back to another method on one split alone."""
     match_files: list[str]
     shots: dict[str, list[Shot]]
+    sequences: dict[str, str] = field(default_factory=dict)
+    """For each split that has sequences, what was found."""
 
     @property
     def provenance(self) -> Provenance:
@@ -67,7 +69,8 @@ def survey(run: Run, settings: Report, pictured: Collection[str] = ()) -> Survey
                 named = [replace(shot, file=shot.detections.frames["image"].iloc[0]) for shot in chosen]
                 shots.setdefault(kind, []).extend(named if pictured else chosen)
     present = {name: split for name, split in run.splits.items() if name == "test" or len(split.images)}
-    return Survey({name: split.detections.provenance for name, split in present.items()}, files, shots)
+    found = {name: line for name, split in present.items() if (line := split.sequences.describe(split.images))}
+    return Survey({name: split.detections.provenance for name, split in present.items()}, files, shots, found)
 
 
 def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]:

@@ -27,7 +27,7 @@ def neighbours_alike(values: np.ndarray, group: np.ndarray) -> bool:
         correlation = (is_pair @ (rows[:-1] * rows[1:])).max() / is_pair.sum()
         return float(correlation * np.sqrt(is_pair.sum())) if correlation >= _LEAST_CORRELATION else 0.0
 
-    return _beyond_chance(score, _standardised(values - group_means(values, group)[group]))
+    return _beyond_chance(score, _standardised(centred(values, group)))
 
 
 def groups_differ(values: np.ndarray, group: np.ndarray) -> bool:
@@ -40,7 +40,7 @@ def groups_differ(values: np.ndarray, group: np.ndarray) -> bool:
         between = max((np.bincount(group, column) ** 2 / sizes).sum() for column in rows.T)
         return float((between - len(sizes) + 1) / np.sqrt(2 * (len(sizes) - 1) * (1 - len(sizes) / len(group))))
 
-    return _beyond_chance(score, _standardised(values - group_means(values, np.zeros_like(group))))
+    return _beyond_chance(score, _standardised(centred(values, np.zeros_like(group))))
 
 
 def group_means(values: np.ndarray, group: np.ndarray) -> np.ndarray:
@@ -52,9 +52,14 @@ def group_means(values: np.ndarray, group: np.ndarray) -> np.ndarray:
     return sums / np.where(counts, counts, np.nan)
 
 
-def _standardised(centred: np.ndarray) -> np.ndarray:
+def centred(values: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """The values less their group's mean."""
+    return values - group_means(values, group)[group]
+
+
+def _standardised(deviations: np.ndarray) -> np.ndarray:
     """With a variance of 1. A missing value is 0, and so is a signal that varies only by rounding."""
-    filled = np.nan_to_num(centred)
+    filled = np.nan_to_num(deviations)
     spread = filled.std(axis=0)
     return filled / np.where(spread > 1e-9, spread, np.inf)
 

@@ -6,7 +6,6 @@ Names only suggest sequences: `IMG_0001` may be a photo or a video's frame. The 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -19,11 +18,14 @@ MIN_SEQUENCES = 3
 FEW_SEQUENCES = 10
 _MOST_BLOCKS = 10
 _SHORTEST_BLOCK = 10
+_FARTHEST_COPY = 30
+"""Frames, which is a second of most videos. In short videos it is a quarter of a block."""
 _NUMBER = re.compile(r"[0-9]+")
 _LAST_NUMBER = re.compile(r"[0-9]+(?=[^0-9/]*$)")
 _NUMBERS_OF_FILE = re.compile(r"[0-9]+(?=[^/]*$)")
 _ROBOFLOW = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]+(?:\.\w+)?$")
 """Roboflow adds a hash to each copy of an image, and deals one video's frames to several folders."""
+_NOT_ATTRIBUTES = ["image", "short_name", "width", "height", "source", "file", "checksum", "half"]
 
 Signals = Callable[[], np.ndarray]
 """Gives `(frames, signals)` numbers that near copies would share, with NaN where a frame has none."""
@@ -50,13 +52,40 @@ class Sequences:
     def units(self, images: Iterable[str]) -> np.ndarray:
         """What is resampled and split, from 0: the sequence, a block of frames, or an independent frame itself."""
         wanted = _index(images)
-        if self.names is None or wanted.empty:
+        if self.independent:
             return np.arange(len(wanted))
-        for grouping in (self.names, self._blocks):
-            unit, distinct = pd.factorize(grouping.loc[wanted])
-            if len(distinct) >= MIN_SEQUENCES:
-                return unit
-        return pd.factorize(_cut_into_blocks(self.names.loc[wanted]))[0]
+        if not self.in_blocks(wanted):
+            return self.numbers(wanted)
+        sequence, place = self._places(wanted)
+        length = np.bincount(sequence)[sequence]
+        in_all = np.clip(len(wanted) // _SHORTEST_BLOCK, MIN_SEQUENCES, _MOST_BLOCKS)
+        blocks = np.rint(in_all * length / len(wanted)).clip(min=1).astype(int)
+        return pd.factorize(sequence * _MOST_BLOCKS + place * blocks // length)[0]
+
+    def in_blocks(self, images: Iterable[str]) -> bool:
+        """Whether these frames are so few sequences that their units are blocks of consecutive frames."""
+        return not self.independent and 0 < self.count(images) < MIN_SEQUENCES
+
+    def count(self, images: Iterable[str]) -> int:
+        return int(self.numbers(images).max(initial=-1)) + 1
+
+    def near(self, images: Iterable[str], chosen: Iterable[str]) -> list[str]:
+        """The other frames that come just before or after a chosen one in its sequence, and so are near copies."""
+        wanted = _index(images)
+        if not self.in_blocks(wanted):
+            return []
+        sequence, place = self._places(wanted)
+        reach = min(_FARTHEST_COPY, len(wanted) // (4 * (int(self.units(wanted).max()) + 1)))
+        position, is_chosen = sequence * (len(wanted) + reach) + place, wanted.isin(list(chosen))
+        around = position[is_chosen, None] + np.arange(-reach, reach + 1)
+        return list(wanted[np.isin(position, around) & ~is_chosen])
+
+    def shared(self, images: Iterable[str], other: "Sequences", others: Iterable[str]) -> np.ndarray:
+        """Whether each frame's sequence also has a frame among `others`, whose sequences are `other`."""
+        wanted = _index(images)
+        if self.names is None or other.names is None:
+            return np.zeros(len(wanted), bool)
+        return self.names.loc[wanted].isin(other.names.loc[_index(others)].unique()).to_numpy(bool)
 
     def unit_names(self, images: Iterable[str], short_names: Mapping[str, str] | None = None) -> dict[str, str]:
         """From each frame to the name that its unit is drawn by: the first of its frames' short names."""
@@ -74,7 +103,7 @@ class Sequences:
         wanted = _index(images)
         if self.independent or wanted.empty:
             return ""
-        count = int(self.numbers(wanted).max()) + 1
+        count = self.count(wanted)
         found = f"{len(wanted):,} frames are {count:,} sequence{'' if count == 1 else 's'}, {self.basis}."
         if count < MIN_SEQUENCES:
             alone = "this sequence alone" if count == 1 else "these two alone"
@@ -83,16 +112,27 @@ class Sequences:
         few = " The figures are about other sequences like these, and so few leave much room for doubt."
         return f"{found} Each is resampled and split as a whole.{few if count < FEW_SEQUENCES else ''}"
 
-    @cached_property
-    def _blocks(self) -> pd.Series:
-        assert self.names is not None
-        return pd.Series(_cut_into_blocks(self.names), self.names.index)
+    def _places(self, images: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's sequence, and its place there in natural order."""
+        sequence, order = self.numbers(images), natural_order(_sources(images))
+        place = np.empty(len(images), int)
+        place[order] = pd.Series(order).groupby(sequence[order]).cumcount()
+        return sequence, place
 
 
 def natural_order(names: Iterable[str]) -> np.ndarray:
     """The indices that sort the names with `2` before `10`."""
     keys = [(_NUMBER.sub(lambda number: number[0].zfill(24), name), name) for name in names]
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), int)
+
+
+def rule_for_other_data(frames: pd.DataFrame, rule: str) -> str:
+    """The rule, or `auto` if it names an attribute or a pattern that these frames of another data set lack."""
+    try:
+        find_sequences(frames, rule)
+    except UqdetError:
+        return "auto"
+    return rule
 
 
 def find_sequences(frames: pd.DataFrame, rule: str = "auto", signals: Signals | None = None) -> Sequences:
@@ -165,24 +205,12 @@ def _matches(frames: pd.DataFrame, rule: str) -> list[str | None]:
     names = [found[min(pattern.groups, 1)] if (found := pattern.search(name)) else None for name in frames["image"]]
     # A plain word that happens to be in the names is far more likely a misspelt attribute.
     if not any(names) or rule.isidentifier():
-        attributes = ", ".join(frames.columns.difference(["image", "width", "height", "short_name"])) or "none"
+        attributes = ", ".join(frames.columns.difference(_NOT_ATTRIBUTES)) or "none"
         raise UqdetError(
             f"sequences: {rule} is no attribute of the frames (there are: {attributes}), and no pattern for names such "
             f"as {frames['image'].iloc[0]}. Give auto, none, folder, an attribute, or a pattern such as '(.+)_'."
         )
     return names
-
-
-def _cut_into_blocks(names: pd.Series) -> np.ndarray:
-    """Each frame's block: a run of frames in natural order, within one sequence."""
-    order = natural_order(_sources(names.index))
-    sequence = pd.factorize(names.to_numpy()[order])[0]
-    place, length = pd.Series(sequence).groupby(sequence).cumcount().to_numpy(), np.bincount(sequence)[sequence]
-    wanted = np.clip(len(names) // _SHORTEST_BLOCK, MIN_SEQUENCES, _MOST_BLOCKS)
-    count = np.rint(wanted * length / len(names)).clip(min=1).astype(int)
-    block = np.empty(len(names), int)
-    block[order] = sequence * _MOST_BLOCKS + place * count // length
-    return block
 
 
 def _index(images: Iterable[str]) -> pd.Index:

@@ -27,6 +27,8 @@ _COLOURS = {
 }
 _SPARE_COLOURS = ["#0072B2", "#E69F00", "#000000", "#D55E00", "#009E73", "#777777", "#56B4E9", "#CC79A7"]
 METRIC_COLUMNS = ["variant", "split", "metric", "group", "value", "low", "high", "data", "note"]
+UNITS = "resampled_units"
+"""On video, the metric that says how many sequences or blocks a split's intervals are over."""
 CURVE_COLUMNS = ["variant", "title", "colour", "data", "split"]
 """Every curve table starts with these."""
 
@@ -58,9 +60,8 @@ def tabulate(findings: Iterable[Findings], statistics: Statistics, curves: Mappi
     sections = []
     for found in everything:
         estimates = found.estimates | _differences(found, by_name, statistics.baseline)
-        sections.append(
-            (found.subject.name, found, [(key, _measure(each, statistics)) for key, each in estimates.items()])
-        )
+        own = [(key, _measure(each, statistics)) for key, each in estimates.items()]
+        sections.append((found.subject.name, found, [*own, *_unit_rows(own)]))
     groups = _groups(everything)
     for name, members in groups.items():
         if len(members) > 1:
@@ -94,9 +95,11 @@ def measured(metrics: pd.DataFrame, name: str, key: Key, is_group: bool = False)
         return None
     error, seeds = (look_up(metrics, name, split, f"{metric}_{part}", group) for part in ("seed_error", "seeds"))
     own = float(row["value"]), float(row["low"]), float(row["high"]), str(row.get("note", ""))
+    units = metrics.loc[(metrics["metric"] == UNITS) & (metrics["split"] == split), "value"]
+    sequences = int(units.min()) if len(units) else None
     if not is_group or error is None or seeds is None:
-        return Measured(*own)
-    return Measured(*own, float(error["value"]), int(seeds["value"]))
+        return Measured(*own, sequences=sequences)
+    return Measured(*own, float(error["value"]), int(seeds["value"]), sequences=sequences)
 
 
 def percent(share: float) -> str:
@@ -108,6 +111,14 @@ def _measure(estimate: Estimate, statistics: Statistics) -> Measured:
     if statistics.resamples:
         return estimate.measured(statistics.level)
     return Measured(estimate.value, note=estimate.note, no_interval=NoInterval.NOT_RESAMPLED)
+
+
+def _unit_rows(rows: Iterable[tuple[Key, Measured]]) -> list[tuple[Key, Measured]]:
+    most: dict[str, int] = {}
+    for (split, _, _), each in rows:
+        if each.has_interval and each.sequences:
+            most[split] = max(each.sequences, most.get(split, 0))
+    return [((split, UNITS, ""), Measured(count)) for split, count in most.items()]
 
 
 def _differences(found: Findings, by_name: Mapping[str, Findings], baseline: str) -> dict[Key, Estimate]:

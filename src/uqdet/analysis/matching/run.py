@@ -23,7 +23,7 @@ class Run:
     cal: MatchedDetections
     """The halves of `val`. The other analyses fit their bins, scales and thresholds on `fit`."""
     held_out: dict[str, MatchedDetections]
-    """`splits` without any frame of `val`. Whatever was fitted is scored here."""
+    """`splits` without any frame or sequence of `val`. Whatever was fitted is scored here."""
     omits_empty_frames: bool = False
     """Whether `shifted` lacks its frames without detections, so that the alarm must leave out all such frames."""
 
@@ -53,7 +53,7 @@ def build_run(
     val: MatchedDetections | None = None,
     borrow: float = 0.0,
 ) -> Run:
-    """Halve `val` into `fit` and `cal`: by its frames' `half`, or else at random.
+    """Halve `val` into `fit` and `cal`: by its frames' `half`, or else at random. Sequences stay whole.
 
     Without `val`, the share `borrow` of the test frames stands in for it. Plain metrics still use all test frames.
     """
@@ -63,11 +63,17 @@ def build_run(
     if val.images.empty:
         return Run(splits, val, val, val, splits)
     fit = val.fit_half or halves(val.unit_names, val.statistics.seed)[0]
-    held_out = {
-        name: split.select(split.images.difference(val.images)) if is_among(split.images, val.images).any() else split
-        for name, split in splits.items()
-    }
+    held_out = {name: _apart_from(split, val) for name, split in splits.items()}
     return Run(splits, val, val.select(fit, "fit"), val.select(val.images.difference(fit), "cal"), held_out)
+
+
+def _apart_from(split: MatchedDetections, val: MatchedDetections) -> MatchedDetections:
+    """Without the frames of `val`, and without their sequences unless that would leave nothing to score."""
+    is_seen = is_among(split.images, val.images)
+    is_related = split.sequences.shared(split.images, val.sequences, val.images)
+    if not (split.sequences.in_blocks(split.images) or is_related.all()):
+        is_seen |= is_related
+    return split.select(split.images[~is_seen]) if is_seen.any() else split
 
 
 def build_of(model: Provenance) -> dict[str, object]:

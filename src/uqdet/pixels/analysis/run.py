@@ -18,9 +18,13 @@ from uqdet.pixels.analysis.measures import (
     add_sparsification,
     add_uncertainty,
 )
+from uqdet.pixels.split import Split
 from uqdet.pixels.studies import Task
+from uqdet.stats.dependence import centred
+from uqdet.stats.estimate import divide
 from uqdet.stats.findings import Findings
-from uqdet.stats.resampling import resamples_of
+from uqdet.stats.resampling import Resamples, resamples_of
+from uqdet.stats.sequences import Sequences, find_sequences
 
 CURVES = {
     "sparsification": ["group", "removed", "error"],
@@ -33,6 +37,10 @@ SUMMARY: dict[Task, tuple[str, ...]] = {
     "depth": ("rel", "rms", "rms_pooled", "log10", "delta1", "nll", "calibration_error", "coverage90"),
     "classification": ("error", "nll", "ece"),
 }
+_SIGNALS = [
+    *((name, "pixels") for name in ("right", "nll", "relative_error")),
+    *((f"{kind}_anywhere", "pixels_anywhere") for kind in KINDS),
+]
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,20 @@ class _Subject:
     group: None = None
 
 
+def sequences_of(split: Split, sums: pd.DataFrame, rule: str) -> Sequences:
+    """Found by one variant's errors and uncertainty on each image."""
+
+    def signals() -> np.ndarray:
+        totals = Totals(sums, Resamples(len(split), 0, 0))
+        values = np.column_stack([divide(totals.by_image(name), totals.by_image(over)) for name, over in _SIGNALS])
+        # Images of classes are filed and named by their class.
+        if split.targets is not None and split.targets.shape[1:] == (1, 1):
+            return centred(values, split.targets.ravel().astype(int))
+        return values
+
+    return find_sequences(pd.DataFrame({"image": split.names}), rule, signals)
+
+
 def analyse(
     name: str,
     sums: Mapping[str, pd.DataFrame],
@@ -50,15 +72,18 @@ def analyse(
     classes: Sequence[str],
     data_kind: str,
     statistics: Statistics,
+    units: Mapping[str, np.ndarray] | None = None,
 ) -> Findings:
-    """`sums` has `test`, and may have `val` and `other`. All variants of a study saw the same images."""
+    """`sums` has `test`, and may have `val` and `other`. All variants of a study saw the same images.
+
+    `units` numbers each image's sequence, by split. Without it, the images are independent.
+    """
     fingerprints = {split: stable_seed(split) for split in sums}
     found, totals = Findings(_Subject(name, name, data_kind), fingerprints), {}
     for split, table in sums.items():
         images = int(table["image"].max()) + 1
-        totals[split] = Totals(
-            table, resamples_of(np.arange(images), fingerprints[split], statistics.resamples, statistics.seed)
-        )
+        unit = np.arange(images) if units is None else units[split]
+        totals[split] = Totals(table, resamples_of(unit, fingerprints[split], statistics.resamples, statistics.seed))
         found.add(split, "images", images)
         if split == "other":
             continue

@@ -49,3 +49,5 @@ class Splits(Section):
     test: OpenShare
     other: PositiveInt
     seed: int
+    by_sequence: bool = False
+    """New studies set it. One from before it existed keeps its splits, on which its models were trained."""

@@ -10,7 +10,7 @@ from numpy.lib.format import open_memmap
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
 from uqdet.core.progress import counted
-from uqdet.core.seeds import random_rows, stable_seed
+from uqdet.core.seeds import random_rows
 from uqdet.io.names import part_of
 from uqdet.pixels.data.classes import read_classes
 from uqdet.pixels.data.files import Dataset, Example, File
@@ -23,8 +23,6 @@ from uqdet.pixels.studies import VOID, DataKind, Task
 from uqdet.tables.names import is_image
 
 DESCRIPTION = "description.json"
-_RUNS = 8
-"""A split that is cut from frames is this many runs of neighbours, since neighbours often show the same scene."""
 
 
 def write_splits(
@@ -145,32 +143,3 @@ def read_other(files: Sequence[File], splits: Splits) -> list[Example]:
     return [
         replace(examples[row], target=None) for row in random_rows(len(examples), splits.other, "other", splits.seed)
     ]
-
-
-def with_all_splits(dataset: Dataset, task: Task, splits: Splits) -> Dataset:
-    """Cut `test` and then `val` from the training images, where the data has none."""
-    parts, remarks = dict(dataset.splits), list(dataset.remarks)
-    for name, share in (("test", splits.test), ("val", splits.val)):
-        if name not in parts:
-            train, count = parts["train"], max(1, round(share * len(parts["train"])))
-            if count >= len(train):
-                raise UqdetError(f"{len(dataset.splits['train'])} images are too few to train, validate and test on.")
-            rng = np.random.default_rng(stable_seed(name, splits.seed))
-            is_cut = _runs(len(train), count, count if task == "classification" else min(_RUNS, count), rng)
-            parts[name] = [example for example, cut in zip(train, is_cut, strict=True) if cut]
-            parts["train"] = [example for example, cut in zip(train, is_cut, strict=True) if not cut]
-            remarks.append(
-                f"The data has no {name} split, so {len(parts[name]):,} training images were set aside for it."
-            )
-    return replace(dataset, splits=parts, remarks=tuple(remarks))
-
-
-def _runs(total: int, count: int, runs: int, rng: np.random.Generator) -> np.ndarray:
-    """`(total,)` bool with `count` true ones: a run at a random place within each of `runs` equal stretches."""
-    is_cut, edges = np.zeros(total, bool), np.arange(runs + 1)
-    for stretch, length in zip(
-        np.split(is_cut, edges[1:-1] * total // runs), np.diff(edges * count // runs), strict=True
-    ):
-        start = rng.integers(max(len(stretch) - length, 0) + 1)
-        stretch[start : start + length] = True
-    return is_cut

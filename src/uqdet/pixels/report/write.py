@@ -9,6 +9,8 @@ from uqdet.pixels.report import figures, tables
 from uqdet.pixels.report.results import PixelResults
 from uqdet.report.page import Item, Page, write_page
 from uqdet.report.sections.cautions import nulls
+from uqdet.stats.sequences import MIN_SEQUENCES
+from uqdet.stats.tables import UNITS
 
 
 def about_the_data(results: PixelResults) -> tuple[str, str]:
@@ -30,10 +32,20 @@ def cautions(results: PixelResults) -> Iterator[str]:
     yield from _on_the_images(results)
     if results.statistics.resamples:
         yield (
-            f"Brackets hold {results.statistics.level:.0%} intervals from resampling the images. They take the images "
-            "as independent, so they are too narrow for frames of one video or one room. They leave out the chance "
-            "of training."
+            f"Brackets hold {results.statistics.level:.0%} intervals {_over(results)} They leave out the chance of "
+            "training."
         )
+
+
+def _over(results: PixelResults) -> str:
+    variant = results.roles.richest
+    sequences, units = (results.cell("results", variant, "test", metric) for metric in ("sequences", UNITS))
+    if not sequences.known:
+        return "from resampling the images, which are taken to be independent."
+    if sequences.value >= MIN_SEQUENCES:
+        return f"over the {sequences.text} sequences that the test images come from."
+    alone = "one sequence" if sequences.value == 1 else "two sequences"
+    return f"over {units.text} blocks of consecutive test images. Those are {alone}, and the figures describe no other."
 
 
 def _on_the_models(results: PixelResults) -> Iterator[str]:

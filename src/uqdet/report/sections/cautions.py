@@ -9,6 +9,7 @@ from uqdet.report.lookup import Lookup
 from uqdet.report.results import Results
 from uqdet.report.wording import listed
 from uqdet.stats.estimate import MIN_SEEDS
+from uqdet.stats.sequences import FEW_SEQUENCES
 
 _NAMED = 4
 _COCO_WEIGHTS = "COCO weights have seen buses and trucks, so these are not wholly new to a model that starts from them."
@@ -16,7 +17,7 @@ _COCO_WEIGHTS = "COCO weights have seen buses and trucks, so these are not wholl
 
 def cautions(results: Results) -> list[str]:
     """What may make the numbers wrong for the reader's purpose."""
-    return [*_training(results), *_detection_limit(results), *results.remarks]
+    return [*_sequences(results), *_training(results), *_detection_limit(results), *results.remarks]
 
 
 def grounds(results: Results) -> list[str]:
@@ -27,12 +28,16 @@ def grounds(results: Results) -> list[str]:
         if (cell := results.cell("accuracy", results.baseline, split, "frames")).known
     ]
     statistics = results.statistics
-    brackets = (
-        f"Brackets hold {100 * statistics.level:g}% intervals from {statistics.resamples:,} resamples of whole frames, "
-        "which are taken to be independent; video frames are not."
-    )
+    found = results.models[0].sequences
+    method = f"{statistics.resamples:,} resamples of whole frames, among which no sequences were found"
+    if statistics.sequences == "none":
+        method = f"{statistics.resamples:,} resamples of whole frames, which were stated to be independent"
+    if "test" in found:
+        method = "leaving out one sequence, or one block of frames, at a time"
+    brackets = f"Brackets hold {100 * statistics.level:g}% intervals from {method}."
     intervals = brackets if statistics.resamples else "There are no intervals."
     lines = [f"Scored on {listed(frames or ['no frames'])}. {intervals}"]
+    lines += [f"{name}: {found[split]}" for split, name in results.splits.items() if split in found]
     if len(results.variants) > 1 and statistics.baseline in results.variants:
         lines.append(f"The baseline is {results.title(statistics.baseline)}. Differences from it are paired.")
     if not results.is_study:
@@ -42,6 +47,19 @@ def grounds(results: Results) -> list[str]:
         lines.append("Nothing is shifted, so the analyses of shift are skipped.")
     if any(model.initial_weights == "coco" for model in results.variants.values()):
         lines.append(_COCO_WEIGHTS)
+    return lines
+
+
+def _sequences(results: Results) -> list[str]:
+    lines = []
+    if results.cell("accuracy", results.models[0].provenance.name, "test", "sequences").value < FEW_SEQUENCES:
+        lines.append(f"{results.names.test}: {results.models[0].sequences['test']}")
+    counts = results.metrics.get("data")
+    if counts is not None and (beside := counts.loc[counts["metric"] == "frames_beside_training", "value"].sum()):
+        lines.append(
+            f"{beside:,.0f} test frames have near copies among the training frames, so the scores are better than new "
+            "videos would give. Set splits.by_sequence, and give the labels no train and val parts that share a video."
+        )
     return lines
 
 

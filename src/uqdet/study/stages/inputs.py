@@ -16,6 +16,7 @@ from uqdet.metrics.matched import MatchedDetections
 from uqdet.study.stages.fractions import full_model
 from uqdet.study.stages.models import PipelineModel, compared_variants
 from uqdet.study.stages.paths import NOVELTY, split_file
+from uqdet.study.stages.sequences import load_sequences
 from uqdet.tables.detections import Detections
 from uqdet.tables.detections_file import load_detections
 from uqdet.tables.labels import load_labels
@@ -84,7 +85,9 @@ class CachedInputs(Inputs):
 
     def _matched(self, name: str, path: Path, split: str) -> MatchedDetections:
         labels, statistics = load_labels(split_file(split)), self.params.get("statistics", Statistics)
-        return MatchedDetections(split, load_named(name, path), labels, statistics)
+        return MatchedDetections(
+            split, load_named(name, path), labels, statistics, load_sequences(labels.frames["image"])
+        )
 
 
 def load_named(name: str, path: Path) -> Detections:

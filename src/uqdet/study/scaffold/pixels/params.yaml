@@ -18,6 +18,7 @@ splits:
   test: 0.2 # likewise
   other: 100 # at most so many images of data.other
   seed: 0 # for all three
+  by_sequence: true # a split that is cut from the training images keeps each video whole
 dropout:
   none: 0.0 # for the variants without dropout
   p: 0.2 # for all others
@@ -60,9 +61,10 @@ inference:
   seed: 0 # of the masks
   pictures: 6 # test images whose maps are kept for the report
 statistics:
-  resamples: 1000 # of the images, for each interval; 0 leaves the intervals out
+  resamples: 1000 # for each interval; 0 leaves the intervals out
   level: 0.95 # of the intervals
   seed: 0 # of the resamples
+  sequences: auto # which images are one video: auto, none, folder or a pattern. It may change the splits
   baseline: baseline # the variant that differences are taken from
 runtime: # not tracked: changing it reruns nothing
   device: auto # auto (CUDA, or else the CPU), cpu, mps, cuda or cuda:N

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 
 from uqdet.analysis.params import Statistics
@@ -10,9 +11,10 @@ from uqdet.core.params import Params
 from uqdet.pixels.analysis.claims import claims_of, verdicts
 from uqdet.pixels.analysis.measures import add_learned_variance
 from uqdet.pixels.analysis.roles import Roles
-from uqdet.pixels.analysis.run import CURVES, analyse, summary
+from uqdet.pixels.analysis.run import CURVES, analyse, sequences_of, summary
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import study_of, task_of
+from uqdet.stats.sequences import rule_for_other_data
 from uqdet.stats.tables import legend, tabulate
 from uqdet.study.stages.paths import HISTORIES, METRICS, PREDICTIONS, PREPARED
 from uqdet.study.stages.tables import write_losses, write_tables
@@ -24,10 +26,11 @@ _SPLITS = ("test", "val", "other")
 def run(params: Params) -> None:
     task, roles, statistics = task_of(params), Roles.of(params), params.get("statistics", Statistics)
     test, findings, histories = Split.open(PREPARED / "test"), {}, {}
+    units, counts = _units(_sums(roles.richest), statistics.sequences)
     for name in roles.variants:
-        files = {split: PREDICTIONS / name / f"{split}.parquet" for split in _SPLITS}
-        sums = {split: pd.read_parquet(path) for split, path in files.items() if path.exists()}
-        found = findings[name] = analyse(name, sums, task, test.classes, test.data_kind, statistics)
+        found = findings[name] = analyse(name, _sums(name), task, test.classes, test.data_kind, statistics, units)
+        for split, count in counts.items():
+            found.add(split, "sequences", count)
         history = histories[name] = json.loads((HISTORIES / f"{name}.json").read_bytes())
         for fact in ("images", "steps"):
             found.add("train", fact, history[fact])
@@ -38,3 +41,25 @@ def run(params: Params) -> None:
     write_losses(histories, legend({name: name for name in histories}), test.data_kind)
     claims = claims_of(study_of(params), findings, roles)
     write_csv(METRICS / "claims.csv", verdicts(claims, statistics.level, len(test), test.data_kind))
+
+
+def _sums(variant: str) -> dict[str, pd.DataFrame]:
+    files = {split: PREDICTIONS / variant / f"{split}.parquet" for split in _SPLITS}
+    return {split: pd.read_parquet(path) for split, path in files.items() if path.exists()}
+
+
+def _units(sums: dict[str, pd.DataFrame], rule: str) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+    """Decided once for all variants: each split's units, and the number of sequences of those that have any."""
+    units, counts = {}, {}
+    for name, own in sums.items():
+        split = Split.open(PREPARED / name)
+        if len(set(split.names)) < len(split):  # another data set's images go by their file's name alone
+            units[name] = np.arange(len(split))
+            continue
+        frames = pd.DataFrame({"image": split.names})
+        found = sequences_of(split, own, rule if name == "test" else rule_for_other_data(frames, rule))
+        units[name] = found.units(split.names)
+        if not found.independent:
+            counts[name] = found.count(split.names)
+            print(f"{name}: {found.describe(split.names)}")
+    return units, counts

@@ -6,7 +6,8 @@ from uqdet.core.params import Params
 from uqdet.io.text import under_key
 from uqdet.pixels.data.files import list_files
 from uqdet.pixels.data.params import LabelCoding, Locations, Splits
-from uqdet.pixels.data.prepare import read_dataset, read_other, with_all_splits, write_splits
+from uqdet.pixels.data.prepare import read_dataset, read_other, write_splits
+from uqdet.pixels.data.splits import with_all_splits
 from uqdet.pixels.data.synthetic import generate
 from uqdet.pixels.studies import task_of
 from uqdet.study.stages.paths import PREPARED
@@ -20,9 +21,8 @@ def run(params: Params) -> None:
         write_splits(generated, task, LabelCoding(), None, "synthetic", PREPARED)
         return
     with under_key("data.path"):
-        dataset = with_all_splits(
-            read_dataset(list_files(params.get("data.path", Locations)), task, labels), task, splits
-        )
+        dataset = read_dataset(list_files(params.get("data.path", Locations)), task, labels)
+        dataset = with_all_splits(dataset, task, splits, params.get("statistics.sequences", str))
     if locations := params.get("data.other", Locations):
         with under_key("data.other"):
             dataset = replace(dataset, splits=dataset.splits | {"other": read_other(list_files(locations), splits)})

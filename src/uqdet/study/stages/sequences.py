@@ -1,0 +1,30 @@
+"""A study's sequences. The stage `split` finds them once, and every analysis of every variant reads them."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from uqdet.core.files import atomic_path
+from uqdet.stats.sequences import Sequences
+from uqdet.study.stages.paths import SPLITS
+
+_FILE = SPLITS / "sequences.parquet"
+
+
+def save_sequences(of_data_sets: Iterable[Sequences]) -> None:
+    """One row for each frame of a data set that has sequences."""
+    rows = [
+        (image, name, found.basis)
+        for found in of_data_sets
+        if found.names is not None
+        for image, name in found.names.items()
+    ]
+    with atomic_path(_FILE) as partial:
+        pd.DataFrame(rows, columns=["image", "sequence", "basis"], dtype="str").to_parquet(partial, index=False)
+
+
+def load_sequences(images: pd.Series) -> Sequences:
+    """Those of one split's frames."""
+    table = pd.read_parquet(_FILE).set_index("image")
+    own = table[table.index.isin(images)]
+    return Sequences() if own.empty else Sequences(own["sequence"], own["basis"].iloc[0])
