@@ -27,6 +27,7 @@ def review(
     *,
     images: str | Path | None = None,
     iou: float = 0.5,
+    sequences: str = "auto",
     out: str | Path | None = None,
     force: bool = False,
     **options: Unpack[ReadOptions],
@@ -38,6 +39,8 @@ def review(
         predictions: One detector's predictions, in any form that `evaluate` takes.
         images: A folder or zip of the images, which gives the page its crops.
         iou: The overlap at which a detection matches an object.
+        sequences: Which frames are of one video: "auto", "none", "folder", an attribute, or a regular expression.
+            A label is judged by models that were fitted on other sequences.
         out: A folder to write queue.csv and the page index.html to.
         force: Let `out` replace a file that is not an earlier output of its kind.
         **options: How to read the predictions, such as `box_format`. See `read_predictions`.
@@ -50,7 +53,7 @@ def review(
         >>> queue = uqdet.review("labels.json", "results.json")
         >>> unlabelled = queue[queue["kind"] == "missing_label"]
     """
-    statistics = validate({"iou": iou}, Statistics)
+    statistics = validate({"iou": iou, "sequences": sequences}, Statistics)
     inputs = [labels, predictions, images]
     folder = None if out is None else OutputFolder(Path(out).expanduser(), "queue.csv", force, inputs)
     if folder is not None:
@@ -62,7 +65,9 @@ def review(
     if known is None:
         queue = labelling_queue(detections)
     else:
-        queue, fitted = review_queue(MatchedDetections("test", detections, known, statistics))
+        split = MatchedDetections("test", detections, known, statistics)
+        queue, fitted = review_queue(split)
+        remarks += [found] if (found := split.sequences.describe(split.images)) else []
         remarks += [] if fitted else [_UNFITTED]
     log_remarks(remarks)
     if folder is not None:

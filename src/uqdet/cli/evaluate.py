@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.options import FORCE, IOU, LABELS, with_read_options
+from uqdet.cli.options import FORCE, IOU, LABELS, SEQUENCES, with_read_options
 from uqdet.core.collector import collector_paused
 from uqdet.io.results.options import ReadOptions
 
@@ -26,6 +26,7 @@ def evaluate(
     ] = None,
     images: Annotated[Path | None, typer.Option(help="A folder or zip of the images, for the gallery.")] = None,
     iou: Annotated[float | None, IOU] = None,
+    sequences: Annotated[str, SEQUENCES] = "auto",
     pairs: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of the analyses. Repeatable.")
     ] = None,
@@ -54,6 +55,7 @@ def evaluate(
         force=force,
         images=images,
         iou=iou,
+        sequences=sequences,
         settings=settings,
         **options,
     )
@@ -66,7 +68,7 @@ def evaluate(
     for key, value in shown.items():
         if value is not None:
             print(f"{key:<{width}}  {value if isinstance(value, str) else format(value, '.4f')}")
-    print(f"\nThe report: {out / 'index.html'}")
+    print(f"\n{result.sequences}\nThe report: {out / 'index.html'}")
     verdicts = [verdict for gate in gates for verdict in judge(gate, result)]
     for _, line in verdicts:
         print(line)

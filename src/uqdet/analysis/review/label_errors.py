@@ -1,7 +1,7 @@
 """Where labels and detections disagree, how likely is it that the label is at fault?
 
 Each kind of fault has prior odds, times how much better it explains the detections than a right label does. The
-detector's side of that comes from models that were fitted on other frames, so that no fault explains itself.
+detector's side of that comes from models that were fitted on other sequences or frames, so no fault explains itself.
 """
 
 import math
@@ -168,15 +168,15 @@ def _wrong_detections(split: MatchedDetections, evidence: _Evidence, pairs: Over
 
 
 def _habit(split: MatchedDetections, detection: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """For each pair, the log of how much more often than most its two classes are confused in other frames.
+    """For each pair, the log of how much more often than most its two classes are confused in other frames or videos.
 
     A detector that often calls cows horses is likelier to be wrong about the next horse than the label is.
     """
     first, second = np.sort([split.label[detection], split.object_label[target]], axis=0)
-    pairs = pd.DataFrame({"pair": first * len(split.classes) + second, "frame": split.frame[detection]})
-    frames = pairs.groupby("pair")["frame"].transform("nunique").to_numpy()
-    typical = pairs[first != second].groupby("pair")["frame"].nunique().mean()
-    return np.log(frames / typical) if (first != second).any() else np.zeros(len(pairs))
+    pairs = pd.DataFrame({"pair": first * len(split.classes) + second, "unit": split.unit[split.frame[detection]]})
+    units = pairs.groupby("pair")["unit"].transform("nunique").to_numpy()
+    typical = pairs[first != second].groupby("pair")["unit"].nunique().mean()
+    return np.log(units / typical) if (first != second).any() else np.zeros(len(pairs))
 
 
 def _misplaced_matches(split: MatchedDetections, evidence: _Evidence) -> pd.DataFrame:

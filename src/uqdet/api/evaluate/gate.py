@@ -1,4 +1,4 @@
-"""Is a later detector worse than the first, beyond what the sampling of frames explains?"""
+"""Is a later detector worse than the first, beyond what the sampling of frames or sequences explains?"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -12,7 +12,10 @@ from uqdet.io.memory import is_path
 from uqdet.io.read import GivenLabels, GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
 from uqdet.metrics.matched import MatchedDetections
+from uqdet.stats.sequences import rule_for_other_data
 from uqdet.tables.detections import Detections
+from uqdet.tables.labels import Labels
+from uqdet.tables.names import is_among
 from uqdet.tables.provenance import require_same_detector
 
 BORROWED = 0.5
@@ -61,6 +64,7 @@ def load_runs(
     shifted, fit = sources.get("shifted", []), sources.get("fit", [])
     reading = read(labels, *sources["test"], shifted=shifted, fit=fit, images=images, **options or {})
     tests, runs, remarks = reading.results["test"], [], []
+    firsts: dict[str, MatchedDetections] = {}
     for index, (name, title) in enumerate(distinct_names(sources["test"], tests)):
         splits, omits_empty_frames, test = {}, False, tests[index].provenance
         for role, results in reading.results.items():
@@ -70,13 +74,35 @@ def load_runs(
                 remarks.append(found.unlisted_frames_remark)
                 omits_empty_frames = True
             found = replace(found, provenance=found.provenance.model_copy(update={"name": name, "title": title}))
-            splits[role] = MatchedDetections(role, found, reading.labels.get(role), statistics)
+            first = firsts.get(role)
+            splits[role] = _matched(role, found, reading.labels.get(role), statistics, first)
+            firsts.setdefault(role, splits[role])
         if "fit" in splits and (shared := splits["test"].images.isin(splits["fit"].images).sum()):
             remarks.append(f"{shared:,} frames to fit on are test frames too; no calibration is scored on those.")
         run = build_run(splits["test"], splits.get("shifted"), splits.get("fit"), BORROWED if fits else 0)
+        if "fit" in splits and not shared and _shares_sequences(run.held_out["test"], run.val):
+            remarks.append(
+                "the frames to fit on come from the test frames' own sequences, so the calibrations' scores describe "
+                "these sequences alone."
+            )
         runs.append(replace(run, omits_empty_frames=omits_empty_frames))
     log_remarks(remarks)
     return runs, list(dict.fromkeys([*reading.remarks, *remarks]))
+
+
+def _matched(
+    role: str, found: Detections, labels: Labels | None, statistics: Statistics, first: MatchedDetections | None
+) -> MatchedDetections:
+    """The sequences are those that the `first` detector's frames have, so that differences from it stay paired."""
+    if role == "shifted":
+        rule = rule_for_other_data(found.frames if labels is None else labels.frames, statistics.sequences)
+        statistics = statistics.model_copy(update={"sequences": rule})
+    is_alike = first is not None and is_among(found.frames["image"], first.images).all()
+    return MatchedDetections(role, found, labels, statistics, first.sequences if first and is_alike else None)
+
+
+def _shares_sequences(split: MatchedDetections, other: MatchedDetections) -> bool:
+    return bool(split.sequences.shared(split.images, other.sequences, other.images).any())
 
 
 def _require_one_per_detector(sources: dict[str, list[GivenPredictions]]) -> None:

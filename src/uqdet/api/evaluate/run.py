@@ -16,7 +16,7 @@ from uqdet.analysis.inputs import Inputs, Result
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.summary import Summary, evaluation_summary
-from uqdet.api.evaluate.inputs import BORROWED, load_runs
+from uqdet.api.evaluate.inputs import load_runs
 from uqdet.api.evaluate.output import fit_options, open_output, write_page, write_results
 from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, dotted, resolve_settings
 from uqdet.api.pictures import FramePictures
@@ -41,6 +41,8 @@ class Evaluation:
     """One tidy table per analysis: `variant, split, metric, group, value, low, high, data, note`."""
     settings: Settings
     """What settings.json holds: every key, by section."""
+    sequences: str
+    """Which sequences the test frames have, and what the intervals therefore describe."""
     numbers: dict[str, dict[tuple[str, str, str, str], Measured]] = field(repr=False)
     """Internal: each table's rows, by variant, split, metric and group."""
 
@@ -55,6 +57,7 @@ def evaluate(
     force: bool = False,
     images: str | Path | None = None,
     iou: float | None = None,
+    sequences: str = "auto",
     settings: Mapping[str, Any] | None = None,
     analyses: Iterable[str] | None = None,
     intervals: bool = True,
@@ -70,18 +73,20 @@ def evaluate(
             image. Give a list of these to compare several detectors with the first, paired by frame.
         shifted: Each detector's predictions on shifted frames, which need no labels.
         fit: Each detector's predictions on labelled frames to fit the calibrations on. Without them, the calibrations
-            are fitted on a seeded half of the frames and scored on the rest.
+            are fitted on a seeded half of the frames, or of the sequences, and scored on the rest.
         out: A folder for the summary, the tables, the fitted calibrations and the report.
         force: Let `out` replace files that are not earlier outputs of `evaluate`.
         images: A folder or zip of the images, which fills the report's gallery.
         iou: The overlap at which a detection matches an object. The default is 0.5.
+        sequences: Which frames are of one video: "auto", "none", "folder", an attribute, or a regular expression.
         settings: Any other key of the analyses, as in `{"calibration.bins": 15}`.
         analyses: The names of the analyses to run. The default is all of them.
-        intervals: False leaves out the bootstrap intervals, which saves time in a validation loop.
+        intervals: False leaves out the intervals, which saves time in a validation loop.
         **options: How to read the predictions, such as `box_format`. See `read_predictions`.
 
     Returns:
         An object with the `summary` as a dict, the `tables` as a DataFrame for each analysis, and the `settings`.
+        Its `sequences` says in one line which sequences were found.
 
     Example:
         >>> result = uqdet.evaluate("labels.json", "results.json", analyses=["accuracy"], intervals=False)
@@ -90,7 +95,7 @@ def evaluate(
     sources = {"test": per_detector(predictions), "shifted": per_detector(shifted), "fit": per_detector(fit)}
     inputs = [labels, images, *(each for given in sources.values() for each in given)]
     folder = None if out is None else open_output(Path(out).expanduser(), force, inputs)
-    values, chosen = resolve_settings(settings, iou, intervals), chosen_analyses(analyses)
+    values, chosen = resolve_settings(settings, iou, intervals, sequences), chosen_analyses(analyses)
     if folder is not None:
         chosen = chosen_analyses([*chosen, "accuracy"])  # the report says what was scored
     changed = {key: json.dumps(value, ensure_ascii=False) for key, value in changed_settings(values).items()}
@@ -107,9 +112,12 @@ def evaluate(
     summary = evaluation_summary(tables, names, runs[0].provenance.data_kind, values["statistics"]["iou"])
     if changed:
         summary["settings"] = ", ".join(f"{key}={value}" for key, value in changed.items())
+    test = runs[0].splits["test"]
     if folder is not None:
         remarks = [f"Warning: {remark}" for remark in (*remarks, *(pictures.remarks if pictures else ()))]
-        halved = f"Calibrations are fitted on a seeded {BORROWED:.0%} of the frames, and scored on the rest."
+        share = f"{len(runs[0].val.images) / len(test.images):.0%} of the frames"
+        whole = "" if test.sequences.independent else ", in whole sequences or blocks"
+        halved = f"Calibrations are fitted on a seeded {share}{whole}, and scored on the rest."
         grounds = [f"{halved} Without --frames, uqdet calibrate fits on all."] if fits and not sources["fit"] else []
         if changed:
             remarks.append(f"Settings that are not the defaults: {summary['settings']}.")
@@ -125,7 +133,8 @@ def evaluate(
             write_page(new, runs, results, params, pictures, **about)
             write_results(new, runs, results, summary)
             write_json(new / "settings.json", values)
-    return Evaluation(summary, tables, values, {name: each.tables.numbers for name, each in results.items()})
+    found = test.sequences.describe(test.images) or f"Each of the {len(test.images):,} frames counts as independent."
+    return Evaluation(summary, tables, values, found, {name: each.tables.numbers for name, each in results.items()})
 
 
 def _side_by_side(names: list[str], inputs: Inputs, params: Params) -> dict[str, Result]:

@@ -21,11 +21,15 @@ _NAMES = {"test": "test", "shifted": "shifted"}
 
 
 def resolve_settings(
-    given: Mapping[str, Any] | None = None, iou: float | None = None, intervals: bool = True
+    given: Mapping[str, Any] | None = None, iou: float | None = None, intervals: bool = True, sequences: str = "auto"
 ) -> Settings:
     """Every key, validated. `given` has dotted keys, as in {"calibration.bins": 15}, or a dict for a section."""
     flat = dotted(given or {})
-    shorthands = {"statistics.iou": iou, "statistics.resamples": None if intervals else 0}
+    shorthands = {
+        "statistics.iou": iou,
+        "statistics.resamples": None if intervals else 0,
+        "statistics.sequences": None if sequences == "auto" else sequences,
+    }
     for key, value in shorthands.items():
         if value is not None and flat.setdefault(key, value) != value:
             raise UqdetError(f"{key} is set twice, to {value} and to {flat[key]}. Give it once.")

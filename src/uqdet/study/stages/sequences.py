@@ -5,26 +5,37 @@ from collections.abc import Iterable
 import pandas as pd
 
 from uqdet.core.files import atomic_path
+from uqdet.core.params import Params
+from uqdet.stats.params import Statistics
 from uqdet.stats.sequences import Sequences
 from uqdet.study.stages.paths import SPLITS
 
 _FILE = SPLITS / "sequences.parquet"
 
 
+def sequence_rule(params: Params) -> str:
+    is_stated = "sequences" in params.values.get("statistics", {})
+    return params.get("statistics.sequences", str) if is_stated else Statistics().sequences
+
+
 def save_sequences(of_data_sets: Iterable[Sequences]) -> None:
-    """One row for each frame of a data set that has sequences."""
+    """One row for each frame of a data set that has sequences. Without any, there is no file."""
     rows = [
         (image, name, found.basis)
         for found in of_data_sets
         if found.names is not None
         for image, name in found.names.items()
     ]
+    if not rows:
+        return _FILE.unlink(missing_ok=True)
     with atomic_path(_FILE) as partial:
         pd.DataFrame(rows, columns=["image", "sequence", "basis"], dtype="str").to_parquet(partial, index=False)
 
 
 def load_sequences(images: pd.Series) -> Sequences:
     """Those of one split's frames."""
+    if not _FILE.exists():
+        return Sequences()
     table = pd.read_parquet(_FILE).set_index("image")
     own = table[table.index.isin(images)]
     return Sequences() if own.empty else Sequences(own["sequence"], own["basis"].iloc[0])

@@ -15,10 +15,9 @@ from uqdet.datasets.splits import (
     split_table,
 )
 from uqdet.metrics.signals import label_signals
-from uqdet.stats.params import Statistics
 from uqdet.stats.sequences import Sequences, find_sequences, rule_for_other_data
 from uqdet.study.stages.paths import METRICS, PREPARED, split_file
-from uqdet.study.stages.sequences import save_sequences
+from uqdet.study.stages.sequences import save_sequences, sequence_rule
 from uqdet.tables.csv import write_csv
 from uqdet.tables.labels import Labels, load_labels, save_labels
 
@@ -29,8 +28,7 @@ def run(params: Params) -> None:
     labels = load_labels(PREPARED / "labels.parquet")
     remarks = review_shift(labels, shifted.attribute, shifted.values)
     settings = params.get("splits", Splits)
-    stated = validate({"sequences": params.get("statistics.sequences", object)}, Statistics, "statistics").sequences
-    sequences, of_second = _sequences(labels, stated)
+    sequences, of_second = _sequences(labels, sequence_rule(params))
     splits = make_splits(
         labels,
         attribute=shifted.attribute,
