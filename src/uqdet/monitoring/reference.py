@@ -3,18 +3,20 @@
 A calibration stores it, so this module imports no pandas.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from uqdet.core.params import Section, Share
 from uqdet.core.stored import Stored
 from uqdet.stats.splitting import halves
 
 if TYPE_CHECKING:
+    from uqdet.stats.sequences import Sequences
     from uqdet.tables.detections import Detections
 
 Statistic = Literal["score", "variance", "adjusted_variance", "detections", "brightness"]
@@ -44,7 +46,16 @@ class Alarm(Stored):
     min_score: float
     bins: VarianceBins | None
     reference: dict[Statistic, list[float | None]]
-    """One value per reference frame; None for a frame without detections."""
+    """One value per reference frame, in order; None for a frame without detections."""
+    sequence_starts: list[PositiveInt] = []
+    """Where each sequence after the first starts in those lists."""
+
+    @model_validator(mode="after")
+    def _lists_agree(self) -> Self:
+        ends = [*self.sequence_starts, *{len(values) for values in self.reference.values()}]
+        if "score" not in self.reference or len(ends) > len(self.sequence_starts) + 1 or ends != sorted(set(ends)):
+            raise ValueError("its reference needs the scores, and one value of each statistic for every frame")
+        return self
 
     def values(self, detections: "Detections", statistic: Statistic) -> np.ndarray | None:
         """One value per frame, in their order: a mean over its detections (NaN without any), or a baseline.
@@ -70,21 +81,35 @@ class Alarm(Stored):
             return count
         return np.bincount(frame, values[kept], len(frames)) / np.where(count > 0, count, np.nan)
 
-    def without_empty_frames(self, detections: "Detections") -> tuple["Alarm", list[str]]:
-        """The alarm without the reference frames that lack detections, and the frames of `detections` that have any.
+    def series(self, statistic: Statistic) -> list[np.ndarray]:
+        """The reference's values, sequence by sequence."""
+        return np.split(np.array(self.reference[statistic], float), self.sequence_starts)
+
+    def without_empty_frames(
+        self, detections: "Detections", sequences: "Sequences", but_runs_of: float = math.inf
+    ) -> tuple["Alarm", list[str]]:
+        """The alarm without the reference frames that lack detections, and the frames of `detections` that remain.
 
         Empty frames rank lowest, so windows would fire if only one side listed them.
         """
-        kept = [value is not None for value in self.reference["score"]]
+
+        def stay(scores: np.ndarray) -> np.ndarray:
+            run = np.cumsum(~np.isnan(scores))
+            return ~np.isnan(scores) | (np.bincount(run, np.isnan(scores))[run] >= but_runs_of)
+
+        kept = np.concatenate([stay(each) for each in self.series("score")])
         reference = {statistic: list(compress(values, kept)) for statistic, values in self.reference.items()}
-        rows = detections.rows
-        images = rows.loc[rows["score"].to_numpy(float) >= self.min_score, "image"].unique()
-        return self.model_copy(update={"reference": reference}), list(images)
+        starts = sorted({int(kept[:start].sum()) for start in self.sequence_starts} - {0, int(kept.sum())})
+        scores, images = self.values(detections, "score"), detections.frames["image"].to_numpy()
+        assert scores is not None
+        left = [image for each in sequences.in_order(images) for image in images[each[stay(scores[each])]]]
+        return self.model_copy(update={"reference": reference, "sequence_starts": starts}), left
 
 
 def fit_alarm(
     known: "Detections",
     settings: AlarmSettings,
+    sequences: "Sequences",
     adjusted: bool = True,
     names: Mapping[str, str] | None = None,
     seen: Sequence[str] = (),
@@ -94,16 +119,18 @@ def fit_alarm(
     New frames would not be exchangeable with a reference that the bins were fitted on.
     `names` are as in `halves`. Frames that the model has `seen` are that first half, with or without bins.
     """
-    for_bins = seen or halves(names or {image: image for image in known.frames["image"]})[0]
-    bins = fit_variance_bins(known.select(for_bins), settings) if adjusted else None
+    for_bins = seen or halves(names or sequences.unit_names(known.frames["image"]))[0]
+    bins = fit_variance_bins(known.select(for_bins), settings) if adjusted and known.has("score_var") else None
     reference = known.select(set(known.frames["image"]).difference(for_bins)) if bins or seen else known
-    blank = Alarm(min_score=settings.min_score, bins=bins, reference={})
+    ordered = sequences.in_order(reference.frames["image"])
+    starts = np.cumsum([len(each) for each in ordered[:-1]], dtype=int).tolist()
+    blank = Alarm(min_score=settings.min_score, bins=bins, reference={"score": []})
     stored = {
-        statistic: [None if np.isnan(value) else value for value in values.tolist()]
+        statistic: [None if math.isnan(value) else value for value in values[np.concatenate(ordered)].tolist()]
         for statistic in STATISTICS
         if (values := blank.values(reference, statistic)) is not None
     }
-    return blank.model_copy(update={"reference": stored})
+    return blank.model_copy(update={"reference": stored, "sequence_starts": starts})
 
 
 def fit_variance_bins(detections: "Detections", settings: AlarmSettings) -> VarianceBins | None:
