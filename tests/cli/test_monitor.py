@@ -1,10 +1,15 @@
+import json
+
+import numpy as np
+import pandas as pd
 import pytest
 import typer
 from typer.testing import CliRunner
 
 from tests.analysis.simulate import simulate
-from uqdet import Calibrator
-from uqdet.api.monitor import values_to_watch
+from tests.monitoring.test_alarm import clip
+from uqdet import Calibrator, Labels
+from uqdet.api import monitor as api
 from uqdet.cli.monitor import monitor
 from uqdet.core.errors import UqdetError
 from uqdet.io.results.write import write_predictions
@@ -39,7 +44,7 @@ def test_shifted_frames_fire_and_exit_with_1(run, reference):
     result = run("night", reference=reference)
     assert result.exit_code == 1
     assert "window 1 (shifted-000000 to shifted-000009): score is lower" in result.output
-    assert "10 of 10 windows fired" in result.output and "The last 5" in result.output
+    assert "11 of 11 windows fired" in result.output and "from about shifted-000000 on" in result.output
 
 
 @pytest.mark.parametrize("statistic", ["score", "adjusted_variance"])
@@ -52,8 +57,7 @@ def test_windows_that_fire_by_chance_do_not_fail_the_run(run, statistic):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["day", "--window", "0"], "--window"),
-        (["day", "--window", "200"], "fewer than one window"),
+        (["day", "--chart", "chart.txt"], "--chart"),
         (["day", "--false-alarms", "5"], "--false-alarms"),
         (["day", "--window", "1", "--false-alarms", "0.001"], "105 reference frames are too few"),
         (["other"], "another model"),
@@ -77,6 +81,67 @@ def test_empty_frames_count_only_if_both_files_list_them(tmp_path, caplog, refer
     paths = tmp_path / f"reference.{reference}", tmp_path / f"watched.{watched}"
     for path in paths:
         write_predictions(detections, path)
-    known, stream, images = values_to_watch(*paths, "detections")
-    assert known.tolist() == stream.tolist() and len(stream) == len(images) == frames
+    found = api.monitor(*paths, "detections")
+    assert found.reference[0].tolist() == found.values[0].tolist() and len(found.images[0]) == frames
     assert caplog.text.count("cannot list frames") == [reference, watched].count("json")
+
+
+def test_the_result_as_json_and_as_a_chart_replaces_only_its_own_kind(run, tmp_path):
+    out, photo = tmp_path / "result.json", tmp_path / "photo.png"
+    for chart in ("chart.png", "chart.png", "chart.pdf", "chart.pdf"):
+        assert run("night", "--out", str(out), "--chart", str(tmp_path / chart)).exit_code == 1
+    result = json.loads(out.read_text())
+    assert result["shifted"] and result["shift"] == {"began": "shifted-000000", "what": "score", "direction": "lower"}
+    assert [each["frames"] for each in result["windows"]] == [10] * 10 + [5]
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+    photo.write_bytes(b"\x89PNG mine")
+    with pytest.raises(UqdetError, match="--force"):
+        run("night", "--chart", str(photo))
+
+
+def clips(names, seed):
+    """Three objects a frame, whose scores drift, about another level in each clip."""
+    rng = np.random.default_rng(seed)
+    level = np.concatenate([0.75 + 0.03 * rng.normal() + 0.04 * clip(rng, 150) for _ in names])
+    rows = pd.DataFrame({"image": [f"{name}_{number}" for name in names for number in range(1, 151)], "score": level})
+    rows = rows.merge(pd.DataFrame({"x1": [10, 110, 210], "x2": [60, 160, 260]}), how="cross")
+    rows["score"] += rng.normal(0, 0.02, len(rows))
+    return rows.assign(y1=10, y2=90, label="car")
+
+
+@pytest.fixture(scope="module")
+def videos(tmp_path_factory):
+    folder, known = tmp_path_factory.mktemp("videos"), clips(["ant", "bee", "cat", "dog", "eel", "fox"], seed=0)
+    known.to_csv(folder / "reference.csv", index=False)
+    objects = known.drop(columns="score").sample(frac=0.8, random_state=0)
+    objects[["x1", "y1", "x2", "y2"]] += np.random.default_rng(0).normal(size=(len(objects), 4))
+    labels = Labels.from_table(objects, frames=known["image"].unique().tolist())
+    Calibrator(score_map="platt").fit(labels, folder / "reference.csv").save(folder / "calibration.json")
+    return folder, known
+
+
+def collapsed(rows, first, last, factor):
+    inside = rows["image"].str.extract(r"(\d+)")[0].astype(int).between(first, last)
+    return rows.assign(score=rows["score"].where(~inside, rows["score"] * factor)) if factor else rows[~inside]
+
+
+@pytest.mark.parametrize("reference", ["reference.csv", "calibration.json"])
+@pytest.mark.parametrize(
+    ("change", "began"),
+    [
+        (lambda known, new: known.sort_values("score"), None),
+        (lambda known, new: pd.concat([known, known[:1]]), None),
+        (lambda known, new: new, None),
+        (lambda known, new: collapsed(new, 95, 106, 0.3), "gnu_95"),
+        (lambda known, new: collapsed(new, 95, 106, 0), "gnu_95"),
+        (lambda known, new: collapsed(new, 101, 150, 0.3), "gnu_101"),
+    ],
+    ids=["another order", "a repeated row", "another clip", "12 dim frames", "12 empty frames", "a third"],
+)
+def test_on_video_the_alarm_is_right_in_both_directions(videos, tmp_path, reference, change, began):
+    folder, known = videos
+    change(known, clips(["gnu"], seed=1)).to_csv(tmp_path / "new.csv", index=False)
+    found = api.monitor(folder / reference, tmp_path / "new.csv")
+    assert (found.shift and found.shift["began"]) == began
+    assert len(found.reference) == 6 and all(len(images) == 150 for images in found.images)
+    assert found.images[0][1].endswith("_2")

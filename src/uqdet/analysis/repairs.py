@@ -24,7 +24,7 @@ from uqdet.metrics.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors, fit_sca
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.metrics.matched import MatchedDetections, class_slices, findings_on, object_slices
 from uqdet.monitoring.alarm import alarm_rate
-from uqdet.monitoring.reference import STATISTICS, Alarm
+from uqdet.monitoring.reference import STATISTICS, Alarm, in_sequences
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate
 from uqdet.stats.findings import Findings
 from uqdet.stats.tables import tabulate
@@ -80,7 +80,7 @@ def _analyse(run: Run, fitted: FittedCalibration, params: Params) -> Findings:
     for split in run.held_out.values():
         alarm = fitted.alarm
         if run.omits_empty_frames:
-            alarm, images = alarm.without_empty_frames(split.detections)
+            alarm, images = alarm.without_empty_frames(split.detections, split.sequences)
             split = split.select(images)
         _add_alarm(findings, split, alarm, params.get("repairs", Repairs))
     return findings
@@ -194,14 +194,15 @@ def _add_conformal(findings: Findings, errors: BoxErrors, units: np.ndarray, con
 
 
 def _add_alarm(findings: Findings, split: MatchedDetections, alarm: Alarm, settings: Repairs) -> None:
-    windows = sorted(set(settings.windows))
+    windows, ordered = sorted(set(settings.windows)), in_sequences(split.detections.frames["image"], split.sequences)
+    seed = split.statistics.seed if split.sequences.independent else None
     for statistic in STATISTICS:
         stream = alarm.values(split.detections, statistic)
         if stream is None or statistic not in alarm.reference:
             rates = [Estimate.missing(f"these frames give no {statistic}")] * len(windows)
         else:
-            reference, rate = np.array(alarm.reference[statistic], float), settings.false_alarms
-            rates = [alarm_rate(reference, stream, window, rate, split.statistics.seed) for window in windows]
+            reference, new = alarm.series(statistic), [stream[each] for each in ordered]
+            rates = [alarm_rate(reference, new, window, settings.false_alarms, seed) for window in windows]
         for window, estimate in zip(windows, rates, strict=True):
             findings.add(split.name, f"alarm_rate_{window}", estimate, statistic)
         known = {window: estimate.value for window, estimate in zip(windows, rates, strict=True) if estimate.known}

@@ -1,38 +1,205 @@
-"""The alarm's reference from a file: a calibration file, or any predictions."""
+"""`monitor`: the shift alarm on a file of results, against a calibration or other results."""
 
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from uqdet.calibration.calibrator import Calibrator, is_calibration
 from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.core.outputs import OutputKind, head
 from uqdet.io.read import read
 from uqdet.io.results.options import ReadOptions
-from uqdet.monitoring.reference import AlarmSettings, Statistic, fit_alarm
+from uqdet.metrics.signals import box_signals, frame_means
+from uqdet.monitoring.alarm import Watch, Window, watch
+from uqdet.monitoring.reference import AlarmSettings, Statistic, fit_alarm, in_sequences
+from uqdet.monitoring.spread import Series, is_smooth
+from uqdet.stats.sequences import MIN_SEQUENCES, Sequences, find_sequences, natural_order
+from uqdet.tables.detections import Detections
+from uqdet.tables.names import positions
 from uqdet.tables.provenance import require_same_detector
 
+_MARK = "uqdet.monitor"
+"""In the JSON's `format` and in the chart's metadata, by which a later run knows the files as its own."""
+RESULT = OutputKind("a result of monitor", lambda path: f'"format": "{_MARK}"'.encode() in head(path)[:100])
+CHART = OutputKind(
+    "a chart of monitor", lambda path: not RESULT.recognises(path) and _MARK.encode() in path.read_bytes()
+)
+_SHORTEST_GAP = 5
+"""Fewer missing frames in a row may as well have been left out of the run."""
+_NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9/]*)")
 
-def values_to_watch(
-    reference: Path, predictions: Path, statistic: Statistic, **options: Unpack[ReadOptions]
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """The statistic of each reference frame and of each frame to watch, and the names of the latter. Logs remarks."""
+
+@dataclass(frozen=True)
+class Monitored:
+    """The alarm's result. `images` and `values` are those of the new frames, sequence by sequence."""
+
+    statistic: Statistic
+    false_alarms: float
+    reference: Series
+    images: list[list[str]]
+    values: Series
+    result: Watch
+
+    def ends(self, window: Window) -> tuple[str, str]:
+        return self.images[window.sequence][window.start], self.images[window.sequence][window.stop - 1]
+
+    @property
+    def shift(self) -> dict[str, str] | None:
+        """The frame at which the first shift began, what changed, and which way."""
+        if (shift := self.result.shift) is None:
+            return None
+        return {
+            "began": self.images[shift.sequence][shift.frame],
+            "what": "the share of frames without detections" if shift.in_empty_frames else self.statistic,
+            "direction": _direction(shift.higher),
+        }
+
+    @property
+    def verdict(self) -> str:
+        if self.shift is None:
+            return "No shift was found."
+        return "The data has shifted: {what} is {direction}, from about {began} on.".format(**self.shift)
+
+    @property
+    def lines(self) -> list[str]:
+        windows = self.result.windows
+        fired = [
+            f"window {number} ({' to '.join(self.ends(each))}): {self.statistic} is {_direction(each.higher)}"
+            for number, each in enumerate(windows, start=1)
+            if each.fired
+        ]
+        expected = round(self.false_alarms * len(windows), 1)
+        count = f"{len(fired):,} of {len(windows):,} windows fired, and {expected:g} are expected by chance."
+        return [*fired, count, self.verdict]
+
+    def chart(self, kind: str) -> bytes:
+        from uqdet.report.alarm_chart import alarm_chart  # matplotlib is slow to import
+
+        return alarm_chart(self.reference, self.values, self.result, self.statistic, self.verdict, kind, _MARK)
+
+    def as_json(self) -> dict[str, Any]:
+        windows = []
+        for each in self.result.windows:
+            (first, last), values = self.ends(each), self.values[each.sequence][each.start : each.stop]
+            known = values[~np.isnan(values)]
+            windows.append(
+                {"first": first, "last": last, "frames": len(values), "empty_frames": len(values) - len(known)}
+                | {"mean": float(known.mean()) if len(known) else None}
+                | {"fired": each.fired, "direction": _direction(each.higher)}
+            )
+        verdict = {"shifted": self.shift is not None, "shift": self.shift}
+        settings = {"statistic": self.statistic, "false_alarms": self.false_alarms}
+        return {"format": _MARK, "version": 1, **verdict, **settings, "windows": windows}
+
+
+def monitor(
+    reference: Path,
+    predictions: Path,
+    statistic: Statistic = "score",
+    window: int = 10,
+    false_alarms: float = 0.05,
+    sequences: str = "auto",
+    **options: Unpack[ReadOptions],
+) -> Monitored:
+    """Test the frames of `predictions` against those of `reference`. Logs remarks."""
     if is_calibration(reference):
         # Its reference holds only its labels' classes, so detections of others would look like a shift.
         fitted = Calibrator.load(reference).fitted
-        alarm, files = fitted.alarm, read(None, predictions, like=fitted, **options).results["test"]
+        files = read(None, predictions, like=fitted, **options).results["test"]
         require_same_detector(str(reference), fitted, files[0].provenance)
     else:
-        files = read(None, predictions, reference, **options).results["test"]
-        alarm = fit_alarm(files[1], AlarmSettings(), adjusted=statistic == "adjusted_variance")
+        fitted, files = None, read(None, predictions, reference, **options).results["test"]
         require_same_detector(str(reference), files[1].provenance, files[0].provenance)
-    detections, omitting = files[0], [file for file in files if file.provenance.origin.listing == "none"]
-    log_remarks(file.unlisted_frames_remark for file in omitting)
-    if len(omitting) == 1:
-        alarm, images = alarm.without_empty_frames(detections)
-        detections = detections.select(images)
-    stream = alarm.values(detections, statistic)
-    if stream is None or statistic not in alarm.reference:
+    files, shortest_gap = _with_known_empty_frames(files)
+    new, videos = files[0], _sequences_of(files[0], sequences)
+    if fitted is None:
+        adjusted = statistic == "adjusted_variance"
+        alarm = fit_alarm(files[1], AlarmSettings(), _sequences_of(files[1], sequences), adjusted)
+    else:
+        alarm = fitted.alarm
+    if shortest_gap:
+        alarm, images = alarm.without_empty_frames(new, videos, shortest_gap)
+        new = new.select(images)
+    if new.frames.empty:
+        raise UqdetError(f"{predictions} has no frame with a detection from a score of {alarm.min_score:g} to test.")
+    values = alarm.values(new, statistic)
+    if values is None or statistic not in alarm.reference:
         lacking = "the predictions have no" if statistic in alarm.reference else f"{reference} has too little or no"
         raise UqdetError(f"--statistic {statistic}: {lacking} data for it. Use --statistic score.")
-    return np.array(alarm.reference[statistic], float), stream, detections.frames["image"].tolist()
+    names, known = new.frames["image"].to_numpy(), alarm.series(statistic)
+    # Even where frames seem independent, a window that spanned two folders would be hard to act on.
+    ordered = in_sequences(
+        names, find_sequences(new.frames, "folder") if videos.independent and sequences == "auto" else videos
+    )
+    stream = [values[each] for each in ordered]
+    log_remarks(_on_sequences(videos, stream, alarm.series("score")))
+    result = watch(known, stream, window, false_alarms)
+    return Monitored(statistic, false_alarms, known, [names[each].tolist() for each in ordered], stream, result)
+
+
+def _sequences_of(found: Detections, rule: str) -> Sequences:
+    def signals() -> np.ndarray:
+        frame, frames = positions(found.rows["image"], found.frames["image"]), len(found.frames)
+        score = frame_means(frame, found.rows["score"].to_numpy(float), frames)
+        return np.column_stack([box_signals(frame, found.boxes, frames), score])
+
+    return find_sequences(found.frames, rule, signals)
+
+
+def _on_sequences(videos: Sequences, stream: Series, reference: Series) -> list[str]:
+    remarks = []
+    if not videos.independent:
+        count = f"{len(stream):,} sequence{'' if len(stream) == 1 else 's'}"
+        remarks.append(f"The {sum(map(len, stream)):,} new frames are {count}, {videos.basis}.")
+    if len(reference) < MIN_SEQUENCES and is_smooth([each[~np.isnan(each)] for each in reference]):
+        remarks.append(
+            f"The reference has fewer than {MIN_SEQUENCES} sequences, so it cannot show how much scenes differ, and "
+            "another scene may count as a shift."
+        )
+    return remarks
+
+
+def _with_known_empty_frames(files: list[Detections]) -> tuple[list[Detections], float]:
+    """The files, and how many empty frames in a row all of them can show. That is 0 if they list every frame."""
+    gaps = {index: _gaps(file) for index, file in enumerate(files) if file.provenance.origin.listing == "none"}
+    if not gaps:
+        return files, 0
+    if None in gaps.values():
+        log_remarks(files[index].unlisted_frames_remark for index in gaps)
+        return files, np.inf
+    log_remarks(
+        f"{files[index].source} cannot list frames without detections, so the alarm sees them only as a gap of "
+        f"{_SHORTEST_GAP} or more in the frames' numbers."
+        for index in gaps
+    )
+    files = list(files)
+    for index, missing in gaps.items():
+        if missing:
+            file = files[index]
+            log_remarks([f"{file.source} skips {len(missing):,} frames, such as {missing[0]}. They count as empty."])
+            frames = file.frames.set_index("image").reindex([*file.frames["image"], *missing])
+            files[index] = replace(file, frames=frames.reset_index())
+    return files, _SHORTEST_GAP
+
+
+def _gaps(found: Detections) -> list[str] | None:
+    """The frames in the long gaps of a running number. None unless nearly all frames follow each other by one step."""
+    names = found.frames["image"].tolist()
+    parts = [_NUMBERED.fullmatch(names[index]) for index in natural_order(names)]
+    pairs = [(a, int(b[2]) - int(a[2])) for a, b in pairwise(parts) if a and b and (a[1], a[3]) == (b[1], b[3])]
+    step, count = max(Counter(step for _, step in pairs).items(), key=lambda each: each[1], default=(0, 0))
+    if step < 1 or count < 0.9 * len(pairs) or len(pairs) < len(names) / 2:
+        return None
+    # A leap beyond all the frames there are starts another series of numbers.
+    gaps = [(last, size) for last, size in pairs if _SHORTEST_GAP < size // step <= len(names)]
+    numbers = ((last, int(last[2]) + ahead) for last, size in gaps for ahead in range(step, size, step))
+    return [f"{last[1]}{number:0{len(last[2])}d}{last[3]}" for last, number in numbers]
+
+
+def _direction(higher: bool) -> str:
+    return "higher" if higher else "lower"

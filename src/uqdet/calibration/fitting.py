@@ -101,7 +101,7 @@ def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alar
         min_std=settings.min_std,
         box_scale=scale if has_std else None,
         conformal=_conformal(matches, errors, settings.level),
-        alarm=fit_alarm(split.detections, alarm, names=split.short_names, seen=split.fit_half),
+        alarm=fit_alarm(split.detections, alarm, split.sequences, names=split.unit_names, seen=split.fit_half),
         iou=settings.iou,
         frames=len(split.images),
         classes=dict(zip(split.classes, objects.tolist(), strict=True)),

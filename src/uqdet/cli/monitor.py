@@ -5,54 +5,47 @@ from typing import Annotated, Literal
 
 import typer
 
-from uqdet.cli.options import with_read_options
+from uqdet.cli.options import FORCE, SEQUENCES, with_read_options
 from uqdet.core.errors import UqdetError
 from uqdet.io.results.options import ReadOptions
-
-SIGNIFICANCE = 0.01
 
 
 @with_read_options
 def monitor(
     reference: Annotated[Path, typer.Option(help="Predictions on frames without a shift, or a calibration file.")],
     predictions: Annotated[Path, typer.Option(help="The same detector's predictions on the frames to watch.")],
-    window: Annotated[int, typer.Option(help="Consecutive frames that are tested together.")] = 10,
+    window: Annotated[int, typer.Option(min=1, max=10**9, help="Consecutive frames that are tested together.")] = 10,
     false_alarms: Annotated[float, typer.Option(help="The share of unshifted windows that may fire.")] = 0.05,
     statistic: Annotated[
         Literal["score", "variance", "adjusted_variance", "detections", "brightness"],
         typer.Option(help="What is compared, one value per frame."),
     ] = "score",
+    sequences: Annotated[str, SEQUENCES] = "auto",
+    out: Annotated[Path | None, typer.Option("--out", "--json", help="Write the result to this JSON file.")] = None,
+    chart: Annotated[Path | None, typer.Option(help="Draw the result in this PNG, SVG or PDF file.")] = None,
+    force: Annotated[bool, FORCE] = False,
     *,
     options: ReadOptions,
 ) -> None:
-    """Test windows of frames against a reference. Exits with 1 if significantly more fire than chance explains."""
-    if window < 1:
-        raise UqdetError(f"--window: {window} is not a number of frames. Give 1 or more.")
+    """Test new frames against a reference, without labels. Exits with 1 if the data has shifted."""
     if not 0 < false_alarms < 1:
         raise UqdetError(f"--false-alarms: {false_alarms:g} is not a rate. Give one between 0 and 1, such as 0.05.")
+    if chart and chart.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise UqdetError(f"--chart: {chart} must end in .png, .svg or .pdf.")
+    if chart and out and chart.resolve() == out.resolve():
+        raise UqdetError(f"--out and --chart both name {out}. Give two files.")
 
-    from uqdet.api.monitor import values_to_watch
-    from uqdet.monitoring.alarm import watch
+    from uqdet.api.monitor import CHART, RESULT, monitor
+    from uqdet.core.files import write_bytes, write_json
+    from uqdet.core.outputs import output_file
 
-    known, stream, images = values_to_watch(reference, predictions, statistic, **options)
-    if len(images) < window:
-        raise UqdetError(
-            f"{predictions} has {len(images)} frames to test, fewer than one window of {window}. Lower --window."
-        )
-    result = watch(known, stream, window, false_alarms)
-
-    for number in result.fired.nonzero()[0]:
-        first, last = images[number * window], images[(number + 1) * window - 1]
-        print(
-            f"window {number + 1} ({first} to {last}): {statistic} is {'higher' if result.higher[number] else 'lower'}"
-        )
-    shifted = result.p_value <= SIGNIFICANCE
-    print(
-        f"{result.fired.sum()} of {len(result.fired)} windows fired, and {result.expected:.2g} are expected by chance "
-        f"(p = {result.p_value:.2g}): {'the data has shifted' if shifted else 'no significant excess'}."
-    )
-    if rest := len(images) % window:
-        print(f"The last {rest} of the frames fill no window and were not tested.")
-    print("The test assumes independent frames, which consecutive frames of a video are not.")
-    if shifted:
+    out = out and output_file(out, RESULT, reference, predictions, force=force)
+    chart = chart and output_file(chart, CHART, reference, predictions, force=force)
+    found = monitor(reference, predictions, statistic, window, false_alarms, sequences, **options)
+    print("\n".join(found.lines))
+    if out:
+        write_json(out, found.as_json())
+    if chart:
+        write_bytes(chart, found.chart(chart.suffix[1:].lower()))
+    if found.shift:
         raise typer.Exit(1)

@@ -45,7 +45,9 @@ def watch(reference: Series, stream: Series, window: int, rate: float) -> Watch:
         for start in range(0, len(distances), window):
             stop = min(start + window, len(distances))
             mean = float(distances[start:stop].mean())
-            windows.append(Window(number, start, stop, abs(mean) > comparison.limit((stop - start,), rate, rate), mean > 0))
+            windows.append(
+                Window(number, start, stop, abs(mean) > comparison.limit((stop - start,), rate, rate), mean > 0)
+            )
     return Watch(windows, first_shift(reference, stream, window))
 
 

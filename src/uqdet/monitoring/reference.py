@@ -4,7 +4,7 @@ A calibration stores it, so this module imports no pandas.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Statistic = Literal["score", "variance", "adjusted_variance", "detections", "brightness"]
 STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
+_SHORTEST_SEQUENCE = 4
 
 
 class AlarmSettings(Section):
@@ -102,8 +103,19 @@ class Alarm(Stored):
         starts = sorted({int(kept[:start].sum()) for start in self.sequence_starts} - {0, int(kept.sum())})
         scores, images = self.values(detections, "score"), detections.frames["image"].to_numpy()
         assert scores is not None
-        left = [image for each in sequences.in_order(images) for image in images[each[stay(scores[each])]]]
+        left = [image for each in in_sequences(images, sequences) for image in images[each[stay(scores[each])]]]
         return self.model_copy(update={"reference": reference, "sequence_starts": starts}), left
+
+
+def in_sequences(images: Iterable[str], sequences: "Sequences") -> list[np.ndarray]:
+    """The indices of each sequence's frames, in natural order. Mere pairs of copies are joined into one series."""
+    from uqdet.stats.sequences import natural_order
+
+    names = list(images)
+    order = natural_order(names)
+    number = sequences.numbers([names[index] for index in order])
+    order, lengths = order[np.argsort(number, kind="stable")], np.bincount(number, minlength=1)
+    return np.split(order, lengths.cumsum()[:-1]) if np.median(lengths) >= _SHORTEST_SEQUENCE else [order]
 
 
 def fit_alarm(
@@ -122,7 +134,7 @@ def fit_alarm(
     for_bins = seen or halves(names or sequences.unit_names(known.frames["image"]))[0]
     bins = fit_variance_bins(known.select(for_bins), settings) if adjusted and known.has("score_var") else None
     reference = known.select(set(known.frames["image"]).difference(for_bins)) if bins or seen else known
-    ordered = sequences.in_order(reference.frames["image"])
+    ordered = in_sequences(reference.frames["image"], sequences)
     starts = np.cumsum([len(each) for each in ordered[:-1]], dtype=int).tolist()
     blank = Alarm(min_score=settings.min_score, bins=bins, reference={"score": []})
     stored = {

@@ -35,7 +35,6 @@ CHOICES = {
     "box_std": {"learned": "a learned model", "scaled": "one factor on its own SDs", "size_baseline": "box size"},
 }
 """In words, what a calibrator may choose for its scores and for its box SDs."""
-_INDEPENDENT = "The alarm assumes independent frames, which video is not."
 
 
 def calibrators(results: Results) -> Table:
@@ -159,7 +158,7 @@ def alarm(results: Results) -> Plot:
         panel.set_ylim(-0.03, 1.03)
     window = int(points["window"].min())
     cells = results.across("repairs", "test", f"alarm_rate_{window}", "score")
-    caption = f"Windows of {results.names.test} should fire at the chosen rate, shifted ones always. {_INDEPENDENT}"
+    caption = f"Windows of {results.names.test} should fire at the chosen rate, shifted ones always."
     return Plot(figure, caption + spread(f"By score, on {window}-frame windows, the false-alarm rate", cells))
 
 
@@ -172,7 +171,5 @@ def alarm_rates(results: Results) -> Table:
         for variant in results.variants
     ]
     header = ["statistic", "variant", *(f"{name}: {n}" for name in results.splits.values() for n in windows)]
-    caption = (
-        f"By split and frames in a window, at a false-alarm rate of {results.repairs.false_alarms:g}. {_INDEPENDENT}"
-    )
+    caption = f"By split and frames in a window, at a false-alarm rate of {results.repairs.false_alarms:g}."
     return trimmed(header, rows, caption)
