@@ -72,9 +72,11 @@ def test_the_start_of_the_first_shift_is_named():
 
 
 def test_the_spread_of_a_mean_is_that_of_the_formula():
-    spread, lags = Spread([clip(np.random.default_rng(0), 50_000)]), np.arange(1, 10)
-    assert spread.within(10) == pytest.approx((1 + 2 * (1 - lags / 10) @ 0.62**lags) / 10, rel=0.05)
-    assert spread.within(5000) == pytest.approx(1.62 / 0.38 / 5000, rel=0.1)
+    rng, lags = np.random.default_rng(0), np.arange(1, 10)
+    spreads = [Spread([clip(rng, 5000)]) for _ in range(40)]
+    of_ten, of_all = np.mean([(each.within(10), each.within(5000)) for each in spreads], axis=0)
+    assert of_ten == pytest.approx((1 + 2 * (1 - lags / 10) @ 0.62**lags) / 10, rel=0.05)
+    assert of_all == pytest.approx(1.62 / 0.38 / 5000, rel=0.1)
 
 
 @pytest.mark.parametrize("correlation", [0, 0.62])
