@@ -9,7 +9,7 @@ import typer
 
 
 def inspect(
-    labels: Annotated[Path, typer.Argument(help="A file, folder or zip of BDD100K, COCO, YOLO, KITTI or VOC labels.")],
+    labels: Annotated[Path, typer.Argument(help="A file, folder or zip of labels, in any format of `evaluate`.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Count the frames of each split and the boxes of each class, by the thesis's rules. Needs no images."""

@@ -40,6 +40,7 @@ def prepare(
     wanted = set(labels.frames["image"])
     entries = {frame.image: frame for frame in reversed(raw.frames) if frame.image in wanted}
     files = {image: images.find(frame.path, frame.part) for image, frame in entries.items()}
+    overhang = raw.overhang
     del raw, entries
     frames = labels.frames.assign(source=source, file=as_text(files[name] for name in labels.frames["image"]))
     unlabelled = sorted(set(images.names) - set(files.values()))
@@ -49,7 +50,7 @@ def prepare(
     frames = _with_sizes(frames, images, tally)
     frames = _without_leaks(frames, tally, path)
     labels = replace(labels.select(frames["image"]), frames=frames.reset_index(drop=True))
-    return within_frames(labels, tally, clip=True), tally
+    return within_frames(labels, tally, clip=True, overhang=overhang), tally
 
 
 def combine(main: Labels, shifted: Labels) -> Labels:

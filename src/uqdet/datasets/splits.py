@@ -199,7 +199,9 @@ def count_labels(path: Path) -> tuple[dict[str, Any], list[str]]:
     source = open_labels(path)
     images = ImageFiles(source)
     raw = scan(source, images if images.names else (1.0, 1.0))  # counting YOLO's boxes takes no real size
-    labels = within_frames(without_unused_part(to_labels(raw, None, {}, path), raw.tally), raw.tally, clip=False)
+    labels = within_frames(
+        without_unused_part(to_labels(raw, None, {}, path), raw.tally), raw.tally, clip=False, overhang=raw.overhang
+    )
     splits = make_splits(labels, withheld=[name for name in labels.classes if meaning(name) in ("bus", "truck")])
     counts = {
         "frames": len(labels.frames),

@@ -24,6 +24,7 @@ from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import open_source
 from uqdet.io.jsonfile import JsonInMemory
 from uqdet.io.labels.classes import ClassMap
+from uqdet.io.labels.orientation import with_orientations
 from uqdet.io.labels.read import read_label_files
 from uqdet.io.labels.scan import Fallback
 from uqdet.io.memory import is_path, is_per_image, table_labels
@@ -161,10 +162,12 @@ def _read_labels(given: GivenLabels, fallback: Fallback | None) -> tuple[Labels,
     if isinstance(given, Labels):
         empty = area(given.boxes[CORNERS].to_numpy(float)) == 0
         remark = f"labels: boxes left out, no width or no height: {empty.sum():,}"
+        if isinstance(fallback, str | Path):
+            given = with_orientations(given, ImageFiles(open_source(Path(fallback).expanduser())))
         return (given[~empty], [remark]) if empty.any() else (given, [])
     given = getattr(given, "dataset", given)  # pycocotools' COCO
     if isinstance(given, Mapping) and "images" in given:
-        return read_label_files(JsonInMemory(given, "labels"))
+        return read_label_files(JsonInMemory(given, "labels"), fallback=fallback)
     raise UqdetError(
         f"labels: this {type(given).__name__} is not a form of labels. Give a path, a COCO dict, a DataFrame, or a "
         "list with one entry per image: a dict of `boxes` and `labels`, or an array of x1, y1, x2, y2, class."

@@ -108,7 +108,8 @@ class Labels:
 
         Args:
             table: A row per object: `image` (or `image_id`), `label`, `x1`, `y1`, `x2`, `y2` in pixels, and optionally
-                `ignore` (or `iscrowd`). A row with only its image lists an image without objects.
+                `ignore` (or `iscrowd`), COCO's `area` and `track_id`. A row with only its image lists an image without
+                objects.
             frames: Every labelled image: their names or ids, or a DataFrame with `image` and any of `width`, `height`,
                 `part` and frame attributes. The default is the images of `table`.
             classes: Every class. The default is those of the objects, and any other that the detector finds.
@@ -137,6 +138,10 @@ class Labels:
         boxes = rows[["image", "label", *CORNERS]].assign(
             ignore=flags.isin([1]).any(axis=1), occluded=pd.array([None] * len(rows), "boolean"), noise=np.nan
         )
+        if "area" in rows:
+            boxes["area"] = pd.to_numeric(rows["area"], errors="coerce").astype(float).where(lambda area: area > 0)
+        if "track_id" in rows:
+            boxes["track_id"] = pd.to_numeric(rows["track_id"], errors="coerce").astype(float).where(lambda id: id >= 0)
         seen = seen.assign(part=seen["part"].fillna("") if "part" in seen else "")
         # Names serve as ids, so that results may give an image or a class by either.
         image_ids, class_ids = (id_table(zip(own, own, strict=True)) for own in (seen["image"], names))
@@ -192,11 +197,18 @@ def id_table(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
 def save_labels(labels: Labels, path: Path) -> None:
     """One Parquet row per frame, with its boxes as a nested list."""
     frame_of_box = pd.Index(labels.frames["image"]).get_indexer(labels.boxes["image"])
-    boxes = labels.boxes.drop(columns="image").iloc[np.argsort(frame_of_box, kind="stable")]
+    # Less optional columns that only other frames need, so that adding a second data set changes no training file.
+    unused = [name for name, column in labels.boxes.filter(["track_id", "area"]).items() if column.isna().all()]
+    boxes = labels.boxes.assign(distractor=(distractor := is_distractor(labels.boxes)))
+    boxes = boxes.drop(columns=["image", *unused] if distractor.any() else ["image", *unused, "distractor"])
+    boxes = boxes.iloc[np.argsort(frame_of_box, kind="stable")]
+    frames = labels.frames
+    if "complete_classes" in frames and frames["complete_classes"].isna().all():
+        frames = frames.drop(columns="complete_classes")
     offsets = np.concatenate([[0], np.bincount(frame_of_box, minlength=len(labels.frames)).cumsum()])
     columns = pa.Table.from_pandas(boxes, preserve_index=False)
     objects = pa.StructArray.from_arrays([column.combine_chunks() for column in columns.columns], columns.column_names)
-    table = pa.Table.from_pandas(labels.frames, preserve_index=False)
+    table = pa.Table.from_pandas(frames, preserve_index=False)
     table = table.append_column("boxes", pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), objects))
     table = table.replace_schema_metadata()
     images = set(labels.frames["image"].tolist())

@@ -24,7 +24,7 @@ MAX_ARCHIVE_BYTES = 2**40
 MAX_COMPRESSION = 500
 """Unpacked over packed size, of archives that unpack to over a gigabyte. Indented JSON reaches about 30."""
 MAX_TEXT_COMPRESSION = 200
-"""The same for one file of text that unpacks to over 16 MiB, as parsing takes many times its size in memory."""
+"""The same for text that unpacks to over 16 MiB, as parsing takes many times its size in memory."""
 _ANY_COMPRESSION_BYTES = 16 * 2**20
 _TEXT = (".json", ".txt", ".xml", ".csv", ".tsv", ".yaml", ".yml", ".names", ".data", ".ini")
 
@@ -115,11 +115,8 @@ class Archive:
         return self._member(name).file_size
 
     def stream(self, name: str) -> IO[bytes]:
-        member = self._member(name)
-        if name.lower().endswith(_TEXT):
-            _refuse_dense(member.file_size, member.compress_size, self.describe(name))
         try:
-            return self._zip.open(member)
+            return self._zip.open(self._member(name))
         except RuntimeError:
             raise UqdetError(f"{self.path} is encrypted or packed by an unusual method. Unpack it first.") from None
 
@@ -132,6 +129,7 @@ class Archive:
         return self.members[name]
 
     def _refuse_oversize(self) -> None:
+        texts = [info for name, info in self.members.items() if name.lower().endswith(_TEXT)]
         sizes = [info.file_size for info in self.members.values()]
         allowed = min(MAX_ARCHIVE_BYTES, max(2**30, MAX_COMPRESSION * self.path.stat().st_size))
         if sum(sizes) > allowed or max(sizes, default=0) > MAX_MEMBER_BYTES:
@@ -139,6 +137,7 @@ class Archive:
                 f"{self.path} unpacks to {sum(sizes) / 2**30:,.1f} GiB, over the limit of 16 GiB a file, 1 TiB in all "
                 f"or {MAX_COMPRESSION} times its own size. If you trust it, unpack it and give the folder."
             )
+        _refuse_dense(sum(info.file_size for info in texts), sum(info.compress_size for info in texts), str(self.path))
 
 
 def open_source(path: Path) -> Source:
@@ -183,8 +182,8 @@ def _unzipped(name: str) -> str:
 def _refuse_dense(size: int, packed: int, where: str) -> None:
     if size > max(_ANY_COMPRESSION_BYTES, MAX_TEXT_COMPRESSION * packed):
         raise UqdetError(
-            f"{where} unpacks to over {MAX_TEXT_COMPRESSION} times its size, far more than labels or results do. "
-            "If you trust it, unpack it first."
+            f"{where} holds text that unpacks to over {MAX_TEXT_COMPRESSION} times its size, far more than labels or "
+            "results do. If you trust it, unpack it first."
         )
 
 

@@ -23,6 +23,9 @@ _BDD_UNUSED = ("traffic light", "traffic sign", "lane", "drivable area")
 KITTI_NEIGHBOURS = {"van": "car", "person sitting": "person"}
 """KITTI's devkit scores neither these nor Misc, and does not count a detection of the neighbouring class on them."""
 
+IGNORE_FLAGS = frozenset(["iscrowd", "ignore", "ignore_flag", "IsGroupOf", "isgroupof", "is_group_of"])
+"""What COCO, mmdetection and Open Images mark a crowd with. Converters carry these over into other formats."""
+
 ClassMap = Mapping[str, str | None]
 """From a name in the file to a class, to `ignore`, or to None, which leaves its objects out."""
 
@@ -96,6 +99,11 @@ def own_classes(names: Iterable[str], class_map: ClassMap) -> tuple[str, ...]:
         if target is not None and class_key(target) not in _IGNORED_FOR_ALL:
             classes[target if target in kept else spellings.setdefault(class_key(target), target)] = None
     return tuple(classes)
+
+
+def is_flagged(attributes: Mapping[str, object]) -> bool:
+    """Whether free-form attributes mark a box as a crowd. A user's own values under such a name do not."""
+    return any(str(attributes[key]).strip().lower() in ("1", "true") for key in attributes.keys() & IGNORE_FLAGS)
 
 
 def in_bdd(name: str) -> bool:

@@ -6,14 +6,13 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from uqdet.io.jsonfile import JsonFile
-from uqdet.io.labels.classes import class_key
+from uqdet.io.labels.classes import IGNORE_FLAGS, class_key, is_flagged
 from uqdet.io.labels.geometry import around_rotated
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.text import at, flag, mapping, number, numbers, sequence, track_of
 from uqdet.tables.names import id_of, identifier
 
 _NOT_ATTRIBUTES = ("id", "file_name", "width", "height", "license", "coco_url", "flickr_url", "date_captured")
-_IGNORE_FLAGS = frozenset(["iscrowd", "ignore", "ignore_flag", "IsGroupOf", "isgroupof", "is_group_of"])
 _LVIS_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
 
 
@@ -65,10 +64,9 @@ def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
 def _read_box(item: dict[str, Any], frame: int, category: str, raw: RawLabels) -> None:
     corners, attributes = corners_of(item), mapping(item.get("attributes"), "attributes")
     fields = item | attributes if attributes else item
-    ignore = any(flag(item[key], key) for key in item.keys() & _IGNORE_FLAGS if item[key] not in (0, -1))
+    ignore = any(flag(item[key], key) for key in item.keys() & IGNORE_FLAGS if item[key] not in (0, -1))
     if attributes or "extra" in item:  # where CVAT and CrowdHuman keep such flags
-        nested = attributes | (item["extra"] if isinstance(item.get("extra"), dict) else {})
-        ignore = ignore or any(str(nested[key]).lower() in ("1", "true") for key in nested.keys() & _IGNORE_FLAGS)
+        ignore = ignore or is_flagged(attributes | (item["extra"] if isinstance(item.get("extra"), dict) else {}))
     track = fields.get("track_id", fields.get("instance_id"))
     raw.add_box(
         frame,

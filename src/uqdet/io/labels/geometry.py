@@ -39,11 +39,14 @@ def mend(labels: Labels, tally: Tally) -> Labels:
     return _with_boxes(labels, np.hstack([low, high]), ~empty)
 
 
-def within_frames(labels: Labels, tally: Tally, *, clip: bool) -> Labels:
+def within_frames(labels: Labels, tally: Tally, *, clip: bool, overhang: bool = False) -> Labels:
     """Leave out boxes that lie wholly outside a frame of known size, and with `clip` cut the rest to it.
 
-    Without `clip`, the sizes are only the labels' word, and may be those of a photo on its side.
+    Without `clip`, the sizes are only the labels' word, and may be those of a photo on its side. With `overhang`,
+    the format lets boxes go on beyond the frame: that is no fault, and only `clip` changes them.
     """
+    if overhang and not clip:
+        return labels
     sizes = labels.frames[["width", "height"]].to_numpy(float)
     frame = pd.Index(labels.frames["image"]).get_indexer(labels.boxes["image"])
     sizes = np.tile(sizes[frame], 2)
@@ -53,8 +56,8 @@ def within_frames(labels: Labels, tally: Tally, *, clip: bool) -> Labels:
         inside = np.where(on_their_side(labels)[frame, None], corners, inside)
     outside = area(inside) <= 0
     mostly_outside = (area(inside) < area(corners) / 2) & ~outside
-    _count(tally, labels.boxes, outside, "left out, outside the image")
-    _count(tally, labels.boxes, mostly_outside, "kept, over half outside the image")
+    _count(tally, labels.boxes, outside, "left out, outside the image", fault=not overhang)
+    _count(tally, labels.boxes, mostly_outside, "kept, over half outside the image", fault=not overhang)
     if clip:
         cut = (inside != corners).any(axis=1) & ~outside
         _count(tally, labels.boxes, cut, "kept, cut at the image's edge", fault=False)

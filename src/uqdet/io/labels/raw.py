@@ -162,6 +162,11 @@ class RawLabels:
         self.tally.add("boxes", "left out, cannot be read", self._odd_count, self._first_odd, fault=True)
 
     @property
+    def overhang(self) -> bool:
+        """Whether a box holds all of its object, also what is beyond the image."""
+        return self.format == "MOTChallenge"
+
+    @property
     def categories(self) -> list[str]:
         """Those that have a box."""
         return list(self._categories)

@@ -122,7 +122,7 @@ def read_labels(
             names, and KITTI's are without Van, Person_sitting and Misc, as in its devkit. Of KITTI tracking's, its
             devkit scores only Car and Pedestrian.
         class_map: From a name in the labels to a class, to "ignore" (an ignore region) or to None (left out).
-        images: A folder or zip of the images.
+        images: A folder or zip of the images. Their EXIF tags tell which are stored on their side.
         image_size: One (width, height) for all images.
         max_left_out: Faulty frames and boxes are logged. Above this share of them, the labels are refused.
 
@@ -168,8 +168,7 @@ def read_label_files(
         labels = labels.select(labels.frames["image"].drop(unsized.index))
     if pictured := raw.images or image_files or (isinstance(fallback, str | Path) and _image_files(fallback)):
         labels = with_orientations(labels, pictured)
-    if raw.format != "MOTChallenge":  # its boxes go on beyond the image, and are all scored
-        labels = within_frames(labels, raw.tally, clip=False)
+    labels = within_frames(labels, raw.tally, clip=False, overhang=raw.overhang)
     raw.tally.refuse_above(max_left_out, path, "Check that the labels follow their format, and fit their images.")
     remarks += [f"{path}: {entry}" for entry in raw.tally.entries if entry.fault or entry.unit == "frames"]
     return labels, remarks + leak_remarks(raw)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from uqdet.io.jsonfile import JsonFile
+from uqdet.io.labels.classes import is_flagged
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.text import at, flag, mapping, number, sequence, track_of
 from uqdet.tables.names import identifier
@@ -76,7 +77,7 @@ def _read_object(item: dict[str, Any], frame: int, in_video: bool, raw: RawLabel
         frame,
         identifier(item.get("category"), "category"),
         corners_of(item),
-        ignore=bool(flag(flags.get("crowd"), "crowd") or flag(flags.get("ignored"), "ignored")),
+        ignore=bool(flag(flags.get("crowd"), "crowd") or flag(flags.get("ignored"), "ignored")) or is_flagged(flags),
         occluded=flag(flags.get("occluded"), "occluded"),
         noise=math.nan if flags.get("labelNoise") is None else number(flags["labelNoise"], "labelNoise"),
         track=track_of(item.get("id")) if in_video else math.nan,

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 from uqdet.core.errors import UqdetError
 from uqdet.io.images.source import Source, read_bytes
+from uqdet.io.labels.classes import is_flagged
 from uqdet.io.labels.geometry import around_rotated
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.labels.textlabels import listed_parts
@@ -52,7 +53,8 @@ def _read_frame(source: Source, name: str, root: ElementTree.Element, part: str,
                 identifier(item.findtext("name"), "name"),
                 # VOC counts pixels from 1, and a box includes its last one.
                 around_rotated((x1 - 1, y1 - 1, x2, y2), rotation),
-                ignore=bool(flag(item.findtext("difficult"), "difficult")),
+                ignore=bool(flag(item.findtext("difficult"), "difficult"))
+                or is_flagged({tag.tag: tag.text for tag in item}),
                 occluded={"0": False, "1": True}.get(item.findtext("occluded", "").strip()),
             )
         except ValueError as error:
