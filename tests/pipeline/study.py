@@ -18,9 +18,14 @@ from ruamel.yaml.representer import SafeRepresenter
 from uqdet.cli.main import main
 from uqdet.core.params import read_yaml
 from uqdet.study.stages import code, entry
-from uqdet.study.stages.declared import declared_stages
+from uqdet.study.stages.declared import declared, declared_stages
 
 REPOSITORY = Path(__file__).parents[2]
+
+
+def declared_params(stage, key=None):
+    values = read_yaml(Path("params.yaml"))
+    return declared(values, stage, key).limit(values)
 
 
 class LockRepresenter(SafeRepresenter):

@@ -8,11 +8,10 @@ import pytest
 from ruamel.yaml import YAML
 
 import uqdet
-from tests.pipeline.study import REPOSITORY
+from tests.pipeline.study import REPOSITORY, declared_params
 from tests.pretrained.published import photo
 from uqdet.core.params import Params, read_yaml
 from uqdet.study.profiles.detection import shipped
-from uqdet.study.stages.declared import declared_params
 from uqdet.study.stages.entry import run_stage
 from uqdet.study.stages.validation import validate_params
 

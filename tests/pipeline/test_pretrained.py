@@ -9,11 +9,11 @@ import pytest
 
 import uqdet
 from tests.pipeline.conftest import SCORE_FLOORS
+from tests.pipeline.study import declared_params
 from tests.pretrained.published import photo, save_detector
 from uqdet.inference import cost
 from uqdet.models.pretrained import frozen
 from uqdet.study.profiles.detection import apply_profile
-from uqdet.study.stages.declared import declared_params
 from uqdet.study.stages.entry import run_stage
 
 

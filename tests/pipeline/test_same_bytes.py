@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from uqdet.study.stages.declared import declared_params
+from tests.pipeline.study import declared_params
 from uqdet.study.stages.scratch import scratch_folder
 
 

@@ -19,3 +19,10 @@ def test_the_report_says_what_was_left_out(study, monkeypatch):
     assert summary["map50_test"] is not None
     assert pd.read_csv("metrics/novelty.csv").empty
     assert "shifted" in (study.folder / "report/index.html").read_text().rpartition("Skipped figures")[2]
+
+
+def test_a_study_without_ablations_runs_to_its_end(study, undrawn):
+    study.set({"studies": {}})
+    shutil.rmtree(study.folder / "data/studies")
+    assert {"autoencoder", "losses", "report"} <= study.stages_run("repro")
+    assert pd.read_csv(study.folder / "metrics/novelty.csv").empty

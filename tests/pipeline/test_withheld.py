@@ -3,10 +3,10 @@
 import pytest
 import torch
 
+from tests.pipeline.study import declared_params
 from uqdet.io.images.reader import FrameReader
 from uqdet.models.file import read_model
 from uqdet.novelty import scores as autoencoder_module
-from uqdet.study.stages.declared import declared_params
 from uqdet.study.stages.entry import run_stage
 from uqdet.study.stages.paths import ABLATIONS, BASE, SPLITS, split_file
 from uqdet.tables.detections_file import load_detections

@@ -2,16 +2,18 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.pixels.files import SIZE, SPLITS, image, mask, millimetres, prepared, save, write_folders
+from tests.pixels.files import SIZE, SPLITS, THREE, image, mask, millimetres, prepared, save, write_folders
 from uqdet.core.errors import UqdetError
 from uqdet.pixels.data.files import list_files
 from uqdet.pixels.data.params import LabelCoding
-from uqdet.pixels.data.prepare import read_other
+from uqdet.pixels.data.prepare import read_dataset, read_other, write_splits
+from uqdet.pixels.split import Split
 
 DEPTH = {"task": "depth", "labels": LabelCoding()}
 
@@ -174,6 +176,36 @@ def test_a_test_split_without_masks_is_replaced_and_the_report_says_so(tmp_path)
     shutil.rmtree(write_folders(tmp_path / "set") / "test/masks")
     prepared(tmp_path / "out", tmp_path / "set")
     assert "2 images of test have no masks, and are left out. The data has no test split" in remarks(tmp_path)
+
+
+@pytest.mark.parametrize("coding", [{}, {"void": [255]}, {"void": [11]}, {"first_id": 1, "void": [0]}])
+def test_masks_of_0_and_255_are_two_classes(tmp_path, coding):
+    root = write_folders(tmp_path / "set", target=lambda number: (mask(number) > 0).astype(np.uint8) * 255)
+    save(root / "train/masks/frame.0.png", np.zeros(SIZE, np.uint8))
+    splits = prepared(tmp_path / "out", root, labels=LabelCoding(classes=["soil", "weed"], **coding))
+    assert (splits["test"].targets[1] == (mask(9) > 0)).all()
+    assert "read as soil and weed" in remarks(tmp_path)
+
+
+def test_255_stays_void_if_any_mask_has_the_second_class(tmp_path):
+    root = write_folders(tmp_path / "set", target=lambda number: (mask(number) > 0).astype(np.uint8) * 255)
+    save(root / "train/masks/frame.5.png", np.ones(SIZE, np.uint8))
+    splits = prepared(tmp_path / "out", root, labels=LabelCoding(classes=["soil", "weed"], void=[255]))
+    assert (splits["test"].targets[1] == np.where(mask(9) > 0, -1, 0)).all()
+
+
+def test_training_images_are_no_other_data_set(tmp_path):
+    dataset = read_dataset(list_files([str(root := write_folders(tmp_path / "set"))]), "segmentation", THREE)
+
+    def with_other():
+        splits = dataset.splits | {"other": read_other(list_files([str(root / "train/images")]), SPLITS)}
+        return write_splits(replace(dataset, splits=splits), "segmentation", THREE, None, "real", tmp_path / "out")
+
+    with pytest.raises(UqdetError, match=r"data\.other: all of its images are training images"):
+        with_other()
+    dataset.splits["train"][:] = dataset.splits["train"][:3]
+    assert "training images, and are left out" in " ".join(with_other())
+    assert set(Split.open(tmp_path / "out/other").names) <= {"frame.3", "frame.4", "frame.5"}
 
 
 def test_a_binary_mask_whose_foreground_is_void_is_refused(tmp_path):

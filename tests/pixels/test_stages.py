@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import uqdet
+from tests.pipeline.study import declared_params
 from tests.pixels.files import image, mask, save, save_dinov2, write_folders
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
@@ -21,7 +22,6 @@ from uqdet.study.init import create_study
 from uqdet.study.profiles.detection import apply_profile
 from uqdet.study.profiles.pixels import PROFILES, profile_values
 from uqdet.study.release import PIXEL_PARAMS
-from uqdet.study.stages.declared import declared_params
 from uqdet.study.stages.entry import run_stage
 from uqdet.study.stages.pixels import infer
 
@@ -114,7 +114,8 @@ def test_depth_from_start_to_a_users_image(tmp_path, command):
 def test_lenet_from_start_to_a_users_image(tmp_path, command):
     make("mnist")
     run(*STAGES)
-    assert summary("none")["error"] == summary("none")["error_scaled"] < 0.1
+    assert summary("none")["error_rate"] == summary("none")["error_scaled"] < 0.1
+    assert "error" not in summary("none")  # DVC would report a failure
     assert summary("all")["nll"] != summary("all")["nll_scaled"]
     assert pd.read_csv("metrics/claims.csv")["value"].notna().all()
 

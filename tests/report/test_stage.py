@@ -13,12 +13,12 @@ from PIL import Image
 from ruamel.yaml import YAML
 
 from tests.analysis.simulate import write_study
+from tests.pipeline.study import declared_params
 from tests.report.pages import commands_of, measured_in_chromium, section, without_meanings
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.cli.main import app
 from uqdet.core.params import read_yaml
 from uqdet.report.contents import DETAILS, OPENING
-from uqdet.study.stages.declared import declared_params
 from uqdet.study.stages.entry import run_stage
 from uqdet.tables.detections_file import load_detections, save_detections
 from uqdet.tables.labels import load_labels, save_labels

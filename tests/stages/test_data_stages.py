@@ -1,6 +1,7 @@
 """download, prepare and split, one after another."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -172,6 +173,39 @@ def test_a_second_data_set_becomes_shifted_and_retrains_nothing(bdd, capsys):
     assert "6 frames whose timeofday is night are in no split" in capsys.readouterr().err
     for name in ("train", "val", "test", "known_train", "known_val", "pretrain"):
         assert split_file(name).read_bytes() == before[split_file(name)]
+
+
+@pytest.mark.parametrize("copy", ["the same folder", "converted", "renamed"])
+def test_training_frames_are_never_shifted_frames(copy, capsys):
+    """With only a val part, the training frames are drawn from it."""
+    writers.write_images(LABELS, Path("images"))
+    writers.write_bdd(replace(LABELS, frames=LABELS.frames.assign(part="val")), Path("labels"))
+    second = {"images": "images", "labels": "labels"}
+    if copy == "converted":
+        for path in Path("images").rglob("*.jpg"):
+            Path("other").mkdir(exist_ok=True)
+            Image.open(path).point(lambda value: value // 2).save(Path("other", path.name).with_suffix(".png"))
+        second["images"] = "other"
+    elif copy == "renamed":
+        frames, boxes = (table.assign(image="x" + table["image"]) for table in (LABELS.frames, LABELS.boxes))
+        writers.write_bdd(replace(LABELS, frames=frames.assign(part="val"), boxes=boxes), Path("other"))
+        for path in Path("images").rglob("*.jpg"):
+            shutil.copy(path, Path("other", f"x{path.name}"))
+        second = {"images": "other", "labels": "other"}
+    run(shifted=second | {"attribute": None})
+    train, shifted = (load_labels(split_file(name)) for name in ("train", "shifted"))
+    trained = set(train.boxes["image"] if copy == "converted" else train.frames["image"])
+    originals = {name.rpartition("/")[2].removeprefix("x") for name in shifted.frames["image"]}
+    assert trained and originals == set(LABELS.frames["image"]) - trained
+    assert f"{len(trained)} of its 24 frames are training frames" in capsys.readouterr().err
+
+
+def test_a_night_frame_that_copies_a_training_frame_is_not_shifted(bdd):
+    run()
+    night, day = (load_labels(split_file(name)).frames.query("part == 'train'") for name in ("shifted", "train"))
+    shutil.copy(Path("images", day["file"].iloc[0]), Path("images", night["file"].iloc[0]))
+    run()
+    assert frames_per_split()["shifted"] == 5
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,11 @@ import shutil
 
 import pytest
 
-from tests.pipeline.study import REPOSITORY
+from tests.pipeline.study import REPOSITORY, declared_params
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import read_yaml
 from uqdet.study.stages.code import stage_module
-from uqdet.study.stages.declared import declared_params
 from uqdet.study.stages.entry import main
 
 STAGES = {name: entry.get("do", entry) for name, entry in read_yaml(REPOSITORY / "dvc.yaml")["stages"].items()}

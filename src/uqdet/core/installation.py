@@ -1,5 +1,6 @@
 """Which uqdet is installed: its version, and what `uqdet-slim` leaves out."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -35,6 +36,11 @@ class MissingPackageError(UqdetError, ImportError):
 def require_dvc() -> None:
     if find_spec("dvc") is None:
         raise MissingPackageError("dvc")
+
+
+def require_git() -> None:
+    if shutil.which("git") is None:
+        raise UqdetError("git is not installed, and a study needs it. Install it.")
 
 
 @contextmanager

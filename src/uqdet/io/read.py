@@ -13,6 +13,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS, area
 from uqdet.core.collector import collector_paused
 from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.core.progress import step
 from uqdet.io.checks.boxes import align_boxes, stated_boxes, with_corners_as_written
 from uqdet.io.checks.classes import align_classes, stated_classes, with_predicted_classes, with_settled_numbers
 from uqdet.io.checks.frames import on_labelled_frames, share_frames
@@ -60,6 +61,7 @@ class Reading:
 
 
 @collector_paused()
+@step("reading the input")
 def read(
     labels: GivenLabels | None,
     *results: GivenPredictions,

@@ -19,6 +19,8 @@ _NEAR = 3.439
 and takes it as 1 beyond. Published values depend on that: a background pixel there costs log 1e-14, and the window of
 a corner outside the image shrinks to one pixel."""
 _MAX_CORRELATION = 0.999
+_MOST_CELLS, _CELLS_OF_A_SIDE = 2048, 400
+"""An axis with more uncertain pixels than the first gets wider cells. The chance changes little within one."""
 
 
 class HeatMap(NamedTuple):
@@ -48,9 +50,9 @@ def gaussian_heat_map(box: list[float], std: list[float], correlation: list[floa
     (x1, y1, x2, y2), (width, height) = box, size
     left, top = _corner_sides((x1, y1), std[:2], size)
     right, bottom = _corner_sides((width - 1 - x2, height - 1 - y2), std[2:], size)
-    columns = _cells(x1 - REACH * std[0], x2 + REACH * std[2], left.last, right.last, width)
-    rows = _cells(y1 - REACH * std[1], y2 + REACH * std[3], top.last, bottom.last, height)
-    u, v = columns[:-1], rows[:-1]
+    columns = _cells(x1 - REACH * std[0], x2 + REACH * std[2], left, right, width)
+    rows = _cells(y1 - REACH * std[1], y2 + REACH * std[3], top, bottom, height)
+    u, v = ((edges[:-1] + edges[1:] - 1) / 2 for edges in (columns, rows))
     chance = _corner(left, top, correlation[0], u, v)
     chance *= _corner(right, bottom, correlation[1], width - 1 - u, height - 1 - v)
     chance *= chance >= FLOOR
@@ -117,11 +119,15 @@ def _normal_grid(steps: int) -> tuple[np.ndarray, np.ndarray]:
     return points, weight / weight.sum()
 
 
-def _cells(start: float, end: float, opened: int, closed: int, length: int) -> np.ndarray:
-    """The edges from `start` to `end`, with one cell past `opened` and, from the far border, past `closed`."""
+def _cells(start: float, end: float, opening: _Side, closing: _Side, length: int) -> np.ndarray:
+    """The edges from `start` to `end`, with one cell for all that lies between the two sides' windows."""
     first = min(max(math.floor(start), 0), length)
     stop = max(min(math.ceil(end) + 1, length), first)
-    certain, uncertain = max(opened + 1, first), min(length - 1 - closed, stop)
+    certain, uncertain = max(opening.last + 1, first), min(length - 1 - closing.last, stop)
+    if stop - first - max(uncertain - certain, 0) > _MOST_CELLS:
+        grids = (np.linspace(*ends, _CELLS_OF_A_SIDE + 1) for ends in ((first, certain), (uncertain, stop)))
+        jumps = [opening.first, length - closing.first]
+        return np.unique(np.concatenate([*grids, jumps]).round().clip(first, stop))
     if uncertain <= certain:
         return np.arange(first, stop + 1.0)
     edges = np.arange(first, stop - uncertain + certain + 2.0)

@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from uqdet.core.boxes import CORNERS
+from uqdet.report.fonts import Lettering
 from uqdet.tables.detections import Detections, VariancePart
 
 LEGIBLE_SIDE = 720
@@ -20,7 +21,6 @@ BARS: dict[VariancePart, tuple[str, str]] = {
     "epistemic": ("#FF6DB6", "epistemic"),
     "box": ("#FFFFFF", "box"),
 }
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 
 def draw_detections(
@@ -35,7 +35,7 @@ def draw_detections(
     picture = picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.BICUBIC)
     pen = ImageDraw.Draw(picture)
     stroke = max(2, round(max(picture.size) / 600))
-    font = ImageFont.load_default(9 * stroke)
+    font = Lettering(8 * stroke)
     shown = detections[detections.rows["score"] >= min_score]
     boxes = shown.boxes * zoom
     key = [(PREDICTED, "predicted")] if truth is None or len(detections.rows) else []
@@ -67,18 +67,18 @@ def _outline(pen: ImageDraw.ImageDraw, boxes: np.ndarray, colour: str, stroke: i
         pen.line([(x1, y1), (x2, y1), (x2, y2), (x1, y2), (x1, y1)], colour, stroke)
 
 
-def _name_boxes(pen: ImageDraw.ImageDraw, shown: Detections, boxes: np.ndarray, font: Font, width: int) -> None:
+def _name_boxes(pen: ImageDraw.ImageDraw, shown: Detections, boxes: np.ndarray, font: Lettering, width: int) -> None:
     """Above its box and bars, or else below. Where neither is free, the higher score keeps its name."""
     taken: list[tuple[float, float, float, float]] = []
     for row in np.argsort(-shown.rows["score"].to_numpy(), kind="stable"):
         text = f"{shown.rows['label'].iloc[row]} {shown.rows['score'].iloc[row]:.2f}"
-        _, _, across, down = pen.textbbox((0, 0), text, font)
+        across, down = font.extent(text)
         left = max(min(boxes[row, 0], width - across), 0)
         for top in (max(boxes[row, 1] - down - 4, 0), boxes[row, 3] + 2):
             if not any(left < x2 and x1 < left + across and top < y2 and y1 < top + down for x1, y1, x2, y2 in taken):
                 taken.append((left, top, left + across, top + down))
                 pen.rectangle((left - 1, top + 1, left + across + 1, top + down + 2), PREDICTED)
-                pen.text((left, top), text, "black", font)
+                font.write(pen, (left, top), text, "black")
                 break
 
 
@@ -107,18 +107,18 @@ def _axes(covariance: np.ndarray) -> np.ndarray:
     return directions * np.sqrt(variances.clip(min=0))
 
 
-def _with_key(picture: Image.Image, key: list[tuple[str, str]], font: Font, line: int) -> Image.Image:
+def _with_key(picture: Image.Image, key: list[tuple[str, str]], font: Lettering, line: int) -> Image.Image:
     places: list[tuple[float, float]] = []
     left, top = line / 4, picture.height
     for _, text in key:
-        if places and left + font.getlength(text) > picture.width:
+        if places and left + font.extent(text)[0] > picture.width:
             left, top = line / 4, top + line
         places.append((left, top + line / 8))
-        left += font.getlength(text) + line
+        left += font.extent(text)[0] + line
     canvas = Image.new("RGB", (picture.width, top + line), "black")
     canvas.paste(picture)
     for place, (colour, text) in zip(places, key, strict=True):
-        ImageDraw.Draw(canvas).text(place, text, colour, font)
+        font.write(ImageDraw.Draw(canvas), place, text, colour)
     return canvas
 
 

@@ -10,10 +10,13 @@ from typing import Any
 
 import matplotlib.style
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from uqdet.core.files import write_bytes, write_text
 from uqdet.report.blocks import Answer, Block, NothingToShow, Pictures, Plot, Table
 from uqdet.report.draw import data_url, jpeg_url
+from uqdet.report.fonts import OWN_FONT, legible
 from uqdet.report.panels import GREY, STYLE
 from uqdet.report.wording import explainer
 from uqdet.stats.estimate import Measured
@@ -162,9 +165,28 @@ def _show(item: Item, make: Callable[[Item], Block], stamp: str, folder: Path) -
 def _plot(plot: Plot, stamp: str) -> tuple[bytes, list[tuple[str, str]]]:
     plot.figure.text(0.995, 0.008, stamp, color=GREY, size=7.5, ha="right", va="bottom")
     pdf, svg = io.BytesIO(), io.BytesIO()
-    plot.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    plot.figure.savefig(svg, format="svg", metadata={"Date": None})
+    plot.figure.savefig(svg, format="svg", metadata={"Date": None})  # its text is set by the reader's browser
+    # A font of the system may have PostScript outlines, which a PDF takes only as Type 3.
+    with matplotlib.rc_context({"pdf.fonttype": 3} if _set_legibly(plot.figure) else {}):
+        plot.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return pdf.getvalue(), [(data_url("svg+xml", svg), "")]
+
+
+def _set_legibly(figure: Figure) -> bool:
+    """Give each text of a drawn figure a font that has its characters. Returns whether one is the system's."""
+    fonts = set()
+    # Tick labels take their text from the formatter at each drawing.
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        labels = [tick.label1.get_text() for tick in axis.majorTicks]
+        if (shown := [legible(label)[0] for label in labels]) != labels:
+            axis.set_ticks(places := axis.get_majorticklocs(), shown[: len(places)])
+    for text in figure.findobj(Text):
+        shown_text, font = legible(text.get_text())
+        text.set_text(shown_text)
+        if font != OWN_FONT:
+            text.get_fontproperties().set_file(font)
+            fonts.add(font)
+    return bool(fonts)
 
 
 def _pictures(block: Pictures) -> tuple[bytes, list[tuple[str, str]]]:

@@ -1,33 +1,30 @@
 """Making a new study: the pipeline's files in a folder, under git and DVC."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json, write_text
-from uqdet.core.installation import require_dvc
+from uqdet.core.installation import require_dvc, require_git
 from uqdet.pixels.studies import Study
 from uqdet.study.release import RECORD, installed_release
-
-_RESULTS_VERSION = "uqdet-version.json"
+from uqdet.study.stages.code import VERSION_FILE
 
 
 def create_study(folder: Path, study: Study | None = None) -> None:
     """Of detection, unless `study` names another. Nothing is written if any file is in the way."""
     require_dvc()
-    if shutil.which("git") is None:
-        raise UqdetError("git is not installed, and DVC's experiments need it.")
+    require_git()
     release = installed_release(of_pixels=study is not None)
-    names = [*release.files, RECORD, _RESULTS_VERSION]
+    names = [*release.files, RECORD, VERSION_FILE.name]
     for name in names:
         if os.path.lexists(folder / name):
             raise UqdetError(f"{folder / name} exists, and init overwrites nothing. Give a new or empty folder.")
     for name, text in release.files.items():
         write_text(folder / name, text)
     release.record(folder)
-    write_json(folder / _RESULTS_VERSION, {"uqdet": release.version, "code": None})
+    write_json(folder / VERSION_FILE, {"uqdet": release.version, "code": None})
     if study is not None:
         from uqdet.study.profiles.pixels import profile_values
         from uqdet.study.yaml_edit import write_params

@@ -12,10 +12,11 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.installation import require_dvc
 from uqdet.core.params import read_yaml, validate
 from uqdet.study.profiles.draft import parent
+from uqdet.study.stages.code import CODE
 from uqdet.study.upgrade import schemas_of
 from uqdet.tables.labels import load_labels
 
-_CODE = ("src/", "data/code")
+_CODE = ("src/", CODE.as_posix())
 """The deps that stand for uqdet's code: before 0.3.0, and since."""
 
 

@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_text
+from uqdet.core.installation import require_git
 from uqdet.core.params import Params, read_yaml
 from uqdet.pixels.params import schemas_for
 from uqdet.pixels.studies import task_of
@@ -47,8 +48,7 @@ class _Plan:
 
 def upgrade_study(folder: Path, say: Callable[[str], None]) -> None:
     """Nothing is written until all is worked out and said. After an interruption, a second call finishes the work."""
-    if shutil.which("git") is None:
-        raise UqdetError("git is not installed, and the upgrade needs it.")
+    require_git()
     values, old = read_yaml(folder / "params.yaml"), release_of(folder)
     if (folder / "src/uqdet/core/installation.py").is_file():
         return say("This is uqdet's own repository, which `git pull` upgrades, so there is nothing to merge.")

@@ -102,6 +102,7 @@ def summary(found: Findings, task: Task) -> dict[str, object]:
     if task == "classification":
         keys |= {f"{metric}_scaled": ("test", metric, SCALED_GROUP) for metric in ("error", "nll")}
     keys |= {f"val_{metric}": ("val", metric, "") for metric in (MAIN_METRIC[task], "nll")}
-    estimates = {name: found.estimates.get(key) for name, key in keys.items()}
+    # DVC takes a key named `error` for its own failure to read the file.
+    estimates = {"error_rate" if name == "error" else name: found.estimates.get(key) for name, key in keys.items()}
     values = {name: float(f"{each.value:.4g}") if each and each.known else None for name, each in estimates.items()}
     return {"data": found.subject.data_kind, **values}

@@ -1,8 +1,10 @@
 """Images with one class each: MNIST's idx files, CIFAR-10's binary batches, or a folder for each class."""
 
 import gzip
+import io
 import math
 import re
+import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +14,7 @@ import numpy as np
 
 from uqdet.core.errors import UqdetError
 from uqdet.io.names import part_named
-from uqdet.pixels.data.files import Dataset, Example, File, in_memory, require_one_folder, split_named
+from uqdet.pixels.data.files import Dataset, Example, File, in_memory, require_modest, require_one_folder, split_named
 from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.data.targets import class_indices
 from uqdet.tables.names import is_image
@@ -45,15 +47,21 @@ def _read_idx(files: dict[tuple[str, str], File], labels: LabelCoding) -> Datase
 
 def _idx_array(file: File, dimensions: int) -> np.ndarray:
     damaged = UqdetError(f"{file} is not a whole idx file of bytes. Get it again.")
+    packed = file.read()
+    stream = gzip.open(io.BytesIO(packed)) if file.path.suffix == ".gz" else io.BytesIO(packed)  # noqa: SIM115
     try:
-        content = gzip.decompress(file.read()) if file.path.suffix == ".gz" else file.read()
-        shape = tuple(map(int, np.frombuffer(content, ">u4", dimensions, 4)))
+        header = stream.read(4 + 4 * dimensions)
+        shape = tuple(map(int, np.frombuffer(header, ">u4", dimensions, 4)))
+        if header[:4] != bytes([0, 0, 8, dimensions]):
+            raise damaged
+        if file.path.suffix == ".gz":
+            require_modest(math.prod(shape), len(packed), file)
+        content = stream.read(min(math.prod(shape) + 1, sys.maxsize))
     except (OSError, EOFError, ValueError, zlib.error):
         raise damaged from None
-    start = 4 + 4 * dimensions
-    if content[:4] != bytes([0, 0, 8, dimensions]) or len(content) != start + math.prod(shape):
+    if len(content) != math.prod(shape):
         raise damaged
-    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+    return np.frombuffer(content, np.uint8).reshape(shape)
 
 
 def _read_cifar(batches: Sequence[File], labels: LabelCoding) -> Dataset:

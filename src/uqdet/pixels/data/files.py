@@ -1,5 +1,6 @@
 """What every reader takes and returns: the files of several folders and archives as one list, and a data set."""
 
+import lzma
 import shutil
 import tarfile
 import zipfile
@@ -18,6 +19,7 @@ from uqdet.io.images.source import Archive, Source, local_path, open_source, rea
 from uqdet.io.names import part_of
 
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_ALWAYS_UNPACKED, _MOST_COMPRESSION = 32 * 2**20, 200
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,26 @@ def _files_at(path: Path) -> list[File]:
     return files + [file for file in inner if file.member not in loose and str(file.path) not in loose]
 
 
+def require_modest(unpacked: int, packed: int, name: object) -> None:
+    """Refuse a size that a header states, before that much is unpacked. Real data is not so compressible."""
+    if unpacked > max(_ALWAYS_UNPACKED, _MOST_COMPRESSION * packed):
+        raise UqdetError(
+            f"{name} unpacks to {unpacked / 1e6:,.0f} MB or more, over {_MOST_COMPRESSION} times its own size. "
+            "If you trust it, unpack it and give the folder."
+        )
+
+
 def _repack(path: Path, copy: Path) -> None:
     try:
         with atomic_path(copy) as partial, zipfile.ZipFile(partial, "w") as target, tarfile.open(path) as archive:
+            unpacked = 0
             for member in archive:
+                unpacked += tarfile.BLOCKSIZE + member.size
+                require_modest(unpacked, path.stat().st_size, path)
                 if member.isfile() and (content := archive.extractfile(member)):
                     with target.open(member.name, "w", force_zip64=True) as written:
                         shutil.copyfileobj(content, written)
-    except (tarfile.TarError, EOFError, zlib.error) as error:
+    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise UqdetError(f"{path} is not a whole tar archive ({error}). Get it again.") from None
 
 

@@ -9,7 +9,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.names import part_named
 from uqdet.pixels.data.files import Dataset, Example, File, require_one_folder, split_named
 from uqdet.pixels.data.params import LabelCoding
-from uqdet.pixels.data.targets import read_depth, read_mask
+from uqdet.pixels.data.targets import are_black_and_white, read_black_and_white, read_depth, read_mask
 from uqdet.pixels.studies import Task
 from uqdet.tables.names import is_image, steps
 
@@ -47,7 +47,11 @@ def read_folders(files: Sequence[File], task: Task, labels: LabelCoding) -> Data
         raise UqdetError(f"{stray} lies in no folder called train, val or test, as the others do. Move it into one.")
     if not named:
         require_one_folder({str(file.path.parents[name.count("/")]) for name, file in found["", "image"].items()})
-    splits = {}
+    splits, remarks = {}, []
+    all_targets = (file for split in named or [""] for file in found[split, role].values())
+    if task == "segmentation" and len(labels.classes) == 2 and are_black_and_white(all_targets):
+        read = read_black_and_white
+        remarks.append(f"The masks hold only 0 and 255, which are read as {' and '.join(labels.classes)}.")
     for split in named or [""]:
         images, targets = found[split, "image"], found[split, role]
         for name in sorted(images.keys() ^ targets.keys()):
@@ -58,12 +62,12 @@ def read_folders(files: Sequence[File], task: Task, labels: LabelCoding) -> Data
             for name in sorted(images)
         ]
     is_jpeg = any(file.is_jpeg for split in named or [""] for file in found[split, "image"].values())
-    remarks = tuple(
+    remarks += (
         f"The {len(found[split, 'image']):,} images of {split} have no {role}s, and are left out."
         for split in ("val", "test")
         if found[split, "image"] and split not in named
     )
-    return Dataset(splits, () if task == "depth" else tuple(labels.classes), is_jpeg, remarks)
+    return Dataset(splits, () if task == "depth" else tuple(labels.classes), is_jpeg, tuple(remarks))
 
 
 def _place_of(file: File) -> _Place | None:

@@ -1,5 +1,6 @@
 """From a list of files to stored splits. Every image and target is read once."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +32,11 @@ def write_splits(
     """All images get `size`, or else that of the first training image. Returns the remarks, which are stored too."""
     first = dataset.splits["train"][0].image()
     shape, remarks = (*(size or first.shape[:2]), first.shape[2]), list(dataset.remarks)
+    dataset = replace(dataset, splits=dict(dataset.splits))
     for name, examples in dataset.splits.items():
+        if name == "other":
+            trained = np.load(folder / "train" / IMAGES, mmap_mode="r")
+            examples = dataset.splits[name] = _not_trained_on(examples, trained, remarks)
         about = {"names": [example.name for example in examples], "classes": dataset.classes, "data_kind": kind}
         write_json(folder / name / ABOUT, about)
         if resized := _write_arrays(examples, task, shape, folder / name):
@@ -51,6 +56,18 @@ def write_splits(
     }
     write_json(folder / DESCRIPTION, description)
     return remarks
+
+
+def _not_trained_on(examples: list[Example], trained: np.ndarray, remarks: list[str]) -> list[Example]:
+    """By their pixels as they are stored. Adds a remark on those that are left out."""
+    known = {hashlib.sha256(image.tobytes()).digest() for image in trained}
+    pixels = (fitted(example.image(), trained.shape[1:]).tobytes() for example in examples)
+    kept = [each for each, own in zip(examples, pixels, strict=True) if hashlib.sha256(own).digest() not in known]
+    if not kept:
+        raise UqdetError("data.other: all of its images are training images. Give another data set.")
+    if left_out := len(examples) - len(kept):
+        remarks.append(f"{left_out:,} images of data.other are training images, and are left out.")
+    return kept
 
 
 def _on_depths(labels: LabelCoding, folder: Path) -> list[str]:

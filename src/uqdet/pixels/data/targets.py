@@ -1,6 +1,7 @@
 """Masks and depth maps: from a file's values to class indices or metres, or to a message that names the file."""
 
 import io
+from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -11,6 +12,7 @@ from uqdet.pixels.data.files import File
 from uqdet.pixels.data.params import LabelCoding
 from uqdet.pixels.studies import VOID
 
+_WHITE = 255
 _ONE_MAP = (1 / 200, 3)
 _ALL_MAPS = (1 / 20, 1)
 """Where the median depth of one map, and of all maps, may lie, as shares of `max_depth`."""
@@ -18,6 +20,20 @@ _ALL_MAPS = (1 / 20, 1)
 
 def read_mask(file: File, labels: LabelCoding, size: tuple[int, ...]) -> np.ndarray:
     return class_indices(_stored_values(file, size), labels, str(file))
+
+
+def are_black_and_white(masks: Iterable[File]) -> bool:
+    """Whether the masks hold 0 and 255, and nothing else. A single mask could show one class and void."""
+    seen: set[float] = set()
+    for file in masks:
+        seen.update(np.unique(_stored_values(file)).tolist())
+        if not seen <= {0, _WHITE}:
+            return False
+    return len(seen) == 2
+
+
+def read_black_and_white(file: File, labels: LabelCoding, size: tuple[int, ...]) -> np.ndarray:
+    return (_stored_values(file, size) == _WHITE).astype(np.int16)
 
 
 def read_depth(file: File, labels: LabelCoding, size: tuple[int, ...]) -> np.ndarray:
@@ -63,7 +79,7 @@ def _require_plausible(median: float, shares: tuple[float, float], labels: Label
         )
 
 
-def _stored_values(file: File, size: tuple[int, ...]) -> np.ndarray:
+def _stored_values(file: File, size: tuple[int, ...] | None = None) -> np.ndarray:
     """`(height, width)`. A palette image gives its indices."""
     content = io.BytesIO(file.read())
     try:
@@ -79,7 +95,7 @@ def _stored_values(file: File, size: tuple[int, ...]) -> np.ndarray:
         raise UqdetError(f"{file} is not a whole image or a .npy array of numbers. Replace it.") from None
     if values.dtype.kind not in "buif" or values.ndim not in (2, 3):
         raise UqdetError(f"{file} holds {values.dtype} of shape {values.shape}. Give one number for each pixel.")
-    if values.shape[:2] != size:
+    if size and values.shape[:2] != size:
         raise UqdetError(
             f"{file} is {values.shape[1]}x{values.shape[0]} pixels, and its image is {size[1]}x{size[0]}. "
             "Give both at one size."

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from uqdet.pixels.studies import VOID
+from uqdet.report.fonts import Lettering
 
 _PANEL_WIDTH, _GAP, _LINE = 320, 4, 24
 _TILE = 126
@@ -46,13 +47,13 @@ def draw_maps(rows: Sequence[Shown], classes: Sequence[str]) -> Image.Image:
 
 def draw_tiles(images: Sequence[np.ndarray], captions: Sequence[str], across: int = 8) -> Image.Image:
     """Small images, enlarged, each above its caption."""
-    font, width = ImageFont.load_default(14), _TILE + 10 * _GAP
+    font, width = Lettering(13), _TILE + 10 * _GAP
     height, across = _TILE + 18 * (1 + max(text.count("\n") for text in captions)) + 3 * _GAP, min(across, len(images))
     sheet = Image.new("RGB", (across * width, math.ceil(len(images) / across) * height), "white")
     for index, (image, caption) in enumerate(zip(images, captions, strict=True)):
         left, top = index % across * width, index // across * height
         sheet.paste(_picture(image).resize((_TILE, _TILE), Image.Resampling.NEAREST), (left, top))
-        ImageDraw.Draw(sheet).text((left, top + _TILE + 2), caption, "black", font)
+        font.write(ImageDraw.Draw(sheet), (left, top + _TILE + 2), caption, "black")
     return sheet
 
 
@@ -79,21 +80,21 @@ def _picture(pixels: np.ndarray) -> Image.Image:
 
 
 def _sheet(columns: Mapping[str, Sequence[np.ndarray | None]], key: Mapping[str, tuple[int, ...]]) -> Image.Image:
-    font, first = ImageFont.load_default(17), columns["input"][0]
+    font, first = Lettering(15), columns["input"][0]
     assert first is not None
     size = _PANEL_WIDTH, max(round(_PANEL_WIDTH * first.shape[0] / first.shape[1]), 1)
     width, bottom = len(columns) * (size[0] + _GAP) - _GAP, _LINE + len(columns["input"]) * (size[1] + _GAP)
     places: list[tuple[float, float]] = []
     left, top = 0.0, bottom
     for name in key:
-        if places and left + _LINE + font.getlength(name) > width:
+        if places and left + _LINE + font.extent(name)[0] > width:
             left, top = 0, top + _LINE
         places.append((left, top))
-        left += font.getlength(name) + 1.6 * _LINE
+        left += font.extent(name)[0] + 1.6 * _LINE
     sheet = Image.new("RGB", (width, top + _LINE * bool(key)), "white")
     pen = ImageDraw.Draw(sheet)
     for column, (title, panels) in enumerate(columns.items()):
-        pen.text((column * (size[0] + _GAP), 1), title, "black", font)
+        font.write(pen, (column * (size[0] + _GAP), 1), title, "black")
         for row, panel in enumerate(panels):
             if panel is not None:
                 method = Image.Resampling.BICUBIC if title == "input" else Image.Resampling.NEAREST
@@ -102,5 +103,5 @@ def _sheet(columns: Mapping[str, Sequence[np.ndarray | None]], key: Mapping[str,
                 )
     for (x, y), (name, colour) in zip(places, key.items(), strict=True):
         pen.rectangle((x, y + 3, x + 15, y + 18), colour)
-        pen.text((x + 21, y), name, "black", font)
+        font.write(pen, (x + 21, y), name, "black")
     return sheet

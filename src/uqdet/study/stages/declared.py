@@ -22,6 +22,10 @@ class Declared:
     deps: list[Path]
     always_runs: bool
 
+    def limit(self, values: Mapping[str, Any]) -> Params:
+        """The values of params.yaml, of which the stage can read only those that it declares."""
+        return Params(values, allowed=None if self.always_runs else [*self.params, *UNTRACKED])
+
 
 def address(stage: str, key: str | None = None) -> str:
     """As DVC names it: `split`, or `train@sn`."""
@@ -45,16 +49,13 @@ def declared_stages(values: Mapping[str, Any]) -> dict[str, Declared]:
 
 
 def declared(values: Mapping[str, Any], stage: str, key: str | None = None) -> Declared:
-    if (name := address(stage, key)) not in (stages := declared_stages(values)):
+    return find_stage(declared_stages(values), stage, key)
+
+
+def find_stage(stages: Mapping[str, Declared], stage: str, key: str | None) -> Declared:
+    if (name := address(stage, key)) not in stages:
         raise UqdetError(f"dvc.yaml has no stage {name} that uqdet runs. `dvc stage list` names the stages.")
     return stages[name]
-
-
-def declared_params(stage: str, key: str | None = None) -> Params:
-    """The values of params.yaml, of which the stage can read only those that it declares."""
-    values = read_yaml(Path("params.yaml"))
-    own = declared(values, stage, key)
-    return Params(values, allowed=None if own.always_runs else [*own.params, *UNTRACKED])
 
 
 def _fill(text: str, fields: Mapping[str, object]) -> str:

@@ -17,7 +17,7 @@ from uqdet.io.text import under_key
 from uqdet.models.params import Model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
 from uqdet.study.stages.frames import sources
-from uqdet.study.stages.paths import PREDICTIONS, RAW, WEIGHTS
+from uqdet.study.stages.paths import ABLATIONS, PREDICTIONS, RAW, WEIGHTS
 from uqdet.study.stages.validation import MissingInput, validate_params
 from uqdet.tables.names import is_image
 from uqdet.training.params import Base
@@ -45,6 +45,7 @@ def run(params: Params) -> None:
         validate_params(params)
         _write_weights(params)
         write_manifests(params)
+        ABLATIONS.mkdir(exist_ok=True)  # stages depend on it, also where no ablation makes it
     except MissingInput as error:
         if PREDICTIONS.is_dir():
             raise UqdetError(f"{error} To rerun only the analyses, which need no images: `{RERUN_ANALYSES}`") from None

@@ -6,24 +6,26 @@ No stage's list of code holds this file, so it must never affect an output.
 import gc
 import importlib
 import os
+from pathlib import Path
 
-from uqdet.core.params import Params
+from uqdet.core.params import Params, read_yaml
 from uqdet.study.stages.code import refresh_code, stage_module
-from uqdet.study.stages.declared import address, declared_params, declared_stages
+from uqdet.study.stages.declared import address, declared_stages, find_stage
 from uqdet.study.stages.scratch import clear_finished
 
 
 def main(stage: str, key: str | None = None) -> None:
     # Full collections while torch is imported would cost each stage seconds and free nothing.
     gc.set_threshold(2_000, 10, 100)
-    params = declared_params(stage, key)
+    values = read_yaml(Path("params.yaml"))
+    stages = declared_stages(values)
+    own, name = find_stage(stages, stage, key), address(stage, key)
     if "LOCAL_RANK" not in os.environ:  # the process that started torchrun has done this
-        stages, own = declared_stages(params.values), address(stage, key)
-        heading = f"[{list(stages).index(own) + 1}/{len(stages)}] {own}"
-        print(": ".join(filter(None, [heading, stages[own].description])), flush=True)
-        refresh_code(stages[own].deps, params.values)
+        heading = f"[{list(stages).index(name) + 1}/{len(stages)}] {name}"
+        print(": ".join(filter(None, [heading, own.description])), flush=True)
+        refresh_code(own.deps, values)
     clear_finished()
-    run_stage(stage, params, key)
+    run_stage(stage, own.limit(values), key)
 
 
 def run_stage(stage: str, params: Params, key: str | None = None) -> None:

@@ -14,6 +14,7 @@ from uqdet.datasets.splits import (
     review_shift,
     split_table,
 )
+from uqdet.datasets.trained_on import without_trained_on
 from uqdet.metrics.signals import label_signals
 from uqdet.stats.sequences import Sequences, find_sequences, rule_for_other_data
 from uqdet.study.stages.paths import METRICS, PREPARED, split_file
@@ -42,6 +43,8 @@ def run(params: Params) -> None:
             "data.labels: no frame is left for the train split. Give labels that include the train part, "
             "and check that data.shifted does not pick every frame."
         )
+    splits["shifted"], on_copies = without_trained_on(splits["shifted"], splits["train"], splits["pretrain"])
+    remarks += on_copies
     if splits["test"].frames.empty:
         remarks.append("The test split is empty. Give labels that include the val part, or raise splits.held_out.")
     if beside := frames_beside_training(splits, sequences):

@@ -1,0 +1,37 @@
+"""Frames that a model learns from cannot show how it does under a shift."""
+
+import pandas as pd
+
+from uqdet.core.boxes import CORNERS
+from uqdet.core.errors import UqdetError
+from uqdet.tables.labels import Labels
+from uqdet.tables.names import steps
+
+
+def without_trained_on(shifted: Labels, *trained: Labels) -> tuple[Labels, list[str]]:
+    """The shifted frames that are not also training frames, and a remark on those that are."""
+    known = {mark: image for labels in trained for image, mark in _marks(labels)}
+    copies = {image: known[mark] for image, mark in _marks(shifted) if mark in known}
+    if not copies:
+        return shifted, []
+    copy, original = min(copies.items())
+    if len(copies) == len(shifted.frames):
+        raise UqdetError(
+            f"data.shifted: all of its frames are training frames ({copy} is {original}), so a model would be tested "
+            "on what it was trained on. Give other frames."
+        )
+    remark = (
+        f"data.shifted: {len(copies):,} of its {len(shifted.frames):,} frames are training frames "
+        f"({copy} is {original}), and are left out of the shifted split."
+    )
+    return shifted.select([image for image in shifted.frames["image"] if image not in copies]), [remark]
+
+
+def _marks(labels: Labels) -> list[tuple[str, object]]:
+    """Each frame's checksum, and its name with its boxes, which a converted, scaled or corrupted copy keeps."""
+    frames = labels.frames.set_index("image")
+    sizes = frames.loc[labels.boxes["image"], ["width", "height"] * 2].to_numpy(float)
+    shares = (labels.boxes[CORNERS].to_numpy(float) / sizes).round(3)
+    boxes = pd.Series(map(tuple, shares.tolist()), dtype=object).groupby(labels.boxes["image"].to_numpy())
+    named = [(image, (steps(image)[-1], *sorted(own))) for image, own in boxes]
+    return [*frames["checksum"].items(), *named]
