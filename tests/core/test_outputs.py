@@ -64,8 +64,9 @@ def test_all_predictions_of_ours_are_recognised(suffix):
     found = uqdet.read_predictions("results.json")
     for number, some in enumerate([found, found[:1], found[:0]]):
         uqdet.write_predictions(some, f"out{number}{suffix}")
+    calibrator = uqdet.calibrate("labels.json", "results.csv", score_map="platt")
     for given in ("json", "csv"):
-        uqdet.apply("c.json", f"results.{given}", out=f"out-{given}{suffix}")
+        uqdet.apply(calibrator, f"results.{given}", out=f"out-{given}{suffix}")
     assert [PREDICTIONS_FILE.recognises(path) for path in Path().glob("out*")] == [True] * 5
 
 

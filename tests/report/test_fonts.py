@@ -34,7 +34,7 @@ def chinese_font(installed, tmp_path):
 
 
 def pictures(name):
-    found = Detections.from_arrays(["a"], [[5, 20, 40, 50]], [0.9], [name])
+    found = Detections.from_arrays([[5, 20, 40, 50]], [0.9], [name], "a")
     maps = draw_maps([Shown(PIXELS, None, {"prediction": np.zeros((60, 80), int)})], [name])
     return [picture.tobytes() for picture in (draw_detections(PIXELS, found), maps, draw_tiles([PIXELS], [name]))]
 

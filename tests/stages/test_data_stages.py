@@ -179,7 +179,7 @@ def test_a_second_data_set_becomes_shifted_and_retrains_nothing(bdd, capsys):
 def test_training_frames_are_never_shifted_frames(copy, capsys):
     """With only a val part, the training frames are drawn from it."""
     writers.write_images(LABELS, Path("images"))
-    writers.write_bdd(replace(LABELS, frames=LABELS.frames.assign(part="val")), Path("labels"))
+    writers.write_json(Path("labels/val.json"), writers.coco_content(LABELS))
     second = {"images": "images", "labels": "labels"}
     if copy == "converted":
         for path in Path("images").rglob("*.jpg"):
@@ -188,7 +188,7 @@ def test_training_frames_are_never_shifted_frames(copy, capsys):
         second["images"] = "other"
     elif copy == "renamed":
         frames, boxes = (table.assign(image="x" + table["image"]) for table in (LABELS.frames, LABELS.boxes))
-        writers.write_bdd(replace(LABELS, frames=frames.assign(part="val"), boxes=boxes), Path("other"))
+        writers.write_json(Path("other/val.json"), writers.coco_content(replace(LABELS, frames=frames, boxes=boxes)))
         for path in Path("images").rglob("*.jpg"):
             shutil.copy(path, Path("other", f"x{path.name}"))
         second = {"images": "other", "labels": "other"}

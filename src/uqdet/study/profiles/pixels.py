@@ -10,7 +10,8 @@ from uqdet.io.images.source import is_url
 from uqdet.io.text import under_key
 from uqdet.pixels.data.files import list_files
 from uqdet.pixels.data.params import Data, LabelCoding, Splits
-from uqdet.pixels.data.prepare import read_dataset, with_all_splits
+from uqdet.pixels.data.prepare import read_dataset
+from uqdet.pixels.data.splits import with_all_splits
 from uqdet.pixels.params import validate_params
 from uqdet.pixels.studies import TASKS, Study, Task, study_of, task_of
 from uqdet.study.profiles.draft import Draft, absolute_location, parent, parse_pair
