@@ -58,6 +58,7 @@ def review(
     folder = None if out is None else OutputFolder(Path(out).expanduser(), "queue.csv", force, inputs)
     if folder is not None:
         folder.require_free(["index.html", "queue.csv"])  # people keep their verdicts in the queue
+    options["part"] = options.get("part") or "all"  # labels need mending in every part
     reading = read(labels, predictions, images=images, **options)
     detections, known = reading.detections, reading.labels.get("test")
     pictures = None if images is None or folder is None else FramePictures(images, detections.frames["image"], known)

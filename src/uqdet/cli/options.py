@@ -9,9 +9,11 @@ from typing import Annotated, Any
 import typer
 
 from uqdet.core.errors import UqdetError
-from uqdet.io.results.options import BoxFormat, ClassIds, ImageIds, ReadOptions
+from uqdet.io.results.options import BoxFormat, ClassIds, ImageIds, Part, ReadOptions
 
-LABELS = typer.Option(help="A file, folder or zip of BDD100K, COCO, YOLO, KITTI or VOC labels.")
+LABELS = typer.Option(
+    help="A file, folder or zip of labels: COCO, YOLO, VOC, BDD100K, KITTI, MOTChallenge or VisDrone."
+)
 PREDICTIONS = typer.Option(help="COCO results, CSV, BDD100K JSON, uqdet's own file, or a folder of text results.")
 FORCE = typer.Option("--force", help="Also replace files that are not earlier outputs of the same kind.")
 IOU = typer.Option(help="The overlap from which a detection matches an object.")
@@ -51,16 +53,21 @@ def _read_options(
         str | None,
         typer.Option(
             metavar="SCALE",
-            help="pixels, fractions, a factor, or the detector's input: 640x640, fit:1333x800, letterbox:640x640.",
+            help="pixels, fractions, a factor, padded, swapped, or the detector's input: 640x640, fit:1333x800, "
+            "letterbox:640x640.",
         ),
     ] = None,
     image_size: Annotated[
         str | None, typer.Option(metavar="WxH", help="The size of the images, where no file gives it.")
     ] = None,
+    part: Annotated[
+        Part | None,
+        typer.Option(help="The part of the labels to use. By default, train is left out of results that span parts."),
+    ] = None,
 ) -> ReadOptions:
-    size = re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", image_size.strip().lower()) if image_size else None
+    size = re.fullmatch(r"([1-9]\d{0,6})x([1-9]\d{0,6})", image_size.strip().lower()) if image_size else None
     if image_size and not size:
-        raise UqdetError(f"--image-size is {image_size!r}. Give the width and the height, as in 1280x720.")
+        raise UqdetError(f"--image-size is {image_size!r:.40}. Give the width and the height, as in 1280x720.")
     return {
         "class_map": _class_map(class_map or []),
         "class_ids": class_ids,
@@ -68,6 +75,7 @@ def _read_options(
         "box_format": box_format,
         "box_scale": box_scale,
         "image_size": (int(size[1]), int(size[2])) if size else None,
+        "part": part,
     }
 
 

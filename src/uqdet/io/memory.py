@@ -1,20 +1,31 @@
 """Labels and results as a validation loop holds them: a DataFrame, or a list with one entry per image."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from uqdet.core.boxes import CORNERS
+from uqdet.core.boxes import CORNERS, iou
 from uqdet.core.errors import UqdetError
+from uqdet.io.entries import Entry, entry_of, per_image
+from uqdet.io.odd_rows import NO_NAME, are_few
+from uqdet.io.results.boxformats import to_corners
+from uqdet.io.results.options import BoxFormat
 from uqdet.io.results.raw import RawDetections
 from uqdet.io.text import at, flag
-from uqdet.tables.boxes import PLACE, columns_of, plain
+from uqdet.tables.boxes import PLACE
 from uqdet.tables.detections import checked_detections
 from uqdet.tables.labels import Labels
-from uqdet.tables.names import identifier
+from uqdet.tables.names import identifier, respelled
+
+_SAME_BOX = 0.8
+"""The IoU by which two outputs for one image agree, as they may not to the last digit."""
+_REPEATED = 0.25
+"""A sampler repeats at most this share of the frames."""
 
 
 def is_path(given: object) -> bool:
@@ -22,7 +33,7 @@ def is_path(given: object) -> bool:
 
 
 def is_per_image(given: object, scored: bool = True) -> bool:
-    return isinstance(given, list | tuple) and len(given) > 0 and _is_image_entry(given[0], scored)
+    return per_image(given, scored) is not None
 
 
 def is_coco(given: object) -> bool:
@@ -34,74 +45,167 @@ def per_detector(given: Any) -> list[Any]:
     """The results of no, one or several detectors as a list with one entry per detector."""
     if given is None:
         return []
-    if is_path(given) or isinstance(given, Mapping) or hasattr(given, "shape") or not isinstance(given, Iterable):
+    is_whole = is_path(given) or isinstance(given, Mapping) or hasattr(given, "shape") or is_per_image(given)
+    if is_whole or not isinstance(given, Iterable):
         return [given]
     given = list(given)
     holds_detections = bool(given) and isinstance(given[0], Mapping) and "annotations" not in given[0]
-    return [given] if holds_detections or is_per_image(given) else given
+    return [given] if is_per_image(given) or (holds_detections and not is_per_image(given[0])) else given
 
 
-def table_labels(given: pd.DataFrame | Sequence[Any]) -> Labels:
-    table, frames = (given, None) if isinstance(given, pd.DataFrame) else image_table(given, "labels", scored=False)
+@dataclass(frozen=True)
+class Targets:
+    """Labels that are a list with one entry per image."""
+
+    entries: list[Entry]
+    order: list[str]
+    """Each entry's image. A frame that a sampler repeated is there twice."""
+    remarks: tuple[str, ...]
+
+    @classmethod
+    def of(cls, given: Any, results: Sequence[Any]) -> "Targets | None":
+        """None for labels of another form. Without ids, only the `results` can show that a frame is repeated."""
+        if (items := per_image(given, scored=False)) is None:
+            return None
+        entries = _entries(items, "labels", scored=False)
+        order = _ids(entries, "labels") or _by_content(entries, results)
+        repeats = len(order) - len(_once_each(entries, order, "labels"))
+        return cls(entries, order, (f"labels: {_on_repeats(repeats)}",) if repeats else ())
+
+    def labels(self, box_format: BoxFormat = "xyxy") -> tuple[Labels, list[str]]:
+        table, frames = _table(self.entries, self.order, "labels", ["label"])
+        labels, remarks = table_labels(table.drop(columns="class_name", errors="ignore"), frames, box_format)
+        return labels, [*self.remarks, *remarks]
+
+
+def table_labels(
+    table: pd.DataFrame, frames: pd.DataFrame | None = None, box_format: BoxFormat = "xyxy"
+) -> tuple[Labels, list[str]]:
+    """With remarks. As in a file, a few reversed boxes are put in order, and a few that are no numbers left out."""
+    remarks = []
+    if table.columns.is_unique and {"label", *CORNERS} <= set(table.columns):
+        corners = to_corners(_numbers(table[CORNERS]), box_format).copy()
+        is_unread = ~np.isfinite(corners).all(axis=1) & table["label"].notna().to_numpy()
+        is_reversed = (corners[:, 2:] < corners[:, :2]).any(axis=1) & ~is_unread
+        if are_few(int((is_unread | is_reversed).sum()), len(corners)):
+            corners[is_reversed] = np.sort(corners[is_reversed].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+            corners[is_unread] = 0  # which `read` leaves out and counts, as they are empty
+            if is_reversed.any():
+                remarks.append(f"labels: boxes kept, reversed corners put in order: {is_reversed.sum():,}")
+        table = table.assign(**dict(zip(CORNERS, corners.T, strict=True)))
     with at("labels"):
         flags = {
             name: [flag(value, name) for value in column.to_numpy(object, na_value=None).tolist()]
             for name, column in table.filter(["ignore", "iscrowd"]).items()
         }
-    return Labels.from_table(table.assign(**flags), frames=frames)
+    return Labels.from_table(table.assign(**flags), frames=frames), remarks
 
 
-def table_results(given: pd.DataFrame | Sequence[Any], where: str, order: Sequence[str] | None) -> RawDetections:
+def table_results(given: Any, where: str, order: Sequence[str] | None) -> RawDetections:
     """`order` names the images of a list whose entries have no image_id."""
-    table, frames = (given, None) if isinstance(given, pd.DataFrame) else image_table(given, where, order=order)
+    table, frames, repeats = given, None, 0
+    if (items := None if isinstance(given, pd.DataFrame) else per_image(given)) is not None:
+        entries = _entries(items, where, scored=True)
+        images = _ids(entries, where) or _paths(entries, order) or _by_position(len(entries), order, where)
+        table, frames = _table(entries, images, where, ["score", "label"])
+        repeats = len(items) - len(frames)
+    table, is_unread = _with_stand_ins(table)
     checked, origin, family = checked_detections(table, frames, where)
-    raw = RawDetections(checked.rows, checked.frames, where, checked.place, origin, family=family)
-    return raw.with_origin(may_have_copies=frames is None)
+    rows = checked.rows.assign(**{name: checked.rows[name].mask(mask) for name, mask in is_unread.items()})
+    raw = RawDetections(rows, checked.frames, where, checked.place, origin, family=family)
+    if frames is not None and "class_name" in rows:
+        raw = _with_names_of_ids(raw)
+    raw = raw.with_origin(may_have_copies=frames is None)
+    return raw.remarking(_on_repeats(repeats)) if repeats and not order else raw
 
 
-def image_table(
-    entries: Sequence[Any], where: str, scored: bool = True, order: Sequence[str] | None = None
-) -> tuple[pd.DataFrame, Sequence[str]]:
-    """The boxes of a list with one entry per image, and every image's id or name."""
-    fields = {"scores": "score", "labels": "label"} if scored else {"labels": "label", "iscrowd": "ignore"}
-    columns: dict[str, list[Any]] = {name: [] for name in (*CORNERS, *fields)}
-    ids, positions, places = [], [], []
-    for position, entry in enumerate(entries):
+def image_table(items: Sequence[Any], where: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Only the images, classes, boxes and scores of a list with one entry per image, and a table of the images."""
+    entries, fields = _entries(items, where, scored=True), ["score", "label"]
+    table, frames = _table(entries, _by_position(len(entries), None, where), where, fields)
+    return _with_blanks_named(table).filter(["image", "image_id", *CORNERS, *fields]), frames
+
+
+def _with_names_of_ids(raw: RawDetections) -> RawDetections:
+    """The labels decide later whether classes go by id or by name, unless one id has several names."""
+    rows, names = raw.rows.drop(columns="class_name"), raw.rows["class_name"].fillna(raw.rows["label"])
+    names = names.astype("str").str.strip().replace("", NO_NAME)
+    pairs = set(zip(rows["label"].tolist(), names.tolist(), strict=True))
+    if len(dict(pairs)) < len(pairs):  # as with prompts, whose ids hold only within a frame
+        return replace(raw, rows=rows.assign(label=names)).with_origin(class_ids=None)
+    return replace(raw, rows=rows, class_names={key: name for key, name in sorted(pairs) if not name.isdecimal()})
+
+
+def _entries(items: Sequence[Any], where: str, scored: bool) -> list[Entry]:
+    entries = []
+    for position, item in enumerate(items):
         with at(f"{where}[{position}]"):
-            own = _columns(entry, list(fields), scored)
-            if isinstance(entry, Mapping) and entry.get("image_id") is not None:
-                ids.append(identifier(next(iter(np.ravel(plain(entry["image_id"])).tolist()), None), "image_id"))
-        for name, values in own.items():
-            columns[name] += values
-        positions += [position] * len(own["x1"])
-        places += [f"{where}[{position}], box {number}" for number in range(len(own["x1"]))]
-    if ids and len(set(ids)) != len(entries):
+            entries.append(entry_of(item, scored))
+    return entries
+
+
+def _table(
+    entries: list[Entry], names: Sequence[str], where: str, fields: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    kept = _once_each(entries, names, where)
+    present = dict.fromkeys([*CORNERS, *fields, *(name for entry in entries for name in entry.columns)])
+    columns: dict[str, list[Any]] = {name: [] for name in present}
+    images, places = [], []
+    for image, position in kept.items():
+        entry = entries[position]
+        for name, values in columns.items():
+            values += entry.columns.get(name) or [math.nan if name in ("track_id", "area") else None] * len(entry)
+        images += [image] * len(entry)
+        places += [f"{where}[{position}], box {number}" for number in range(len(entry))]
+    table = pd.DataFrame(columns, pd.Index(places, dtype=object, name=PLACE))
+    table["image" if entries[0].image_id is None else "image_id"] = images
+    frames = [(image, *entries[position].size) for image, position in kept.items()]
+    return table, pd.DataFrame(frames, columns=["image", "width", "height"])
+
+
+def _with_blanks_named(table: pd.DataFrame) -> pd.DataFrame:
+    """A detector that takes prompts, such as Grounding DINO, leaves some classes blank."""
+    label = table["label"]
+    is_blank = label.isin([each for each in label.tolist() if isinstance(each, str) and not each.strip()])
+    return table.assign(label=label.astype(object).mask(is_blank, NO_NAME)) if is_blank.any() else table
+
+
+def _with_stand_ins(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """Zeros for the numbers of odd rows, and where they stand, so that the rule on odd rows judges those rows."""
+    numbers = [*CORNERS, "score"]
+    if table.columns.has_duplicates or not {"label", *numbers} <= set(table.columns):
+        return table, {}  # which the table's own check refuses
+    is_detection = table[["label", *numbers]].notna().any(axis=1).to_numpy()
+    values = _numbers(table[numbers])
+    is_unread = ~np.isfinite(values) & is_detection[:, None]
+    table = _with_blanks_named(table).assign(**dict(zip(numbers, np.where(is_unread, 0, values).T, strict=True)))
+    return table, dict(zip(numbers, is_unread[is_detection].T, strict=True))
+
+
+def _numbers(table: pd.DataFrame) -> np.ndarray:
+    """NaN for what is no number."""
+    return np.column_stack([pd.to_numeric(table[name], errors="coerce").astype(float) for name in table])
+
+
+def _ids(entries: list[Entry], where: str) -> list[str]:
+    ids = [entry.image_id for entry in entries if entry.image_id is not None]
+    if 0 < len(ids) < len(entries):
         raise UqdetError(f"{where}: each entry needs an image_id of its own, or none may have one.")
-    names = ids or _names_by_position(len(entries), order, where)
-    table = pd.DataFrame(columns, pd.Index(places, dtype=object, name=PLACE)).rename(columns=fields)
-    table["image_id" if ids else "image"] = [names[position] for position in positions]
-    return table, names
+    return ids
 
 
-def _is_image_entry(item: object, scored: bool) -> bool:
-    """One image's boxes: a dict as torchmetrics takes it, or an array of corners, a score if `scored`, and a class."""
-    if isinstance(item, Mapping):
-        return "boxes" in item
-    shape = tuple(getattr(item, "shape", ()))
-    return not isinstance(item, pd.DataFrame) and (shape == (0,) or shape[1:] == (5 + scored,))
+def _paths(entries: list[Entry], order: Sequence[str] | None) -> list[str]:
+    """Ultralytics' names of the images, unless they repeat, or the labels are a list with other names."""
+    with at("the path of an image"):
+        paths = [identifier(str(entry.path), "it") for entry in entries if entry.path]
+    if len(set(paths)) < len(entries):
+        return []
+    if not order:
+        return paths
+    return paths if set(respelled(paths, order).values()) <= set(order) else []
 
 
-def _columns(entry: Any, fields: list[str], scored: bool) -> dict[str, list[Any]]:
-    if not _is_image_entry(entry, scored):
-        raise ValueError(f"it is neither a dict with `boxes` nor an array of {5 + scored} columns")
-    if not isinstance(entry, Mapping):
-        rows = [[*row, False] for row in plain(entry)]
-        return {name: [row[column] for row in rows] for column, name in enumerate([*CORNERS, *fields])}
-    own = columns_of(entry["boxes"], {name: entry.get(name) for name in fields if name != "iscrowd" or name in entry})
-    return own if scored else {"iscrowd": [False] * len(own["x1"])} | own
-
-
-def _names_by_position(count: int, order: Sequence[str] | None, where: str) -> Sequence[str]:
+def _by_position(count: int, order: Sequence[str] | None, where: str) -> Sequence[str]:
     if order is None:
         return [f"{where}-{position}" for position in range(count)]
     if not order:
@@ -115,3 +219,45 @@ def _names_by_position(count: int, order: Sequence[str] | None, where: str) -> S
             "same order."
         )
     return order
+
+
+def _by_content(targets: list[Entry], results: Sequence[Any]) -> list[str]:
+    """Names by position, but one name for frames whose objects and detections are the same to the last digit."""
+    names = list(_by_position(len(targets), None, "labels"))
+    items = per_image(results[0]) if results else None
+    boxes = [repr(target.columns) for target in targets]
+    if items is None or len(items) != len(targets) or len(set(boxes)) == len(boxes):
+        return names
+    first: dict[tuple[str, str], str] = {}
+    outputs = _entries(items, "predictions", scored=True)
+    joined = [
+        first.setdefault((own, repr(output.columns)), name) if len(output) else name
+        for name, own, output in zip(names, boxes, outputs, strict=True)
+    ]
+    return joined if len(set(joined)) >= (1 - _REPEATED) * len(names) else names
+
+
+def _once_each(entries: list[Entry], names: Sequence[str], where: str) -> dict[str, int]:
+    """The position of each image's first entry. DistributedSampler repeats frames, to give each process as many."""
+    first: dict[str, int] = {}
+    for position, name in enumerate(names):
+        earlier = first.setdefault(name, position)
+        if earlier != position and not _are_alike(entries[earlier], entries[position]):
+            raise UqdetError(
+                f"{where}[{earlier}] and {where}[{position}] are both the image {name}, with different boxes. Give "
+                "each entry an image_id of its own."
+            )
+    return first
+
+
+def _are_alike(one: Entry, other: Entry) -> bool:
+    if "score" not in one.columns or not (len(one) and len(other)):
+        return one.columns == other.columns or len(one) == len(other) == 0
+    best = one.numbers(*CORNERS)[[one.numbers("score").argmax()]]
+    boxes = other.numbers(*CORNERS)
+    # The second test holds in any box format.
+    return bool(iou(best, boxes).max() >= _SAME_BOX or np.isclose(boxes, best, rtol=0.02).all(axis=1).any())
+
+
+def _on_repeats(count: int) -> str:
+    return f"frames that repeat another are read once: {count:,}."

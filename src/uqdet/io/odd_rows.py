@@ -3,6 +3,8 @@
 ODD_SHARE = 0.05
 ODD_LABEL = "(odd row)"
 """The class of an odd row that has to stay in its place. No labels or calibration have it."""
+NO_NAME = "(no name)"
+"""The class of a detection whose class is blank. It is left out like any class that the labels lack."""
 _MANY_GOOD = 50
 
 

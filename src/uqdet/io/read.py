@@ -1,7 +1,7 @@
 """The one way in: `read` parses labels and results from files or memory, aligns them, and validates them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -15,11 +15,18 @@ from uqdet.core.collector import collector_paused
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.progress import step
 from uqdet.io.checks.boxes import align_boxes, stated_boxes, with_corners_as_written
-from uqdet.io.checks.classes import align_classes, stated_classes, with_predicted_classes, with_settled_numbers
-from uqdet.io.checks.frames import on_labelled_frames, share_frames
+from uqdet.io.checks.classes import (
+    align_classes,
+    by_name_or_id,
+    stated_classes,
+    with_predicted_classes,
+    with_settled_numbers,
+)
+from uqdet.io.checks.frames import in_one_part, on_labelled_frames, share_frames
 from uqdet.io.checks.images import align_images, has_labels
 from uqdet.io.checks.precedent import Precedent, classes_like, require_boxes_like
 from uqdet.io.checks.rotation import require_same_way_up, with_labels_turned
+from uqdet.io.checks.targets import labels_for
 from uqdet.io.checks.videos import fitted_to_videos, on_whole_videos, unknown_videos
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import open_source
@@ -28,7 +35,7 @@ from uqdet.io.labels.classes import ClassMap
 from uqdet.io.labels.orientation import with_orientations
 from uqdet.io.labels.read import read_label_files
 from uqdet.io.labels.scan import Fallback
-from uqdet.io.memory import is_path, is_per_image, table_labels
+from uqdet.io.memory import Targets, is_path, table_labels
 from uqdet.io.results.options import Conventions, ReadOptions, Stated
 from uqdet.io.results.parse import parse_file, parse_memory
 from uqdet.io.results.raw import RawDetections
@@ -88,10 +95,18 @@ def read(
         **options: How all the results are meant.
     """
     stated = Stated.of(options)
-    known, on_labels = (None, []) if labels is None else _read_labels(labels, images or stated.image_size)
+    results = tuple(list(each) if isinstance(each, Iterator) else each for each in results)
+    known: Labels | None
+    sources = {"test": results, "shifted": shifted, "fit": fit}
+    if targets := Targets.of(labels, results):
+        parsed = _parse(sources, targets.order)
+        first = without_odd(parsed["test"][0])
+        known, on_labels = _as_in_a_file(*labels_for(targets, first, _stated_for(first, stated)), images)
+    else:
+        known, on_labels = (None, []) if labels is None else _read_labels(labels, images or stated.image_size)
     log_remarks(on_labels)  # at once, as they may explain why the results are refused
-    order = None if known is None else list(known.frames["image"]) if is_per_image(labels, scored=False) else []
-    parsed = _parse({"test": results, "shifted": shifted, "fit": fit}, order)
+    if not targets:
+        parsed = _parse(sources, None if known is None else [])
     if known is None:
         aligned = {
             role: [_as_stated(raw, stated, images, like, keep_all) for raw in raws] for role, raws in parsed.items()
@@ -119,10 +134,10 @@ def read_predictions(
     frames: Literal["labelled", "named"] = "labelled",
     **conventions: Unpack[Conventions],
 ) -> Detections:
-    """Read uqdet's Parquet or CSV, COCO results, BDD100K's JSON, or a folder of YOLO, VOC or KITTI text results.
+    """Read uqdet's Parquet or CSV, COCO results, BDD100K's JSON, or text results such as YOLO's or MOTChallenge's.
 
-    Remarks on the results are logged. `class_map` and the five `conventions` say outright how to read the results.
-    Every other function that reads results takes these six as its `**options`.
+    Remarks on the results are logged. `class_map` and the six `conventions` say outright how to read the results.
+    Every other function that reads results takes these seven as its `**options`.
 
     Args:
         path: The file or folder, or results in any form that `evaluate` takes.
@@ -133,15 +148,17 @@ def read_predictions(
         frames: Which frames count as seen, since another tool's file cannot tell a frame without detections from one
             never seen. "labelled" counts every labelled frame of the parts (train, val) that the file touches, and
             "named" only the frames that it names. uqdet's own files list every frame seen, and keep that list.
-        **conventions: Any of these five. One that is left out is decided from the file and the labels.
+        **conventions: Any of these six. One that is left out is decided from the file and the labels.
             class_ids: How the results number classes. "labels" is the ids in the labels, and "labels+1" and
                 "labels-1" shift them. "from-0" and "from-1" count the labels' classes in order. "coco91" is COCO's
                 ids, and "coco80" and "coco80+1" count COCO's classes without gaps, from 0 or 1.
             image_ids: What `image_id` is: the id in the labels ("labels"), or the number in the file name ("stems").
             box_format: What a box's four numbers are: "xyxy", "xywh", "cxcywh" or "yxyx".
             box_scale: "pixels" or "fractions" of the original image, a factor by which it was resized ("0.5"), or the
-                detector's input size: "640x640" (stretched), "fit:1333x800" or "letterbox:640x640".
+                detector's input size: "640x640" (stretched), "fit:1333x800" or "letterbox:640x640". "padded",
+                "padded-evenly" and "swapped" are for fractions that were multiplied by the wrong size.
             image_size: The (width, height) of the images whose size neither the labels nor the results give.
+            part: The part of the labels to keep: "train", "val", "test" or "all", which is the default here.
 
     Returns:
         The detections, with the tables `rows` and `frames`.
@@ -152,6 +169,7 @@ def read_predictions(
     """
     if frames not in ("labelled", "named"):
         raise UqdetError(f"frames is {frames!r}. Give labelled or named.")
+    conventions["part"] = conventions.get("part") or "all"
     found = read(labels, path, frames=frames, class_map=class_map, **conventions).detections
     return found.select(found.frames["image"]) if frames == "named" else found
 
@@ -159,14 +177,10 @@ def read_predictions(
 def _read_labels(given: GivenLabels, fallback: Fallback | None) -> tuple[Labels, list[str]]:
     if is_path(given):
         return read_label_files(given, fallback=fallback)
-    if isinstance(given, pd.DataFrame) or is_per_image(given, scored=False):
-        given = table_labels(given)
+    if isinstance(given, pd.DataFrame):
+        return _as_in_a_file(*table_labels(given), fallback)
     if isinstance(given, Labels):
-        empty = area(given.boxes[CORNERS].to_numpy(float)) == 0
-        remark = f"labels: boxes left out, no width or no height: {empty.sum():,}"
-        if isinstance(fallback, str | Path):
-            given = with_orientations(given, ImageFiles(open_source(Path(fallback).expanduser())))
-        return (given[~empty], [remark]) if empty.any() else (given, [])
+        return _as_in_a_file(given, [], fallback)
     given = getattr(given, "dataset", given)  # pycocotools' COCO
     if isinstance(given, Mapping) and "images" in given:
         return read_label_files(JsonInMemory(given, "labels"), fallback=fallback)
@@ -174,6 +188,15 @@ def _read_labels(given: GivenLabels, fallback: Fallback | None) -> tuple[Labels,
         f"labels: this {type(given).__name__} is not a form of labels. Give a path, a COCO dict, a DataFrame, or a "
         "list with one entry per image: a dict of `boxes` and `labels`, or an array of x1, y1, x2, y2, class."
     )
+
+
+def _as_in_a_file(labels: Labels, remarks: list[str], fallback: Fallback | None) -> tuple[Labels, list[str]]:
+    """Labels in memory, with the orientations of their images and without empty boxes."""
+    if isinstance(fallback, str | Path):
+        labels = with_orientations(labels, ImageFiles(open_source(Path(fallback).expanduser())))
+    if not (empty := area(labels.boxes[CORNERS].to_numpy(float)) == 0).any():
+        return labels, remarks
+    return labels[~empty], [*remarks, f"labels: boxes left out, no width or no height: {empty.sum():,}"]
 
 
 def _parse(sources: Mapping[str, Sequence[GivenPredictions]], order: list[str] | None) -> _ByRole:
@@ -201,6 +224,7 @@ def _as_stated(
         files = ImageFiles(open_source(Path(images).expanduser()))
         sizes = [files.size_of(files.find(name) or "") or (math.nan, math.nan) for name in raw.frames["image"]]
         raw = replace(raw, frames=raw.frames.fillna(pd.DataFrame(sizes, raw.frames.index, ["width", "height"], float)))
+    raw = by_name_or_id(raw, like and like.classes and [*like.classes, *like.class_aliases], stated)
     if stated.image_ids == "stems":
         raw = raw.with_origin(image_ids=False)
     if like is not None:
@@ -213,7 +237,10 @@ def _as_stated(
 
 def _align(parsed: _ByRole, labels: Labels, stated: Stated) -> tuple[_ByRole, dict[str, Labels], list[str]]:
     """The results under the labels' names, the labels of each role, and remarks on the roles."""
-    parsed = {role: [with_settled_numbers(without_odd(raw), labels) for raw in raws] for role, raws in parsed.items()}
+    parsed = {
+        role: [with_settled_numbers(by_name_or_id(without_odd(raw), labels.classes, stated), labels) for raw in raws]
+        for role, raws in parsed.items()
+    }
     if not (labels.lists_classes or stated.class_map or stated.class_ids):
         labels = with_predicted_classes(labels, [raw for raws in parsed.values() for raw in raws])
     unlabelled, remarks = [], []
@@ -231,6 +258,10 @@ def _align(parsed: _ByRole, labels: Labels, stated: Stated) -> tuple[_ByRole, di
     if len(aligned) > 1 or unlabelled:
         shares, on_shares = share_frames(labels, aligned)
         remarks += on_shares
+    for role in [role for role in ("test", "fit") if role in aligned]:
+        part = stated.part if role == "test" or stated.part == "all" else None
+        aligned[role], shares[role], on_parts = in_one_part(aligned[role], shares[role], part)
+        remarks += [f"{role}: {remark}" if role == "fit" else remark for remark in on_parts]
     if unlabelled:
         alike = zip(unlabelled, parsed["test"], aligned["test"], strict=True)
         aligned["shifted"] = [_with_classes_as(*each, labels, stated) for each in alike]

@@ -11,7 +11,6 @@ _BY_KEYS = {
     "VGG Image Annotator JSON": {"_via_img_metadata"},
     "Ultralytics' Results.to_json(), which names no image": {"class", "confidence", "box"},
     "Roboflow's inference JSON": {"predictions"},
-    "Ultralytics' JSON of oriented boxes": {"image_id", "rbox"},
     "Darknet's JSON": {"frame_id", "filename", "objects"},
     "mmdetection's JSON of one image": {"labels", "scores", "bboxes"},
 }

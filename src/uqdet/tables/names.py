@@ -10,6 +10,8 @@ import pandas as pd
 from uqdet.core.errors import UqdetError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
+_MAX_NAME = 4096
+"""The longest path, and below the 4,300 digits that `int` takes."""
 
 
 def is_image(name: str) -> bool:
@@ -68,7 +70,12 @@ def identifier(value: object, what: str) -> str:
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
         raise ValueError(f"{what} is {'missing' if value is None else repr(value)[:40]}; it must be a name or an id")
-    return str(value).strip()
+    text = str(value).strip()
+    if not text.isascii() and any("\ud800" <= character <= "\udfff" for character in text):
+        raise ValueError(f"{what} is {text!a:.40}, which is not valid Unicode")
+    if len(text) > _MAX_NAME:
+        raise ValueError(f"{what} has {len(text):,} characters; it must be a name or an id")
+    return text
 
 
 def id_of(value: object, what: str = "an id") -> str:

@@ -57,7 +57,7 @@ def test_the_voc_devkits_file_per_class(tmp_path):
     ("line", "message"),
     [
         ("0 0.5 0.5 0.2 0.2", "line 1: .*save_conf=True"),
-        ("0 0.1 0.1 0.5 0.1 0.3 0.6 0.9", "line 1: .*polygons"),
+        ("0 0.1 0.1 0.5 0.1 0.3 0.6", "line 1: .*save_conf=True"),
         ("0 0.5 0.5 0.2 0.2 0.9", "Give --image-size"),
         ("0 50 50 20 20 0.9", "--box-scale pixels"),
     ],
@@ -82,7 +82,6 @@ def test_a_flat_bdd100k_submission(tmp_path, key):
     [
         ("p.json", [{"name": "car", "class": 2, "confidence": 0.9, "box": {}}], "Ultralytics"),
         ("p.json", {"predictions": []}, "Roboflow"),
-        ("p.json", [{"image_id": 1, "category_id": 1, "score": 0.9, "rbox": []}], "Ultralytics' JSON of oriented"),
         ("p.json", [{"frame_id": 1, "filename": "a.jpg", "objects": []}], "Darknet"),
         ("p.pkl", [], "a pickle"),
     ],

@@ -12,6 +12,8 @@ from uqdet.io.odd_rows import ODD_SHARE
 from uqdet.io.results.boxformats import (
     BOX_FORMATS,
     FRACTIONS,
+    MISSCALED,
+    OF_SQUARE,
     PIXELS,
     Scale,
     as_written,
@@ -143,7 +145,7 @@ def align_boxes(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetect
             plain, as_read = best, meetings[best]
         else:
             advice = _flags(best, plain)
-            if best.box_scale not in (plain.box_scale, PIXELS):
+            if best.box_scale not in (plain.box_scale, PIXELS, *MISSCALED, *OF_SQUARE):
                 advice += " (an estimate: put in the detector's true one)"
             if raw.provenance is not None and raw.provenance.merge is None:
                 advice += " where these results are first read"
@@ -244,11 +246,20 @@ def _meetings(raw: RawDetections, labels: Labels, plain: Layout) -> dict[Layout,
     pairs, sizes, corners = Pairs(rows["image"], labels), sizes_of(rows, raw.frames), corner_array(rows)
     formats = list(dict.fromkeys([plain.box_format, *BOX_FORMATS]))
     layouts = [Layout(box_format, plain.box_scale) for box_format in formats]
-    for box_format in formats if plain.box_scale != FRACTIONS else ():
+    is_fraction = plain.box_scale in (FRACTIONS, *OF_SQUARE)
+    exact = [*(OF_SQUARE if is_fraction else MISSCALED)] if _has_oblong_images(sizes) else []
+    for box_format in formats:
         boxes = boxes_as(corners, raw, box_format, PIXELS, sizes)
-        scales = [PIXELS] if _is_reversed(boxes) else [PIXELS, *likely_scales(boxes, sizes, pairs)]
+        scales = [] if is_fraction else [PIXELS]
+        if not _is_reversed(boxes):
+            scales += exact if is_fraction else [*exact, *likely_scales(boxes, sizes, pairs)]
         layouts += [Layout(box_format, scale) for scale in scales]
     return {layout: pairs.meet(boxes_as(corners, raw, *layout, sizes)) for layout in dict.fromkeys(layouts)}
+
+
+def _has_oblong_images(sizes: np.ndarray) -> bool:
+    """On square images, padding and swapping change nothing."""
+    return not np.isnan(sizes).any() and bool((abs(sizes[:, 0] / sizes[:, 1] - 1) > _SPREAD).any())
 
 
 def _beats(layout: Layout, meeting: Meeting, as_read: Meeting, plain: Layout) -> bool:
@@ -256,6 +267,8 @@ def _beats(layout: Layout, meeting: Meeting, as_read: Meeting, plain: Layout) ->
         return False
     if layout.box_scale == plain.box_scale:
         return meeting.clearly_beats(as_read)
+    if layout.box_scale in (*MISSCALED, *OF_SQUARE):
+        return meeting.clearly_beats(as_read, few=4) and _mends_sizes(meeting, as_read)
     # A scale that was estimated from these very boxes has to explain more of them.
     return meeting.clearly_beats(as_read, share=0.25, few=4) and _mends_sizes(meeting, as_read)
 
@@ -302,9 +315,10 @@ def _read_as(raw: RawDetections, layout: Layout) -> RawDetections:
 
 def _words(layout: Layout, other: Layout) -> str:
     scale = "pixels of the original image" if layout.box_scale == PIXELS else "pixels of a resized image"
+    scale = (MISSCALED | dict.fromkeys(OF_SQUARE, "fractions of a padded square")).get(layout.box_scale, scale)
     if layout.box_scale == other.box_scale:
         return BOX_FORMATS[layout.box_format]
-    return scale if layout.box_format == other.box_format else f"{BOX_FORMATS[layout.box_format]} in {scale}"
+    return scale if layout.box_format == other.box_format else f"{BOX_FORMATS[layout.box_format]}, as {scale}"
 
 
 def _flags(layout: Layout, other: Layout) -> str:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.checks.evidence import Pairs, confident, outweighs
 from uqdet.io.checks.numberings import Numbering, coco_numberings, numberings_of
 from uqdet.io.labels.classes import ClassMap, is_street_class, keeping_apart, map_key, resolve
+from uqdet.io.odd_rows import NO_NAME
 from uqdet.io.results.options import ClassIds, Stated
 from uqdet.io.results.raw import RawDetections
 from uqdet.tables.labels import Labels
@@ -53,6 +54,17 @@ def stated_classes(raw: RawDetections, stated: Stated) -> RawDetections:
     return _with_aliases(replace(raw, rows=rows), classes, stated)
 
 
+def by_name_or_id(raw: RawDetections, known: Collection[str] | None, stated: Stated) -> RawDetections:
+    """Results with both go by name, unless an option speaks of ids, or no name is among the `known` classes."""
+    names = raw.class_names.values()
+    is_known = known is None or any(resolve(name, list(known), stated.class_map).label for name in names)
+    if not names or not is_known or stated.class_ids or not raw.class_names.keys().isdisjoint(stated.class_map):
+        return raw
+    label = renamed(raw.rows["label"], {key: key for key in raw.rows["label"].unique()} | dict(raw.class_names))
+    named = replace(raw, rows=raw.rows.assign(label=label), class_names={})
+    return named.with_origin(class_ids=None, class_aliases=dict(raw.class_names))
+
+
 def with_settled_numbers(raw: RawDetections, labels: Labels) -> RawDetections:
     """Numbers in an array are ids, unless each is a class's very name. Counted from 0 against 1, most of them are."""
     if raw.origin.class_ids != "array":
@@ -63,7 +75,7 @@ def with_settled_numbers(raw: RawDetections, labels: Labels) -> RawDetections:
 
 def with_predicted_classes(labels: Labels, results: Sequence[RawDetections]) -> Labels:
     """Add the detector's classes to labels that list none. A few frames lack objects of some that it knows."""
-    predicted = {name for raw in results for name in raw.rows["label"].unique()}
+    predicted = {name for raw in results for name in raw.rows["label"].unique()} - {NO_NAME}
     present = {name.casefold() for name in labels.classes}
     absent = sorted(name for name in predicted if name.casefold() not in present)
     if len(absent) == len(predicted) and labels.classes and not all(map(str.isdigit, [*absent, *present])):
@@ -330,6 +342,7 @@ def _review(met: pd.DataFrame, names: list[str], where: str, labels: Labels, sta
     for name, truth, count, total in _strays(met, classes):
         is_left_out = classes[name] is None
         is_meant = is_left_out and (map_key(name, stated.class_map) is not None or is_street_class(name))
+        is_meant |= name == NO_NAME
         # A detector that also finds the class under its own name merely confuses the two.
         if is_meant or 4 * rightly_named.get(truth, 0) > count:
             continue

@@ -8,9 +8,12 @@ import pandas as pd
 from uqdet.core.errors import UqdetError
 from uqdet.io.checks.images import with_sizes_of
 from uqdet.io.labels.raw import FRAME_COLUMNS
+from uqdet.io.results.options import Part
 from uqdet.io.results.raw import RawDetections
 from uqdet.tables.labels import Labels
 from uqdet.tables.names import is_among
+
+_TRAINED = ("train", "pretrain")
 
 
 def on_labelled_frames(raw: RawDetections, labels: Labels) -> RawDetections:
@@ -28,6 +31,35 @@ def on_labelled_frames(raw: RawDetections, labels: Labels) -> RawDetections:
         raw = raw.remarking(f"{(~in_play).sum():,} labelled frames are left out, in parts that it has no frame of.")
     frames = raw.frames.set_index("image").reindex(labelled.loc[in_play, "image"]).reset_index()
     return replace(raw, frames=with_sizes_of(labels, frames, raw.where)).with_origin(listing="every")
+
+
+def in_one_part(
+    results: list[RawDetections], labels: Labels, part: Part | None
+) -> tuple[list[RawDetections], Labels, list[str]]:
+    """Keep the stated part. By default, leave out training frames beside held-out ones, as they flatter a detector."""
+    parts = labels.frames["part"]
+    # A study's splits are settled, and have the checksums of their images.
+    if part == "all" or (part is None and (parts.nunique() < 2 or "checksum" in labels.frames)):
+        return results, labels, []
+    is_named = is_among(labels.frames["image"], {image for raw in results for image in raw.frames["image"].tolist()})
+    counts = parts[is_named].value_counts().sort_index()
+    spanned = ", ".join(f"{count:,} of {name or 'no part'}" for name, count in counts.items())
+    if part is not None and part not in (counts.index if len(counts) else set(parts)):
+        raise UqdetError(f"--part {part}: {results[0].where} has no frame of that part; it has {spanned or 'none'}.")
+    if part is None and counts.index.intersection(["val", "test"]).empty:
+        return results, labels, []
+    is_kept = (parts == part if part else ~parts.isin(_TRAINED)).to_numpy()
+    spans = f"the results span parts of the labels, with frames {spanned}."
+    if is_kept[is_named].all():
+        is_told = part is None and len(counts) > 1
+        return results, labels, [f"{spans} They are used as one; --part picks one."] if is_told else []
+    kept = labels.frames["image"][is_kept]
+    results = [
+        replace(raw.only(is_among(raw.rows["image"], kept)), frames=raw.frames[is_among(raw.frames["image"], kept)])
+        for raw in results
+    ]
+    remark = f"{spans} Training frames are left out, as a detector does too well on them. --part all keeps them."
+    return results, labels.select(kept), [] if part else [remark]
 
 
 def share_frames(labels: Labels, results: dict[str, list[RawDetections]]) -> tuple[dict[str, Labels], list[str]]:

@@ -10,7 +10,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import FULL, products
 from uqdet.core.errors import UqdetError
-from uqdet.io.results.options import BoxFormat
+from uqdet.io.results.options import MAX_SIDE, BoxFormat
 from uqdet.io.results.raw import RawDetections
 from uqdet.tables.detections import VARIANCE_PARTS, covariance_columns
 
@@ -20,7 +20,7 @@ BOX_FORMATS: dict[BoxFormat, str] = {
     "cxcywh": "centre x, centre y, width, height",
     "yxyx": "y1, x1, y2, x2",
 }
-Resize = Literal["factor", "stretch", "fit", "letterbox"]
+Resize = Literal["factor", "stretch", "fit", "letterbox", "padded", "padded-evenly", "swapped"]
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 
 
@@ -30,6 +30,10 @@ class Scale:
 
     `factor` multiplies by `x` and `y`. `stretch` makes it `x` by `y` pixels. `fit` keeps its shape, with its long side
     within the larger of the two and its short side within the smaller. `letterbox` centres it in `x` by `y` pixels.
+
+    The other three are fractions that were multiplied by the wrong size. `padded` ones are of a square that extends the
+    image to the right or downwards, `padded-evenly` of one around it, and both were multiplied by the image's own size.
+    `swapped` ones were multiplied by height and width in place of width and height.
     """
 
     resize: Resize = "factor"
@@ -39,22 +43,24 @@ class Scale:
     @classmethod
     def parse(cls, text: str) -> "Scale":
         text = str(text).strip().lower()
-        scale = {"pixels": PIXELS, "fractions": FRACTIONS}.get(text)
+        scale = ({"pixels": PIXELS, "fractions": FRACTIONS} | {str(each): each for each in MISSCALED}).get(text)
         if match := re.fullmatch(f"{_NUMBER}(?:,{_NUMBER})?", text):
             scale = cls("factor", float(match[1]), float(match[2] or match[1]))
         if match := re.fullmatch(f"(fit:|letterbox:)?{_NUMBER}x{_NUMBER}", text):
             resize: Resize = "stretch" if not match[1] else "fit" if match[1] == "fit:" else "letterbox"
             scale = cls(resize, float(match[2]), float(match[3]))
-        if scale is None or min(scale.x, scale.y) <= 0:
+        if scale is None or not all(1 / MAX_SIDE <= each <= MAX_SIDE for each in (scale.x, scale.y)):
             raise UqdetError(
-                f"--box-scale is {text!r}. Give pixels, fractions, a factor such as 0.5, or the detector's input size "
-                "as 640x640, fit:1333x800 or letterbox:640x640."
+                f"--box-scale is {text!r:.40}. Give pixels, fractions, a factor such as 0.5, the detector's input size "
+                "as 640x640, fit:1333x800 or letterbox:640x640, or padded, padded-evenly or swapped."
             )
         return scale
 
     def __str__(self) -> str:
         if self in (PIXELS, FRACTIONS):
             return "pixels" if self == PIXELS else "fractions"
+        if self in MISSCALED:
+            return self.resize
         if self.resize == "factor":
             return f"{self.x:g}" if self.x == self.y else f"{self.x:g},{self.y:g}"
         return f"{self.resize}:{self.x:g}x{self.y:g}".removeprefix("stretch:")
@@ -66,6 +72,12 @@ class Scale:
             factor = target + padding
         elif self.resize == "stretch":
             factor = target / sizes
+        elif self.resize == "swapped":
+            factor = sizes[:, ::-1] / sizes
+        elif self in MISSCALED:
+            factor = sizes / (side := sizes.max(axis=1, keepdims=True))
+            if self.resize == "padded-evenly":
+                padding = (side - sizes) / 2 * factor
         else:
             ratios = np.sort(target) / np.sort(sizes, axis=1) if self.resize == "fit" else target / sizes
             factor = ratios.min(axis=1, keepdims=True).repeat(2, axis=1)
@@ -79,6 +91,13 @@ class Scale:
 
 
 PIXELS, FRACTIONS = Scale(), Scale("stretch")
+MISSCALED = {
+    Scale("padded"): "those of an image that was padded to a square, stretched to the image's own size",
+    Scale("padded-evenly"): "those of an image that was padded evenly to a square, stretched to the image's own size",
+    Scale("swapped"): "those of an image whose width and height were swapped",
+}
+OF_SQUARE = (Scale("fit"), Scale("letterbox"))
+"""Fractions of the square to which an image was padded."""
 
 
 def to_corners(written: np.ndarray, box_format: BoxFormat) -> np.ndarray:

@@ -1,5 +1,6 @@
 """COCO results."""
 
+import math
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
@@ -14,9 +15,12 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.coco import corners_of
+from uqdet.io.labels.geometry import around_rotated
+from uqdet.io.masks import around_mask
+from uqdet.io.odd_rows import NO_NAME
 from uqdet.io.results.jsonrows import JsonRows
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
-from uqdet.io.text import at, mapping
+from uqdet.io.text import at, mapping, numbers
 from uqdet.tables.names import id_of, identifier
 from uqdet.tables.provenance import Form, Merge, Provenance
 
@@ -28,6 +32,7 @@ class _Plain(msgspec.Struct, gc=False):
     category_id: int | str
     bbox: tuple[float, float, float, float]
     score: float
+    track_id: float | None = None
     file_name: None = None
     category_name: None = None
     category: None = None
@@ -44,7 +49,7 @@ def read_plain_coco(file: JsonFile) -> RawDetections | None:
     """Parse ids, boxes and scores straight into columns, far faster than `read_coco`. None for any other file."""
     try:
         batches = [_plain_columns(batch) for batch in file.batches()]
-        images, labels, boxes, score = map(np.concatenate, zip(*batches, strict=True))  # ValueError without any
+        images, labels, boxes, score, track = map(np.concatenate, zip(*batches, strict=True))  # ValueError without any
         del batches
         (image, distinct_images), (label, distinct_labels) = pd.factorize(images), pd.factorize(labels)
         image_ids = [identifier(each, "image_id") for each in distinct_images]
@@ -54,6 +59,8 @@ def read_plain_coco(file: JsonFile) -> RawDetections | None:
     names = {"image": pd.array(image_ids, "str").take(image), "label": pd.array(class_ids, "str").take(label)}
     boxes[:, 2:] += boxes[:, :2]
     rows = pd.DataFrame(names | dict(zip(CORNERS, boxes.T, strict=True)) | {"score": score})
+    if not np.isnan(track).all():
+        rows["track_id"] = np.where(track >= 0, track, np.nan)
     where, origin = file.where, foreign(box_format="xywh", image_ids=True, class_ids="coco")
     return RawDetections(rows, frames_named(image_ids), where, lambda row: f"{where}, detection {row + 1}", origin)
 
@@ -62,7 +69,10 @@ def _plain_columns(batch: bytes) -> tuple[np.ndarray, ...]:
     entries = msgspec.json.decode(batch, type=list[_Plain])
     images, labels = (np.fromiter(map(attrgetter(key), entries), object) for key in ("image_id", "category_id"))
     boxes = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), entries)), float).reshape(-1, 4)
-    return images, labels, boxes, np.fromiter(map(attrgetter("score"), entries), float)
+    if b'"segmentation"' in batch and not boxes.any(axis=1).all():
+        raise ValueError("a box has to be taken from its mask")
+    tracks = list(map(attrgetter("track_id"), entries)) if b'"track_id"' in batch else np.full(len(entries), np.nan)
+    return images, labels, boxes, np.fromiter(map(attrgetter("score"), entries), float), np.asarray(tracks, float)
 
 
 def read_coco(file: JsonFile, key: str | None) -> RawDetections:
@@ -74,16 +84,26 @@ def read_coco(file: JsonFile, key: str | None) -> RawDetections:
         with at(f"{file.where}, detection {count}"):
             item = mapping(entry, "the detection")
             name = item.get("category_name") or item.get("category")
+            if not name and "" in (item.get("category_name"), item.get("category")) and "category_id" not in item:
+                name = NO_NAME
             label = classes.read(name and identifier(name, "category_name"), item, id_of)
             if name and label.isdecimal():
                 numbers_are_ids &= id_of(label, "category_name") == str(item.get("category_id"))
             name = item.get("file_name")
-            rows.add(images.read(name and identifier(name, "file_name"), item, identifier), label, corners_of, item)
+            rows.add(images.read(name and identifier(name, "file_name"), item, identifier), label, _corners, item)
     # A name that only repeats its id says no more than a number in a CSV does.
     class_ids = "coco" if classes.has_ids(file.where) else "text" if numbers_are_ids else None
     origin = foreign(box_format="xywh", image_ids=images.has_ids(file.where), class_ids=class_ids)
     first = file.first(key)
     return _with_form(_with_merged_fields(rows.raw(origin), first), first)
+
+
+def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:
+    """Ultralytics' oriented boxes are `rbox`: the centre, the size, and an angle in radians."""
+    if "bbox" in item or "rbox" not in item:
+        return around_mask(item) or corners_of(item)
+    x, y, width, height, angle = numbers(item["rbox"], 5, "rbox")
+    return around_rotated((x - width / 2, y - height / 2, x + width / 2, y + height / 2), math.degrees(angle))
 
 
 class _Column:

@@ -11,8 +11,9 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
+from uqdet.io.images.source import SingleFile
 from uqdet.io.results.raw import RawDetections, foreign
-from uqdet.io.text import decode_text
+from uqdet.io.text import read_text
 from uqdet.tables.csv import unescape_formulas, write_csv
 from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, box_family, listing_of
 from uqdet.tables.detections_file import FORMAT, stored_provenance
@@ -97,7 +98,7 @@ def find_header(lines: list[str], path: Path) -> tuple[int, str]:
 
 def _cells(path: Path) -> pd.DataFrame:
     """Stripped text under the header's names, indexed by line number."""
-    text = decode_text(path.read_bytes(), str(path))
+    text = read_text(source := SingleFile(path), source.name)
     above, separator = find_header(text[:100_000].splitlines(), path)
     options = {"header": None, "dtype": "str", "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
     try:

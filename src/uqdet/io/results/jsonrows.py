@@ -16,7 +16,7 @@ from uqdet.io.text import number, numbers
 from uqdet.tables.detections import box_family, covariance_columns, variance_columns
 from uqdet.tables.provenance import Origin
 
-_OPTIONAL = ["score_var", *variance_columns("box")]
+_OPTIONAL = ["score_var", "track_id", *variance_columns("box")]
 _CornersOf = Callable[[dict[str, Any]], Sequence[float]]
 
 
@@ -38,7 +38,7 @@ class JsonRows:
         except ValueError as error:
             box_and_score, self._faults[len(self.images)], item = [math.nan] * 5, str(error), {}
         score_var = math.nan if item.get("score_var") is None else number(item["score_var"], "score_var")
-        self._values.extend((*box_and_score, score_var, *_stated_variance(item)))
+        self._values.extend((*box_and_score, score_var, _track(item), *_stated_variance(item)))
         if item.get("bbox_covar") not in (None, []):
             self._matrices.extend(_matrix(item["bbox_covar"]))
             self._with_matrix.append(len(self.images))
@@ -64,21 +64,30 @@ class JsonRows:
 
     def _table(self) -> pd.DataFrame:
         names = pd.DataFrame({"image": self.images, "label": self.labels}, dtype="str")
-        values = pd.DataFrame(np.array(self._values).reshape(-1, 10), columns=[*CORNERS, "score", *_OPTIONAL])
+        values = pd.DataFrame(np.array(self._values).reshape(-1, 11), columns=[*CORNERS, "score", *_OPTIONAL])
         if self._with_matrix:
             values[covariance_columns("box")] = self._covariances(values[variance_columns("box")].to_numpy())
         return names.join(values.drop(columns=[column for column in _OPTIONAL if values[column].isna().all()]))
 
     def _covariances(self, stated: np.ndarray) -> np.ndarray:
-        """probdet's matrix is over x, y, width and height. Beside `bbox_std`, only its correlations count."""
         rows, given = np.hstack([stated, np.zeros((len(stated), FULL - 4))]), np.array(self._with_matrix)
-        matrices = np.array(self._matrices).reshape(-1, 4, 4)
-        own = from_xywh((matrices + matrices.transpose(0, 2, 1)) / 2)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            rescaled = own * products(np.sqrt(stated[given] / own[:, :4]), FULL)
-        rescaled = np.hstack([stated[given], np.nan_to_num(rescaled[:, 4:], posinf=0, neginf=0)])
-        rows[given] = np.where(np.isnan(stated[given, :1]), own, rescaled)
+        rows[given] = stated_covariance(stated[given], np.array(self._matrices).reshape(-1, 4, 4))
         return rows
+
+
+def stated_covariance(variance: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """probdet's matrices are over x, y, width and height. Beside a known `variance`, only their correlations count."""
+    own = from_xywh((matrices + matrices.transpose(0, 2, 1)) / 2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rescaled = own * products(np.sqrt(variance / own[:, :4]), FULL)
+    rescaled = np.hstack([variance, np.nan_to_num(rescaled[:, 4:], posinf=0, neginf=0)])
+    return np.where(np.isnan(variance[:, :1]), own, rescaled)
+
+
+def _track(item: dict[str, Any]) -> float:
+    """An id that is no number is not kept."""
+    track = item.get("track_id")
+    return float(track) if isinstance(track, int | float) and 0 <= track < 2**53 else math.nan
 
 
 def _stated_variance(item: dict[str, Any]) -> list[float]:

@@ -9,7 +9,10 @@ from uqdet.tables.conventions import BoxFormat
 
 ClassIds = Literal["labels", "from-0", "from-1", "labels+1", "labels-1", "coco91", "coco80", "coco80+1"]
 ImageIds = Literal["labels", "stems"]
+Part = Literal["train", "val", "test", "all"]
 MergeMethod = Literal["dropout", "augmentation", "ensemble"]
+MAX_SIDE = 10_000_000
+"""Pixels. Slides of tissue reach about 200,000."""
 
 
 class Conventions(TypedDict, total=False):
@@ -19,9 +22,11 @@ class Conventions(TypedDict, total=False):
     image_ids: ImageIds | None
     box_format: BoxFormat | None
     box_scale: str | None
-    """`pixels`, `fractions`, a factor, or the detector's input: `640x640`, `fit:1333x800`, `letterbox:640x640`."""
+    """`pixels`, `fractions`, a factor, the detector's input as in `letterbox:640x640`, `padded` or `swapped`."""
     image_size: tuple[float, float] | None
     """Width and height of the images whose size neither the labels nor the results give."""
+    part: Part | None
+    """Which part of the labels to use. None leaves out `train` where the results also have `val` or `test`."""
 
 
 class ReadOptions(Conventions, total=False):
@@ -41,15 +46,17 @@ class Stated:
     box_format: BoxFormat | None = None
     box_scale: str | None = None
     image_size: tuple[float, float] | None = None
+    part: Part | None = None
 
     @classmethod
     def of(cls, options: ReadOptions) -> "Stated":
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-        for key, choices in {"class_ids": ClassIds, "image_ids": ImageIds, "box_format": BoxFormat}.items():
+        choosable = {"class_ids": ClassIds, "image_ids": ImageIds, "box_format": BoxFormat, "part": Part}
+        for key, choices in choosable.items():
             if key in given and given[key] not in get_args(choices):
                 raise UqdetError(f"{key} is {given[key]!r}. Give one of {', '.join(get_args(choices))}.")
         if "image_size" in given and not _is_size(given["image_size"]):
-            raise UqdetError(f"image_size is {given['image_size']!r}. Give a width and a height in pixels.")
+            raise UqdetError(f"image_size is not a width and a height from 1 to {MAX_SIDE:,} pixels. Give those.")
         if not isinstance(class_map := given.get("class_map", {}), Mapping):
             raise UqdetError(f"class_map is {class_map!r}. Give a dict, as in {{'auto': 'car'}}.")
         given["class_map"] = {str(name): None if target is None else str(target) for name, target in class_map.items()}
@@ -60,6 +67,6 @@ class Stated:
 
 def _is_size(given: Any) -> bool:
     try:
-        return len(given) == 2 and min(given) > 0
+        return len(given) == 2 and all(0 < side <= MAX_SIDE for side in given)
     except TypeError:
         return False

@@ -1,6 +1,6 @@
 """From results in any form to RawDetections: which format's module reads them. Nothing here knows the labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,10 @@ from uqdet.tables.boxes import plain
 from uqdet.tables.detections import FRAME_TYPES, Detections
 from uqdet.tables.detections_file import load_detections
 
-_FORMATS = "Give COCO results, Scalabel JSON, CSV, uqdet's Parquet, or a folder of YOLO, VOC or KITTI text results."
+_FORMATS = (
+    "Give COCO results, Scalabel JSON, CSV, uqdet's Parquet, or the text results of YOLO, VOC, KITTI, MOTChallenge or "
+    "VisDrone."
+)
 
 
 def parse_file(path: str | Path) -> RawDetections:
@@ -30,11 +33,12 @@ def parse_file(path: str | Path) -> RawDetections:
     path = Path(path).expanduser()
     if not path.exists():
         raise UqdetError(f"{path} does not exist. Check the path of the predictions.")
-    suffix = path.suffix.lower()
+    file = SingleFile(path)  # whose name is that of the content, if it is gzipped
+    suffix = Path(file.name).suffix.lower()
     if path.is_dir() or suffix in (".zip", ".txt"):
         return read_text_results(path)
     if suffix == ".json":
-        return _read_json(JsonFile(SingleFile(path), path.name))
+        return _read_json(JsonFile(file, file.name))
     if suffix in (".csv", ".tsv"):
         return read_csv(path)
     if suffix == ".parquet":
@@ -57,12 +61,18 @@ def parse_memory(given: Any, where: str, order: Sequence[str] | None) -> RawDete
             {"image_id": image, "bbox": box, "score": score, "category_id": label}
             for image, *box, score, label in plain(given)
         ]
+    if isinstance(given, list | tuple) and given and not isinstance(given[0], Mapping):
+        raise _no_form(given, where)
     if is_coco(given):
         return _read_json(JsonFile(JsonInMemory(given, where), where))
-    raise UqdetError(
+    raise _no_form(given, where)
+
+
+def _no_form(given: Any, where: str) -> UqdetError:
+    return UqdetError(
         f"{where}: this {type(given).__name__} is not a form of predictions. Give a path, COCO results, a "
         "DataFrame, or a list with one entry per image: a dict of `boxes`, `scores` and `labels`, or an array of "
-        "x1, y1, x2, y2, score, class."
+        "the columns x1, y1, x2, y2, score, class."
     )
 
 

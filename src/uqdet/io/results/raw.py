@@ -36,6 +36,8 @@ class RawDetections:
     """Where the results state it without a provenance."""
     faults: Mapping[int, str] = field(default_factory=dict)
     """Why a row could not be read, by its position. Its box and score are NaN."""
+    class_names: Mapping[str, str] = field(default_factory=dict)
+    """By id, where the results give both."""
     odd: int = 0
     """How many odd rows have been found so far."""
 

@@ -10,6 +10,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import stable_seed
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels import scalabel
+from uqdet.io.odd_rows import NO_NAME
 from uqdet.io.results.jsonrows import JsonRows
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
 from uqdet.io.text import at, mapping, number, numbers
@@ -36,7 +37,7 @@ def read_scalabel(file: JsonFile) -> RawDetections:
                 if item.get("box2d") is None:
                     boxless += 1
                     continue
-                rows.add(image, identifier(item.get("category"), "category"), _corners, item)
+                rows.add(image, _category(item), _corners, item)
                 positions.append(count)
     where, image_of_row = file.where, rows.images  # so that `place` does not keep the parsed file alive
     origin = foreign(listing="stated", may_have_copies=False)
@@ -56,8 +57,12 @@ def read_flat(file: JsonFile) -> RawDetections:
     for count, entry in enumerate(file.items(), start=1):
         with at(f"{file.where}, detection {count}"):
             item = mapping(entry, "the detection")
-            rows.add(identifier(item.get("name"), "name"), identifier(item.get("category"), "category"), _corners, item)
+            rows.add(identifier(item.get("name"), "name"), _category(item), _corners, item)
     return replace(rows.raw(foreign()), offset=_LAST_PIXEL)
+
+
+def _category(item: dict[str, Any]) -> str:
+    return NO_NAME if item.get("category") == "" else identifier(item.get("category"), "category")
 
 
 def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,7 @@ from uqdet.io.labels.textlabels import label_files, rows_of
 from uqdet.io.results.boxformats import to_corners
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
 from uqdet.io.results.tracking import read_tracking_results, tracking_files
+from uqdet.io.results.yololines import YoloLines
 from uqdet.io.text import number
 from uqdet.io.unsupported import json_format
 from uqdet.tables.detections import listing_of
@@ -23,6 +25,8 @@ from uqdet.tables.detections import listing_of
 _Kind = Literal["YOLO", "VOC", "KITTI"]
 _OF_ONE_CLASS = re.compile(r"(?:.*/)?comp\d_(?:.*_)?det_(?:trainval|train|val|test)_(.+)\.txt")
 """The VOC devkit's results have a file per class, whose lines start with the image."""
+_SAMPLE = 500
+"""So many lines show what kind the results are."""
 
 
 def read_text_results(path: Path) -> RawDetections:
@@ -34,20 +38,23 @@ def read_text_results(path: Path) -> RawDetections:
     if not names:
         raise _no_text(source)
     frames, images, labels, places, values = [], [], [], [], array("d")
-    kind: _Kind | None = None
+    sample = [fields for _, fields in islice((row for name in names for row in rows_of(source, name)), _SAMPLE)]
+    kind = "VOC" if any(map(_OF_ONE_CLASS.fullmatch, names)) else _kind(sample)
+    yolo, tracks = YoloLines.of(sample if kind == "YOLO" else []), array("d")
     faults: dict[int, str] = {}
     for name in names:
         of_class, image = _OF_ONE_CLASS.fullmatch(name), name[: -len(".txt")]
         frames += [] if of_class else [image]
         for place, fields in rows_of(source, name):
-            kind = kind or ("VOC" if of_class else _kind(fields))
             try:
-                first, box_and_score = _split(fields, kind)
-                values.extend([number(field, "a field") for field in box_and_score])
+                first, box_and_score, track = _split(fields, kind, yolo)
+                values.extend(box_and_score)
+                tracks.append(track)
             except ValueError as error:
                 # The image of a line that is cut short may be cut too, so the row goes to the one before.
                 first, faults[len(places)] = images[-1] if images else fields[0], str(error)
                 values.extend([np.nan] * 5)
+                tracks.append(np.nan)
             images.append(first if of_class else image)
             labels.append(of_class[1] if of_class else first)
             places.append(place)
@@ -56,6 +63,8 @@ def read_text_results(path: Path) -> RawDetections:
     written = np.array(values).reshape(-1, 5)
     rows = pd.DataFrame({"image": images, "label": labels}, dtype="str")
     rows[CORNERS], rows["score"] = to_corners(written[:, :4], box_format) + offset, written[:, 4]
+    if not np.isnan(tracks).all():
+        rows["track_id"] = np.array(tracks)
     listed, is_yolo = frames_named([*frames, *images]), kind == "YOLO"
     origin = foreign(listing=listing_of(rows, listed), class_ids="yolo" if is_yolo else "text", box_format=box_format)
     if kind == "VOC":
@@ -75,28 +84,25 @@ def _no_text(source: Source) -> UqdetError:
     )
 
 
-def _kind(fields: list[str]) -> _Kind:
-    if re.fullmatch(r"\d+(\.0*)?", fields[0]):
-        return "YOLO"
-    return "KITTI" if len(fields) >= 15 else "VOC"
+def _kind(sample: list[list[str]]) -> _Kind | None:
+    """That of most lines. None without any."""
+    kinds: list[_Kind] = [
+        "YOLO" if re.fullmatch(r"\d+(\.0*)?", fields[0]) else "KITTI" if len(fields) >= 15 else "VOC"
+        for fields in sample
+    ]
+    return max(dict.fromkeys(kinds), key=kinds.count, default=None)
 
 
-def _split(fields: list[str], kind: _Kind) -> tuple[str, list[str]]:
-    """The name or number that starts a line, and the fields of its box and score."""
+def _split(fields: list[str], kind: _Kind | None, yolo: YoloLines) -> tuple[str, list[float], float]:
+    """The name or number that starts a line, its box and score, and its track's id or NaN."""
+    if kind == "YOLO":
+        return f"{number(fields[0], 'the class'):g}", *yolo.read(fields)
     if kind == "KITTI":
         if len(fields) < 16:
             raise ValueError(f"it has {len(fields)} fields, and a KITTI result has 16, of which the last is the score")
-        return " ".join(fields[:-15]), [*fields[-12:-8], fields[-1]]
-    if kind == "VOC":
-        if len(fields) < 6:
-            raise ValueError(f"it has {len(fields)} fields, and a VOC result has a name, a score and four corners")
-        return " ".join(fields[:-5]), [*fields[-4:], fields[-5]]
-    if len(fields) == 5:
-        raise ValueError("it has no confidence, which Ultralytics writes with save_conf=True")
-    # A tracker's id may follow the confidence.
-    if len(fields) != 6 and not (len(fields) == 7 and fields[6].isdigit()):
-        raise ValueError(
-            f"it has {len(fields)} fields, and a YOLO box with its class and confidence has 6. uqdet does not read "
-            "polygons or keypoints as results"
-        )
-    return f"{number(fields[0], 'the class'):g}", fields[1:6]
+        name, written = fields[:-15], [*fields[-12:-8], fields[-1]]
+    elif len(fields) < 6:
+        raise ValueError(f"it has {len(fields)} fields, and a VOC result has a name, a score and four corners")
+    else:
+        name, written = fields[:-5], [*fields[-4:], fields[-5]]
+    return " ".join(name), [number(field, "a field") for field in written], np.nan
