@@ -95,6 +95,7 @@ def test_a_detection_on_a_distractor_is_ignored_but_not_one_within_it(tmp_path, 
         DET.replace(",", " "),
         DET.replace(",", ", "),
         DET.replace(",", "\t"),
+        "".join(f",{line}\n" for line in DET.splitlines()),
         DET.replace(",", ";").replace(".", ","),
         DET.replace(",-1,-1,-1", "").replace("\n", "\r\n\r\n"),
         "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n" + DET,
@@ -127,6 +128,12 @@ def test_results_of_another_video_are_refused(tmp_path, videos):
 def test_mot17s_three_copies_of_a_video_are_one_sequence(tmp_path):
     labels = uqdet.read_labels(mot(tmp_path, "MOT17-02-DPM", "MOT17-02-SDP", "MOT17-04-SDP"))
     assert sorted(set(labels.frames["sequence"])) == ["MOT17-02", "MOT17-04-SDP"]
+
+
+def test_mot15_has_positions_in_the_world_and_no_classes(tmp_path):
+    lines = ["1,1,10,10,40,100,1,4.48,5.5,0", "1,2,90,10,40,100,1,7,5.5,0", "1,3,190,10,40,100,0,2.25,1.5,0"]
+    labels = uqdet.read_labels(write(tmp_path / "TUD-Campus/gt/gt.txt", "\n".join(lines)))
+    assert (labels.classes, labels.boxes["track_id"].tolist()) == (("pedestrian",), [1, 2])
 
 
 def test_results_are_not_taken_for_labels(tmp_path):

@@ -33,7 +33,9 @@ def calibrate(
     ] = 50,
     min_std: Annotated[float, typer.Option(help="The floor under the detector's standard deviations, px.")] = 0.01,
     frames: Annotated[Path | None, typer.Option(help="Fit only on the frames that this text file names.")] = None,
-    images: Annotated[Path | None, typer.Option(help="A folder or zip of the images, for YOLO labels' sizes.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(help="A folder or zip of the images, for their sizes and EXIF rotation.")
+    ] = None,
     force: Annotated[bool, FORCE] = False,
     *,
     options: ReadOptions,

@@ -24,7 +24,9 @@ def evaluate(
     fit: Annotated[
         list[Path] | None, typer.Option(help="Predictions on labelled frames to calibrate on; one per --predictions.")
     ] = None,
-    images: Annotated[Path | None, typer.Option(help="A folder or zip of the images, for the gallery.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(help="A folder or zip of the images, for the gallery and their EXIF rotation.")
+    ] = None,
     iou: Annotated[float | None, IOU] = None,
     sequences: Annotated[str, SEQUENCES] = "auto",
     pairs: Annotated[

@@ -54,16 +54,29 @@ def _split(text: str, most: int | None = None) -> tuple[Lines, bool]:
     lines = {
         count: line
         for count, written in enumerate(text.replace('"', "").splitlines()[:most], start=1)
-        if (line := written.strip(" \t,;")) and not line.startswith("#")
+        if (line := written.strip().rstrip(" ,;")) and not line.startswith("#")
     }
     if lines and _HEADER.match(lines[min(lines)]):
         del lines[min(lines)]
     typical = list(lines.values())[len(lines) // 2] if lines else ""
     if ";" in typical:
-        return {count: line.replace(",", ".").split(";") for count, line in lines.items()}, True
+        return _less_blank_columns({count: line.replace(",", ".").split(";") for count, line in lines.items()}), True
     if re.search(r"\d\s+[-\w]", typical):
         return {count: line.replace(",", ".").split() for count, line in lines.items()}, False
-    return {count: line.split(",") for count, line in lines.items()}, True
+    return _less_blank_columns({count: line.split(",") for count, line in lines.items()}), True
+
+
+def _less_blank_columns(lines: Lines) -> Lines:
+    """A spreadsheet may leave some, and they would shift the fields."""
+    first = next(iter(lines.values()), [])
+    blank = [
+        at
+        for at, field in enumerate(first)
+        if not field and not any("".join(each[at : at + 1]) for each in lines.values())
+    ]
+    if not blank:
+        return lines
+    return {count: [field for at, field in enumerate(fields) if at not in blank] for count, fields in lines.items()}
 
 
 def layout_of(source: Source, names: Sequence[str]) -> Layout | None:
@@ -85,7 +98,9 @@ def _layout(fields: list[str], has_commas: bool) -> Layout | None:
         return "KITTI tracking" if starts_with_ids and len(fields) >= 10 else None
     # The fifth field is VisDrone's score, and MOTChallenge's width.
     if float(fields[4]) < 2:
-        return "VisDrone" if has_commas and len(fields) <= 8 and _WHOLE.fullmatch(fields[5]) else None
+        has_shape = len(fields) == 8 or (has_commas and len(fields) < 8)
+        in_pixels = max(map(float, fields[1:4])) > 2
+        return "VisDrone" if has_shape and in_pixels and all(map(_WHOLE.fullmatch, fields[5:])) else None
     # With spaces, a polygon in pixels has such numbers too, but never the -1 of an unused field.
     return "MOTChallenge" if starts_with_ids and len(fields) >= 7 and (has_commas or "-1" in fields) else None
 
@@ -104,6 +119,12 @@ def parse(fields: list[str], layout: Layout) -> Row:
     if not (frame.is_integer() and 0 <= frame <= MAX_FRAMES):
         raise ValueError(f"the frame is {frame:g}; it must be a whole number from 0 to {MAX_FRAMES:,}")
     return Row(int(frame), track if track >= 0 else math.nan, corners, score)
+
+
+def whole_number(fields: list[str], position: int) -> int | None:
+    """None if the field is missing or holds anything else."""
+    text = fields[position].strip() if position < len(fields) else ""
+    return int(value) if _NUMBER.fullmatch(text) and (value := float(text)).is_integer() else None
 
 
 def own_files(names: Sequence[str], kind: Literal["gt", "det"]) -> list[str]:

@@ -1,10 +1,13 @@
 """MOTChallenge's gt.txt, by the benchmark's rules on what is scored."""
 
+from collections.abc import Iterator
+
 from uqdet.io.images.source import Source, with_file
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.labels.videos import Video
 from uqdet.io.names import folder_of
 from uqdet.io.text import number, read_text
+from uqdet.io.tracking import Row, whole_number
 
 PEDESTRIAN = "pedestrian"
 _DISTRACTORS = (2, 7, 8, 12)
@@ -16,16 +19,7 @@ _NOT_SCORED = "left out, not scored in MOTChallenge"
 
 def read_mot(source: Source, videos: list[Video], raw: RawLabels) -> None:
     """The benchmark scores pedestrians alone. Other data in its format may have classes of its own."""
-    boxes = []
-    for video in videos:
-        for line, row, fields in video.rows:
-            try:
-                # MOT15 has no classes, and a position in the world in their place.
-                key, visibility = (number(field, "a field") for field in fields[7:9]) if len(fields) == 9 else (1, -1)
-                key = number(fields[7], "the class") if len(fields) == 8 else key
-                boxes.append((video, row, 1 if key == -1 else int(key), visibility < 1 if visibility >= 0 else None))
-            except ValueError as error:
-                raw.add_odd(f"{source.describe(video.file)}, line {line}", error)
+    boxes = [(video, *box) for video in videos for box in _boxes(video, source.describe(video.file), raw)]
     scored = {key for _, row, key, _ in boxes if row.score}
     names = {video.file: _class_names(source, video.file) for video in videos}
     is_benchmark = not any(names.values()) and (scored <= {1} or all(each.name.startswith("MOT") for each in videos))
@@ -47,6 +41,23 @@ def read_mot(source: Source, videos: list[Video], raw: RawLabels) -> None:
             raw.add_box(
                 frame, category, row.corners, is_distractor, occluded, track=row.track, distractor=is_distractor
             )
+
+
+def _boxes(video: Video, where: str, raw: RawLabels) -> Iterator[tuple[Row, int, bool | None]]:
+    """Each row, its class, and whether it is occluded. MOT15 has -1 or a position in the world in place of these."""
+    keys = [whole_number(fields, 7) for _, _, fields in video.rows]
+    has_classes = 2 * sum(key is not None and key >= 0 for key in keys) > len(keys)
+    for (line, row, fields), key in zip(video.rows, keys, strict=True):
+        if not has_classes:
+            yield row, 1, None
+        elif key is None:
+            raw.add_odd(f"{where}, line {line}", ValueError("its class is missing, or is no whole number"))
+        else:
+            try:
+                visibility = number(fields[8], "the visibility")
+            except (ValueError, IndexError):  # the box is good without it
+                visibility = -1
+            yield row, key, visibility < 1 if visibility >= 0 else None
 
 
 def _class_names(source: Source, file: str) -> dict[int, str]:

@@ -78,13 +78,14 @@ def _seqinfo(source: Source, file: str) -> tuple[int | None, tuple[float, float]
         return None, None
     settings = configparser.ConfigParser(interpolation=None, strict=False)
     try:
-        settings.read_string(read_text(source, found))
+        settings.read_file(read_text(source, found).splitlines(), found)
     except configparser.Error as error:
         cause = " ".join(str(error).split())[:160]
         raise UqdetError(f"{source.describe(found)} is not a valid INI file ({cause}). Correct it.") from None
     with at(source.describe(found)):
         keys = ("seqLength", "imWidth", "imHeight")
-        length, width, height = (number(settings.get("Sequence", key, fallback=0), key) for key in keys)
+        texts = {key: settings.get("Sequence", key, fallback="").strip('"') for key in keys}
+        length, width, height = (number(text or 0, key) for key, text in texts.items())
     return int(length) if length >= 1 else None, (width, height) if min(width, height) > 0 else None
 
 

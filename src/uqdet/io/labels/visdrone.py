@@ -11,19 +11,23 @@ from uqdet.io.images.source import Source
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.labels.videos import Video, read_rows
 from uqdet.io.names import folder_of, part_of, part_within
-from uqdet.io.tracking import Row
+from uqdet.io.tracking import Row, whole_number
 
 _REGION, _OTHERS = "ignored region", "others"
 _CLASSES = ["pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor"]
-_NAMES = {str(key): name for key, name in enumerate([_REGION, *_CLASSES, _OTHERS])}
+_NAMES = dict(enumerate([_REGION, *_CLASSES, _OTHERS]))
 _Line = tuple[int, Row, list[str]]
 """A line's number, what all layouts share of it, and its fields from the class on."""
 
 
 def is_visdrone(videos: Sequence[Video]) -> bool:
     """MOT15 has ten fields too, but ends them with -1 or with a position in the world."""
-    ends = [[field.strip() for field in fields[7:]] for video in videos for _, _, fields in video.rows[:100]]
-    fitting = sum(len(end) == 3 and end[0] in _NAMES and {*end[1:]} <= {"0", "1", "2"} for end in ends)
+    ends = [
+        [whole_number(fields, at) for at in range(7, len(fields))]
+        for video in videos
+        for _, _, fields in video.rows[:100]
+    ]
+    fitting = sum(len(end) == 3 and end[0] in _NAMES and {*end[1:]} <= {0, 1, 2} for end in ends)
     return 2 * fitting > len(ends) and not any(video.file.endswith("gt.txt") for video in videos)
 
 
@@ -48,18 +52,18 @@ def read_visdrone_videos(source: Source, videos: Sequence[Video], raw: RawLabels
 
 def _declare(raw: RawLabels) -> None:
     raw.declared += _CLASSES
-    raw.category_ids = {key: {name} for key, name in _NAMES.items() if name in _CLASSES}
+    raw.category_ids = {str(key): {name} for key, name in _NAMES.items() if name in _CLASSES}
 
 
 def _read_frame(lines: Iterable[_Line], frame: int, where: str, raw: RawLabels) -> None:
     """An object that lies half within an ignored region is not one to find."""
     boxes = []
     for line, row, fields in lines:
-        key, *states = [field.strip() for field in fields] or ["missing"]
-        if key in _NAMES:
-            boxes.append((row, _NAMES[key], states[1] != "0" if len(states) > 1 else None))
+        key, occlusion = whole_number(fields, 0), whole_number(fields, 2)
+        if key is not None and key in _NAMES:
+            boxes.append((row, _NAMES[key], None if occlusion is None else occlusion > 0))
         else:
-            raw.add_odd(f"{where}, line {line}", ValueError(f"the class is {key:.40}, and VisDrone's are 0 to 11"))
+            raw.add_odd(f"{where}, line {line}", ValueError("its class is none of VisDrone's, 0 to 11"))
     corners = np.array([row.corners for row, _, _ in boxes]).reshape(-1, 4)
     regions = corners[np.array([name == _REGION for _, name, _ in boxes], bool)]
     covered = intersection(corners, regions).max(axis=1, initial=0)

@@ -23,6 +23,7 @@ from uqdet.io.tracking import (
     parse,
     require_few_frames,
     video_names,
+    whole_number,
 )
 from uqdet.tables.detections import listing_of
 
@@ -90,8 +91,7 @@ def _labels(written: list[str], layout: Layout) -> tuple[list[str], bool]:
     if layout == "KITTI tracking":
         names = {name: tracking_class(name, distinct) for name in distinct}
         return [names[name] for name in written], False
-    values = pd.to_numeric(pd.Series(sorted(distinct), sorted(distinct), dtype=object), errors="coerce")
-    ids = {text: f"{value:.0f}" for text, value in values.items() if value >= 0 and value % 1 == 0}
+    ids = {text: str(key) for text in distinct if (key := whole_number([text], 0)) is not None and key >= 0}
     if layout == "MOTChallenge" and 2 * sum(text in ids for text in written) <= len(written):
         return [PEDESTRIAN] * len(written), False
     return [ids.get(text, text or "none") for text in written], True
