@@ -104,7 +104,7 @@ def test_a_detection_on_a_distractor_is_ignored_but_not_one_within_it(tmp_path, 
     ],
 )
 def test_mot_results_as_trackers_and_spreadsheets_save_them(tmp_path, saved):
-    split = matched(mot(tmp_path / "train", "MOT17-02"), write(tmp_path / "tracks.txt", saved))
+    split = matched(mot(tmp_path / "train", "MOT17-02"), write(tmp_path / "test.txt", saved))
     assert outcomes(split) == "T-FFFT"
 
 

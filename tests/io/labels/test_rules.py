@@ -100,6 +100,11 @@ def test_crowdhumans_masks_are_regions_and_face_masks_are_objects(tmp_path, crow
     assert outcomes(as_split(labels), results((1, 1, HERE), (1, 1, THERE))) == expected
 
 
+def test_an_object_with_a_mask_and_no_box_gets_the_box_around_it(tmp_path):
+    labels = coco(tmp_path, ["cat"], [(1, 1, None, {"segmentation": [[10, 20, 60, 25, 30, 70]]})])
+    assert read_labels(labels).boxes[CORNERS].to_numpy().tolist() == [[10, 20, 60, 70]]
+
+
 def test_a_second_data_sets_rules_stay_with_its_own_frames(tmp_path):
     plain = read_labels(coco(tmp_path / "plain", ["pedestrian"], [(1, 1, HERE, {})]))
     mot = read_labels(write(tmp_path / "clip.txt", "1,4,10,10,50,50,0,7,1\n1,5,99,10,50,50,1,1,1\n"))

@@ -9,6 +9,7 @@ from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.classes import IGNORE_FLAGS, class_key, is_flagged
 from uqdet.io.labels.geometry import around_rotated
 from uqdet.io.labels.raw import RawLabels
+from uqdet.io.masks import around_mask
 from uqdet.io.text import at, flag, mapping, number, numbers, sequence, track_of
 from uqdet.tables.names import id_of, identifier
 
@@ -30,6 +31,8 @@ def is_coco(file: JsonFile) -> bool:
 
 
 def corners_of(item: dict[str, Any]) -> tuple[float, float, float, float]:
+    if "segmentation" in item and (around := around_mask(item)):
+        return around
     x, y, width, height = numbers(item.get("bbox"), 4, "bbox")
     corners, attributes = (x, y, x + width, y + height), item.get("attributes")
     # With a segmentation, the box already lies around the rotated shape.

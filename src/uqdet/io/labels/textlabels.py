@@ -8,6 +8,7 @@ from uqdet.io.images.source import Source
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.names import NameIndex, folder_of, part_of
 from uqdet.io.text import read_text
+from uqdet.io.tracking import layout_of
 
 _OTHER_TEXT = re.compile(r"(readme.*|licen[cs]e.*|classes|labels|train|val(id(ation)?)?|trainval|test)\.txt", re.I)
 _CVAT_SUBSET = re.compile(r"((?:.*/)?)obj_([^/]+)_data/")
@@ -86,6 +87,7 @@ def parts_by_image(members: dict[str, set[str]], where: str, raw: RawLabels) -> 
 def _has_rows(source: Source, name: str) -> bool:
     """Whether a file such as license_plate_1.txt holds boxes, and not the licence that its name suggests."""
     try:
-        return any(_ROW.fullmatch(" ".join(fields)) for _, fields in list(rows_of(source, name))[:1])
+        first = list(rows_of(source, name))[:1]
+        return any(_ROW.fullmatch(" ".join(fields)) for _, fields in first) or layout_of(source, [name]) is not None
     except UqdetError:
         return False

@@ -16,7 +16,6 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.coco import corners_of
 from uqdet.io.labels.geometry import around_rotated
-from uqdet.io.masks import around_mask
 from uqdet.io.odd_rows import NO_NAME
 from uqdet.io.results.jsonrows import JsonRows
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
@@ -101,7 +100,7 @@ def read_coco(file: JsonFile, key: str | None) -> RawDetections:
 def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:
     """Ultralytics' oriented boxes are `rbox`: the centre, the size, and an angle in radians."""
     if "bbox" in item or "rbox" not in item:
-        return around_mask(item) or corners_of(item)
+        return corners_of(item)
     x, y, width, height, angle = numbers(item["rbox"], 5, "rbox")
     return around_rotated((x - width / 2, y - height / 2, x + width / 2, y + height / 2), math.degrees(angle))
 
