@@ -187,6 +187,7 @@ stages:
     plots:
       - metrics/repairs.csv: {<<: *intervals, title: After calibration on the validation set}
       - plots/reliability_repaired.csv: {<<: *diagonal, title: Reliability of the calibrated scores}
+      - plots/thresholds.csv: {<<: *splits, x: threshold, y: value, title: Accuracy against the threshold}
       - plots/alarm.csv: {<<: *splits, x: window, y: fired, title: Shift alarms against frames in the window}
 
   novelty:

@@ -57,7 +57,17 @@ def test_a_released_file_opens_whole_and_gives_what_its_release_gave(name, tmp_p
     calibrator.save(tmp_path / "again.json")
     stored, again = (json.loads(path.read_text()) for path in (folder / f"{name}.json", tmp_path / "again.json"))
     stored["conformal"].setdefault("model", None)
+    if stored.get("thresholds"):
+        stored["thresholds"]["confidence"] = None
     assert {key: again[key] for key in stored} == stored | {"format_version": 3}
+
+
+def test_released_thresholds_describe_the_promise_that_they_made():
+    loaded = [Calibrator.load(VERSION_1.with_name("released") / f"v2_{name}.json") for name in ("plain", "std")]
+    by_goal = {each.settings.goal: each for each in loaded}
+    assert by_goal["miss_rate"].settings.per_image and not by_goal["precision"].settings.per_image
+    assert "of an image's objects are missed" in " ".join(by_goal["miss_rate"].promises)
+    assert "8 or 9 in 10 calibration sets" in " ".join(by_goal["precision"].promises)
 
 
 def test_a_saved_file_reads_back_the_same(tmp_path):

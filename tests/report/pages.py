@@ -39,8 +39,9 @@ def section(page, name):
     return re.search(f'<section id="{name}">.*?</section>', page, re.DOTALL)[0]
 
 
-def commands_of(page):
-    return [html.unescape(command) for command in re.findall("<code>(.*?)</code>", section(page, "top"))]
+def commands_of(page, start='<pre id="commands">'):
+    listings = "".join(re.findall(f"{start}.*?</pre>", page, re.DOTALL))
+    return [html.unescape(command) for command in re.findall("<code>(.*?)</code>", listings)]
 
 
 def measured_in_chromium(path, width, folder):

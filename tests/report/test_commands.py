@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import uqdet
+from tests.api.deploy.scenes import scenes as street_scenes
 from tests.api.deploy.scenes import written
 from tests.report.pages import commands_of, section, without_meanings
 from tests.report.test_answer import scenes
@@ -125,3 +126,24 @@ def test_with_results_to_fit_on_the_command_fits_on_their_frames_alone(tmp_path,
     assert not app(shlex.split(commands_of(page)[1])[1:], standalone_mode=False)
     again, scored = (uqdet.Calibrator.load(name).fitted for name in ("calibration.json", "calibration/test.json"))
     assert again.frames == 30 and again.model_copy(update={"variant": "test"}) == scored
+
+
+def test_the_thresholds_command_delivers_the_table_on_frames_that_chose_none(tmp_path, monkeypatch):
+    labels, results = street_scenes(120)
+    files = written(tmp_path / "labels.json", labels), written(tmp_path / "results.json", results)
+    uqdet.evaluate(*files, out=tmp_path / "report", analyses=["calibration", "repairs"], intervals=False)
+    monkeypatch.chdir(tmp_path / "report")
+    page = without_meanings((tmp_path / "report/index.html").read_text(encoding="utf-8"))
+    assert page.index("The scores of") < page.index("Which threshold?") < page.index("has a mAP")
+    for command in commands_of(page, start='<div class="which">'):
+        assert not app(shlex.split(command)[1:], standalone_mode=False)
+    chose = {int(name) for name in (tmp_path / "report/calibration/results.frames.txt").read_text().split()}
+    new = [each for each in results if each["image_id"] not in chose]
+    accepted = [each for each, keep in zip(new, uqdet.apply("thresholds.json", new).rows["accepted"], strict=True) if keep]
+    for name, number in {"car": 3, "bus": 7}.items():
+        right = [each["truth"] is not None for each in matched(labels, accepted, 0.5) if each["category_id"] == number]
+        objects = sum(each["category_id"] == number and each["image_id"] not in chose for each in labels["annotations"])
+        cells = re.findall(r'class="n">([\d.]+)', re.search(f">{name}</td>.*?</tr>", page, re.DOTALL)[0])
+        expected = [objects, np.mean(right), sum(right) / objects, 2 * sum(right) / (len(right) + objects)]
+        assert list(map(float, cells)) == pytest.approx(expected, abs=0.0005)
+    assert '<section id="threshold_curves">' in page

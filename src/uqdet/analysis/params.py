@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from uqdet.calibration.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.core.params import OpenShare, Section, Share
 from uqdet.monitoring.reference import AlarmSettings
 from uqdet.stats.params import Statistics as Statistics
@@ -58,7 +59,7 @@ class Regression(Section):
     min_score: Share = 0.05
     loose_iou: OpenShare = 0.1
     levels: list[OpenShare] = Field(default=[0.5, 0.9])
-    min_std: PositiveFloat = 0.01
+    min_std: PositiveFloat = MIN_STD
     reference: str = "laplace"
     pdq_min_score: Share | None = None
     """Of PDQ and the NLL per box. None takes the score with the best F1 on `fit`."""
@@ -67,7 +68,7 @@ class Regression(Section):
 class Repairs(Section):
     """`repairs`: the calibrator's score maps, its conformal boxes and the shift alarm."""
 
-    min_per_class: PositiveInt = 50
+    min_per_class: PositiveInt = MIN_PER_CLASS
     conformal_level: OpenShare = 0.9
     false_alarms: OpenShare = 0.05
     windows: list[PositiveInt] = Field(default=[1, 5, 10, 30])

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from uqdet.analysis import best_f1
 from uqdet.analysis.calibration import FEW_OUTCOMES, errors_when_perfect, high_score_errors, reliability, score_errors
 from uqdet.analysis.inputs import Analysis, Inputs, Result
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Regression, Repairs, Shift, Statistics
 from uqdet.calibration.calibrator import Calibrator
-from uqdet.calibration.conformal import coverage_range, fit_conformal
+from uqdet.calibration.conformal import coverage_range, fit_conformal, sequences_of
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.fitted import NEEDS_STD, FittedCalibration
 from uqdet.calibration.parts import PLAIN_MAPS, Conformal
@@ -30,6 +31,7 @@ from uqdet.stats.findings import Findings
 from uqdet.stats.tables import tabulate
 
 CURVES = {"reliability_repaired": ["group", "score", "precision", "detections"], "alarm": ["group", "window", "fired"]}
+CURVES |= best_f1.CURVES
 _CURVE_BINS = 10
 
 
@@ -57,24 +59,25 @@ def calibrator_settings(params: Params) -> dict[str, Any]:
 def _analyse(run: Run, fitted: FittedCalibration, params: Params) -> Findings:
     findings = findings_on(*run.held_out.values())
     _add_choices(findings, run, fitted)
+    best_f1.add_thresholds(findings, run)
     on_val = BoxErrors.of(run.val)
     matches = DetectionArrays.of(run.val.detections, fitted.min_std).take(on_val.rows)
     size_scale = fit_scale(on_val.residual, on_val.lengths, "laplace")
-    rivals = {"size_baseline": fit_conformal(replace(matches, std=None), on_val.residual, fitted.conformal.level)}
+    to_cover = on_val.residual, fitted.conformal.level, sequences_of(run.val, on_val.frame)
+    rivals = {"size_baseline": fit_conformal(replace(matches, std=None), *to_cover)}
     if fitted.box_scale:
-        rivals["scaled"] = fit_conformal(matches, on_val.residual, fitted.conformal.level)
+        rivals["scaled"] = fit_conformal(matches, *to_cover)
     for split in (run.held_out[each.name] for each in run.labelled):
         found, errors = DetectionArrays.of(split.detections, fitted.min_std), BoxErrors.of(split)
-        is_refused = fitted.needs_std and found.std is None
-        _add_scores(findings, split, found, fitted, params.get("calibration", Calibration), is_refused)
-        if is_refused:
+        prepared = None if fitted.needs_std and found.std is None else fitted.prepared(found, errors.rows)
+        _add_scores(findings, errors, found, prepared, fitted, params.get("calibration", Calibration))
+        if prepared is None:
             findings.skip({split.name: NEEDS_STD}, "nll", group="calibrated")
             findings.skip({split.name: NEEDS_STD}, "conformal_coverage")
             continue
-        matches = fitted.prepared(found, errors.rows)
-        _add_stds(findings, errors, matches, fitted, size_scale, params.get("regression", Regression))
+        _add_stds(findings, errors, prepared, fitted, size_scale, params.get("regression", Regression))
         for group, conformal in ({"": fitted.conformal} | rivals).items():
-            _add_conformal(findings, errors, conformal.units(matches), conformal, group)
+            _add_conformal(findings, errors, conformal.units(prepared), conformal, group, fitted.sequences)
     findings.skip(run.unusable, "d_ece", group="platt")
     findings.skip(run.unusable, "conformal_coverage")
     for split in run.held_out.values():
@@ -104,18 +107,22 @@ def _add_choices(findings: Findings, run: Run, fitted: FittedCalibration) -> Non
 
 def _add_scores(
     findings: Findings,
-    split: MatchedDetections,
+    matched: BoxErrors,
     found: DetectionArrays,
+    matches: DetectionArrays | None,
     fitted: FittedCalibration,
     settings: Calibration,
-    is_refused: bool,
 ) -> None:
+    """`matches` are the right detections, `prepared`. None if the calibration refuses these detections."""
+    split = matched.split
     rows, scores = split.judged(settings.min_score), {"raw": split.score}
     if fitted.scores:
         scores |= {name: fitted.scores.chance(found, name) for name in PLAIN_MAPS}
-    if fitted.match_model and not is_refused:
+    if fitted.match_model and matches is not None:
         scores["learned"] = split.score.copy()  # only `rows` are scored, and features take time
-        scores["learned"][rows] = fitted.chance(fitted.prepared(found, rows, of_sides=False), "learned")
+        wrong = rows[~split.match.correct[rows]]
+        scores["learned"][wrong] = fitted.chance(fitted.prepared(found, wrong, of_sides=False), "learned")
+        scores["learned"][matched.rows] = fitted.chance(matches, "learned")
     errors = {name: score_errors(split, score, settings) for name, score in scores.items()}
     for name, score in scores.items():
         if name != "raw":
@@ -123,7 +130,7 @@ def _add_scores(
         errors[name] |= errors_when_perfect(split, score, settings) | high_score_errors(split, score, settings)
     for group in ("raw", "calibrated", *PLAIN_MAPS):
         name = fitted.score_map if group == "calibrated" else group
-        if name not in scores or (is_refused and group == "calibrated"):
+        if name not in scores or (matches is None and group == "calibrated"):
             reason = NEEDS_STD if fitted.scores else FEW_OUTCOMES
             findings.skip({split.name: reason}, "d_ece", "laece", "brier", group=group)
             continue
@@ -160,23 +167,31 @@ def _add_stds(
         findings.headline(split.name, "nll_minus_size_baseline", own - by_size, "calibrated")
 
 
-def _add_conformal(findings: Findings, errors: BoxErrors, units: np.ndarray, conformal: Conformal, group: str) -> None:
+def _add_conformal(
+    findings: Findings, errors: BoxErrors, units: np.ndarray, conformal: Conformal, group: str, sequences: int | None
+) -> None:
     """The empty `group` also gets slices. Width is the sides' mean gap between the inner and the outer box."""
     split, frame, resamples = errors.split, errors.frame, errors.split.resamples
     if conformal.quantile is None:
-        reason = f"{conformal.frames} fitting frames with a match are too few for level {conformal.level:g}"
+        seen = f"{sequences} fitting sequences" if sequences else f"{conformal.frames} fitting frames with a match"
+        reason = f"{seen} are too few for level {conformal.level:g}"
         findings.skip({split.name: reason}, "conformal_coverage", "conformal_width", group=group)
         return
     inside = np.abs(errors.residual / units).max(axis=1) <= conformal.quantile
     width = 2 * conformal.quantile * units
     pixels, relative = width.mean(axis=1), (width / errors.lengths).mean(axis=1)
-    # The guarantee is for a random object of a random frame, so here each frame has the same weight.
-    frames, counts = np.unique(frame, return_counts=True)
-    per_frame = np.bincount(frame, inside)[frames] / counts
-    low, high = coverage_range(conformal, split.statistics.level)
-    chance = f"without a shift, the luck of {conformal.frames} fitting frames puts it between {low:.2f} and {high:.2f}"
-    coverage = resamples.mean(frames, per_frame, NO_MATCHES, UNIT)
-    findings.add(split.name, "conformal_coverage", coverage.noting(chance), group)
+    if sequences:
+        coverage = resamples.mean(frame, inside, NO_MATCHES, UNIT)
+        luck = "the boxes leave room for how much the fitting sequences differ, so they often cover more"
+    else:
+        # The guarantee is for a random object of a random frame, so here each frame has the same weight.
+        frames, counts = np.unique(frame, return_counts=True)
+        coverage = resamples.mean(frames, np.bincount(frame, inside)[frames] / counts, NO_MATCHES, UNIT)
+        low, high = coverage_range(conformal, split.statistics.level)
+        luck = (
+            f"without a shift, the luck of {conformal.frames} fitting frames puts it from {low:.2f} to {high:.2f}"
+        )
+    findings.add(split.name, "conformal_coverage", coverage.noting(luck), group)
     for metric, values in {"conformal_width": pixels, "conformal_relative_width": relative}.items():
         findings.add(split.name, metric, resamples.mean(frame, values, NO_MATCHES, POSITIVE), group)
     if group:

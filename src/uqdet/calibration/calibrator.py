@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from uqdet.calibration.calibrated import Calibrated
 from uqdet.calibration.cuts import require_allowed_cut, require_stated_cut
-from uqdet.calibration.fitted import MIN_PER_CLASS, MIN_STD, CalibratorSettings, FittedCalibration, ScoreMapChoice
+from uqdet.calibration.defaults import MIN_PER_CLASS, MIN_STD
+from uqdet.calibration.fitted import CalibratorSettings, FittedCalibration, ScoreMapChoice
 from uqdet.calibration.frame import FrameCalibrator
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
@@ -31,7 +32,9 @@ class Calibrator:
 
     Args:
         precision: A target: the share of accepted detections that must be right.
-        miss_rate: A target in place of `precision`: the share of an image's objects that may be missed.
+        miss_rate: A target in place of `precision`: the share of all objects that may be missed.
+        per_image: Makes `miss_rate` a mean over images, which is kept only on average over calibration sets.
+        best_f1: In place of a target, finds each class's threshold with the best F1. Rare classes share one.
         classes: Limits the target to these classes, each with a threshold of its own.
         level: The share of matched objects that must lie between the inner and the outer conformal box.
         iou: The overlap at which a detection matches an object.
@@ -50,6 +53,8 @@ class Calibrator:
         *,
         precision: float | None = None,
         miss_rate: float | None = None,
+        per_image: bool = False,
+        best_f1: bool = False,
         classes: str | Sequence[str] | None = None,
         level: float = 0.9,
         iou: float = 0.5,
@@ -59,6 +64,7 @@ class Calibrator:
     ) -> None:
         names = () if classes is None else [classes] if isinstance(classes, str | int) else classes
         target = {"precision": precision, "miss_rate": miss_rate, "classes": list(dict.fromkeys(map(str, names)))}
+        target |= {"per_image": per_image, "best_f1": best_f1}
         maps = {"score_map": score_map, "min_per_class": min_per_class, "min_std": min_std}
         self.settings = validate(target | maps | {"level": level, "iou": iou}, CalibratorSettings)
         self.source = "the calibration"
@@ -91,6 +97,7 @@ class Calibrator:
         predictions: "GivenPredictions",
         *,
         frames: str | Path | Iterable[str] | None = None,
+        sequences: str = "auto",
         images: str | Path | None = None,
         **options: Unpack[ReadOptions],
     ) -> Self:
@@ -100,6 +107,7 @@ class Calibrator:
             labels: The labels, in any form that `evaluate` takes.
             predictions: One detector's predictions on the labelled frames, in any form that `evaluate` takes.
             frames: The names of the frames to fit on, or a text file with one on each line. The default is all frames.
+            sequences: Which frames are one video: "auto", "none", "folder", an attribute, or a pattern like "(.+)_".
             images: A folder or zip of the images. It gives sizes to YOLO labels that have no images.
             **options: How to read the predictions, such as `box_format`. See `read_predictions`.
 
@@ -114,7 +122,8 @@ class Calibrator:
         """
         from uqdet.calibration.fitting import labelled_frames
 
-        return self.fit_matched(labelled_frames(labels, predictions, frames, images, options, self.settings.iou))
+        split = labelled_frames(labels, predictions, frames, sequences, images, options, self.settings.iou)
+        return self.fit_matched(split)
 
     def fit_matched(self, split: "MatchedDetections", alarm: AlarmSettings | None = None) -> Self:
         """`fit` for the analyses, which have matched the detections at this `iou`, and take any number of frames."""

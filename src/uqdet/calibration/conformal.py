@@ -1,19 +1,32 @@
-"""Fitting the inner and outer boxes by hierarchical conformal prediction (Lee et al., 2023)."""
+"""Fitting the inner and outer boxes by hierarchical conformal prediction (Lee et al., 2023).
+
+On video that would take nine sequences for a level of 0.9, and with ten would cover 99% of their objects. So there the
+quantile is the lowest that `bounds.py` shows to reach the level, over the sequences' objects together.
+"""
 
 import math
 
 import numpy as np
 from scipy.special import betaincinv
 
+from uqdet.calibration.bounds import Units, highest_cut
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.parts import Conformal, LinearModel
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.resampling import count_frames
 
 
 def fit_conformal(
-    matches: DetectionArrays, residual: np.ndarray, level: float, model: LinearModel | None = None
+    matches: DetectionArrays,
+    residual: np.ndarray,
+    level: float,
+    sequences: Units | None = None,
+    model: LinearModel | None = None,
 ) -> Conformal:
-    """The unit is the `model`'s standard deviation, or else the detector's own, or else the size of the box."""
+    """The unit is the `model`'s standard deviation, or else the detector's own, or else the size of the box.
+
+    `sequences` is None for independent frames.
+    """
     blank = Conformal(
         level=level,
         unit="model" if model else "size" if matches.std is None else "deviation",
@@ -22,7 +35,18 @@ def fit_conformal(
         model=model,
     )
     scores = np.abs(residual / blank.units(matches)).max(axis=1)
-    return blank.model_copy(update={"quantile": conformal_quantile(scores, matches.frame, level)})
+    if sequences is None:
+        return blank.model_copy(update={"quantile": conformal_quantile(scores, matches.frame, level)})
+    cut = highest_cut(-scores, sequences, 1 - level)
+    return blank.model_copy(update={"quantile": None if cut is None else abs(cut)})
+
+
+def sequences_of(split: MatchedDetections, frame: np.ndarray) -> Units | None:
+    """The units of rows in these frames of `split`, or None if its frames are independent."""
+    if split.sequences.independent:
+        return None
+    frames, position = np.unique(frame, return_inverse=True)
+    return Units.of(position, split.sequences.units(split.images[frames]))
 
 
 def conformal_quantile(scores: np.ndarray, frame: np.ndarray, level: float) -> float | None:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from uqdet.calibration.calibrated import Calibrated
 from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD, DetectionArrays
 from uqdet.calibration.neighbours import Neighbours
-from uqdet.calibration.parts import Conformal, LinearModel, ScoreMapName, ScoreMaps, ScoreRange, Thresholds
+from uqdet.calibration.parts import Conformal, Goal, LinearModel, ScoreMapName, ScoreMaps, ScoreRange, Thresholds
 from uqdet.core.boxes import is_box
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import OpenShare, Section
@@ -20,8 +20,15 @@ from uqdet.core.variants import BoxFamily, FusionName
 from uqdet.monitoring.reference import Alarm
 from uqdet.tables.provenance import Form
 
+
+def _require_attainable(share: float) -> float:
+    if not 1e-9 <= share <= 1 - 1e-9:
+        raise ValueError(f"{share} is too close to {round(share)} for any number of frames. Give one like 0.1 or 0.9.")
+    return share
+
+
 ScoreMapChoice = Literal["auto", ScoreMapName]
-MIN_PER_CLASS, MIN_STD = 50, 0.01
+_Rate = Annotated[OpenShare, AfterValidator(_require_attainable)]
 _ROWS_AT_ONCE = 8192
 NEEDS_STD = "the calibration scales boxes by their standard deviations, and these predictions have none"
 
@@ -29,21 +36,33 @@ NEEDS_STD = "the calibration scales boxes by their standard deviations, and thes
 class CalibratorSettings(Section):
     """The arguments of `Calibrator`."""
 
-    precision: OpenShare | None
-    miss_rate: OpenShare | None
+    precision: _Rate | None
+    miss_rate: _Rate | None
     classes: list[str]
-    level: OpenShare
+    level: _Rate
     iou: OpenShare
     score_map: ScoreMapChoice
     min_per_class: PositiveInt
-    min_std: PositiveFloat
+    min_std: Annotated[float, Field(ge=1e-12, le=1e6)]
+    per_image: bool
+    best_f1: bool
+
+    @property
+    def goal(self) -> Goal | None:
+        if self.best_f1:
+            return "best_f1"
+        return "precision" if self.precision else "miss_rate" if self.miss_rate else None
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
         if self.precision and self.miss_rate:
             raise ValueError("one threshold can promise a precision or a miss rate, not both. Give one of them.")
-        if self.classes and not (self.precision or self.miss_rate):
-            raise ValueError("a class is given, but no target for it. Give a precision or a miss rate.")
+        if self.best_f1 and (self.precision or self.miss_rate):
+            raise ValueError("one threshold can have the best F1 or keep a promise, not both. Give one of them.")
+        if self.per_image and not self.miss_rate:
+            raise ValueError("only a miss rate can be a mean per image, and none is given. Give a miss rate.")
+        if self.classes and not self.goal:
+            raise ValueError("a class is given, but no target for it. Give a precision, a miss rate or the best F1.")
         return self
 
 
@@ -87,6 +106,8 @@ class FittedCalibration(Stored):
     """What gives `calibrated_score`."""
     neighbours: Neighbours = "all"
     """Those that the learned models read. Every new fit takes "stronger"."""
+    sequences: PositiveInt | None = None
+    """The number of sequences that the promises rest on. None if the frames were taken as independent."""
     form: Form | None = Form()
     """As in Provenance: the calibration holds for scores and variances of this form."""
 
@@ -117,7 +138,8 @@ class FittedCalibration(Stored):
         if self.thresholds:
             names = [name for group in self.thresholds.groups for name in group.classes]
             is_for_all = set(names) == set(self.classes or ())
-            settings |= {self.thresholds.goal: self.thresholds.target, "classes": [] if is_for_all else names}
+            settings |= {"classes": [] if is_for_all else names, "per_image": self.thresholds.per_image}
+            settings[self.thresholds.goal] = self.thresholds.goal == "best_f1" or self.thresholds.target
         return settings
 
     @property

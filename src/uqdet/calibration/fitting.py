@@ -5,13 +5,14 @@ rests on a study's half `fit`: it picked the checkpoint, so its frames are not e
 """
 
 import difflib
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from uqdet.calibration.conformal import fewest_frames, fit_conformal
+from uqdet.calibration.conformal import fewest_frames, fit_conformal, sequences_of
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.fitted import CalibratorSettings, FittedCalibration
 from uqdet.calibration.learned import (
@@ -26,10 +27,11 @@ from uqdet.calibration.learned import (
     held_out_chances,
     held_out_stds,
 )
-from uqdet.calibration.parts import Conformal, Goal, LinearModel, ScoreMapName, ScoreRange, Thresholds
+from uqdet.calibration.parts import Conformal, LinearModel, ScoreMapName, ScoreRange, Thresholds
 from uqdet.calibration.promises import on_threshold
-from uqdet.calibration.thresholds import fit_thresholds
+from uqdet.calibration.thresholds import Outcomes, fit_thresholds
 from uqdet.core.errors import UqdetError
+from uqdet.core.params import validate
 from uqdet.core.progress import step
 from uqdet.core.variants import BoxFamily
 from uqdet.io.read import GivenLabels, GivenPredictions, read
@@ -44,11 +46,15 @@ from uqdet.stats.params import Statistics
 from uqdet.stats.resampling import count_frames
 from uqdet.stats.splitting import halves, sample
 
+_log = logging.getLogger("uqdet")
+_REFUSALS_SHOWN = 3
+
 
 def labelled_frames(
     labels: GivenLabels,
     predictions: GivenPredictions,
     frames: str | Path | Iterable[str] | None,
+    sequences: str,
     images: str | Path | None,
     options: ReadOptions,
     iou: float,
@@ -60,8 +66,10 @@ def labelled_frames(
         if not (file := Path(frames).expanduser()).is_file():
             raise UqdetError(f"frames: {file} is not a file. Give a text file of names, or in Python a list of them.")
         frames = decode_text(file.read_bytes(), str(file)).splitlines()
+    statistics = validate({"iou": iou, "sequences": sequences}, Statistics)
     reading = read(labels, predictions, images=images, **options)
     detections = reading.detections
+    split = MatchedDetections("fit", detections, reading.labels["test"], statistics)
     if frames is not None:
         wanted = {str(name) for name in frames} - {""}
         if absent := sorted(wanted.difference(detections.frames["image"])):
@@ -69,8 +77,13 @@ def labelled_frames(
                 f"frames: {len(absent):,} are not among the labelled frames of {detections.source}, such as "
                 f"{absent[0]:.80}. Name frames as the labels do, without the extension."
             )
-        detections = detections.select(wanted)
-    split = MatchedDetections("fit", detections, reading.labels["test"], Statistics(iou=iou))
+        if detections.rows["image"].isin(wanted).all():
+            # The detector never saw the other frames, so they say nothing about sequences.
+            split = MatchedDetections("fit", detections.select(wanted), reading.labels["test"], statistics)
+        else:
+            split = split.select(wanted)  # with the sequences that all frames show, as in `evaluate`
+    if found := split.sequences.describe(split.images):
+        _log.info(found)
     if (count := count_frames(split.frame[split.match.correct])) < MIN_FRAMES:
         raise UqdetError(
             f"{detections.source}: too few frames to promise anything. It takes {MIN_FRAMES} with a right "
@@ -82,14 +95,15 @@ def labelled_frames(
 @step("fitting the calibration")
 def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alarm: AlarmSettings) -> FittedCalibration:
     """The result depends on these frames and the settings alone, so every verb gets the same from them."""
-    thresholds, provenance = _thresholds(split, settings), split.detections.provenance
+    unseen = split.select(split.images.difference(split.fit_half)) if split.fit_half else split
+    thresholds, provenance = _thresholds(split if settings.best_f1 else unseen, settings), split.detections.provenance
     found = replace(DetectionArrays.of(split.detections, settings.min_std), frame=split.frame)
     errors, judged, score = BoxErrors.of(split), split.judged(0), split.score
     if not len(score):
         found = replace(found, std=None)  # without rows, a column of nulls looks like a filled one
     correct, matches = split.match.correct[judged], found.with_features(errors.rows)
-    score_map, match_model = _score_map(found, judged, correct, settings)
-    box_model = _box_model(matches, errors.residual, errors.family)
+    score_map, match_model = _score_map(found, judged, correct, split.unit, settings)
+    box_model = _box_model(matches, errors.residual, errors.family, split.unit)
     has_std = matches.std is not None
     family: BoxFamily = errors.family if has_std else "laplace"
     scale = fit_scale(errors.residual, matches.lengths if matches.std is None else matches.std, family)
@@ -115,11 +129,12 @@ def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alar
         thresholds=thresholds,
         score_map=score_map,
         neighbours="stronger",
+        sequences=None if split.sequences.independent else count_frames(split.sequences.numbers(unseen.images)) or None,
     )
 
 
 def _score_map(
-    found: DetectionArrays, judged: np.ndarray, correct: np.ndarray, settings: CalibratorSettings
+    found: DetectionArrays, judged: np.ndarray, correct: np.ndarray, unit: np.ndarray, settings: CalibratorSettings
 ) -> tuple[ScoreMapName, LinearModel | None]:
     """The map that the settings name, or else the best in cross-validation; and the learned model if it is that."""
     name = settings.score_map
@@ -128,8 +143,8 @@ def _score_map(
     rows = sample(found.frame[judged], SAMPLED_DETECTIONS, SAMPLED_FRAMES)
     sampled, correct = found.with_features(judged[rows], of_sides=False), correct[rows]
     if name == "auto":
-        chances = held_out_chances(sampled, correct, settings.min_per_class)
-        name = best_score_map(chances, correct, sampled.frame) if chances else "platt"
+        chances = held_out_chances(sampled, correct, settings.min_per_class, unit[sampled.frame])
+        name = best_score_map(chances, correct, unit[sampled.frame]) if chances else "platt"
     elif count_frames(sampled.frame) < MIN_FRAMES_TO_LEARN or not can_fit(correct):
         raise UqdetError(
             f"the learned score map takes {MIN_FRAMES_TO_LEARN} frames with detections, of which {MIN_PER_OUTCOME} are "
@@ -138,34 +153,37 @@ def _score_map(
     return name, fit_match_model(sampled, correct) if name == "learned" else None
 
 
-def _box_model(matches: DetectionArrays, residual: np.ndarray, family: BoxFamily) -> LinearModel | None:
+def _box_model(
+    matches: DetectionArrays, residual: np.ndarray, family: BoxFamily, unit: np.ndarray
+) -> LinearModel | None:
     """None unless it beats its rival in cross-validation."""
     rows = sample(matches.frame, SAMPLED_MATCHES, SAMPLED_FRAMES)
     sampled, residual = matches.take(rows), residual[rows]
-    wins, _ = held_out_stds(sampled, residual, family) or (False, None)
+    wins, _ = held_out_stds(sampled, residual, family, unit[sampled.frame]) or (False, None)
     return fit_box_model(sampled, residual) if wins else None
 
 
 def _conformal(matches: DetectionArrays, errors: BoxErrors, level: float) -> Conformal:
-    """Half of the frames choose and fit the unit, and the other half give the quantile. If few, none is fitted."""
+    """Half of the frames or sequences fit the boxes' unit, and the rest give the quantile. If few, none is fitted."""
     split, residual = errors.split, errors.residual
-    names = {image: split.short_names[image] for image in split.images[errors.frame].unique()}
+    names = {image: split.unit_names[image] for image in split.images[errors.frame].unique()}
     first = split.images.isin(split.fit_half or halves(names)[0])[errors.frame]
-    if count_frames(errors.frame[~first]) < max(MIN_FRAMES_TO_LEARN, 2 * fewest_frames(level)):
+    if count_frames(split.unit[errors.frame[~first]]) < max(MIN_FRAMES_TO_LEARN, 2 * fewest_frames(level)):
         unseen = ~split.images.isin(split.fit_half)[errors.frame]
-        return fit_conformal(matches.take(unseen), residual[unseen], level)
-    model = _box_model(matches.take(first), residual[first], errors.family)
+        return fit_conformal(matches.take(unseen), residual[unseen], level, sequences_of(split, errors.frame[unseen]))
+    model = _box_model(matches.take(first), residual[first], errors.family, split.unit)
     # In full proportion to the standard deviation, a few unsure boxes would get very wide gaps. Its geometric mean with
     # the box's size keeps the same promise with narrower ones.
-    return fit_conformal(matches.take(~first), residual[~first], level, model.scaled(0.5) if model else None)
+    model = model.scaled(0.5) if model else None
+    return fit_conformal(
+        matches.take(~first), residual[~first], level, sequences_of(split, errors.frame[~first]), model
+    )
 
 
 def _thresholds(split: MatchedDetections, settings: CalibratorSettings) -> Thresholds | None:
     """Refuse a target that a class which was asked for by name cannot reach, or that no class can."""
-    if (target := settings.precision or settings.miss_rate) is None:
+    if settings.goal is None:
         return None
-    if split.fit_half:
-        split = split.select(split.images.difference(split.fit_half))
     for name in settings.classes:
         if name not in split.classes:
             similar = difflib.get_close_matches(name.lower(), split.classes, n=1)
@@ -173,10 +191,15 @@ def _thresholds(split: MatchedDetections, settings: CalibratorSettings) -> Thres
             raise UqdetError(f"the labels have no class {name}. {advice}")
         if split.classes.index(name) not in split.object_label:
             raise UqdetError(f"the frames have no object of the class {name}, so nothing can be promised for it.")
-    goal: Goal = "precision" if settings.precision else "miss_rate"
-    thresholds = fit_thresholds(split, goal, target, settings.classes)
+    target = settings.precision or settings.miss_rate
+    thresholds = fit_thresholds(Outcomes.of(split), settings.goal, target, settings.classes, settings.per_image)
     refused = [group for group in thresholds.groups if group.score is None]
     if refused and (settings.classes or len(refused) == len(thresholds.groups)):
-        reasons = " ".join(on_threshold(thresholds, group, len(split.classes)) for group in refused)
+        shown, is_video = refused, not split.sequences.independent
+        if not settings.classes:
+            shown = sorted(refused, key=lambda group: (group.best is None, -group.frames))[:_REFUSALS_SHOWN]
+        reasons = " ".join(on_threshold(thresholds, group, len(split.classes), is_video) for group in shown)
+        if len(shown) < len(refused):
+            reasons += " The other classes get none either. Name one with --class to see its best target."
         raise UqdetError(reasons[0].lower() + reasons[1:])
     return thresholds

@@ -1,6 +1,7 @@
-"""Fitting the score maps and the model of box errors, and choosing among them by cross-validation over frames.
+"""Fitting the score maps and the model of box errors, and choosing among them by cross-validation.
 
-A map or model replaces a plainer one only if it is better by more than a standard error.
+A map or model replaces a plainer one only if it is better by more than a standard error. Folds and standard errors go
+by `unit`, which is `(rows,)`: each row's sequence, or its frame if the frames are independent.
 """
 
 import math
@@ -18,7 +19,7 @@ from uqdet.metrics.families import FAMILIES
 from uqdet.metrics.matching import rows_by_key
 from uqdet.stats.logistic import can_fit, fit_logistic
 from uqdet.stats.resampling import count_frames
-from uqdet.stats.splitting import FOLDS, folds, sample
+from uqdet.stats.splitting import folds, sample
 
 MIN_FRAMES_TO_LEARN = 20
 SAMPLED_DETECTIONS, SAMPLED_MATCHES, SAMPLED_FRAMES = 20_000, 5_000, 100
@@ -69,10 +70,10 @@ def fit_box_model(found: DetectionArrays, residual: np.ndarray) -> LinearModel:
 
 
 def held_out_chances(
-    found: DetectionArrays, correct: np.ndarray, min_per_class: int
+    found: DetectionArrays, correct: np.ndarray, min_per_class: int, unit: np.ndarray
 ) -> dict[ScoreMapName, np.ndarray] | None:
     """Each map's chances, from fits on the other folds. None on too few frames, or right or wrong detections."""
-    splits = _cross_validation(found, SAMPLED_DETECTIONS)
+    splits = _cross_validation(found, unit, SAMPLED_DETECTIONS)
     if not splits or not all(can_fit(correct[seen]) for seen, _ in splits):
         return None
     chances: dict[ScoreMapName, np.ndarray] = {name: np.empty(len(correct)) for name in get_args(ScoreMapName)}
@@ -85,51 +86,53 @@ def held_out_chances(
     return chances
 
 
-def best_score_map(chances: dict[ScoreMapName, np.ndarray], correct: np.ndarray, frame: np.ndarray) -> ScoreMapName:
+def best_score_map(chances: dict[ScoreMapName, np.ndarray], correct: np.ndarray, unit: np.ndarray) -> ScoreMapName:
     """The learned model challenges Platt's map by log loss, and the isotonic map the winner by the Brier score.
 
     The isotonic map gives chances of exactly 0 and 1, whose log loss may be infinite.
     """
     of_outcome = {name: np.where(correct, chance, 1 - chance).clip(min=1e-9) for name, chance in chances.items()}
-    best: ScoreMapName = "learned" if _is_gain(np.log(of_outcome["learned"] / of_outcome["platt"]), frame) else "platt"
-    if "isotonic" in chances and _is_gain((1 - of_outcome[best]) ** 2 - (1 - of_outcome["isotonic"]) ** 2, frame):
+    best: ScoreMapName = "learned" if _is_gain(np.log(of_outcome["learned"] / of_outcome["platt"]), unit) else "platt"
+    if "isotonic" in chances and _is_gain((1 - of_outcome[best]) ** 2 - (1 - of_outcome["isotonic"]) ** 2, unit):
         return "isotonic"
     return best
 
 
-def held_out_stds(found: DetectionArrays, residual: np.ndarray, family: BoxFamily) -> tuple[bool, np.ndarray] | None:
+def held_out_stds(
+    found: DetectionArrays, residual: np.ndarray, family: BoxFamily, unit: np.ndarray
+) -> tuple[bool, np.ndarray] | None:
     """Whether the learned model beats its rival by NLL, and the winner's standard deviations from the other folds.
 
     The rival is the detector's own standard deviation of that `family` times a factor, or without one a fixed share
     of the box's size. None on too few frames or box errors.
     """
-    splits = _cross_validation(found, SAMPLED_MATCHES)
+    splits = _cross_validation(found, unit, SAMPLED_MATCHES)
     if not splits or any(residual[seen].any(axis=1).sum() < MIN_MATCHES for seen, _ in splits):
         return None
-    unit, rival = (found.lengths, FAMILIES["laplace"]) if found.std is None else (found.std, FAMILIES[family])
+    basis, rival = (found.lengths, FAMILIES["laplace"]) if found.std is None else (found.std, FAMILIES[family])
     learned, plain = np.empty_like(residual), np.empty_like(residual)
     for seen, new in splits:
         learned[new] = fit_box_model(found.take(seen), residual[seen]).std(found.take(new))
-        plain[new] = rival.fit_std(residual[seen] / unit[seen]) * unit[new]
-    wins = _is_gain((rival.nll(residual, plain) - FAMILIES["laplace"].nll(residual, learned)).mean(axis=1), found.frame)
+        plain[new] = rival.fit_std(residual[seen] / basis[seen]) * basis[new]
+    wins = _is_gain((rival.nll(residual, plain) - FAMILIES["laplace"].nll(residual, learned)).mean(axis=1), unit)
     return wins, learned if wins else plain
 
 
-def _cross_validation(found: DetectionArrays, most_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
+def _cross_validation(found: DetectionArrays, unit: np.ndarray, most_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each fold, the rows to fit on and the rows to predict. Empty on too few frames."""
-    if count_frames(found.frame) < MIN_FRAMES_TO_LEARN:
+    if count_frames(found.frame) < MIN_FRAMES_TO_LEARN or count_frames(unit) < 2:
         return []
-    fold = folds(found.frame)
-    others = [np.flatnonzero(fold != number) for number in range(FOLDS)]
+    fold = folds(unit)
+    others = [np.flatnonzero(fold != number) for number in range(fold.max() + 1)]
     return [
         (seen[sample(found.frame[seen], most_rows, SAMPLED_FRAMES)], np.flatnonzero(fold == number))
         for number, seen in enumerate(others)
     ]
 
 
-def _is_gain(gain: np.ndarray, frame: np.ndarray) -> bool:
-    """Whether the gain exceeds its standard error over frames, so that luck rarely displaces the plainer rival."""
-    totals = np.bincount(np.unique(frame, return_inverse=True)[1], gain)
+def _is_gain(gain: np.ndarray, unit: np.ndarray) -> bool:
+    """Whether the gain exceeds its standard error over units, so that luck rarely displaces the plainer rival."""
+    totals = np.bincount(np.unique(unit, return_inverse=True)[1], gain)
     return bool(totals.mean() > totals.std(ddof=1) / math.sqrt(len(totals)))
 
 

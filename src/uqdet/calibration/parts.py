@@ -9,12 +9,13 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from uqdet.calibration.features import MATCH_FEATURES, OWN_STD, SIDE_TERMS, DetectionArrays, Features, logit
+from uqdet.core.params import OpenShare
 from uqdet.core.stored import Stored
 
 PlainMap = Literal["platt", "isotonic"]
 PLAIN_MAPS: tuple[PlainMap, ...] = get_args(PlainMap)
 ScoreMapName = Literal["learned", PlainMap]
-Goal = Literal["precision", "miss_rate"]
+Goal = Literal["precision", "miss_rate", "best_f1"]
 _INWARD = np.array([1.0, 1, -1, -1])
 _ROWS_AT_ONCE = 1024
 """The terms of so many detections stay in the processor's cache."""
@@ -191,8 +192,16 @@ class Threshold(Stored):
 
 class Thresholds(Stored):
     goal: Goal
-    target: float
+    target: float | None
+    """None for the best F1."""
     groups: list[Threshold]
+    confidence: OpenShare | None = None
+    """The share of calibration sets that keep the target, pooled over detections or objects. Version 2 lacks it."""
+
+    @property
+    def per_image(self) -> bool:
+        """Whether the target is a mean over images that is kept on average, as every miss rate of version 2 is."""
+        return self.goal == "miss_rate" and self.confidence is None
 
     @property
     def by_class(self) -> dict[str, float]:

@@ -2,14 +2,14 @@
 
 import math
 
+from uqdet.calibration.bounds import MIN_UNITS
 from uqdet.calibration.conformal import fewest_frames
 from uqdet.calibration.fitted import FittedCalibration
 from uqdet.calibration.parts import Conformal, Threshold, Thresholds
-from uqdet.calibration.thresholds import fewest_accepted
 from uqdet.core.errors import some
 from uqdet.metrics.box_errors import MIN_MATCHES
-from uqdet.stats.estimate import MIN_FRAMES
 from uqdet.stats.logistic import MIN_PER_OUTCOME
+from uqdet.stats.sequences import MIN_SEQUENCES
 
 _SCORE_SOURCES = {
     "learned": "its score, box, class and neighbours",
@@ -19,71 +19,88 @@ _SCORE_SOURCES = {
 
 
 def promises_of(fitted: FittedCalibration) -> list[str]:
-    lines = []
+    lines, is_video = [], fitted.sequences is not None
     if fitted.frames is not None:
         lines.append(f"Fitted on {fitted.frames:,} frames. A detection is right if it matches at IoU {fitted.iou:g}.")
-    lines += [_on_scores(fitted), _on_stds(fitted), _on_boxes(fitted.conformal)]
-    if fitted.thresholds:
-        lines += [
-            on_threshold(fitted.thresholds, group, len(fitted.classes or ())) for group in fitted.thresholds.groups
-        ]
+    lines += [_on_scores(fitted), _on_stds(fitted), _on_boxes(fitted.conformal, is_video)]
+    if thresholds := fitted.thresholds:
+        lines += [on_threshold(thresholds, group, len(fitted.classes or ()), is_video) for group in thresholds.groups]
+        if thresholds.goal == "best_f1":
+            lines.append(
+                "The best F1 is no promise: the frames that chose the thresholds flatter them. `uqdet evaluate` "
+                "measures them on other frames."
+            )
     if unseen := [name for name, objects in (fitted.classes or {}).items() if not objects]:
         lines.append(f"These frames have no object of {some(unseen)}. Nothing is promised for such a class by itself.")
-    return [*lines, "The promises are for independent frames like these. A shift, or frames of one video, break them."]
+    return [*lines, _on_scope(fitted.sequences)]
 
 
-def on_threshold(thresholds: Thresholds, group: Threshold, all_classes: int) -> str:
+def on_threshold(thresholds: Thresholds, group: Threshold, all_classes: int, is_video: bool) -> str:
     if len(group.classes) == 1:
         subject = group.classes[0]
     else:
         subject = f"{'all' if len(group.classes) == all_classes else 'the other'} {len(group.classes)} classes together"
-    target = thresholds.target
     if group.score is None:
-        refusal = _precision_refused if thresholds.goal == "precision" else _miss_rate_refused
-        return f"No threshold for {subject}: {refusal(group, target)}"
+        return f"No threshold for {subject}: {_refusal(thresholds, group, is_video)}"
+    sentences = [f"Threshold for {subject}: accept from score {group.score:.6g}."]
+    if thresholds.target is not None:
+        sentences.append(_promise(thresholds, _percent(thresholds.target), is_video))
+    if (precision := group.precision) is not None and (recall := group.recall) is not None:
+        reached = f"On these frames, pooled precision is {precision:.3f} and pooled recall {recall:.3f}"
+        f1 = 2 * precision * recall / (precision + recall or 1)
+        sentences.append(f"{reached}: an F1 of {f1:.3f}." if thresholds.goal == "best_f1" else f"{reached}.")
+    if group.near_limit:
+        sentences.append("The target is near the detector's limit, so new frames may well miss it.")
+    return " ".join(sentences)
+
+
+def _promise(thresholds: Thresholds, share: str, is_video: bool) -> str:
+    if thresholds.per_image:
+        over = "On average over sequences" if is_video else "On average"
+        return f"{over}, at most {share} of an image's objects are missed, in images that have any."
+    sets = "8 or 9" if thresholds.confidence is None else f"at least {10 * thresholds.confidence:g}"
+    kept = f"In trials, this held for {sets} in 10 calibration sets."
     if thresholds.goal == "precision":
-        promise = (
-            f"At least {_percent(target)} of the accepted detections are right. This is approximate: it holds for 8 or "
-            "9 in 10 calibration sets."
-        )
-    else:
-        promise = f"On average, at most {_percent(target)} of an image's objects are missed, in images that have any."
-    caution = " The target is near the detector's limit, so new frames may well miss it." if group.near_limit else ""
-    return (
-        f"Threshold for {subject}: accept from score {group.score:.6g}. {promise} On these frames, pooled precision is "
-        f"{group.precision:.3f} and pooled recall {group.recall:.3f}.{caution}"
-    )
+        return f"At least {share} of the accepted detections are right. {kept}"
+    return f"At most {share} of all objects are missed. {kept}"
 
 
-def _miss_rate_refused(group: Threshold, target: float) -> str:
+def _refusal(thresholds: Thresholds, group: Threshold, is_video: bool) -> str:
+    target, best, units = thresholds.target, group.best, "sequences" if is_video else "frames"
     if not group.frames:
         return "the frames have no such object. Add frames that do."
-    if not group.recall or group.best is None:
+    if not group.recall or target is None:
         return "no detection matches such an object. Check the classes and the boxes."
+    if best is None:
+        return f"nothing can be promised. It takes more right detections, in at least {MIN_UNITS} {units}. Add {units}."
+    refused = f"a {thresholds.goal.replace('_', ' ')} of {target:g} cannot be promised."
+    advice = f"Ask for that, or add {units}."
+    if thresholds.goal == "precision":
+        if best > target:
+            # Before version 3, the tests for a higher target started further down, past the wrong detections.
+            return f"{refused} Some of the most confident detections are wrong. Calibrate again."
+        return f"{refused} The best is {best:g}. {advice}"
+    all_accepted = f"with every detection accepted (pooled recall {group.recall:.3f})"
+    if not thresholds.per_image:
+        return f"{refused} The best is {best:g}, {all_accepted}. {advice}"
     needed = fewest_frames(1 - target)
-    few = (
-        f" It takes {needed} frames with such an object, and there are {group.frames}." if group.frames < needed else ""
-    )
+    if is_video:
+        refused += f" As a mean over images it takes at least {needed} sequences with such an object."
+    elif group.frames < needed:
+        refused += f" It takes {needed} frames with such an object, and there are {group.frames}."
+    return f"{refused} The best is {math.ceil(1000 * best) / 1000:g} per image, {all_accepted}. {advice}"
+
+
+def _on_scope(sequences: int | None) -> str:
+    if sequences is None:
+        return "The promises take these frames as independent, and are for frames like them. A shift breaks them."
+    if sequences < MIN_SEQUENCES:
+        videos = "this one sequence" if sequences == 1 else "these two sequences"
+        return f"The promises are for more frames of {videos} alone. For others, calibrate on {MIN_SEQUENCES} or more."
     return (
-        f"a miss rate of {target:g} cannot be promised.{few} The best is {group.best:.3f} per image, with every "
-        f"detection accepted (pooled recall {group.recall:.3f}). Ask for {math.ceil(1000 * group.best) / 1000:g} or "
-        "more, or add frames."
+        f"The promises are for many sequences like these {sequences:,} together, and a single one may fall short. A "
+        "shift breaks them."
     )
-
-
-def _precision_refused(group: Threshold, target: float) -> str:
-    if group.best is None:
-        return (
-            f"no precision can be promised. A precision of {target:g} takes {fewest_accepted(target)} confident "
-            f"detections in {MIN_FRAMES} frames, nearly all of them right. Add frames."
-        )
-    if group.best > target:
-        # A higher target starts its tests further down, past the wrong detections at the top.
-        return (
-            f"a precision of {target:g} cannot be promised, since some of the most confident detections are wrong. "
-            "Look at them with `uqdet review`, or add frames."
-        )
-    return f"a precision of {target:g} cannot be promised. The best is {group.best:g}. Ask for that, or add frames."
 
 
 def _on_scores(fitted: FittedCalibration) -> str:
@@ -106,8 +123,10 @@ def _on_stds(fitted: FittedCalibration) -> str:
     return f"Sides: calibrated_bbox_std estimates the standard deviation of a right detection's sides, {source}."
 
 
-def _on_boxes(conformal: Conformal) -> str:
+def _on_boxes(conformal: Conformal, is_video: bool) -> str:
     level, frames = conformal.level, conformal.frames
+    if conformal.quantile is None and is_video:
+        return f"No inner and outer boxes: a level of {level:g} takes right detections in more or longer sequences."
     if conformal.quantile is None:
         best = f" The best level is {math.floor(1000 * frames / (frames + 1)) / 1000:g}." if frames else ""
         return (
@@ -115,8 +134,9 @@ def _on_boxes(conformal: Conformal) -> str:
             f"detection, and there are {frames}.{best}"
         )
     return (
-        f"Boxes: on average over images, at least {_percent(level)} of the detected objects have all four sides "
-        f"between inner_bbox and outer_bbox (from {frames:,} frames). Missed objects are not covered."
+        f"Boxes: on average over {'calibration sets' if is_video else 'images'}, at least {_percent(level)} of the "
+        f"detected objects have all four sides between inner_bbox and outer_bbox (from {frames:,} frames). Missed "
+        "objects are not covered."
     )
 
 

@@ -1,119 +1,169 @@
-"""Fitting thresholds on the raw score that come with a promise about new frames."""
+"""Fitting thresholds on the raw score: for a promised precision or miss rate on new frames, or for the best F1."""
 
 import math
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from uqdet.calibration.bounds import CONFIDENCE, MIN_UNITS, RISK, Units, highest_cut, upper_bound
 from uqdet.calibration.parts import Goal, Threshold, Thresholds
 from uqdet.metrics.matched import MatchedDetections
-from uqdet.stats.estimate import MIN_FRAMES
+from uqdet.stats.resampling import count_frames, frames_by_key
 
-CONFIDENCE = 0.9
-"""The share of calibration sets that should keep a promise of precision."""
-FRAMES_FOR_OWN_THRESHOLD = 50
-_FIRST_ACCEPTED = 30
+ENOUGH_FOR_OWN_THRESHOLD = 50
+"""A class needs objects in this many frames for a promise of its own, and this many objects for its own best F1."""
+_FIRST_START = 30
 
 
-def fit_thresholds(split: MatchedDetections, goal: Goal, target: float, classes: Sequence[str] = ()) -> Thresholds:
-    """A threshold for each of `classes`. Without any, for each class with enough frames, and for the rest together.
+@dataclass(frozen=True)
+class Outcomes:
+    """How labelled detections and their objects fared. It is all that thresholds depend on."""
 
-    The groups depend on the labels alone: choosing them by their results would void the promise.
+    score: np.ndarray
+    correct: np.ndarray
+    frame: np.ndarray
+    label: np.ndarray
+    """`(detections,)` each, from the highest score down, and without the ignored ones. Labels index `classes`."""
+    found_at: np.ndarray
+    object_frame: np.ndarray
+    object_label: np.ndarray
+    """`(objects,)` each. `found_at` is the score of an object's detection, or -inf."""
+    unit: np.ndarray
+    """`(frames,)` each frame's sequence, or its own number if the frames are independent."""
+    classes: Sequence[str]
+
+    @classmethod
+    def of(cls, split: MatchedDetections) -> Self:
+        rows, match = np.flatnonzero(~split.match.ignored), split.match
+        rows = rows[np.argsort(-split.score[rows])]
+        found_at = np.full(len(split.objects), -np.inf)
+        found_at[match.object[match.correct]] = split.score[match.correct]
+        detections = split.score[rows], match.correct[rows], split.frame[rows], split.label[rows]
+        return cls(*detections, found_at, split.object_frame, split.object_label, split.unit, split.classes)
+
+    def take(self, rows: np.ndarray, objects: np.ndarray) -> "Outcomes":
+        detections = self.score[rows], self.correct[rows], self.frame[rows], self.label[rows]
+        of_objects = self.found_at[objects], self.object_frame[objects], self.object_label[objects]
+        return Outcomes(*detections, *of_objects, self.unit, self.classes)
+
+    def of_classes(self, names: Collection[str]) -> "Outcomes":
+        wanted = np.array([name in names for name in self.classes])
+        return self.take(np.flatnonzero(wanted[self.label]), np.flatnonzero(wanted[self.object_label]))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The numbers of detections that a threshold can accept. Equal scores are accepted together."""
+        return np.flatnonzero(np.diff(self.score, append=-np.inf) < 0) + 1
+
+    def precision_and_recall(self, threshold: float) -> tuple[float | None, float | None]:
+        accepted, objects = self.correct[self.score >= threshold], len(self.found_at)
+        return float(accepted.mean()) if len(accepted) else None, float(accepted.sum() / objects) if objects else None
+
+
+def fit_thresholds(
+    everything: Outcomes, goal: Goal, target: float | None, classes: Sequence[str] = (), per_image: bool = False
+) -> Thresholds:
+    """A threshold for each of `classes`. Without any, for each class with enough objects, and for the rest together."""
+    groups = []
+    for names in [[name] for name in classes] or _groups(everything, goal, target if per_image else None):
+        outcomes, best, near_limit = everything.of_classes(set(names)), None, False
+        if target is None:
+            is_rare = not classes and len(outcomes.found_at) < ENOUGH_FOR_OWN_THRESHOLD
+            score = best_f1_threshold(everything if is_rare else outcomes)
+        elif goal == "precision":
+            score, best = precision_threshold(outcomes, target)
+        elif per_image:
+            score, best = per_image_threshold(outcomes, target)
+            near_limit = score is not None and may_miss_more(outcomes, target)
+        else:
+            score, best = miss_rate_threshold(outcomes, target)
+        precision, recall = outcomes.precision_and_recall(score or 0)
+        seen = {"frames": count_frames(outcomes.object_frame), "precision": precision, "recall": recall}
+        groups.append(Threshold(classes=names, score=score, best=best, near_limit=near_limit, **seen))
+    confidence = None if target is None or per_image else CONFIDENCE
+    return Thresholds(goal=goal, target=target, groups=groups, confidence=confidence)
+
+
+def _groups(outcomes: Outcomes, goal: Goal, rate_per_image: float | None) -> list[list[str]]:
+    """They depend on the labels alone: choosing them by their results would void the promise."""
+    label, frame, count = outcomes.object_label, outcomes.object_frame, len(outcomes.classes)
+    seen = np.bincount(label, minlength=count) if goal == "best_f1" else frames_by_key(label, frame, count)
+    units = frames_by_key(label, outcomes.unit[frame], count)
+    alone = (seen >= ENOUGH_FOR_OWN_THRESHOLD) & (units >= (2 / rate_per_image if rate_per_image else MIN_UNITS))
+    names = np.array(outcomes.classes, object)
+    return [group for group in (*([name] for name in names[alone]), list(names[~alone])) if group]
+
+
+def best_f1_threshold(outcomes: Outcomes) -> float | None:
+    """None if no detection is right."""
+    if not outcomes.correct.any():
+        return None
+    counts = outcomes.counts
+    f1 = 2 * outcomes.correct.cumsum()[counts - 1] / (counts + len(outcomes.found_at))
+    return float(outcomes.score[counts[f1.argmax()] - 1])
+
+
+def precision_threshold(outcomes: Outcomes, target: float) -> tuple[float | None, float | None]:
+    """The lowest threshold that keeps a pooled precision of `target`, and the best target that gets a threshold.
+
+    As in Learn then Test (Angelopoulos et al., 2021), the search starts from several thresholds, so that a few
+    confident mistakes do not end it. These starts share a risk, which makes up for picking the best among them.
     """
-    groups = [[name] for name in classes]
-    if not groups:
-        needed = max(FRAMES_FOR_OWN_THRESHOLD, math.ceil(2 / target) if goal == "miss_rate" else 0)
-        frames = split.objects.groupby("label")["image"].nunique()
-        groups = [[name] for name in split.classes if frames.get(name, 0) >= needed]
-        if rest := [name for name in split.classes if frames.get(name, 0) < needed]:
-            groups.append(rest)
-    return Thresholds(goal=goal, target=target, groups=[fit_threshold(split, group, goal, target) for group in groups])
+    if not outcomes.correct.any():
+        return None, None
+    counts, units = outcomes.counts, Units.of(outcomes.frame, outcomes.unit)
+
+    def least_precision(count: int, risk: float = RISK) -> float:
+        return 1 - upper_bound(~outcomes.correct[:count], units.take(slice(count)), risk)
+
+    # Further down than there are objects, every detection more is a wrong one more.
+    last = min(counts[-1], len(outcomes.found_at))
+    doubling = last / 2.0 ** np.arange(max(int(math.log2(last / _FIRST_START)), 0) + 1)
+    starts = np.unique(np.searchsorted(counts, doubling))
+    risk = min(RISK, (1 - CONFIDENCE - RISK) / len(starts))
+    bounds = np.array([least_precision(count, risk) for count in counts[starts]])
+    best = math.floor(100 * bounds.max()) / 100 or None
+    if not len(passed := starts[bounds >= target]):
+        return None, best
+    end = bisect_left(counts, True, lo=passed[-1] + 1, key=lambda count: least_precision(count) < target)
+    return float(outcomes.score[counts[end - 1] - 1]), best
 
 
-def fit_threshold(split: MatchedDetections, classes: list[str], goal: Goal, target: float) -> Threshold:
-    """One threshold for these classes together."""
-    numbers, match = [split.classes.index(name) for name in classes], split.match
-    rows = np.isin(split.label, numbers) & ~match.ignored
-    score, correct, frame = split.score[rows], match.correct[rows], split.frame[rows]
-    found_at = np.full(len(split.objects), -np.inf)
-    found_at[match.object[match.correct]] = split.score[match.correct]
-    objects = np.isin(split.object_label, numbers)
-    found_at, object_frame = found_at[objects], split.object_frame[objects]
-    best: float | None
-    if goal == "precision":
-        limit = precision_threshold(score, correct, frame, len(split.images), target)
-        best = best_precision(score, correct, frame, len(split.images))
-    else:
-        limit, best = miss_rate_threshold(found_at, object_frame, target)
-    accepted = correct[score >= (limit or 0)]
-    return Threshold(
-        classes=classes,
-        score=limit,
-        best=best if objects.any() else None,
-        frames=len(np.unique(object_frame)),
-        precision=float(accepted.mean()) if len(accepted) else None,
-        recall=float(accepted.sum() / objects.sum()) if objects.any() else None,
-        near_limit=goal == "miss_rate" and limit is not None and may_miss_more(found_at, object_frame, target),
-    )
+def miss_rate_threshold(outcomes: Outcomes, target: float) -> tuple[float | None, float | None]:
+    """The highest threshold that keeps a pooled miss rate of `target`, and the best target that gets a threshold."""
+    units = Units.of(outcomes.object_frame, outcomes.unit)
+    best = math.ceil(100 * upper_bound(np.isinf(outcomes.found_at), units)) / 100
+    return highest_cut(outcomes.found_at, units, target), best if best < 1 else None
 
 
-def miss_rate_threshold(found_at: np.ndarray, frame: np.ndarray, target: float) -> tuple[float | None, float]:
+def per_image_threshold(outcomes: Outcomes, target: float) -> tuple[float | None, float | None]:
     """The highest threshold that bounds the expected share of a frame's objects missed, and the lowest such bound.
 
-    Conformal risk control (Angelopoulos et al., 2024): (sum of the frames' losses + 1) / (frames + 1) <= target.
-    Both arrays have one entry per object. `found_at` is the score of its detection, or -inf.
+    Conformal risk control (Angelopoulos et al., 2024): (sum of the units' losses + 1) / (units + 1) <= target.
     """
-    _, position, counts = np.unique(frame, return_inverse=True, return_counts=True)
-    scores, step = np.unique(found_at, return_inverse=True)
-    weight = np.bincount(step, 1 / counts[position], len(scores))
-    bound = (weight.cumsum() - weight + 1) / (len(counts) + 1)
+    if not outcomes.correct.any():
+        return None, None
+    scores, step = np.unique(outcomes.found_at, return_inverse=True)
+    weight = np.bincount(step, _weights(outcomes), len(scores))
+    bound = (weight.cumsum() - weight + 1) / (count_frames(outcomes.unit[outcomes.object_frame]) + 1)
     usable = np.isfinite(scores)
     allowed = scores[usable & (bound <= target + 1e-12)]
-    return float(allowed.max()) if len(allowed) else None, float(bound[usable].min(initial=1))
+    return float(allowed.max()) if len(allowed) else None, float(bound[usable].min())
 
 
-def may_miss_more(found_at: np.ndarray, frame: np.ndarray, target: float) -> bool:
+def may_miss_more(outcomes: Outcomes, target: float) -> bool:
     """Whether the share missed at any score may lie above `target`. Risk control takes it to lie below."""
-    losses = pd.Series(np.isinf(found_at)).groupby(frame).mean()
-    error = losses.std() / math.sqrt(len(losses))
-    return not losses.mean() + stdtrit(len(losses) - 1, 0.95) * error <= target
+    missed = pd.Series(_weights(outcomes) * np.isinf(outcomes.found_at))
+    losses = missed.groupby(outcomes.unit[outcomes.object_frame]).sum()
+    return not losses.mean() + stdtrit(len(losses) - 1, 0.95) * losses.sem() <= target
 
 
-def precision_threshold(
-    score: np.ndarray, correct: np.ndarray, frame: np.ndarray, frames: int, target: float
-) -> float | None:
-    """The lowest threshold whose pooled precision is at least `target`, with about CONFIDENCE.
-
-    Learn then Test (Angelopoulos et al., 2021), from the top down to the first failure. Each test is a one-sided
-    t-test on the frames' wrong - (1 - target) * accepted, since detections of one frame are not independent.
-    """
-    order = np.argsort(-score, kind="stable")
-    score, frame, excess = score[order], frame[order], ~correct[order] - (1 - target)
-    of_frame = pd.Series(excess).groupby(frame).cumsum().to_numpy()
-    total, squares = excess.cumsum(), (of_frame**2 - (of_frame - excess) ** 2).cumsum()
-    variance = (squares - total**2 / frames).clip(min=0) / max(frames - 1, 1)
-    passes = total + stdtrit(frames - 1, CONFIDENCE) * np.sqrt(frames * variance) <= 0
-    # Equal scores are accepted together.
-    tested = np.diff(score, append=-np.inf) < 0
-    tested &= np.arange(1, len(score) + 1) >= fewest_accepted(target)
-    tested &= (~pd.Series(frame).duplicated()).cumsum().to_numpy() >= MIN_FRAMES
-    passed = score[tested][np.logical_and.accumulate(passes[tested])]
-    return float(passed[-1]) if len(passed) else None
-
-
-def best_precision(score: np.ndarray, correct: np.ndarray, frame: np.ndarray, frames: int) -> float | None:
-    """The highest target, in hundredths, that gets a threshold."""
-    targets = (hundredths / 100 for hundredths in range(99, 0, -1))
-    return next(
-        (each for each in targets if precision_threshold(score, correct, frame, frames, each) is not None), None
-    )
-
-
-def fewest_accepted(target: float) -> int:
-    """The fewest accepted detections that are tested for this precision.
-
-    A t-test passes any run without a wrong detection, but 30 right ones are no evidence of a precision of 0.99.
-    """
-    return max(_FIRST_ACCEPTED, math.ceil(math.log(1 - CONFIDENCE) / math.log(target)))
+def _weights(outcomes: Outcomes) -> np.ndarray:
+    """`(objects,)` A unit shares the weight 1 among its frames that have objects, and each frame among its objects."""
+    frame, unit = outcomes.object_frame, outcomes.unit
+    return np.asarray(1 / (np.bincount(frame)[frame] * np.bincount(unit[np.unique(frame)])[unit[frame]]))

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from uqdet.cli.options import FORCE, IOU, LABELS, PREDICTIONS, with_read_options
+from uqdet.calibration.defaults import MIN_PER_CLASS, MIN_STD
+from uqdet.cli.options import FORCE, IOU, LABELS, PREDICTIONS, SEQUENCES, with_read_options
 from uqdet.io.results.options import ReadOptions
 
 
@@ -17,7 +18,13 @@ def calibrate(
     precision: Annotated[
         float | None, typer.Option(help="The share of accepted detections that must be right.")
     ] = None,
-    miss_rate: Annotated[float | None, typer.Option(help="The share of an image's objects that may be missed.")] = None,
+    miss_rate: Annotated[float | None, typer.Option(help="The share of all objects that may be missed.")] = None,
+    per_image: Annotated[
+        bool, typer.Option("--per-image", help="Make the miss rate a mean over images, kept only on average.")
+    ] = False,
+    best_f1: Annotated[
+        bool, typer.Option("--best-f1", help="In place of a target: each class's threshold with the best F1.")
+    ] = False,
     classes: Annotated[
         list[str] | None,
         typer.Option("--class", metavar="NAME", help="Set the target for this class alone. Repeatable."),
@@ -30,9 +37,10 @@ def calibrate(
     ] = "auto",
     min_per_class: Annotated[
         int, typer.Option(help="Right detections, and as many wrong, that give a class its own Platt or isotonic map.")
-    ] = 50,
-    min_std: Annotated[float, typer.Option(help="The floor under the detector's standard deviations, px.")] = 0.01,
+    ] = MIN_PER_CLASS,
+    min_std: Annotated[float, typer.Option(help="The floor under the detector's standard deviations, px.")] = MIN_STD,
     frames: Annotated[Path | None, typer.Option(help="Fit only on the frames that this text file names.")] = None,
+    sequences: Annotated[str, SEQUENCES] = "auto",
     images: Annotated[
         Path | None, typer.Option(help="A folder or zip of the images, for their sizes and EXIF rotation.")
     ] = None,
@@ -48,6 +56,8 @@ def calibrate(
         predictions,
         precision=precision,
         miss_rate=miss_rate,
+        per_image=per_image,
+        best_f1=best_f1,
         classes=classes,
         level=level,
         iou=iou,
@@ -55,6 +65,7 @@ def calibrate(
         min_per_class=min_per_class,
         min_std=min_std,
         frames=frames,
+        sequences=sequences,
         images=images,
         out=out,
         force=force,

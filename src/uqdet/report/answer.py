@@ -3,17 +3,20 @@
 import math
 import shlex
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from uqdet.report.advice import RAW_SCORE, SHIFT, Choice, Option, Task, choices
-from uqdet.report.blocks import Answer, Row, Table
+from uqdet.report.blocks import Answer, NothingToShow, Row, Table, WhichThreshold
 from uqdet.report.results import Results
 from uqdet.report.sections.models import meaning
 from uqdet.report.sections.repairs import CHOICES
+from uqdet.report.sections.thresholds import thresholds_of
 from uqdet.stats.estimate import MIN_FRAMES, Measured, number
 from uqdet.stats.tables import percent
 
 NO_INTERVALS = "not judged, because intervals were turned off"
+_CLASSES_SHOWN = 5
 _MATTERS = 0.03
 """A smaller gap between score and precision is not called a fault."""
 _CLOSE = 0.07
@@ -78,11 +81,31 @@ def answer(results: Results) -> Answer:
     names = [results.baseline] if results.is_study else list(results.variants)
     judged = [name for name in names if not results.flags.learned_nothing([name])]
     findings = [score_finding(results, name) for name in judged if "calibration" in results.metrics]
+    thresholds = {
+        verdict: which
+        for name, (verdict, _) in zip(judged, findings, strict=False)
+        if not results.is_study and (which := _which_threshold(results, name))
+    }
     findings += [*_accuracy(results), *([] if results.is_study else _boxes(results, judged))]
     if results.left_out or results.baseline not in judged:
-        return Answer(findings, None, [])
+        return Answer(findings, None, [], thresholds)
     shown = [(task, choice) for task, choice in choices(results) if task.name not in (RAW_SCORE, SHIFT)]
-    return Answer(findings, _advice(results, shown) if shown else None, _commands(results, shown))
+    return Answer(findings, _advice(results, shown) if shown else None, _commands(results, shown), thresholds)
+
+
+def _which_threshold(results: Results, name: str) -> WhichThreshold | None:
+    try:
+        table = thresholds_of(results, name)
+    except NothingToShow:
+        return None
+    end = table.pinned + (_CLASSES_SHOWN if name == results.baseline else 1 - table.pinned)
+    commands = [("Find such thresholds on all frames", "uqdet.calibrate(labels, predictions, best_f1=True)")]
+    if name in results.fit_options:
+        file = _file(results, "thresholds", name)
+        fit = _command(results, "calibrate", *_flags(results.fit_options[name]), "--best-f1", "--out", file)
+        export = shlex.join(["uqdet", "export", file, "--out", f"{file.removesuffix('.json')}.yaml"])
+        commands = [("Deploy them, run in the report's folder", fit), ("As plain numbers", export)]
+    return WhichThreshold(replace(table, rows=table.rows[:end]), Table(table.header, table.rows[end:], ""), commands)
 
 
 def _accuracy(results: Results) -> list[tuple[str, str]]:

@@ -1,7 +1,7 @@
 """What the page is made of. A function in `sections/` returns one block, or raises NothingToShow."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from string import ascii_lowercase
 
 from matplotlib.figure import Figure
@@ -57,6 +57,14 @@ class Claims(Table):
 
 
 @dataclass(frozen=True)
+class WhichThreshold:
+    frequent: Table
+    rest: Table
+    """These classes fold away."""
+    commands: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
 class Answer:
     """The first screen."""
 
@@ -65,6 +73,8 @@ class Answer:
     advice: Table | None
     commands: Sequence[tuple[str, str]]
     """What each does, and the command."""
+    thresholds: Mapping[str, WhichThreshold] = field(default_factory=dict)
+    """By the verdict on the scores that each stands below."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from uqdet.report.sections import (
     regression,
     repairs,
     shift,
+    thresholds,
 )
 from uqdet.report.sections.calibration import reliability
 from uqdet.report.sections.cautions import cautions, grounds, next_steps, nulls
@@ -60,6 +61,10 @@ DETAILS = {
         Item(calibration.error_ranking, "Telling right from wrong detections"),
         Item(calibration.beyond_score, "What an uncertainty adds to the score"),
         Item(calibration.calibration_slices, "Calibration by slice"),
+    ],
+    "Thresholds": [
+        Item(thresholds.thresholds, "Each class's threshold with the best F1"),
+        Item(thresholds.threshold_curves, "Precision, recall and F1 against the threshold"),
     ],
     "Referral": [
         Item(referral.corrections, "Referral to a reviewer who corrects"),
@@ -182,7 +187,8 @@ def _for_evaluate(page: Page, results: Results) -> Page:
     # Most users bring one detector, which has no costs to compare.
     first = next(item for item in contents["Calibration"] if item.make is reliability)
     contents["Calibration"].remove(first)
-    contents = {"The score": [replace(first, folded=False)]} | contents
+    _, curves = contents.pop("Thresholds")  # the table is part of the answer
+    contents = {"The score": [replace(item, folded=False) for item in (first, curves)]} | contents
     return replace(
         page,
         heading=f"Uncertainty of {listed(results.titles.values())}",

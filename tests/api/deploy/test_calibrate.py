@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -40,12 +41,12 @@ def nll_gain(calibrator, split):
 
 
 @pytest.mark.slow
-def test_boxes_and_miss_rate_hold_over_resplits_of_dependent_detections():
+def test_boxes_and_the_miss_rate_per_image_hold_over_resplits_of_dependent_detections():
     split, reached, units = split_from(*scenes(400)), [], set()
     for seed in range(25):
         images = split.images[np.random.default_rng(seed).permutation(400)]
         fit, new = split.select(images[:90]), split.select(images[90:])
-        calibrator = uqdet.calibrate(fit.labels, fit.detections, miss_rate=0.2, classes="car", level=0.8)
+        calibrator = uqdet.calibrate(fit.labels, fit.detections, miss_rate=0.2, per_image=True, classes="car", level=0.8)
         accepted = calibrator.apply(new.detections).rows["accepted"].fillna(False).to_numpy(bool)
         objects = new.objects.assign(missed=~np.isin(np.arange(len(new.objects)), new.match.object[accepted]))
         reached.append(
@@ -88,13 +89,22 @@ def test_a_class_with_enough_frames_gets_its_own_threshold():
     ("frames", "options", "message"),
     [
         (6, {}, "too few frames to promise anything"),
-        (15, {"miss_rate": 0.02}, "takes 49 frames with such an object, and there are 1[45]"),
+        (15, {"miss_rate": 0.02}, r"miss rate of 0.02 cannot be promised. The best is 0\.\d"),
+        (15, {"miss_rate": 0.02, "per_image": True}, "takes 49 frames with such an object, and there are 1[45]"),
         (40, {"precision": 0.995}, r"precision of 0.995 cannot be promised. The best is 0\.\d"),
         (40, {"precision": 0.8, "classes": "tram"}, "no object of the class tram"),
         (40, {"precision": 0.8, "classes": ["Cars"]}, "no class Cars. Did you mean car"),
         (40, {"precision": 90}, "precision: input should be less than 1"),
         (40, {"precision": 0.8, "miss_rate": 0.1}, "not both"),
         (40, {"classes": "car"}, "no target"),
+        (40, {"precision": 0.8, "best_f1": True}, "not both"),
+        (40, {"precision": 0.8, "per_image": True}, "Give a miss rate"),
+        (40, {"sequences": ""}, "sequences: string should have"),
+        (40, {"miss_rate": 1e-300}, "miss_rate: 1e-300 is too close to 0"),
+        (40, {"miss_rate": 5e-324, "per_image": True}, "too close to 0"),
+        (40, {"precision": 1 - 1e-16}, "precision: .* is too close to 1"),
+        (40, {"level": 1 - 1e-16}, "level: .* is too close to 1"),
+        (40, {"min_std": 1e300}, "min_std: input should be less"),
     ],
 )
 def test_what_cannot_be_promised_is_refused_and_nothing_is_written(tmp_path, frames, options, message):
@@ -131,14 +141,17 @@ for line in (*lines, f"review {given} --out r"):
 assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "at most 30% of an image's objects are missed" in done.stdout
+    assert "At most 30% of all objects are missed" in done.stdout
     assert all(line in done.stdout for line in uqdet.Calibrator.load(tmp_path / "c.json").promises)
 
 
 def test_coco200_refuses_a_miss_rate_under_its_best(shared_data, command, tmp_path):
     files = ["--labels", shared_data / "coco200/labels.json", "--predictions", shared_data / "coco200/faster_rcnn.json"]
-    status, _, error = command("calibrate", *files, "--out", tmp_path / "c", "--miss-rate", 0.05, "--class", "person")
+    words = ["calibrate", *files, "--out", tmp_path / "c", "--miss-rate", 0.05, "--class", "person"]
+    status, _, error = command(*words, "--per-image")
     assert status == 2 and "best is 0.086 per image" in error and "pooled recall 0.883" in error
+    best = re.search(r"The best is ([\d.]+),", command(*words)[2])[1]
+    assert 1 - 0.883 < float(best) < 0.25 and command(*words, "--miss-rate", best)[0] == 0
 
 
 def test_on_coco200_the_stds_beat_box_size_on_new_frames(shared_data):

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from uqdet.calibration.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.calibration.features import DetectionArrays, logit
-from uqdet.calibration.fitted import MIN_PER_CLASS, MIN_STD
 from uqdet.calibration.learned import best_score_map, held_out_chances, held_out_stds
 from uqdet.core.boxes import CORNERS, area, box_lengths
 from uqdet.core.progress import step
@@ -114,12 +114,13 @@ def _evidence(split: MatchedDetections) -> _Evidence:
     found = found.with_features(np.arange(len(split.score)), neighbours="all")  # these models never meet a cut
     judged, errors = split.judged(0), BoxErrors.of(split)
     correct = split.match.correct[judged]
-    matches = held_out_chances(found.take(judged), correct, MIN_PER_CLASS)
-    sides = held_out_stds(found.take(errors.rows), errors.residual, errors.family)
+    unit = split.unit[split.frame]
+    matches = held_out_chances(found.take(judged), correct, MIN_PER_CLASS, unit[judged])
+    sides = held_out_stds(found.take(errors.rows), errors.residual, errors.family, unit[errors.rows])
     chance, scale = split.score.copy(), _USUAL_SCALE * box_lengths(split.boxes)
     if matches:
         del matches["isotonic"]  # its chances of exactly 0 and 1 would outweigh all other evidence
-        chance[judged] = matches[best_score_map(matches, correct, split.frame[judged])]
+        chance[judged] = matches[best_score_map(matches, correct, unit[judged])]
     if sides:
         scale[errors.rows] = sides[1] / math.sqrt(2)
     missed = ~np.isin(np.arange(len(split.objects)), split.match.object)

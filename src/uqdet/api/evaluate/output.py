@@ -48,7 +48,9 @@ def fit_options(
     """The options with which `uqdet calibrate`, run in the folder `out`, fits the calibration that was scored."""
     given = {"labels": labels, "predictions": predictions, "images": images}
     files = {key: _seen_from(out.resolve(), Path(path).expanduser().absolute()) for key, path in given.items() if path}
-    return files | {"frames": _frames_file(run)} | calibrator_settings(params)
+    rule = run.val.statistics.sequences
+    stated = {} if rule == "auto" else {"sequences": rule}
+    return files | {"frames": _frames_file(run)} | stated | calibrator_settings(params)
 
 
 def _seen_from(folder: Path, path: Path) -> str:

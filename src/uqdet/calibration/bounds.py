@@ -1,0 +1,64 @@
+"""The upper confidence bound on a pooled error rate, which thresholds and the boxes of video rest on."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import betaincinv, ndtri, stdtrit
+
+CONFIDENCE = 0.9
+"""The share of calibration sets that keep a promise."""
+RISK = 0.025
+"""The bound's nominal risk. A few crowded frames or hard videos hold most errors, so 1 - CONFIDENCE is not enough."""
+MIN_UNITS = 3
+_SHORTEST_RUN = 5
+"""On video an error is taken to last at least this many frames, also where no error was seen to measure that."""
+
+
+@dataclass(frozen=True)
+class Units:
+    """Which rows are one piece of evidence: those of a frame, or on video those of a sequence."""
+
+    of_row: np.ndarray
+    """`(rows,)` numbers from 0."""
+    run: float = 1.0
+    """The fewest rows that fail together."""
+
+    @classmethod
+    def of(cls, frame: np.ndarray, unit: np.ndarray) -> Self:
+        """From each row's frame, and each frame's unit."""
+        return cls(unit[frame], min(_SHORTEST_RUN, len(unit) / (unit.max() + 1)) if len(unit) else 1)
+
+    def take(self, rows: np.ndarray | slice) -> "Units":
+        return Units(self.of_row[rows], self.run)
+
+
+def upper_bound(failed: np.ndarray, units: Units, risk: float = RISK) -> float:
+    """A bound on the share of rows that fail in new units. `failed` is `(rows,)` bool.
+
+    It is Clopper and Pearson's bound on an effective number of rows (Korn and Graubard, 1998), which comes from the
+    jackknife over units, and shrinks with their number as a t quantile grows.
+    """
+    sizes = np.bincount(units.of_row)
+    failures, sizes = np.bincount(units.of_row, failed)[sizes > 0], sizes[sizes > 0]
+    count, rows = len(sizes), len(failed)
+    if count < MIN_UNITS or failed.all():
+        return 1.0
+    rate = failures.sum() / rows
+    variance = (count - 1) / count * np.square((failures - rate * sizes) / (rows - sizes)).sum()
+    design_effect = max(variance * rows / (rate * (1 - rate)) if rate else 0, units.run)
+    effective = rows / design_effect * (ndtri(risk) / stdtrit(count - 1, risk)) ** 2
+    return float(betaincinv(rate * effective + 1, (1 - rate) * effective, 1 - risk))
+
+
+def highest_cut(values: np.ndarray, units: Units, share: float) -> float | None:
+    """The highest finite value below which at most `share` of new units' values lie, by `upper_bound`."""
+    cuts = np.unique(values[np.isfinite(values)])
+
+    def fails(cut: float) -> bool:
+        return upper_bound(values < cut, units) > share
+
+    if not len(cuts) or fails(cuts[0]):
+        return None
+    return float(cuts[bisect_left(cuts, True, lo=1, key=fails) - 1])
