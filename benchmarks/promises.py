@@ -20,12 +20,18 @@ import numpy as np
 import pandas as pd
 
 import uqdet
+from uqdet.calibration.applying import with_columns
 from uqdet.calibration.conformal import fit_conformal, sequences_of
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.fitted import FittedCalibration
-from uqdet.calibration.applying import with_columns
 from uqdet.calibration.parts import Conformal, Goal, Threshold
-from uqdet.calibration.thresholds import Outcomes, best_f1_threshold, fit_thresholds, miss_rate_threshold, precision_threshold
+from uqdet.calibration.thresholds import (
+    Outcomes,
+    best_f1_threshold,
+    fit_thresholds,
+    miss_rate_threshold,
+    precision_threshold,
+)
 from uqdet.core.boxes import SIDES, area
 from uqdet.metrics.box_errors import BoxErrors
 from uqdet.metrics.box_scores import nll
@@ -143,7 +149,9 @@ def best_f1(split: MatchedDetections, halves: Halves) -> None:
     reached, best = np.transpose(means)
     gap = best - reached
     print(f"\nF1 on the other half, mean over classes: {reached.mean():.3f}, and at its own best {best.mean():.3f}")
-    print(f"  gap {gap.mean():.4f}, at most {gap.max():.4f}, and within 0.02 in {(gap <= 0.02).mean():.0%} of the splits")
+    print(
+        f"  gap {gap.mean():.4f}, at most {gap.max():.4f}, and within 0.02 in {(gap <= 0.02).mean():.0%} of the splits"
+    )
 
 
 def calibrated(fit: MatchedDetections) -> FittedCalibration:

@@ -47,18 +47,22 @@ def test_promises_hold_on_other_videos_only_if_they_go_by_sequence():
                 limit = fit_thresholds(fit, goal, target).groups[0].score
                 broken.append(limit is not None and everything.precision_and_recall(limit)[column] < 0.8)
         rows = drawn[errors.frame]
-        conformal = fit_conformal(matches.take(rows), errors.residual[rows], 0.9, sequences_of(split, errors.frame[rows]))
+        conformal = fit_conformal(
+            matches.take(rows), errors.residual[rows], 0.9, sequences_of(split, errors.frame[rows])
+        )
         covered.append((np.abs(errors.residual) <= conformal.quantile * errors.lengths).all(axis=1).mean())
     of_sequences, of_frames = np.reshape(broken, (50, 2, 2)).mean(axis=0)
     assert of_sequences.max() <= 0.1 and of_frames.min() > 0.2
     assert 0.9 < np.mean(covered) < 0.99 and np.quantile(covered, 0.1) > 0.9
 
 
-def test_the_command_says_what_it_found_and_the_file_keeps_what_that_means(command, tmp_path, caplog):
-    labels, results = (written(tmp_path / name, each) for name, each in zip(("l.json", "r.json"), videos(6), strict=True))
+def test_the_command_says_what_it_found_and_the_file_keeps_what_that_means(command, tmp_path):
+    labels, results = (
+        written(tmp_path / name, each) for name, each in zip(("l.json", "r.json"), videos(6), strict=True)
+    )
     words = ["calibrate", "--labels", labels, "--predictions", results, "--miss-rate", 0.3, "--out"]
-    assert command(*words, tmp_path / "none.json", "--sequences", "none")[0] == 0 and "sequences" not in caplog.text
-    assert command(*words, tmp_path / "auto.json")[0] == 0 and caplog.text.count("120 frames are 6 sequences") == 1
+    assert "6 sequences" not in command(*words, tmp_path / "none.json", "--sequences", "none")[1]
+    assert command(*words, tmp_path / "auto.json")[1].startswith("120 frames are 6 sequences")
     by_frame, by_sequence = (uqdet.Calibrator.load(tmp_path / name) for name in ("none.json", "auto.json"))
     assert "as independent" in by_frame.promises[-1] and "sequences like these 6" in by_sequence.promises[-1]
     assert by_sequence.fitted.thresholds.by_class["car"] < by_frame.fitted.thresholds.by_class["car"]
@@ -72,12 +76,12 @@ def test_one_long_video_gets_every_promise_for_itself_alone():
 
 def test_cross_validation_never_fits_on_the_video_that_it_judges(monkeypatch):
     fitted_on = []
-    for name in ("fit_match_model", "fit_box_model"):
+    for original in learned.fit_match_model, learned.fit_box_model:
 
-        def recording(found, target, fit=getattr(learned, name)):
+        def recording(found, target, fit=original):
             fitted_on.append(set(found.frame // 20))
             return fit(found, target)
 
-        monkeypatch.setattr(learned, name, recording)
+        monkeypatch.setattr(learned, original.__name__, recording)
     uqdet.calibrate(*videos(3), sequences="folder")
     assert sorted(map(sorted, fitted_on)) == [[0, 1], [0, 1], [0, 2], [0, 2], [1, 2], [1, 2]]

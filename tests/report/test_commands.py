@@ -139,7 +139,9 @@ def test_the_thresholds_command_delivers_the_table_on_frames_that_chose_none(tmp
         assert not app(shlex.split(command)[1:], standalone_mode=False)
     chose = {int(name) for name in (tmp_path / "report/calibration/results.frames.txt").read_text().split()}
     new = [each for each in results if each["image_id"] not in chose]
-    accepted = [each for each, keep in zip(new, uqdet.apply("thresholds.json", new).rows["accepted"], strict=True) if keep]
+    accepted = [
+        each for each, keep in zip(new, uqdet.apply("thresholds.json", new).rows["accepted"], strict=True) if keep
+    ]
     for name, number in {"car": 3, "bus": 7}.items():
         right = [each["truth"] is not None for each in matched(labels, accepted, 0.5) if each["category_id"] == number]
         objects = sum(each["category_id"] == number and each["image_id"] not in chose for each in labels["annotations"])

@@ -188,9 +188,7 @@ def _add_conformal(
         frames, counts = np.unique(frame, return_counts=True)
         coverage = resamples.mean(frames, np.bincount(frame, inside)[frames] / counts, NO_MATCHES, UNIT)
         low, high = coverage_range(conformal, split.statistics.level)
-        luck = (
-            f"without a shift, the luck of {conformal.frames} fitting frames puts it from {low:.2f} to {high:.2f}"
-        )
+        luck = f"without a shift, the luck of {conformal.frames} fitting frames puts it from {low:.2f} to {high:.2f}"
     findings.add(split.name, "conformal_coverage", coverage.noting(luck), group)
     for metric, values in {"conformal_width": pixels, "conformal_relative_width": relative}.items():
         findings.add(split.name, metric, resamples.mean(frame, values, NO_MATCHES, POSITIVE), group)

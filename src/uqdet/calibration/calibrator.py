@@ -69,6 +69,8 @@ class Calibrator:
         self.settings = validate(target | maps | {"level": level, "iou": iou}, CalibratorSettings)
         self.source = "the calibration"
         """What messages call it."""
+        self.sequences = ""
+        """One line on the sequences that `fit` found. Empty if it found none."""
         self.min_score: float | None = None
         """The score at which the detections that it is given were cut, if `load` was told."""
         self._fitted: FittedCalibration | None = None
@@ -123,6 +125,7 @@ class Calibrator:
         from uqdet.calibration.fitting import labelled_frames
 
         split = labelled_frames(labels, predictions, frames, sequences, images, options, self.settings.iou)
+        self.sequences = split.sequences.describe(split.images)
         return self.fit_matched(split)
 
     def fit_matched(self, split: "MatchedDetections", alarm: AlarmSettings | None = None) -> Self:

@@ -5,7 +5,6 @@ rests on a study's half `fit`: it picked the checkpoint, so its frames are not e
 """
 
 import difflib
-import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +45,6 @@ from uqdet.stats.params import Statistics
 from uqdet.stats.resampling import count_frames
 from uqdet.stats.splitting import halves, sample
 
-_log = logging.getLogger("uqdet")
 _REFUSALS_SHOWN = 3
 
 
@@ -82,8 +80,6 @@ def labelled_frames(
             split = MatchedDetections("fit", detections.select(wanted), reading.labels["test"], statistics)
         else:
             split = split.select(wanted)  # with the sequences that all frames show, as in `evaluate`
-    if found := split.sequences.describe(split.images):
-        _log.info(found)
     if (count := count_frames(split.frame[split.match.correct])) < MIN_FRAMES:
         raise UqdetError(
             f"{detections.source}: too few frames to promise anything. It takes {MIN_FRAMES} with a right "
@@ -201,5 +197,5 @@ def _thresholds(split: MatchedDetections, settings: CalibratorSettings) -> Thres
         reasons = " ".join(on_threshold(thresholds, group, len(split.classes), is_video) for group in shown)
         if len(shown) < len(refused):
             reasons += " The other classes get none either. Name one with --class to see its best target."
-        raise UqdetError(reasons[0].lower() + reasons[1:])
+        raise UqdetError(f"{reasons[0].lower()}{reasons[1:]} {split.sequences.describe(split.images)}".strip())
     return thresholds

@@ -18,6 +18,8 @@ from uqdet.stats.resampling import count_frames, frames_by_key
 ENOUGH_FOR_OWN_THRESHOLD = 50
 """A class needs objects in this many frames for a promise of its own, and this many objects for its own best F1."""
 _FIRST_START = 30
+_STRIDE = 1.04
+"""Each test for a precision accepts this many times the detections of the one before."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,15 @@ def precision_threshold(outcomes: Outcomes, target: float) -> tuple[float | None
     best = math.floor(100 * bounds.max()) / 100 or None
     if not len(passed := starts[bounds >= target]):
         return None, best
-    end = bisect_left(counts, True, lo=passed[-1] + 1, key=lambda count: least_precision(count) < target)
+
+    def fails(count: int) -> bool:
+        return least_precision(count) < target
+
+    # Stop at the first failure: further down, the bound may pass again by luck.
+    good = ahead = int(passed[-1])
+    while ahead < len(counts) and (ahead == good or not fails(counts[ahead])):
+        good, ahead = ahead, int(np.searchsorted(counts, _STRIDE * counts[ahead]))
+    end = bisect_left(counts, True, lo=good + 1, hi=ahead, key=fails)
     return float(outcomes.score[counts[end - 1] - 1]), best
 
 

@@ -71,4 +71,6 @@ def calibrate(
         force=force,
         **options,
     )
+    if calibrator.sequences:
+        print(calibrator.sequences)
     print(*calibrator.promises, f"The calibration, for `uqdet apply`: {out}", sep="\n")

@@ -46,7 +46,9 @@ def test_boxes_and_the_miss_rate_per_image_hold_over_resplits_of_dependent_detec
     for seed in range(25):
         images = split.images[np.random.default_rng(seed).permutation(400)]
         fit, new = split.select(images[:90]), split.select(images[90:])
-        calibrator = uqdet.calibrate(fit.labels, fit.detections, miss_rate=0.2, per_image=True, classes="car", level=0.8)
+        calibrator = uqdet.calibrate(
+            fit.labels, fit.detections, miss_rate=0.2, per_image=True, classes="car", level=0.8
+        )
         accepted = calibrator.apply(new.detections).rows["accepted"].fillna(False).to_numpy(bool)
         objects = new.objects.assign(missed=~np.isin(np.arange(len(new.objects)), new.match.object[accepted]))
         reached.append(
