@@ -34,13 +34,13 @@ def videos(count, frames=20):
 
 @pytest.mark.slow
 def test_promises_hold_on_other_videos_only_if_they_go_by_sequence():
-    reading = read(*videos(60, frames=60))
+    reading = read(*videos(100, frames=60))
     split = MatchedDetections("all", reading.detections, reading.labels["test"], Statistics(sequences="folder"))
     everything, errors, rng = Outcomes.of(split), BoxErrors.of(split), np.random.default_rng(0)
     by_frame = Outcomes(**vars(everything) | {"unit": np.arange(len(split.images))})
     matches, broken, covered = DetectionArrays.of(split.detections, 0).take(errors.rows), [], []
-    for _ in range(50):
-        drawn = (rng.permutation(60) < 6)[split.unit]
+    for _ in range(100):
+        drawn = (rng.permutation(100) < 6)[split.unit]
         for outcomes in everything, by_frame:
             fit = outcomes.take(drawn[outcomes.frame], drawn[outcomes.object_frame])
             for column, (goal, target) in enumerate([("precision", 0.8), ("miss_rate", 0.2)]):
@@ -51,7 +51,7 @@ def test_promises_hold_on_other_videos_only_if_they_go_by_sequence():
             matches.take(rows), errors.residual[rows], 0.9, sequences_of(split, errors.frame[rows])
         )
         covered.append((np.abs(errors.residual) <= conformal.quantile * errors.lengths).all(axis=1).mean())
-    of_sequences, of_frames = np.reshape(broken, (50, 2, 2)).mean(axis=0)
+    of_sequences, of_frames = np.reshape(broken, (100, 2, 2)).mean(axis=0)
     assert of_sequences.max() <= 0.1 and of_frames.min() > 0.2
     assert 0.9 < np.mean(covered) < 0.99 and np.quantile(covered, 0.1) > 0.9
 
