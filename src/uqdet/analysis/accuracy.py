@@ -82,9 +82,8 @@ def _add_curve(findings: Findings, split: MatchedDetections) -> None:
     """The precision envelope, averaged over the classes that have objects."""
     envelopes, correct = [], split.match.correct
     for number, objects in zip(*np.unique(split.object_label, return_counts=True), strict=True):
-        rows = split.rows_by_class[number]
-        rows = rows[~split.match.ignored[rows]]
-        hits = correct[rows[np.argsort(-split.score[rows], kind="stable")]].cumsum()
+        rows = split.ranked_by_class[number]
+        hits = correct[rows[~split.match.ignored[rows]]].cumsum()
         precision = np.append(hits / np.arange(1, len(hits) + 1), 0)
         envelopes.append(np.maximum.accumulate(precision[::-1])[::-1][np.searchsorted(hits / objects, _RECALLS)])
     if envelopes:

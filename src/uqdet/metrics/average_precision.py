@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -16,23 +17,46 @@ def average_precision(
     resamples: Resamples, frame: np.ndarray, score: np.ndarray, correct: np.ndarray, object_frame: np.ndarray
 ) -> Estimate:
     """Of one class. Detections with equal scores enter together, so their order does not matter."""
+    return average_precisions(resamples, frame, score, correct[None], np.zeros((1, len(score)), bool), object_frame)[0]
+
+
+def average_precisions(
+    resamples: Resamples,
+    frame: np.ndarray,
+    score: np.ndarray,
+    correct: np.ndarray,
+    ignored: np.ndarray,
+    object_frame: np.ndarray,
+) -> list[Estimate]:
+    """Of one class under several matches. `correct` and `ignored` are `(matches, detections)`.
+
+    Most detections are wrong under every match, and resampling those once is most of the work.
+    """
     if not len(object_frame):
-        return Estimate.missing("no objects of this class")
+        return [Estimate.missing("no objects of this class")] * len(correct)
     # Precision is only read where recall rises, so a detection joins the first right one at or below its score.
-    step = np.searchsorted(np.unique(score[correct]), score, "right")
-    frame, step, correct = frame[step > 0], step[step > 0], correct[step > 0]
+    is_ever_right = correct.any(axis=0)
+    levels = np.unique(score[is_ever_right])
+    rows = np.flatnonzero(score >= levels.min(initial=np.inf))
+    step, matches = np.searchsorted(levels, score[rows], "right"), len(correct)
 
     def area(totals: np.ndarray) -> np.ndarray:
         # In place: this runs thousands of times, and fresh arrays of this size cost more than the arithmetic.
-        hits = totals[0].copy()
-        right, seen = running(np.add, totals[0]), running(np.add, totals[1])
-        precision = np.divide(right, np.maximum(np.add(seen, right, out=seen), 1, out=seen), out=seen)
-        return np.einsum("ij,ij->j", hits[::-1], running(np.maximum, precision[::-1]))
+        every, areas = running(np.add, totals[0]), []
+        for right, left_out in zip_longest(totals[1 : 1 + matches], totals[1 + matches :]):
+            hits, seen = right.copy(), every if left_out is None else every - running(np.add, left_out)
+            precision = np.divide(running(np.add, right), np.maximum(seen, 1, out=seen), out=right)
+            areas.append(np.einsum("ij,ij->j", hits[::-1], running(np.maximum, precision[::-1])))
+        return np.array(areas)
 
-    found = resamples.ranked(area, frame, -step, [correct, ~correct], mass=correct)
-    values = divide(found, resamples.total(object_frame))
-    ap = resamples.estimate(values, object_frame, "no objects of this class", UNIT)
-    return allowing_for_bias(ap, values, _BIAS_FACTOR)
+    columns = [np.ones(len(rows), bool), *correct[:, rows], *(ignored[:, rows] if ignored.any() else ())]
+    found = resamples.ranked(area, frame[rows], -step, columns, mass=is_ever_right[rows])
+    return [
+        allowing_for_bias(
+            resamples.estimate(values, object_frame, "no objects of this class", UNIT), values, _BIAS_FACTOR
+        )
+        for values in divide(found, resamples.total(object_frame))
+    ]
 
 
 def allowing_for_bias(estimate: Estimate, values: np.ndarray, factor: float) -> Estimate:

@@ -108,6 +108,11 @@ class MatchedDetections:
         return rows_by_key(self.label, len(self.classes))
 
     @cached_property
+    def ranked_by_class(self) -> list[np.ndarray]:
+        """Each class's rows by falling score. Equal scores go by frame, as in COCO's AP."""
+        return [rows[np.lexsort((self.frame[rows], -self.score[rows]))] for rows in self.rows_by_class]
+
+    @cached_property
     def objects_by_class(self) -> list[np.ndarray]:
         return rows_by_key(self.object_label, len(self.classes))
 
@@ -177,20 +182,28 @@ class MatchedDetections:
         That is its share within a region for every class, its IoU with a distractor, or 1 if it is `unverified`.
         Crowds are not in it, since some metrics take them for objects.
         """
-        boxes = self.labels.boxes
-        general = boxes[(boxes["label"] == ANY_CLASS).to_numpy(bool)]
-        regions = Boxes(general[CORNERS].to_numpy(float), self.images.get_indexer(general["image"]))
-        highest = np.maximum(share_inside(Boxes(self.boxes, self.frame), regions), self.unverified)
-        if (distractor := is_distractor(boxes)).any():
-            detections = self._keyed(self.boxes, self.frame, self.label)
-            overlaps = find_overlaps(detections, self.score, self._of_class(boxes[distractor]), 0)
-            np.maximum.at(highest, overlaps.detection, overlaps.iou)
+        highest, overlaps = self._in_general_region.copy(), self.distractor_overlaps
+        np.maximum.at(highest, overlaps.detection, overlaps.iou)
         return highest
 
+    @cached_property
+    def in_crowd(self) -> np.ndarray:
+        """`(detections,)` its largest share within a crowd or a region for every class; 1 if it is `unverified`."""
+        boxes = self.labels.boxes
+        crowds = boxes[boxes["ignore"].to_numpy(bool) & (boxes["label"] != ANY_CLASS) & ~is_distractor(boxes)]
+        return np.maximum(share_inside(self._keyed_detections, self._of_class(crowds)), self._in_general_region)
+
+    @cached_property
+    def distractor_overlaps(self) -> Overlaps:
+        distractors = self.labels.boxes[is_distractor(self.labels.boxes)]
+        return find_overlaps(self._keyed_detections, self.score, self._of_class(distractors), 0)
+
+    def overlaps_from(self, iou: float) -> Overlaps:
+        """The pairs of a detection and an object of its class: all from this IoU, and perhaps looser ones."""
+        return self._overlaps if iou >= self._least_iou else self._find_overlaps(iou)
+
     def match_at(self, iou: float) -> Match:
-        if iou == self.statistics.iou:
-            return self.match
-        return assign(self._overlaps if iou >= self._least_iou else self._find_overlaps(iou), self._inside_ignored, iou)
+        return self.match if iou == self.statistics.iou else assign(self.overlaps_from(iou), self._inside_ignored, iou)
 
     def judged(self, min_score: float) -> np.ndarray:
         """The rows with at least this score that count as right or wrong."""
@@ -216,14 +229,21 @@ class MatchedDetections:
 
     def _find_overlaps(self, iou: float) -> Overlaps:
         objects = self._keyed(self.object_boxes, self.object_frame, self.object_label)
-        return find_overlaps(self._keyed(self.boxes, self.frame, self.label), self.score, objects, iou)
+        return find_overlaps(self._keyed_detections, self.score, objects, iou)
 
     @cached_property
     def _inside_ignored(self) -> np.ndarray:
-        boxes = self.labels.boxes
-        crowds = boxes[boxes["ignore"].to_numpy(bool) & (boxes["label"] != ANY_CLASS) & ~is_distractor(boxes)]
-        in_crowd = share_inside(self._keyed(self.boxes, self.frame, self.label), self._of_class(crowds))
-        return np.maximum(in_crowd, self.excused_up_to)
+        return np.maximum(self.in_crowd, self.excused_up_to)
+
+    @cached_property
+    def _in_general_region(self) -> np.ndarray:
+        general = self.labels.boxes[(self.labels.boxes["label"] == ANY_CLASS).to_numpy(bool)]
+        regions = Boxes(general[CORNERS].to_numpy(float), self.images.get_indexer(general["image"]))
+        return np.maximum(share_inside(Boxes(self.boxes, self.frame), regions), self.unverified)
+
+    @cached_property
+    def _keyed_detections(self) -> Boxes:
+        return self._keyed(self.boxes, self.frame, self.label)
 
     def _of_class(self, boxes: pd.DataFrame) -> Boxes:
         frame = self.images.get_indexer(boxes["image"])

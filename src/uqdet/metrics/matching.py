@@ -28,8 +28,8 @@ def pairs_with_one_key(first: np.ndarray, second: np.ndarray) -> Iterator[tuple[
 
 def among_best(key: np.ndarray, score: np.ndarray, most: int) -> np.ndarray:
     """Whether each row is one of the `most` with the highest scores among those with its key."""
-    keys, counts = np.unique(key, return_counts=True)
-    crowded, kept = np.isin(key, keys[counts > most]), np.ones(len(key), bool)
+    keys, kept = np.sort(key), np.ones(len(key), bool)
+    crowded = np.isin(key, keys[most:][keys[most:] == keys[: max(len(keys) - most, 0)]])
     kept[crowded] = rank_within(key[crowded], score[crowded]) < most
     return kept
 
@@ -108,20 +108,34 @@ def assign(overlaps: Overlaps, inside_ignored: np.ndarray, min_iou: float) -> Ma
     No detection affects one with a higher score, so one match serves every score threshold.
     """
     eligible = np.flatnonzero(overlaps.iou >= min_iou)
-    pair_of: dict[int, int] = {}
-    taken: set[int] = set()
-    pairs = zip(
-        eligible.tolist(), overlaps.detection[eligible].tolist(), overlaps.object[eligible].tolist(), strict=True
-    )
-    for pair, detection, target in pairs:
-        if detection not in pair_of and target not in taken:
-            pair_of[detection] = pair
-            taken.add(target)
-    chosen = np.fromiter(pair_of.values(), int)
+    chosen = eligible[greedy(overlaps.detection[eligible], overlaps.object[eligible])]
     matched, iou = np.full(len(inside_ignored), UNMATCHED), np.zeros(len(inside_ignored))
     matched[overlaps.detection[chosen]] = overlaps.object[chosen]
     iou[overlaps.detection[chosen]] = overlaps.iou[chosen]
     return Match(matched, iou, (matched == UNMATCHED) & (inside_ignored >= min_iou))
+
+
+def greedy(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The indices of the pairs that are taken if, in their order, each is taken unless one of its members is.
+
+    A pair that is the earliest left of both its members is sure to be taken, so each round takes all of those.
+    """
+    left, is_taken = np.arange(len(first)), np.zeros(len(first), bool)
+    sides = [(members, np.empty(members.max(initial=0) + 1, np.int32)) for members in (first, second)]
+    while len(left):
+        is_sure, is_free = np.ones(len(left), bool), np.ones(len(left), bool)
+        earliest = []
+        for members, table in sides:
+            own = members[left]
+            table[own] = len(first)
+            np.minimum.at(table, own, left.astype(np.int32))
+            earliest.append(table[own])
+            is_sure &= earliest[-1] == left
+        is_taken[left[is_sure]] = True
+        for pair in earliest:
+            is_free &= ~is_taken[pair]
+        left = left[is_free]
+    return np.flatnonzero(is_taken)
 
 
 def intersections(first: Boxes, second: Boxes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

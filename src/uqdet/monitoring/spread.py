@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import median_filter
 from scipy.special import ndtri, stdtrit
 
 Series = Sequence[np.ndarray]
@@ -70,7 +69,8 @@ def normal_scores(reference: np.ndarray, values: np.ndarray) -> np.ndarray:
     unit = np.maximum(np.abs(edge - np.median(known)) / reach, max(known.std(), 1e-3 * np.abs(known).max(), 1e-12))
     beyond = np.nan_to_num((values - edge) / unit).clip(-_FARTHEST, _FARTHEST)
     # A frame counts as far out only as far as a neighbour is, so that no outlier carries a window.
-    return scores + median_filter(beyond, 3, mode="constant")
+    around = np.pad(beyond, 1)
+    return scores + np.median([around[:-2], beyond, around[2:]], axis=0)
 
 
 def is_smooth(sequences: Series) -> bool:

@@ -76,11 +76,13 @@ class Resamples:
             return np.bincount(cell, values, cells).astype(float)[:, None]
         frames = len(self.weights)
         is_count = values is None or values.dtype == bool
-        is_narrow = is_count and len(frame) * self._most_drawn <= _EXACT_IN_FLOAT32
-        weights = self._narrow_weights if is_narrow else self.weights
+        largest = np.bincount(cell, values, 1).max() * self._most_drawn if is_count else np.inf
+        weights = self._narrow_weights if largest <= _EXACT_IN_FLOAT32 else self.weights
         if (len(frame) if values is None else np.count_nonzero(values)) > _DENSE_FROM * cells * frames:
             table = np.bincount(cell * frames + frame, values, cells * frames).reshape(cells, frames)
         else:
+            if largest < 2**16:
+                weights = self._whole_weights  # twice as fast again
             # Frame by frame, each one's weights are read once, and the sums stay in the processor's cache.
             table = cell_by_frame(frame, cell, (cells, frames), values)
         return (table.astype(weights.dtype, copy=False) @ weights).astype(float, copy=False)
@@ -93,6 +95,10 @@ class Resamples:
     @cached_property
     def _narrow_weights(self) -> np.ndarray:
         return self.weights.astype(np.float32)
+
+    @cached_property
+    def _whole_weights(self) -> np.ndarray:
+        return self.weights.astype(np.uint16)
 
     @cached_property
     def _most_drawn(self) -> float:
@@ -120,8 +126,10 @@ class Resamples:
         if self.weights.shape[1] == 1:
             return exact
         cell, cells = coarsen(cell, cells, RANK_CELLS, mass)
-        stacked = np.concatenate([cell + number * cells for number in range(len(columns))])
-        totals = self.totals(np.tile(frame, len(columns)), stacked, len(columns) * cells, np.concatenate(columns))
+        used = [np.flatnonzero(column) for column in columns]
+        stacked = np.concatenate([cell[rows] + number * cells for number, rows in enumerate(used)])
+        values = np.concatenate([column[rows] for column, rows in zip(columns, used, strict=True)])
+        totals = self.totals(frame[np.concatenate(used)], stacked, len(columns) * cells, values)
         coarse = statistic(totals.reshape(len(columns), cells, self.weights.shape[1]))
         result = exact + (coarse - coarse[..., :1])
         result[..., :1] = exact
@@ -206,6 +214,9 @@ def frames_by_key(key: np.ndarray, frame: np.ndarray, keys: int) -> np.ndarray:
 
 def rank_cells(key: np.ndarray) -> tuple[np.ndarray, int]:
     """Each row's place among the distinct keys, and their number."""
+    if key.dtype.kind == "i" and len(key) and np.ptp(key) < len(key):
+        is_used = np.bincount(key - key.min()) > 0  # no sort
+        return (is_used.cumsum() - 1)[key - key.min()], int(is_used.sum())
     distinct, cell = np.unique(key, return_inverse=True)
     return cell, len(distinct)
 
