@@ -35,8 +35,8 @@ def coco_precision(split: MatchedDetections) -> np.ndarray:
         needed = _hits_needed(np.bincount(split.object_label[wanted[: len(split.objects)]], minlength=classes))
         for number, threshold in enumerate(THRESHOLDS):
             hits, on_others = _match(pairs, wanted, in_crowd, threshold)
-            not_false = np.unique(np.concatenate([hits, on_others, crowded[in_crowd[crowded] >= threshold]]))
-            not_false = not_false[counted[not_false]]
+            not_false = np.sort(np.concatenate([hits, on_others, crowded[in_crowd[crowded] >= threshold]]))
+            not_false = not_false[counted[not_false] & (np.diff(not_false, prepend=-1) > 0)]
             ends = (hits, starts[label[hits]])
             false_before = [counted_before[each] - np.searchsorted(not_false, each) for each in ends]
             result[size, number] = _mean_precision(label[hits], false_before[0] - false_before[1], needed)
