@@ -48,6 +48,23 @@ def test_coco_ap_equals_pycocotools_with_crowds_and_ignore_regions(seed):
     assert ours == pytest.approx(pycocotools_evaluation(split).stats[:6], abs=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_coco_ap_equals_pycocotools_with_ties_and_over_100_detections(seed):
+    # On a grid of 16 px, overlaps tie and fall on the thresholds, and areas on the limits of the sizes.
+    rng = np.random.default_rng(seed)
+
+    def rows(counts):
+        corners = [16.0 * rng.integers(0, 3, 2) for _ in range(sum(counts))]
+        sides = 16 * rng.choice([1, 2, 3, 6, 7], (len(corners), 2))
+        where = zip(np.repeat(["a", "b", "c"], counts), corners, sides, strict=True)
+        return [(image, str(rng.choice(["car", "bus"])), np.r_[at, at + size]) for image, at, size in where]
+
+    detections = [(*row, rng.integers(1, 10) / 10) for row in rows([240, 30, 5])]
+    split = split_of(rows([25, 10, 3]), detections, ["a", "b", "c"], regions=rows([1, 1, 0]))
+    ours = [estimate.value for estimate in coco_metrics(split).values()]
+    assert ours == pytest.approx(pycocotools_evaluation(split).stats[:6], abs=1e-9)
+
+
 def test_coco_ap_equals_the_official_figures(shared_data):
     from uqdet.io.labels.read import read_labels
     from uqdet.io.read import read_predictions

@@ -100,7 +100,11 @@ def evaluate(
         chosen = chosen_analyses([*chosen, "accuracy"])  # the report says what was scored
     changed = {key: json.dumps(value, ensure_ascii=False) for key, value in changed_settings(values).items()}
     fits = any(ANALYSES[name].fits for name in chosen)
-    runs, remarks = load_runs(labels, sources, Statistics(**values["statistics"]), fits, options, images)
+    statistics = Statistics(**values["statistics"])
+    # Sequences matter only to intervals and fits, and looking for them takes time.
+    is_moot = not (fits or statistics.resamples or folder) and statistics.sequences == "auto"
+    statistics = statistics.model_copy(update={"sequences": "none"}) if is_moot else statistics
+    runs, remarks = load_runs(labels, sources, statistics, fits, options, images)
     pictures = None if images is None or folder is None else _pictures(images, runs)
     names = [run.provenance.name for run in runs]
     values["statistics"]["baseline"] = names[0]
@@ -134,6 +138,7 @@ def evaluate(
             write_results(new, runs, results, summary)
             write_json(new / "settings.json", values)
     found = test.sequences.describe(test.images) or f"Each of the {len(test.images):,} frames counts as independent."
+    found = "No figure depends on sequences, so none were looked for." if is_moot else found
     return Evaluation(summary, tables, values, found, {name: each.tables.numbers for name, each in results.items()})
 
 
