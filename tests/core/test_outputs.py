@@ -66,7 +66,7 @@ def test_all_predictions_of_ours_are_recognised(suffix):
         uqdet.write_predictions(some, f"out{number}{suffix}")
     calibrator = uqdet.calibrate("labels.json", "results.csv", score_map="platt")
     for given in ("json", "csv"):
-        uqdet.apply(calibrator, f"results.{given}", out=f"out-{given}{suffix}")
+        uqdet.apply(calibrator, f"results.{given}", out=f"out-{given}{suffix}", class_map={"1": "car", "2": "person"})
     assert [PREDICTIONS_FILE.recognises(path) for path in Path().glob("out*")] == [True] * 5
 
 
