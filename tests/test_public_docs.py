@@ -18,6 +18,7 @@ from uqdet.pixels.models.params import Dense, Spec, Variant
 PUBLIC = [
     *filter(inspect.isfunction, (getattr(uqdet, name) for name in uqdet.__all__)),
     *(uqdet.Calibrator, uqdet.Calibrator.fit, uqdet.Calibrator.apply, uqdet.Calibrator.save, uqdet.Calibrator.load),
+    uqdet.DetectionMetric,
     uqdet.Detector.predict,
     uqdet.PixelPredictor.predict,
     uqdet.Detections.from_arrays,

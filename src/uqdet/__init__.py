@@ -1,4 +1,7 @@
-"""Uncertainty estimation for object detection. The names in `__all__` are public; all else is internal."""
+"""Uncertainty estimation for object detection.
+
+The names in `__all__` are public, and so is `DetectionMetric`, which needs torchmetrics. All else is internal.
+"""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from uqdet.api.dropout import enable_dropout
     from uqdet.api.evaluate.run import evaluate
     from uqdet.api.merge import merge
+    from uqdet.api.metric import DetectionMetric as DetectionMetric
     from uqdet.api.predict.detector import Detector, load_model
     from uqdet.api.predict.pixels import PixelPredictor, load_pixel_model
     from uqdet.api.review import review
@@ -51,6 +55,7 @@ __all__ = [
 # Imported on first use: every stage and command passes through here, and most need no torch.
 _MODULES = {
     "Calibrator": "calibration.calibrator",
+    "DetectionMetric": "api.metric",
     "Detections": "tables.detections",
     "Detector": "api.predict.detector",
     "Labels": "tables.labels",

@@ -65,6 +65,8 @@ def per_image(given: Any, scored: bool = True) -> Sequence[Any] | None:
 
 def entry_of(item: Any, scored: bool) -> Entry:
     """Without the rows that only pad a batch. Raises ValueError."""
+    if isinstance(item, Entry):
+        return item
     if not _is_entry(item, scored):
         raise ValueError(f"it is neither a dict with `boxes` nor an array of {5 + scored} columns")
     if (fields := frame_arrays(item)) is not None:
@@ -94,8 +96,8 @@ def _shape(item: object) -> tuple[int, ...]:
 def _is_entry(item: Any, scored: bool) -> bool:
     if isinstance(item, Mapping):
         return "boxes" in item and len(_shape(item["boxes"])) < 3
-    if isinstance(item, pd.DataFrame):
-        return False
+    if isinstance(item, pd.DataFrame | Entry):
+        return isinstance(item, Entry)
     widths = [(6,), (7,)] if scored else [(5,)]
     shape = _shape(item)
     return shape == (0,) or shape[1:] in widths or is_frame_object(item) or (scored and _is_per_class(item))

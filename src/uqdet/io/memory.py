@@ -67,7 +67,7 @@ class Targets:
         """None for labels of another form. Without ids, only the `results` can show that a frame is repeated."""
         if (items := per_image(given, scored=False)) is None:
             return None
-        entries = _entries(items, "labels", scored=False)
+        entries = entries_of(items, "labels", scored=False)
         order = _ids(entries, "labels") or _by_content(entries, results)
         repeats = len(order) - len(_once_each(entries, order, "labels"))
         return cls(entries, order, (f"labels: {_on_repeats(repeats)}",) if repeats else ())
@@ -105,7 +105,7 @@ def table_results(given: Any, where: str, order: Sequence[str] | None) -> RawDet
     """`order` names the images of a list whose entries have no image_id."""
     table, frames, repeats = given, None, 0
     if (items := None if isinstance(given, pd.DataFrame) else per_image(given)) is not None:
-        entries = _entries(items, where, scored=True)
+        entries = entries_of(items, where, scored=True)
         images = _ids(entries, where) or _paths(entries, order) or _by_position(len(entries), order, where)
         table, frames = _table(entries, images, where, ["score", "label"])
         repeats = len(items) - len(frames)
@@ -121,7 +121,7 @@ def table_results(given: Any, where: str, order: Sequence[str] | None) -> RawDet
 
 def image_table(items: Sequence[Any], where: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Only the images, classes, boxes and scores of a list with one entry per image, and a table of the images."""
-    entries, fields = _entries(items, where, scored=True), ["score", "label"]
+    entries, fields = entries_of(items, where, scored=True), ["score", "label"]
     table, frames = _table(entries, _by_position(len(entries), None, where), where, fields)
     return _with_blanks_named(table).filter(["image", "image_id", *CORNERS, *fields]), frames
 
@@ -136,7 +136,7 @@ def _with_names_of_ids(raw: RawDetections) -> RawDetections:
     return replace(raw, rows=rows, class_names={key: name for key, name in sorted(pairs) if not name.isdecimal()})
 
 
-def _entries(items: Sequence[Any], where: str, scored: bool) -> list[Entry]:
+def entries_of(items: Sequence[Any], where: str, scored: bool) -> list[Entry]:
     entries = []
     for position, item in enumerate(items):
         with at(f"{where}[{position}]"):
@@ -229,7 +229,7 @@ def _by_content(targets: list[Entry], results: Sequence[Any]) -> list[str]:
     if items is None or len(items) != len(targets) or len(set(boxes)) == len(boxes):
         return names
     first: dict[tuple[str, str], str] = {}
-    outputs = _entries(items, "predictions", scored=True)
+    outputs = entries_of(items, "predictions", scored=True)
     joined = [
         first.setdefault((own, repr(output.columns)), name) if len(output) else name
         for name, own, output in zip(names, boxes, outputs, strict=True)
