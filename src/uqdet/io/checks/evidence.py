@@ -60,8 +60,8 @@ class Pairs:
 
     def __init__(self, images: pd.Series, labels: Labels) -> None:
         self.frame, frames = pd.factorize(images)
-        rows, object_frame = _objects_of(frames, labels)
-        objects = labels.boxes.iloc[rows]
+        self.rows, object_frame = _objects_of(frames, labels)
+        objects = labels.boxes.iloc[self.rows]
         self.boxes, self.classes = objects[CORNERS].to_numpy(float), objects["label"].to_numpy(object)
         self._count = np.bincount(object_frame, minlength=len(frames))
         self.findable = int(np.minimum(self._count, np.bincount(self.frame, minlength=len(frames))).sum())

@@ -1,5 +1,7 @@
 """The ways in which tools number classes."""
 
+from itertools import permutations
+
 from uqdet.io.labels.classes import meaning
 from uqdet.io.results.options import ClassIds
 from uqdet.tables.labels import Labels
@@ -45,6 +47,16 @@ def numberings_by_order(classes: list[str]) -> dict[ClassIds, Numbering]:
         "from-1": dict(enumerate(classes, start=1)),
     }
     return counted | coco_numberings(classes if _is_coco_in_other_words(classes) else _COCO)
+
+
+def renumberings(ids: list[str]) -> list[dict[str, str]]:
+    """What these ids would be if counted from one more or less, or in another of COCO's numberings."""
+    if not all(map(str.isdecimal, ids)):
+        return []
+    numbers, coco = sorted(map(int, ids)), list(coco_numberings().values())
+    changes = [{key: key + step for key in numbers if key + step >= 0} for step in (1, -1)]
+    changes += [dict(zip(one, other, strict=True)) for one, other in permutations(coco, 2)]
+    return [{str(key): str(each[key]) for key in numbers} for each in changes if each.keys() >= set(numbers)]
 
 
 def _is_coco_in_other_words(names: list[str]) -> bool:

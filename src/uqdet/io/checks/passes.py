@@ -1,0 +1,217 @@
+"""Whether the passes of a merge mean the same by their classes, boxes and scores. One pass stands in for labels."""
+
+import shlex
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from uqdet.core.boxes import CORNERS, paired_iou
+from uqdet.core.errors import UqdetError
+from uqdet.io.checks.boxes import likely_scales
+from uqdet.io.checks.evidence import Meeting, Pairs, confident, outweighs
+from uqdet.io.checks.numberings import renumberings
+from uqdet.io.results.boxformats import corner_array, sizes_of
+from uqdet.tables.detections import Detections
+from uqdet.tables.labels import Labels
+from uqdet.tables.names import renamed
+
+_PAIRS = 100_000
+_BEST = 20
+"""So many boxes of each frame stand in for its objects."""
+_NEARLY_ALL = 0.85
+_ENOUGH = 10
+_SCORE_GAP = 0.15
+_CUT_GAP = 0.1
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """A pass against the best boxes of another, the reference."""
+
+    reference: Detections
+    other: Detections
+
+    @cached_property
+    def objects(self) -> Labels:
+        rows = self.reference.rows[["image", "label", *CORNERS, "score"]]
+        best = rows.sort_values("score", ascending=False, kind="stable").groupby("image").head(_BEST)
+        best = best[best["score"] >= best["score"].median()] if len(best) > 100 else best
+        return Labels(self.reference.frames, best.assign(ignore=False).reset_index(drop=True), ())
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        return confident(self.other.rows, self.objects, _PAIRS)
+
+    @cached_property
+    def meeting(self) -> Meeting:
+        return Pairs(self.rows["image"], self.objects).meet(corner_array(self.rows))
+
+    @cached_property
+    def met(self) -> pd.DataFrame:
+        """For each object, the pass's best box on it, beside the object's `truth` (its class) and `truth_score`."""
+        objects, first = np.unique(self.meeting.object, return_index=True)
+        keep = (objects >= 0) & self.meeting.finds_objects
+        own = self.objects.boxes.iloc[self.meeting.pairs.rows[objects[keep]]]
+        met = self.rows[["label", "score"]].iloc[first[keep]]
+        return met.assign(truth=own["label"].to_numpy(), truth_score=own["score"].to_numpy())
+
+    @cached_property
+    def numbering(self) -> dict[str, str]:
+        """From each of the pass's ids to the reference's, if they count in two of the usual ways."""
+        ids, agrees = list(self.other.rows["label"].unique()), self.met["label"] == self.met["truth"]
+        for numbering in renumberings(ids) if self.other.provenance.origin.class_ids else ():
+            would = renamed(self.met["label"], numbering) == self.met["truth"]
+            wins, losses = int((would & ~agrees).sum()), int((agrees & ~would).sum())
+            if outweighs(wins, losses) and would.mean() >= 0.7 and wins >= 0.7 * (~agrees).sum():
+                return numbering
+        return {}
+
+    @cached_property
+    def swapped(self) -> dict[str, str]:
+        """The classes that the reference calls otherwise. A pass that merely takes one class for another has none."""
+        pairs, totals = Counter(zip(self.met["label"], self.met["truth"], strict=True)), Counter(self.met["label"])
+        moved = {
+            name: truth
+            for (name, truth), count in sorted(pairs.items())
+            if name != truth and count >= _NEARLY_ALL * totals[name] and outweighs(count, totals[name] - count)
+        }
+        own, known = (set(each.rows["label"].unique()) for each in (self.other, self.reference))
+        targets = Counter(moved.values())
+        return {
+            name: truth
+            for name, truth in moved.items()
+            if targets[truth] == 1 and (truth in moved or (truth not in own and (name in targets or name not in known)))
+        }
+
+    @cached_property
+    def misplacement(self) -> str | None:
+        """How the pass's boxes differ, if undoing that makes them meet the reference's clearly better."""
+        if self.meeting.is_tight:
+            return None
+        pairs, boxes = self.meeting.pairs, self.meeting.boxes
+        sizes = sizes_of(self.rows, self.other.frames)
+        guesses = {
+            "mirrored": _mirrored(boxes, sizes[:, 0], pairs, [0, 2]),
+            "upside down": _mirrored(boxes, sizes[:, 1], pairs, [1, 3]),
+        }
+        unknown = np.full_like(sizes, np.nan)
+        guesses |= {f"resized by {scale}": scale.undo(boxes, sizes) for scale in likely_scales(boxes, unknown, pairs)}
+        meetings = {words: pairs.meet(guess) for words, guess in guesses.items()}
+        words, best = max(meetings.items(), key=lambda each: each[1].quality)
+        is_clear = len(best.found()) >= _ENOUGH and best.is_tight and best.clearly_beats(self.meeting, share=0.25)
+        return words if is_clear else None
+
+    @property
+    def agrees(self) -> bool:
+        return not (self.misplacement or self.numbering or self.swapped)
+
+    @property
+    def has_other_scores(self) -> bool:
+        """Whether the gap between the two passes' scores of an object is larger than their scatter."""
+        gap = (self.met["score"] - self.met["truth_score"]).to_numpy(float)
+        return len(gap) >= _ENOUGH and bool(abs(gap.mean()) > max(_SCORE_GAP, 1.5 * gap.std()))
+
+
+def in_one_numbering(passes: Mapping[str, Detections], settled: Collection[str]) -> tuple[list[Detections], list[str]]:
+    """Give a pass that counts classes otherwise the ids that most passes use. With remarks.
+
+    The user has `settled` the classes of some passes.
+    """
+    reference, comparisons = _compared(passes)
+    agreeing = [name for name, each in comparisons.items() if each.agrees]
+    renumbered, remarks = dict(passes), []
+    for name, each in comparisons.items() if 2 * (len(agreeing) + 1) > len(passes) else ():
+        if name not in settled and each.numbering:
+            renumbered[name] = with_classes_renamed(passes[name], each.numbering)
+            example = ", ".join(f"{old} is {new}" for old, new in list(each.numbering.items())[-2:])
+            remarks.append(f"{name} numbers its classes otherwise than {reference} and is renumbered: {example}.")
+    return list(renumbered.values()), remarks
+
+
+def require_agreement(passes: Mapping[str, Detections], settled: Collection[str]) -> list[str]:
+    """Refuse a pass whose boxes or classes are not the others'. Returns remarks on scores of another scale."""
+    reference, comparisons = _compared(passes)
+    remarks = []
+    for name, each in comparisons.items():
+        if each.misplacement:
+            raise UqdetError(
+                f"the boxes of {name} meet those of {reference} only if one of the two saw the image "
+                f"{each.misplacement}. Map that pass's boxes back to the original image."
+            )
+        if (classes := each.numbering or each.swapped) and name not in settled and reference not in settled:
+            flags = [_flag(name, old, new) for old, new in classes.items() if old != new]
+            old, new = next((old, new) for old, new in classes.items() if old != new)
+            raise UqdetError(
+                f"{name} gives the class {old} to the objects that {reference} calls {new}. Give {' '.join(flags)}, "
+                f"or {_flag(name, old, old)} to insist."
+            )
+        if each.has_other_scores:
+            own, other = each.met[["score", "truth_score"]].mean()
+            remarks.append(
+                f"on the same objects, {name} has a mean score of {own:.2f} and {reference} of {other:.2f}, so "
+                "score_var measures the gap between their scales. Calibrate the merged results before you use scores."
+            )
+    return remarks
+
+
+def score_cuts(passes: Mapping[str, Detections]) -> dict[str, float]:
+    """The lowest score of each pass that was cut well above another's. What it scored lower is unknown."""
+    scores = {name: each.rows["score"].to_numpy(float) for name, each in passes.items() if len(each) >= 3 * _ENOUGH}
+    lowest = min(scores, key=lambda name: scores[name].min(), default="")
+    cuts = {}
+    for name, own in scores.items():
+        cut = float(own.min())
+        # A cut leaves a sharp edge. The scores of a pass that is merely surer thin out, or are higher throughout.
+        is_sharp = (own < cut + _CUT_GAP / 2).sum() >= max(3, 0.02 * len(own))
+        is_below = scores[lowest] < cut - _CUT_GAP / 2
+        is_far = cut - scores[lowest].min() >= _CUT_GAP and is_below.sum() >= max(_ENOUGH, 0.05 * len(is_below))
+        if is_sharp and is_far and not _Comparison(passes[name], passes[lowest]).has_other_scores:
+            cuts[name] = cut
+    return cuts
+
+
+def with_classes_renamed(found: Detections, names: Mapping[str, str | None]) -> Detections:
+    """A target of None leaves a class out."""
+    label = renamed(found.rows["label"], {name: name for name in found.rows["label"].unique()} | dict(names))
+    classes = dict.fromkeys(filter(None, (names.get(name, name) for name in found.provenance.classes)))
+    provenance = found.provenance.model_copy(update={"classes": tuple(classes)})
+    return replace(found, rows=found.rows.assign(label=label), provenance=provenance)[label.notna()]
+
+
+def _compared(passes: Mapping[str, Detections]) -> tuple[str, dict[str, _Comparison]]:
+    """A pass that most others agree with, if one of the first three is, and each other pass against it."""
+    found = {name: each for name, each in passes.items() if len(each) >= _ENOUGH}
+    tried: dict[str, dict[str, _Comparison]] = {}
+    for reference in list(found)[:3]:
+        tried[reference] = {name: _Comparison(found[reference], found[name]) for name in found if name != reference}
+        if 2 * (sum(each.agrees for each in tried[reference].values()) + 1) > len(found):
+            return reference, tried[reference]
+    return next(iter(tried.items()), ("", {}))
+
+
+def _mirrored(boxes: np.ndarray, lengths: np.ndarray, pairs: Pairs, sides: list[int]) -> np.ndarray:
+    """Mirror the boxes in images of these widths or heights. An unknown one is that which most boxes of a frame fit."""
+    detection, target = pairs.indices()
+    own, objects, frame = boxes[detection], pairs.boxes[target], pairs.frame[detection]
+    length = (own[:, sides].sum(axis=1) + objects[:, sides].sum(axis=1)) / 2
+    turned = own.copy()
+    turned[:, sides] = length[:, None] - own[:, sides[::-1]]
+    fit = paired_iou(turned, objects)
+    reach = pd.Series(np.maximum(own[:, sides[1]], objects[:, sides[1]])).groupby(frame).transform("max").to_numpy()
+    guesses = np.full(pairs.frame.max(initial=-1) + 1, np.nan)
+    possible = np.flatnonzero((fit >= 0.6) & (length >= 0.95 * reach))
+    for number, chosen in pd.Series(possible).groupby(frame[possible]):
+        rows = chosen.to_numpy()[:300]
+        votes = (abs(length[rows, None] / length[rows] - 1) < 0.02) @ fit[rows]
+        guesses[number] = np.median(length[rows][abs(length[rows] / length[rows[votes.argmax()]] - 1) < 0.02])
+    mirrored = boxes.copy()
+    mirrored[:, sides] = np.where(np.isnan(lengths), guesses[pairs.frame], lengths)[:, None] - boxes[:, sides[::-1]]
+    return mirrored
+
+
+def _flag(name: str, old: str, new: str) -> str:
+    return f"--class-map {shlex.quote(f'{name}:{old}={new}')}"
