@@ -74,7 +74,7 @@ class JsonFile:
 
     def batches(self) -> Iterator[bytes]:
         """A list of objects as several shorter lists, unparsed and unchecked. None unless the file is a list."""
-        with opened(self._source, self._name) as file:
+        with opened(self._source, self._name) if self._content is None else io.BytesIO(self._content) as file:
             held = file.read(BATCH_BYTES).lstrip()
             if not held.startswith(b"[") or json.detect_encoding(held) != "utf-8":
                 return
@@ -155,7 +155,8 @@ class _DepthGuard:
         if b"\\" in (chunk := self._escape + chunk):
             chunk = chunk.replace(b"\\\\", b"").replace(b'\\"', b"")
         self._escape = b"\\" if chunk.endswith(b"\\") else b""
-        marks = np.frombuffer(chunk.translate(None, _NOT_STRUCTURE), np.uint8)
+        # Most strings hold no bracket, and so leave two quotes that change nothing.
+        marks = np.frombuffer(chunk.translate(None, _NOT_STRUCTURE).replace(b'""', b""), np.uint8)
         if not len(marks):
             return marks, marks
         quotes = self._quotes + np.cumsum(marks == ord('"'), dtype=np.int32)

@@ -43,6 +43,8 @@ def number(value: Any, what: str) -> float:
 def numbers(values: object, count: int, what: str) -> list[float]:
     if not isinstance(values, list) or len(values) != count:
         raise ValueError(f"{what} is {'missing' if values is None else repr(values)[:60]}; it must be {count} numbers")
+    if set(map(type, values)) <= {float} and math.isfinite(sum(values)):
+        return values
     return [number(value, f"a value of {what}") for value in values]
 
 

@@ -23,6 +23,8 @@ def steps(name: str) -> tuple[str, ...]:
     name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")  # macOS stores accents decomposed
     if is_image(name):
         name = name.rpartition(".")[0]
+    if "/" not in name:
+        return (name,)
     return tuple(step for step in name.split("/") if step not in ("", ".", "..")) or (name.replace("/", "_"),)
 
 
@@ -66,6 +68,8 @@ def is_number(name: str) -> bool:
 
 def identifier(value: object, what: str) -> str:
     """A name or an id as text, so that 7, 7.0 and "7" are the same."""
+    if type(value) is int and abs(value) < 2**63:  # by far the commonest, and there are millions
+        return str(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
@@ -81,7 +85,7 @@ def identifier(value: object, what: str) -> str:
 def id_of(value: object, what: str = "an id") -> str:
     """The same for 7, "7" and "007"."""
     text = identifier(value, what)
-    return text.lstrip("0") or "0" if text.isdigit() else text
+    return text if type(value) is int else text.lstrip("0") or "0" if text.isdigit() else text
 
 
 def as_text(values: Iterable[str | None]) -> pd.api.extensions.ExtensionArray:

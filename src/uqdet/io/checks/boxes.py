@@ -60,9 +60,10 @@ def likely_scales(boxes: np.ndarray, sizes: np.ndarray, pairs: Pairs) -> list[Sc
 def _vote(boxes: np.ndarray, objects: np.ndarray) -> tuple[float, float] | None:
     """The factors in x and y that most pairs agree on. A pair votes for those that make their centres meet."""
     centres, targets = boxes[:, :2] + boxes[:, 2:], objects[:, :2] + objects[:, 2:]
-    usable = ((centres > 0) & (targets > 0)).all(axis=1)
-    factors = centres[usable] / targets[usable]
-    alike = paired_iou(boxes[usable] / np.tile(factors, 2), objects[usable]) >= _ALIKE
+    usable = np.logical_and(*(np.minimum(centres, targets) > 0).T)
+    boxes, objects, centres, targets = (each.compress(usable, axis=0) for each in (boxes, objects, centres, targets))
+    factors = centres / targets
+    alike = paired_iou(boxes / np.tile(factors, 2), objects) >= _ALIKE
     some = np.flatnonzero(alike)[:: alike.sum() // (5 * _MAX_VOTES) + 1]
     if not len(some):
         return None
@@ -71,8 +72,8 @@ def _vote(boxes: np.ndarray, objects: np.ndarray) -> tuple[float, float] | None:
     near = (abs(proposals[:, :1] - votes[:, 0]) < _SPREAD) & (abs(proposals[:, 1:] - votes[:, 1]) < _SPREAD)
     rough = np.exp(proposals[near.sum(axis=1).argmax()])
     # Least squares over the pairs that then meet gives more weight to far boxes, whose factors are the surer.
-    meet = paired_iou(boxes[usable] / np.tile(rough, 2), objects[usable]) >= _ALIKE
-    centres, targets = centres[usable][meet], targets[usable][meet]
+    meet = paired_iou(boxes / np.tile(rough, 2), objects) >= _ALIKE
+    centres, targets = centres[meet], targets[meet]
     x, y = (centres * targets).sum(axis=0) / (targets**2).sum(axis=0) if meet.any() else rough
     return float(x), float(y)
 
@@ -107,7 +108,9 @@ def plain_layout(raw: RawDetections, stated: Stated) -> Layout:
     elif raw.rows.empty:
         scale = PIXELS
     else:
-        scale = FRACTIONS if np.nanmax(np.abs(as_written(corner_array(raw.rows), raw))) < 2 else PIXELS
+        # The first rows mostly settle it.
+        reaches = (np.abs(as_written(corner_array(rows), raw)) >= 2 for rows in (raw.rows.head(100), raw.rows))
+        scale = PIXELS if any(each.any() for each in reaches) else FRACTIONS
     return Layout(stated.box_format or raw.origin.box_format, scale)
 
 

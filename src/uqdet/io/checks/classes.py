@@ -20,7 +20,7 @@ from uqdet.io.results.raw import RawDetections
 from uqdet.tables.labels import Labels
 from uqdet.tables.names import renamed
 
-_PAIRS = 500_000
+_PAIRS = 200_000
 _LISTED = 10
 _MOSTLY, _ENOUGH = 0.7, 4
 """A class is said to lie on another if this share of its boxes do, and at least this many."""

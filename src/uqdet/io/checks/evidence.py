@@ -15,6 +15,7 @@ HIT, TIGHT = 0.5, 0.75
 _MARGIN = 0.1
 _LEVEL = 0.01
 _PER_FRAME = 200
+_SORTED = 50_000
 
 
 def outweighs(wins: int, losses: int) -> bool:
@@ -27,6 +28,9 @@ def confident(rows: pd.DataFrame, labels: Labels, max_pairs: int) -> pd.DataFram
 
     Classes take turns to pick a frame, so that a rare class is seen as well as a common one.
     """
+    if len(rows) > (most := max(_SORTED, 2 * len(labels.boxes))):  # sorting them all would take most of the time
+        score = np.nan_to_num(rows["score"].to_numpy(float))
+        rows = rows.iloc[np.flatnonzero(score >= np.partition(score, -most)[-most])]
     frame, images = pd.factorize(rows["image"])
     count = np.bincount(_objects_of(images, labels)[1], minlength=len(images))
     quota = np.where(count > 0, 2 * count + 5, 0)
@@ -76,7 +80,7 @@ class Pairs:
 
     def meet(self, boxes: np.ndarray, shift: int = 0) -> "Meeting":
         detection, target = self.indices(shift)
-        overlap = paired_iou(boxes[detection], self.boxes[target])
+        overlap = paired_iou(boxes.take(detection, axis=0), self.boxes.take(target, axis=0))
         best, nearest = np.zeros(len(boxes)), np.full(len(boxes), -1)
         np.maximum.at(best, detection, overlap)
         is_best = (overlap == best[detection]) & (overlap >= HIT)

@@ -9,7 +9,7 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import to_matrices
 from uqdet.core.errors import UqdetError
 from uqdet.io.odd_rows import ODD_LABEL, are_few
-from uqdet.io.results.boxformats import BOX_FORMATS, corner_array
+from uqdet.io.results.boxformats import BOX_FORMATS
 from uqdet.io.results.options import BoxFormat
 from uqdet.io.results.raw import RawDetections
 from uqdet.tables.detections import REQUIRED_COLUMNS, ROUNDING, VARIANCE_PARTS, covariance_columns, variance_columns
@@ -26,8 +26,8 @@ def with_valid_values(raw: RawDetections) -> RawDetections:
     if raw.rows.empty:
         return raw
     numbers = [*CORNERS, "score"]
-    is_finite = np.isfinite(raw.rows[numbers].to_numpy(float))
-    if not is_finite.all():
+    if not all(np.isfinite(raw.rows[name].to_numpy(float)).all() for name in numbers):
+        is_finite = np.isfinite(raw.rows[numbers].to_numpy(float))
         first, column = np.argwhere(~is_finite)[0]
         fault = raw.faults.get(first, f"{numbers[column]} is not a finite number")
         raw = _with_odd(raw, ~is_finite.all(axis=1), fault, "Correct or remove it.")
@@ -37,15 +37,15 @@ def with_valid_values(raw: RawDetections) -> RawDetections:
 
 def with_ordered_corners(raw: RawDetections, box_format: BoxFormat) -> RawDetections:
     """pycocotools ignores a box of negative area. One with two negative sides it counts as a false positive."""
-    corners = corner_array(raw.rows)
-    narrow, low = corners[:, 2] < corners[:, 0], corners[:, 3] < corners[:, 1]
+    x1, y1, x2, y2 = (raw.rows[name].to_numpy(float) for name in CORNERS)
+    narrow, low = x2 < x1, y2 < y1
     if not (narrow | low).any():
         return raw
     fault = "the box has a negative width or height"
     advice = f"Give boxes as {BOX_FORMATS[box_format]}, or name their format with --box-format."
     _require_few(raw, narrow | low, fault, advice)
     if (both := narrow & low).any():
-        rows = raw.rows.assign(x2=raw.rows["x2"].mask(both, corners[:, 0]), y2=raw.rows["y2"].mask(both, corners[:, 1]))
+        rows = raw.rows.assign(x2=np.where(both, x1, x2), y2=np.where(both, y1, y2))
         raw = replace(raw, rows=rows).remarking(
             f"boxes of negative width and height count as empty: {_counted(raw, both)}."
         )
@@ -138,8 +138,13 @@ def without_copies(raw: RawDetections) -> RawDetections:
         return raw
     raw = raw.with_origin(may_have_copies=False)
     # One number rules most rows out, so that few are compared column by column.
-    digest = sum(np.sqrt(number) * raw.rows[name] for number, name in enumerate([*CORNERS, "score"], start=2))
-    repeated = pd.Series(digest).duplicated(keep=False).to_numpy(copy=True)
+    digest = sum(
+        np.sqrt(number) * raw.rows[name].to_numpy(float) for number, name in enumerate([*CORNERS, "score"], start=2)
+    )
+    ordered = np.sort(digest := np.asarray(digest, float))
+    if not len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
+        return raw
+    repeated = pd.Series(digest).isin(shared).to_numpy(copy=True)
     repeated[repeated] = raw.rows[repeated].duplicated(REQUIRED_COLUMNS)
     if not repeated.any():
         return raw
