@@ -73,7 +73,7 @@ def _plain_columns(batch: bytes) -> tuple[np.ndarray, ...]:
     packed = msgspec.msgpack.encode([each.bbox for each in entries])
     records = np.frombuffer(packed, _PACKED_BOX, len(entries), len(packed) - len(entries) * _PACKED_BOX.itemsize)
     boxes = records["numbers"]["value"].astype(float)
-    if (boxes[:, 2] == 0).any() and b'"segmentation"' in batch:
+    if not boxes[boxes[:, 2] == 0].any(axis=1).all() and b'"segmentation"' in batch:
         raise ValueError("a box has to be taken from its mask")
     tracks = [each.track_id for each in entries] if b'"track_id"' in batch else np.full(len(entries), np.nan)
     return images, labels, boxes, np.array([each.score for each in entries], float), np.asarray(tracks, float)
