@@ -3,6 +3,7 @@
 These have no place for further fields. So the calibrated score takes the score's, and a rejected line is left out.
 """
 
+import os
 import re
 import zipfile
 from dataclasses import dataclass
@@ -15,7 +16,6 @@ from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.files import atomic_path, write_text
 from uqdet.core.outputs import OutputKind, output_file
 from uqdet.io.images.source import Source, open_source
-from uqdet.io.memory import is_path
 from uqdet.io.results.tracking import tracking_files
 from uqdet.io.tracking import SCORE_FIELD, Layout, lines_of
 
@@ -39,7 +39,7 @@ class TrackingOutput:
     @classmethod
     def of(cls, results: object, out: str | Path, *inputs: object, force: bool) -> "TrackingOutput":
         """Call it before the work: it refuses what cannot be written, or may not be replaced."""
-        source = open_source(Path(results).expanduser()) if is_path(results) else None
+        source = open_source(Path(results).expanduser()) if isinstance(results, str | os.PathLike) else None
         files, layout = tracking_files(source) if source else ([], None)
         if source is None or layout is None:
             raise UqdetError(
