@@ -148,10 +148,10 @@ def test_a_huge_number_of_frames_is_refused(tmp_path):
 
 
 def test_cvats_export_and_other_data_keep_their_classes(tmp_path):
-    write(tmp_path / "clip/gt/gt.txt", "1,1,10,10,40,40,1,2,1\n1,2,60,10,40,40,0,2,1\n2,3,10,10,40,40,1,1,1\n")
-    assert uqdet.read_labels(tmp_path / "clip").classes == ("1", "2")
-    write(tmp_path / "clip/gt/labels.txt", "cod\nseal\n")
-    boxes = uqdet.read_labels(tmp_path / "clip").boxes
+    write(tmp_path / "MOTOR/gt/gt.txt", "1,1,10,10,40,40,1,2,1\n1,2,60,10,40,40,0,2,1\n2,3,10,10,40,40,1,1,1\n")
+    assert uqdet.read_labels(tmp_path).classes == ("1", "2")
+    write(tmp_path / "MOTOR/gt/labels.txt", "cod\nseal\n")
+    boxes = uqdet.read_labels(tmp_path).boxes
     assert list(zip(boxes["label"], boxes["ignore"], strict=True)) == [("seal", False), ("seal", True), ("cod", False)]
 
 

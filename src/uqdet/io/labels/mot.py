@@ -1,5 +1,6 @@
 """MOTChallenge's gt.txt, by the benchmark's rules on what is scored."""
 
+import re
 from collections.abc import Iterator
 
 from uqdet.io.images.source import Source, with_file
@@ -22,7 +23,8 @@ def read_mot(source: Source, videos: list[Video], raw: RawLabels) -> None:
     boxes = [(video, *box) for video in videos for box in _boxes(video, source.describe(video.file), raw)]
     scored = {key for _, row, key, _ in boxes if row.score}
     names = {video.file: _class_names(source, video.file) for video in videos}
-    is_benchmark = not any(names.values()) and (scored <= {1} or all(each.name.startswith("MOT") for each in videos))
+    is_named_so = all(re.match(r"MOT\d\d-", video.name) for video in videos)
+    is_benchmark = not any(names.values()) and (scored <= {1} or is_named_so)
     if not any(names.values()):
         names = dict.fromkeys(names, {1: PEDESTRIAN} if is_benchmark else {key: str(key) for key in sorted(scored)})
     for key, name in dict.fromkeys(pair for own in names.values() for pair in own.items()):
