@@ -53,6 +53,11 @@ def test_an_installed_font_is_used(chinese_font):
     assert pictures("猫") == pictures("Q")
 
 
+def test_only_a_page_with_unusual_characters_gets_their_spellings():
+    assert fonts.with_spellings(plain := "<body>Bär ж ↑</body>") == plain
+    assert 'spellings = {"\\u732b": "Mao"};' in fonts.with_spellings("<body>猫</body>")
+
+
 def plotted():
     with matplotlib.style.context(["default", page.STYLE]):
         figure = Figure()

@@ -1,4 +1,4 @@
-"""Text in any script, in pictures and PDF figures. A character that no font here has is spelled in Latin letters."""
+"""Text in any script, in pictures, figures and pages. A character that no font has is spelled in Latin letters."""
 
 import re
 import unicodedata
@@ -8,6 +8,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from anyascii import anyascii
+from jinja2.utils import htmlsafe_json_dumps
 from PIL import ImageDraw, ImageFont
 
 from uqdet.core.errors import log_remarks
@@ -15,24 +17,37 @@ from uqdet.core.errors import log_remarks
 # Found without importing matplotlib, which is slow, and which `predict` needs for nothing else.
 OWN_FONT = Path(str(getattr(find_spec("matplotlib"), "origin", ""))).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf"
 """It has Latin, Greek and Cyrillic letters."""
-_PLAIN = re.compile("[\n -~\xa0-\u017f]*")
+_PLAIN = re.compile("[\n -~\xa0-\u017f]+")
 
 
 def legible(text: str) -> tuple[str, Path]:
     """The text as it can be drawn, and a font that has all of its characters."""
     text = unicodedata.normalize("NFC", text)
-    if _PLAIN.fullmatch(text):
+    if not _PLAIN.sub("", text):
         return text, OWN_FONT
     needed = set(text) - {"\n"}
     if needed <= _characters(OWN_FONT):
         return text, OWN_FONT
     if font := next((font for font in _installed_fonts() if needed <= _characters(font)), None):
         return text, font
-    from anyascii import anyascii
-
     _tell_once()
-    lacking = needed - _characters(OWN_FONT)
-    return "".join(anyascii(each) or f"U+{ord(each):04X}" if each in lacking else each for each in text), OWN_FONT
+    return text.translate(str.maketrans(_spellings(needed))), OWN_FONT
+
+
+def with_spellings(page: str) -> str:
+    """The HTML page, with a script that spells the characters for which the reader's browser has no font."""
+    unusual = set(_PLAIN.sub("", page))
+    if not unusual or not (spellings := _spellings(unusual)):
+        return page
+    table = f"const spellings = {htmlsafe_json_dumps(spellings)};"
+    script = Path(__file__).with_name("spelling.js").read_text(encoding="utf-8")
+    content, end, rest = page.rpartition("</body>")
+    return f'{content}<script type="module">\n{table}\n{script}</script>\n{end}{rest}'
+
+
+def _spellings(characters: set[str]) -> dict[str, str]:
+    """Of those that OWN_FONT lacks."""
+    return {each: anyascii(each) or f"U+{ord(each):04X}" for each in sorted(characters - _characters(OWN_FONT))}
 
 
 @dataclass(frozen=True)

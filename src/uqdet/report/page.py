@@ -16,7 +16,7 @@ from matplotlib.text import Text
 from uqdet.core.files import write_bytes, write_text
 from uqdet.report.blocks import Answer, Block, NothingToShow, Pictures, Plot, Table
 from uqdet.report.draw import data_url, jpeg_url
-from uqdet.report.fonts import OWN_FONT, legible
+from uqdet.report.fonts import OWN_FONT, legible, with_spellings
 from uqdet.report.panels import GREY, STYLE
 from uqdet.report.wording import explainer
 from uqdet.stats.estimate import Measured
@@ -142,7 +142,7 @@ def write_page(page: Page, make: Callable[[Item], Block], folder: Path) -> None:
         },
         skipped=[each for shown in sections.values() for each in shown if each.skipped],
     )
-    write_text(folder / "index.html", html + "\n")
+    write_text(folder / "index.html", with_spellings(html) + "\n")
 
 
 def _show(item: Item, make: Callable[[Item], Block], stamp: str, folder: Path) -> _Shown:

@@ -19,6 +19,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_text
 from uqdet.core.progress import step
 from uqdet.report.draw import LABELLED, PREDICTED, draw_detections, jpeg_url
+from uqdet.report.fonts import with_spellings
 from uqdet.tables.detections import Detections
 from uqdet.tables.labels import Labels
 
@@ -78,7 +79,7 @@ def write_review_page(
         remarks=remarks,
         sections=[section for section in sections if section.cards],
     )
-    write_text(path, page + "\n")
+    write_text(path, with_spellings(page) + "\n")
 
 
 def _findings(queue: pd.DataFrame, labels: Labels, pixels_of: Callable[[str], np.ndarray | None]) -> list[_Section]:
