@@ -21,6 +21,7 @@ def apply(
     results: GivenPredictions,
     *,
     images: str | Path | None = None,
+    min_score: float | None = None,
     out: str | Path | None = None,
     force: bool = False,
     **options: Unpack[ReadOptions],
@@ -31,6 +32,7 @@ def apply(
         calibration: A calibration file, or a fitted `Calibrator`.
         results: The detector's new results, in any form that `evaluate` takes.
         images: A folder or zip of the images. It gives the sizes that boxes in fractions need.
+        min_score: The score at which the results were cut, as in `Calibrator.load`. By default their scores show it.
         out: A .parquet, .csv or .json file to write. In the format of `results`, it keeps all of their own fields.
             Results of MOTChallenge, KITTI tracking or VisDrone can also go to a .txt file, a .zip or a folder. That
             gets their lines with the calibrated score, less those below a threshold.
@@ -50,7 +52,7 @@ def apply(
     elif out is not None:
         path = output_file(out, PREDICTIONS_FILE, calibration, results, images, force=force)
         validate_output_name(path)
-    applied = as_calibrator(calibration).apply(results, images=images, **options)
+    applied = as_calibrator(calibration, min_score).apply(results, images=images, **options)
     if tracks:
         tracks.write(added_columns(applied))
     if path:

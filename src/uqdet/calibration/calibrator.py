@@ -1,5 +1,6 @@
 """The public `Calibrator`. It imports pandas and SciPy only in the methods that fit, or that read results."""
 
+import copy
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -219,10 +220,16 @@ class Calibrator:
             fitted = FittedCalibration.model_validate(content)
             calibrator = cls()
             calibrator.settings = CalibratorSettings.model_validate(dict(calibrator.settings) | fitted.settings_shown)
-        if min_score is not None:
-            require_allowed_cut(fitted, str(path), min_score)
-        calibrator._fitted, calibrator.source, calibrator.min_score = fitted, str(path), min_score
-        return calibrator
+        calibrator._fitted, calibrator.source = fitted, str(path)
+        return calibrator._with_cut(min_score)
+
+    def _with_cut(self, min_score: float | None) -> Self:
+        if min_score is None:
+            return self
+        require_allowed_cut(self.fitted, self.source, min_score)
+        cut = copy.copy(self)
+        cut.min_score = min_score
+        return cut
 
 
 def is_calibration(path: Path) -> bool:
@@ -236,10 +243,10 @@ def is_calibration(path: Path) -> bool:
 CALIBRATION_FILE = OutputKind(FORMAT.kind, is_calibration)
 
 
-def as_calibrator(given: object) -> Calibrator:
+def as_calibrator(given: object, min_score: float | None = None) -> Calibrator:
     """The calibrator that a verb was given, or that of the file at this path."""
     if isinstance(given, Calibrator):
-        return given
+        return given._with_cut(min_score)
     if not isinstance(given, str | os.PathLike):
         raise UqdetError(f"the calibration must be a path or a Calibrator, not a {type(given).__name__}.")
-    return Calibrator.load(given)
+    return Calibrator.load(given, min_score=min_score)

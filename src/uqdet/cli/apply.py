@@ -8,12 +8,13 @@ import typer
 from uqdet.cli.options import FORCE, with_read_options
 from uqdet.io.results.options import ReadOptions
 
+CALIBRATION = typer.Argument(help="A file from `uqdet calibrate`, `uqdet evaluate` or the pipeline.")
+MIN_SCORE = typer.Option(help="The score at which the detections are cut. A cut that would do harm is refused.")
+
 
 @with_read_options
 def apply(
-    calibration: Annotated[
-        Path, typer.Argument(help="A file from `uqdet calibrate`, `uqdet evaluate` or the pipeline.")
-    ],
+    calibration: Annotated[Path, CALIBRATION],
     results: Annotated[Path, typer.Argument(help="The same detector's results on any frames.")],
     out: Annotated[
         Path, typer.Option(help="A .json, .csv or .parquet file. In the format of RESULTS, it keeps their fields.")
@@ -21,6 +22,7 @@ def apply(
     images: Annotated[
         Path | None, typer.Option(help="A folder or zip of the images, whose sizes YOLO's text results need.")
     ] = None,
+    min_score: Annotated[float | None, MIN_SCORE] = None,
     force: Annotated[bool, FORCE] = False,
     *,
     options: ReadOptions,
@@ -28,6 +30,6 @@ def apply(
     """Add calibrated scores, box intervals and `accepted` to each detection. Needs no labels and no model."""
     from uqdet.api import apply as api
 
-    rows = api.apply(calibration, results, images=images, out=out, force=force, **options).rows
+    rows = api.apply(calibration, results, images=images, min_score=min_score, out=out, force=force, **options).rows
     accepted = f", {rows['accepted'].sum():,} accepted" if "accepted" in rows else ""
     print(f"{len(rows):,} detections{accepted}: {out}")

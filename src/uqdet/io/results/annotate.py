@@ -4,17 +4,24 @@ import codecs
 import csv
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
+from uqdet.core.boxes import CORNERS
+from uqdet.core.collector import collector_paused
 from uqdet.core.errors import UqdetError, log_remarks
-from uqdet.core.files import write_text
-from uqdet.io.jsonfile import JsonInMemory
+from uqdet.core.files import atomic_path
+from uqdet.core.progress import counted, step
+from uqdet.io.images.source import SingleFile, read_bytes
+from uqdet.io.jsonfile import JsonFile, JsonInMemory
 from uqdet.io.memory import is_coco, is_path
 from uqdet.io.results.csv import find_header, with_numeric_accepted
 from uqdet.io.results.write import calibrated_fields, coco_results, write_predictions
@@ -23,6 +30,7 @@ from uqdet.tables.detections import Detections
 
 _KINDS = {".json": "json", ".csv": "csv", ".tsv": "csv", ".parquet": "parquet"}
 _SCORES = ("score", "confidence", "conf")
+_ROWS_AT_ONCE = 10_000
 _BOXES = ("bbox", "box2d", "box")
 
 
@@ -41,71 +49,168 @@ def write_annotated(given: Any, detections: Detections, added: pd.DataFrame, out
     elif kind != "json":
         write_predictions(replace(detections, rows=detections.rows.join(added)), out, force=True)
     elif own != "json":
-        _annotate_json(detections.source, list(coco_results(detections)), score, added, out)
+        results = coco_results(detections)
+        batches = iter(lambda: list(islice(results, _ROWS_AT_ONCE)), [])
+        _annotate_json(detections.source, (json.dumps(each).encode() for each in batches), score, added, out)
     else:
-        text = path.read_bytes() if path else JsonInMemory(given, detections.source).content
-        _annotate_json(detections.source, json.loads(text), score, added, out)
+        source = SingleFile(path) if path else JsonInMemory(given, detections.source)
+        _annotate_json(detections.source, _json_batches(source), score, added, out)
 
 
-def _annotate_json(source: str, content: Any, score: np.ndarray, added: pd.DataFrame, out: Path) -> None:
-    values = calibrated_fields(added)
-    names = ["calibrated_score", "calibrated_bbox_std", "inner_bbox", "outer_bbox", *added.filter(["accepted"])]
-    fields = {name: values.get(name, [None] * len(added)) for name in names}
+def _json_batches(source: SingleFile) -> Iterator[bytes]:
+    """A list in several parts, and anything else whole."""
+    batches = JsonFile(source, source.name).batches()
+    yield next(batches, None) or read_bytes(source, source.name)
+    yield from batches
+
+
+@collector_paused()
+def _annotate_json(source: str, batches: Iterable[bytes], score: np.ndarray, added: pd.DataFrame, out: Path) -> None:
+    """`batches` are lists that make one list together, or a single JSON value."""
+    with (
+        step("writing", "detection", total=len(score)) as done,
+        atomic_path(out) as partial,
+        partial.open("wb") as file,
+    ):
+        held = b"[]"
+        for number, batch in enumerate(batches):
+            rest = added.iloc[done.added :]
+            text, written = _spliced(batch, rest) or _rewritten(source, batch, rest)
+            _require_same_rows(source, written, score[done.added : done.added + len(written)])
+            done.add(len(written))
+            if number:
+                file.writelines([memoryview(held)[:-1], b",\n"])
+            held = text[1:] if number else text
+        _require_same_rows(source, [], score[done.added :])
+        file.writelines([held, b"\n"])
+
+
+class _Scored(msgspec.Struct, gc=False):
+    """A detection that has none of the fields to be added."""
+
+    score: float
+    calibrated_bbox_std: msgspec.UnsetType = msgspec.UNSET
+    inner_bbox: msgspec.UnsetType = msgspec.UNSET
+    outer_bbox: msgspec.UnsetType = msgspec.UNSET
+    accepted: msgspec.UnsetType = msgspec.UNSET
+
+
+class _Added(msgspec.Struct, gc=False):
+    calibrated_score: float | None
+    calibrated_bbox_std: list[float] | None
+    inner_bbox: list[float] | None
+    outer_bbox: list[float] | None
+    accepted: bool | msgspec.UnsetType | None = msgspec.UNSET
+
+
+def _spliced(batch: bytes, added: pd.DataFrame) -> tuple[bytes, list[Any]] | None:
+    """Add the fields to a list of detections without parsing their own, which is far faster. None for other JSON."""
+    try:
+        written = list(map(attrgetter("score"), msgspec.json.decode(batch, type=list[_Scored])))
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    if b"calibrated_score" in batch or len(written) > len(added):
+        return None
+    items: list[Any] = [None] * (2 * len(written))
+    items[::2] = msgspec.json.decode(batch, type=list[msgspec.Raw])
+    items[1::2] = map(_Added, *_json_fields(added.iloc[: len(written)]).values())
+    # Each detection is followed by an object of its new fields, and the two are joined.
+    return msgspec.json.encode(items).replace(b'},{"calibrated_score"', b', "calibrated_score"'), written
+
+
+def _rewritten(source: str, batch: bytes, added: pd.DataFrame) -> tuple[bytes, list[Any]]:
+    content = json.loads(batch)
     detections = list(_detections_in(content))
-    _require_same_rows(source, [next(each[key] for key in _SCORES if key in each) for each in detections], score)
+    fields = _json_fields(added.iloc[: len(detections)])
     _require_new(source, {key for each in detections for key in each}, fields)
-    for row, detection in enumerate(detections):
-        detection.update({name: values[row] for name, values in fields.items()})
-    write_text(out, json.dumps(content) + "\n")
+    for name, values in fields.items():
+        for detection, value in zip(detections, values, strict=False):  # the caller compares their numbers
+            detection[name] = value
+    return json.dumps(content).encode(), [
+        next((each[key] for key in _SCORES if key in each), None) for each in detections
+    ]
+
+
+def _json_fields(added: pd.DataFrame) -> dict[str, list[Any]]:
+    values = calibrated_fields(added.drop(columns="calibrated_score_isotonic", errors="ignore"))
+    names = [name for name in _Added.__struct_fields__ if name != "accepted" or name in added]
+    return {name: values.get(name, [None] * len(added)) for name in names}
 
 
 def _annotate_csv(source: Path, score: np.ndarray, columns: pd.DataFrame, out: Path) -> None:
     """The file keeps its separator, its decimal mark and any lines above its header."""
     content = source.read_bytes()
-    text = decode_text(content, str(source))
-    lines = list(io.StringIO(text, newline=""))
+    lines = list(io.StringIO(decode_text(content, str(source)), newline=""))
     above, separator = find_header(lines, source)
-    try:
-        header, *records = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True)
-    except csv.Error as error:
-        raise UqdetError(f"{source} cannot be copied ({error}). Write to a .parquet file.") from None
-    names = [name.strip().lower() for name in header]
+
+    def records() -> Iterator[list[str]]:
+        try:
+            yield from csv.reader(islice(lines, above, None), delimiter=separator, skipinitialspace=True)
+        except csv.Error as error:
+            raise UqdetError(f"{source} cannot be copied ({error}). Write to a .parquet file.") from None
+
+    names = [name.strip().lower() for name in next(records())]
     _require_new(source, set(names), columns)
-    width = max(len(record) for record in (header, *records))
-    for record in filter(None, (header, *records)):
-        record += [""] * (width - len(record))
-    at = names.index("score")
-    detections = [record for record in records if record and record[at].strip()]
-    _require_same_rows(source, [record[at].replace(",", ".") for record in detections], score)
-    numbers = [at, *(index for index, name in enumerate(names) if name in ("x1", "y1", "x2", "y2"))]
-    mark = "," if any("," in record[index] for record in detections for index in numbers) else "."
-    for record, values in zip(detections, columns.to_numpy(object, na_value=""), strict=True):
-        record += [str(value).replace(".", mark) for value in values]
-    header += list(columns)
-    writer = csv.writer(copy := io.StringIO(), delimiter=separator, lineterminator="\n")
-    writer.writerows(record + [""] * (len(header) - len(record)) if record else [] for record in (header, *records))
+    at, corners = names.index("score"), [names.index(name) for name in CORNERS]
+
+    def is_detection(record: list[str]) -> bool:
+        return any(place < len(record) and record[place].strip() for place in (at, *corners))
+
+    width, mark, written = len(names), ".", []
+    for record in islice(records(), 1, None):
+        width = max(width, len(record))
+        if is_detection(record):
+            record += [""] * (width - len(record))
+            written.append(record[at].replace(",", "."))
+            if any("," in record[place] for place in (at, *corners)):
+                mark = ","
+    _require_same_rows(source, written, score)
     # Without its byte-order mark, Excel reads the file in a local code page.
-    bom = "\ufeff" if content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else ""
-    write_text(out, bom + "".join(line.rstrip("\r\n") + "\n" for line in lines[:above]) + copy.getvalue())
+    has_bom = content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    cells, blanks = chain([list(columns)], _csv_cells(columns, mark)), [""] * len(columns.columns)
+    with (
+        atomic_path(out) as partial,
+        partial.open("w", encoding="utf-8-sig" if has_bom else "utf-8", newline="") as file,
+    ):
+        file.writelines(line.rstrip("\r\n") + "\n" for line in lines[:above])
+        csv.writer(file, delimiter=separator, lineterminator="\n").writerows(
+            record and [*record, *[""] * (width - len(record)), *(next(cells) if is_detection(record) else blanks)]
+            for record in counted(records(), "writing", "line", total=len(lines) - above)
+        )
+
+
+def _csv_cells(columns: pd.DataFrame, mark: str) -> Iterator[list[str]]:
+    for start in range(0, len(columns), _ROWS_AT_ONCE):
+        rows = columns.iloc[start : start + _ROWS_AT_ONCE].to_numpy(object, na_value=None).tolist()
+        # A JSON encoder writes numbers several times faster than `str`.
+        text = msgspec.json.encode(rows).decode().replace("null", "").replace(",", " ").replace(".", mark)
+        yield from (row.split(" ") for row in text[2:-2].split("] ["))
 
 
 def _detections_in(content: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(content, dict):
-        if any(key in content for key in _SCORES) and any(content.get(key) is not None for key in _BOXES):
-            yield content
-            return
-        content = list(content.values())
-    for inner in content if isinstance(content, list) else ():
-        yield from _detections_in(inner)
+    if _is_detection(content):
+        yield content
+    elif isinstance(content, list) and any(map(_is_detection, content)):
+        # A COCO result that lacks its box or its score is an odd row, which keeps its place.
+        yield from (each for each in content if _is_detection(each) or (isinstance(each, dict) and "image_id" in each))
+    elif isinstance(content, dict | list):
+        for inner in content.values() if isinstance(content, dict) else content:
+            yield from _detections_in(inner)
+
+
+def _is_detection(item: object) -> bool:
+    if not isinstance(item, dict):
+        return False
+    return any(key in item for key in _SCORES) and any(item.get(key) is not None for key in _BOXES)
 
 
 def _require_same_rows(source: str | Path, written: list[Any], score: np.ndarray) -> None:
     """The reader and this walk through the file must agree, or fields would land on other detections."""
     found = pd.to_numeric(pd.Series(written, dtype=object), errors="coerce").to_numpy(float)
-    if len(found) != len(score) or not np.allclose(found, score, rtol=0, atol=2e-6):
+    if len(found) != len(score) or (np.abs(found.clip(0, 1) - score) > 2e-6).any():  # an odd row's may be NaN
         raise UqdetError(
-            f"{source} holds {len(found):,} detections, of which {len(score):,} were read, or not in its order; a "
-            "frame may be listed twice. Remove the repeat, or write to a .parquet file."
+            f"{source} holds other detections than were read from it, or holds them in another order; a frame may be "
+            "listed twice. Remove the repeat, or write to a .parquet file."
         )
 
 
