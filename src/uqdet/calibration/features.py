@@ -5,6 +5,7 @@ Nothing here needs the image or its size. Calibration files name these features,
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -31,7 +32,7 @@ _FAINT = 0.02
 """A detection without neighbours counts as having one with this closeness, whose sides lie the usual gap away."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Features:
     """The features of `n` detections. `features[name]` is `(n, 1)`, or `(n, 4)` for left, top, right and bottom."""
 
@@ -53,9 +54,9 @@ class Features:
             return cls(np.concatenate(rows), None)
         # A side at the image's edge is nearly exact. The image's size is unknown, so on the right and below an
         # outermost whole number is taken for the edge.
-        outermost, far = 1.0 - near.of_frame[2:], own.outward[2:]
-        at_edge = [own.outward[:2] > -1.0, outermost[2:] * (np.abs(far - np.rint(far)) < 1e-3)]
-        sides = [length, _VERTICAL_AND_TOP + 0.0 * odds, *at_edge, outermost, disagreement]
+        passed, far = near.of_frame[2:], own.outward[2:]
+        at_edge = [own.outward[:2] > -1.0, (np.abs(far - np.rint(far)) < 1e-3) & (passed[2:] == 0.0)]
+        sides = [length, _VERTICAL_AND_TOP + 0.0 * odds, *at_edge, 1.0 - passed, disagreement]
         sides += [np.sqrt(near.summed[6:14]), np.log1p(near.summed[14:])]
         if std is not None:
             sides.append(np.log(std / own.lengths))
@@ -71,6 +72,13 @@ class Features:
     def take(self, rows: np.ndarray | slice) -> "Features":
         return Features(self.of_detection[:, rows], None if self.of_side is None else self.of_side[..., rows])
 
+    @property
+    def log_lengths(self) -> np.ndarray:
+        """`(4, n)` the feature `length`."""
+        assert self.of_side is not None
+        return self.of_side[0]
+
+    @cached_property
     def side_terms(self) -> np.ndarray:
         """`(SIDE_TERMS, 4, n)`, without the last if the detector gives no standard deviations."""
         assert self.of_side is not None
@@ -124,7 +132,9 @@ class DetectionArrays:
         """
         original = originals(self.frame, self.label, self.boxes, self.score)
         counted = (original == np.arange(len(original))) & counted
-        table = packed(self.boxes.T.copy(), self.score[None], self.label[None], original[None], counted[None])
+        table = packed(
+            np.ascontiguousarray(self.boxes.T), self.score[None], self.label[None], original[None], counted[None]
+        )
         near = totals(table, self.frame, rows, neighbours, of_sides)
         own, table = (self, table) if rows is None else (self.take(rows), table.take(rows, 1))
         features = Features.of(Table.of(table), near, None if own.std is None else own.std.T, of_sides)

@@ -159,10 +159,9 @@ class FittedCalibration(Stored):
         return self.neighbours == "all" and bool(self.models)
 
     def calibrate(self, found: DetectionArrays) -> Calibrated:
-        """The values of whole frames, whose boxes are sound and whose classes have the labels' names."""
-        found = self._with_std(found)
-        if self.models:
-            of_sides = bool(self.box_model or self.conformal.model)
+        """The values of whole frames, with sound boxes, the labels' class names, and `std` if it `needs_std`."""
+        of_sides = bool(self.box_model or self.conformal.model)
+        if of_sides or self.match_model:
             found = found.with_features(None, found.score >= self.lowest_neighbour, of_sides, self.neighbours)
         chances = self.chance(found, self.score_map), self.chance(found, "isotonic")
         margin = self.thresholds.margin(found) if self.thresholds else None

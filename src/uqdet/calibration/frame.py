@@ -12,6 +12,7 @@ from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.boxes import is_box
 from uqdet.core.errors import UqdetError, log_remarks, some
 from uqdet.io.labels.classes import resolve
+from uqdet.tables.outputs import frame_arrays
 
 _CALL = "Give one frame's boxes, scores and classes, supervision's Detections, or one of Ultralytics' Results."
 
@@ -20,11 +21,13 @@ class FrameCalibrator:
     """It keeps only the classes and the warnings that it has met, which threads may share."""
 
     def __init__(self, fitted: FittedCalibration, source: str) -> None:
-        self.fitted, self._source = fitted, source
+        self.fitted, self._source, self._needs_std = fitted, source, fitted.needs_std
         self._classes: dict[object, str] = {}
         self._told: set[str] = set()
 
     def __call__(self, boxes: Any, scores: Any, classes: Any, box_std: Any) -> Calibrated:
+        if scores is None and classes is None:
+            boxes, scores, classes = self._arrays_of(boxes)
         found = self._checked(boxes, scores, classes, box_std)
         usable = is_box(found.boxes)
         if (odd := len(usable) - np.count_nonzero(usable)) > 0:
@@ -40,6 +43,13 @@ class FrameCalibrator:
             return self.fitted.calibrate(found)
         return _spread(self.fitted.calibrate(found.take(usable)), usable, found.boxes)
 
+    def _arrays_of(self, output: Any) -> tuple[Any, Any, Any]:
+        """Names count for more than ids, which differ between a library's files and its objects."""
+        if (arrays := frame_arrays(output)) is None:
+            raise UqdetError(f"a {type(output).__name__} alone is not a frame. {_CALL}")
+        has_names = "names" in arrays and not all(map(str.isdecimal, self.fitted.classes or ()))
+        return arrays.get("boxes"), arrays.get("scores"), arrays.get("names" if has_names else "labels")
+
     def _checked(self, boxes: Any, scores: Any, classes: Any, box_std: Any) -> DetectionArrays:
         """A class that the calibration does not know has the empty name."""
         boxes = _numbers(boxes, "boxes")
@@ -51,11 +61,12 @@ class FrameCalibrator:
             raise UqdetError(f"scores has the shape {score.shape}. Give one score for each of the {count} boxes.")
         if not isinstance(keys, list | tuple) or len(keys) != count:
             raise UqdetError(f"classes must hold one id or name for each of the {count} boxes.")
-        if count and not (score.min() >= 0 and score.max() <= 1):
+        # On so few numbers, argmax takes a fraction of the time of max.
+        if count and not (score[score.argmin()] >= 0 and score[score.argmax()] <= 1):
             if (bad := ~((score >= 0) & (score <= 1 + 1e-6))).any():
                 raise UqdetError(f"scores: {score[bad.argmax()]:g} is not from 0 to 1. Give probabilities.")
             score = score.clip(max=1)
-        if count and 0 < boxes.max() <= 1.01:
+        if count and 0 < boxes.flat[boxes.argmax()] <= 1.01:
             raise UqdetError("boxes: all lie within the first pixel. Give pixels of the image, not fractions.")
         numbers: dict[str, int] = {}
         try:
@@ -63,13 +74,13 @@ class FrameCalibrator:
         except TypeError:
             raise UqdetError("classes must be a flat list of ids or names.") from None
         label = np.fromiter(map(of_key.__getitem__, keys), int, count)
-        std = None if box_std is None else self._std(box_std, count)
-        if std is None and count and self.fitted.needs_std:
-            raise UqdetError(f"{self._source} scales the detector's own standard deviations. Give them as `box_std`.")
+        std = self._std(box_std, count) if self._needs_std or box_std is not None else None
         return DetectionArrays(boxes, score, np.zeros(count, int), label, list(numbers), std)
 
     def _std(self, given: Any, count: int) -> np.ndarray:
-        std = _numbers(given, "box_std")
+        if given is None and count:
+            raise UqdetError(f"{self._source} scales the detector's own standard deviations. Give them as `box_std`.")
+        std = _numbers([] if given is None else given, "box_std")
         if (std.shape != (count, 4) and (count or std.size)) or not ((std >= 0) & (std < math.inf)).all():
             raise UqdetError(f"box_std must be {count} rows of 4 finite numbers, none negative.")
         return np.maximum(std.reshape(-1, 4), self.fitted.min_std)
@@ -107,12 +118,12 @@ class FrameCalibrator:
 
 
 def _numbers(given: Any, name: str) -> np.ndarray:
-    """A copy, since a service may fill its buffers again."""
+    """A copy, since a service may fill its buffers again. NumPy is faster with each column in one piece."""
     if given is None:
         raise UqdetError(f"there are no {name}. {_CALL}")
     try:
         # NumPy takes no tensor that is on a GPU, has a gradient, or is bfloat16.
-        return np.array(given.detach().cpu().double().numpy() if hasattr(given, "detach") else given, float)
+        return np.array(given.detach().cpu().double().numpy() if hasattr(given, "detach") else given, float, order="F")
     except (TypeError, ValueError, OverflowError):
         raise UqdetError(f"{name} is not an array of numbers. {_CALL}") from None
 

@@ -17,7 +17,7 @@ OVERLAPS = ("stronger", "weaker", "stronger_other", "weaker_other", "inside", "i
 USUAL_GAP = 0.1
 """The disagreement of two boxes on a side is 0 where they differ by about this share of the box."""
 _OUTWARD = np.array([[-1.0], [-1], [1], [1]])
-_PAIRS_AT_ONCE = 2**18
+_PAIRS_AT_ONCE = 2**16
 
 
 class Table(NamedTuple):
@@ -89,7 +89,7 @@ def of_pairs(own: Table, other: Table, of_sides: bool) -> tuple[np.ndarray, np.n
     extent = np.maximum(common[:2] + common[2:], 0.0)
     shared = extent[:1] * extent[1:] * (own.original != other.original)
     iou = shared / np.maximum(own.area + other.area - shared, 1e-30)
-    same, stronger = own.label == other.label, other.score > own.score
+    same, stronger = (own.label == other.label).astype(float), (other.score > own.score).astype(float)
     same_iou, weighted = iou * same, shared * other.score
     other_iou, inside = iou - same_iou, weighted / own.area
     stronger_same, stronger_other, inside_same = same_iou * stronger, other_iou * stronger, inside * same
@@ -129,9 +129,9 @@ def originals(frame: np.ndarray, label: np.ndarray, boxes: np.ndarray, score: np
     original = np.arange(len(score))
     # One number rules most detections out, so that few are compared in full.
     digest = score + boxes[:, 0] + np.pi * frame
-    ordered = np.sort(digest)
-    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
-        rows, first = np.flatnonzero(np.isin(digest, repeated)), dict[tuple[float, ...], int]()
+    ordered = digest[digest.argsort()]
+    if np.count_nonzero(repeats := ordered[1:] == ordered[:-1]):
+        rows, first = np.flatnonzero(np.isin(digest, ordered[1:][repeats])), dict[tuple[float, ...], int]()
         values = np.column_stack([frame[rows], label[rows], boxes[rows], score[rows]]).tolist()
         original[rows] = [first.setdefault(tuple(each), row) for each, row in zip(values, rows.tolist(), strict=True)]
     return original

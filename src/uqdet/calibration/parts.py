@@ -1,9 +1,10 @@
 """The parts of a calibration. Each is plain data, as its file stores it, and is applied with NumPy alone."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
@@ -17,11 +18,23 @@ PLAIN_MAPS: tuple[PlainMap, ...] = get_args(PlainMap)
 ScoreMapName = Literal["learned", PlainMap]
 Goal = Literal["precision", "miss_rate", "best_f1"]
 _INWARD = np.array([1.0, 1, -1, -1])
-_ROWS_AT_ONCE = 1024
+_LOG_ROOT_2 = math.log(2) / 2
+"""A Laplace distribution's standard deviation is the root of 2 times its scale."""
+_ROWS_AT_ONCE = 512
 """The terms of so many detections stay in the processor's cache."""
 
 
-class ScoreMap(Stored):
+class _Caching(Stored):
+    """A part that caches what it is applied with. That is never a bare array, which would break `==` of two parts."""
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copied = super().model_copy(update=update, deep=deep)
+        for name in copied.__dict__.keys() - type(self).model_fields.keys():
+            del copied.__dict__[name]
+        return copied
+
+
+class ScoreMap(_Caching):
     slope: float
     intercept: float
     """Platt (1999): sigmoid(slope * logit(score) + intercept)."""
@@ -43,7 +56,6 @@ class ScoreMap(Stored):
         return _Knots(np.array(self.scores), np.array(self.chances))
 
 
-# What a part caches is such an object, and no bare array, which would break the comparison of two parts.
 @dataclass(frozen=True, eq=False)
 class _Knots:
     scores: np.ndarray
@@ -92,10 +104,10 @@ class _Terms:
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """`(1, m)` from `(names, m)`."""
-        return self.weight @ np.minimum(np.maximum(values, self.low), self.high)
+        return np.dot(self.weight, np.minimum(np.maximum(values, self.low), self.high))
 
 
-class LinearModel(Stored):
+class LinearModel(_Caching):
     intercept: float
     terms: dict[str, Term]
     """By the name of a feature, or `a*b` for the product of two."""
@@ -108,7 +120,8 @@ class LinearModel(Stored):
 
     def std(self, found: DetectionArrays) -> np.ndarray:
         """`(n, 4)` pixels, from a model of log(a side's Laplace scale / the box's width or height)."""
-        return math.sqrt(2) * np.exp(self._predict(found, of_sides=True)).T * found.lengths
+        assert found.features is not None
+        return np.exp(self._predict(found, of_sides=True) + found.features.log_lengths + _LOG_ROOT_2).T
 
     def scaled(self, factor: float) -> "LinearModel":
         """The model whose linear sum is `factor` times as large."""
@@ -124,7 +137,7 @@ class LinearModel(Stored):
         if not of_sides:
             return total
         count = len(SIDE_TERMS) - (OWN_STD not in self.terms)
-        return total + self._of_side.total(features.side_terms()[:count].reshape(count, -1)).reshape(4, -1)
+        return total + self._of_side.total(features.side_terms[:count].reshape(count, -1)).reshape(4, -1)
 
     @cached_property
     def _of_detection(self) -> _Terms:
@@ -190,7 +203,7 @@ class Threshold(Stored):
     """The detector may miss more than the target at any threshold, and have been lucky on these frames."""
 
 
-class Thresholds(Stored):
+class Thresholds(_Caching):
     goal: Goal
     target: float | None
     """None for the best F1."""
@@ -203,7 +216,7 @@ class Thresholds(Stored):
         """Whether the target is a mean over images that is kept on average, as every miss rate of version 2 is."""
         return self.goal == "miss_rate" and self.confidence is None
 
-    @property
+    @cached_property
     def by_class(self) -> dict[str, float]:
         """The threshold of each class that has one."""
         return {name: group.score for group in self.groups if group.score is not None for name in group.classes}
@@ -227,4 +240,4 @@ def term_value(found: DetectionArrays, name: str) -> np.ndarray:
 
 
 def sigmoid(log_odds: np.ndarray) -> np.ndarray:
-    return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
+    return np.exp(-np.logaddexp(0.0, -log_odds))

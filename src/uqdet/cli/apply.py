@@ -17,7 +17,11 @@ def apply(
     calibration: Annotated[Path, CALIBRATION],
     results: Annotated[Path, typer.Argument(help="The same detector's results on any frames.")],
     out: Annotated[
-        Path, typer.Option(help="A .json, .csv or .parquet file. In the format of RESULTS, it keeps their fields.")
+        Path,
+        typer.Option(
+            help="A .json, .csv or .parquet file; for MOTChallenge, KITTI tracking or VisDrone also a .txt, a .zip or "
+            "a folder. In the format of RESULTS, it keeps their fields."
+        ),
     ],
     images: Annotated[
         Path | None, typer.Option(help="A folder or zip of the images, whose sizes YOLO's text results need.")

@@ -33,7 +33,8 @@ def as_bounded_xywh(boxes: np.ndarray) -> np.ndarray:
 
 def is_box(boxes: np.ndarray) -> np.ndarray:
     """`(n,)` whether each has finite corners in the right order."""
-    sound = (boxes[:, :2] <= boxes[:, 2:]) & np.isfinite(boxes[:, :2]) & np.isfinite(boxes[:, 2:])
+    extent = boxes[:, 2:] - boxes[:, :2]
+    sound = (extent >= 0) & (extent < np.inf)
     return sound[:, 0] & sound[:, 1]
 
 

@@ -32,8 +32,7 @@ class JsonInMemory(SingleFile):
     def __init__(self, value: object, name: str) -> None:
         super().__init__(Path(name))
         try:
-            # A field that no reader looks at may hold anything, such as the bytes of a mask.
-            self.content = json.dumps(value, default=lambda each: each.tolist() if hasattr(each, "tolist") else None)
+            self.content = json.dumps(value, default=_as_json)
         except (TypeError, ValueError) as error:
             raise UqdetError(f"{name}: {error}. COCO's dicts hold numbers, text, lists and arrays.") from None
 
@@ -42,6 +41,13 @@ class JsonInMemory(SingleFile):
 
     def stream(self, name: str) -> IO[bytes]:
         return io.BytesIO(self.content.encode())
+
+
+def _as_json(value: Any) -> Any:
+    """A mask's `counts` may be bytes, and a field that no reader looks at may hold anything."""
+    if isinstance(value, bytes):
+        return value.decode("latin-1")
+    return value.tolist() if hasattr(value, "tolist") else None
 
 
 class JsonFile:

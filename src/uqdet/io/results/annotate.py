@@ -24,7 +24,7 @@ from uqdet.io.images.source import SingleFile, read_bytes
 from uqdet.io.jsonfile import JsonFile, JsonInMemory
 from uqdet.io.memory import is_coco, is_path
 from uqdet.io.results.csv import find_header, with_numeric_accepted
-from uqdet.io.results.write import calibrated_fields, coco_results, write_predictions
+from uqdet.io.results.write import calibrated_arrays, coco_results, json_values, write_predictions
 from uqdet.io.text import decode_text
 from uqdet.tables.detections import Detections
 
@@ -39,13 +39,13 @@ def write_annotated(given: Any, detections: Detections, added: pd.DataFrame, out
 
     In their own format that is a copy of them. In another, it is uqdet's form of that format.
     """
-    path = Path(given).expanduser() if is_path(given) else None
-    own = _KINDS.get(path.suffix.lower(), "text") if path else "json" if is_coco(given) else None
+    file = SingleFile(Path(given).expanduser()) if is_path(given) else None
+    own = _KINDS.get(Path(file.name).suffix.lower(), "text") if file else "json" if is_coco(given) else None
     kind, score = _KINDS[out.suffix.lower()], detections.rows["score"].to_numpy(float)
     if own not in (kind, "parquet", None):
         log_remarks([f"{out} is in another format than the results, so it keeps only the fields that uqdet reads."])
-    if path and own == kind == "csv":
-        _annotate_csv(path, score, with_numeric_accepted(added), out)
+    if file and own == kind == "csv":
+        _annotate_csv(file, score, with_numeric_accepted(added), out)
     elif kind != "json":
         write_predictions(replace(detections, rows=detections.rows.join(added)), out, force=True)
     elif own != "json":
@@ -53,7 +53,7 @@ def write_annotated(given: Any, detections: Detections, added: pd.DataFrame, out
         batches = iter(lambda: list(islice(results, _ROWS_AT_ONCE)), [])
         _annotate_json(detections.source, (json.dumps(each).encode() for each in batches), score, added, out)
     else:
-        source = SingleFile(path) if path else JsonInMemory(given, detections.source)
+        source = file or JsonInMemory(given, detections.source)
         _annotate_json(detections.source, _json_batches(source), score, added, out)
 
 
@@ -72,9 +72,9 @@ def _annotate_json(source: str, batches: Iterable[bytes], score: np.ndarray, add
         atomic_path(out) as partial,
         partial.open("wb") as file,
     ):
-        held = b"[]"
+        held, arrays = b"[]", calibrated_arrays(added.drop(columns="calibrated_score_isotonic", errors="ignore"))
         for number, batch in enumerate(batches):
-            rest = added.iloc[done.added :]
+            rest = {name: values[done.added :] for name, values in arrays.items()}
             text, written = _spliced(batch, rest) or _rewritten(source, batch, rest)
             _require_same_rows(source, written, score[done.added : done.added + len(written)])
             done.add(len(written))
@@ -103,25 +103,25 @@ class _Added(msgspec.Struct, gc=False):
     accepted: bool | msgspec.UnsetType | None = msgspec.UNSET
 
 
-def _spliced(batch: bytes, added: pd.DataFrame) -> tuple[bytes, list[Any]] | None:
+def _spliced(batch: bytes, added: Mapping[str, np.ndarray]) -> tuple[bytes, list[Any]] | None:
     """Add the fields to a list of detections without parsing their own, which is far faster. None for other JSON."""
     try:
         written = list(map(attrgetter("score"), msgspec.json.decode(batch, type=list[_Scored])))
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
-    if b"calibrated_score" in batch or len(written) > len(added):
+    if b"calibrated_score" in batch or len(written) > len(added["calibrated_score"]):
         return None
     items: list[Any] = [None] * (2 * len(written))
     items[::2] = msgspec.json.decode(batch, type=list[msgspec.Raw])
-    items[1::2] = map(_Added, *_json_fields(added.iloc[: len(written)]).values())
+    items[1::2] = map(_Added, *_json_fields(added, len(written)).values())
     # Each detection is followed by an object of its new fields, and the two are joined.
     return msgspec.json.encode(items).replace(b'},{"calibrated_score"', b', "calibrated_score"'), written
 
 
-def _rewritten(source: str, batch: bytes, added: pd.DataFrame) -> tuple[bytes, list[Any]]:
+def _rewritten(source: str, batch: bytes, added: Mapping[str, np.ndarray]) -> tuple[bytes, list[Any]]:
     content = json.loads(batch)
     detections = list(_detections_in(content))
-    fields = _json_fields(added.iloc[: len(detections)])
+    fields = _json_fields(added, len(detections))
     _require_new(source, {key for each in detections for key in each}, fields)
     for name, values in fields.items():
         for detection, value in zip(detections, values, strict=False):  # the caller compares their numbers
@@ -131,15 +131,15 @@ def _rewritten(source: str, batch: bytes, added: pd.DataFrame) -> tuple[bytes, l
     ]
 
 
-def _json_fields(added: pd.DataFrame) -> dict[str, list[Any]]:
-    values = calibrated_fields(added.drop(columns="calibrated_score_isotonic", errors="ignore"))
+def _json_fields(added: Mapping[str, np.ndarray], count: int) -> dict[str, list[Any]]:
+    """Of the first `count` detections, in the order of `_Added`."""
     names = [name for name in _Added.__struct_fields__ if name != "accepted" or name in added]
-    return {name: values.get(name, [None] * len(added)) for name in names}
+    return {name: json_values(name, added[name][:count]) if name in added else [None] * count for name in names}
 
 
-def _annotate_csv(source: Path, score: np.ndarray, columns: pd.DataFrame, out: Path) -> None:
+def _annotate_csv(given: SingleFile, score: np.ndarray, columns: pd.DataFrame, out: Path) -> None:
     """The file keeps its separator, its decimal mark and any lines above its header."""
-    content = source.read_bytes()
+    content, source = read_bytes(given, given.name), Path(given.describe(given.name))
     lines = list(io.StringIO(decode_text(content, str(source)), newline=""))
     above, separator = find_header(lines, source)
 
@@ -206,7 +206,7 @@ def _is_detection(item: object) -> bool:
 
 def _require_same_rows(source: str | Path, written: list[Any], score: np.ndarray) -> None:
     """The reader and this walk through the file must agree, or fields would land on other detections."""
-    found = pd.to_numeric(pd.Series(written, dtype=object), errors="coerce").to_numpy(float)
+    found = pd.to_numeric(np.fromiter(written, object), errors="coerce").astype(float)
     if len(found) != len(score) or (np.abs(found.clip(0, 1) - score) > 2e-6).any():  # an odd row's may be NaN
         raise UqdetError(
             f"{source} holds other detections than were read from it, or holds them in another order; a frame may be "

@@ -65,15 +65,15 @@ def coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
         constants["bbox_family"] = detections.provenance.box_family or "gaussian"
     if detections.has_full_covariance and (covariance := detections.box_covariance()) is not None:
         numbers["bbox_covar"] = to_xywh(covariance)
-    calibrated = calibrated_fields(rows)
+    calibrated = {name: json_values(name, values) for name, values in calibrated_arrays(rows).items()}
     for row, (image, label) in enumerate(zip(rows["image"], rows["label"], strict=True)):
         names = images[image] | classes[label]
         extras = {key: values[row] for key, values in calibrated.items()}
         yield names | {key: values[row].tolist() for key, values in numbers.items()} | constants | extras
 
 
-def calibrated_fields(rows: pd.DataFrame) -> dict[str, list[Any]]:
-    """The columns that a calibration adds as JSON values, by the name of their field."""
+def calibrated_arrays(rows: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The columns that a calibration adds, as floats, by the name of their field in JSON."""
     fields = {
         name: rows[name].to_numpy(float) for name in ("calibrated_score", "calibrated_score_isotonic") if name in rows
     }
@@ -84,13 +84,17 @@ def calibrated_fields(rows: pd.DataFrame) -> dict[str, list[Any]]:
         corners = [f"{name}_{corner}" for corner in CORNERS]
         if set(corners) <= set(rows):
             fields[f"{name}_bbox"] = as_bounded_xywh(rows[corners].to_numpy(float))
-    values = {name: each.tolist() for name, each in fields.items()}
-    for name, each in fields.items():
-        for row in set(np.nonzero(~np.isfinite(each))[0].tolist()):
-            values[name][row] = None
     if "accepted" in rows:
-        values["accepted"] = rows["accepted"].astype("boolean").to_numpy(object, na_value=None).tolist()
-    return values
+        fields["accepted"] = rows["accepted"].astype("boolean").to_numpy(float, na_value=np.nan)
+    return fields
+
+
+def json_values(name: str, values: np.ndarray) -> list[Any]:
+    """One of `calibrated_arrays`, with None for a row that has NaN."""
+    listed = (values > 0 if name == "accepted" else values).tolist()
+    for row in np.nonzero(~np.isfinite(values))[0].tolist():
+        listed[row] = None
+    return listed
 
 
 def _image_fields(detections: Detections) -> dict[str, dict[str, Any]]:
