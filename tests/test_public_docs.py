@@ -19,6 +19,7 @@ PUBLIC = [
     *filter(inspect.isfunction, (getattr(uqdet, name) for name in uqdet.__all__)),
     *(uqdet.Calibrator, uqdet.Calibrator.fit, uqdet.Calibrator.apply, uqdet.Calibrator.save, uqdet.Calibrator.load),
     uqdet.DetectionMetric,
+    *(uqdet.Calibrated.columns, uqdet.Calibrated.measurement, uqdet.Calibrated.covariance),
     uqdet.Detector.predict,
     uqdet.PixelPredictor.predict,
     uqdet.Detections.from_arrays,

@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from uqdet.api.calibrate import calibrate
     from uqdet.api.dropout import enable_dropout
     from uqdet.api.evaluate.run import evaluate
+    from uqdet.api.export import export
     from uqdet.api.merge import merge
     from uqdet.api.metric import DetectionMetric as DetectionMetric
     from uqdet.api.predict.detector import Detector, load_model
     from uqdet.api.predict.pixels import PixelPredictor, load_pixel_model
     from uqdet.api.review import review
     from uqdet.api.sample import sample_detections
+    from uqdet.calibration.calibrated import Calibrated
     from uqdet.calibration.calibrator import Calibrator
     from uqdet.core.errors import UqdetError
     from uqdet.io.labels.read import read_labels
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from uqdet.tables.labels import Labels
 
 __all__ = [
+    "Calibrated",
     "Calibrator",
     "Detections",
     "Detector",
@@ -42,6 +45,7 @@ __all__ = [
     "calibrate",
     "enable_dropout",
     "evaluate",
+    "export",
     "load_model",
     "load_pixel_model",
     "merge",
@@ -54,6 +58,7 @@ __all__ = [
 
 # Imported on first use: every stage and command passes through here, and most need no torch.
 _MODULES = {
+    "Calibrated": "calibration.calibrated",
     "Calibrator": "calibration.calibrator",
     "DetectionMetric": "api.metric",
     "Detections": "tables.detections",
@@ -66,6 +71,7 @@ _MODULES = {
     "calibrate": "api.calibrate",
     "enable_dropout": "api.dropout",
     "evaluate": "api.evaluate.run",
+    "export": "api.export",
     "load_model": "api.predict.detector",
     "load_pixel_model": "api.predict.pixels",
     "merge": "api.merge",

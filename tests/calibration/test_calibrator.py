@@ -103,11 +103,10 @@ def test_the_sample_does_not_depend_on_the_order_of_the_results(monkeypatch):
 
 def test_a_loaded_calibrator_gives_its_values_without_pandas_scipy_or_torch():
     script = """
-import sys, numpy as np, uqdet
-from uqdet.calibration.features import DetectionArrays
-fitted = uqdet.Calibrator.load(sys.argv[1]).fitted
-found = DetectionArrays(np.array([[5.0, 5, 45, 25]]), np.array([0.5]), np.array([0]), np.array([0]), ["bus"])
-print(fitted.columns(found)["calibrated_score"][0], *{"pandas", "scipy", "torch"} & sys.modules.keys())
+import sys, uqdet
+out = uqdet.Calibrator.load(sys.argv[1], min_score=0)([[5, 5, 45, 25]], [0.5], ["bus"])
+out.covariance("cxcyah")
+print(out.calibrated_score[0], *{"pandas", "scipy", "torch"} & sys.modules.keys())
 """
     command = [sys.executable, "-c", script, Path(__file__).with_name("calibration_v2.json")]
     assert float(subprocess.check_output(command)) == pytest.approx(1 / (1 + 1 / np.e))

@@ -3,7 +3,7 @@
 Nothing here needs the image or its size. Calibration files name these features, so a released one never changes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -28,11 +28,12 @@ SIDE_TERMS = (*PRODUCTS, *OF_SIDE, OWN_STD)
 
 _VERTICAL_AND_TOP = np.array([[0.0], [1], [0], [1], [0], [1], [0], [0]])
 _BENDS = np.array([[0.0], [3]])
+_ROWS_AT_ONCE = 512
 _FAINT = 0.02
 """A detection without neighbours counts as having one with this closeness, whose sides lie the usual gap away."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Features:
     """The features of `n` detections. `features[name]` is `(n, 1)`, or `(n, 4)` for left, top, right and bottom."""
 
@@ -113,6 +114,18 @@ class DetectionArrays:
     @property
     def lengths(self) -> np.ndarray:
         return box_lengths(self.boxes)
+
+    def per_class(self, values: Sequence[float]) -> np.ndarray:
+        """`(n,)` from one value for each of `classes`."""
+        return np.array(values, float)[self.label]
+
+    def feature_batches(self) -> Iterable[Features]:
+        """The features of so few detections at a time that their terms stay in the processor's cache."""
+        assert self.features is not None
+        if len(self.score) <= _ROWS_AT_ONCE:
+            return [self.features]
+        starts = range(0, len(self.score), _ROWS_AT_ONCE)
+        return (self.features.take(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
 
     def take(self, rows: np.ndarray) -> Self:
         arrays = {name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)}

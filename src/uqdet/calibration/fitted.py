@@ -195,7 +195,7 @@ class FittedCalibration(Stored):
     def chance(self, found: DetectionArrays, score_map: ScoreMapName) -> np.ndarray:
         """`(n,)` the chance that each of the `prepared` detections is right."""
         if score_map != "learned":
-            return self.scores.chance(found, score_map) if self.scores else np.full(len(found.score), np.nan)
+            return self.scores.chance(found, score_map) if self.scores else found.score * np.nan
         assert self.match_model is not None
         return self.match_model.chance(found)
 

@@ -12,6 +12,7 @@ from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.boxes import is_box
 from uqdet.core.errors import UqdetError, log_remarks, some
 from uqdet.io.labels.classes import resolve
+from uqdet.tables.conventions import HIGHEST_FUSED
 from uqdet.tables.outputs import frame_arrays
 
 _CALL = "Give one frame's boxes, scores and classes, supervision's Detections, or one of Ultralytics' Results."
@@ -63,8 +64,9 @@ class FrameCalibrator:
             raise UqdetError(f"classes must hold one id or name for each of the {count} boxes.")
         # On so few numbers, argmax takes a fraction of the time of max.
         if count and not (score[score.argmin()] >= 0 and score[score.argmax()] <= 1):
-            if (bad := ~((score >= 0) & (score <= 1 + 1e-6))).any():
+            if (bad := ~((score >= 0) & (score <= HIGHEST_FUSED))).any():
                 raise UqdetError(f"scores: {score[bad.argmax()]:g} is not from 0 to 1. Give probabilities.")
+            self._warn("scores above 1, as box fusion gives them, count as 1.")
             score = score.clip(max=1)
         if count and 0 < boxes.flat[boxes.argmax()] <= 1.01:
             raise UqdetError("boxes: all lie within the first pixel. Give pixels of the image, not fractions.")

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from uqdet.calibration.features import MATCH_FEATURES, OWN_STD, SIDE_TERMS, DetectionArrays, Features, logit
-from uqdet.core.params import OpenShare
+from uqdet.core.params import OpenShare, Share
 from uqdet.core.stored import Stored
 
 PlainMap = Literal["platt", "isotonic"]
@@ -20,8 +20,6 @@ Goal = Literal["precision", "miss_rate", "best_f1"]
 _INWARD = np.array([1.0, 1, -1, -1])
 _LOG_ROOT_2 = math.log(2) / 2
 """A Laplace distribution's standard deviation is the root of 2 times its scale."""
-_ROWS_AT_ONCE = 512
-"""The terms of so many detections stay in the processor's cache."""
 
 
 class _Caching(Stored):
@@ -38,14 +36,16 @@ class ScoreMap(_Caching):
     slope: float
     intercept: float
     """Platt (1999): sigmoid(slope * logit(score) + intercept)."""
-    scores: list[float] = Field(min_length=1)
-    chances: list[float]
+    scores: list[Share] = Field(min_length=1)
+    chances: list[Share]
     """Isotonic regression (Zadrozny and Elkan, 2002): the knots of a rising line."""
 
     @model_validator(mode="after")
     def _knots_pair_up(self) -> Self:
         if len(self.scores) != len(self.chances):
             raise ValueError("scores and chances differ in length.")
+        if (np.diff(self.scores) <= 0).any():
+            raise ValueError("the scores do not rise.")
         return self
 
     def isotonic(self, score: np.ndarray) -> np.ndarray:
@@ -70,8 +70,8 @@ class ScoreMaps(Stored):
     def chance(self, found: DetectionArrays, method: PlainMap) -> np.ndarray:
         if method == "platt":
             maps = [self.by_class.get(name, self.pooled) for name in found.classes]
-            slope, intercept = np.array([[each.slope for each in maps], [each.intercept for each in maps]])
-            return sigmoid(slope[found.label] * logit(found.score) + intercept[found.label])
+            slope, intercept = [each.slope for each in maps], [each.intercept for each in maps]
+            return sigmoid(found.per_class(slope) * logit(found.score) + found.per_class(intercept))
         chance = self.pooled.isotonic(found.score)
         for number, name in enumerate(found.classes):
             if name in self.by_class:
@@ -131,7 +131,7 @@ class LinearModel(_Caching):
             by_class={name: factor * offset for name, offset in self.by_class.items()},
         )
 
-    def total(self, features: Features, of_sides: bool) -> np.ndarray:
+    def _total(self, features: Features, of_sides: bool) -> np.ndarray:
         """`(1, n)`, or `(4, n)` for a model `of_sides`: the intercept plus the terms."""
         total = self._of_detection.total(features.of_detection) + self.intercept
         if not of_sides:
@@ -148,19 +148,15 @@ class LinearModel(_Caching):
         return _Terms.of(self.terms, SIDE_TERMS if OWN_STD in self.terms else SIDE_TERMS[:-1])
 
     def _predict(self, found: DetectionArrays, of_sides: bool) -> np.ndarray:
-        assert found.features is not None
-        if len(found.score) <= _ROWS_AT_ONCE:
-            total = self.total(found.features, of_sides)
-        else:
-            parts = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(found.score), _ROWS_AT_ONCE))
-            total = np.hstack([self.total(found.features.take(part), of_sides) for part in parts])
+        parts = [self._total(features, of_sides) for features in found.feature_batches()]
+        total = parts[0] if len(parts) == 1 else np.hstack(parts)
         if self.by_class:
-            total += np.array([self.by_class.get(name, 0.0) for name in found.classes])[found.label]
+            total = total + found.per_class([self.by_class.get(name, 0.0) for name in found.classes])
         return total
 
 
 class Conformal(Stored):
-    level: float
+    level: OpenShare
     unit: Literal["deviation", "size", "model"]
     """What a side's error is divided by: the detector's standard deviation, the box's width or height, or `model`'s."""
     quantile: NonNegativeFloat | None
@@ -224,14 +220,14 @@ class Thresholds(_Caching):
     def margin(self, found: DetectionArrays) -> np.ndarray:
         """`(n,)` each score less its class's threshold, and NaN for a class without one."""
         limits = self.by_class
-        return found.score - np.array([limits.get(name, math.nan) for name in found.classes])[found.label]
+        return found.score - found.per_class([limits.get(name, math.nan) for name in found.classes])
 
 
 class ScoreRange(Stored):
     """The scores that the calibration was fitted on. Nothing is promised below the lowest."""
 
-    lowest: float
-    quartile: float
+    lowest: Share
+    quartile: Share
 
 
 def term_value(found: DetectionArrays, name: str) -> np.ndarray:

@@ -13,3 +13,5 @@ ANY_CLASS = ""
 """The label of an ignore region that applies to every class."""
 DataKind = Literal["synthetic", "sample", "full", "custom"]
 """Generated scenes, a part of BDD100K, all of BDD100K, or another data set."""
+HIGHEST_FUSED = 2
+"""Weighted boxes fusion adds up scores, which can pass 1. Percent and logits go far higher."""

@@ -12,12 +12,11 @@ from uqdet.io.odd_rows import ODD_LABEL, are_few
 from uqdet.io.results.boxformats import BOX_FORMATS
 from uqdet.io.results.options import BoxFormat
 from uqdet.io.results.raw import RawDetections
+from uqdet.tables.conventions import HIGHEST_FUSED
 from uqdet.tables.detections import REQUIRED_COLUMNS, ROUNDING, VARIANCE_PARTS, covariance_columns, variance_columns
 
 _HIGHEST = {"score_var(_.+)?": 0.5, "score_mean_.+": 1, "expected_entropy": np.log(2) + 1e-3, "logit_var": np.inf}
 """Of columns that cannot be negative. The scores 0 and 1 have a sample variance of 0.5."""
-_FUSED = 2
-"""Weighted boxes fusion adds up scores, which can pass 1. Percent and logits go far higher."""
 _BELOW_ONE = 1e-9
 
 
@@ -79,7 +78,7 @@ def _counted(raw: RawDetections, which: np.ndarray, fault: str = "") -> str:
 def _with_probabilities(raw: RawDetections) -> RawDetections:
     """Scores above 1 go just below it in their order, so that the AP stays the same."""
     score = raw.rows["score"].to_numpy(float)
-    negative, above, far = score < 0, score > 1 + ROUNDING, score > _FUSED
+    negative, above, far = score < 0, score > 1 + ROUNDING, score > HIGHEST_FUSED
     if not (negative | above).any():
         return raw
     # Percent may well be mostly below 1, but then it leaves no gap above 1.
@@ -87,7 +86,7 @@ def _with_probabilities(raw: RawDetections) -> RawDetections:
     are_fused = not (negative | far).any() and above.mean() < 0.5
     if not (are_slips or are_fused):
         highest = np.nanmax(score)
-        if not negative.any() and _FUSED < highest <= 100:
+        if not negative.any() and HIGHEST_FUSED < highest <= 100:
             _refuse(raw, score == highest, f"the score {highest:g} looks like percent. Give scores from 0 to 1.")
         _refuse(raw, negative | above, "the score is not from 0 to 1. Give probabilities, not logits or sums.")
     for which, what in ((above, "above 1 count as 1, and keep their order"), (negative, "below 0 count as 0")):
