@@ -9,6 +9,7 @@ from uqdet.calibration.cuts import FIT_AGAIN, thresholds_under
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.errors import UqdetError, log_remarks, some
+from uqdet.io.odd_rows import ODD_LABEL
 from uqdet.io.read import GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
 from uqdet.tables.detections import Detections
@@ -91,8 +92,8 @@ def _remarks(fitted: FittedCalibration, applied: Detections) -> list[str]:
     def those(marked: pd.Series) -> str:
         return f"{marked.sum():,} detections of {some(sorted(rows.loc[marked, 'label'].unique()))}"
 
-    if not known.all():
-        remarks.append(f"{those(~known)} get null: the calibration's labels have no such class.")
+    if (unknown := ~known & (rows["label"] != ODD_LABEL)).any():
+        remarks.append(f"{those(unknown)} get null: the calibration's labels have no such class.")
     if (objects == 0).any():
         remarks.append(
             f"{those(objects == 0)} get what was fitted on other classes. The calibration's frames had no such object, "

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from uqdet.calibration.calibrated import Calibrated
 from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD, DetectionArrays
 from uqdet.calibration.neighbours import Neighbours
-from uqdet.calibration.parts import Conformal, Goal, LinearModel, ScoreMapName, ScoreMaps, ScoreRange, Thresholds
+from uqdet.calibration.parts import HUGE, Conformal, Goal, LinearModel, ScoreMapName, ScoreMaps, ScoreRange, Thresholds
 from uqdet.core.boxes import is_box
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import OpenShare, Section
@@ -29,6 +29,8 @@ def _require_attainable(share: float) -> float:
 
 ScoreMapChoice = Literal["auto", ScoreMapName]
 _Rate = Annotated[OpenShare, AfterValidator(_require_attainable)]
+_Factor = Annotated[float, Field(gt=0, lt=HUGE)]
+_LARGEST_EXPONENT = 600
 _ROWS_AT_ONCE = 8192
 NEEDS_STD = "the calibration scales boxes by their standard deviations, and these predictions have none"
 
@@ -79,8 +81,8 @@ class FittedCalibration(Stored):
     selection: dict[str, int | float] = {}
     """As in Provenance: the calibration holds for detections that were selected this way."""
     scores: ScoreMaps | None
-    min_std: PositiveFloat
-    box_scale: PositiveFloat | None
+    min_std: _Factor
+    box_scale: _Factor | None
     conformal: Conformal
     alarm: Alarm
     fusion: FusionName = "nms"
@@ -93,7 +95,7 @@ class FittedCalibration(Stored):
     """From an id or another name in the results to the class that it stood for."""
     read_as: dict[str, str] = {}
     """How those results numbered classes and gave boxes, so that `apply` does not read new ones otherwise."""
-    size_scale: PositiveFloat | None = None
+    size_scale: _Factor | None = None
     """A side's standard deviation as a share of the box's width or height, for a detector that gives none."""
     box_family: BoxFamily | None = None
     """The distribution that the calibrated standard deviations belong to."""
@@ -122,6 +124,8 @@ class FittedCalibration(Stored):
         for model, known in (self.match_model, MATCH_FEATURES), (self.box_model, sides), (self.conformal.model, sides):
             if model and (unknown := sorted(model.terms.keys() - known)):
                 raise ValueError(f"{unknown[0]} is not a feature.")
+        if not all(model.highest < _LARGEST_EXPONENT for model in (self.box_model, self.conformal.model) if model):
+            raise ValueError("a model of box errors has weights that overflow.")
         if (self.score_map == "learned") != (self.match_model is not None):
             raise ValueError("the score map `learned` and a match_model go together.")
         return self

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, model_validator
 
 from uqdet.calibration.features import MATCH_FEATURES, OWN_STD, SIDE_TERMS, DetectionArrays, Features, logit
 from uqdet.core.params import OpenShare, Share
@@ -17,6 +17,8 @@ PlainMap = Literal["platt", "isotonic"]
 PLAIN_MAPS: tuple[PlainMap, ...] = get_args(PlainMap)
 ScoreMapName = Literal["learned", PlainMap]
 Goal = Literal["precision", "miss_rate", "best_f1"]
+HUGE = 1e30
+"""No fit gives so large a factor, and a damaged file's could overflow."""
 _INWARD = np.array([1.0, 1, -1, -1])
 _LOG_ROOT_2 = math.log(2) / 2
 """A Laplace distribution's standard deviation is the root of 2 times its scale."""
@@ -86,6 +88,12 @@ class Term(Stored):
     high: float | None
     """The range that the fit saw, to which new values are clipped."""
 
+    @property
+    def highest(self) -> float:
+        """Only the logit is stored without a limit, and `logit` keeps it within 14."""
+        low, high = -14 if self.low is None else self.low, 14 if self.high is None else self.high
+        return max(self.weight * low, self.weight * high)
+
 
 @dataclass(frozen=True, eq=False)
 class _Terms:
@@ -123,6 +131,11 @@ class LinearModel(_Caching):
         assert found.features is not None
         return np.exp(self._predict(found, of_sides=True) + found.features.log_lengths + _LOG_ROOT_2).T
 
+    @property
+    def highest(self) -> float:
+        """A bound on the linear sum."""
+        return self.intercept + max([0, *self.by_class.values()]) + sum(term.highest for term in self.terms.values())
+
     def scaled(self, factor: float) -> "LinearModel":
         """The model whose linear sum is `factor` times as large."""
         return LinearModel(
@@ -159,7 +172,7 @@ class Conformal(Stored):
     level: OpenShare
     unit: Literal["deviation", "size", "model"]
     """What a side's error is divided by: the detector's standard deviation, the box's width or height, or `model`'s."""
-    quantile: NonNegativeFloat | None
+    quantile: Annotated[float, Field(ge=0, lt=HUGE)] | None
     """None if `frames` is too few for the level."""
     frames: int
     model: LinearModel | None = None

@@ -119,6 +119,7 @@ def test_an_empty_frame_gives_empty_arrays(calibration, tmp_path):
     assert {values.shape for values in graph_of(calibration, tmp_path)(*arrays).values()} == {(0,)}
 
 
+@pytest.mark.slow
 def test_names_floats_and_tensors_give_what_ids_give(calibration):
     import torch
 
@@ -137,6 +138,7 @@ def test_the_json_fields_are_attributes(calibration, tmp_path):
         np.testing.assert_allclose(getattr(out, name), [each[name] for each in applied])
 
 
+@pytest.mark.slow
 def test_supervisions_detections_go_by_their_names(calibration):
     sv = pytest.importorskip("supervision")
     boxes, scores = np.array([BOX, [12, 8, 48, 40]], np.float32), np.array([0.75, 0.5], np.float32)
