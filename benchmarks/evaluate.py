@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -66,8 +67,10 @@ def write_case(folder: Path, images: int, classes: int) -> None:
 
 
 def seconds(program: str, folder: Path) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", PROGRAMS[program], *_COMMAND], cwd=folder, check=True, capture_output=True)
+    # An installed package has its bytecode, so a checkout keeps its own too.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    command, start = [sys.executable, "-c", PROGRAMS[program], *_COMMAND], time.perf_counter()
+    subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True)
     return time.perf_counter() - start
 
 
@@ -85,6 +88,9 @@ def main() -> None:
     for name in options.only:
         times = [each[name] for each in rounds]
         print(f"{name}: {median(times):.2f} s ({min(times):.2f} to {max(times):.2f})")
+    for slow, fast in (("pycocotools", "report"), ("accuracy", "hotcoco")):
+        if slow in options.only and fast in options.only:
+            print(f"{slow} over {fast}: {median(each[slow] / each[fast] for each in rounds):.2f}")
 
 
 if __name__ == "__main__":

@@ -161,16 +161,30 @@ def _fit_linear(
     values = np.array([np.broadcast_to(term_value(found, name), target.shape).ravel() for name in names]).T
     mean, spread = values.mean(axis=0), values.std(axis=0)
     spread = np.where(spread < 1e-9, 1, spread)
-    offsets = found.label.repeat(target.shape[1])[:, None] == np.array(classes)
-    design = np.column_stack([np.ones(target.size), (values - mean) / spread, offsets])
-    ridge, fit = np.full(design.shape[1], penalty), np.zeros(design.shape[1])
+    dense = np.column_stack([np.ones(target.size), (values - mean) / spread])
+    # A row has at most one class. As dense columns, 80 classes would take ten times as long as the features.
+    number = np.full(len(found.classes), len(classes))
+    number[list(classes)] = np.arange(len(classes))
+    offset = number[found.label].repeat(target.shape[1])
+    width = dense.shape[1]
+    ridge, fit = np.full(width + len(classes), penalty), np.zeros(width + len(classes))
     ridge[0], fit[0] = 1e-9, start
+
+    def predicted(weights: np.ndarray) -> np.ndarray:
+        return dense @ weights[:width] + (np.append(weights[width:], 0)[offset] if len(classes) else 0)
+
+    def by_class(column: np.ndarray) -> np.ndarray:
+        return np.bincount(offset, column, len(classes) + 1)[:-1] if len(classes) else np.empty(0)
+
     for _ in range(_NEWTON_STEPS):
-        slope, curvature = derivatives(design @ fit, target.ravel())
-        weighted = design * np.sqrt(curvature)[:, None]
-        step = np.linalg.solve(weighted.T @ weighted + np.diag(ridge), slope @ design + ridge * fit)
+        slope, curvature = derivatives(predicted(fit), target.ravel())
+        weighted = dense * curvature[:, None]
+        mixed = np.column_stack([by_class(column) for column in weighted.T])
+        hessian = np.block([[dense.T @ weighted, mixed.T], [mixed, np.diag(mixed[:, 0])]])
+        gradient = np.append(slope @ dense, by_class(slope))
+        step = np.linalg.solve(hessian + np.diag(ridge), gradient + ridge * fit)
         # A full step can overshoot where right and wrong hardly overlap, or where a few errors are huge.
-        fit -= step / max(np.sqrt(np.mean((design @ step) ** 2)), 1)
+        fit -= step / max(np.sqrt(np.mean(predicted(step) ** 2)), 1)
         if np.abs(step).max() < _CONVERGED:
             break
     weights = fit[1 : 1 + len(names)] / spread
@@ -179,5 +193,5 @@ def _fit_linear(
         name: Term(weight=weight, low=None if name == "logit" else low, high=high)
         for name, weight, low, high in zip(names, weights, values.min(axis=0), values.max(axis=0), strict=True)
     }
-    by_class = {found.classes[number]: offset for number, offset in zip(classes, fit[1 + len(names) :], strict=True)}
-    return LinearModel(intercept=fit[0] - weights @ mean, terms=terms, by_class=by_class)
+    offsets = {found.classes[label]: value for label, value in zip(classes, fit[1 + len(names) :], strict=True)}
+    return LinearModel(intercept=fit[0] - weights @ mean, terms=terms, by_class=offsets)

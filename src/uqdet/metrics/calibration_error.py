@@ -30,7 +30,8 @@ class Forecasts:
 
 def score_bin(score: np.ndarray, bins: int) -> np.ndarray:
     """The index among equal bins over [0, 1]. Each holds its lower edge, and the last holds 1 too."""
-    return np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], score, "right")
+    nearest_edge = np.rint(score * bins).clip(0, bins).astype(int)  # several times faster than a search
+    return (nearest_edge - (score < np.linspace(0, 1, bins + 1)[nearest_edge])).clip(0, bins - 1)
 
 
 def calibration_error(resamples: Resamples, forecasts: Forecasts, bins: int) -> Estimate:

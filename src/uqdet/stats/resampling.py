@@ -19,7 +19,7 @@ RANK_CELLS = 200
 _MOST_LEFT_OUT = 200
 """More sequences than this are left out in random groups."""
 _EXACT_IN_FLOAT32 = 2**24
-_MANY_DRAWS = 256
+_MANY_DRAWS, _MANY_FRAMES = 256, 2000
 _DENSE_FROM = 0.1
 """Rows for each entry of a table, from which a dense product is the faster."""
 SURE = 2.5
@@ -64,28 +64,41 @@ class Resamples:
         """`(1 + resamples,)` sums of `values`, or counts of rows."""
         sums = np.bincount(frame, values, minlength=len(self.weights))
         # A class of many is in few frames, and reading every frame's weights would take most of the time.
-        used = np.flatnonzero(sums)
-        weights = self.weights
-        if values is None and len(frame) * self._most_drawn <= _EXACT_IN_FLOAT32:
-            sums, weights = sums.astype(np.float32), self._narrow_weights
-        return (sums[used] @ weights[used] if 4 * len(used) < len(sums) else sums @ weights).astype(float)
+        used, weights = np.flatnonzero(sums), self._weights_for(np.abs(sums).sum(), values, whole=False)
+        narrow = sums.astype(weights.dtype)
+        totals = (narrow[used] @ weights[used] if 4 * len(used) < len(sums) else narrow @ weights).astype(float)
+        if weights is not self.weights:
+            totals[0] = sums.sum()
+        return totals
 
     def totals(self, frame: np.ndarray, cell: np.ndarray, cells: int, values: np.ndarray | None = None) -> np.ndarray:
         """`(cells, 1 + resamples)` sums or counts within each cell."""
+        exact, frames = np.bincount(cell, values, cells).astype(float), len(self.weights)
         if self.weights.shape[1] == 1:
-            return np.bincount(cell, values, cells).astype(float)[:, None]
-        frames = len(self.weights)
-        is_count = values is None or values.dtype == bool
-        largest = np.bincount(cell, values, 1).max() * self._most_drawn if is_count else np.inf
-        weights = self._narrow_weights if largest <= _EXACT_IN_FLOAT32 else self.weights
-        if (len(frame) if values is None else np.count_nonzero(values)) > _DENSE_FROM * cells * frames:
+            return exact[:, None]
+        is_dense = (len(frame) if values is None else np.count_nonzero(values)) > _DENSE_FROM * cells * frames
+        if is_dense:
             table = np.bincount(cell * frames + frame, values, cells * frames).reshape(cells, frames)
         else:
-            if largest < 2**16:
-                weights = self._whole_weights  # twice as fast again
             # Frame by frame, each one's weights are read once, and the sums stay in the processor's cache.
             table = cell_by_frame(frame, cell, (cells, frames), values)
-        return (table.astype(weights.dtype, copy=False) @ weights).astype(float, copy=False)
+        weights = self._weights_for(np.abs(exact).max(initial=0), values, whole=not is_dense)
+        sums = (table.astype(weights.dtype, copy=False) @ weights).astype(float, copy=False)
+        if weights is not self.weights:
+            sums[:, 0] = exact
+        return sums
+
+    def _weights_for(self, largest: float, values: np.ndarray | None, whole: bool) -> np.ndarray:
+        """The narrowest type that serves sums up to `largest`, as each halving doubles the speed.
+
+        Counts stay exact. Other sums keep six digits in the resamples, and only where many frames make that matter.
+        """
+        largest *= self._most_drawn
+        if values is not None and values.dtype != bool:
+            return self._narrow_weights if len(self.weights) >= _MANY_FRAMES and largest < 1e30 else self.weights
+        if whole and largest < 2**16:
+            return self._whole_weights
+        return self._narrow_weights if largest <= _EXACT_IN_FLOAT32 else self.weights
 
     @cached_property
     def frames(self) -> np.ndarray:

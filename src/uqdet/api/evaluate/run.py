@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -111,7 +112,7 @@ def evaluate(
     if "regression.reference" not in dotted(settings or {}):
         values["regression"]["reference"] = names[0]
     params = Params(values)
-    results = _side_by_side(chosen, Inputs(runs), params)
+    results = _side_by_side(chosen, Inputs(runs), params, has_report=folder is not None)
     tables = {name: each.tables.metrics for name, each in results.items()}
     summary = evaluation_summary(tables, names, runs[0].provenance.data_kind, values["statistics"]["iou"])
     if changed:
@@ -142,11 +143,15 @@ def evaluate(
     return Evaluation(summary, tables, values, found, {name: each.tables.numbers for name, each in results.items()})
 
 
-def _side_by_side(names: list[str], inputs: Inputs, params: Params) -> dict[str, Result]:
+def _side_by_side(names: list[str], inputs: Inputs, params: Params, has_report: bool) -> dict[str, Result]:
     """Run the analyses in threads, as NumPy releases the interpreter. BLAS's own threads would compete."""
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        results = pool.map(lambda name: ANALYSES[name].run(inputs, params), names)
-        return dict(zip(names, counted(results, "analysing", "part", len(names)), strict=True))
+        # The calibrator takes longest, so it starts first.
+        first = sorted(names, key=lambda name: name != "repairs")
+        started = {name: pool.submit(ANALYSES[name].run, inputs, params) for name in first}
+        if has_report:
+            import_module("uqdet.report.contents")  # matplotlib takes long, and this thread would only wait
+        return {name: started[name].result() for name in counted(names, "analysing", "part")}
 
 
 def _pictures(images: str | Path, runs: list[Run]) -> FramePictures:
