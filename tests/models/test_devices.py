@@ -7,11 +7,15 @@ from pathlib import Path
 import pytest
 import torch
 
+import uqdet
+from tests.models.models import lively_model, noise_image
 from tests.pipeline.study import REPOSITORY
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml, validate
+from uqdet.models import devices
 from uqdet.models.devices import pick_device
 from uqdet.models.distributed import Distributed
+from uqdet.models.file import write_model
 from uqdet.models.params import Runtime
 from uqdet.study.stages.context import RunContext
 from uqdet.study.stages.fitting import _require_gpu
@@ -71,3 +75,61 @@ def test_the_gpu_check_runs_on_a_cpu():
     assert result.returncode == 0, result.stdout + result.stderr
     for part in ("plain", "dense", "sparse", "moments", "gradient", "nyu-depth", "training: at most"):
         assert part in result.stdout
+
+
+@pytest.fixture
+def two_gpus(monkeypatch):
+    """Gives the list of the GPUs that were made the current one, in turn."""
+    current = [0]
+
+    def exchange(index):
+        current.append(index)
+        return current[-2]
+
+    answers = {"is_available": lambda: True, "device_count": lambda: 2, "set_device": exchange}
+    for name, answer in (answers | {"_exchange_device": exchange, "_maybe_exchange_device": exchange}).items():
+        monkeypatch.setattr(torch.cuda, name, answer)
+    monkeypatch.setattr(devices, "_tried_out", lambda device: device)
+    return current
+
+
+@pytest.mark.parametrize(
+    "name", ["cuda:2", "cuda:256", "cuda:-1", "cpu:x", "cuda:", "cuda:0:1", "", "cuda:" + "9" * 400]
+)
+def test_a_device_that_does_not_exist_is_refused(two_gpus, name):
+    with pytest.raises(UqdetError, match=r"^device .* is not (known|available)"):
+        pick_device(name)
+
+
+def test_the_callers_gpu_is_current_again_afterwards(two_gpus, monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    device = pick_device("cuda:1", first_of_several=False)
+    assert device == pick_device("cuda") == torch.device("cuda:1") and two_gpus == [0]
+    with pytest.raises(KeyError), devices.running_on(device):
+        raise KeyError
+    assert two_gpus == [0, 1, 0]
+
+
+def precisions():
+    backends = torch.backends
+    return [each.fp32_precision for each in (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul)]
+
+
+@pytest.mark.parametrize("switch", ["older", "newer"])
+def test_tf32_is_off_while_a_model_runs_and_as_the_caller_set_it_afterwards(tmp_path, switch):
+    write_model(lively_model(), tmp_path / "model.safetensors")
+    seen = []
+    original = precisions()
+    try:
+        if switch == "older":
+            torch.set_float32_matmul_precision("high")
+        else:
+            torch.backends.cuda.matmul.fp32_precision = "tf32"
+        before, detector = precisions(), uqdet.load_model(tmp_path / "model.safetensors", device="cpu")
+        detector._source.model.class_subnet.register_forward_hook(lambda *_: seen.append(precisions()))
+        detector.predict(noise_image())
+        assert before[:2] == ["tf32", "tf32"] and seen == [["ieee"] * 3] and precisions() == before
+        assert switch == "newer" or torch.get_float32_matmul_precision() == "high"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.cuda.matmul.fp32_precision, _, torch.backends.mkldnn.matmul.fp32_precision = original

@@ -124,3 +124,20 @@ def test_a_disk_that_fills_during_a_checkpoint_keeps_the_last_one(tmp_path, shar
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == {"checkpoint": before}
+
+
+@pytest.mark.parametrize("fault", ["overflow", "nan"])
+def test_under_mixed_precision_an_overflow_is_tried_again_and_a_nan_gradient_stops_the_run(tmp_path, fault):
+    trainer = Trainer(RetinaNet(SPEC), Train(steps=1), Distributed(CPU))
+    trainer.scaler = torch.GradScaler("cpu")
+    weight = trainer.model.box_subnet.output.bias
+    before = weight.detach().clone()
+    weight.register_hook(
+        lambda grad: grad * torch.nan if fault == "nan" or trainer.scaler.get_scale() > 2**13 else grad
+    )
+    if fault == "nan":
+        with pytest.raises(UqdetError, match="its gradient is not finite at step 1"):
+            fit(trainer, squares(SPEC), squares(SPEC, 1), 0, tmp_path / "checkpoint", Runtime(workers=0))
+    else:
+        assert trainer.step([squares(SPEC).load(0)], 1e-3).finite and trainer.scaler.get_scale() == 2**13
+    assert weight.isfinite().all() and weight.equal(before) == (fault == "nan")

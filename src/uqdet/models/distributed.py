@@ -10,6 +10,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from uqdet.models.devices import running_on
+
 T = TypeVar("T")
 
 
@@ -54,11 +56,12 @@ class Distributed:
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[Distributed]:
-    if "LOCAL_RANK" not in os.environ:
-        yield Distributed(device)
-        return
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield Distributed(device, dist.get_rank(), dist.get_world_size(), writes=os.environ["LOCAL_RANK"] == "0")
-    finally:
-        dist.destroy_process_group()
+    with running_on(device):
+        if "LOCAL_RANK" not in os.environ:
+            yield Distributed(device)
+            return
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        try:
+            yield Distributed(device, dist.get_rank(), dist.get_world_size(), writes=os.environ["LOCAL_RANK"] == "0")
+        finally:
+            dist.destroy_process_group()

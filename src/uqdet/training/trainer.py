@@ -14,6 +14,9 @@ from uqdet.models.trainable import Named, TrainableModel
 from uqdet.training.optimizer import Adam
 from uqdet.training.params import Optimisation
 
+_MOST_SCALES = 24
+"""A gradient that is not finite at any of so many scales, each half the last, is no overflow."""
+
 
 @dataclass(frozen=True)
 class StepResult:
@@ -57,6 +60,19 @@ class Trainer:
         """Learn from this process's share of a batch. A step that is not finite leaves the weights as they were."""
         backbone, rest = self.optimizer.param_groups
         backbone["lr"], rest["lr"] = learning_rate * self.settings.backbone_factor, learning_rate
+        # Under mixed precision an overflowing gradient is routine: the scaler halves, and the step is tried again.
+        for _ in range(_MOST_SCALES if self.scaler.is_enabled() else 1):
+            with devices.running_on(self.distributed.device):
+                loss, objects, uncovered, norm = self._gradient(samples)
+            self.scaler.update()
+            if math.isfinite(norm) or not math.isfinite(loss):
+                break
+        if finite := math.isfinite(loss) and math.isfinite(norm):
+            self.optimizer.step()
+        return StepResult(loss, int(objects), int(uncovered), finite)
+
+    def _gradient(self, samples: Sequence[Named]) -> list[float]:
+        """Leave the gradient on the weights. Returns the loss, the objects, those uncovered, and its norm."""
         self.optimizer.zero_grad()
         summed, counts = self._shared_loss(samples, dropout=True)
         sums = self.distributed.sum(torch.cat([summed.detach()[None], counts]))
@@ -68,14 +84,7 @@ class Trainer:
         if self.settings.clip_norm is not None:
             nn.utils.clip_grads_with_norm_(self.trained, self.settings.clip_norm, norm)
         # The step's one wait for its own results. The scaler's `step` would add another.
-        loss, objects, uncovered, size = torch.stack([sums[0] / divisor, sums[2], sums[3], norm]).tolist()
-        # Under mixed precision an overflowing gradient is routine: that step is skipped, and the scaler adapts.
-        finite = math.isfinite(loss) and (math.isfinite(size) or self.scaler.is_enabled())
-        if finite and math.isfinite(size):
-            self.optimizer.step()
-        if finite:
-            self.scaler.update()
-        return StepResult(loss, int(objects), int(uncovered), finite)
+        return torch.stack([sums[0] / divisor, sums[2], sums[3], norm]).tolist()
 
     @torch.no_grad()
     def validation_loss(self, samples: Iterable[Named]) -> float:

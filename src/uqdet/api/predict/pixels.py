@@ -12,7 +12,7 @@ from uqdet.api.predict.kinds import save_picture
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import atomic_path
 from uqdet.core.progress import counted
-from uqdet.models.devices import pick_device
+from uqdet.models.devices import pick_device, running_on
 from uqdet.pixels.models.base import PixelModel
 from uqdet.pixels.models.file import read_model
 from uqdet.pixels.models.sampling import sample
@@ -56,7 +56,9 @@ class PixelPredictor:
             raise UqdetError(f"passes: {passes} gives no variance. Give 2 or more, or 0 for one pass with dropout off.")
         pixels = pixels_of(Path(image).expanduser() if isinstance(image, str | os.PathLike) else image)
         size = (1, 1) if self.task == "classification" else pixels.shape[:2]
-        [(_, predicted)] = sample(self._model, fitted(pixels, self._model.spec.image_shape)[None], size, [passes], seed)
+        model = self._model
+        with running_on(model.device):
+            [(_, predicted)] = sample(model, fitted(pixels, model.spec.image_shape)[None], size, [passes], seed)
         return predicted.of_image(0)
 
 
@@ -75,7 +77,7 @@ def load_pixel_model(path: str | os.PathLike[str], *, device: str = "auto") -> P
         >>> result = model.predict("street.jpg")
         >>> maps = result.prediction, result.aleatoric, result.epistemic
     """
-    return PixelPredictor(read_model(Path(path).expanduser()).place_on(pick_device(device)))
+    return PixelPredictor(read_model(Path(path).expanduser()).place_on(pick_device(device, first_of_several=False)))
 
 
 def write_pixel_predictions(
