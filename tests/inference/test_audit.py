@@ -8,6 +8,7 @@ from tests.inference.predictors import detect, origins, predictor
 from tests.models.models import lively_model, noise_image
 from uqdet.inference.cost import multiply_adds_per_frame
 from uqdet.inference.params import Inference
+from uqdet.inference.retinanet import predictor as screening
 from uqdet.inference.retinanet import sparse
 from uqdet.inference.retinanet import sparse as dropping
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor, Trial, audit_screen, frames_to_audit
@@ -18,6 +19,12 @@ from uqdet.models.file import write_model
 def as_if_large(monkeypatch):
     """On a network this small, no screen saves time."""
     monkeypatch.setattr(sparse, "gathering_pays", lambda *_: True)
+
+
+@pytest.fixture
+def audit_alone(monkeypatch):
+    """No frame is checked by itself, which would make up for a bad audit."""
+    monkeypatch.setattr(screening, "_SUSPECT", np.inf)
 
 
 def trial(plain):
@@ -41,7 +48,7 @@ def test_a_screen_that_fails_twice_is_given_up():
     assert screen_after([0.3], [0.01], [0.001, 0.4]) == (None, {"kept": 0.5, "frames": 1, "detections": 2})
 
 
-def test_the_audit_records_what_the_widened_screen_and_the_dropping_keep():
+def test_the_audit_records_what_the_widened_screen_and_the_dropping_keep(audit_alone):
     model = lively_model(dropout="subnets", rate=0.3)
     model.class_subnet.output.bias.data -= 2
     settings = Inference(method="sparse", audit_frames=1, max_detections=1000, audit_min_kept=0.9)
@@ -71,7 +78,7 @@ def audited(pictures):
     return narrow, narrow.audited(list("abcd"), lambda names: (narrow.frame(name, next(order)) for name in names))
 
 
-def test_the_audit_widens_a_screen_that_loses_detections():
+def test_the_audit_widens_a_screen_that_loses_detections(audit_alone):
     narrow, widened = audited([noise_image(seed) for seed in (0, 1, 1)])
     dense = origins(detect(narrow.with_settings(method="dense"), noise_image(1))[5])
     assert len(origins(detect(narrow, noise_image(1))[5])) < len(dense)
@@ -97,7 +104,7 @@ def test_where_no_screen_passes_the_method_is_dense(monkeypatch):
 
 
 @pytest.mark.parametrize(("count", "blank"), [(1, 0), (12, 0), (12, 6)])
-def test_predict_finds_what_the_default_screen_would_lose(tmp_path, count, blank):
+def test_predict_finds_what_the_default_screen_would_lose(tmp_path, audit_alone, count, blank):
     """At so high a rate, dropout lifts many scores from far below the screen to above the threshold."""
     model = lively_model(dropout="subnets", rate=0.5)
     model.class_subnet.output.bias.data -= 2
@@ -115,3 +122,40 @@ def test_predict_finds_what_the_default_screen_would_lose(tmp_path, count, blank
     assert screened.provenance.method == "sparse"
     assert screened.rows["image"].tolist() == dense.rows["image"].tolist()
     np.testing.assert_allclose(screened.boxes, dense.boxes, atol=1e-2)
+
+
+@pytest.mark.slow
+def test_night_frames_that_the_audit_never_saw_lose_no_detection(tmp_path):
+    """They are 5% of the frames. By day dropout hardly moves this model's scores, and in the dark it lifts some far."""
+    model = lively_model(dropout="subnets", rate=0.3)
+    bias = model.class_subnet.output.bias.data
+    bias[0], bias[1:] = -2.9, -30
+    model.class_subnet.output.weight.data *= 2
+    write_model(model, tmp_path / "model.safetensors")
+    pictures = [110 + noise_image(seed) // 20 for seed in range(40)]
+    names = [str(position) for position in range(40)]
+    night = [name for name in names if name not in frames_to_audit(names, Inference())[:9]][:2]
+    for name in night:
+        pictures[int(name)] = noise_image(int(name)) // 8
+    opened = uqdet.load_model(tmp_path / "model.safetensors", device="cpu")
+    found = opened.predict(pictures, passes=6)
+    assert found.provenance.method == "sparse" and found.provenance.screen["threshold"] > 0
+
+    dense = RetinaNetPredictor(model, Inference(passes=6, max_detections=100))
+    below_the_screen = 0
+    for name in [*night, names[-1]]:
+        with dense.encode(dense.frame(name, pictures[int(name)])) as image:
+            expected = dense.detect(image)[6].candidates
+            plain = image.best_plain_score[expected.origin // image.anchors.shape[1]]
+        below_the_screen += int((plain < found.provenance.screen["threshold"]).sum())
+        np.testing.assert_allclose(found.select([name]).boxes, expected.boxes, atol=1e-2)
+    assert below_the_screen >= 3
+
+
+def test_a_frame_on_which_the_screen_holds_is_not_run_again():
+    model = lively_model(dropout="subnets", rate=0.001)
+    model.class_subnet.output.bias.data -= 0.5
+    screened = RetinaNetPredictor(model, Inference(method="sparse", passes=5))
+    with screened.encode(screened.frame("", noise_image())) as image:
+        scores, _ = screened.estimate(image, {5})[5]
+    assert 0 < len(scores.cells_reaching(0.05)) <= len(scores.cells) < len(image.all_cells) / 2

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from uqdet.core.seeds import shuffled
 from uqdet.fusion.candidates import Candidates
@@ -16,7 +17,7 @@ from uqdet.inference.params import Inference, Method, MomentsScale
 from uqdet.inference.predictor import PLAIN, LoadFrames, Predictor
 from uqdet.inference.retinanet.encoded import EncodedPyramid, Offsets, Scores
 from uqdet.inference.retinanet.moments import estimate_moments, propagate, score_moments, supports_moments
-from uqdet.inference.retinanet.sparse import plain_pass, sample_cells, screening_pays
+from uqdet.inference.retinanet.sparse import best_sampled_score, plain_pass, sample_cells, screening_pays
 from uqdet.models.retinanet.detector import RetinaNet
 
 _REFERENCE_PASSES = 30
@@ -24,6 +25,8 @@ ROUNDS = 3
 """Of `audit_frames` frames each: one to set the screen, and up to two to try it."""
 # A few frames do not show the lowest plain score that a detection can have, so the screen goes well below theirs.
 MARGIN = 0.6
+_SUSPECT = 0.5
+"""The share of `min_score` from which one dropout pass puts a cell that the screen left out under suspicion."""
 _SPARE = 10
 """A frame without detections shows nothing, so up to this many times the frames of all rounds are tried."""
 
@@ -140,10 +143,23 @@ class RetinaNetPredictor(Predictor):
         return {passes: image.candidates(*each, self.settings.min_score) for passes, each in estimates.items()}
 
     def estimate(self, image: EncodedPyramid, pass_counts: Collection[int]) -> dict[int, tuple[Scores, Offsets]]:
-        """The moments on the cells that pass the screen, by number of passes."""
-        cells, min_score, is_screened = image.all_cells, self.settings.min_score, self.settings.screen > 0
-        if is_screened:
-            cells = cells[image.best_plain_score >= self.screen_threshold]
+        """The moments by number of passes: on the cells that pass the screen, or on all if it fails on this frame.
+
+        The audit saw other frames. So cells that the screen left out, but that one dropout pass scores high, are
+        computed too, and the screen has failed if one of them reaches `min_score`.
+        """
+        if self.settings.screen > 0:
+            min_score, passed = self.settings.min_score, image.best_plain_score >= self.screen_threshold
+            suspect = best_sampled_score(image, self.keys(image.frame)[:1]) >= _SUSPECT * min_score
+            found = self._estimate_on(image, image.all_cells[passed | suspect], pass_counts, is_screened=True)
+            if all(passed[scores.cells_reaching(min_score)].all() for scores, _ in found.values()):
+                return found
+        return self._estimate_on(image, image.all_cells, pass_counts, is_screened=False)
+
+    def _estimate_on(
+        self, image: EncodedPyramid, cells: Tensor, pass_counts: Collection[int], is_screened: bool
+    ) -> dict[int, tuple[Scores, Offsets]]:
+        min_score = self.settings.min_score
         if self.method == "moments":
             assert self.scale is not None
             return {self.passes: estimate_moments(image, cells, self.scale, min_score)}
@@ -171,7 +187,9 @@ class RetinaNetPredictor(Predictor):
             if self.method == "moments":
                 return plain >= screened.screen_threshold
             with screened.encode(frame) as image:
-                sampled = screened.estimate(image, set(cells))
+                # Without the check of each frame, which would hide a screen so narrow that many frames run twice.
+                passed = image.all_cells[image.best_plain_score >= screened.screen_threshold]
+                sampled = screened._estimate_on(image, passed, set(cells), is_screened=screen > 0)
             return np.concatenate([np.isin(own, sampled[count][0].cells.cpu().numpy()) for count, own in cells.items()])
 
         return Trial(plain, is_kept)

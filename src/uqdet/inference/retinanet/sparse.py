@@ -60,11 +60,20 @@ class SubnetRun:
 
 
 def screening_pays(images: Sequence[EncodedPyramid], threshold: float, passes: int) -> bool:
-    """Whether the passes save more than the screen's own costs. With backbone dropout, that includes the trunk."""
+    """Whether the passes save more than the screen's own costs: a plain pass, and a dropout pass that checks it.
+
+    With backbone dropout, those include a run of the trunk.
+    """
     shares = [Plan(each.shapes, each.all_cells[each.best_plain_score >= threshold]).work_share for each in images]
     model = images[0].model
-    own_cost = (_TRUNK_AND_SUBNET if model.spec.dropout == "backbone" else 1) / passes
+    own_cost = (1 + (_TRUNK_AND_SUBNET if model.spec.dropout == "backbone" else 1)) / passes
     return gathering_pays(fmean(shares) / max(1 - own_cost, 1e-9), model.class_subnet.output.in_channels)
+
+
+def best_sampled_score(image: EncodedPyramid, key: Tensor) -> Tensor:
+    """`(cells,)` in the one dropout pass of this `(1,)` key."""
+    outputs = image.model.class_subnet(image.levels_of(key), image.model.masks("subnets", key))
+    return image.scores(outputs[0])[0].flatten(1).amax(dim=1)
 
 
 def plain_pass(image: EncodedPyramid, min_score: float) -> tuple[Scores, Offsets]:
