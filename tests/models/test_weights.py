@@ -19,6 +19,7 @@ from uqdet.models.file import METADATA_KEY, read_model, write_model
 from uqdet.models.params import RetinaNetParams
 from uqdet.models.retinanet.detector import RetinaNet
 from uqdet.models.retinanet.weights import inherit, load_initial_weights, load_torchvision_retinanet
+from uqdet.training.params import Base
 
 
 def scramble_norms(network):
@@ -129,3 +130,14 @@ def test_files_that_are_not_our_models_are_refused_by_name(tmp_path):
     ]:
         with pytest.raises(UqdetError, match=f"{name}.*{message}"):
             read_model(tmp_path / name)
+
+
+def test_relative_weights_start_at_the_study_also_in_a_temporary_copy(tmp_path, monkeypatch):
+    write_model(parent := RetinaNet(small_spec(), seed=5), tmp_path / "study/weights/own.safetensors")
+    (tmp_path / "copy").mkdir()
+    monkeypatch.chdir(tmp_path / "copy")
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path / "study"))
+    base, model = Base(weights="weights/own.safetensors"), RetinaNet(small_spec())
+    load_initial_weights(model, base.source)
+    assert base.weights_file.is_file() and model.backbone.conv1.weight.equal(parent.backbone.conv1.weight)
+    assert [Base(weights=name).source for name in ("coco", "hf:a/b")] == ["coco", "hf:a/b"]

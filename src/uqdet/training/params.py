@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from uqdet.core.files import study_root
 from uqdet.core.params import Section
 from uqdet.models.params import Learning, Precision
 
@@ -42,5 +43,11 @@ class Base(Train):
 
     @property
     def weights_file(self) -> Path | None:
+        """A relative path starts at the study's folder, also while an experiment runs in a temporary copy."""
         is_named = self.weights in ("scratch", "coco") or self.weights.startswith("hf:")
-        return None if is_named else Path(self.weights).expanduser()
+        return None if is_named else study_root() / Path(self.weights).expanduser()
+
+    @property
+    def source(self) -> str:
+        """`weights`, with a path made absolute."""
+        return str(self.weights_file or self.weights)

@@ -18,6 +18,8 @@ _EXTRA = '"transformers>=5.27,<6" "timm>=1.0"'
 """By name: under uqdet-slim, pip would look for `uqdet[hf]` on the index."""
 CONFIG, _PROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS = "model*.safetensors*"
+"""What to fetch from the hub. It may match other weights too, which are not read."""
+_WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,18 @@ class Checkpoint:
     @property
     def files(self) -> list[Path]:
         """An encoder may come without an image processor."""
-        return [self.folder / CONFIG, *self.folder.glob(_PROCESSOR), *sorted(self.folder.glob(WEIGHTS))]
+        return [self.folder / CONFIG, *self.folder.glob(_PROCESSOR), *self.weight_files]
+
+    @property
+    def weight_files(self) -> list[Path]:
+        """Those that transformers would open: the one file, or else an index and the shards that it names."""
+        if (self.folder / _WHOLE).is_file() or not (self.folder / _INDEX).is_file():
+            return list(self.folder.glob(_WHOLE))
+        shards = _read_json(self.folder / _INDEX).get("weight_map")
+        names = set(map(str, shards.values())) if isinstance(shards, dict) else set()
+        if absent := names - {path.name for path in self.folder.glob("*.safetensors")}:
+            raise UqdetError(f"{self.folder} lacks {min(absent)}, which its {_INDEX} names. Copy that too.")
+        return sorted(self.folder / name for name in (*names, _INDEX))
 
     @property
     def sha256(self) -> str:
@@ -66,16 +79,11 @@ def open_checkpoint(source: str) -> Checkpoint:
     require_safetensors(source, checkpoint)
     if not (checkpoint.folder / _PROCESSOR).is_file():
         raise UqdetError(f"{source} has no {_PROCESSOR}. Call save_pretrained on its image processor too.")
-    if checkpoint.processor.get("do_pad") and checkpoint.processor.get("pad_size"):
-        raise UqdetError(
-            f"{source} pads images to a fixed size, so its boxes may refer to the padded image or to the original. "
-            f"If they are right without padding, give a copy whose {_PROCESSOR} has no pad_size."
-        )
     return checkpoint
 
 
 def require_safetensors(source: str, checkpoint: Checkpoint) -> None:
-    if not any(checkpoint.folder.glob(WEIGHTS)):
+    if not checkpoint.weight_files:
         raise UqdetError(
             f"{source} has no model.safetensors, and pickled weights are never opened. "
             "Load it with transformers, call save_pretrained, and give that folder."

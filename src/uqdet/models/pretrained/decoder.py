@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from uqdet.models.dropout import Masks
-from uqdet.models.pretrained.encoder import DecoderInputs
+from uqdet.models.pretrained.encoder import BOX_SCALE, DecoderInputs
 from uqdet.models.pretrained.families import FAMILIES
 
 _DROPPED = ("self_attn", "encoder_attn", "mlp")
@@ -61,11 +61,13 @@ def decode(network: Any, images: Sequence[DecoderInputs], masks: Masks | None) -
         if isinstance(value, Tensor) and name not in _UNBATCHED:
             if len(images) > 1:
                 inputs[name] = torch.cat([image[name] for image in images])
-            elif name in _PER_QUERY:
+            elif name in (*_PER_QUERY, "encoder_attention_mask"):
                 inputs[name] = value.expand(rows, *value.shape[1:])
     _CALL.set(_Call(masks, rows, one_image=len(images) == 1))
+    scale = inputs.pop(BOX_SCALE, 1)
     output = network.model.decoder.forward(**inputs)
-    return Decoded(output.last_hidden_state, *FAMILIES[network.config.model_type].readout(network, output, inputs))
+    logits, boxes = FAMILIES[network.config.model_type].readout(network, output, inputs)
+    return Decoded(output.last_hidden_state, logits, boxes * scale)
 
 
 def _passes_as_queries(_: Any, arguments: Any, named: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -73,6 +75,9 @@ def _passes_as_queries(_: Any, arguments: Any, named: dict[str, Any]) -> tuple[A
     if not _CALL.get().one_image:
         return arguments, named
     queries = {name: named[name].flatten(0, 1)[None] for name in _PER_QUERY if named.get(name) is not None}
+    if (mask := named.get("attention_mask")) is not None:
+        # It hides the padding, alike in every pass and from every query.
+        queries["attention_mask"] = mask[:1, :, :1] if mask.ndim == 4 else mask[:1]
     return arguments, named | queries
 
 

@@ -1,14 +1,18 @@
 """The frozen part: from pixels to the decoder's inputs. Queries that are chosen from the image are among those."""
 
+import math
 from types import MethodType
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 DecoderInputs = dict[str, Any]
-"""The keyword arguments of the network's decoder, for one image."""
+"""The keyword arguments of the network's decoder, for one image. A padded image also has BOX_SCALE."""
+BOX_SCALE = "box_scale"
+"""`(1, 1, 4)` the factor from shares of the padded image to shares of the image."""
 
 _STRIDE = 32
 _BATCH_NORM_EPSILON = 1e-5
@@ -53,13 +57,35 @@ def resize(processor: Any, pixels: np.ndarray, scale: float) -> Tensor:
 
 @torch.no_grad()
 def encode(network: Any, processor: Any, resized: Tensor) -> DecoderInputs:
-    pixels = _process(processor, resized.permute(2, 0, 1), do_resize=False)
+    """The image is padded as in the model's training, where the processor gives it a fixed size."""
+    pixels = _process(processor, resized.permute(2, 0, 1), do_resize=False).to(network.device)
+    (height, width), (rows, columns) = resized.shape[:2], _padded_size(processor, resized)
+    padding, mask = (0, columns - width, 0, rows - height), None
+    # Without padding the mask hides nothing, and attention is faster without one.
+    own: DecoderInputs = {"encoder_attention_mask": None}
+    if pads(processor):
+        pixels, mask = F.pad(pixels, padding), F.pad(torch.ones_like(pixels[:, 0], dtype=torch.long), padding)
+        # A processor that converts the labels also makes them shares of the padded image, and the model learns those.
+        scale = [columns / width, rows / height] * 2 if processor.do_convert_annotations else [1.0] * 4
+        own = {BOX_SCALE: pixels.new_tensor([[scale]])}
     try:
-        network(pixel_values=pixels.to(network.device, memory_format=torch.channels_last))
+        network(pixel_values=pixels.contiguous(memory_format=torch.channels_last), pixel_mask=mask)
     except _ReachedDecoder as reached:
-        # The image is not padded, so the mask hides nothing, and attention is faster without one.
-        return reached.args[0] | {"encoder_attention_mask": None}
+        return reached.args[0] | own
     raise AssertionError("the network did not call its decoder")
+
+
+def pads(processor: Any) -> bool:
+    """Whether it pads every image to one size. Otherwise it pads only to the largest image of a batch."""
+    return bool(processor.do_pad and processor.pad_size)
+
+
+def _padded_size(processor: Any, resized: Tensor) -> list[int]:
+    """An enlarged view gets the room that it needs."""
+    if not pads(processor):
+        return list(resized.shape[:2])
+    sides = zip(resized.shape[:2], (processor.pad_size["height"], processor.pad_size["width"]), strict=True)
+    return [fixed if own <= fixed else _STRIDE * math.ceil(own / _STRIDE) for own, fixed in sides]
 
 
 def _process(processor: Any, image: Tensor, **options: object) -> Tensor:

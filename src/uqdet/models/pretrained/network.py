@@ -32,7 +32,8 @@ def make_network(published: dict[str, Any], weights: dict[str, Tensor] | None, w
     with _transformers() as transformers:
         # Without these two, anchors and positions are computed for each image, so that any size can run.
         any_size = {key: None for key in ("anchor_image_size", "eval_size") if key in published}
-        config = transformers.CONFIG_MAPPING[published["model_type"]].from_dict(_without_code(published) | any_size)
+        whole = _without_code(with_backbone_config(published)) | any_size
+        config = transformers.CONFIG_MAPPING[published["model_type"]].from_dict(whole)
         kind = (transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING if with_head else transformers.MODEL_MAPPING)[
             type(config)
         ]
@@ -50,6 +51,26 @@ def make_network(published: dict[str, Any], weights: dict[str, Tensor] | None, w
     if unfilled := sorted({*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}):
         raise UqdetError(f"the weights do not fit the model's config.json: {unfilled[0]} is absent or misshapen.")
     return network.eval().requires_grad_(False)
+
+
+def with_backbone_config(published: dict[str, Any]) -> dict[str, Any]:
+    """The config with its backbone described in full. For one that is only named, transformers would ask the hub."""
+    name, options = published.get("backbone"), published.get("backbone_kwargs") or {}
+    if published.get("backbone_config") or not name:
+        return published
+    if published.get("use_timm_backbone", True) and "/" not in name:
+        # Without options, transformers knows the defaults of each kind of detector, and asks nobody.
+        backbone = {"model_type": "timm_backbone", "backbone": name, **options} if options else None
+        return published | {"backbone_config": backbone} if backbone else published
+    with _transformers() as transformers:
+        try:
+            backbone, _ = transformers.PreTrainedConfig.get_config_dict(name)
+        except (OSError, ValueError):
+            raise UqdetError(
+                f"the model's config.json only names its backbone, {name}, whose config could not be fetched. "
+                "Check the connection, or put that config under backbone_config."
+            ) from None
+    return published | {"backbone_config": _without_code(backbone) | options}
 
 
 def published_weights(network: Any) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from uqdet.core.errors import UqdetError
+from uqdet.core.files import study_root
 from uqdet.models.pretrained.checkpoint import (
     CONFIG,
     HUB_PREFIX,
@@ -25,7 +26,7 @@ def open_encoder(source: str) -> Checkpoint:
     """`source` is `hf:OWNER/NAME`, which may end in `@REVISION`, or a folder that `save_pretrained` wrote."""
     require_extra()
     on_hub = source.startswith(HUB_PREFIX)
-    folder = Path(source).expanduser().resolve()
+    folder = (study_root() / Path(source).expanduser()).resolve()
     checkpoint = from_hub(source, [CONFIG], _EXAMPLE) if on_hub else Checkpoint(str(folder), folder)
     if not (checkpoint.folder / CONFIG).is_file() or checkpoint.config.get("model_type") not in _MODEL_TYPES:
         raise UqdetError(f"{source} is not a DINOv2 model of transformers. Give one such as {_EXAMPLE}, or {PATCHES}.")

@@ -110,7 +110,7 @@ def _write_weights(params: Params) -> None:
 
 def _pretrained(base: Base, data: Data) -> dict[str, object]:
     with under_key("base.weights", MissingInput):
-        checkpoint = open_checkpoint(base.weights)
+        checkpoint = open_checkpoint(base.source)
     outputs: dict[str, list[int]] = {}
     for index, name in enumerate(checkpoint.labels):
         target = resolve(name, data.classes, data.class_map)
