@@ -121,6 +121,12 @@ def test_a_fusion_or_an_ensemble_is_not_judged_in_place_of_its_model(change):
     assert set(result.dropna(subset="value")["claim"]) == {"2", "7a", "7b", "10a"} | studied
 
 
+def test_claim_13_is_not_tested_on_a_frozen_detector():
+    row = judge("13", 0.0, models=[each.model_copy(update={"frozen": True}) for each in MODELS])
+    assert judge("13", 0.0)["verdict"] == "does not hold"
+    assert row["verdict"] == "inconclusive" and row["note"].startswith("not tested: the detector is frozen")
+
+
 def test_a_claim_on_dropout_is_not_tested_against_a_baseline_with_dropout():
     row = judge("1", 0.0, baseline="bb")
     assert row[["verdict", "note"]].tolist() == ["inconclusive", "not tested: the baseline has dropout itself"]

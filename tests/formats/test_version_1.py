@@ -24,6 +24,12 @@ def test_the_stored_model_still_gives_the_stored_predictions(suffix):
     np.testing.assert_allclose(stored.rows[numbers.columns], numbers, rtol=2e-3, atol=1e-6)
 
 
+def test_the_stored_model_keeps_the_plain_variance_that_release_0_2_gave_its_views():
+    model = uqdet.load_model(HERE / "model_v1.safetensors", device="cpu")
+    found = model.predict(PATTERN, method="dense", passes=3, augment=True)
+    np.testing.assert_allclose(found.box_variance("epistemic")[0], [1.6056, 1.9862, 2.0506, 1.4005], rtol=2e-3)
+
+
 def test_the_stored_scale_of_moments_still_serves_its_model():
     found = uqdet.load_model(HERE / "model_v1.safetensors", device="cpu").predict(PATTERN, method="moments")
     assert found.provenance.method == "moments"

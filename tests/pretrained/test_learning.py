@@ -159,7 +159,7 @@ def test_an_object_goes_to_the_highest_score_that_reaches_it_and_a_crowd_excuses
     assert [part.tolist() for part in Matches.of(scores, boxes, truth, 0.9)] == [[0], [0]]
     logits = torch.cat([scores, 1 - scores], dim=1).log()
     # The first query is assigned, and its box is exact. The second learns "no object" at a tenth of the weight.
-    assert float(set_loss(logits, scores, boxes, truth, Learning())) == pytest.approx(
+    assert float(set_loss(logits, scores, boxes, truth, Learning(), 0.1)) == pytest.approx(
         -np.log(0.4) - 0.1 * np.log(0.2), abs=1e-4
     )
 

@@ -35,7 +35,7 @@ def test_detections_equal_the_models_own_post_processing(tmp_path, kind):
     order = theirs["scores"].argsort(descending=True)
     assert len(order) >= 10 and theirs["boxes"].std(dim=0).min() > 1
 
-    ours = uqdet.load_model(tmp_path, device="cpu").predict(photo())
+    ours = uqdet.load_model(tmp_path, device="cpu").predict(photo(), scores="published")
     assert list(ours.rows["label"]) == [LABELS[index] for index in theirs["labels"][order]]
     np.testing.assert_allclose(ours.rows["score"], theirs["scores"][order], atol=1e-4)
     np.testing.assert_allclose(ours.boxes, theirs["boxes"][order], atol=0.01)
@@ -102,7 +102,6 @@ def edit_json(path, **changes):
         (lambda at: edit_json(at / "config.json", model_type="yolos"), "yolos detector.*uqdet merge"),
         (lambda at: edit_json(at / "config.json", decoder_layers=3), r"do not fit.*layers\.2"),
         (lambda at: edit_json(at / "config.json", num_queries=13), "do not fit.*query_position"),
-        (lambda at: edit_json(at / "preprocessor_config.json", pad_size={"height": 99, "width": 99}), "pads images"),
         (lambda at: (at / "config.json").unlink(), r"no config\.json"),
         (lambda at: (at / "config.json").write_text("{"), r"config\.json is not the JSON"),
         (lambda at: (at / "preprocessor_config.json").unlink(), "image processor too"),
@@ -147,7 +146,7 @@ def test_detr_equals_the_transformers_pipeline_on_a_real_frame(tmp_path):
     pipeline = transformers.pipeline("object-detection", str(source.folder), device="cpu")
     theirs = sorted(pipeline(Image.open(path), threshold=0.05), key=lambda each: -each["score"])
 
-    ours = uqdet.load_model("hf:facebook/detr-resnet-50", device="cpu").predict(path)
+    ours = uqdet.load_model("hf:facebook/detr-resnet-50", device="cpu").predict(path, scores="published")
     assert len(theirs) > 5 and list(ours.rows["label"]) == [each["label"] for each in theirs]
     np.testing.assert_allclose(ours.rows["score"], [each["score"] for each in theirs], atol=1e-3)
     # The pipeline cuts coordinates to whole numbers.

@@ -16,8 +16,10 @@ from uqdet.core.covariance import DIAGONAL, FULL
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.outputs import output_file
 from uqdet.core.progress import step
+from uqdet.core.variants import BOX_PRIOR
 from uqdet.fusion.candidates import Candidates
 from uqdet.fusion.passes import ABSENT, cluster, pool
+from uqdet.fusion.shrinkage import shrunk_merge, validate_prior
 from uqdet.io.labels.classes import meaning
 from uqdet.io.memory import is_path
 from uqdet.io.read import GivenPredictions, read
@@ -42,6 +44,7 @@ def merge(
     *,
     method: MergeMethod | None = None,
     iou: float = 0.5,
+    box_prior: float = BOX_PRIOR,
     out: str | Path | None = None,
     force: bool = False,
     **options: Unpack[ReadOptions],
@@ -52,6 +55,8 @@ def merge(
         results: One entry for each pass, in any form that `evaluate` takes, and in any order.
         method: What made the passes differ: "dropout", "augmentation" or "ensemble".
         iou: Boxes of a class that overlap by this much are one object.
+        box_prior: What the variance of the boxes is shrunk toward: a side's standard deviation as a share of the
+            box's width or height. 0 gives the plain sample variance.
         out: A .parquet, .csv or .json file to write.
         force: Let `out` replace a file that is not an earlier output of its kind.
         **options: How to read the results, such as `box_format`. See `read_predictions`.
@@ -64,7 +69,7 @@ def merge(
     """
     if is_path(results) or not isinstance(results, Sequence) or len(results) < 2:
         raise UqdetError("one pass has no spread. Give the results of at least two.")
-    validate_settings(method, iou)
+    validate_settings(method, iou, box_prior)
     if out is not None:
         validate_output_name(out)
         out = output_file(out, PREDICTIONS_FILE, *results, force=force)
@@ -72,14 +77,15 @@ def merge(
     names = [str(given) if is_path(given) else f"pass {number}" for number, given in enumerate(results, start=1)]
     log_remarks(_require_comparable(passes, names))
     provenance = _merged_provenance(passes, method, iou, Path(out).stem if out else "merged")
-    merged = _merged_detections(passes, iou, provenance)
+    merged = _merged_detections(passes, iou, box_prior, provenance)
     log_remarks(_weak_agreement(merged, len(passes)))
     if out is not None:
         write_predictions(merged, out, force=force)
     return merged
 
 
-def validate_settings(method: MergeMethod | None, iou: float) -> None:
+def validate_settings(method: MergeMethod | None, iou: float, box_prior: float) -> None:
+    validate_prior(box_prior)
     if method not in (None, *get_args(MergeMethod)):
         raise UqdetError(f"method is {method!r}. Give one of {', '.join(get_args(MergeMethod))}.")
     if not 0 < iou < 1:
@@ -208,7 +214,9 @@ def _fingerprint(detections: Detections) -> int:
 
 
 @step("merging")
-def _merged_detections(passes: Sequence[Detections], iou: float, provenance: Provenance) -> Detections:
+def _merged_detections(
+    passes: Sequence[Detections], iou: float, box_prior: float, provenance: Provenance
+) -> Detections:
     """By image, and within one best first."""
     passes = sorted(passes, key=_fingerprint)  # so that even exact ties break the same way in any order
     found = [each for each in passes if len(each.rows)] or passes
@@ -221,7 +229,7 @@ def _merged_detections(passes: Sequence[Detections], iou: float, provenance: Pro
         members = cluster(candidates.boxes[own], label[own], score[own], source[own], len(passes), iou)
         clusters.append(np.where(members == ABSENT, ABSENT, own[members]))
     members = np.concatenate(clusters)
-    pooled = pool(candidates, members, iou)
+    pooled, form = shrunk_merge(pool(candidates, members, iou), [each.provenance.form for each in found], box_prior)
     table = rows.loc[members[:, 0], ["image", "label"]].reset_index(drop=True)
     for names, values in (
         (CORNERS, pooled.boxes),
@@ -236,7 +244,7 @@ def _merged_detections(passes: Sequence[Detections], iou: float, provenance: Pro
             table[list(names)] = values
     table = table.sort_values(["image", "score"], ascending=[True, False], kind="stable", ignore_index=True)
     frames = pd.concat([each.frames for each in passes]).groupby("image", as_index=False).first()
-    return Detections(table, frames, provenance)
+    return Detections(table, frames, provenance.model_copy(update={"form": form}))
 
 
 def _candidates(passes: Sequence[Detections]) -> tuple[Candidates, VariancePart]:

@@ -14,14 +14,17 @@ from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.progress import counted, showing_progress
-from uqdet.core.variants import FOUR_VIEWS
+from uqdet.core.variants import BOX_PRIOR, FOUR_VIEWS
 from uqdet.io.memory import image_table
 from uqdet.io.results.options import MergeMethod
 from uqdet.tables.boxes import BoxTable
 from uqdet.tables.detections import Detections
 from uqdet.tables.names import renamed
+from uqdet.tables.provenance import Form
 
 Detect = Callable[[np.ndarray], Any]
+_GREY = 114
+"""What YOLO pads with in training, and near the mean that other detectors subtract."""
 
 
 def sample_detections(
@@ -33,6 +36,8 @@ def sample_detections(
     method: MergeMethod | None = None,
     classes: Sequence[str] | Mapping[int, str] | None = None,
     iou: float = 0.5,
+    box_prior: float = BOX_PRIOR,
+    canvas: bool = True,
     progress: bool = False,
 ) -> Detections:
     """Run any detector several times on each image, and merge what it finds.
@@ -47,6 +52,9 @@ def sample_detections(
         method: What makes the passes differ: "dropout", "augmentation" or "ensemble".
         classes: The name of each class number, as a dict or as a list that counts from 0.
         iou: Boxes of a class that overlap by this much are one object.
+        box_prior: What the variance of the boxes is shrunk toward, as in `merge`. 0 gives the plain variance.
+        canvas: Put the smaller views on a grey canvas of the image's size. Without it, a detector that resizes its
+            input enlarges them again, and sees only a blurred copy.
         progress: Show progress on stderr, after two seconds.
 
     Returns:
@@ -62,7 +70,7 @@ def sample_detections(
     runs = list(product(members, views, range(passes)))
     if len(runs) < 2:
         raise UqdetError("one pass has no spread. Give several functions, `augment=True`, or `passes` above 1.")
-    validate_settings(method, iou)
+    validate_settings(method, iou, box_prior)
     pictures, remarks = named_pictures(images)
     if not pictures:
         raise UqdetError("there are no images. Give files, folders, arrays or PIL images.")
@@ -75,29 +83,37 @@ def sample_detections(
             pixels = pixels_of(pictures[image])
             frames.append((image, pixels.shape[1], pixels.shape[0], pixels.mean() / 255))
             for rows, (member, view, _) in zip(found, runs, strict=True):
-                rows.append(
-                    _named(_detected(member, pixels, *view, f"the detections of {image}"), names).assign(image=image)
-                )
+                detected = _detected(member, pixels, *view, canvas, f"the detections of {image}")
+                rows.append(_named(detected, names).assign(image=image))
     seen = pd.DataFrame(frames, columns=["image", "width", "height", "brightness"])
     passes_found = [Detections.from_table(pd.concat(rows), frames=seen, name="the detections") for rows in found]
-    merged = merge(passes_found, method=method, iou=iou)
+    merged = merge(passes_found, method=method, iou=iou, box_prior=box_prior)
     made = merged.provenance
-    counts = {
+    own = {
         "members": len(members) * (passes if method == "ensemble" else 1),
         "views": len(views) * (passes if method == "augmentation" else 1),
         "classes": tuple(dict.fromkeys([*names.values(), *sorted(merged.rows["label"].unique())])),
+        "form": (made.form or Form()).model_copy(update={"canvas": augment and canvas}),
     }
-    return replace(merged, provenance=made.model_copy(update=counts))
+    return replace(merged, provenance=made.model_copy(update=own))
 
 
-def _detected(detect: Detect, pixels: np.ndarray, scale: float, mirrored: bool, where: str) -> pd.DataFrame:
+def _detected(
+    detect: Detect, pixels: np.ndarray, scale: float, mirrored: bool, canvas: bool, where: str
+) -> pd.DataFrame:
     """In the pixels of the original. The function gets a copy, which it may draw on."""
     size = np.array(pixels.shape[1::-1])
     shown = np.maximum(1, np.round(size * scale)).astype(int)
     view = np.asarray(Image.fromarray(pixels).resize(tuple(shown), Image.Resampling.BILINEAR))
-    table, frames = image_table([detect(view[:, ::-1].copy() if mirrored else view.copy())], where)
+    right, below = size - shown if canvas else (0, 0)
+    view = np.pad(view[:, ::-1] if mirrored else view, [(0, below), (0, right), (0, 0)], constant_values=_GREY)
+    table, frames = image_table([detect(np.ascontiguousarray(view))], where)
     rows = BoxTable.of(table, frames, where, [*CORNERS, "score"]).rows
     boxes = rows[CORNERS].to_numpy(float) * np.tile(size / shown, 2)
+    if right or below:
+        # What lies mostly on the bare canvas is no object of the image, and the others end at the image's edge.
+        is_inside = ((boxes[:, :2] + boxes[:, 2:]) / 2 < size).all(axis=1)
+        rows, boxes = rows[is_inside], np.minimum(boxes[is_inside], np.tile(size, 2))
     if mirrored:
         boxes[:, [0, 2]] = size[0] - boxes[:, [2, 0]]
     return rows.assign(**dict(zip(CORNERS, boxes.T, strict=True)))

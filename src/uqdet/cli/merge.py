@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from uqdet.cli.options import FORCE, with_read_options
+from uqdet.core.variants import BOX_PRIOR
 from uqdet.io.results.options import MergeMethod, ReadOptions
 
 
@@ -15,6 +16,9 @@ def merge(
     out: Annotated[Path, typer.Option(help="A .parquet, .csv or COCO .json file")],
     method: Annotated[MergeMethod | None, typer.Option(help="What made the passes differ")] = None,
     iou: Annotated[float, typer.Option(help="Boxes of a class that overlap this much are one object")] = 0.5,
+    box_prior: Annotated[
+        float, typer.Option(help="A side's usual error as a share of the box's size; 0 for the plain variance")
+    ] = BOX_PRIOR,
     force: Annotated[bool, FORCE] = False,
     *,
     options: ReadOptions,
@@ -22,5 +26,5 @@ def merge(
     """Merge several passes of any detector into detections with a variance of score and box."""
     from uqdet.api.merge import merge
 
-    merged = merge(files, method=method, iou=iou, out=out, force=force, **options)
+    merged = merge(files, method=method, iou=iou, box_prior=box_prior, out=out, force=force, **options)
     print(f"{len(merged.rows):,} detections in {len(merged.frames):,} images, from {len(files)} passes: {out}")

@@ -16,6 +16,12 @@ def predict(
     method: Annotated[Literal["dense", "sparse", "moments"] | None, typer.Option(help="Default: sparse")] = None,
     passes: Annotated[int | None, typer.Option(help="Default: 30, or 1 for a published detector")] = None,
     augment: Annotated[bool, typer.Option("--augment", help="Merge mirrored and scaled views of each image")] = False,
+    scores: Annotated[
+        Literal["corrected", "published"] | None, typer.Option(help="DETR's scores. Default: corrected")
+    ] = None,
+    box_prior: Annotated[
+        float | None, typer.Option(help="What the variance of few views is shrunk toward; 0 for the plain variance")
+    ] = None,
     calibration: Annotated[Path | None, typer.Option(help="Add calibrated scores and conformal boxes")] = None,
     draw: Annotated[Path | None, typer.Option(help="A folder for pictures of the uncertainty")] = None,
     rank: Annotated[Path | None, typer.Option(help="A CSV of the frames, those most worth a look first")] = None,
@@ -26,8 +32,9 @@ def predict(
     from uqdet.models.file import holds_pixel_model
 
     if holds_pixel_model(Path(model).expanduser()):
-        for option, value in {"method": method, "augment": augment, "calibration": calibration, "rank": rank}.items():
-            if value:
+        given = {"method": method, "augment": augment or None, "scores": scores, "box-prior": box_prior}
+        for option, value in (given | {"calibration": calibration, "rank": rank}).items():
+            if value is not None:
                 raise UqdetError(f"--{option} is for detectors, and {model} is none. Leave it out.")
         return _predict_pixels(model, images, out.expanduser(), passes, draw, device, force)
 
@@ -55,6 +62,8 @@ def predict(
         method=method,
         passes=passes,
         augment=augment,
+        scores=scores,
+        box_prior=box_prior,
         calibration=calibration,
         on_error=unreadable.append,
     )

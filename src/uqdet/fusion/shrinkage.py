@@ -11,22 +11,27 @@ from uqdet.core.errors import UqdetError
 from uqdet.fusion.candidates import Candidates
 from uqdet.tables.provenance import Form
 
-_PRIOR_BOXES = 4
-"""The prior weighs as much as this many further boxes."""
-
 
 def shrunk(pooled: Candidates, prior: float) -> Candidates:
-    """With the variance of n boxes as (4 (`prior` x the side's length)² + (n - 1) x their own) / (4 + n - 1).
+    """With (`prior` x the side's length)² x 4 / (n + 2) added to the variance of n boxes: in full for two.
 
-    A lone box keeps the variance that pooling gave it by convention, unless the prior's is larger.
+    The measured variance keeps its whole weight, since boxes that disagree do show a larger error.
     """
     if not prior or pooled.epistemic is None or pooled.group_size is None:
         return pooled
     expected = widened((prior * side_lengths(pooled.boxes)) ** 2, pooled.variance_width)
-    weight = _PRIOR_BOXES / (_PRIOR_BOXES + pooled.group_size - 1)
-    variance = weight * expected + (1 - weight) * pooled.epistemic
-    keeps_own = (pooled.group_size == 1) & (pooled.epistemic[:, :1] > expected[:, :1])
-    return replace(pooled, epistemic=np.where(keeps_own, pooled.epistemic, variance))
+    return replace(pooled, epistemic=pooled.epistemic + expected * 4 / (pooled.group_size + 2))
+
+
+def fitted_prior(pooled: Candidates, errors: np.ndarray) -> float:
+    """The prior under which these `(n, 4)` errors in pixels are most likely as Gaussians, to three decimals."""
+
+    def nll(prior: float) -> float:
+        variance = shrunk(pooled, prior).epistemic
+        assert variance is not None
+        return float(np.sum(errors**2 / variance[:, :4] + np.log(variance[:, :4])))
+
+    return min((np.arange(1, 501) / 1000).tolist(), key=nll)
 
 
 def shrunk_merge(pooled: Candidates, forms: Sequence[Form | None], prior: float) -> tuple[Candidates, Form]:
@@ -34,7 +39,6 @@ def shrunk_merge(pooled: Candidates, forms: Sequence[Form | None], prior: float)
 
     Passes that were shrunk before, or that state a variance for the whole of their error, are not shrunk.
     """
-    validate_prior(prior)
     stated = [form for form in forms if form] or [Form()]
     if len({form.scores for form in stated}) > 1:
         raise UqdetError("some passes have corrected scores, and others do not. Predict all with the same --scores.")

@@ -5,9 +5,11 @@ from typing import Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from uqdet.core.params import OpenShare, Section, Share
-from uqdet.core.variants import FusionName
+from uqdet.core.variants import BoxPrior, FusionName, ScoreForm
 
 Method = Literal["dense", "sparse", "moments"]
+CORRECTED_MIN_SCORE = 0.005
+"""What the default `min_score` comes to once DETR's scores are corrected."""
 
 
 class Frames(Section):
@@ -21,6 +23,8 @@ class Inference(Section):
     passes: PositiveInt = 30
     seed: int = 0
     min_score: OpenShare = 0.05
+    scores: ScoreForm = "published"
+    box_prior: BoxPrior | Literal["fitted"] = 0.0
     fusion: FusionName = "nms"
     nms_iou: Share = 0.5
     cluster_iou: OpenShare = 0.7

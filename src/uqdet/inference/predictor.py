@@ -11,20 +11,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqdet.core.variants import FusionName
+from uqdet.core.variants import BOX_PRIOR, FusionName
 from uqdet.fusion.candidates import Candidates, Fused
 from uqdet.fusion.fusions import FUSIONS, clusters_around
 from uqdet.fusion.nms import nms
 from uqdet.fusion.passes import SAME_OBJECT_IOU, merge_views
+from uqdet.fusion.shrinkage import shrunk
 from uqdet.inference.frames import EncodedFrame, Frame
 from uqdet.inference.params import Inference, Method, MomentsScale
 from uqdet.inference.results import FrameResult, columns_of
 from uqdet.inference.sampling import sample
 from uqdet.models.detector import DetectionModel
-from uqdet.models.devices import autocast
+from uqdet.models.devices import autocast, running_on
 from uqdet.models.dropout import mask_keys
 from uqdet.models.inputs import pinned
-from uqdet.tables.provenance import Provenance
+from uqdet.tables.provenance import Form, Provenance
 
 PLAIN = 0
 """As a number of passes: one pass with dropout off."""
@@ -74,6 +75,23 @@ class Predictor(ABC):
         """The fusion that runs. BayesOD weighs boxes by their variance, so without one NMS runs."""
         return "nms" if self.settings.fusion == "bayesod" and not self.has_box_variance else self.settings.fusion
 
+    @property
+    def pools_boxes(self) -> bool:
+        """Whether a detection's variance is that of a few views, members or neighbouring boxes."""
+        return self.model.spec.augment is not None or self.fusion == "cluster"
+
+    @property
+    def box_prior(self) -> float:
+        """What it shrinks toward. A learned variance, or BayesOD's fitted one, already stands for the whole error."""
+        if not self.pools_boxes or self.model.spec.box_head.family or self.fusion == "bayesod":
+            return 0.0
+        return BOX_PRIOR if self.settings.box_prior == "fitted" else self.settings.box_prior
+
+    @property
+    def form(self) -> Form:
+        """Of the corrections that `settings` asks for, those that apply to this model."""
+        return Form(box_prior=self.box_prior)
+
     def pass_counts(self, asked: Collection[int]) -> list[int]:
         """Those of `asked` after which it has a result, and PLAIN."""
         if not asked or self.method == "plain" or self.model.spec.augment or self.fusion == "bayesod":
@@ -116,10 +134,10 @@ class Predictor(ABC):
 
     def columns(self, fused: Fused) -> dict[str, np.ndarray]:
         found = fused.candidates.scaled(self.fusion_scale) if self.fusion_scale else fused.candidates
-        return columns_of(Fused(found, fused.label), self.model.spec.classes)
+        return columns_of(Fused(shrunk(found, self.box_prior), fused.label), self.model.spec.classes)
 
     def fused(self, frame: Frame) -> Fused:
-        """The full result, over all views."""
+        """The full result, over all views, before its variance is scaled or shrunk."""
         if not frame.views:
             with self.encode(frame) as image:
                 return self.detect(image)[self.passes]
@@ -133,7 +151,8 @@ class Predictor(ABC):
     @contextmanager
     def encode(self, frame: Frame) -> Iterator[Any]:
         """It gives the model's own kind of `EncodedFrame`."""
-        with torch.inference_mode(), autocast(self.model.device, self.settings.precision):
+        device = self.model.device
+        with running_on(device), torch.inference_mode(), autocast(device, self.settings.precision):
             yield self.encoded(frame)
 
     def detect(self, image: EncodedFrame, pass_counts: Collection[int] = ()) -> dict[int, Fused]:
@@ -178,6 +197,7 @@ class Predictor(ABC):
             views=views,
             method=method,
             selection=self.settings.model_dump(include={"min_score", "nms_iou", "max_detections"}),
+            form=self.form,
             model_hash=self.model_hash,
             screen=self.audit,
         )

@@ -20,7 +20,7 @@ from uqdet.inference.results import FrameResult
 from uqdet.inference.sampling import moments_of, to_candidates
 from uqdet.models.detector import DetectionModel
 from uqdet.models.recipe import Recipe
-from uqdet.tables.provenance import Provenance
+from uqdet.tables.provenance import Form, Provenance
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,23 @@ class EnsemblePredictor(Predictor):
     def has_box_variance(self) -> bool:
         return True
 
+    @property
+    def pools_boxes(self) -> bool:
+        return True
+
+    @property
+    def form(self) -> Form:
+        is_corrected = any(member.form.scores == "corrected" for member in self.members)
+        return Form(scores="corrected" if is_corrected else "published", box_prior=self.box_prior)
+
     def pass_counts(self, asked: Collection[int]) -> list[int]:
         return []
 
     def run(self, frame: Frame, pass_counts: Collection[int] = (), features: bool = False) -> dict[int, FrameResult]:
-        fused = self._after_nms(frame) if self.merge == "after_nms" else self.fuse(self._pooled(frame), frame)
-        return {self.passes: FrameResult.of(frame, self.columns(fused))}
+        return {self.passes: FrameResult.of(frame, self.columns(self.fused(frame)))}
+
+    def fused(self, frame: Frame) -> Fused:
+        return self._after_nms(frame) if self.merge == "after_nms" else self.fuse(self._pooled(frame), frame)
 
     def provenance(self, passes: int | None = None) -> Provenance:
         made = [member.provenance() for member in self.members]
@@ -72,6 +83,7 @@ class EnsemblePredictor(Predictor):
             "networks": len(made),
             "passes": sum(each.passes for each in made),
             "method": "dense",
+            "form": self.form,
             "model_hash": self.model_hash,
         }
         return self.with_fusion(sampled.model_copy(update=own))

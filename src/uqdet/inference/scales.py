@@ -1,4 +1,4 @@
-"""The files of the scales that `infer` fits on `val`: that of the method moments, and that of BayesOD."""
+"""The files that `infer` leaves for `predict`: the scales of moments and of BayesOD, and the study's form."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +12,10 @@ from uqdet.core.params import OpenShare, Section
 from uqdet.core.stored import Format
 from uqdet.inference.params import MomentsScale
 from uqdet.inference.predictor import Predictor
+from uqdet.tables.provenance import Form
 
 FORMAT = Format("the file of a fitted scale", 1, "The pipeline writes it beside the variant's predictions.")
-MOMENTS_FILE, FUSION_FILE = "moments.json", "fusion.json"
+MOMENTS_FILE, FUSION_FILE, FORM_FILE = "moments.json", "fusion.json", "form.json"
 _CLUSTER_KEYS = {"min_score", "cluster_iou"}
 """They decide how many boxes a cluster has, and so the scale."""
 
@@ -30,7 +31,7 @@ class FusionScale(Section):
     """None if too few detections were right to fit it."""
 
 
-def save_scale(scale: Section, model_hash: str | None, path: Path) -> None:
+def save_scale(scale: Section | Form, model_hash: str | None, path: Path) -> None:
     write_json(path, FORMAT.stamped({"model_hash": model_hash, **scale.model_dump()}))
 
 
@@ -46,6 +47,14 @@ def save_fusion_scale(predictor: Predictor, path: Path) -> None:
 def with_fusion_scale(predictor: Predictor, path: Path) -> Predictor:
     fitted = _load(FusionScale, path, predictor.model_hash, "BayesOD")
     return replace(predictor.with_settings(**fitted.model_dump(include=_CLUSTER_KEYS)), fusion_scale=fitted.scale)
+
+
+def load_form(path: Path, file_hash: str) -> Form | None:
+    """The corrections that a study asked of the model file with this hash. None if `path` does not hold them."""
+    if not path.exists():
+        return None
+    with FORMAT.opened(path) as content:
+        return Form.model_validate(content) if content.pop("model_hash") == file_hash else None
 
 
 def _load(kind: type[Scale], path: Path, model_hash: str | None, method: str, alternative: str = "") -> Scale:

@@ -13,8 +13,8 @@ from uqdet.core.files import write_bytes
 from uqdet.core.stored import Format
 from uqdet.models.detector import TrainableDetector, architecture_named
 
-FORMAT = Format("a uqdet model", 2, "Restore it.")
-"""Version 1 has no `anchor_offset`, whose default it had."""
+FORMAT = Format("a uqdet model", 3, "Restore it.")
+"""Version 1 has no `anchor_offset`, and version 2 no `corrected_by_default`. They had the defaults."""
 # A single key, because safetensors writes several in a random order.
 METADATA_KEY = "uqdet.model"
 PIXEL_METADATA_KEY = "uqdet.pixels"

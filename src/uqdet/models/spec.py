@@ -26,6 +26,8 @@ class ModelSpec(Section):
     group: str | None = None
     data_kind: DataKind = "custom"
     initial_weights: str = "scratch"
+    corrected_by_default: bool = False
+    """Whether `predict` corrects its scores and shrinks its variances unasked. Older files give what they gave."""
 
     @property
     def drops(self) -> bool:

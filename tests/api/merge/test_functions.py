@@ -29,6 +29,31 @@ def test_the_boxes_of_mirrored_and_resized_views_are_put_back(tmp_path):
     assert (found.provenance.views, found.provenance.passes, found.provenance.classes) == (4, 4, ("bike", "car"))
 
 
+@pytest.mark.parametrize(("canvas", "widths"), [(True, [80, 80, 100, 100]), (False, [100] * 4)])
+def test_a_detector_that_resizes_its_input_sees_smaller_objects_on_the_canvas(canvas, widths):
+    seen = []
+
+    def resizing(pixels):
+        found = bright_box(np.asarray(Image.fromarray(pixels).resize((400, 160))))
+        seen.append(found[0, 2] - found[0, 0])
+        found[:, :4] *= pixels.shape[1] / 400
+        found[:, 4] += len(seen) / 100
+        return found
+
+    found = uqdet.sample_detections(resizing, picture(), augment=True, canvas=canvas)
+    assert sorted(seen) == pytest.approx(widths, abs=2) and found.boxes[0] == pytest.approx(BOX, abs=0.5)
+    assert found.provenance.form.canvas == canvas
+
+
+def test_the_bare_canvas_holds_no_object_and_no_part_of_one():
+    def greedy(pixels):
+        height, width = pixels.shape[:2]
+        on_grey = [[170, 10, 195, 40, 0.9, 2]] if (pixels[:, -1] == 114).all() else []
+        return np.array([[0, 0, width, height, 0.5 + bright_box(pixels)[0, 0] / 1000, 1], *on_grey])
+
+    assert uqdet.sample_detections(greedy, picture(), augment=True).boxes.tolist() == [[0, 0, 200, 80]]
+
+
 @pytest.mark.slow
 def test_a_random_function_gives_its_spread():
     rng = np.random.default_rng(0)
@@ -36,7 +61,7 @@ def test_a_random_function_gives_its_spread():
     def noisy(_):
         return {"boxes": torch.tensor(BOX + rng.normal(0, 2, (1, 4))), "scores": [0.8], "labels": torch.tensor([3])}
 
-    found = uqdet.sample_detections(noisy, [picture()] * 20, passes=10, method="dropout")
+    found = uqdet.sample_detections(noisy, [picture()] * 20, passes=10, method="dropout", box_prior=0)
     assert np.sqrt(found.box_variance().mean()) == pytest.approx(2, rel=0.08)
     assert found.provenance.has_dropout and set(found.rows["label"]) == {"3"}
 

@@ -11,7 +11,7 @@ from tests.api.merge.conftest import BOX_STD, PASSES, SCORE_STD, coco_box, objec
 
 
 def test_it_recovers_the_spread_of_simulated_passes(files):
-    merged = uqdet.merge(files)
+    merged = uqdet.merge(files, box_prior=0)
     assert len(merged.rows) == len(objects())
     assert np.sqrt(merged.box_variance().mean(axis=0)) == pytest.approx(BOX_STD, rel=0.06)
     assert np.sqrt(merged.rows["score_var"].mean()) == pytest.approx(SCORE_STD, rel=0.06)
@@ -30,7 +30,7 @@ def test_a_pass_that_missed_an_object_counts_as_a_score_of_0():
     def found(score, left):
         return [{"image_id": 1, "category_id": 1, "bbox": [left, 10, 50, 50], "score": score}]
 
-    (row,) = uqdet.merge([found(0.9, 10), found(0.6, 14), []]).rows.itertuples()
+    (row,) = uqdet.merge([found(0.9, 10), found(0.6, 14), []], box_prior=0).rows.itertuples()
     assert (row.score, row.score_var, row.found_by) == (pytest.approx(0.5), pytest.approx(0.21), 2)
     assert (row.x1, row.epistemic_var_left, row.epistemic_var_top) == (12, 8, 0)
 

@@ -42,6 +42,8 @@ class Claim:
     """It compares the variant with the one that has the same dropout in its backbone."""
     nms_only: bool = False
     """Under another fusion it is not tested."""
+    trains_detector: bool = False
+    """It is about what a loss does to the detector, so it is not tested where that is frozen."""
     retraining: Side | None = None
     """What two like trainings may give. Without replicates, no verdict is taken from this range."""
 
@@ -260,5 +262,6 @@ CLAIMS = (
         paper=lambda row: NO_DROP.map_test - row.map_test,
         negate=True,
         ahead=-1,
+        trains_detector=True,
     ),
 )

@@ -119,6 +119,10 @@ def claims(
             fused = {model.name for model in models if model.fusion != "nms"}
             other_fusion = Measured(note="the fusion is not NMS, and changes the box variance")
             rows = [replace(row, found=other_fusion) if fused & {*row.members} else row for row in rows]
+        if claim.trains_detector:
+            frozen = {model.name for model in models if model.frozen}
+            out_of_reach = Measured(note="the detector is frozen, so the box head's loss cannot change it")
+            rows = [replace(row, found=out_of_reach) if frozen & {*row.members} else row for row in rows]
         tested = max(sum(row.found.known for row in rows), 1)
         for row in rows:
             model = by_name.get(row.members[0]) if row.members else None

@@ -13,15 +13,16 @@ from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.params import validate
 from uqdet.core.progress import counted, showing_progress, step
-from uqdet.core.variants import FOUR_VIEWS
+from uqdet.core.variants import FOUR_VIEWS, ScoreForm
+from uqdet.fusion.shrinkage import validate_prior
 from uqdet.inference.frames import Frame
-from uqdet.inference.params import Inference, Method
+from uqdet.inference.params import CORRECTED_MIN_SCORE, Inference, Method
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.results import to_detections
 from uqdet.models.devices import pick_device
 from uqdet.models.threads import prefetched
 from uqdet.tables.detections import Detections
-from uqdet.tables.provenance import detector_difference
+from uqdet.tables.provenance import Form, detector_difference, require_same_detector
 
 _LOADING_THREADS = 2
 
@@ -31,7 +32,7 @@ class Detector:
 
     def __init__(self, path: str | os.PathLike[str], device: str) -> None:
         self._name = os.fspath(path)
-        self._source = open_model(self._name, pick_device(device))
+        self._source = open_model(self._name, pick_device(device, first_of_several=False))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -44,6 +45,8 @@ class Detector:
         method: Method | None = None,
         passes: int | None = None,
         augment: bool = False,
+        scores: ScoreForm | None = None,
+        box_prior: float | None = None,
         calibration: str | os.PathLike[str] | Calibrator | None = None,
         progress: bool = False,
         on_error: Callable[[UqdetError], object] | None = None,
@@ -53,10 +56,15 @@ class Detector:
         Args:
             images: Files, folders, `(height, width, 3)` uint8 RGB arrays or PIL images.
             method: "dense", "sparse" or "moments". The default is what `calibration` was fitted with, or else sparse.
-                The screen of sparse and moments is audited on a few of the images, and not used on nine or fewer.
+                The screen of sparse and moments is checked on every image, and not used on nine or fewer.
             passes: The number of dropout passes. The default is what `calibration` was fitted with, or else 30.
                 A published detector makes one pass with dropout off, unless this asks for more.
             augment: Merge four views of each image: as it is and mirrored, at full size and at 0.8 of it.
+            scores: "corrected" undoes the low weight of "no object" in DETR's training, and "published" does not.
+                Other architectures have nothing to correct.
+            box_prior: What the variance of views, ensembles and clusters is shrunk toward: a side's standard deviation
+                as a share of the box's size. 0 gives the plain variance. This and `scores` follow `calibration`, or
+                else the model's study, or else are 0.08 and "corrected".
             calibration: A calibration file or `Calibrator` of this model. The result then has the columns of `apply`.
             progress: Show progress on stderr, after two seconds.
             on_error: A function that gets the error of each image that cannot be read. The image is then left out.
@@ -72,9 +80,10 @@ class Detector:
         """
         calibrator = None if calibration is None else as_calibrator(calibration)
         fitted = None if calibrator is None else calibrator.fitted
-        asked: dict[str, object] = {
-            key: value for key, value in (("method", method), ("passes", passes)) if value is not None
-        }
+        if box_prior is not None:
+            validate_prior(box_prior)
+        options = {"method": method, "passes": passes, "scores": scores, "box_prior": box_prior}
+        asked: dict[str, object] = {key: value for key, value in options.items() if value is not None}
         predictor = self._predictor(asked, augment, fitted)
         if calibrator is not None:
             self._require_as_fitted(predictor, calibrator.fitted, calibrator.source)
@@ -107,11 +116,14 @@ class Detector:
         own = self._source.model.spec.augment
         views = own or (FOUR_VIEWS if augment else None)
         chosen: dict[str, object] = {"method": "sparse", "passes": self._source.default_passes}
+        chosen |= ((fitted and fitted.form) or self._source.default_form()).model_dump(include={"scores", "box_prior"})
         if fitted is not None:
             chosen["passes"] = self._source.passes_each(max(1, fitted.passes // (len(views.views) if views else 1)))
             chosen |= {"method": fitted.method} if fitted.method not in (None, "plain") else {}
             chosen |= {"fusion": fitted.fusion, **fitted.selection}
         predictor = self._source.predictor(validate(chosen | asked, Inference))
+        if predictor.form.scores == "corrected" and "min_score" not in chosen:
+            predictor = self._source.predictor(validate(chosen | asked | {"min_score": CORRECTED_MIN_SCORE}, Inference))
         if views == own:
             return predictor
         if self._source.is_derived:
@@ -126,7 +138,9 @@ class Detector:
             raise UqdetError(
                 f"{where} was fitted for another model than {self._name}, or with another augmentation or fusion."
             )
-        if detector_difference(fitted, made) == "sampling":
+        if (difference := detector_difference(fitted, made)) in Form.model_fields:
+            require_same_detector(where, fitted, made)
+        if difference == "sampling":
             raise UqdetError(
                 f"{where} was fitted with the method {fitted.method} at {fitted.passes} passes, and would be "
                 "wrong for others. Leave out the method and the passes."

@@ -9,16 +9,18 @@ import torch
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import sha256_of
+from uqdet.core.variants import BOX_PRIOR
 from uqdet.inference.params import Inference
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.predictors import derived_predictor, predictor_for
 from uqdet.inference.pretrained.predictor import PublishedPredictor, published_model
-from uqdet.inference.scales import FUSION_FILE, MOMENTS_FILE, load_scale, with_fusion_scale
+from uqdet.inference.scales import FORM_FILE, FUSION_FILE, MOMENTS_FILE, load_form, load_scale, with_fusion_scale
 from uqdet.models.detector import DetectionModel
 from uqdet.models.file import read_model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
 from uqdet.models.pretrained.detector import Pretrained
 from uqdet.models.recipe import Recipe, read_recipe
+from uqdet.tables.provenance import Form
 
 
 class ModelSource(ABC):
@@ -29,6 +31,10 @@ class ModelSource(ABC):
     @abstractmethod
     def predictor(self, settings: Inference) -> Predictor: ...
 
+    def default_form(self) -> Form:
+        """The corrections to ask for, where neither the user nor a calibration does."""
+        return Form(scores="corrected", box_prior=BOX_PRIOR) if self.model.spec.corrected_by_default else Form()
+
     def passes_each(self, total: int) -> int:
         """The `inference.passes` that gives this many passes over one view."""
         return total
@@ -37,6 +43,9 @@ class ModelSource(ABC):
 class TrainedModel(ModelSource):
     def __init__(self, path: Path, device: torch.device) -> None:
         self.path, self.model, self.hash = path, read_model(path).place_on(device), sha256_of(path)
+
+    def default_form(self) -> Form:
+        return load_form(_fitted_file(self.path, "predictions", FORM_FILE), self.hash) or super().default_form()
 
     def predictor(self, settings: Inference) -> Predictor:
         predictor = predictor_for(self.model, settings, self.hash)
@@ -61,6 +70,9 @@ class DerivedModel(ModelSource):
         self.path, self.recipe = path, recipe
         self.members = [TrainedModel(file, device) for file in recipe.files(path)]
         self.model = self.members[0].model
+
+    def default_form(self) -> Form:
+        return load_form(_fitted_file(self.path, "derived", FORM_FILE), sha256_of(self.path)) or super().default_form()
 
     def predictor(self, settings: Inference) -> Predictor:
         members = [predictor_for(member.model, settings, member.hash) for member in self.members]

@@ -20,7 +20,7 @@ from uqdet.models.pretrained.detector import Pretrained
 from uqdet.models.pretrained.encoder import DecoderInputs
 from uqdet.models.pretrained.heads import HeadOutputs, clues_of
 from uqdet.models.spec import ModelSpec
-from uqdet.tables.provenance import Provenance
+from uqdet.tables.provenance import Form, Provenance
 
 _PASSES_ON_A_CPU = 6
 """A CPU gains from a batch only while it fits the cache."""
@@ -35,8 +35,9 @@ class EncodedQueries:
     All of it runs in float32: half precision would round a box by about as much as its uncertainty.
     """
 
-    def __init__(self, model: Pretrained, frame: Frame) -> None:
-        self.model, self.frame = model, frame
+    def __init__(self, model: Pretrained, frame: Frame, no_object_weight: float = 1.0) -> None:
+        """The scores are corrected for `no_object_weight`. The heads read them as they were in training."""
+        self.model, self.frame, self.no_object_weight = model, frame, no_object_weight
 
     def passes(self, keys: Tensor | None, memory_bytes: float) -> Iterator[PassOutputs]:
         """The members of an ensemble take turns, and the first one serves the pass without keys."""
@@ -73,9 +74,10 @@ class EncodedQueries:
         model, spec = self.model, self.model.spec
         pixels = torch.tensor([self.frame.width, self.frame.height] * 2, device=model.device)
         with self._float32():
-            _, queries = model.queries(decoded)
+            logits, queries = model.queries(decoded)
+            scores = model.class_head.scores(logits, self.no_object_weight)
             if not model.heads:
-                return PassOutputs(queries.boxes * pixels, queries.scores)
+                return PassOutputs(queries.boxes * pixels, scores)
             clues, passes = clues_of(queries), torch.arange(len(queries.boxes))
             members = [member(queries, clues) for member in model.heads]
             turn = (first + passes) % len(members)
@@ -83,7 +85,7 @@ class EncodedQueries:
         variance = spec.box_head.variance(own.box)
         return PassOutputs(
             (queries.boxes + own.box[..., :4] * queries.units) * pixels,
-            own.chance.sigmoid() if spec.chance else queries.scores,
+            own.chance.sigmoid() if spec.chance else scores,
             None if variance is None else variance * products(queries.units * pixels, variance.shape[-1]),
         )
 
@@ -96,7 +98,19 @@ class PretrainedPredictor(Predictor):
     model: Pretrained
 
     def encoded(self, frame: Frame) -> EncodedQueries:
-        return EncodedQueries(self.model, frame)
+        return EncodedQueries(self.model, frame, self.model.no_object_weight if self.corrects_scores else 1.0)
+
+    @property
+    def corrects_scores(self) -> bool:
+        """A learned chance has nothing to correct."""
+        return self.settings.scores == "corrected" and self.model.no_object_weight != 1 and not self.model.spec.chance
+
+    @property
+    def form(self) -> Form:
+        return Form(scores="corrected" if self.corrects_scores else "published", box_prior=self.box_prior)
+
+    def provenance(self, passes: int | None = None) -> Provenance:
+        return super().provenance(passes).model_copy(update={"frozen": True})
 
 
 def published_model(checkpoint: Checkpoint) -> Pretrained:
@@ -105,7 +119,8 @@ def published_model(checkpoint: Checkpoint) -> Pretrained:
         if name != _PLACEHOLDER:
             outputs.setdefault(name, []).append(index)
     name = checkpoint.name.partition("@")[0].rpartition("/")[2]
-    return Pretrained.of_checkpoint(checkpoint, ModelSpec(name=name, classes=tuple(outputs)), outputs)
+    spec = ModelSpec(name=name, classes=tuple(outputs), corrected_by_default=True)
+    return Pretrained.of_checkpoint(checkpoint, spec, outputs)
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,12 @@ from uqdet.models.dropout import Masks, mask_keys
 from uqdet.models.params import InitialWeights, Learning, Model
 from uqdet.models.pretrained.checkpoint import Checkpoint, open_checkpoint
 from uqdet.models.pretrained.decoder import Decoded
-from uqdet.models.pretrained.encoder import resize
+from uqdet.models.pretrained.encoder import pads, resize
 from uqdet.models.pretrained.families import FAMILIES
 from uqdet.models.pretrained.frozen import CutNetwork
 from uqdet.models.pretrained.heads import HeadOutputs, Heads, Queries, clues_of
 from uqdet.models.pretrained.losses import Matches, Truth, head_loss, set_loss
-from uqdet.models.pretrained.network import published_weights, read_weights
+from uqdet.models.pretrained.network import published_weights, read_weights, with_backbone_config
 from uqdet.models.pretrained.spec import ClassHead, PretrainedSpec
 from uqdet.models.spec import ModelSpec
 from uqdet.models.trainable import BatchLoss
@@ -53,10 +53,10 @@ class Pretrained(TrainableDetector):
 
     @classmethod
     def initial(cls, spec: ModelSpec, settings: Model, weights: InitialWeights, seed: int) -> Self:
-        """A model whose image processor keeps the aspect ratio runs at the size in `settings`."""
+        """A model whose image processor keeps the aspect ratio and pads nothing runs at the size in `settings`."""
         checkpoint = open_checkpoint(weights.source)
         model = cls.of_checkpoint(checkpoint, spec, weights.own_outputs)
-        if "shortest_edge" in (size := dict(model.published.processor.size)) and size["shortest_edge"]:
+        if dict(model.published.processor.size).get("shortest_edge") and not pads(model.published.processor):
             size = {"shortest_edge": settings.shorter_side, "longest_edge": settings.longer_side}
             processor = {key: value for key, value in checkpoint.processor.items() if key != "max_size"}
             model.spec = model.spec.model_copy(update={"processor": processor | {"size": size}})
@@ -65,7 +65,8 @@ class Pretrained(TrainableDetector):
 
     @classmethod
     def of_checkpoint(cls, checkpoint: Checkpoint, spec: ModelSpec, own_outputs: Mapping[str, Sequence[int]]) -> Self:
-        own = {"config": checkpoint.config, "processor": checkpoint.processor, "own_outputs": own_outputs}
+        config = with_backbone_config(checkpoint.config)
+        own = {"config": config, "processor": checkpoint.processor, "own_outputs": own_outputs}
         whole = PretrainedSpec.model_validate(dict(spec) | own | {"initial_weights": checkpoint.name})
         return cls(whole, read_weights(checkpoint))
 
@@ -94,6 +95,12 @@ class Pretrained(TrainableDetector):
     def set_trainable(self, settings: Learning) -> None:
         self.published.tune_decoder(settings.tune == "decoder")
 
+    @property
+    def no_object_weight(self) -> float:
+        """What its training weighs "no object" by, against 1 for a class. Only a softmax has such a class."""
+        weight = float(self.published.network.config.eos_coefficient) if self.family.softmax else 1.0
+        return weight if weight > 0 else 1.0
+
     def queries(self, decoded: Decoded) -> tuple[Tensor, Queries]:
         """The logits of the model's classes, and what the heads see."""
         logits = self.class_head(decoded.features, decoded.logits)
@@ -112,7 +119,9 @@ class Pretrained(TrainableDetector):
         summed, objects, uncovered = logits.new_zeros(()), 0, 0
         for row, sample in enumerate(samples):
             truth, own = Truth.of(sample, self.device), Queries(*(part[row] for part in fixed))
-            summed = summed + set_loss(logits[row], own.scores, queries.boxes[row], truth, settings)
+            summed = summed + set_loss(
+                logits[row], own.scores, queries.boxes[row], truth, settings, self.no_object_weight
+            )
             best = iou(truth.boxes.cpu().numpy(), own.boxes.cpu().numpy()).max(axis=1)
             objects, uncovered = objects + len(best), uncovered + int((best < settings.positive_iou).sum())
             if members:

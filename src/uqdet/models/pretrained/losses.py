@@ -16,7 +16,7 @@ from uqdet.models.pretrained.heads import HeadOutputs, Queries
 from uqdet.models.spec import ModelSpec
 
 # DETR's weights (Carion et al. 2020).
-_L1, _GIOU, _NO_OBJECT = 5.0, 2.0, 0.1
+_L1, _GIOU = 5.0, 2.0
 _LOWEST_SCORE = 0.01
 """Below it a query is no detection, and takes no object from the others."""
 
@@ -42,7 +42,9 @@ class Truth(NamedTuple):
         return torch.from_numpy(inside).to(boxes.device)
 
 
-def set_loss(logits: Tensor, scores: Tensor, boxes: Tensor, truth: Truth, settings: Learning) -> Tensor:
+def set_loss(
+    logits: Tensor, scores: Tensor, boxes: Tensor, truth: Truth, settings: Learning, no_object_weight: float
+) -> Tensor:
     """DETR's loss: each object goes to one query, by the cheapest assignment. The other queries learn "no object"."""
     centred, targets = (box_convert(each, "xyxy", "cxcywh") for each in (boxes, truth.boxes))
     with torch.no_grad():
@@ -53,7 +55,9 @@ def set_loss(logits: Tensor, scores: Tensor, boxes: Tensor, truth: Truth, settin
     wanted = torch.full((len(boxes),), classes, device=boxes.device).index_put_((query,), truth.classes[target])
     counts = (wanted < classes) | ~truth.excuses(boxes)
     if logits.shape[1] > classes:
-        by_query = F.cross_entropy(logits, wanted, reduction="none") * torch.where(wanted < classes, 1, _NO_OBJECT)
+        by_query = F.cross_entropy(logits, wanted, reduction="none") * torch.where(
+            wanted < classes, 1, no_object_weight
+        )
     else:
         one_hot = F.one_hot(wanted, classes + 1)[:, :-1].to(logits.dtype)
         by_query = sigmoid_focal_loss(logits, one_hot, settings.focal_alpha, settings.focal_gamma).sum(dim=1)

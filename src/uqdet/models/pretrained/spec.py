@@ -54,9 +54,12 @@ class ClassHead(nn.Module):
         new = published.logsumexp(dim=-1, keepdim=True) + _NEW_CLASS if self.softmax else _NEW_CLASS
         return torch.where(self.is_new, new, pooled) + F.linear(features, self.weight, self.bias)
 
-    def scores(self, logits: Tensor) -> Tensor:
-        """`(..., classes)` from 0 to 1."""
-        return logits.softmax(dim=-1)[..., :-1] if self.softmax else logits.sigmoid()
+    def scores(self, logits: Tensor, no_object_weight: float = 1.0) -> Tensor:
+        """`(..., classes)` from 0 to 1. Training multiplied the odds of "no object" by its weight, which is undone."""
+        if not self.softmax:
+            return logits.sigmoid()
+        no_object = logits[..., -1:] - math.log(no_object_weight)
+        return torch.cat([logits[..., :-1], no_object], dim=-1).softmax(dim=-1)[..., :-1]
 
     @torch.no_grad()
     def inherit(self, parent: "ClassHead") -> None:

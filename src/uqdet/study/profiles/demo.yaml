@@ -27,6 +27,13 @@ train:
   check_frames: 32
   frozen_stages: 1
   best_anchor: true
-inference: {method: sparse, max_detections: 1000, frames: {shifted: null}, audit_frames: 2, moments_frames: 4}
+inference:
+  method: sparse
+  max_detections: 1000
+  frames: {shifted: null}
+  audit_frames: 2
+  moments_frames: 4
+  scores: corrected
+  box_prior: fitted
 features: {known_train: null, known_val: null, known_test: null, novel: 300}
 autoencoder: {steps: 1500, batch: 32, learning_rate: 1.0e-3, check_every: 250, hidden: 48, code: 16}

@@ -27,7 +27,13 @@ train:
   check_frames: 25
   frozen_stages: 2
   best_anchor: true
-inference: {method: sparse, passes: 10, max_detections: 3000, frames: {val: 100, shifted: 100}}
+inference:
+  method: sparse
+  passes: 10
+  max_detections: 3000
+  frames: {val: 100, shifted: 100}
+  scores: corrected
+  box_prior: fitted
 features: {known_train: 300, known_val: 100, known_test: 100, novel: 300}
 novelty: {enabled: false}
 epistemic: {fractions: false}

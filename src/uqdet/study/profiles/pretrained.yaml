@@ -25,7 +25,13 @@ train:
   check_every: 80
   check_frames: 40
   flip: false
-inference: {passes: 10, max_detections: 1000, frames: {val: 100, shifted: 200}}
+inference:
+  passes: 10
+  max_detections: 1000
+  frames: {val: 100, shifted: 200}
+  min_score: 0.005
+  scores: corrected
+  box_prior: fitted
 features: {known_train: 300, known_val: 100, known_test: 100, novel: 300}
 novelty: {enabled: false}
 epistemic: {fractions: false}

@@ -1,6 +1,9 @@
 # All of BDD100K with the thesis's network and schedule, which are the schemas' defaults.
 data: {source: files}
-inference: {max_detections: 3000}
+inference:
+  max_detections: 3000
+  scores: corrected
+  box_prior: fitted
 autoencoder:
   models: # the thesis repeats its two from higher scores, and without an activation
     mse: {loss: mse, activation: relu, min_score: 0.15}

@@ -28,7 +28,7 @@ def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, ou
     base = params.get("base", Base)
     seed = base.seed + replicate
     recorded = json.loads(WEIGHTS.read_bytes())
-    weights = InitialWeights(source=recorded.get("source", base.weights), own_outputs=recorded.get("own_outputs", {}))
+    weights = InitialWeights(source=recorded.get("source", base.source), own_outputs=recorded.get("own_outputs", {}))
     # A class without objects would be trained to silence, which is a worse start for it than none.
     seen = set(train.boxes["label"])
     spec = ModelSpec(
@@ -36,6 +36,7 @@ def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, ou
         classes=tuple(name for name in train.classes if name in seen or base.steps == 0),
         data_kind=train.kind,
         initial_weights=base.weights_file.name if base.weights_file else base.weights,
+        corrected_by_default=True,
     )
     _require_objects(spec.name, train)
     settings = params.get("model", Model)

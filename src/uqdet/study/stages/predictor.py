@@ -9,12 +9,15 @@ import numpy as np
 from uqdet.core.boxes import CORNERS, iou
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import sha256_of
+from uqdet.core.variants import BOX_PRIOR
+from uqdet.fusion.candidates import Candidates, Fused
+from uqdet.fusion.shrinkage import fitted_prior
 from uqdet.inference.frames import Frame, side_by_side
 from uqdet.inference.params import Inference
 from uqdet.inference.predictor import LoadFrames, Predictor
 from uqdet.inference.predictors import derived_predictor, predictor_for
-from uqdet.inference.results import to_detections
-from uqdet.inference.scales import FUSION_FILE, MOMENTS_FILE, save_fusion_scale, save_scale
+from uqdet.inference.results import FrameResult, to_detections
+from uqdet.inference.scales import FORM_FILE, FUSION_FILE, MOMENTS_FILE, save_fusion_scale, save_scale
 from uqdet.models.file import read_model
 from uqdet.models.recipe import read_recipe
 from uqdet.models.threads import prefetched
@@ -22,6 +25,7 @@ from uqdet.study.stages.context import RunContext
 from uqdet.study.stages.models import PipelineModel
 from uqdet.tables.detections import Detections
 from uqdet.tables.labels import Labels
+from uqdet.tables.provenance import Form
 
 _FUSION_FRAMES = 200
 """At most. One number needs no more."""
@@ -30,16 +34,17 @@ _IOU = 0.5
 
 
 def open_predictor(context: RunContext, model: PipelineModel, settings: Inference, val: Labels) -> Predictor:
-    """The scales of `moments` and of BayesOD are fitted on the `fit` half of `val`, and saved."""
+    """The scales of `moments` and of BayesOD, and the box prior, are fitted on the `fit` half of `val`, and saved."""
     predictor = _with_moments_scale(context, model, _opened(context, model.model_file, settings), val)
-    return _with_fusion_scale(context, model, predictor, val)
+    return _with_box_prior(context, model, _with_fusion_scale(context, model, predictor, val), val)
 
 
 def open_derived(context: RunContext, model: PipelineModel, settings: Inference, val: Labels) -> Predictor:
     recipe = read_recipe(model.model_file)
     assert recipe is not None, "the stage train has written it"
     members = [_opened(context, path, settings) for path in recipe.files(model.model_file)]
-    return _with_fusion_scale(context, model, derived_predictor(recipe, members), val)
+    predictor = _with_fusion_scale(context, model, derived_predictor(recipe, members), val)
+    return _with_box_prior(context, model, predictor, val)
 
 
 def _opened(context: RunContext, path: Path, settings: Inference) -> Predictor:
@@ -62,6 +67,22 @@ def _with_fusion_scale(context: RunContext, model: PipelineModel, predictor: Pre
     if distributed.writes:
         save_fusion_scale(predictor, model.predictions / FUSION_FILE)
     return predictor
+
+
+def _with_box_prior(context: RunContext, model: PipelineModel, predictor: Predictor, val: Labels) -> Predictor:
+    distributed, settings = context.distributed, predictor.settings
+    prior = BOX_PRIOR if settings.box_prior == "fitted" else settings.box_prior
+    if settings.box_prior == "fitted" and predictor.box_prior:
+        chosen = val.half("fit").sample(_FUSION_FRAMES, settings.seed, "fusion")
+        load = frame_loader(context, predictor, chosen)
+        fitted = distributed.first(fit_box_prior(predictor, chosen, load) if distributed.rank == 0 else None)
+        if fitted is None:
+            print(f"{model.name}: fewer than {_MIN_MATCHES} detections on val are right, so the box prior is {prior}")
+        prior = fitted or prior
+    if distributed.writes:
+        asked = Form(scores=settings.scores, box_prior=prior)
+        save_scale(asked, sha256_of(model.model_file), model.predictions / FORM_FILE)
+    return predictor.with_settings(box_prior=prior)
 
 
 def _with_moments_scale(context: RunContext, model: PipelineModel, predictor: Predictor, val: Labels) -> Predictor:
@@ -104,19 +125,44 @@ def fit_fusion_scale(predictor: Predictor, fit: Labels, load: LoadFrames) -> flo
     return scale_of(to_detections(results, unscaled.provenance()), fit)
 
 
-def scale_of(detections: Detections, labels: Labels) -> float | None:
-    """Each object counts with its best detection. Nothing comes from `metrics` lest an edit there rerun inference."""
-    variance, boxes, score = detections.box_variance(), detections.boxes, detections.rows["score"].to_numpy()
-    if variance is None:
+def fit_box_prior(predictor: Predictor, fit: Labels, load: LoadFrames) -> float | None:
+    """None if too few detections match."""
+    names = list(fit.frames["image"])
+    audited = predictor.audited(names, load)
+
+    def run(frame: Frame) -> tuple[Fused, FrameResult]:
+        fused = audited.fused(frame)
+        return fused, FrameResult.of(frame, audited.columns(fused))
+
+    found = list(side_by_side(run, load(names), audited.model.device))
+    rows, errors = _matched(to_detections([result for _, result in found], audited.provenance()), fit)
+    if len(rows) < _MIN_MATCHES:
         return None
-    found, ratios = detections.rows.groupby(["image", "label"]).indices, [np.empty((0, 4))]
+    return fitted_prior(Candidates.joined([fused.candidates for fused, _ in found]).take(rows), errors)
+
+
+def scale_of(detections: Detections, labels: Labels) -> float | None:
+    variance, (rows, errors) = detections.box_variance(), _matched(detections, labels)
+    if variance is None or len(rows) < _MIN_MATCHES:
+        return None
+    ratio = errors / np.sqrt(variance[rows].clip(min=1e-8))
+    is_laplace = detections.provenance.box_family == "laplace"
+    return float(np.sqrt(2) * np.abs(ratio).mean() if is_laplace else np.sqrt(np.mean(ratio**2)))
+
+
+def _matched(detections: Detections, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """The row of each found object's best detection, and its `(n, 4)` errors in pixels.
+
+    Nothing comes from `metrics`, lest an edit there rerun inference.
+    """
+    boxes, score = detections.boxes, detections.rows["score"].to_numpy()
+    found = detections.rows.groupby(["image", "label"]).indices
+    matched, errors = [np.empty(0, int)], [np.empty((0, 4))]
     for key, objects in labels.boxes[~labels.boxes["ignore"]].groupby(["image", "label"], observed=True):
         if (rows := found.get(key)) is not None:
             truth = objects[CORNERS].to_numpy(float)
             is_near = iou(truth, boxes[rows]) >= _IOU
-            best = rows[(is_near * score[rows]).argmax(axis=1)]
-            ratios.append(((truth - boxes[best]) / np.sqrt(variance[best].clip(min=1e-8)))[is_near.any(axis=1)])
-    if len(ratio := np.concatenate(ratios)) < _MIN_MATCHES:
-        return None
-    is_laplace = detections.provenance.box_family == "laplace"
-    return float(np.sqrt(2) * np.abs(ratio).mean() if is_laplace else np.sqrt(np.mean(ratio**2)))
+            best, is_found = rows[(is_near * score[rows]).argmax(axis=1)], is_near.any(axis=1)
+            matched.append(best[is_found])
+            errors.append((truth - boxes[best])[is_found])
+    return np.concatenate(matched), np.concatenate(errors)
