@@ -14,13 +14,12 @@ from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.outputs import OutputKind, head
 from uqdet.io.read import read
 from uqdet.io.results.options import ReadOptions
-from uqdet.metrics.signals import box_signals, frame_means
+from uqdet.metrics.signals import detection_signals
 from uqdet.monitoring.alarm import Watch, Window, watch
 from uqdet.monitoring.reference import AlarmSettings, Statistic, fit_alarm, in_sequences
 from uqdet.monitoring.spread import Series, is_smooth
 from uqdet.stats.sequences import MIN_SEQUENCES, Sequences, find_sequences, natural_order
 from uqdet.tables.detections import Detections
-from uqdet.tables.names import positions
 from uqdet.tables.provenance import require_same_detector
 
 _MARK = "uqdet.monitor"
@@ -143,12 +142,7 @@ def monitor(
 
 
 def _sequences_of(found: Detections, rule: str) -> Sequences:
-    def signals() -> np.ndarray:
-        frame, frames = positions(found.rows["image"], found.frames["image"]), len(found.frames)
-        score = frame_means(frame, found.rows["score"].to_numpy(float), frames)
-        return np.column_stack([box_signals(frame, found.boxes, frames), score])
-
-    return find_sequences(found.frames, rule, signals)
+    return find_sequences(found.frames, rule, lambda: detection_signals(found))
 
 
 def _on_sequences(videos: Sequences, stream: Series, reference: Series) -> list[str]:

@@ -12,7 +12,7 @@ from uqdet.core.boxes import CORNERS, area
 from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import stable_seed
 from uqdet.metrics.matching import Boxes, Match, Overlaps, assign, find_overlaps, rows_by_key, share_inside
-from uqdet.metrics.signals import box_signals, frame_means, label_signals
+from uqdet.metrics.signals import detection_signals, frame_means, label_signals, without_longest_gap
 from uqdet.stats.estimate import divide
 from uqdet.stats.findings import Findings
 from uqdet.stats.params import Statistics
@@ -139,18 +139,17 @@ class MatchedDetections:
         return self.sequences.unit_names(self.images, self.short_names)
 
     def _signals(self) -> np.ndarray:
-        frames = len(self.images)
         if not self.has_labels:
-            scores = frame_means(self.frame, self.score, frames)
-            return np.column_stack([box_signals(self.frame, self.boxes, frames), scores])
-        correct = self.match.correct
+            return detection_signals(self.detections)
+        frames, correct = len(self.images), self.match.correct
         errors = [
             divide(np.bincount(self.frame, correct, frames), np.bincount(self.object_frame, minlength=frames)),
             frame_means(self.frame[correct], self.match.iou[correct], frames),
             frame_means(self.frame[correct], self.score[correct], frames),
             np.log1p(np.bincount(self.frame, self.score * ~(correct | self.match.ignored), frames)),
         ]
-        return label_signals(self.labels, np.column_stack(errors)[positions(self.labels.frames["image"], self.images)])
+        own = without_longest_gap(np.column_stack(errors), self.frame, self.images.tolist())
+        return label_signals(self.labels, own[positions(self.labels.frames["image"], self.images)])
 
     @cached_property
     def resamples(self) -> Resamples:

@@ -191,11 +191,6 @@ def _resamples(units: int | bytes, count: int, seed: int) -> Resamples:
     return Jackknife(np.frombuffer(units, np.int64), count, seed)
 
 
-def jackknife_error(values: np.ndarray) -> np.ndarray:
-    """The standard error of a statistic, from its `(..., units)` values with each unit left out."""
-    return np.sqrt((values.shape[-1] - 1) * values.var(axis=-1))
-
-
 def cell_by_frame(
     frame: np.ndarray, cell: np.ndarray, shape: tuple[int, int], values: np.ndarray | None = None
 ) -> sparse.csc_array:

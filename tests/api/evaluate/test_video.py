@@ -55,6 +55,15 @@ def test_photos_that_are_named_by_their_class_stay_independent():
     pd.testing.assert_frame_equal(auto.tables["accuracy"], none.tables["accuracy"])
 
 
+def test_results_that_were_cut_short_do_not_make_photos_a_video():
+    x = np.random.default_rng(0).uniform(0, 500, 300)
+    objects = pd.DataFrame(
+        {"image": [f"IMG_{row}" for row in range(300)], "label": "car", "x1": x, "y1": 0, "x2": x + 60, "y2": 60}
+    )
+    result = uqdet.evaluate(objects, objects[:260].assign(score=0.9), analyses=["accuracy"])
+    assert result.sequences == "Each of the 300 frames counts as independent."
+
+
 def test_a_loss_in_one_video_does_not_fail_the_gate_but_one_in_all_does():
     objects, found, _ = videos()
     in_one, in_all = (
