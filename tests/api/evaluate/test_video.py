@@ -104,7 +104,9 @@ def test_review_says_which_sequences_it_found(caplog):
 
 
 def study_splits(objects, **settings):
-    save_labels(uqdet.Labels.from_table(objects), Path("data/prepared/labels.parquet"))
+    names = objects["image"]
+    frames = pd.DataFrame({"image": names, "file": names, "checksum": names, "source": "main"})
+    save_labels(uqdet.Labels.from_table(objects, frames=frames), Path("data/prepared/labels.parquet"))
     shifted = {"attribute": None, "values": []}
     split.run(Params({"data": {"shifted": shifted}, "splits": settings, "novelty": {"withheld": []}}))
     return {name: load_labels(split_file(name)).frames for name in ("train", "val", "test")}
