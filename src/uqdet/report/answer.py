@@ -104,7 +104,7 @@ def _which_threshold(results: Results, name: str) -> WhichThreshold | None:
         file = _file(results, "thresholds", name)
         fit = _command(results, "calibrate", *_flags(results.fit_options[name]), "--best-f1", "--out", file)
         export = shlex.join(["uqdet", "export", file, "--out", f"{file.removesuffix('.json')}.yaml"])
-        commands = [("Deploy them, run in the report's folder", fit), ("As plain numbers", export)]
+        commands = [("For uqdet apply; run it in the report's folder", fit), ("As plain numbers", export)]
     return WhichThreshold(replace(table, rows=table.rows[:end]), Table(table.header, table.rows[end:], ""), commands)
 
 

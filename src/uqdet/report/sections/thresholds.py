@@ -32,7 +32,7 @@ def thresholds_of(results: Results, variant: str) -> Table:
     limits = {name: _threshold(results, variant, name) for name in names}
     rows: list[Row] = [
         [name or "all classes", limit, *results.cells("repairs", variant, "test", {"": "objects"} | _FIGURES, name)]
-        for name, limit in (limits if len(names) == 1 else {"": "each its own"} | limits).items()
+        for name, limit in (limits if len(names) == 1 else {"": "as below"} | limits).items()
     ]
     caption = (
         f"Each threshold has the best F1 on {results.cell('repairs', variant, 'val', 'frames').text} frames, and rare "
@@ -52,7 +52,8 @@ def _threshold(results: Results, variant: str, name: str) -> str:
 
 def threshold_curves(results: Results) -> Plot:
     points = results.curve("thresholds", FEW_RIGHT, variant=[results.baseline] if results.is_study else results.titles)
-    figure, (panel,) = panels([""], "threshold", "", variant_key(results, points["variant"]) | _LINES)
+    key = variant_key(results, points["variant"]) if len(results.variants) > 1 else {}
+    figure, (panel,) = panels([results.names.test], "threshold", "", key | _LINES)
     for name, look in _LINES.items():
         lines(panel, results, points[points["group"] == name.lower()], "threshold", "value", **look)
     panel.set(xlim=(0, 1), ylim=(0, 1.02))
