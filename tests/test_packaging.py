@@ -1,5 +1,6 @@
 """The two distributions, uqdet and uqdet-slim, which hold the same code."""
 
+import re
 import subprocess
 import sys
 import tomllib
@@ -88,3 +89,25 @@ def test_the_commands_on_results_run_in_slim(tmp_path):
 def test_a_function_says_what_slim_lacks(tmp_path):
     code = "import uqdet\ntry: uqdet.load_model('a')\nexcept uqdet.UqdetError as error: print(error)"
     assert run_as_slim(tmp_path, code).stdout.endswith(f"{ADVICE}\n")
+
+
+@pytest.mark.slow
+def test_the_tutorial_on_tracking_runs_in_slim(tmp_path):
+    code = "from uqdet.cli.main import app\n"
+    page = (REPOSITORY / "docs/tutorials/tracking.md").read_text()
+    for language, block in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page):
+        commands = [line.split()[1:] for line in block.splitlines()]
+        code += block if language == "python" else f"for words in {commands}: app(words, standalone_mode=False)\n"
+    result = run_as_slim(tmp_path, code)
+    assert result.returncode == 0, result.stderr
+    detected, filtered = map(float, re.findall(r"(?m)^\w+ boxes are off by ([\d.]+) px", result.stdout))
+    assert filtered < 0.6 * detected
+    assert f"{detected} px" in page and f"{filtered} px" in page
+
+
+def test_an_export_says_which_extra_it_needs(tmp_path):
+    calibration = REPOSITORY / "tests/calibration/released/v2_plain.json"
+    code = "sys.modules['onnx'] = None\nfrom uqdet.cli.main import main; main()"
+    result = run_as_slim(tmp_path, code, "export", calibration, "--out", "c.onnx")
+    [requirement] = FULL["project"]["optional-dependencies"]["onnx"]
+    assert result.stderr == f'error: this needs onnx, which is optional. Run: pip install "{requirement}"\n'

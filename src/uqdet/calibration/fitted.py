@@ -10,7 +10,17 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 from uqdet.calibration.calibrated import Calibrated
 from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD, DetectionArrays
 from uqdet.calibration.neighbours import Neighbours
-from uqdet.calibration.parts import HUGE, Conformal, Goal, LinearModel, ScoreMapName, ScoreMaps, ScoreRange, Thresholds
+from uqdet.calibration.parts import (
+    HUGE,
+    ClassName,
+    Conformal,
+    Goal,
+    LinearModel,
+    ScoreMapName,
+    ScoreMaps,
+    ScoreRange,
+    Thresholds,
+)
 from uqdet.core.boxes import is_box
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import OpenShare, Section
@@ -89,9 +99,9 @@ class FittedCalibration(Stored):
     iou: float | None = None
     """The overlap at which a detection counted as right."""
     frames: int | None = None
-    classes: dict[str, int] | None = None
+    classes: dict[ClassName, int] | None = None
     """Every class of the labels, and its number of objects."""
-    class_aliases: dict[str, str] = {}
+    class_aliases: dict[str, ClassName] = {}
     """From an id or another name in the results to the class that it stood for."""
     read_as: dict[str, str] = {}
     """How those results numbered classes and gave boxes, so that `apply` does not read new ones otherwise."""
@@ -126,6 +136,8 @@ class FittedCalibration(Stored):
                 raise ValueError(f"{unknown[0]} is not a feature.")
         if not all(model.highest < _LARGEST_EXPONENT for model in (self.box_model, self.conformal.model) if model):
             raise ValueError("a model of box errors has weights that overflow.")
+        if (self.iou is None) != (self.frames is None):
+            raise ValueError("iou and frames go together.")
         if (self.score_map == "learned") != (self.match_model is not None):
             raise ValueError("the score map `learned` and a match_model go together.")
         return self

@@ -17,6 +17,8 @@ PlainMap = Literal["platt", "isotonic"]
 PLAIN_MAPS: tuple[PlainMap, ...] = get_args(PlainMap)
 ScoreMapName = Literal["learned", PlainMap]
 Goal = Literal["precision", "miss_rate", "best_f1"]
+ClassName = Annotated[str, Field(min_length=1)]
+"""With a length to check, pydantic also refuses text that is not Unicode."""
 HUGE = 1e30
 """No fit gives so large a factor, and a damaged file's could overflow."""
 _INWARD = np.array([1.0, 1, -1, -1])
@@ -83,7 +85,7 @@ class ScoreMaps(Stored):
 
 
 class Term(Stored):
-    weight: float
+    weight: Annotated[float, Field(gt=-HUGE, lt=HUGE)]
     low: float | None
     high: float | None
     """The range that the fit saw, to which new values are clipped."""
@@ -197,9 +199,9 @@ class Conformal(Stored):
 
 
 class Threshold(Stored):
-    classes: list[str]
+    classes: list[ClassName]
     """The promise is for these together."""
-    score: float | None
+    score: Share | None
     """Detections from this raw score up are accepted. None if no threshold keeps the promise."""
     best: float | None
     """The best target that these frames can promise. None if they are too few for any."""
@@ -214,7 +216,7 @@ class Threshold(Stored):
 
 class Thresholds(_Caching):
     goal: Goal
-    target: float | None
+    target: OpenShare | None
     """None for the best F1."""
     groups: list[Threshold]
     confidence: OpenShare | None = None
