@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import uqdet
 from tests.data import writers
 from tests.data.writers import random_labels, write_json
 from uqdet.core.errors import UqdetError
@@ -85,6 +86,59 @@ def test_other_boxes_are_refused_with_the_option_that_reads_them(coco, read, box
     labels, results = coco(), results_of(TRUTH, box=box)
     assert advice_of(read, results, labels) == options
     assert_perfect(read(results, labels, **options))
+
+
+def of_many_shapes(frames=30, seed=0):
+    """Labels on wide, tall and square images, and `(boxes, 2)` the size of each box's image."""
+    truth = random_labels(frames, seed, (400, 400))
+    sizes = np.resize([[640, 480], [400, 700], [500, 500]], (frames, 2))
+    truth = replace(truth, frames=truth.frames.assign(width=sizes[:, 0], height=sizes[:, 1]))
+    return truth, truth.frames.set_index("image").loc[truth.boxes["image"], ["width", "height"]].to_numpy()
+
+
+@pytest.mark.parametrize("scale", ["padded", "padded-evenly", "swapped", "fit:1x1", "letterbox:1x1"])
+def test_fractions_of_another_size_are_refused_with_the_option_that_reads_them(coco, read, scale):
+    truth, sizes = of_many_shapes()
+    boxes, size, side = truth.boxes[CORNERS].to_numpy(), np.tile(sizes, 2), sizes.max(axis=1, keepdims=True)
+    written = {
+        "padded": boxes / side * size,
+        "padded-evenly": (boxes + (side - size) / 2) / side * size,
+        "swapped": boxes / size * size[:, ::-1],
+        "fit:1x1": boxes / side,
+        "letterbox:1x1": (boxes + (side - size) / 2) / side,
+    }[scale]
+    labels = coco(truth)
+    results = results_of(replace(truth, boxes=truth.boxes.assign(**dict(zip(CORNERS, written.T, strict=True)))))
+    assert advice_of(read, results, labels) == {"box_scale": scale}
+    assert_perfect(read(results, labels, box_scale=scale), truth)
+
+
+@pytest.mark.parametrize(("spread", "shrink"), [(0.3, 1), (0.1, 0.8), (2, 1)])
+def test_a_weak_detector_on_images_of_many_shapes_is_read_as_it_is(coco, read, spread, shrink):
+    truth, _ = of_many_shapes(60)
+    rng, boxes = np.random.default_rng(0), truth.boxes[CORNERS].to_numpy()
+    size = boxes[:, 2:] - boxes[:, :2]
+    low = boxes[:, :2] + size * rng.normal(0, spread, size.shape)
+    loose = np.hstack([low, low + shrink * size * rng.lognormal(0, 0.2, size.shape)])
+    weak = replace(truth, boxes=truth.boxes.assign(**dict(zip(CORNERS, loose.T, strict=True))))
+    assert_perfect(read(results_of(weak), coco(truth)), weak)
+
+
+@pytest.mark.parametrize(
+    ("part", "parts"), [(None, {"val"}), ("all", {"train", "val"}), ("train", {"train"}), ("val", {"val"})]
+)
+def test_results_that_span_train_and_val_are_scored_on_val(part, parts, caplog):
+    blind_on_val = results_of(TRUTH.select(TRUTH.frames["image"][TRUTH.frames["part"] == "train"]))
+    blind_on_val += [each | {"bbox": [0, 0, 3, 3]} for each in results_of(TRUTH) if each not in blind_on_val]
+    evaluation = uqdet.evaluate(TRUTH, blind_on_val, part=part, analyses=["accuracy"], intervals=False)
+    map50 = evaluation.summary["map50"]
+    assert (map50 > 0, map50 < 1) == ("train" in parts, "val" in parts)
+    assert ("--part all keeps them" in caplog.text) == (part is None)
+
+
+def test_a_part_that_the_results_lack_is_refused(read):
+    with pytest.raises(UqdetError, match=r"--part test: .* 8 of train, 3 of val"):
+        read(results_of(TRUTH), TRUTH, part="test")
 
 
 def test_a_user_who_insists_is_warned(coco, read, caplog):

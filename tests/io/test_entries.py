@@ -136,4 +136,4 @@ def test_ultralytics_results_name_their_images():
     labels = read([each | {"image_id": f"{n}x"} for n, each in enumerate(NAMED)], outputs).labels["test"]
     found = read(labels, outputs[::-1]).detections
     assert sorted(found.rows["image"]) == sorted(labels.boxes["image"])
-    assert (found.frames[["width", "height"]] == SIZE).all(axis=None)
+    assert (found.frames[["width", "height"]].to_numpy() == SIZE).all()

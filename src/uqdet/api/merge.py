@@ -4,7 +4,7 @@ import hashlib
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Unpack, get_args
 
@@ -18,12 +18,13 @@ from uqdet.core.outputs import output_file
 from uqdet.core.progress import step
 from uqdet.core.variants import BOX_PRIOR
 from uqdet.fusion.candidates import Candidates
-from uqdet.fusion.passes import ABSENT, cluster, pool
+from uqdet.fusion.passes import ABSENT, cluster, pool, with_abstentions
 from uqdet.fusion.shrinkage import shrunk_merge, validate_prior
+from uqdet.io.checks.passes import in_one_numbering, require_agreement, score_cuts, with_classes_renamed
 from uqdet.io.labels.classes import meaning
 from uqdet.io.memory import is_path
 from uqdet.io.read import GivenPredictions, read
-from uqdet.io.results.options import MergeMethod, ReadOptions
+from uqdet.io.results.options import MergeMethod, ReadOptions, Stated
 from uqdet.io.results.recognise import PREDICTIONS_FILE
 from uqdet.io.results.write import validate_output_name, write_predictions
 from uqdet.tables.conventions import Listing
@@ -59,7 +60,8 @@ def merge(
             box's width or height. 0 gives the plain sample variance.
         out: A .parquet, .csv or .json file to write.
         force: Let `out` replace a file that is not an earlier output of its kind.
-        **options: How to read the results, such as `box_format`. See `read_predictions`.
+        **options: How to read the results, such as `box_format`. See `read_predictions`. A key of
+            `class_map` such as "seed1.json:0" or "pass 2:0" holds for that pass alone.
 
     Returns:
         The merged detections, with the variance of each score and box side.
@@ -73,11 +75,17 @@ def merge(
     if out is not None:
         validate_output_name(out)
         out = output_file(out, PREDICTIONS_FILE, *results, force=force)
-    passes = _named_alike(read(None, *results, **options).results["test"])
     names = [str(given) if is_path(given) else f"pass {number}" for number, given in enumerate(results, start=1)]
-    log_remarks(_require_comparable(passes, names))
+    if len(set(names)) < len(names):
+        raise UqdetError("a file is given twice. Give each pass once.")
+    by_name = _agreeing_passes(results, names, options)
+    passes, cuts = list(by_name.values()), score_cuts(by_name)
+    log_remarks(
+        f"{name} has no score under {cut:.2g}, unlike another pass. It has no say on weaker detections."
+        for name, cut in cuts.items()
+    )
     provenance = _merged_provenance(passes, method, iou, Path(out).stem if out else "merged")
-    merged = _merged_detections(passes, iou, box_prior, provenance)
+    merged = _merged_detections(passes, [cuts.get(name, 0) for name in names], iou, box_prior, provenance)
     log_remarks(_weak_agreement(merged, len(passes)))
     if out is not None:
         write_predictions(merged, out, force=force)
@@ -90,6 +98,22 @@ def validate_settings(method: MergeMethod | None, iou: float, box_prior: float) 
         raise UqdetError(f"method is {method!r}. Give one of {', '.join(get_args(MergeMethod))}.")
     if not 0 < iou < 1:
         raise UqdetError(f"iou is {iou}. Give an overlap between 0 and 1, such as 0.5.")
+
+
+def _agreeing_passes(
+    results: Sequence[GivenPredictions], names: list[str], options: ReadOptions
+) -> dict[str, Detections]:
+    """Read the passes, with the same names for images and classes. A class map's `NAME:id` holds for one pass."""
+    class_map, own = dict(Stated.of(options).class_map), dict[str, dict[str, str | None]]()
+    for name, key in product(names, list(class_map)):
+        if key.startswith(f"{name}:") and key in class_map:
+            own.setdefault(name, {})[key.removeprefix(f"{name}:")] = class_map.pop(key)
+    found = _named_alike(read(None, *results, **options | {"class_map": class_map}).results["test"])
+    passes = {name: with_classes_renamed(each, own.get(name, {})) for name, each in zip(names, found, strict=True)}
+    passes, on_spellings = _spelled_alike(passes)
+    passes, on_numbers = in_one_numbering(passes, own)
+    log_remarks([*on_spellings, *on_numbers, *_require_comparable(passes), *require_agreement(passes, own)])
+    return passes
 
 
 def _named_alike(passes: list[Detections]) -> list[Detections]:
@@ -128,8 +152,9 @@ def _merged_provenance(passes: Sequence[Detections], method: MergeMethod | None,
     return Provenance(name=name, title=name, classes=classes, passes=sum(each.passes for each in models), **fields)
 
 
-def _require_comparable(passes: Sequence[Detections], names: Sequence[str]) -> list[str]:
+def _require_comparable(by_name: dict[str, Detections]) -> list[str]:
     """Refuse results that are not passes over the same images. Returns remarks on what is allowed but suspect."""
+    names, passes = list(by_name), list(by_name.values())
     images = [set(table.frames["image"]) for table in passes]
     everywhere = set().union(*images)
     for name, each, own in zip(names, passes, images, strict=True):
@@ -138,7 +163,7 @@ def _require_comparable(passes: Sequence[Detections], names: Sequence[str]) -> l
     found = [(name, each) for name, each in zip(names, passes, strict=True) if len(each)]
     for (first, one), (second, other) in combinations(found, 2):
         _require_pair(f"{first} and {second}", one, other)
-    _require_distinct(dict(found), len(found))
+    _require_distinct(dict(found))
     remarks = [
         f"{name} names {len(own):,} of the {len(everywhere):,} images. On the others it counts as finding nothing."
         for name, own in zip(names, images, strict=True)
@@ -146,7 +171,7 @@ def _require_comparable(passes: Sequence[Detections], names: Sequence[str]) -> l
     ]
     if len({each.box_variance() is None for _, each in found}) > 1:
         remarks.append("only some passes state a variance of their boxes, so those variances are left out.")
-    return remarks + _other_spellings([set(table.rows["label"].unique()) for table in passes])
+    return remarks
 
 
 def _weak_agreement(merged: Detections, passes: int) -> list[str]:
@@ -160,14 +185,20 @@ def _weak_agreement(merged: Detections, passes: int) -> list[str]:
     ]
 
 
-def _other_spellings(classes: Sequence[set[str]]) -> list[str]:
-    """Names that one pass has side by side, as `K` and `k`, are two classes."""
-    return [
-        f"some passes have the class {one} and others {other}, which are not merged. If they are one class, give "
-        f"--class-map {shlex.quote(f'{one}={other}')}."
+def _spelled_alike(passes: dict[str, Detections]) -> tuple[dict[str, Detections], list[str]]:
+    """One name for `Car` and `car`, with remarks. Names that one pass has side by side, as `K` and `k`, stay apart."""
+    classes = [set(each.rows["label"].unique()) for each in passes.values()]
+    spellings = {
+        one: other
         for one, other in combinations(sorted(set().union(*classes)), 2)
         if meaning(one) == meaning(other) and not any({one, other} <= own for own in classes)
+    }
+    remarks = [
+        f"some passes have the class {one} and others {other}, which count as one. To say so yourself, give "
+        f"--class-map {shlex.quote(f'{one}={other}')}."
+        for one, other in spellings.items()
     ]
+    return {name: with_classes_renamed(each, spellings) for name, each in passes.items()}, remarks
 
 
 def _goes_by_id(found: Detections) -> tuple[bool, str | None]:
@@ -191,14 +222,13 @@ def _require_pair(both: str, one: Detections, other: Detections) -> None:
         if not rows[column].isin(other_rows[column].unique()).any():
             raise UqdetError(
                 f"{both} have no {what} in common: one has {rows[column].iloc[0]}, the other "
-                f"{other_rows[column].iloc[0]}. Give passes over the same images, with the same names."
+                f"{other_rows[column].iloc[0]}. Give passes over the same images, with the same names"
+                + (". --class-map FILE:OLD=NEW renames a class in one pass." if column == "label" else ".")
             )
 
 
-def _require_distinct(found: dict[str, Detections], count: int) -> None:
+def _require_distinct(found: dict[str, Detections]) -> None:
     """Refuse a pass that is there twice, which would shrink the spread."""
-    if len(found) < count:
-        raise UqdetError("a file is given twice. Give each pass once.")
     seen: dict[int, str] = {}
     for name, table in found.items():
         if (earlier := seen.setdefault(_fingerprint(table), name)) != name:
@@ -215,10 +245,12 @@ def _fingerprint(detections: Detections) -> int:
 
 @step("merging")
 def _merged_detections(
-    passes: Sequence[Detections], iou: float, box_prior: float, provenance: Provenance
+    passes: Sequence[Detections], cuts: list[float], iou: float, box_prior: float, provenance: Provenance
 ) -> Detections:
-    """By image, and within one best first."""
-    passes = sorted(passes, key=_fingerprint)  # so that even exact ties break the same way in any order
+    """By image, and within one best first. `cuts` has each pass's score cut, or 0."""
+    # So that even exact ties break the same way in any order. Passes without detections come last.
+    order = sorted(range(len(passes)), key=lambda number: (not len(passes[number]), _fingerprint(passes[number])))
+    passes = [passes[number] for number in order]
     found = [each for each in passes if len(each.rows)] or passes
     rows = pd.concat([each.rows[REQUIRED_COLUMNS] for each in found], ignore_index=True)
     source = np.repeat(np.arange(len(found)), [len(each.rows) for each in found])
@@ -229,7 +261,10 @@ def _merged_detections(
         members = cluster(candidates.boxes[own], label[own], score[own], source[own], len(passes), iou)
         clusters.append(np.where(members == ABSENT, ABSENT, own[members]))
     members = np.concatenate(clusters)
-    pooled, form = shrunk_merge(pool(candidates, members, iou), [each.provenance.form for each in found], box_prior)
+    pooled = pool(candidates, members, iou)
+    if any(cuts):
+        pooled = with_abstentions(pooled, members, score, source, np.array(cuts)[order])
+    pooled, form = shrunk_merge(pooled, [each.provenance.form for each in found], box_prior)
     table = rows.loc[members[:, 0], ["image", "label"]].reset_index(drop=True)
     for names, values in (
         (CORNERS, pooled.boxes),

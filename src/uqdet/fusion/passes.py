@@ -1,6 +1,7 @@
 """Merging passes whose detections do not line up: views of an image, members of an ensemble, another tool's runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from uqdet.fusion.candidates import Candidates, Fused, Groups, pooled_boxes
 
 ABSENT = -1
 SAME_OBJECT_IOU = 0.5
+_SCORE_NOISE = 0.1
+"""By about this much, the scores that passes give one object differ."""
 
 
 def cluster(
@@ -53,6 +56,33 @@ def pool(rows: Candidates, members: np.ndarray, iou: float) -> Candidates:
         expected_entropy=found.sum(rows.entropy[found.row]) / passes,
         logit_variance=None if rows.logit_variance is None else found.mean(rows.logit_variance),
         **pooled_boxes(rows, found, iou),
+    )
+
+
+def with_abstentions(
+    pooled: Candidates, members: np.ndarray, score: np.ndarray, source: np.ndarray, cuts: np.ndarray
+) -> Candidates:
+    """Leave a pass out of an object's score if it lacks the object, and its cut would have hidden the others' score.
+
+    `score` and `source` are of the rows that `members` numbers, and `cuts` is `(passes,)`, 0 for a pass without one.
+    """
+    scores, present = np.zeros(members.shape), members != ABSENT
+    scores[np.nonzero(present)[0], source[members[present]]] = score[members[present]]
+    may_abstain = (scores == 0) & (cuts > 0)
+    others = scores.sum(axis=1, keepdims=True) / (~may_abstain).sum(axis=1, keepdims=True).clip(min=1)
+    votes = ~(may_abstain & (others < cuts + _SCORE_NOISE))
+    count = votes.sum(axis=1, keepdims=True).clip(min=1)
+    mean, plain = scores.sum(axis=1, keepdims=True) / count, scores.var(axis=1, ddof=1, keepdims=True)
+    # A lone score has no spread to measure, and keeps that against 0.
+    variance = np.where(
+        count > 1, ((scores - mean) ** 2 * votes).sum(axis=1, keepdims=True) / (count - 1).clip(1), plain
+    )
+    assert pooled.score_variance is not None and pooled.expected_entropy is not None
+    return replace(
+        pooled,
+        scores=mean,
+        score_variance=(pooled.score_variance - plain + variance).clip(min=0),
+        expected_entropy=pooled.expected_entropy * len(cuts) / count,
     )
 
 

@@ -224,7 +224,7 @@ def _as_stated(
         files = ImageFiles(open_source(Path(images).expanduser()))
         sizes = [files.size_of(files.find(name) or "") or (math.nan, math.nan) for name in raw.frames["image"]]
         raw = replace(raw, frames=raw.frames.fillna(pd.DataFrame(sizes, raw.frames.index, ["width", "height"], float)))
-    raw = by_name_or_id(raw, like and like.classes and [*like.classes, *like.class_aliases], stated)
+    raw = by_name_or_id(raw, [*like.classes, *like.class_aliases] if like and like.classes else None, stated)
     if stated.image_ids == "stems":
         raw = raw.with_origin(image_ids=False)
     if like is not None:

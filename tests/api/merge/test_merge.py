@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import uqdet
-from tests.api.merge.conftest import BOX_STD, PASSES, SCORE_STD, coco_box, objects, one_pass, write
+from tests.api.merge.conftest import BOX_STD, PASSES, SCORE_STD, objects, one_pass, write
 
 
 def test_it_recovers_the_spread_of_simulated_passes(files):
@@ -117,23 +117,21 @@ def test_passes_that_list_other_frames_are_refused():
         uqdet.merge([entries([1, 2, 3], 1), entries([1, 2], 2)])
 
 
-def test_a_file_cut_short_and_boxes_left_mirrored_are_pointed_out(caplog):
+def test_a_file_cut_short_and_passes_that_seldom_agree_are_pointed_out(caplog):
     uqdet.merge([one_pass(0), one_pass(1)])
     assert not caplog.text
     uqdet.merge([one_pass(0), one_pass(1)[:100]])
     assert "pass 2 names 20 of the 40 images" in caplog.text
-    uqdet.merge(
-        [one_pass(0), one_pass(1, lambda box: coco_box(np.array([700 - box[2], box[1], 700 - box[0], box[3]])))]
-    )
-    assert "mirrored" in caplog.text
+    uqdet.merge([one_pass(0), one_pass(1, lambda box: [box[0], box[1], 9, 9])])
+    assert "in at most half of the passes" in caplog.text
 
 
-def test_a_class_that_the_passes_spell_differently_is_pointed_out(caplog):
+def test_a_class_that_the_passes_spell_differently_is_one_class(caplog):
     passes = [
         [each | {"category_name": {3: car, 7: "person"}[each["category_id"]]} for each in one_pass(seed)]
         for seed, car in enumerate(["car", "Car"])
     ]
-    uqdet.merge(passes)
+    assert uqdet.merge(passes).rows["found_by"].tolist() == [2] * 200
     assert "give --class-map Car=car" in caplog.text
     assert uqdet.merge(passes, class_map={"Car": "car"}).rows["found_by"].tolist() == [2] * 200
 

@@ -116,7 +116,9 @@ class _Comparison:
         return len(gap) >= _ENOUGH and bool(abs(gap.mean()) > max(_SCORE_GAP, 1.5 * gap.std()))
 
 
-def in_one_numbering(passes: Mapping[str, Detections], settled: Collection[str]) -> tuple[list[Detections], list[str]]:
+def in_one_numbering(
+    passes: Mapping[str, Detections], settled: Collection[str]
+) -> tuple[dict[str, Detections], list[str]]:
     """Give a pass that counts classes otherwise the ids that most passes use. With remarks.
 
     The user has `settled` the classes of some passes.
@@ -129,7 +131,7 @@ def in_one_numbering(passes: Mapping[str, Detections], settled: Collection[str])
             renumbered[name] = with_classes_renamed(passes[name], each.numbering)
             example = ", ".join(f"{old} is {new}" for old, new in list(each.numbering.items())[-2:])
             remarks.append(f"{name} numbers its classes otherwise than {reference} and is renumbered: {example}.")
-    return list(renumbered.values()), remarks
+    return renumbered, remarks
 
 
 def require_agreement(passes: Mapping[str, Detections], settled: Collection[str]) -> list[str]:
@@ -176,6 +178,8 @@ def score_cuts(passes: Mapping[str, Detections]) -> dict[str, float]:
 
 def with_classes_renamed(found: Detections, names: Mapping[str, str | None]) -> Detections:
     """A target of None leaves a class out."""
+    if not names:
+        return found
     label = renamed(found.rows["label"], {name: name for name in found.rows["label"].unique()} | dict(names))
     classes = dict.fromkeys(filter(None, (names.get(name, name) for name in found.provenance.classes)))
     provenance = found.provenance.model_copy(update={"classes": tuple(classes)})
