@@ -51,7 +51,7 @@ def _bytes(content, rng):
 
 def _word(content, rng):
     text = content.decode()
-    words = list(re.finditer(r"[\w.+-]+", text))
+    words = list(re.finditer(r"[\w.+-]+|\Z", text))
     old, new = rng.choice(words[: rng.choice([30, len(words)])]), rng.choice(WORDS)
     text = text[: old.start()] + new + text[old.end() :]
     return text.encode(errors="surrogateescape"), f"{old[0]!r} at {old.start()} became {new!a:.30}"
