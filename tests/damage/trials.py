@@ -89,7 +89,8 @@ def fault_of(folder, words, draws_report=False, statuses=(0, 1, 2)):
             stack.enter_context(context)
         warnings.simplefilter("ignore")
         stack.enter_context(patch.object(sys, "argv", ["uqdet", *words]))
-        stack.enter_context(patch("socket.socket.connect", side_effect=AssertionError("a trial needs no network")))
+        for call in ("socket.getaddrinfo", "socket.socket.connect"):
+            stack.enter_context(patch(call, side_effect=AssertionError("a trial needs no network")))
         if not draws_report:
             stack.enter_context(patch("uqdet.api.evaluate.run.write_page"))
         stack.callback(signal.signal, signal.SIGVTALRM, signal.signal(signal.SIGVTALRM, _stop))
