@@ -2,7 +2,7 @@
 
 import gzip
 import json
-import shutil
+import re
 from contextlib import chdir
 from pathlib import Path
 
@@ -44,7 +44,8 @@ def _with(verbs, sound, files):
 
 _OF_RESULTS = "calibrate apply merge review evaluate"
 FILES = {
-    **_with("inspect calibrate review evaluate", "labels.json", "labels.json labels.json.gz coco.zip"),
+    **_with("inspect calibrate review evaluate", "labels.json", "labels.json labels.json.gz"),
+    **_with("inspect", "labels.json", "coco.zip"),
     **_with("inspect", "labels.json", "bdd:bdd/**/*.json det20:det20/**/*.json kitti:kitti/**/*.txt voc:voc/*/*.xml"),
     **_with("inspect", "labels.json", "yolo:yolo/data.yaml yolo:yolo/labels/*/*.txt yolo:yolo/images/*/*.jpg"),
     **_with("inspect", "labels.json", "crowd.odgt mot:mot/*/gt/gt.txt tracking:tracking/*/*.txt"),
@@ -87,19 +88,12 @@ def _write(name, lines):
 def _labels():
     for name, write in writers.WRITERS.items():
         write(writers.random_labels(4), Path(name))
-    shutil.copy("labels.json", _emptied("coco"))
     writers.zipped(Path("coco"))
     Path("labels.json.gz").write_bytes(gzip.compress(Path("labels.json").read_bytes()))
     person = {"tag": "person", "fbox": [1, 2, 30, 40], "vbox": [1, 2, 20, 30], "extra": {"ignore": 0}}
     _write("crowd.odgt", [json.dumps({"ID": name, "gtboxes": [person]}) for name in "ab"])
     _write("visdrone/annotations/a.txt", ["10,20,30,40,1,4,0,0", "50,20,30,40,0,0,0,0"])
     _write("frames.txt", range(1, 39))
-
-
-def _emptied(name):
-    shutil.rmtree(name)
-    Path(name).mkdir()
-    return name
 
 
 def _results():
@@ -149,6 +143,8 @@ def _study():
     from uqdet.study.init import create_study
 
     create_study(Path("study"))
+    params = Path("study/params.yaml")
+    params.write_text(re.sub(r"https?://\S+", "absent.zip", params.read_text()))
     lock = (Path(__file__).parents[2] / "dvc.lock").read_text()
     Path("study/dvc.lock").write_text(lock[: lock.index("\n  train@") + 1])
     Path("study/data/base").mkdir()

@@ -21,7 +21,7 @@ def test_the_sound_files_are_accepted(folder):
     """Or else the trials would test only one refusal."""
     lines = sorted({*VERBS.values(), *(commands[0] for commands in FILES.values())})
     faults = {line: fault_of(folder, line.split(), statuses=[0]) for line in lines}
-    assert {line: fault for line, fault in faults.items() if fault} == {}
+    assert not any(faults.values()), "\n".join(f"{line}{fault}" for line, fault in faults.items() if fault)
 
 
 @pytest.mark.parametrize("pattern", FILES)

@@ -9,6 +9,7 @@ import traceback
 import warnings
 from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 from unittest.mock import patch
 
 import typer
@@ -59,11 +60,13 @@ def _odd_value(option, verb, folder, rng):
     if option.name == "pairs":
         values = resolve_settings(None, None) if verb == "evaluate" else read_yaml(folder / "study/params.yaml")
         return f"{rng.choice(sorted(dotted(values)))}={rng.choice(WORDS + _NUMBERS + ['[0]', '[-1,2]', '[x]'])}"
-    if choices := getattr(option.type, "choices", None):
-        return rng.choice(choices)
-    if option.type.name in ("int", "integer", "float"):
+    kind = option.type_descriptor.annotation
+    kind = get_args(kind)[0] if get_origin(kind) is list else kind
+    if get_origin(kind) is Literal:
+        return rng.choice(get_args(kind))
+    if kind in (int, float):
         return rng.choice(_NUMBERS)
-    if option.type.name == "path":
+    if kind is Path:
         if option.name in ("out", "draw", "rank", "folder"):
             return f"out/{rng.choice(WORDS)}{rng.choice(['', '.csv', '.json', '.yaml'])}"
         return rng.choice(_PATHS + WORDS)
