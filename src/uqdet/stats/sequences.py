@@ -109,7 +109,7 @@ class Sequences:
             alone = "this sequence alone" if count == 1 else "these two alone"
             blocks = self.units(wanted).max() + 1
             return f"{found} They are resampled and split in {blocks} blocks, so the figures describe {alone}."
-        few = " The figures are about other sequences like these, and so few leave much room for doubt."
+        few = " The intervals are about other sequences like these, and only more sequences narrow them."
         return f"{found} Each is resampled and split as a whole.{few if count < FEW_SEQUENCES else ''}"
 
     def _places(self, images: pd.Index) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from uqdet.tables.names import is_among
 from uqdet.tables.provenance import Provenance
 
 SCORED = ("test", "shifted")
+_LEAST_LEFT = 0.25
 _BUILD = {"dropout", "whole_channels", "rate", "head", "loss", "chance", "members", "networks", "views", "fusion"}
 
 
@@ -68,10 +69,10 @@ def build_run(
 
 
 def _apart_from(split: MatchedDetections, val: MatchedDetections) -> MatchedDetections:
-    """Without the frames of `val`, and without their sequences unless that would leave nothing to score."""
+    """Without the frames of `val`, and without their sequences unless that would leave too little to score."""
     is_seen = is_among(split.images, val.images)
     is_related = split.sequences.shared(split.images, val.sequences, val.images)
-    if not (split.sequences.in_blocks(split.images) or is_related.all()):
+    if not (split.sequences.in_blocks(split.images) or (~is_related).sum() < _LEAST_LEFT * len(is_related)):
         is_seen |= is_related
     return split.select(split.images[~is_seen]) if is_seen.any() else split
 

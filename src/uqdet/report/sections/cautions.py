@@ -37,7 +37,7 @@ def grounds(results: Results) -> list[str]:
     brackets = f"Brackets hold {100 * statistics.level:g}% intervals from {method}."
     intervals = brackets if statistics.resamples else "There are no intervals."
     lines = [f"Scored on {listed(frames or ['no frames'])}. {intervals}"]
-    lines += [f"{name}: {found[split]}" for split, name in results.splits.items() if split in found]
+    lines += [f"In {name}, {found[split]}" for split, name in results.splits.items() if split in found]
     if len(results.variants) > 1 and statistics.baseline in results.variants:
         lines.append(f"The baseline is {results.title(statistics.baseline)}. Differences from it are paired.")
     if not results.is_study:
@@ -53,7 +53,7 @@ def grounds(results: Results) -> list[str]:
 def _sequences(results: Results) -> list[str]:
     lines = []
     if results.cell("accuracy", results.models[0].provenance.name, "test", "sequences").value < FEW_SEQUENCES:
-        lines.append(f"{results.names.test}: {results.models[0].sequences['test']}")
+        lines.append(f"In {results.names.test}, {results.models[0].sequences['test']}")
     counts = results.metrics.get("data")
     if counts is not None and (beside := counts.loc[counts["metric"] == "frames_beside_training", "value"].sum()):
         lines.append(
