@@ -37,7 +37,7 @@ stages:
     desc: Split the frames into train, val, test and shifted
     cmd: ${stage} split
     deps: [data/code/split, data/prepared]
-    params: [splits, statistics.sequences, data.shifted.attribute, data.shifted.values, novelty.withheld]
+    params: [splits, data.shifted.attribute, data.shifted.values, novelty.withheld]
     outs: [data/splits]
     plots:
       - metrics/data.csv: &intervals {cache: false, template: plots/templates/intervals.json, title: Size of the splits}
@@ -242,5 +242,6 @@ stages:
     desc: One page with the claims, the advice, every figure and a gallery
     cmd: ${stage} report
     deps: [data/code/report, data/raw, data/splits, data/predictions, data/derived, metrics, plots]
-    params: [report, variants, statistics, names, calibration, regression, repairs, autoencoder, inference.method, data.source]
+    params: [report, variants, splits, statistics, names, calibration, regression, repairs, autoencoder,
+      inference.method, data.source]
     outs: [report]

@@ -90,6 +90,7 @@ class Splits(Section):
     max_train_frames: PositiveInt | None = None
     held_out: OpenShare = 0.2
     """The share of frames for val and test together, in a data set that has no part of its own for them."""
+    sequences: Text = "auto"
     by_sequence: bool = False
     """New studies set it. One from before it existed keeps its splits, on which its models were trained."""
 

@@ -37,6 +37,8 @@ def validate_params(params: Params) -> None:
             raise UqdetError(f"variants.{name}.rate: params.yaml has no {variant.rate}. Add it to the section dropout.")
         if variant.sites != "all" and task != "classification":
             raise UqdetError(f"variants.{name}.sites: only LeNet has a choice of sites. Remove the key.")
+    if "sequences" in params.get("statistics", Statistics).model_fields_set:
+        raise UqdetError("statistics.sequences: in a study, this key is splits.sequences. Move it there.")
     if (baseline := params.get("statistics.baseline", str)) not in variants:
         raise UqdetError(f"statistics.baseline: there is no variant {baseline}. Choose from {', '.join(variants)}.")
     if task == "segmentation" and len(params.get("labels", LabelCoding).classes) < 2:

@@ -12,8 +12,8 @@ class Statistics(Section):
     """0 leaves out the intervals."""
     level: OpenShare = 0.95
     seed: int = 0
-    sequences: str = Field(default="auto", min_length=1)
-    """Which frames are of one video. See `find_sequences`."""
+    sequences: str = Field(default="auto", min_length=1, exclude=True)
+    """The rule of `find_sequences`. A study has it under `splits`, which it changes, so it is not written here."""
     baseline: str = "nodrop"
     iou: OpenShare = 0.5
     slice_by: list[str] = Field(default=["weather"])

@@ -44,7 +44,11 @@ def resolve_settings(
         if key == "statistics.baseline":
             raise UqdetError(f"{key}: the first predictions are the baseline. Put that detector first.")
         values[section][name] = value
-    return {name: validate(values[name], schema, name).model_dump(mode="json") for name, schema in _SECTIONS.items()}
+    resolved = {
+        name: validate(values[name], schema, name).model_dump(mode="json") for name, schema in _SECTIONS.items()
+    }
+    resolved["statistics"]["sequences"] = values["statistics"].get("sequences", "auto")
+    return resolved
 
 
 def changed_settings(settings: Settings) -> dict[str, Any]:

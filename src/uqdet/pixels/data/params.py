@@ -49,5 +49,6 @@ class Splits(Section):
     test: OpenShare
     other: PositiveInt
     seed: int
+    sequences: Annotated[str, Field(min_length=1)] = "auto"
     by_sequence: bool = False
     """New studies set it. One from before it existed keeps its splits, on which its models were trained."""

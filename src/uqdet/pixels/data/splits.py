@@ -20,11 +20,11 @@ _RUNS = 8
 _THUMBNAIL = (3, 3, 1)
 
 
-def with_all_splits(dataset: Dataset, task: Task, splits: Splits, rule: str = "auto") -> Dataset:
-    """Cut `test` and then `val` from the training images. `rule` says which of them are of one video."""
+def with_all_splits(dataset: Dataset, task: Task, splits: Splits) -> Dataset:
+    """Cut `test` and then `val` from the training images."""
     parts, remarks = dict(dataset.splits), list(dataset.remarks)
     missing = {name: share for name, share in (("test", splits.test), ("val", splits.val)) if name not in parts}
-    sequences = _sequences(parts["train"], task, rule) if missing and splits.by_sequence else Sequences()
+    sequences = _sequences(parts["train"], task, splits.sequences) if missing and splits.by_sequence else Sequences()
     for name, share in missing.items():
         train = parts["train"]
         names = [example.name for example in train]

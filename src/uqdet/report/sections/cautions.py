@@ -29,9 +29,7 @@ def grounds(results: Results) -> list[str]:
     ]
     statistics = results.statistics
     found = results.models[0].sequences
-    method = f"{statistics.resamples:,} resamples of whole frames, among which no sequences were found"
-    if statistics.sequences == "none":
-        method = f"{statistics.resamples:,} resamples of whole frames, which were stated to be independent"
+    method = f"{statistics.resamples:,} resamples of whole frames, which count as independent"
     if "test" in found:
         method = "leaving out one sequence, or one block of frames, at a time"
     brackets = f"Brackets hold {100 * statistics.level:g}% intervals from {method}."

@@ -8,6 +8,7 @@ from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
 from uqdet.analysis.repairs import calibrator_settings
 from uqdet.core.params import Params
+from uqdet.datasets.params import Splits
 from uqdet.novelty.params import Autoencoder
 from uqdet.report.contents import write_report
 from uqdet.report.results import Results
@@ -20,7 +21,7 @@ from uqdet.study.stages.tables import read_curve, read_metrics
 
 
 def run(params: Params) -> None:
-    settings = params.get("report", Report)
+    settings, rule = params.get("report", Report), params.get("splits", Splits).sequences
     results = Results(
         # `map` lets go of one variant before it loads the next.
         models=list(map(partial(_visit, settings=settings), CachedInputs(params).runs())),
@@ -38,6 +39,7 @@ def run(params: Params) -> None:
         fit_options={
             model.name: {"labels": split_file("val"), "predictions": model.predictions_file("val")}
             | calibrator_settings(params)
+            | ({} if rule == "auto" else {"sequences": rule})
             for model in compared_variants(params)
         },
         read_frame=frame_reader(params).read,

@@ -5,17 +5,10 @@ from collections.abc import Iterable
 import pandas as pd
 
 from uqdet.core.files import atomic_path
-from uqdet.core.params import Params
-from uqdet.stats.params import Statistics
 from uqdet.stats.sequences import Sequences
 from uqdet.study.stages.paths import SPLITS
 
 _FILE = SPLITS / "sequences.parquet"
-
-
-def sequence_rule(params: Params) -> str:
-    is_stated = "sequences" in params.values.get("statistics", {})
-    return params.get("statistics.sequences", str) if is_stated else Statistics().sequences
 
 
 def save_sequences(of_data_sets: Iterable[Sequences]) -> None:
@@ -27,7 +20,8 @@ def save_sequences(of_data_sets: Iterable[Sequences]) -> None:
         for image, name in found.names.items()
     ]
     if not rows:
-        return _FILE.unlink(missing_ok=True)
+        _FILE.unlink(missing_ok=True)
+        return
     with atomic_path(_FILE) as partial:
         pd.DataFrame(rows, columns=["image", "sequence", "basis"], dtype="str").to_parquet(partial, index=False)
 

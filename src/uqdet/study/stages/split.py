@@ -18,7 +18,7 @@ from uqdet.datasets.trained_on import without_trained_on
 from uqdet.metrics.signals import label_signals
 from uqdet.stats.sequences import Sequences, find_sequences, rule_for_other_data
 from uqdet.study.stages.paths import METRICS, PREPARED, split_file
-from uqdet.study.stages.sequences import save_sequences, sequence_rule
+from uqdet.study.stages.sequences import save_sequences
 from uqdet.tables.csv import write_csv
 from uqdet.tables.labels import Labels, load_labels, save_labels
 
@@ -29,14 +29,14 @@ def run(params: Params) -> None:
     labels = load_labels(PREPARED / "labels.parquet")
     remarks = review_shift(labels, shifted.attribute, shifted.values)
     settings = params.get("splits", Splits)
-    sequences, of_second = _sequences(labels, sequence_rule(params))
+    sequences, of_second = _sequences(labels, settings.sequences)
     splits = make_splits(
         labels,
         attribute=shifted.attribute,
         values=shifted.values,
         withheld=params.get("novelty.withheld", list[Text]),
         sequences=sequences if settings.by_sequence else None,
-        **settings.model_dump(exclude={"by_sequence"}),
+        **settings.model_dump(exclude={"sequences", "by_sequence"}),
     )
     if splits["train"].frames.empty:
         raise UqdetError(

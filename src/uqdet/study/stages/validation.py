@@ -4,7 +4,7 @@ import difflib
 from pathlib import Path
 from typing import Any
 
-from uqdet.analysis.params import ANALYSIS_SECTIONS, Report
+from uqdet.analysis.params import ANALYSIS_SECTIONS, Report, Statistics
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params
 from uqdet.core.variants import Ablations, Rate, Variants
@@ -68,6 +68,8 @@ def obstacles(params: Params) -> list[str]:
 def validate_values(params: Params) -> None:
     for section in params.values:
         params.get(section, schema_of(section))
+    if "sequences" in params.get("statistics", Statistics).model_fields_set:
+        raise UqdetError("statistics.sequences: in a study, this key is splits.sequences. Move it there.")
     _validate_rates(params)
     _validate_members(params)
     _validate_base(params)

@@ -18,6 +18,7 @@ splits:
   test: 0.2 # likewise
   other: 100 # at most so many images of data.other
   seed: 0 # for all three
+  sequences: auto # which images are one video: auto, none, folder or a pattern
   by_sequence: true # a split that is cut from the training images keeps each video whole
 dropout:
   none: 0.0 # for the variants without dropout
@@ -64,7 +65,6 @@ statistics:
   resamples: 1000 # for each interval; 0 leaves the intervals out
   level: 0.95 # of the intervals
   seed: 0 # of the resamples
-  sequences: auto # which images are one video: auto, none, folder or a pattern. It may change the splits
   baseline: baseline # the variant that differences are taken from
 runtime: # not tracked: changing it reruns nothing
   device: auto # auto (CUDA, or else the CPU), cpu, mps, cuda or cuda:N

@@ -21,7 +21,7 @@ stages:
     desc: Check every image and target, and store the splits
     cmd: ${stage} prepare
     deps: [data/code/prepare, data/raw/files.parquet]
-    params: [study, data.source, data.size, data.generated, labels, splits, statistics.sequences]
+    params: [study, data.source, data.size, data.generated, labels, splits]
     outs: [data/prepared]
 
   train:
@@ -46,7 +46,7 @@ stages:
     desc: Metrics with intervals, and the verdicts on the paper's claims
     cmd: ${stage} analyse
     deps: [data/code/analyse, data/predictions, data/histories, data/prepared]
-    params: [study, variants, dropout, statistics]
+    params: [study, variants, dropout, splits, statistics]
     outs:
       - metrics/results.csv: {cache: false}
     metrics:

@@ -12,6 +12,7 @@ from uqdet.pixels.analysis.claims import claims_of, verdicts
 from uqdet.pixels.analysis.measures import add_learned_variance
 from uqdet.pixels.analysis.roles import Roles
 from uqdet.pixels.analysis.run import CURVES, analyse, sequences_of, summary
+from uqdet.pixels.data.params import Splits
 from uqdet.pixels.split import Split
 from uqdet.pixels.studies import study_of, task_of
 from uqdet.stats.sequences import rule_for_other_data
@@ -26,7 +27,7 @@ _SPLITS = ("test", "val", "other")
 def run(params: Params) -> None:
     task, roles, statistics = task_of(params), Roles.of(params), params.get("statistics", Statistics)
     test, findings, histories = Split.open(PREPARED / "test"), {}, {}
-    units, counts = _units(_sums(roles.richest), statistics.sequences)
+    units, counts = _units(_sums(roles.richest), params.get("splits", Splits).sequences)
     for name in roles.variants:
         found = findings[name] = analyse(name, _sums(name), task, test.classes, test.data_kind, statistics, units)
         for split, count in counts.items():

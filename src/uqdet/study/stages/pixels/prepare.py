@@ -11,7 +11,6 @@ from uqdet.pixels.data.splits import with_all_splits
 from uqdet.pixels.data.synthetic import generate
 from uqdet.pixels.studies import task_of
 from uqdet.study.stages.paths import PREPARED
-from uqdet.study.stages.sequences import sequence_rule
 
 
 def run(params: Params) -> None:
@@ -23,7 +22,7 @@ def run(params: Params) -> None:
         return
     with under_key("data.path"):
         dataset = read_dataset(list_files(params.get("data.path", Locations)), task, labels)
-        dataset = with_all_splits(dataset, task, splits, sequence_rule(params))
+        dataset = with_all_splits(dataset, task, splits)
     if locations := params.get("data.other", Locations):
         with under_key("data.other"):
             dataset = replace(dataset, splits=dataset.splits | {"other": read_other(list_files(locations), splits)})
