@@ -85,8 +85,16 @@ def fit_thresholds(
         else:
             score, best = miss_rate_threshold(outcomes, target)
         precision, recall = outcomes.precision_and_recall(score or 0)
-        seen = {"frames": count_frames(outcomes.object_frame), "precision": precision, "recall": recall}
-        groups.append(Threshold(classes=names, score=score, best=best, near_limit=near_limit, **seen))
+        group = Threshold(
+            classes=names,
+            score=score,
+            best=best,
+            frames=count_frames(outcomes.object_frame),
+            precision=precision,
+            recall=recall,
+            near_limit=near_limit,
+        )
+        groups.append(group)
     confidence = None if target is None or per_image else CONFIDENCE
     return Thresholds(goal=goal, target=target, groups=groups, confidence=confidence)
 
