@@ -105,6 +105,12 @@ def test_one_video_is_cut_into_runs_of_consecutive_frames():
     assert found.near(names, names[24:48]) == names[18:24] + names[48:54]
 
 
+def test_stray_images_beside_one_video_leave_it_in_blocks():
+    names = [*named("frame{both}"), "cover", "logo"]
+    units = find(names, np.append(drifting(240), [0, 0])).units(names)
+    assert units.tolist() == [*np.arange(240) // 24, 10, 11]
+
+
 def test_halves_keep_unequal_sequences_whole():
     names = {f"{clip}/{number}": str(clip) for clip, length in enumerate([500, 20, 30, 5]) for number in range(length)}
     for seed in range(10):

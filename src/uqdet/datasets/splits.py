@@ -177,7 +177,8 @@ def frames_beside_training(splits: Mapping[str, Labels], sequences: Sequences) -
     """How many test frames have near copies in `train`: frames of their sequence, or next to them in a long one."""
     train, test = (splits[name].frames["image"].tolist() for name in ("train", "test"))
     if sequences.names is not None and sequences.in_blocks(train + test):
-        return len(set(sequences.near(sequences.names.index, train)).intersection(test))
+        unshifted = sequences.names.index.difference(pd.Index(splits["shifted"].frames["image"]))
+        return len(set(sequences.near(unshifted, train)).intersection(test))
     return int(sequences.shared(test, sequences, train).sum())
 
 

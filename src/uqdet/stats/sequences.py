@@ -16,6 +16,8 @@ from uqdet.stats.dependence import group_means, groups_differ, neighbours_alike
 MIN_SEQUENCES = 3
 """Fewer say nothing about other videos, and are cut into blocks of frames."""
 FEW_SEQUENCES = 10
+_STRAY_SHARE = 0.02
+"""So few frames beside one or two long videos are no sample of other videos."""
 _MOST_BLOCKS = 10
 _SHORTEST_BLOCK = 10
 _FARTHEST_COPY = 30
@@ -64,7 +66,10 @@ class Sequences:
 
     def in_blocks(self, images: Iterable[str]) -> bool:
         """Whether these frames are so few sequences that their units are blocks of consecutive frames."""
-        return not self.independent and 0 < self.count(images) < MIN_SEQUENCES
+        if self.independent:
+            return False
+        lengths = np.sort(np.bincount(self.numbers(images)))[::-1]
+        return bool(lengths[MIN_SEQUENCES - 1 :].sum() < _STRAY_SHARE * lengths.sum())
 
     def count(self, images: Iterable[str]) -> int:
         return int(self.numbers(images).max(initial=-1)) + 1
@@ -105,8 +110,8 @@ class Sequences:
             return ""
         count = self.count(wanted)
         found = f"{len(wanted):,} frames are {count:,} sequence{'' if count == 1 else 's'}, {self.basis}."
-        if count < MIN_SEQUENCES:
-            alone = "this sequence alone" if count == 1 else "these two alone"
+        if self.in_blocks(wanted):
+            alone = "this sequence alone" if count == 1 else "these sequences alone"
             blocks = self.units(wanted).max() + 1
             return f"{found} They are resampled and split in {blocks} blocks, so the figures describe {alone}."
         few = " The intervals are about other sequences like these, and only more sequences narrow them."

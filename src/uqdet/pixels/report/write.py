@@ -9,7 +9,6 @@ from uqdet.pixels.report import figures, tables
 from uqdet.pixels.report.results import PixelResults
 from uqdet.report.page import Item, Page, write_page
 from uqdet.report.sections.cautions import nulls
-from uqdet.stats.sequences import MIN_SEQUENCES
 from uqdet.stats.tables import UNITS
 
 
@@ -42,9 +41,9 @@ def _over(results: PixelResults) -> str:
     sequences, units = (results.cell("results", variant, "test", metric) for metric in ("sequences", UNITS))
     if not sequences.known:
         return "from resampling the images, which are taken to be independent."
-    if sequences.value >= MIN_SEQUENCES:
+    if not units.value > sequences.value:
         return f"over the {sequences.text} sequences that the test images come from."
-    alone = "one sequence" if sequences.value == 1 else "two sequences"
+    alone = "one sequence" if sequences.value == 1 else f"{sequences.text} sequences"
     return f"over {units.text} blocks of consecutive test images. Those are {alone}, and the figures describe no other."
 
 
