@@ -125,7 +125,7 @@ def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alar
         thresholds=thresholds,
         score_map=score_map,
         neighbours="stronger",
-        sequences=None if split.sequences.independent else count_frames(split.sequences.numbers(unseen.images)) or None,
+        sequences=None if split.sequences.independent else split.sequences.count_without_strays(unseen.images) or None,
     )
 
 

@@ -66,10 +66,13 @@ class Sequences:
 
     def in_blocks(self, images: Iterable[str]) -> bool:
         """Whether these frames are so few sequences that their units are blocks of consecutive frames."""
-        if self.independent:
-            return False
+        return not self.independent and 0 < self.count_without_strays(images) < MIN_SEQUENCES
+
+    def count_without_strays(self, images: Iterable[str]) -> int:
+        """As `count`, but 1 or 2 where so many sequences hold nearly all of the frames."""
         lengths = np.sort(np.bincount(self.numbers(images)))[::-1]
-        return bool(lengths[MIN_SEQUENCES - 1 :].sum() < _STRAY_SHARE * lengths.sum())
+        enough = (count for count in range(1, MIN_SEQUENCES) if lengths[count:].sum() < _STRAY_SHARE * lengths.sum())
+        return next(enough, len(lengths))
 
     def count(self, images: Iterable[str]) -> int:
         return int(self.numbers(images).max(initial=-1)) + 1
