@@ -86,20 +86,20 @@ def _judge_cut(fitted: FittedCalibration, detections: Detections) -> None:
 
 def _remarks(fitted: FittedCalibration, applied: Detections) -> list[str]:
     rows, remarks = applied.rows, []
-    objects = rows["label"].map(fitted.classes or {})
-    known = objects.notna() | (fitted.classes is None)
+    counts, classes = rows["label"].value_counts().drop(ODD_LABEL, errors="ignore").sort_index(), fitted.classes
+    known = [name for name in counts.index if classes is None or name in classes]
 
-    def those(marked: pd.Series) -> str:
-        return f"{marked.sum():,} detections of {some(sorted(rows.loc[marked, 'label'].unique()))}"
+    def those(names: list[str]) -> str:
+        return f"{counts[names].sum():,} detections of {some(names)}"
 
-    if (unknown := ~known & (rows["label"] != ODD_LABEL)).any():
+    if unknown := list(counts.index.difference(known)):
         remarks.append(f"{those(unknown)} get null: the calibration's labels have no such class.")
-    if (objects == 0).any():
+    if unseen := [name for name in known if classes and not classes[name]]:
         remarks.append(
-            f"{those(objects == 0)} get what was fitted on other classes. The calibration's frames had no such object, "
+            f"{those(unseen)} get what was fitted on other classes. The calibration's frames had no such object, "
             "so nothing is promised for them by themselves."
         )
-    if "accepted" in rows and (undecided := rows["accepted"].isna() & known).any():
+    if fitted.thresholds and (undecided := [name for name in known if name not in fitted.thresholds.by_class]):
         remarks.append(f"{those(undecided)} have no threshold, so their `accepted` is null.")
     has_ids = applied.provenance.origin.class_ids in ("coco", "yolo", "array")
     if fitted.classes is None and fitted.scores and fitted.scores.by_class and has_ids:

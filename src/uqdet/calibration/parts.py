@@ -114,7 +114,8 @@ class _Terms:
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """`(1, m)` from `(names, m)`."""
-        return np.dot(self.weight, np.minimum(np.maximum(values, self.low), self.high))
+        raised = np.maximum(values, self.low)
+        return np.dot(self.weight, np.minimum(raised, self.high, out=raised))
 
 
 class LinearModel(_Caching):

@@ -30,7 +30,8 @@ def _is_own(path: Path) -> bool:
 def _is_applied(path: Path) -> bool:
     """`apply` keeps the results' own layout, and adds its fields. In JSON they may follow a long list of images."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(b"calibrated_score") >= 0 and max(map(content.find, (b'"outer_bbox"', b"outer_x1"))) >= 0
+        # One search, which ends at the first detection. What a search passes counts as the process's memory.
+        return content.find(b"calibrated_score") >= 0 and bool(re.search(rb'outer_(bbox"|x1)', content))
 
 
 PREDICTIONS_FILE = OutputKind("a file of predictions", _is_own)
