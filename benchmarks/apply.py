@@ -1,7 +1,8 @@
 """The one-frame call and `uqdet apply`, against `apply` in a checkout of release 0.2.0 (commit 384122a).
 
 Each release fits its own calibration on the given COCO files, with a precision of 0.8. The two take turns, each in a
-new process with one thread. For `apply`, the results are repeated under new image ids.
+new process with one thread. The earlier release has no loaded calibrator, so its time for a frame includes opening the
+calibration file. For `apply`, the results are repeated under new image ids.
 """
 
 import argparse

@@ -41,7 +41,7 @@ ScoreMapChoice = Literal["auto", ScoreMapName]
 _Rate = Annotated[OpenShare, AfterValidator(_require_attainable)]
 _Factor = Annotated[float, Field(gt=0, lt=HUGE)]
 _LARGEST_EXPONENT = 600
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 16_384
 NEEDS_STD = "the calibration scales boxes by their standard deviations, and these predictions have none"
 
 

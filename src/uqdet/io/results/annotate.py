@@ -24,7 +24,7 @@ from uqdet.io.images.source import SingleFile, read_bytes
 from uqdet.io.jsonfile import JsonFile, JsonInMemory
 from uqdet.io.memory import is_coco, is_path
 from uqdet.io.results.csv import find_header, with_numeric_accepted
-from uqdet.io.results.write import calibrated_arrays, coco_results, json_values, write_predictions
+from uqdet.io.results.write import calibrated_columns, calibrated_fields, coco_results, write_predictions
 from uqdet.io.text import decode_text
 from uqdet.tables.detections import Detections
 
@@ -72,7 +72,7 @@ def _annotate_json(source: str, batches: Iterable[bytes], score: np.ndarray, add
         atomic_path(out) as partial,
         partial.open("wb") as file,
     ):
-        held, arrays = b"[]", calibrated_arrays(added.drop(columns="calibrated_score_isotonic", errors="ignore"))
+        held, arrays = b"[]", calibrated_columns(added.drop(columns="calibrated_score_isotonic", errors="ignore"))
         for number, batch in enumerate(batches):
             rest = {name: values[done.added :] for name, values in arrays.items()}
             text, written = _spliced(batch, rest) or _rewritten(source, batch, rest)
@@ -114,8 +114,8 @@ def _spliced(batch: bytes, added: Mapping[str, np.ndarray]) -> tuple[bytes, list
     items: list[Any] = [None] * (2 * len(written))
     items[::2] = msgspec.json.decode(batch, type=list[msgspec.Raw])
     items[1::2] = map(_Added, *_json_fields(added, len(written)).values())
-    # Each detection is followed by an object of its new fields, and the two are joined.
-    return msgspec.json.encode(items).replace(b'},{"calibrated_score"', b', "calibrated_score"'), written
+    # Each detection is followed by an object of its new fields, and the two are joined. Equal lengths save a pass.
+    return msgspec.json.encode(items).replace(b'},{"calibrated_score"', b',  "calibrated_score"'), written
 
 
 def _rewritten(source: str, batch: bytes, added: Mapping[str, np.ndarray]) -> tuple[bytes, list[Any]]:
@@ -134,7 +134,8 @@ def _rewritten(source: str, batch: bytes, added: Mapping[str, np.ndarray]) -> tu
 def _json_fields(added: Mapping[str, np.ndarray], count: int) -> dict[str, list[Any]]:
     """Of the first `count` detections, in the order of `_Added`."""
     names = [name for name in _Added.__struct_fields__ if name != "accepted" or name in added]
-    return {name: json_values(name, added[name][:count]) if name in added else [None] * count for name in names}
+    fields = calibrated_fields(added, slice(count))
+    return {name: fields[name] if name in fields else [None] * count for name in names}
 
 
 def _annotate_csv(given: SingleFile, score: np.ndarray, columns: pd.DataFrame, out: Path) -> None:

@@ -1,7 +1,7 @@
 """Predictions as Parquet, CSV or COCO results."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,16 @@ from uqdet.io.results.recognise import PREDICTIONS_FILE
 from uqdet.tables.detections import Detections
 from uqdet.tables.detections_file import save_detections
 from uqdet.tables.names import is_number, steps
+
+_CALIBRATED = {
+    "calibrated_score": ["calibrated_score"],
+    "calibrated_score_isotonic": ["calibrated_score_isotonic"],
+    "calibrated_bbox_std": [f"calibrated_std_{side}" for side in SIDES],
+    "inner_bbox": [f"inner_{corner}" for corner in CORNERS],
+    "outer_bbox": [f"outer_{corner}" for corner in CORNERS],
+    "accepted": ["accepted"],
+}
+"""The columns of each field that a calibration adds in JSON."""
 
 
 def validate_output_name(path: str | Path) -> None:
@@ -65,36 +75,30 @@ def coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
         constants["bbox_family"] = detections.provenance.box_family or "gaussian"
     if detections.has_full_covariance and (covariance := detections.box_covariance()) is not None:
         numbers["bbox_covar"] = to_xywh(covariance)
-    calibrated = {name: json_values(name, values) for name, values in calibrated_arrays(rows).items()}
+    calibrated = calibrated_fields(calibrated_columns(rows), slice(None))
     for row, (image, label) in enumerate(zip(rows["image"], rows["label"], strict=True)):
         names = images[image] | classes[label]
         extras = {key: values[row] for key, values in calibrated.items()}
         yield names | {key: values[row].tolist() for key, values in numbers.items()} | constants | extras
 
 
-def calibrated_arrays(rows: pd.DataFrame) -> dict[str, np.ndarray]:
-    """The columns that a calibration adds, as floats, by the name of their field in JSON."""
-    fields = {
-        name: rows[name].to_numpy(float) for name in ("calibrated_score", "calibrated_score_isotonic") if name in rows
-    }
-    stds = [f"calibrated_std_{side}" for side in SIDES]
-    if set(stds) <= set(rows):
-        fields["calibrated_bbox_std"] = rows[stds].to_numpy(float)
-    for name in ("inner", "outer"):
-        corners = [f"{name}_{corner}" for corner in CORNERS]
-        if set(corners) <= set(rows):
-            fields[f"{name}_bbox"] = as_bounded_xywh(rows[corners].to_numpy(float))
-    if "accepted" in rows:
-        fields["accepted"] = rows["accepted"].astype("boolean").to_numpy(float, na_value=np.nan)
+def calibrated_columns(rows: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Those of the columns that a calibration adds, as floats."""
+    names = [name for group in _CALIBRATED.values() for name in group if name in rows]
+    return {name: rows[name].to_numpy(float, na_value=np.nan) for name in names}
+
+
+def calibrated_fields(columns: Mapping[str, np.ndarray], rows: slice) -> dict[str, list[Any]]:
+    """Some rows of `calibrated_columns` as JSON values, by the name of their field."""
+    fields = {}
+    for field, names in _CALIBRATED.items():
+        if columns.keys() >= set(names):
+            values = np.column_stack([columns[name][rows] for name in names])
+            values = as_bounded_xywh(values) if field.endswith("_bbox") else values if len(names) > 1 else values[:, 0]
+            fields[field] = (values > 0 if field == "accepted" else values).tolist()
+            for row in np.nonzero(~np.isfinite(values))[0].tolist():
+                fields[field][row] = None
     return fields
-
-
-def json_values(name: str, values: np.ndarray) -> list[Any]:
-    """One of `calibrated_arrays`, with None for a row that has NaN."""
-    listed = (values > 0 if name == "accepted" else values).tolist()
-    for row in np.nonzero(~np.isfinite(values))[0].tolist():
-        listed[row] = None
-    return listed
 
 
 def _image_fields(detections: Detections) -> dict[str, dict[str, Any]]:
