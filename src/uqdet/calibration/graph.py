@@ -56,9 +56,9 @@ class _TracedArrays(DetectionArrays):
 def as_onnx(fitted: FittedCalibration, class_of_id: Mapping[int, str]) -> ModelProto:
     """Its inputs are the call's arguments, and its outputs the columns of `apply` and `decided`."""
     graph = Graph()
-    inputs = {"boxes": ["n", 4], "scores": ["n"], "classes": ["n"]} | (
-        {"box_std": ["n", 4]} if fitted.needs_std else {}
-    )
+    inputs: dict[str, list[Any]] = {"boxes": ["n", 4], "scores": ["n"], "classes": ["n"]}
+    if fitted.needs_std:
+        inputs["box_std"] = ["n", 4]
     given: dict[str, Any] = {}
     for name, shape in inputs.items():
         # Runtimes fail on empty arrays, so a further detection is added, whose score of -1 leaves it unread.
@@ -70,6 +70,7 @@ def as_onnx(fitted: FittedCalibration, class_of_id: Mapping[int, str]) -> ModelP
     extent = boxes[:, 2:] - boxes[:, :2]
     usable = np.logical_and.reduce((extent >= 0) & (extent < np.inf), -1) & (label >= 0)
     usable = usable & (score >= 0) & (score <= HIGHEST_FUSED)
+    # 1 to n, along the axis 0.
     numbers: Any = graph.add("CumSum", [usable * 0 + 1, graph.add("Squeeze", [[0]], 0)], 1)
     found = _TracedArrays(
         np.where(usable[:, None], boxes, 0.0),
