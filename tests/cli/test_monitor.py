@@ -145,3 +145,15 @@ def test_on_video_the_alarm_is_right_in_both_directions(videos, tmp_path, refere
     assert (found.shift and found.shift["began"]) == began
     assert len(found.reference) == 6 and all(len(images) == 150 for images in found.images)
     assert found.images[0][1].endswith("_2")
+
+
+@pytest.mark.parametrize("cut", [0.25, 0.4])
+@pytest.mark.parametrize("reference", ["reference.csv", "calibration.json"])
+def test_results_that_a_service_has_cut_are_no_shift(tmp_path, reference, cut):
+    labels, known = simulate(100, split="val")
+    write_predictions(known, tmp_path / "reference.csv")
+    Calibrator(score_map="platt").fit(labels, known).save(tmp_path / "calibration.json")
+    for difficulty in (0, 2):
+        new = simulate(100, difficulty=difficulty)[1]
+        write_predictions(new[new.rows["score"] >= cut], tmp_path / "new.csv")
+        assert bool(api.monitor(tmp_path / reference, tmp_path / "new.csv").shift) == bool(difficulty)

@@ -1,5 +1,6 @@
 """`monitor`: the shift alarm on a file of results, against a calibration or other results."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from uqdet.io.read import read
 from uqdet.io.results.options import ReadOptions
 from uqdet.metrics.signals import detection_signals
 from uqdet.monitoring.alarm import Watch, Window, watch
-from uqdet.monitoring.reference import AlarmSettings, Statistic, fit_alarm, in_sequences
+from uqdet.monitoring.reference import Alarm, AlarmSettings, Statistic, fit_alarm, in_sequences
 from uqdet.monitoring.spread import Series, is_smooth
 from uqdet.stats.sequences import MIN_SEQUENCES, Sequences, find_sequences, natural_order
 from uqdet.tables.detections import Detections
@@ -43,6 +44,8 @@ class Monitored:
     images: list[list[str]]
     values: Series
     result: Watch
+    sequences: str
+    """Which sequences the new frames have. "" if they are independent."""
 
     def ends(self, window: Window) -> tuple[str, str]:
         return self.images[window.sequence][window.start], self.images[window.sequence][window.stop - 1]
@@ -74,7 +77,7 @@ class Monitored:
         ]
         expected = round(self.false_alarms * len(windows), 1)
         count = f"{len(fired):,} of {len(windows):,} windows fired, and {expected:g} are expected by chance."
-        return [*fired, count, self.verdict]
+        return [*filter(None, [self.sequences]), *fired, count, self.verdict]
 
     def chart(self, kind: str) -> bytes:
         from uqdet.report.alarm_chart import alarm_chart  # matplotlib is slow to import
@@ -103,6 +106,7 @@ def monitor(
     window: int = 10,
     false_alarms: float = 0.05,
     sequences: str = "auto",
+    min_score: float | None = None,
     **options: Unpack[ReadOptions],
 ) -> Monitored:
     """Test the frames of `predictions` against those of `reference`. Logs remarks."""
@@ -116,11 +120,13 @@ def monitor(
         require_same_detector(str(reference), files[1].provenance, files[0].provenance)
     files, shortest_gap = _with_known_empty_frames(files)
     new, videos = files[0], _sequences_of(files[0], sequences)
+    cut = _cut_of(new) if min_score is None else min_score
     if fitted is None:
         adjusted = statistic == "adjusted_variance"
-        alarm = fit_alarm(files[1], AlarmSettings(), _sequences_of(files[1], sequences), adjusted)
+        alarm = fit_alarm(files[1], AlarmSettings(), _sequences_of(files[1], sequences), adjusted, cuts=[cut])
     else:
         alarm = fitted.alarm
+    alarm = _under_cut(alarm, cut, reference, predictions)
     if shortest_gap:
         alarm, images = alarm.without_empty_frames(new, videos, shortest_gap)
         new = new.select(images)
@@ -136,26 +142,42 @@ def monitor(
         names, find_sequences(new.frames, "folder") if videos.independent and sequences == "auto" else videos
     )
     stream = [values[each] for each in ordered]
-    log_remarks(_on_sequences(videos, stream, alarm.series("score")))
+    _remark_on_few_sequences(alarm.series("score"))
+    count = f"{len(stream):,} sequence{'' if len(stream) == 1 else 's'}"
+    found = "" if videos.independent else f"The {len(names):,} new frames are {count}, {videos.basis}."
     result = watch(known, stream, window, false_alarms)
-    return Monitored(statistic, false_alarms, known, [names[each].tolist() for each in ordered], stream, result)
+    return Monitored(statistic, false_alarms, known, [names[each].tolist() for each in ordered], stream, result, found)
+
+
+def _cut_of(found: Detections) -> float:
+    """The lowest score if many lie just above it, as after a cut. Otherwise 0."""
+    score = found.rows["score"].to_numpy(float)
+    lowest = float(score.min(initial=1))
+    return math.floor(lowest * 100 + 1e-6) / 100 if (score < lowest + 0.03).sum() >= max(5, 0.005 * len(score)) else 0
+
+
+def _under_cut(alarm: Alarm, cut: float, reference: Path, predictions: Path) -> Alarm:
+    """Without its low scores a frame's mean is higher, which would pass for a shift."""
+    if (own := alarm.under_cut(cut)) is not None:
+        if own is not alarm:
+            log_remarks(
+                [f"{predictions} is cut at a score of {cut:g}, so both sides count scores from {own.min_score:g}."]
+            )
+        return own
+    raise UqdetError(
+        f"{predictions} is cut at a score of {cut:g}, and {reference} has no reference for so high a cut. Give results "
+        "as --reference, or --min-score 0 if both were cut alike."
+    )
 
 
 def _sequences_of(found: Detections, rule: str) -> Sequences:
     return find_sequences(found.frames, rule, lambda: detection_signals(found))
 
 
-def _on_sequences(videos: Sequences, stream: Series, reference: Series) -> list[str]:
-    remarks = []
-    if not videos.independent:
-        count = f"{len(stream):,} sequence{'' if len(stream) == 1 else 's'}"
-        remarks.append(f"The {sum(map(len, stream)):,} new frames are {count}, {videos.basis}.")
+def _remark_on_few_sequences(reference: Series) -> None:
     if len(reference) < MIN_SEQUENCES and is_smooth([each[~np.isnan(each)] for each in reference]):
-        remarks.append(
-            f"The reference has fewer than {MIN_SEQUENCES} sequences, so it cannot show how much scenes differ, and "
-            "another scene may count as a shift."
-        )
-    return remarks
+        remark = f"the reference has fewer than {MIN_SEQUENCES} sequences, so it cannot show how much scenes differ."
+        log_remarks([f"{remark} Another scene may count as a shift."])
 
 
 def _with_known_empty_frames(files: list[Detections]) -> tuple[list[Detections], float]:

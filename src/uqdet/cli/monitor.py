@@ -21,6 +21,9 @@ def monitor(
         typer.Option(help="What is compared, one value per frame."),
     ] = "score",
     sequences: Annotated[str, SEQUENCES] = "auto",
+    min_score: Annotated[
+        float | None, typer.Option(help="The score at which the results were cut. Their scores show it otherwise.")
+    ] = None,
     out: Annotated[Path | None, typer.Option("--out", "--json", help="Write the result to this JSON file.")] = None,
     chart: Annotated[Path | None, typer.Option(help="Draw the result in this PNG, SVG or PDF file.")] = None,
     force: Annotated[bool, FORCE] = False,
@@ -30,6 +33,8 @@ def monitor(
     """Test new frames against a reference, without labels. Exits with 1 if the data has shifted."""
     if not 0 < false_alarms < 1:
         raise UqdetError(f"--false-alarms: {false_alarms:g} is not a rate. Give one between 0 and 1, such as 0.05.")
+    if min_score is not None and not 0 <= min_score < 1:
+        raise UqdetError(f"--min-score: {min_score:g} is not a score. Give one from 0 to under 1.")
     if chart and chart.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UqdetError(f"--chart: {chart} must end in .png, .svg or .pdf.")
     if chart and out and chart.resolve() == out.resolve():
@@ -41,7 +46,7 @@ def monitor(
 
     out = out and output_file(out, RESULT, reference, predictions, force=force)
     chart = chart and output_file(chart, CHART, reference, predictions, force=force)
-    found = monitor(reference, predictions, statistic, window, false_alarms, sequences, **options)
+    found = monitor(reference, predictions, statistic, window, false_alarms, sequences, min_score, **options)
     print("\n".join(found.lines))
     if out:
         write_json(out, found.as_json())

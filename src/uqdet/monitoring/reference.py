@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 Statistic = Literal["score", "variance", "adjusted_variance", "detections", "brightness"]
 STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 _SHORTEST_SEQUENCE = 4
+_USUAL_CUTS = (0.25, 0.5)
+_NEGLIGIBLE = 0.02
+"""A share of the detections."""
 
 
 class AlarmSettings(Section):
@@ -50,6 +53,8 @@ class Alarm(Stored):
     """One value per reference frame, in order; None for a frame without detections."""
     sequence_starts: list[PositiveInt] = []
     """Where each sequence after the first starts in those lists."""
+    under_cuts: list["Alarm"] = []
+    """The same for higher values of `min_score`, to watch results that a service has cut."""
 
     @model_validator(mode="after")
     def _lists_agree(self) -> Self:
@@ -85,6 +90,17 @@ class Alarm(Stored):
     def series(self, statistic: Statistic) -> list[np.ndarray]:
         """The reference's values, sequence by sequence."""
         return np.split(np.array(self.reference[statistic], float), self.sequence_starts)
+
+    def under_cut(self, cut: float) -> "Alarm | None":
+        """The alarm for results that lack the scores under `cut`. None if it holds no such reference."""
+        if cut <= self.min_score:
+            return self
+        higher = next((each for each in self.under_cuts if each.min_score >= cut), None)
+        nearest = higher or (self.under_cuts[-1] if self.under_cuts else None)
+        return self if nearest and nearest._count() >= (1 - _NEGLIGIBLE) * self._count() else higher
+
+    def _count(self) -> float:
+        return sum(filter(None, self.reference.get("detections", [])))
 
     def without_empty_frames(
         self, detections: "Detections", sequences: "Sequences", but_runs_of: float = math.inf
@@ -125,6 +141,7 @@ def fit_alarm(
     adjusted: bool = True,
     names: Mapping[str, str] | None = None,
     seen: Sequence[str] = (),
+    cuts: Sequence[float] = _USUAL_CUTS,
 ) -> Alarm:
     """For the `adjusted` variance, half of the frames fit its bins, and only the other half are the reference.
 
@@ -136,13 +153,19 @@ def fit_alarm(
     reference = known.select(set(known.frames["image"]).difference(for_bins)) if bins or seen else known
     ordered = in_sequences(reference.frames["image"], sequences)
     starts = np.cumsum([len(each) for each in ordered[:-1]], dtype=int).tolist()
-    blank = Alarm(min_score=settings.min_score, bins=bins, reference={"score": []})
-    stored = {
-        statistic: [None if math.isnan(value) else value for value in values[np.concatenate(ordered)].tolist()]
-        for statistic in STATISTICS
-        if (values := blank.values(reference, statistic)) is not None
-    }
-    return blank.model_copy(update={"reference": stored, "sequence_starts": starts})
+    order = np.concatenate(ordered)
+
+    def from_score(min_score: float) -> Alarm:
+        blank = Alarm(min_score=min_score, bins=bins, reference={"score": []})
+        stored = {
+            statistic: [None if math.isnan(value) else value for value in values[order].tolist()]
+            for statistic in STATISTICS
+            if (values := blank.values(reference, statistic)) is not None
+        }
+        return blank.model_copy(update={"reference": stored, "sequence_starts": starts})
+
+    higher = [from_score(cut) for cut in cuts if cut > settings.min_score]
+    return from_score(settings.min_score).model_copy(update={"under_cuts": higher})
 
 
 def fit_variance_bins(detections: "Detections", settings: AlarmSettings) -> VarianceBins | None:

@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 
 from uqdet.monitoring.spread import Series, Spread, is_smooth, normal_scores
 
-_CHANCE_OF_ALL, _CHANCE_OF_STRETCH = 0.0075, 0.0025
+_CHANCE_OF_ALL, _CHANCE_OF_STRETCH = 0.0075, 0.0015
 """The chance of a false alarm from the mean of all frames, and from any stretch of them."""
 _CHANCE_OF_JUMP = 0.01
 """That a step outdoes the reference's by so much. A jump must meet two more conditions, so it is far rarer."""
