@@ -120,7 +120,11 @@ def monitor(
         require_same_detector(str(reference), files[1].provenance, files[0].provenance)
     files, shortest_gap = _with_known_empty_frames(files)
     new, videos = files[0], _sequences_of(files[0], sequences)
-    cut = _cut_of(new) if min_score is None else min_score
+    if fitted is None:
+        usual = float(files[1].rows["score"].to_numpy(float).min(initial=1))
+    else:
+        usual = fitted.score_range.lowest if fitted.score_range else 0
+    cut = _cut_of(new, usual) if min_score is None else min_score
     if fitted is None:
         adjusted = statistic == "adjusted_variance"
         alarm = fit_alarm(files[1], AlarmSettings(), _sequences_of(files[1], sequences), adjusted, cuts=[cut])
@@ -149,11 +153,12 @@ def monitor(
     return Monitored(statistic, false_alarms, known, [names[each].tolist() for each in ordered], stream, result, found)
 
 
-def _cut_of(found: Detections) -> float:
-    """The lowest score if many lie just above it, as after a cut. Otherwise 0."""
+def _cut_of(found: Detections, usual: float) -> float:
+    """The lowest score, if it is above the reference's `usual` one and many lie just over it. Otherwise 0."""
     score = found.rows["score"].to_numpy(float)
     lowest = float(score.min(initial=1))
-    return math.floor(lowest * 100 + 1e-6) / 100 if (score < lowest + 0.03).sum() >= max(5, 0.005 * len(score)) else 0
+    is_cut = lowest > usual + 0.01 and (score < lowest + 0.03).sum() >= max(5, 0.005 * len(score))
+    return math.floor(lowest * 100 + 1e-6) / 100 if is_cut else 0
 
 
 def _under_cut(alarm: Alarm, cut: float, reference: Path, predictions: Path) -> Alarm:
