@@ -6,11 +6,11 @@ import numpy as np
 
 from uqdet.analysis.flags import add_limit
 from uqdet.analysis.inputs import Analysis, on_variants
-from uqdet.analysis.matching.average_precision import class_aps, coco_metrics, weighted_ap
+from uqdet.analysis.matching.average_precision import class_aps, coco_metrics, slice_maps, weighted_ap
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Accuracy, Statistics
 from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
-from uqdet.metrics.matched import MatchedDetections, class_slices, detection_slices, findings_on, object_slices
+from uqdet.metrics.matched import MatchedDetections, class_slices, findings_on, object_slices
 from uqdet.stats.estimate import UNIT, Estimate
 from uqdet.stats.findings import Findings
 from uqdet.stats.tables import Tables, tabulate
@@ -58,11 +58,9 @@ def _add_slices(findings: Findings, split: MatchedDetections) -> None:
     match = split.match
     detected = np.isin(np.arange(len(split.objects)), match.object)
     findings.add(split.name, "recall", split.resamples.mean(split.object_frame, detected, "there are no objects", UNIT))
-    own_slices = detection_slices(split)
+    maps = slice_maps(split)
     for name, objects in object_slices(split).items():
-        # A match belongs where its object does. A false detection has no occlusion, and counts in both slices.
-        detections = np.where(match.correct, objects[match.object], own_slices.get(name, True))
-        findings.add(split.name, "map", mean_ap(class_aps(split, match, detections, objects).values()), name)
+        findings.add(split.name, "map", maps[name], name)
         findings.add(
             split.name, "recall", split.resamples.mean(split.object_frame[objects], detected[objects], "", UNIT), name
         )

@@ -9,6 +9,7 @@ from typing import Any
 from uqdet.report.advice import RAW_SCORE, SHIFT, Choice, Option, Task, choices
 from uqdet.report.blocks import Answer, NothingToShow, Row, Table, WhichThreshold
 from uqdet.report.results import Results
+from uqdet.report.sections.breakdown import breakdown_finding
 from uqdet.report.sections.models import meaning
 from uqdet.report.sections.repairs import CHOICES
 from uqdet.report.sections.thresholds import thresholds_of
@@ -89,10 +90,17 @@ def answer(results: Results) -> Answer:
         if not results.is_study and (which := _which_threshold(results, name))
     }
     findings += [*_accuracy(results), *([] if results.is_study else _boxes(results, judged))]
+    findings = [*_against_the_first(results), *findings]
     if results.left_out or results.baseline not in judged:
         return Answer(findings, None, [], thresholds)
     shown = [(task, choice) for task, choice in choices(results) if task.name not in (RAW_SCORE, SHIFT)]
     return Answer(findings, _advice(results, shown) if shown else None, _commands(results, shown), thresholds)
+
+
+def _against_the_first(results: Results) -> Iterator[tuple[str, str]]:
+    for (name, split), pair in results.breakdowns.items():
+        later = results.title(name) if split == "test" else f"On {results.names.shifted} frames, {results.title(name)}"
+        yield breakdown_finding(pair, results.title(results.baseline), later)
 
 
 def _which_threshold(results: Results, name: str) -> WhichThreshold | None:

@@ -1,6 +1,7 @@
 """The report on detectors, in order. A new figure or table is a function in `sections/` and a line here."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from uqdet.report.answer import answer
@@ -22,6 +23,7 @@ from uqdet.report.sections import (
     shift,
     thresholds,
 )
+from uqdet.report.sections.breakdown import breakdown_items
 from uqdet.report.sections.calibration import reliability
 from uqdet.report.sections.cautions import cautions, grounds, next_steps, nulls
 from uqdet.report.sections.models import DATA_KINDS, meaning
@@ -189,6 +191,8 @@ def _for_evaluate(page: Page, results: Results) -> Page:
     contents["Calibration"].remove(first)
     _, curves = contents.pop("Thresholds")  # the table is part of the answer
     contents = {"The score": [replace(item, folded=False) for item in (first, curves)]} | contents
+    if results.breakdowns:
+        contents = {"Where it got worse": _where_it_got_worse(results)} | contents
     return replace(
         page,
         heading=f"Uncertainty of {listed(results.titles.values())}",
@@ -197,6 +201,15 @@ def _for_evaluate(page: Page, results: Results) -> Page:
         credit="",
         next_steps=next_steps(results),
     )
+
+
+def _where_it_got_worse(results: Results) -> list[Item]:
+    pairs = {
+        f"{results.title(name)} against {results.title(results.baseline)}, on {results.splits[split]}": pair
+        for (name, split), pair in results.breakdowns.items()
+    }
+    read = partial(results.read_frame, "") if results.read_frame else None
+    return breakdown_items(pairs, read, results.settings.pictures)
 
 
 def _make(item: Item, results: Results) -> Block:

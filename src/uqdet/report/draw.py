@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,20 @@ def draw_detections(
     if detections.provenance.data_kind == "synthetic":
         key.append(("#BBBBBB", "synthetic"))
     return _with_key(picture, key, font, 13 * stroke)
+
+
+def draw_close_up(pixels: np.ndarray, box: np.ndarray, detections: Detections, truth: pd.DataFrame) -> Image.Image:
+    """A 16:9 crop around the box, as far as the frame allows."""
+    frame = np.array(pixels.shape[1::-1])
+    width, height = box[2:] - box[:2]
+    size = np.minimum(np.ceil(max(1.7 * height, width, 32) * np.array([16 / 9, 1])), frame).astype(int)
+    left, top = ((box[:2] + box[2:] - size) / 2).clip(0, frame - size).astype(int)
+    rows, truth = (
+        table.assign(**{name: table[name] - shift for name, shift in zip(CORNERS, (left, top) * 2, strict=True)})
+        for table in (detections.rows, truth)
+    )
+    crop = pixels[top : top + size[1], left : left + size[0]]
+    return draw_detections(crop, replace(detections, rows=rows), truth, 0)
 
 
 def _outline(pen: ImageDraw.ImageDraw, boxes: np.ndarray, colour: str, stroke: int) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from uqdet.analysis.breakdown import Breakdown
 from uqdet.analysis.flags import Flags
 from uqdet.analysis.matching.run import methods
 from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
@@ -41,6 +42,8 @@ class Results(Lookup):
     """By variant, the options with which `uqdet calibrate` fits on the report's own frames."""
     read_options: Mapping[str, object] = field(default_factory=dict)
     """The options that say how the results are meant."""
+    breakdowns: Mapping[tuple[str, str], Breakdown] = field(default_factory=dict)
+    """Of each later detector against the first, by its name and the split."""
     is_study: bool = True
     """False for `evaluate`, whose page is about the user's detectors and not about the papers."""
 

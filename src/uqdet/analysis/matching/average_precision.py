@@ -6,7 +6,7 @@ import numpy as np
 
 from uqdet.metrics.average_precision import average_precision, average_precisions, mean_ap, noted_mean_ap
 from uqdet.metrics.coco_precision import MOST_DETECTIONS, THRESHOLDS, coco_precision
-from uqdet.metrics.matched import MatchedDetections
+from uqdet.metrics.matched import MatchedDetections, detection_slices, object_slices
 from uqdet.metrics.matching import Match
 from uqdet.stats.estimate import Estimate, mean_of
 
@@ -38,6 +38,16 @@ def class_aps(
 
 def split_map(split: MatchedDetections) -> Estimate:
     return noted_mean_ap(class_aps(split, split.match))
+
+
+def slice_maps(split: MatchedDetections) -> dict[str, Estimate]:
+    """mAP by size, frame attribute and occlusion."""
+    match, own_slices, maps = split.match, detection_slices(split), {}
+    for name, objects in object_slices(split).items():
+        # A match belongs where its object does. A false detection has no occlusion, and counts in both slices.
+        detections = np.where(match.correct, objects[match.object], own_slices.get(name, True))
+        maps[name] = mean_ap(class_aps(split, match, detections, objects).values())
+    return maps
 
 
 def weighted_ap(split: MatchedDetections, aps: dict[str, Estimate]) -> Estimate:

@@ -17,6 +17,7 @@ from uqdet.calibration.learned import best_score_map, held_out_chances, held_out
 from uqdet.core.boxes import CORNERS, area, box_lengths
 from uqdet.core.progress import step
 from uqdet.metrics.box_errors import BoxErrors
+from uqdet.metrics.error_kinds import NEAR, best_of_each, nearest, overlaps_across_classes
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.metrics.matching import UNMATCHED, Boxes, Overlaps, find_overlaps
 from uqdet.stats.logistic import Logistic, can_fit
@@ -28,40 +29,12 @@ _PRIOR_OF_SURPLUS = 0.003
 """The odds that a label has no object, or repeats another."""
 _MISSED_IF_MISTAKEN = 0.7
 """The chance that a rightly labelled object has no match, given that a detection has mistaken its class or extent."""
-_NEAR = 0.1
-"""The IoU from which a detection and a label may mean the same object, as in TIDE (Bolya et al., 2020)."""
 _MISPLACED_SCALE, _USUAL_SCALE = 0.15, 0.05
 """Laplace scales as shares of the box: of a misplaced label's sides, and of a detector's where none can be fitted."""
 _TAIL = 4
 """A box's four errors share a gamma-distributed factor of this shape: a hard box is hard on every side."""
 _WORTH_A_LOOK = 0.1
 """The probability from which a matched label is queued."""
-
-
-@dataclass(frozen=True)
-class Nearest:
-    """One entry per row: the index of what it overlaps most, or -1, and their IoU."""
-
-    index: np.ndarray
-    iou: np.ndarray
-
-
-def overlaps_across_classes(split: MatchedDetections) -> Overlaps:
-    return find_overlaps(Boxes(split.boxes, split.frame), split.score, Boxes(split.object_boxes, split.object_frame), 0)
-
-
-def nearest(own: np.ndarray, other: np.ndarray, iou: np.ndarray, count: int) -> Nearest:
-    """From pairs, for each of `count` rows."""
-    best = best_of_each(own, iou)
-    index, overlap = np.full(count, -1), np.zeros(count)
-    index[own[best]], overlap[own[best]] = other[best], iou[best]
-    return Nearest(index, overlap)
-
-
-def best_of_each(group: np.ndarray, value: np.ndarray) -> np.ndarray:
-    """The position of each group's highest value; of equals, the first."""
-    order = np.argsort(-value, kind="stable")
-    return order[np.unique(group[order], return_index=True)[1]]
 
 
 def match_tables(split: MatchedDetections) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -136,7 +109,7 @@ def _wrong_detections(split: MatchedDetections, evidence: _Evidence, pairs: Over
     match, threshold = split.match, split.statistics.iou
     rows = np.flatnonzero(~match.correct & ~match.ignored)
     same = split.label[pairs.detection] == split.object_label[pairs.object]
-    close = np.isin(pairs.detection, rows) & (pairs.iou >= np.where(same, min(_NEAR, threshold), threshold))
+    close = np.isin(pairs.detection, rows) & (pairs.iou >= np.where(same, min(NEAR, threshold), threshold))
     detection, target, iou, same = pairs.detection[close], pairs.object[close], pairs.iou[close], same[close]
 
     # A faulty label also explains why nothing matches it. If something does, that match would have to be chance.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from uqdet.api.evaluate.run import Evaluation
-from uqdet.core.errors import UqdetError
+from uqdet.core.errors import UqdetError, some
 from uqdet.stats.estimate import NoInterval
 from uqdet.stats.tables import percent
 
@@ -44,7 +44,10 @@ def gates_for(metrics: Sequence[str], detectors: int, iou: float) -> list[Gate]:
 
 
 def judge(gate: Gate, evaluation: Evaluation) -> list[tuple[bool, str]]:
-    """For each later detector, whether it is worse, and a line that says so. One that cannot be judged never passes."""
+    """For each later detector, whether it is worse, and the lines that say so. One that cannot be judged never passes.
+
+    A gate on AP also fails if a single class is worse.
+    """
     first, *later = evaluation.tables["accuracy"].query("metric == 'frames'")["variant"].unique()
     is_of_boxes, verdicts = gate.analysis == "regression", []
     for name in later:
@@ -61,6 +64,13 @@ def judge(gate: Gate, evaluation: Evaluation) -> list[tuple[bool, str]]:
         elif not found.has_interval:
             raise UqdetError(f"{where} minus {first} has {found.no_interval}.")
         worse = high < 0 if gate.higher_is_better else low > 0
-        verdict = "is worse than" if worse else "is not shown to be worse than"
-        verdicts.append((bool(worse), f"{gate.name}: {name} {verdict} {first}: {value:+.4f} [{low:+.4f}, {high:+.4f}]"))
+        figures = f"{value:+.4f} [{low:+.4f}, {high:+.4f}]"
+        classes = evaluation.classes.get((name, gate.split)) if gate.analysis == "accuracy" else None
+        if classes and classes.worse and not worse:
+            worse, line = True, f"is worse than {first} on {some(list(classes.worse))}. Over all classes: {figures}"
+        else:
+            line = f"{'is worse than' if worse else 'is not shown to be worse than'} {first}: {figures}"
+        verdicts.append(
+            (bool(worse), "\n  ".join([f"{gate.name}: {name} {line}", *(classes.lines() if classes else ())]))
+        )
     return verdicts

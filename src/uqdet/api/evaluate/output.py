@@ -1,12 +1,15 @@
 """The folder that `evaluate` writes: the report, the tables, the fitted calibrations and the summary."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from uqdet.analysis.analyses import ANALYSES
+from uqdet.analysis.breakdown import Breakdown
 from uqdet.analysis.claims.verdicts import claims
 from uqdet.analysis.inputs import Result
 from uqdet.analysis.matching.run import Run
@@ -40,6 +43,12 @@ def write_results(folder: Path, runs: list[Run], analyses: dict[str, Result], su
                 calibrator.save(folder / "calibration" / f"{run.provenance.name}.json")
                 write_text(folder / _frames_file(run), "".join(f"{image}\n" for image in run.val.images))
     write_json(folder / "summary.json", summary)
+
+
+def write_breakdowns(folder: Path, table: pd.DataFrame, pairs: Mapping[tuple[str, str], Breakdown]) -> None:
+    write_csv(folder / "metrics" / "breakdown.csv", table, float_format="%.9g")
+    for (name, split), pair in pairs.items():
+        write_csv(folder / "matches" / name / f"{split}_changed.csv", pair.objects, float_format="%.9g")
 
 
 def fit_options(

@@ -13,12 +13,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from uqdet.analysis.analyses import ANALYSES
+from uqdet.analysis.breakdown import ClassVerdicts, breakdown_table, breakdowns, judge_classes
 from uqdet.analysis.inputs import Inputs, Result
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.summary import Summary, evaluation_summary
 from uqdet.api.evaluate.inputs import load_runs
-from uqdet.api.evaluate.output import fit_options, open_output, write_page, write_results
+from uqdet.api.evaluate.output import fit_options, open_output, write_breakdowns, write_page, write_results
 from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, dotted, resolve_settings
 from uqdet.api.pictures import FramePictures
 from uqdet.core.errors import log_remarks
@@ -39,13 +40,18 @@ class Evaluation:
     summary: Summary
     """What summary.json holds."""
     tables: dict[str, pd.DataFrame]
-    """One tidy table per analysis: `variant, split, metric, group, value, low, high, data, note`."""
+    """One tidy table per analysis: `variant, split, metric, group, value, low, high, data, note`.
+
+    Several detectors also have `breakdown`.
+    """
     settings: Settings
     """What settings.json holds: every key, by section."""
     sequences: str
     """Which sequences the test frames have, and what the intervals therefore describe."""
     numbers: dict[str, dict[tuple[str, str, str, str], Measured]] = field(repr=False)
     """Internal: each table's rows, by variant, split, metric and group."""
+    classes: dict[tuple[str, str], ClassVerdicts] = field(repr=False, default_factory=dict)
+    """Internal: which classes are worse than in the first detector, by later detector and split."""
 
 
 def evaluate(
@@ -115,6 +121,9 @@ def evaluate(
     results = _side_by_side(chosen, Inputs(runs), params, has_report=folder is not None)
     tables = {name: each.tables.metrics for name, each in results.items()}
     summary = evaluation_summary(tables, names, runs[0].provenance.data_kind, values["statistics"]["iou"])
+    pairs = breakdowns(runs) if len(runs) > 1 and "accuracy" in chosen else {}
+    if pairs:
+        tables["breakdown"] = breakdown_table(pairs)
     if changed:
         summary["settings"] = ", ".join(f"{key}={value}" for key, value in changed.items())
     test = runs[0].splits["test"]
@@ -135,12 +144,16 @@ def evaluate(
         }
         with folder.replacing() as new:
             about = {"remarks": remarks, "grounds": grounds, "fit_options": commands, "read_options": options}
-            write_page(new, runs, results, params, pictures, **about)
+            write_page(new, runs, results, params, pictures, breakdowns=pairs, **about)
             write_results(new, runs, results, summary)
+            if pairs:
+                write_breakdowns(new, tables["breakdown"], pairs)
             write_json(new / "settings.json", values)
     found = test.sequences.describe(test.images) or f"Each of the {len(test.images):,} frames counts as independent."
     found = "No figure depends on sequences, so none were looked for." if is_moot else found
-    return Evaluation(summary, tables, values, found, {name: each.tables.numbers for name, each in results.items()})
+    numbers = {name: each.tables.numbers for name, each in results.items()}
+    classes = {key: judge_classes([pair], statistics.level) for key, pair in pairs.items()}
+    return Evaluation(summary, tables, values, found, numbers, classes)
 
 
 def _side_by_side(names: list[str], inputs: Inputs, params: Params, has_report: bool) -> dict[str, Result]:

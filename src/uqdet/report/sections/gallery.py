@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-from PIL.Image import Image
-
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.report.blocks import NothingToShow, Pictures
-from uqdet.report.draw import draw_detections
+from uqdet.report.draw import draw_close_up, draw_detections
 from uqdet.report.results import Results
 from uqdet.report.survey import Shot, Survey
 from uqdet.tables.detections import Detections
@@ -93,23 +90,10 @@ def _pictures(results: Results, shots: list[Shot], caption: str, reason: str = "
         except (UqdetError, OSError):
             raise NothingToShow("the images were not at hand when this report was made") from None
         least = results.settings.min_score
-        picture = (
-            _close_up(pixels, shot) if shot.close_up else draw_detections(pixels, shot.detections, shot.truth, least)
-        )
+        if shot.close_up:
+            picture = draw_close_up(pixels, shot.detections.boxes[0], shot.detections, shot.truth)
+        else:
+            picture = draw_detections(pixels, shot.detections, shot.truth, least)
         name = shot.detections.frames["image"].iloc[0]
         pictures.append((picture, ", ".join(filter(None, [results.splits[shot.split], name, shot.remark]))))
     return Pictures(pictures, caption)
-
-
-def _close_up(pixels: np.ndarray, shot: Shot) -> Image:
-    """A 16:9 crop around the detection, as far as the frame allows."""
-    box, frame = shot.detections.boxes[0], np.array(pixels.shape[1::-1])
-    width, height = box[2:] - box[:2]
-    size = np.minimum(np.ceil(max(1.7 * height, width, 32) * np.array([16 / 9, 1])), frame).astype(int)
-    left, top = ((box[:2] + box[2:] - size) / 2).clip(0, frame - size).astype(int)
-    rows, truth = (
-        table.assign(**{name: table[name] - shift for name, shift in zip(CORNERS, (left, top) * 2, strict=True)})
-        for table in (shot.detections.rows, shot.truth)
-    )
-    crop = pixels[top : top + size[1], left : left + size[0]]
-    return draw_detections(crop, replace(shot.detections, rows=rows), truth, 0)
