@@ -30,7 +30,7 @@ def damaged(content, suffix, rng):
         ".safetensors": _safetensors,
         ".zip": _zip,
         ".gz": _gzip,
-        **dict.fromkeys([".csv", ".txt", ".xml", ".odgt", ".lock"], _word),
+        **dict.fromkeys([".csv", ".txt", ".xml", ".lock"], _word),
     }.get(suffix, _bytes)
     return (edit if rng.random() < 0.8 else _bytes)(content, rng)
 

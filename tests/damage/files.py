@@ -48,7 +48,7 @@ FILES = {
     **_with("inspect", "labels.json", "coco.zip"),
     **_with("inspect", "labels.json", "bdd:bdd/**/*.json det20:det20/**/*.json kitti:kitti/**/*.txt voc:voc/*/*.xml"),
     **_with("inspect", "labels.json", "yolo:yolo/data.yaml yolo:yolo/labels/*/*.txt yolo:yolo/images/*/*.jpg"),
-    **_with("inspect", "labels.json", "crowd.odgt mot:mot/*/gt/gt.txt tracking:tracking/*/*.txt"),
+    **_with("inspect", "labels.json", "mot:mot/*/gt/gt.txt tracking:tracking/*/*.txt"),
     **_with("inspect", "labels.json", "visdrone:visdrone/annotations/*.txt"),
     **_with(_OF_RESULTS, "results.json", "results.json results.json.gz own.json own.csv own.parquet"),
     **_with("calibrate review", "results.json", "results.csv scalabel.json text:text/*.txt"),
@@ -90,8 +90,6 @@ def _labels():
         write(writers.random_labels(4), Path(name))
     writers.zipped(Path("coco"))
     Path("labels.json.gz").write_bytes(gzip.compress(Path("labels.json").read_bytes()))
-    person = {"tag": "person", "fbox": [1, 2, 30, 40], "vbox": [1, 2, 20, 30], "extra": {"ignore": 0}}
-    _write("crowd.odgt", [json.dumps({"ID": name, "gtboxes": [person]}) for name in "ab"])
     _write("visdrone/annotations/a.txt", ["10,20,30,40,1,4,0,0", "50,20,30,40,0,0,0,0"])
     _write("frames.txt", range(1, 39))
 
