@@ -1,7 +1,12 @@
 """A few trials of each file and option. benchmarks/damage.py runs many."""
 
+import json
+from functools import reduce
+from operator import getitem
+
 import pytest
 
+from tests.damage.edits import HUGE
 from tests.damage.files import FILES, VERBS, write_files
 from tests.damage.trials import COMMANDS, OPTIONS, fault_of, file_trial, option_trial
 
@@ -33,3 +38,42 @@ def test_a_damaged_file_gives_no_traceback(folder, pattern):
 def test_an_odd_option_gives_no_traceback(folder, verb):
     names = [name for name in OPTIONS if name.split()[0] == verb]
     assert [fault for name in names if (fault := option_trial(folder, name, 0))] == []
+
+
+@pytest.mark.parametrize(
+    ("verb", "option"),
+    [
+        ("predict", "--device=cpu:x"),
+        ("calibrate", "--miss-rate=1e-300"),
+        ("calibrate", f"--image-size={HUGE}x{HUGE}"),
+        ("evaluate", f"--set=calibration.bins={HUGE}"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_options_that_must_be_refused(folder, verb, option):
+    assert fault_of(folder, [*VERBS[verb].split(), option], statuses=[2]) is None
+
+
+@pytest.mark.parametrize(
+    ("verb", "name", "keys", "value"),
+    [
+        ("monitor", "c.json", ["alarm", "reference"], {}),
+        ("merge", "results.json", [0, "image_id"], "\ud800"),
+        ("calibrate", "results.json", [0, "image_id"], "\ud800"),
+        ("upgrade", "study/.uqdet/release.json", ["version"], 0.5),
+    ],
+)
+def test_values_that_gave_a_traceback(folder, verb, name, keys, value):
+    content = json.loads(sound := (folder / name).read_bytes())
+    reduce(getitem, keys[:-1], content)[keys[-1]] = value
+    (folder / name).write_text(json.dumps(content))
+    fault = fault_of(folder, VERBS[verb].split())
+    (folder / name).write_bytes(sound)
+    assert fault is None
+
+
+@pytest.mark.parametrize(
+    ("pattern", "seed"), [("own.parquet", 10), ("own.parquet", 23), ("study/params.yaml", 7), ("study/dvc.yaml", 18)]
+)
+def test_trials_that_found_a_fault(folder, pattern, seed):
+    assert file_trial(folder, pattern, seed) is None

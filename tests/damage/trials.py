@@ -23,6 +23,7 @@ from uqdet.core.params import read_yaml
 CPU_SECONDS = 20
 COMMANDS = typer.main.get_command(app).commands
 OPTIONS = {f"{verb} {each.opts[0]}": each for verb, command in COMMANDS.items() for each in command.params}
+del OPTIONS["upgrade --keep-models"]  # a flag, which would run the pipeline
 _NUMBERS = ["0", "-1", "1", "2", "0.5", "0.999999999999", "1e-9", "1e-300", "nan", "inf", str(2**63), str(HUGE)]
 _PATHS = ["labels.json", "results.csv", "c.json", "own.parquet", "images", "photos/a.jpg", "coco.zip", "c.json/x"]
 _FORMS = ["{}", "{}", "car={}", "{}=car", "{}x{}", "cpu:{}", "cuda:{}", "fit:{}x{}", "letterbox:{}x9"]
@@ -108,5 +109,5 @@ def fault_of(folder, words, draws_report=False, statuses=(0, 1, 2)):
             return f"  {type(error).__name__} at {Path(own.filename).name}:{own.lineno}: {str(error)!a:.200}"
     errors.seek(0)
     lines = [line for line in errors.read().splitlines() if not line.startswith(("warning: ", "note: "))]
-    is_one_line = len(lines) == 1 and lines[0].startswith("error: ")
+    is_one_line = len(lines) == 1 and lines[0].startswith("error: ") and "out of memory" not in lines[0]
     return None if status in statuses and (status != 2 or is_one_line) else f"  status {status}: {lines!a:.300}"

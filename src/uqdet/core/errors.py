@@ -13,7 +13,7 @@ class UqdetError(Exception):
 
 @contextmanager
 def exit_on_bad_input() -> Iterator[None]:
-    """Turn bad input, or a file that cannot be used, into one line on stderr and status 2."""
+    """Turn bad input, a file that cannot be used or a lack of memory into one line on stderr and status 2."""
     try:
         yield
     except (UqdetError, OSError) as error:
@@ -21,6 +21,9 @@ def exit_on_bad_input() -> Iterator[None]:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             message += ". Free some disk space and run the command again."
         print(f"error: {message}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except MemoryError:
+        print("error: out of memory. Check the sizes that you gave, or free some memory.", file=sys.stderr)
         raise SystemExit(2) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None

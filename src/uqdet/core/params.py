@@ -6,19 +6,28 @@ from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.yaml import load_yaml
 
 T = TypeVar("T")
+_LARGEST = 10**9
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*")
+    @classmethod
+    def _fits_an_array(cls, value: object, field: ValidationInfo) -> object:
+        numbers = value if isinstance(value, list | tuple) else [value]
+        if field.field_name != "seed" and any(isinstance(each, int) and abs(each) > _LARGEST for each in numbers):
+            raise ValueError(f"the number is too large. Give at most {_LARGEST:,}.")
+        return value
 
 
 class Params:
@@ -70,7 +79,7 @@ def _describe(problem: ErrorDetails, key: str, kind: type) -> str:
         return f"{where}: {problem['ctx']['error']}".removeprefix(": ")
     if problem["type"] == "missing":
         return f"{where}: this key is missing from params.yaml."
-    return f"{where}: {problem['msg'].lower()}, not {problem['input']!r}."
+    return f"{where}: {problem['msg'].lower()}, not {problem['input']!r:.200}."
 
 
 DETECTION_LOCATIONS = ("data.images", "data.labels", "data.shifted.images", "data.shifted.labels")

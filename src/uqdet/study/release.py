@@ -37,6 +37,11 @@ class Release:
     merged: list[str] = field(default_factory=list)
     """While an upgrade is under way: the digests of the files that it writes."""
 
+    def __post_init__(self) -> None:
+        is_shaped = isinstance(self.files, dict) and isinstance(self.merged, list)
+        if not (is_shaped and all(isinstance(each, str) for each in (self.version, *self.files.values()))):
+            raise TypeError("a release's version and files are text")
+
     def record(self, folder: Path) -> None:
         write_json(folder / RECORD, asdict(self))
 
@@ -59,7 +64,7 @@ def release_of(folder: Path) -> Release | None:
     if record.is_file():
         try:
             return Release(**json.loads(record.read_bytes()))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RecursionError):
             raise UqdetError(f"{record} is damaged. Restore it with `git checkout {RECORD}`.") from None
     text = pipeline.read_text(encoding="utf-8", errors="replace") if pipeline.is_file() else ""
     if "src/stage.py download" not in text or "src/uqdet/" not in text:
@@ -106,7 +111,7 @@ def _unrecorded() -> dict[str, Any]:
 
 
 def _numbers(version: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", version)]
+    return [int(part) for part in re.findall(r"\d{1,9}", version)]
 
 
 def _words(text: str) -> set[str]:

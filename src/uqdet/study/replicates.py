@@ -17,12 +17,15 @@ from uqdet.training.params import Base
 
 Entries = dict[str, dict[str, Any]]
 """`variants` or `studies`, as params.yaml holds them."""
+_MOST_SEEDS = 100
 
 
 def set_replicates(path: Path, seeds: int, names: Collection[str] = (), own_base: bool = False) -> list[str]:
     """Give each named model, or else each that is switched on, so many seeds. Returns lines for the user."""
     if seeds < 1:
         raise UqdetError(f"{seeds} seeds are too few. Give {MIN_SEEDS} or more, or 1 to remove the replicates.")
+    if seeds > _MOST_SEEDS:
+        raise UqdetError(f"that is too many seeds, as each trains every model again. Give at most {_MOST_SEEDS}.")
     values = read_yaml(path)
     if "study" in values:
         raise UqdetError(

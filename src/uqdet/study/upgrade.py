@@ -24,6 +24,7 @@ from uqdet.study.release import (
     release_of,
     require_no_downgrade,
 )
+from uqdet.study.stages.declared import stage_body, stage_entries
 from uqdet.study.stages.validation import SCHEMAS
 from uqdet.study.three_way import merge_layouts, merge_pipeline, merge_text
 from uqdet.study.yaml_edit import Key, dump, interleaved, layout_of, load
@@ -154,9 +155,10 @@ def _completed(schema: Any, old: Any, own: Any, new: Any, where: str, added: lis
 
 def _merge_pipeline(plan: _Plan, name: str, old: str, own: str, new: str, source_goes: bool) -> str:
     lost: list[Key] = []
-    values = merge_pipeline(load(old) or {}, read_yaml(plan.folder / name), load(new), lost)
+    stage_entries(mine := read_yaml(plan.folder / name))  # refuses what is no pipeline
+    values = merge_pipeline(load(old) or {}, mine, load(new), lost)
     for stage, entry in values.get("stages", {}).items():
-        entry = entry.get("do", entry)
+        entry = stage_body(entry)
         if any(path in str(entry) for path in _COPY):
             plan.notes.append(
                 f"warning: {name}: the stage {stage} used the copy of uqdet in src/. Check that it still runs."

@@ -1,10 +1,12 @@
 """The prediction cache: rows as Parquet columns, frames and provenance in the file's metadata."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -16,6 +18,9 @@ from uqdet.tables.provenance import Provenance
 
 FORMAT = Format("a file of predictions", 2, "Copy or write it again.")
 METADATA_KEY = "uqdet.predictions"
+NUMBER_COLUMNS = re.compile(
+    r"[xy][12]|score|score_(mean|var).*|\w+_(var|cov_\w+)_(left|top|right|bottom)|image_(width|height)"
+)
 
 
 def save_detections(detections: Detections, path: Path) -> None:
@@ -49,7 +54,24 @@ def load_detections(path: Path) -> Detections:
         raise damaged(path, f"it has no column {absent[0]}")
     with FORMAT.opened(path, stored) as metadata:
         rows, frames = table.to_pandas(), pd.DataFrame(metadata["frames"]).astype(FRAME_TYPES)
+        rows = _with_own_types(rows, frames, path)
         return Detections(rows, frames, stored_provenance(metadata["provenance"], rows, frames), str(path))
+
+
+def _with_own_types(rows: pd.DataFrame, frames: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """A user's script may have changed the columns, and kept the metadata."""
+    for name in rows.select_dtypes(exclude="number"):
+        if NUMBER_COLUMNS.fullmatch(name):
+            if rows[name].notna().any():
+                raise damaged(path, f"its column {name} does not hold numbers")
+            rows[name] = np.nan
+    for name in ("image", "label"):
+        if rows[name].isna().any() or pd.api.types.infer_dtype(rows[name]) not in ("string", "integer", "empty"):
+            raise damaged(path, f"its column {name} does not hold a name in each row")
+    rows = rows.astype({"image": "str", "label": "str"})
+    if unlisted := set(rows["image"].unique()).difference(frames["image"]):
+        raise damaged(path, f"the image {min(unlisted)} is not among its frames")
+    return rows
 
 
 def stored_provenance(fields: dict[str, Any], rows: pd.DataFrame, frames: pd.DataFrame) -> Provenance:

@@ -1,6 +1,7 @@
 """Image files as people have them, decoded to one kind of array, and frames read from their folder or archive."""
 
 import io
+import logging
 import os
 import threading
 import warnings
@@ -19,6 +20,7 @@ MAX_PIXELS = 80_000_000
 IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "PPM")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS refuses these files
+logging.getLogger("PIL").addHandler(logging.NullHandler())  # it logs some of the faults that it raises
 
 
 def decode(content: bytes, name: str) -> np.ndarray:

@@ -16,12 +16,11 @@ from uqdet.io.results.raw import RawDetections, foreign
 from uqdet.io.text import read_text
 from uqdet.tables.csv import unescape_formulas, write_csv
 from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, box_family, listing_of
-from uqdet.tables.detections_file import FORMAT, stored_provenance
+from uqdet.tables.detections_file import FORMAT, NUMBER_COLUMNS, stored_provenance
 
 _FRAME_COLUMNS = {"image_width": "width", "image_height": "height", "image_brightness": "brightness"}
 _ABOUT = "uqdet"
 """A column with one filled cell: the format version, the counts and the provenance, as JSON."""
-_KNOWN_NUMBERS = re.compile(r"score_(mean|var).*|\w+_(var|cov_\w+)_(left|top|right|bottom)|image_(width|height)")
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _BLANKS = ["", "nan", "na", "n/a", "null", "none"]
 
@@ -131,7 +130,7 @@ def _numbers(cells: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, dict[int, s
         if name in REQUIRED_COLUMNS:
             faults |= {line: f"{name} is {cell!r:.40}, not a plain number" for line, cell in text[bad].items()}
         elif bad.any():
-            if _KNOWN_NUMBERS.fullmatch(name):
+            if NUMBER_COLUMNS.fullmatch(name):
                 line = bad.idxmax()
                 raise UqdetError(f"{path}, line {line}: {name} is {text[line]!r:.40}. Write it as a plain number.")
             continue

@@ -61,6 +61,7 @@ def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]
     architecture = str(dict(given).get("model.architecture", _architecture_of(overrides)))
     draft = Draft(_profile_values(overrides, current, architecture))
     draft.keep(current, _KEPT)
+    validate(draft.values["variants"], dict[Any, dict], "variants")
     if (variants := _swap_variants(draft.values["variants"], before, architecture)) != draft.values["variants"]:
         draft.values["variants"] = variants
         draft.notes.append(f"variants: {', '.join(variants)}, for the architecture {architecture}.")
@@ -84,7 +85,7 @@ def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]
 def _profile_values(overrides: dict[str, Any], current: dict[str, Any], architecture: str) -> dict[str, Any]:
     # A rate of the user's own stays, because a variant of theirs may name it.
     values: dict[str, Any] = {
-        "dropout": current.get("dropout", {}) | DEFAULT_RATES,
+        "dropout": validate(current.get("dropout", {}), dict, "dropout") | DEFAULT_RATES,
         "studies": shipped(architecture, "studies"),
         "variants": {},
     }

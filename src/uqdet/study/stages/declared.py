@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from uqdet.core.errors import UqdetError
-from uqdet.core.params import DETECTION_LOCATIONS, PIXEL_LOCATIONS, Params, read_yaml
+from uqdet.core.params import DETECTION_LOCATIONS, PIXEL_LOCATIONS, Params, read_yaml, validate
 
 UNTRACKED = ("runtime", *DETECTION_LOCATIONS, *PIXEL_LOCATIONS)
 """Keys that any stage may read: they say where things are and run, not what comes out."""
@@ -27,6 +29,23 @@ class Declared:
         return Params(values, allowed=None if self.always_runs else [*self.params, *UNTRACKED])
 
 
+class _Body(BaseModel):
+    desc: str | None = None
+    params: list[str] = []
+    deps: list[str] = []
+    always_changed: bool = False
+
+
+def stage_entries(pipeline: Mapping[str, Any]) -> dict[Any, dict[Any, Any]]:
+    """The stages of a dvc.yaml, by name."""
+    return validate(pipeline.get("stages", {}), dict[Any, dict], "dvc.yaml: stages")
+
+
+def stage_body(entry: dict[Any, Any]) -> dict[Any, Any]:
+    """A stage with `foreach` has its keys under `do`."""
+    return entry["do"] if isinstance(entry.get("do"), dict) else entry
+
+
 def address(stage: str, key: str | None = None) -> str:
     """As DVC names it: `split`, or `train@sn`."""
     return stage if key is None else f"{stage}@{key}"
@@ -35,16 +54,17 @@ def address(stage: str, key: str | None = None) -> str:
 def declared_stages(values: Mapping[str, Any]) -> dict[str, Declared]:
     """uqdet's stages by their address, in the order that DVC runs them. `values` are those of params.yaml."""
     stages = {}
-    for name, entry in read_yaml(Path("dvc.yaml"))["stages"].items():
-        body = entry.get("do", entry)
-        if not OUR_COMMAND.search(str(body["cmd"])):
+    for name, entry in stage_entries(read_yaml(Path("dvc.yaml"))).items():
+        if not OUR_COMMAND.search(str(stage_body(entry).get("cmd"))):
             continue  # a stage of the user's own
-        items = values[entry["foreach"].strip("${}")] if "foreach" in entry else {None: {}}
+        body = validate(stage_body(entry), _Body, f"dvc.yaml: stages.{name}")
+        items: Mapping[Any, dict] = {None: {}}
+        if "foreach" in entry:
+            items = Params(values).get(str(entry["foreach"]).strip("${}"), dict[Any, dict])
         for key, item in items.items():
             fields = {"key": key} | {f"item.{field}": value for field, value in item.items()}
-            params, deps = ([_fill(text, fields) for text in body.get(part, [])] for part in ("params", "deps"))
-            always_runs = body.get("always_changed", False)
-            stages[address(name, key)] = Declared(body.get("desc"), params, list(map(Path, deps)), always_runs)
+            params, deps = ([_fill(text, fields) for text in texts] for texts in (body.params, body.deps))
+            stages[address(name, key)] = Declared(body.desc, params, list(map(Path, deps)), body.always_changed)
     return stages
 
 
