@@ -12,6 +12,7 @@ from PIL import Image
 import uqdet
 from tests.cli.inputs import CLASSES, SIZE, write_inputs
 from tests.data import writers
+from tests.pixels.files import millimetres, write_folders
 
 LABELLED = "--labels labels.json --predictions results.json"
 VERBS = {
@@ -61,13 +62,17 @@ FILES = {
     **_with("predict", "model.safetensors", "model.safetensors"),
     "pixels.safetensors": ["predict pixels.safetensors photos --out out --passes 2"],
     "photos/*": [VERBS["predict"]],
+    "masks/*/masks/*": ["prepare segmentation masks"],
+    "masks.tar.gz": ["prepare segmentation masks.tar.gz"],
+    "depths/*/depth/*": ["prepare depth depths"],
+    "idx/*": ["prepare classification idx"],
     "study/params.yaml": [VERBS[verb] for verb in ("upgrade", "profile", "replicates", "stage")],
     "study/dvc.yaml": [VERBS["upgrade"], VERBS["stage"]],
     "study/dvc.lock": [VERBS["upgrade"], VERBS["recover"]],
     "study/.uqdet/release.json": [VERBS["upgrade"], VERBS["stage"]],
     "study/uqdet-version.json": [VERBS["stage"]],
 }
-"""The commands that read the files of each pattern."""
+"""The commands that read the files of each pattern. `prepare` stands for a pixel study's stage."""
 
 
 def write_files(folder):
@@ -76,6 +81,7 @@ def write_files(folder):
         _results()
         _videos()
         _models()
+        _pixels()
         _study()
     return folder
 
@@ -135,6 +141,16 @@ def _models():
     Path("photos").mkdir()
     for name in ("a.jpg", "b.tif"):
         Image.fromarray(noise_image()).save(f"photos/{name}")
+
+
+def _pixels():
+    shutil.make_archive("masks", "gztar", write_folders(Path("masks")))
+    write_folders(Path("depths"), targets="{split}/depth", target=millimetres, suffix=".npy")
+    Path("idx").mkdir()
+    for part in ("train", "t10k"):
+        images = bytes([0, 0, 8, 3, 0, 0, 0, 9, 0, 0, 0, 2, 0, 0, 0, 2, *range(36)])
+        Path(f"idx/{part}-images-idx3-ubyte.gz").write_bytes(gzip.compress(images))
+        Path(f"idx/{part}-labels-idx1-ubyte").write_bytes(bytes([0, 0, 8, 1, 0, 0, 0, 9, *[0, 1, 2] * 3]))
 
 
 def _study():

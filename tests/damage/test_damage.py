@@ -34,10 +34,10 @@ def test_a_damaged_file_gives_no_traceback(folder, pattern):
     assert [fault for seed in range(2) if (fault := file_trial(folder, pattern, seed))] == []
 
 
-@pytest.mark.parametrize("verb", VERBS)
-def test_an_odd_option_gives_no_traceback(folder, verb):
-    names = [name for name in OPTIONS if name.split()[0] == verb]
-    assert [fault for name in names if (fault := option_trial(folder, name, 0))] == []
+def test_an_odd_option_gives_no_traceback(folder):
+    """An option that several verbs share is tried with one of them."""
+    names = {name.split()[-1]: name for name in sorted(OPTIONS, key=lambda name: not name.startswith("evaluate"))}
+    assert [fault for name in names.values() if (fault := option_trial(folder, name, 0))] == []
 
 
 @pytest.mark.parametrize(

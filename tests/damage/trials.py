@@ -16,8 +16,10 @@ import typer
 
 from tests.damage.edits import HUGE, WORDS, damaged
 from tests.damage.files import FILES, IN_A_STUDY, VERBS
+from tests.pixels.files import prepared
 from uqdet.api.evaluate.settings import dotted, resolve_settings
 from uqdet.cli.main import app, main
+from uqdet.core.errors import exit_on_bad_input
 from uqdet.core.params import read_yaml
 
 CPU_SECONDS = 20
@@ -82,6 +84,12 @@ def _stop(*_):
     raise _TooSlow(f"over {CPU_SECONDS} s of CPU")
 
 
+def _prepare_pixels():
+    with exit_on_bad_input():
+        prepared(Path("out"), sys.argv[3], sys.argv[2])
+    sys.exit(0)
+
+
 def fault_of(folder, words, draws_report=False, statuses=(0, 1, 2)):
     """Run the command in this process, on a copy of the study if it needs one."""
     place = shutil.copytree(folder / "study", folder / "out") if words[0] in IN_A_STUDY else folder
@@ -101,7 +109,7 @@ def fault_of(folder, words, draws_report=False, statuses=(0, 1, 2)):
         stack.callback(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
         signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
         try:
-            main()
+            (_prepare_pixels if words[0] == "prepare" else main)()
         except SystemExit as stop:
             status = stop.code or 0
         except (Exception, _TooSlow) as error:
