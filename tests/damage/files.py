@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import shutil
 from contextlib import chdir
 from pathlib import Path
 
