@@ -6,6 +6,7 @@ import re
 import shutil
 from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 from PIL import Image
@@ -19,6 +20,7 @@ LABELLED = "--labels labels.json --predictions results.json"
 VERBS = {
     "inspect": "inspect labels.json",
     "evaluate": f"evaluate {LABELLED} --out out --set statistics.resamples=20",
+    "compare": "compare evaluation evaluation2 --out out",
     "calibrate": f"calibrate {LABELLED} --out out/c.json --score-map platt",
     "apply": "apply c.json results.json --out out/found.json",
     "export": "export target.json --out out/thresholds.yaml",
@@ -58,6 +60,10 @@ FILES = {
     **_with("apply monitor", "c.json", "c.json"),
     "target.json": [VERBS["export"], VERBS["apply"].replace("c.json", "target.json")],
     "tracked/*.txt": ["review --labels mot --predictions tracked --out out", "merge tracked tracked2 --out out/m.csv"],
+    **{
+        f"evaluation/{name}": [VERBS["compare"]]
+        for name in ("settings.json", "metrics/accuracy.csv", "scored/*/*.parquet")
+    },
     "frames.txt": [f"{VERBS['calibrate']} --frames frames.txt"],
     "images/*.png": [f"{VERBS['review']} --images images"],
     **_with("predict", "model.safetensors", "model.safetensors"),
@@ -80,6 +86,7 @@ def write_files(folder):
     with chdir(write_inputs(folder)):
         _labels()
         _results()
+        _evaluations()
         _videos()
         _models()
         _pixels()
@@ -115,6 +122,14 @@ def _results():
         _write(f"text/{image}.txt", [_yolo_line(*pair) for pair in pairs])
     Path("scalabel.json").write_text(json.dumps(frames))
     uqdet.calibrate("labels.json", "results.json", precision=0.6, score_map="isotonic", out="target.json")
+
+
+def _evaluations():
+    with patch("uqdet.report.contents.write_report"):
+        for out, results in {"evaluation": "results.json", "evaluation2": "second.json"}.items():
+            uqdet.evaluate(
+                "labels.json", results, out=out, analyses=["accuracy"], settings={"statistics.resamples": 20}
+            )
 
 
 def _yolo_line(label, score, box):

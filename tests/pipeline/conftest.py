@@ -45,7 +45,7 @@ def make_study(root, study):
     study.run("uqdet", "init", ".")
     study.run("uqdet", "profile", "tiny")
     study.set(dict.fromkeys(LEFT_OUT, ...))
-    study.set(dict.fromkeys(SCORE_FLOORS, 0.001))
+    study.set(dict.fromkeys(SCORE_FLOORS, 0.001) | {"synthetic.val": 16, "synthetic.night": 6})
     (root / "repro.log").write_text(study.run("dvc", "repro").stdout)
     study.commit()
 

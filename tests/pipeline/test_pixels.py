@@ -3,6 +3,9 @@
 import json
 import shutil
 
+import pandas as pd
+import pytest
+
 from tests.pipeline.study import Study
 from tests.pipeline.test_docs import PAGES, run_commands, run_python
 from tests.pixels.files import image, save, write_folders
@@ -34,6 +37,10 @@ def test_the_pages_examples_run_and_a_new_rate_reruns_only_dropout(finished, tmp
     assert ran[ran.index("code", 1) :] == ["code", "download", "train@combined", "infer@combined", "analyse", "report"]
     assert 0 < json.loads((study / "metrics/summary/combined.json").read_text())["miou"] < 1
     assert "miou" in capsys.readouterr().out
+    miou = pd.read_csv(study / "compared/differences.csv").query("metric == 'miou'").set_index("variant")["value"]
+    before = json.loads(home.run("git", "show", "HEAD:./metrics/summary/combined.json").stdout)["miou"]
+    after = json.loads((study / "metrics/summary/combined.json").read_text())["miou"]
+    assert miou.to_dict() == {"baseline": 0, "combined": pytest.approx(after - before, abs=1e-4)}
     assert "[3/9] prepare" in home.run("dvc", "repro", "--force", "--single-item", "prepare").stdout
     for name in ("report/index.html", "dvc_plots/index.html", "maps/street.npz", "pictures/street.png"):
         assert (study / name).is_file()

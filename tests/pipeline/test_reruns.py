@@ -39,6 +39,10 @@ def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
     changed = json.loads(study.run("dvc", "metrics", "diff", "--json").stdout)
     assert "metrics/summary/sn.json" in changed
     assert "metrics/summary/nodrop.json" not in changed
+    study.uqdet("compare", "HEAD", "--experiments", "--out", "../compared")
+    differences = pd.read_csv(study.folder / "../compared/differences.csv").set_index("variant")
+    assert (differences.drop("sn")[["value", "low", "high"]] == 0).all(axis=None)
+    assert (differences.loc["sn", "value"].dropna() != 0).any()
     assert study.stages_run("exp", "run", "-S", "dropout.p=0.2", "infer@sn", "study_infer@quarter") == set()
 
 

@@ -215,10 +215,10 @@ def _naming(estimate: Estimate, caution: str, split: MatchedDetections, classes:
 
 
 def literature(runs: Iterable[Run], settings: Regression, statistics: Statistics) -> Tables:
-    return tabulate((_analyse(run, settings) for run in runs), statistics, CURVES)
+    return tabulate((findings_of(run, settings) for run in runs), statistics, CURVES)
 
 
-def _analyse(run: Run, settings: Regression) -> Findings:
+def findings_of(run: Run, settings: Regression) -> Findings:
     findings = findings_on(*run.splits.values())
     findings.skip(run.unusable, *sorted(_HEADLINES))
     for split in run.labelled:

@@ -60,15 +60,25 @@ def _full_covariance(errors: BoxErrors) -> np.ndarray | None:
 
 
 @dataclass(frozen=True)
-class _ObjectLosses:
+class ObjectLosses:
     """All that is kept of a variant to compare it with another: the NLL of each object, NaN if unmatched."""
 
     resamples: Resamples
     frame: np.ndarray
     nll: np.ndarray
 
+    @classmethod
+    def of(cls, errors: BoxErrors, std: np.ndarray) -> "ObjectLosses":
+        nll = np.full(len(errors.split.objects), np.nan)
+        nll[errors.objects] = box_scores.nll(errors.residual, std, errors.family).mean(axis=1)
+        return cls(errors.split.resamples, errors.split.object_frame, nll)
 
-_Losses = dict[tuple[str, str], _ObjectLosses]
+    def __sub__(self, other: "ObjectLosses") -> Estimate:
+        both = np.isfinite(gaps := self.nll - other.nll)
+        return self.resamples.mean(self.frame[both], gaps[both], "no object is matched by both")
+
+
+_Losses = dict[tuple[str, str], ObjectLosses]
 """By split and by the name of the comparison."""
 
 
@@ -84,10 +94,7 @@ def regression(runs: Iterable[Run], settings: Regression, statistics: Statistics
                 if other is None or findings.fingerprints[split] != reference.fingerprints[split]:
                     difference = Estimate.missing("the reference has no standard deviations on these frames")
                 else:
-                    both = np.isfinite(own.nll - other.nll)
-                    difference = own.resamples.mean(
-                        own.frame[both], (own.nll - other.nll)[both], "no object is matched by both"
-                    )
+                    difference = own - other
                 findings.add(split, metric, difference, reference.subject.name)
     return tabulate((findings for findings, _ in results), statistics, CURVES)
 
@@ -106,11 +113,7 @@ def _analyse(run: Run, settings: Regression) -> tuple[Findings, _Losses]:
                 _add_scores(findings, matched, std, matched.family, group, settings)
                 gap = _gaussian_minus_laplace(run.fit, run.held_out[split.name], iou, settings)
                 findings.pooled(split.name, "nll_gaussian_minus_laplace", gap, group)
-                nll = np.full(len(split.objects), np.nan)
-                nll[matched.objects] = box_scores.nll(matched.residual, std, matched.family).mean(axis=1)
-                losses[split.name, f"nll_minus_reference{suffix}"] = _ObjectLosses(
-                    split.resamples, split.object_frame, nll
-                )
+                losses[split.name, f"nll_minus_reference{suffix}"] = ObjectLosses.of(matched, std)
         _add_size_baseline(findings, run.fit, run.held_out[split.name], settings)
         std = errors.std(floor=settings.min_std)
         if std is None:

@@ -164,12 +164,17 @@ def _show(item: Item, make: Callable[[Item], Block], stamp: str, folder: Path) -
 
 def _plot(plot: Plot, stamp: str) -> tuple[bytes, list[tuple[str, str]]]:
     plot.figure.text(0.995, 0.008, stamp, color=GREY, size=7.5, ha="right", va="bottom")
-    pdf, svg = io.BytesIO(), io.BytesIO()
+    svg = io.BytesIO()
     plot.figure.savefig(svg, format="svg", metadata={"Date": None})  # its text is set by the reader's browser
+    return pdf_of(plot.figure), [(data_url("svg+xml", svg), "")]
+
+
+def pdf_of(figure: Figure) -> bytes:
+    """Of a figure that has been drawn once, and so has its tick labels."""
     # A font of the system may have PostScript outlines, which a PDF takes only as Type 3.
-    with matplotlib.rc_context({"pdf.fonttype": 3} if _set_legibly(plot.figure) else {}):
-        plot.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return pdf.getvalue(), [(data_url("svg+xml", svg), "")]
+    with matplotlib.rc_context({"pdf.fonttype": 3} if _set_legibly(figure) else {}):
+        figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+    return pdf.getvalue()
 
 
 def _set_legibly(figure: Figure) -> bool:

@@ -16,6 +16,7 @@ from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
 from uqdet.analysis.repairs import calibrator_settings
 from uqdet.analysis.summary import Summary
+from uqdet.api.evaluate.scored import write_scored
 from uqdet.api.outputs import OutputFolder
 from uqdet.api.pictures import FramePictures
 from uqdet.core.collector import collector_paused
@@ -83,7 +84,7 @@ def write_page(
 ) -> None:
     """`about` holds the fields of `Results` that tell how `evaluate` was run."""
     with ThreadPoolExecutor(1) as pool:
-        matches = [pool.submit(write_matches, run, folder) for run in runs]
+        matches = [pool.submit(write, run, folder) for run in runs for write in (write_matches, write_scored)]
         # matplotlib is slow to import, which a caller who wants only numbers need not wait for.
         from uqdet.report.contents import write_report
         from uqdet.report.results import Results

@@ -1,7 +1,7 @@
 # For tests: every stage runs, and nothing worth reading is learned.
 # The high focal_alpha raises the scores, without which so small a model may detect nothing.
 data: {source: synthetic}
-synthetic: {width: 96, height: 64, pretrain: 20, train: 16, val: 16, night: 6}
+synthetic: {width: 96, height: 64, pretrain: 20, train: 16, val: 28, night: 12} # an interval takes ten frames
 model: {depth: 10, width: 8, pyramid_channels: 8, smallest_anchor: 10, anchor_scales: 1, shorter_side: 64, longer_side: 96}
 base: {weights: scratch, split: pretrain, steps: 40, batch: 4, learning_rate: 1.0e-2, check_every: 20, batch_norm: trained, best_anchor: true, focal_alpha: 0.75}
 train: {steps: 6, learning_rate: 1.0e-3, check_every: 3, best_anchor: true, focal_alpha: 0.75}

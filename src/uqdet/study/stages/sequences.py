@@ -1,6 +1,7 @@
 """A study's sequences. The stage `split` finds them once, and every analysis of every variant reads them."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import pandas as pd
 
@@ -8,7 +9,7 @@ from uqdet.core.files import atomic_path
 from uqdet.stats.sequences import Sequences
 from uqdet.study.stages.paths import SPLITS
 
-_FILE = SPLITS / "sequences.parquet"
+SEQUENCES_FILE = SPLITS / "sequences.parquet"
 
 
 def save_sequences(of_data_sets: Iterable[Sequences]) -> None:
@@ -20,16 +21,16 @@ def save_sequences(of_data_sets: Iterable[Sequences]) -> None:
         for image, name in found.names.items()
     ]
     if not rows:
-        _FILE.unlink(missing_ok=True)
+        SEQUENCES_FILE.unlink(missing_ok=True)
         return
-    with atomic_path(_FILE) as partial:
+    with atomic_path(SEQUENCES_FILE) as partial:
         pd.DataFrame(rows, columns=["image", "sequence", "basis"], dtype="str").to_parquet(partial, index=False)
 
 
-def load_sequences(images: pd.Series) -> Sequences:
+def load_sequences(images: pd.Series, path: Path = SEQUENCES_FILE) -> Sequences:
     """Those of one split's frames."""
-    if not _FILE.exists():
+    if not path.exists():
         return Sequences()
-    table = pd.read_parquet(_FILE).set_index("image")
+    table = pd.read_parquet(path).set_index("image")
     own = table[table.index.isin(images)]
     return Sequences() if own.empty else Sequences(own["sequence"], own["basis"].iloc[0])

@@ -1,0 +1,1 @@
+"""Paired differences between revisions: scoring two alike, and judging what changed."""

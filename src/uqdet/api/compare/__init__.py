@@ -1,0 +1,1 @@
+"""Did this change help? Revisions, experiments and folders of `evaluate`, each against the first."""

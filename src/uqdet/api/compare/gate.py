@@ -1,0 +1,26 @@
+"""`compare --fail-if-worse`: is any variant worse than it was at the first revision?"""
+
+from uqdet.analysis.compare.differences import Comparison
+from uqdet.core.errors import UqdetError
+
+
+def judge(name: str, split: str, metric: str, comparison: Comparison) -> list[tuple[bool, str]]:
+    """For each changed variant, whether it is worse, and a line that says so. One that cannot be judged never passes.
+
+    The intervals are widened for the number of variants, so that equal ones fail no more often than a single one.
+    """
+    first, where = comparison.sides[0].name, f"--fail-if-worse {name}"
+    rows = [each for each in comparison.headlines if (each.split, each.metric) == (split, metric)]
+    for side in comparison.sides[1:]:
+        if not any(each.revision == side.name for each in rows):
+            raise UqdetError(f"{where}: {side.name} cannot be compared with {first}: no variant has it in both.")
+    changed, verdicts = [each for each in rows if not each.is_identical], []
+    for change in changed:
+        who = f"{change.variant} of {change.revision}"
+        if not change.difference.has_interval:
+            raise UqdetError(f"{where}: {who} cannot be compared with {first}: {change.difference.note}.")
+        own = change.among(len(changed), comparison.level, comparison.metrics[metric].better)
+        verdict, shown = "is worse than" if own.verdict == "worse" else "is not shown to be worse than", own.shown
+        line = f"{name}: {who} {verdict} in {first}: {shown.value:+.4f} [{shown.low:+.4f}, {shown.high:+.4f}]"
+        verdicts.append((own.verdict == "worse", line))
+    return verdicts or [(False, f"{name}: all predictions are identical to those of {first}")]

@@ -1,0 +1,1 @@
+"""What `uqdet compare` prints and draws."""

@@ -1,0 +1,214 @@
+import json
+import re
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import uqdet
+from tests.analysis.simulate import simulate
+from tests.api.compare.seeds import reports_a_change, simulated_pairs
+from tests.api.compare.studies import commit_study, git
+from tests.cli.inputs import write_inputs
+from uqdet.analysis.compare.differences import Metric, Paired, changes_of, judged
+from uqdet.cli.main import main
+from uqdet.stats.estimate import Estimate
+
+SAMPLED = {"dropout": "subnets"}
+TWO = {"nodrop": {}, "sn": SAMPLED}
+WORSE = {"nodrop": {}, "sn": SAMPLED | {"score_noise": 4.0}}
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def compare(monkeypatch, capsys):
+    """Gives what was printed. The page is drawn only on request."""
+
+    def run(line, status=0, draws=False):
+        capsys.readouterr()
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+            if not draws:
+                patch.setattr("uqdet.report.compare.page.write_comparison", lambda *_: None)
+            patch.setattr(sys, "argv", ["uqdet", "compare", *line.split(), "--out", "out"])
+            main()
+        printed = capsys.readouterr()
+        assert (stop.value.code or 0) == status, printed
+        return printed.out + printed.err
+
+    return run
+
+
+def rows(**where):
+    table = pd.read_csv("out/differences.csv", dtype={"group": "str"}).fillna({"group": ""})
+    for column, value in ({"group": ""} | where).items():
+        table = table[table[column] == value]
+    return table
+
+
+def evaluated_map(labels, found, **options):
+    return uqdet.evaluate(labels, found, analyses=["accuracy"], intervals=False, **options).summary
+
+
+def test_a_worse_variant_is_named_and_fails_the_gate_and_the_other_differs_by_nothing(root, compare):
+    commit_study(root, "before", TWO)
+    commit_study(root, "after", WORSE, rate=0.1)
+    state = {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+    printed = compare("before workspace --fail-if-worse map50", status=1)
+
+    assert "It changes dropout.p from 0.2 to 0.1." in printed
+    assert "Worse: sn's mAP -0." in printed
+    assert "Identical predictions: nodrop." in printed
+    assert "map50: sn of workspace is worse than in before" in printed
+    assert (rows(variant="nodrop")[["value", "low", "high"]] == 0).all(axis=None)
+    first, later = (evaluated_map(*simulate(40, 8, name="sn", **each["sn"]))["map50"] for each in (TWO, WORSE))
+    assert rows(variant="sn", metric="map")["value"].item() == pytest.approx(later - first, abs=1e-6)
+    assert state == {path: path.read_bytes() for path in root.rglob("*") if path.is_file() and "out" not in path.parts}
+    assert "Better: sn's mAP +0." in compare("after before --metric map --fail-if-worse map50")
+    table = compare("before after --metric map --md").splitlines()
+    assert table[2:4] == ["| variant | split | mAP |", "|---|---|--:|"]
+    assert table[4].startswith("| sn | test | **worse: -0.")
+
+
+def test_other_labels_frames_and_settings_come_first_and_move_nothing(root, compare):
+    def relabelled(labels):
+        return labels[np.arange(len(labels)) % 5 > 0]
+
+    def fewer(labels):
+        """The image behind a name has changed."""
+        return replace(labels, frames=labels.frames.assign(width=[640.0] * 10 + [1280.0] * 30))
+
+    commit_study(root, "before", {"sn": {}})
+    commit_study(root, "labels", {"sn": {}}, edit_labels=relabelled, settings={"calibration": {"bins": 5}})
+    commit_study(root, "frames", {"sn": {}}, edit_labels=fewer)
+    commit_study(root, "other", {"sn": {}}, seed=1)
+
+    lines = compare("before labels frames").splitlines()
+
+    assert re.match(r"The labels of before and labels differ on \d+ of 40 test frames.* those of before", lines[0])
+    assert lines[1].endswith("Both are scored on the 30 that they share.")
+    assert "calibration.bins (60 and 5)" in lines[2]
+    assert (rows()["value"] == 0).all()
+    assert "share no test frame" in compare("before other", status=2)
+
+
+def test_replicates_are_pooled_and_their_spread_widens_the_interval(root, compare):
+    names = ["laplace", "laplace_seed1", "laplace_seed2"]
+    commit_study(root, "before", {name: {"group": "laplace"} for name in names})
+    noises = dict(zip(names, [0.1, 0.2, 6.0], strict=True))
+    commit_study(root, "after", {name: {"group": "laplace", "score_noise": noises[name]} for name in names})
+
+    assert "They cover the seeds too" in compare("before after --metric map")
+    pooled = rows(metric="map").squeeze()
+    compare("before after --metric map --variant laplace_seed2")
+    alone = rows(metric="map").squeeze()
+
+    assert (pooled["variant"], pooled["verdict"], alone["verdict"]) == ("laplace", "cannot be told", "worse")
+    assert pooled["value"] == pytest.approx(alone["value"] / 3, abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_sweep_is_plotted_and_a_paper_gets_a_table_and_figures(root, compare):
+    commit_study(root, "before", TWO)
+    base = git("rev-parse", "HEAD")
+    for name, rate in {"low": 0.05, "high": 0.3}.items():
+        commit_study(root, name, TWO | {"sn": SAMPLED | {"score_noise": 10 * rate}}, rate=rate)
+        git("update-ref", f"refs/exps/{base[:2]}/{base[2:]}/try-{name}", "HEAD")
+
+    printed = compare("before --experiments --paper --metric map", draws=True)
+
+    assert "try-low (" in printed
+    assert "Each metric against dropout.p" in Path("out/index.html").read_text()
+    table = Path("out/paper/table.tex").read_text()
+    assert base[:10] in table
+    assert f"nodrop, before & {evaluated_map(*simulate(40, 8))['map50']:.3f} {{\\scriptsize [" in table
+    for name in ("map", "map_sweep_1"):
+        assert b"/MediaBox [ 0 0 234 " in Path(f"out/paper/{name}.pdf").read_bytes()
+    compare("try-low --paper --variant sn --metric pdq")
+    assert re.search(r"\nsn & 0\.\d+", Path("out/paper/table.tex").read_text())
+
+
+def test_what_is_missing_or_stale_is_named_with_its_command(root, compare):
+    commit_study(root, "before", TWO)
+    commit_study(root, "after", TWO)
+    git("update-ref", f"refs/exps/ab/{'c' * 38}/trial", "after")
+    (root / "params.yaml").write_text((root / "params.yaml").read_text().replace("0.2", "0.1"))
+
+    assert compare("before workspace").startswith("The predictions of workspace were made before dropout.p changed")
+    assert "absent is no git revision" in compare("before absent", status=2)
+    assert "there is no bb. Choose from nodrop, sn" in compare("before after --variant bb", status=2)
+    assert "two revisions or more" in compare("before", status=2)
+    shutil.rmtree(root / ".dvc/cache")
+    assert "`dvc pull --all-branches split infer derive`" in compare("before after", status=2)
+    assert "`dvc exp pull origin trial`" in compare("trial before", status=2)
+
+
+@pytest.fixture(scope="module")
+def evaluations(tmp_path_factory):
+    """Two folders, with a crowd and with a frame on which only the second detects something."""
+    folder = write_inputs(tmp_path_factory.mktemp("evaluations"))
+    labels, second = (json.loads((folder / name).read_text()) for name in ("labels.json", "second.json"))
+    labels["annotations"][0]["iscrowd"] = 1
+    labels["images"].append({"id": 99, "file_name": "99.png", "width": 160, "height": 120})
+    second.append(second[0] | {"image_id": 99, "score": 0.999})
+    for name, content in {"labels.json": labels, "second.json": second}.items():
+        (folder / name).write_text(json.dumps(content))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uqdet.report.contents.write_report", lambda *_: None)
+        for name in ("results", "second"):
+            uqdet.evaluate(folder / "labels.json", folder / f"{name}.json", out=folder / name, analyses=["accuracy"])
+    both = [folder / "results.json", folder / "second.json"]
+    analyses = ["accuracy", "calibration", "regression", "literature"]
+    return folder, uqdet.evaluate(folder / "labels.json", both, analyses=analyses).numbers
+
+
+@pytest.mark.slow
+def test_folders_give_the_differences_of_evaluate_without_dvc(root, compare, evaluations, monkeypatch):
+    folder, numbers = evaluations
+    monkeypatch.setitem(sys.modules, "dvc", None)
+    for metric, (analysis, *key) in {
+        "map": ("accuracy", "map_minus_baseline", ""),
+        "box_nll": ("regression", "nll_minus_reference", "results"),
+        "laece0": ("literature", "laece0_minus_baseline", ""),
+    }.items():
+        compare(f"{folder}/results {folder}/second --metric {metric}")
+        expected = numbers[analysis]["second", "test", *key]
+        found = rows(metric=metric)[["value", "low", "high"]].squeeze().tolist()
+        assert found == pytest.approx([expected.value, expected.low, expected.high], abs=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("old", [["results"], ["second"], ["results", "second"]])
+def test_folders_that_hold_only_match_tables_give_the_same_map(root, compare, evaluations, old):
+    folder, numbers = evaluations
+    for name in ("results", "second"):
+        shutil.copytree(folder / name, name, ignore=shutil.ignore_patterns("scored") if name in old else None)
+
+    printed = compare("results second")
+
+    assert printed.startswith("COCO AP, oLRP, box NLL are left out")
+    expected = numbers["accuracy"]["second", "test", "map_minus_baseline", ""].value
+    assert rows(metric="map")["value"].item() == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_difference_that_is_clear_alone_cannot_be_told_among_twenty():
+    draws = np.random.default_rng(0).normal(size=2000)
+    difference = Estimate(2.5, 2.5 + draws, frames=500, symmetric=True)  # Bonferroni's z for 20 is 3.02
+    [change] = changes_of("b", "sn", [{("test", "map", ""): Paired(difference, difference, difference)}], 0.95)
+    verdicts = [judged([change] * count, {"map": Metric("mAP", 1)}, 0.95)[0][0].verdict for count in (1, 20)]
+    assert verdicts == ["better", "cannot be told"]
+
+
+@pytest.mark.slow
+def test_another_inference_seed_is_seldom_a_change_and_a_real_one_is():
+    assert sum(reports_a_change(*pair) for pair in simulated_pairs(30)) <= 4  # 98% of the time at a rate of 5%
+    assert all(reports_a_change(*pair) for pair in simulated_pairs(3, std_factor=0.3))
