@@ -62,7 +62,7 @@ FILES = {
     "tracked/*.txt": ["review --labels mot --predictions tracked --out out", "merge tracked tracked2 --out out/m.csv"],
     **{
         f"evaluation/{name}": [VERBS["compare"]]
-        for name in ("settings.json", "metrics/accuracy.csv", "scored/*/*.parquet")
+        for name in ("settings.json", "metrics/accuracy.csv", "scored/*/test.parquet")
     },
     "frames.txt": [f"{VERBS['calibrate']} --frames frames.txt"],
     "images/*.png": [f"{VERBS['review']} --images images"],
