@@ -16,9 +16,9 @@ class FramePictures:
     def __init__(self, images: str | Path, names: Iterable[str], labels: Labels | None = None) -> None:
         """`images` is a folder or a zip. It must hold at least one of `names`."""
         path, names = Path(images).expanduser(), list(names)
-        files, self._reader = ImageFiles(open_source(path)), FrameReader({"main": path})
+        self.images, self._reader = ImageFiles(open_source(path)), FrameReader({"main": path})
         parts = {} if labels is None or "part" not in labels.frames else labels.frames.set_index("image")["part"]
-        self.files = {name: file for name in names if (file := files.find(name, parts.get(name, "")))}
+        self.files = {name: file for name in names if (file := self.images.find(name, parts.get(name, "")))}
         absent = [name for name in names if name not in self.files]
         if absent and not self.files:
             raise UqdetError(f"{path} holds none of the frames, such as {absent[0]}. Give the folder of their images.")

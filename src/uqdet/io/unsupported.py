@@ -4,7 +4,8 @@ from uqdet.io.jsonfile import JsonFile
 
 _BY_KEYS = {
     "LabelMe JSON": {"shapes", "imagePath"},
-    "Label Studio JSON": {"data", "annotations"},
+    "Label Studio JSON": {"data", "annotations"},  # as results
+    "Label Studio's JSON-MIN": {"annotation_id", "annotator"},
     "CreateML JSON": {"image", "annotations"},
     "Datumaro JSON": {"items", "categories"},
     "Supervisely JSON": {"objects", "size", "tags"},
@@ -24,7 +25,7 @@ _BY_SUFFIX = {
     (".mat",): "a MATLAB file",
 }
 _TEXT_BY_PATH = {"/_annotations.txt": "Roboflow's text for YOLO in Keras or PyTorch", "/labelTxt/": "DOTA's text"}
-XML_ROOTS = {"annotations": "CVAT's own XML", "dataset": "dlib's XML"}
+XML_ROOTS = {"dataset": "dlib's XML"}
 
 
 def json_format(file: JsonFile) -> str | None:

@@ -192,9 +192,9 @@ def test_inspect_counts_every_kitti_class(tmp_path):
     ("name", "content", "format"),
     [
         ("a.json", '{"shapes": [], "imagePath": "a.jpg"}', "LabelMe"),
-        ("a.json", '[{"data": {"image": "a.jpg"}, "annotations": []}]', "Label Studio"),
+        ("a.json", '[{"image": "a.jpg", "annotation_id": 1, "annotator": 1}]', "Label Studio"),
         ("a.json", '[{"image": "a.jpg", "annotations": []}]', "CreateML"),
-        ("annotations.xml", '<annotations><image name="a.jpg"/></annotations>', "CVAT"),
+        ("annotations.xml", "<dataset><images/></dataset>", "dlib"),
         ("_annotations.csv", "filename,xmin\n", "CSV"),
         ("train.tfrecord", "", "TFRecord"),
     ],

@@ -16,7 +16,7 @@ from uqdet.io.images.files import ImageFiles
 from uqdet.io.odd_rows import are_few
 
 Unit = Literal["files", "frames", "boxes"]
-Format = Literal["BDD100K", "COCO", "YOLO", "KITTI", "VOC", "MOTChallenge", "VisDrone"]
+Format = Literal["BDD100K", "COCO", "YOLO", "KITTI", "VOC", "MOTChallenge", "VisDrone", "CVAT", "Label Studio"]
 
 FRAME_COLUMNS = (
     *("image", "part", "width", "height", "source", "file", "checksum", "half", "short_name", "boxes"),

@@ -113,6 +113,8 @@ def read_labels(
 ) -> Labels:
     """Read labels in the format of BDD100K (Scalabel), COCO, YOLO, KITTI, Pascal VOC, MOTChallenge or VisDrone.
 
+    CVAT's XML and Label Studio's JSON are read too.
+
     Only YOLO labels need the images' sizes. They come from the images beside the labels, from `images`, or from
     `image_size`.
 

@@ -9,7 +9,9 @@ from uqdet.io.images.source import Folder, SingleFile, Source, open_source
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.classes import class_key, meaning
 from uqdet.io.labels.coco import is_coco, read_coco
+from uqdet.io.labels.cvat import is_cvat, read_cvat
 from uqdet.io.labels.kitti import is_kitti, read_kitti, read_kitti_tracking
+from uqdet.io.labels.labelstudio import is_label_studio, read_label_studio
 from uqdet.io.labels.mot import read_mot
 from uqdet.io.labels.raw import Format, RawLabels
 from uqdet.io.labels.scalabel import is_scalabel, is_single_frame, read_scalabel
@@ -75,6 +77,8 @@ def _read(source: Source, images: ImageSizes | None, fallback: Fallback | None) 
     if raw.frames:
         raw.tally.add("files", "not read, text files beside JSON labels", len(label_files(source, names)))
         return raw
+    if raw.format == "Label Studio":
+        raise UqdetError(f"{source.path}: no task has been submitted. Submit them in Label Studio, and export again.")
     raw, files = RawLabels(), own_files(label_files(source, names), "gt")
     if layout := layout_of(source, files):
         _read_tracking(source, files, layout, images.names if isinstance(images, ImageFiles) else source.names(), raw)
@@ -85,10 +89,23 @@ def _read(source: Source, images: ImageSizes | None, fallback: Fallback | None) 
     elif raw.format == "YOLO":
         read_yolo(source, names, images or _images_beside(source, fallback), raw)
     else:
-        read_voc(source, names, raw)
-        if not raw.frames:
-            raise _no_labels(source)
+        _read_xml(source, names, raw)
     return raw
+
+
+def _read_xml(source: Source, names: list[str], raw: RawLabels) -> None:
+    files = [name for name in names if name.lower().endswith(".xml")]
+    if files and is_cvat(parse_xml(source, files[0])):
+        raw.format = "CVAT"
+        for name in files:
+            if is_cvat(root := parse_xml(source, name)):
+                read_cvat(root, name, source.describe(name), part_within(source.path, name), raw)
+            else:
+                raw.tally.add("files", "not read, XML that is not CVAT's", example=name)
+    else:
+        read_voc(source, names, raw)
+    if not raw.frames:
+        raise _no_labels(source)
 
 
 def _read_tracking(source: Source, files: list[str], layout: Layout, images: list[str], raw: RawLabels) -> None:
@@ -127,7 +144,10 @@ def _read_json(source: Source, names: list[str], raw: RawLabels) -> None:
         file = (
             None if name.rpartition("/")[2].startswith(_OTHER_COCO_TASKS) and len(names) > 1 else JsonFile(source, name)
         )
-        if file and is_single_frame(file):
+        if file and is_label_studio(file):
+            raw.format = "Label Studio"
+            read_label_studio(file, name, part_within(source.path, name), raw)
+        elif file and is_single_frame(file):
             raw.format = "BDD100K"
             per_image_folders.add(folder_of(name))
             read_scalabel(file, name, part_within(source.path, folder_of(name)), raw)
