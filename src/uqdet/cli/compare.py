@@ -22,6 +22,9 @@ def compare(
     metric: Annotated[
         list[str] | None, typer.Option(help="This metric, in place of the main ones. Repeatable.")
     ] = None,
+    images: Annotated[
+        Path | None, typer.Option(help="A folder or zip of the images, for crops. A study finds its own.")
+    ] = None,
     md: Annotated[bool, typer.Option("--md", help="Print a Markdown table, for a pull request.")] = False,
     paper: Annotated[
         bool, typer.Option("--paper", help="Also write a LaTeX table and figures at a column's width.")
@@ -45,6 +48,7 @@ def compare(
         variants=variant or (),
         metrics=metric or (),
         fail_if_worse=fail_if_worse or (),
+        images=images,
         paper=paper,
         force=force,
     )

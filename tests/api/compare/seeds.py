@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tests.analysis.simulate import simulated_split
+from uqdet.analysis.breakdown import breakdown, judge_classes
 from uqdet.analysis.compare.differences import changes_of, judged
 from uqdet.analysis.compare.scores import METRICS, differences, scores
 from uqdet.analysis.matching.run import Run, build_run
@@ -26,7 +27,8 @@ def scored(run):
 def reports_a_change(first, later):
     pairs = differences(first.run, later.run, first.scores, later.scores, PARAMS)
     changes, _ = judged(changes_of("later", "sn", [pairs], 0.95), METRICS, 0.95)
-    return any(each.verdict in ("better", "worse") for each in changes)
+    classes = judge_classes([breakdown(first.run.splits["test"], later.run.splits["test"])], 0.95)
+    return bool(classes.worse) or any(each.verdict in ("better", "worse") for each in changes)
 
 
 def simulated_pairs(runs, **of_later):

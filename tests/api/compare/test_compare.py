@@ -79,6 +79,22 @@ def test_a_worse_variant_is_named_and_fails_the_gate_and_the_other_differs_by_no
     assert table[4].startswith("| sn | test | **worse: -0.")
 
 
+def test_a_lost_class_fails_the_gate_though_map_rises(root, compare):
+    labels, found = simulate(60, 30, score_noise=5.0)
+    hits = uqdet.Detections.from_table(labels.boxes.query("label != 'car'").assign(score=0.9), frames=found.frames)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uqdet.report.contents.write_report", lambda *_: None)
+        for name, each in {"old": found, "new": hits}.items():
+            uqdet.evaluate(labels, each, out=name, analyses=["accuracy"], settings={"statistics.resamples": 100})
+
+    printed = compare("old new --metric map --fail-if-worse map50", status=1)
+
+    assert rows(metric="map")["verdict"].item() == "better"
+    assert rows(metric="ap", group="car")["verdict"].item() == "worse"
+    assert "Classes that got worse: car (detections)." in printed
+    assert "is worse than in old on car" in printed
+
+
 def test_other_labels_frames_and_settings_come_first_and_move_nothing(root, compare):
     def relabelled(labels):
         return labels[np.arange(len(labels)) % 5 > 0]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from uqdet.analysis.breakdown import Breakdown, ClassVerdicts
 from uqdet.stats.estimate import MIN_SEEDS, Estimate, Measured, NoInterval
 from uqdet.stats.findings import Key
 from uqdet.stats.seeds import pool
@@ -67,7 +68,7 @@ class Change:
         shown = Measured(self.difference.value, low, high, self.difference.note)
         sign = better * (int(low > 0) - int(high < 0))
         verdict: Verdict = "better" if sign > 0 else "worse" if sign < 0 else "cannot be told"
-        return replace(self, shown=shown, verdict=verdict if better else "")
+        return replace(self, shown=shown, verdict=verdict if better else self.verdict)
 
 
 def changes_of(revision: str, variant: str, replicates: Sequence[Mapping[Key, Paired]], level: float) -> list[Change]:
@@ -102,7 +103,7 @@ def _value(estimates: Sequence[Estimate], level: float) -> Measured:
 def judged(changes: Sequence[Change], metrics: Mapping[str, Metric], level: float) -> tuple[list[Change], int]:
     """The changes with their verdicts, and the number of comparisons that the intervals are widened for.
 
-    The parts of a metric, such as a class's AP, only say where it changed. They get plain intervals and no verdict.
+    The parts of a metric, such as a class's AP, say where it changed. They get plain intervals, and keep their verdict.
     """
     better = [metrics[each.metric].better if each.metric in metrics and not each.group else 0 for each in changes]
     count = sum(bool(way) and each.difference.has_interval for each, way in zip(changes, better, strict=True))
@@ -136,6 +137,10 @@ class Comparison:
     """Where the two were not scored alike at first."""
     grounds: list[str]
     data_kind: str
+    classes: dict[tuple[str, str, str], ClassVerdicts] = field(default_factory=dict)
+    """Of detectors, by revision, variant and split."""
+    breakdowns: dict[str, Breakdown] = field(default_factory=dict)
+    """Of the few pairs that lost most, by their title."""
 
     @property
     def headlines(self) -> list[Change]:

@@ -1,8 +1,10 @@
 """The changes of each detector, from the predictions that two sources hold."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
+from uqdet.analysis.breakdown import Breakdown, ClassVerdicts, breakdown, judge_classes
 from uqdet.analysis.compare.alike import Alike, scored_alike
 from uqdet.analysis.compare.differences import UNSCORED, ZERO, Change, Paired, changes_of
 from uqdet.analysis.compare.scores import FITTED, differences, scores, unchanged
@@ -15,66 +17,103 @@ from uqdet.core.progress import counted
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Key
 
+_MOST_PICTURED = 3
+"""The page breaks down this many pairs, whose predictions stay in memory. differences.csv has all."""
+
 
 @dataclass
 class DetectorComparer:
-    """Compares later sources with `first`, one variant at a time, so that memory does not grow with their number."""
+    """Compares later sources with `first`, one group of replicates at a time."""
 
     first: Source
+    revisions: int
+    """How many later sources there are."""
     metrics: Sequence[str]
     variants: Sequence[str]
     scores_all: bool
     """Whether variants with identical predictions need their own figures."""
+    by_class: Collection[str]
+    """The splits on which each class is judged."""
     cautions: list[str] = field(default_factory=list)
     grounds: list[str] = field(default_factory=list)
     data_kind: str = "custom"
+    classes: dict[tuple[str, str, str], ClassVerdicts] = field(default_factory=dict)
+    _worst: list[tuple[tuple[bool, float], str, Breakdown]] = field(default_factory=list)
     _known: dict[object, dict[Key, Estimate]] = field(default_factory=dict)
 
+    @property
+    def breakdowns(self) -> dict[str, Breakdown]:
+        """Of the pairs with a worse class, and then of those whose mAP fell most."""
+        return {title: pair for _, title, pair in self._worst}
+
     def changes(self, later: Source) -> list[Change]:
-        statistics, pairs, models = self.first.params.get("statistics", Statistics), {}, []
-        rivals = paired_variants(self.first, later, self.variants, self.cautions)
-        for name in counted(list(rivals), f"comparing {later.name}", "variant"):
-            alike = self._alike(later, rivals[name], name, statistics)
-            pairs[name] = self._pairs(alike, later)
-            models.append(alike.later.provenance.model_copy(update={"group": later.groups[name]}))
+        rivals, groups, changes = (
+            paired_variants(self.first, later, self.variants, self.cautions),
+            defaultdict(list),
+            [],
+        )
+        for name in rivals:
+            groups[later.groups[name]].append(name)
+        for group, names in counted(list(groups.items()), f"comparing {later.name}", "variant"):
+            pairs = {name: self._alike(later, rivals[name], name) for name in names}
+            models = [each.later.provenance.model_copy(update={"group": group}) for each in pairs.values()]
+            for method, members in methods(models).items():
+                changes += self._of_method(later, method, {name: pairs[name] for name in members}, len(groups))
+        return changes
+
+    def _of_method(self, later: Source, method: str, members: dict[str, Alike], rivals: int) -> list[Change]:
+        level, replicates = self._statistics.level, [self._pairs(alike, later) for alike in members.values()]
+        if all(pair.difference is ZERO for each in replicates for pair in each.values()):
+            return changes_of(later.name, method, replicates, level)
+        worse: dict[str, str] = {}
+        for split in self.by_class:
+            sides = [(each.first.splits.get(split), each.later.splits.get(split)) for each in members.values()]
+            found = [breakdown(own, theirs) for own, theirs in sides if own and theirs and not own.objects.empty]
+            if len(found) < len(members):
+                continue
+            verdicts = self.classes[later.name, method, split] = judge_classes(found, level, rivals * self.revisions)
+            if split == "test":
+                worse = verdicts.worse
+                for name, pairs, each in zip(members, replicates, found, strict=True):
+                    pairs |= _parts(each)
+                    self._worst.append(
+                        ((not worse, each.differences["map", ""].value), f"{name} of {later.name}", each)
+                    )
+                self._worst = sorted(self._worst, key=lambda each: each[0])[:_MOST_PICTURED]
         return [
-            change
-            for method, members in methods(models).items()
-            for change in changes_of(later.name, method, [pairs[name] for name in members], statistics.level)
+            replace(each, verdict="worse") if each.metric == "ap" and each.group in worse else each
+            for each in changes_of(later.name, method, replicates, level)
         ]
 
-    def _alike(self, later: Source, rival: str, name: str, statistics: Statistics) -> Alike:
-        sides = [self.first.stored(rival), later.stored(name)]
-        if (
-            self.first.has_only_matches
-            and later.has_only_matches
-            and later.settings["statistics"]["iou"] != statistics.iou
-        ):
+    @property
+    def _statistics(self) -> Statistics:
+        return self.first.params.get("statistics", Statistics)
+
+    def _alike(self, later: Source, rival: str, name: str) -> Alike:
+        first, statistics = self.first, self._statistics
+        if first.has_only_matches and later.has_only_matches and later.settings["statistics"]["iou"] != statistics.iou:
             raise UqdetError(
-                f"{self.first.name} and {later.name} were matched at different IoUs, and hold too little to be matched "
+                f"{first.name} and {later.name} were matched at different IoUs, and hold too little to be matched "
                 "anew. Run `uqdet evaluate` again for one of them."
             )
         fits = bool(FITTED & set(self.metrics))
-        own, theirs = ({split: each for split, each in side.items() if fits or split != "val"} for side in sides)
-        alike = scored_alike(own, theirs, (self.first.name, later.name), statistics, BORROWED if fits else 0)
+        sides = first.stored(rival, with_val=fits), later.stored(name, with_val=fits)
+        alike = scored_alike(*sides, (first.name, later.name), statistics, BORROWED if fits else 0)
         test = alike.first.splits["test"]
+        independent = f"Each of the {len(test.images):,} test frames counts as independent."
         self.cautions += alike.cautions
-        self.grounds.append(
-            test.sequences.describe(test.images)
-            or f"Each of the {len(test.images):,} test frames counts as independent."
-        )
+        self.grounds.append(test.sequences.describe(test.images) or independent)
         self.data_kind = alike.first.provenance.data_kind
         return alike
 
     def _pairs(self, alike: Alike, later: Source) -> dict[Key, Paired]:
-        if alike.is_identical():
-            if self.scores_all:
-                return {
-                    key: Paired(each, each, ZERO) for key, each in self._scores_of_first(alike.first, later).items()
-                }
+        is_identical = alike.is_identical()
+        if is_identical and not self.scores_all:
             return dict.fromkeys(unchanged(alike.first, self.metrics), Paired(UNSCORED, UNSCORED, ZERO))
-        before, after = self._scores_of_first(alike.first, later), scores(alike.later, self.metrics, self.first.params)
-        return differences(alike.first, alike.later, before, after, self.first.params)
+        before, params = self._scores_of_first(alike.first, later), self.first.params
+        if is_identical:
+            return {key: Paired(each, each, ZERO) for key, each in before.items()}
+        return differences(alike.first, alike.later, before, scores(alike.later, self.metrics, params), params)
 
     def _scores_of_first(self, run: Run, later: Source) -> dict[Key, Estimate]:
         """Computed once for all the later sources that leave it the same frames, classes and labels."""
@@ -83,3 +122,11 @@ class DetectorComparer:
         if key not in self._known:
             self._known[key] = scores(run, self.metrics, self.first.params)
         return self._known[key]
+
+
+def _parts(found: Breakdown) -> dict[Key, Paired]:
+    return {
+        ("test", *key): Paired(found.before.get(key, UNSCORED), found.after.get(key, UNSCORED), difference)
+        for key, difference in found.differences.items()
+        if key != ("map", "")
+    }

@@ -1,10 +1,11 @@
 """`compare`: each later revision against the first, paired by frame or sequence, and over seeds."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from uqdet.analysis.compare.differences import Change, Comparison, Metric, judged
@@ -12,6 +13,8 @@ from uqdet.analysis.compare.scores import FITTED, FROM_MATCHES, METRICS
 from uqdet.analysis.compare.sweeps import sweeps
 from uqdet.analysis.params import Statistics
 from uqdet.api.compare.detectors import DetectorComparer
+from uqdet.api.compare.gate import OF_CLASSES
+from uqdet.api.compare.pictures import image_reader
 from uqdet.api.compare.pixels import PIXEL_METRICS, PixelComparer
 from uqdet.api.compare.sources import Source, cautions_on, open_sources
 from uqdet.api.outputs import OutputFolder
@@ -41,13 +44,14 @@ def compare(
     variants: Sequence[str] = (),
     metrics: Sequence[str] = (),
     fail_if_worse: Sequence[str] = (),
+    images: Path | None = None,
     paper: bool = False,
     force: bool = False,
 ) -> Outcome:
     """Write the page and the differences into `out`. A lone revision gives only the files for a paper."""
     if len(revisions) < 2 and not experiments and (fail_if_worse or not paper):
         raise UqdetError("give two revisions or more, as in `uqdet compare main workspace`.")
-    folder = OutputFolder(out.expanduser(), DIFFERENCES, force)
+    folder = OutputFolder(out.expanduser(), DIFFERENCES, force, [images])
     folder.require_free([DIFFERENCES, "index.html"])
     with step("reading the revisions"):
         sources = open_sources(revisions, experiments)
@@ -59,25 +63,28 @@ def compare(
     gates = {name: _gated(name, known, statistics.iou) for name in fail_if_worse}
     asked = [_metric("--metric", name, known, statistics.iou) for name in metrics]
     chosen = _chosen(known, asked, [metric for _, metric in gates.values()], sources, cautions)
-    swept = sweeps([source.side for source in sources])
+    sides, laters = [source.side for source in sources], sources[1:] or sources
+    by_class = dict.fromkeys(["test", *(split for split, metric in gates.values() if metric in OF_CLASSES)])
     comparer = (
-        DetectorComparer(first, list(chosen), variants, scores_all=paper or bool(swept))
+        DetectorComparer(first, len(laters), list(chosen), variants, paper or bool(sweeps(sides)), by_class)
         if task is None
         else PixelComparer(first, list(chosen), variants, task)
     )
-    changes = [change for later in sources[1:] or sources for change in comparer.changes(later)]
+    changes = [change for later in laters for change in comparer.changes(later)]
     changes, count = judged(changes, chosen, statistics.level)
     if fitted := [chosen[name].title for name in chosen if name in FITTED and count]:
         cautions.append(f"The intervals of {some(fitted)} leave out the chance in the thresholds that they rest on.")
     cautions, grounds = (list(dict.fromkeys(lines)) for lines in (comparer.cautions + cautions, comparer.grounds))
-    sides = [source.side for source in sources]
     comparison = Comparison(sides, chosen, changes, count, statistics.level, cautions, grounds, comparer.data_kind)
+    if isinstance(comparer, DetectorComparer):
+        comparison = replace(comparison, classes=comparer.classes, breakdowns=comparer.breakdowns)
+    read = image_reader(images, first, comparison.breakdowns.values())
     with step("writing the page"), folder.replacing() as new:
-        _write(comparison, new, paper)
+        _write(comparison, new, paper, read)
     return Outcome(comparison, gates)
 
 
-def _write(comparison: Comparison, folder: Path, paper: bool) -> None:
+def _write(comparison: Comparison, folder: Path, paper: bool, read: Callable[[str], np.ndarray] | None) -> None:
     # matplotlib is slow to import, which a refusal need not wait for.
     from uqdet.report.compare.page import write_comparison
     from uqdet.report.compare.paper import write_paper
@@ -85,7 +92,7 @@ def _write(comparison: Comparison, folder: Path, paper: bool) -> None:
     changes = comparison.changes if len(comparison.sides) > 1 else []
     write_csv(folder / DIFFERENCES, pd.DataFrame(map(_row, changes), columns=_COLUMNS), float_format="%.7g")
     if changes:
-        write_comparison(comparison, folder)
+        write_comparison(comparison, folder, read)
     if paper:
         write_paper(comparison, folder / "paper")
 

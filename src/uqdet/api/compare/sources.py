@@ -48,8 +48,9 @@ class Source:
         statistics = self.settings["statistics"]
         return Params(self.settings | {"statistics": statistics | {"resamples": statistics["resamples"] or 1000}})
 
-    def stored(self, variant: str) -> dict[str, Stored]:
-        return {split: found for split in ("test", "shifted", "val") if (found := self.load(variant, split))}
+    def stored(self, variant: str, with_val: bool) -> dict[str, Stored]:
+        splits = ("test", "shifted", "val") if with_val else ("test", "shifted")
+        return {split: found for split in splits if (found := self.load(variant, split))}
 
 
 def open_sources(names: Sequence[str], with_experiments: bool) -> list[Source]:

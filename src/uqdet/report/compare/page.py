@@ -14,6 +14,7 @@ from uqdet.report.blocks import Answer, Block, NothingToShow, Plot, Row, Table
 from uqdet.report.compare.words import by_row, findings, heading, on_intervals, params_of
 from uqdet.report.page import Item, Page, write_page
 from uqdet.report.panels import GREY, GUIDE, logarithmic, panels, whiskers
+from uqdet.report.sections.breakdown import Reader, breakdown_items
 from uqdet.report.tabular import trimmed
 from uqdet.stats.estimate import Measured
 from uqdet.stats.tables import legend
@@ -26,7 +27,7 @@ _LOGARITHMIC_FROM = 20
 """The ratio of a sweep's highest value to its lowest."""
 
 
-def write_comparison(comparison: Comparison, folder: Path) -> None:
+def write_comparison(comparison: Comparison, folder: Path, read: Reader | None) -> None:
     said = []
     for side in comparison.sides[1:]:
         said += [(f"{side} against {comparison.sides[0]}.", params_of(comparison, side)), *findings(comparison, side)]
@@ -37,7 +38,7 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
         data=("The data is synthetic.", "These figures say nothing about real scenes.") if is_synthetic else None,
         cautions=[words] if (words := on_intervals(comparison)) else [],
         colours=colours(comparison),
-        contents=_contents(comparison),
+        contents=_contents(comparison, read),
         nulls=None,
         credit="differences.csv, beside this page, holds every difference.",
         answer=Answer([*(("Note:", caution) for caution in comparison.cautions), *said], None, ()),
@@ -51,7 +52,7 @@ def colours(comparison: Comparison) -> dict[str, str]:
     return dict(zip(looks["variant"], looks["colour"], strict=True))
 
 
-def _contents(comparison: Comparison) -> dict[str, list[Item]]:
+def _contents(comparison: Comparison, read: Reader | None) -> dict[str, list[Item]]:
     swept = sweeps(comparison.sides)
     return {
         "Sweeps": [
@@ -67,7 +68,7 @@ def _contents(comparison: Comparison) -> dict[str, list[Item]]:
             Item(differences, "The differences in figures", folded=True),
             Item(values, "Each revision's own figures", folded=True),
         ],
-        "Where it changed": [Item(parts, "By class and slice")],
+        "Where it changed": [*breakdown_items(comparison.breakdowns, read), Item(class_iou, "IoU by class")],
         "Params": [Item(params, "The params that differ")],
     }
 
@@ -144,13 +145,11 @@ def values(comparison: Comparison) -> Table:
     )
 
 
-def parts(comparison: Comparison) -> Table:
-    own = [each for each in comparison.changes if each.group and each.split == "test"]
-    rows: list[Row] = [
-        [each.revision, each.variant, each.metric, each.group, each.before, each.after, _noted(each)] for each in own
-    ]
-    header = ["revision", "variant", "metric", "of", "before", "after", "difference"]
-    return trimmed(header, rows, "On the test frames.", _IDENTICAL)
+def class_iou(comparison: Comparison) -> Table:
+    own = [each for each in comparison.changes if each.metric == "iou"]
+    rows: list[Row] = [[each.revision, each.variant, each.group, each.before, each.after, each.shown] for each in own]
+    caption = "Each interval is the class's own, so among many a few exclude 0 by luck."
+    return trimmed(["revision", "variant", "class", "first's IoU", "later's IoU", "difference"], rows, caption)
 
 
 def params(comparison: Comparison) -> Table:

@@ -31,12 +31,18 @@ def params_of(comparison: Comparison, side: Side) -> str:
 
 def findings(comparison: Comparison, side: Side) -> Iterator[tuple[str, str]]:
     """Each verdict, and what has it."""
-    own = [each for each in comparison.changes if each.revision == side.name and each.verdict]
+    own = [each for each in comparison.headlines if each.revision == side.name and each.verdict]
     changed = [each for each in own if not each.is_identical]
     for verdict in ("better", "worse") if changed else ():
         rows = [f"{_name(comparison, each)} {signed(each.shown)}" for each in changed if each.verdict == verdict]
         more = f"; and {len(rows) - _MOST_NAMED} more" if len(rows) > _MOST_NAMED else ""
-        yield f"{verdict.capitalize()}:", f"{'; '.join(rows[:_MOST_NAMED]) or 'nothing is shown to be'}{more}."
+        yield f"{verdict.capitalize()}:", f"{'; '.join(rows[:_MOST_NAMED]) or 'no metric is shown to be'}{more}."
+    by_class: dict[str, list[str]] = defaultdict(list)
+    for (revision, variant, split), classes in comparison.classes.items():
+        for name in classes.worse if revision == side.name and split == "test" else ():
+            by_class[name].append(variant)
+    if by_class:
+        yield "Classes that got worse:", f"{some((f'{name} ({some(own, 3)})' for name, own in by_class.items()), 12)}."
     if unclear := [each for each in changed if each.verdict == "cannot be told"]:
         variants = some(dict.fromkeys(each.variant for each in unclear), 12)
         lacking = sum(not each.shown.has_interval for each in unclear)
@@ -48,7 +54,7 @@ def findings(comparison: Comparison, side: Side) -> Iterator[tuple[str, str]]:
 
 
 def _name(comparison: Comparison, change: Change) -> str:
-    what = f"AP of {change.group}" if change.group else comparison.metrics[change.metric].title
+    what = comparison.metrics[change.metric].title
     return f"{change.variant}'s {what}" + ("" if change.split == "test" else f" on {change.split} frames")
 
 
