@@ -70,6 +70,10 @@ class Breakdown:
         return self.later.parts
 
     @cached_property
+    def classes(self) -> "ClassVerdicts":
+        return judge_classes([self], self.first.split.statistics.level)
+
+    @cached_property
     def differences(self) -> Parts:
         """Later minus first, and the counts `objects_lost` and `objects_gained`, in all and by class."""
         parts = {key: self.after[key] - before for key, before in self.before.items()}

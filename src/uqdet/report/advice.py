@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from uqdet.analysis.flags import OFTEN_FULL
+from uqdet.core.errors import some
 from uqdet.report.results import Results
 from uqdet.report.sections.referral import budget
 from uqdet.report.sections.repairs import CHOICES
@@ -38,6 +39,8 @@ class Option:
     """For an alarm, its options in `uqdet monitor`."""
     needs: str = ""
     """What it takes besides its model."""
+    worse_classes: tuple[str, ...] = ()
+    """Those in which it is worse than the baseline."""
 
     @property
     def price(self) -> float:
@@ -79,7 +82,7 @@ def choose(task: Task, level: float) -> Choice:
     rivals = [replace(each, gain=Measured(each.gain.value, *each.gain.interval(level, len(rivals)))) for each in rivals]
     shown = [option for option in rivals if option.gain.low > 0]
     large = [option for option in shown if option.gain.value >= task.least_gain]
-    better = [option for option in large if not option.map_change < -MOST_MAP_LOST]
+    better = [option for option in large if not (option.map_change < -MOST_MAP_LOST or option.worse_classes)]
     best = max(better or large or shown or rivals, key=lambda option: option.gain.value)
     gains = f"{best.estimate} gains {best.gain}"
     if not shown:
@@ -88,6 +91,9 @@ def choose(task: Task, level: float) -> Choice:
     if not large:
         reason = f"At best, {gains}. A gain under {task.least_gain:g} is too small to matter."
         return Choice(task.default, reason, "others gain too little to matter")
+    if not better and best.worse_classes:
+        worse = f"{best.estimate} is worse on {some(best.worse_classes)}"
+        return Choice(task.default, f"{gains}, but {worse}.", worse)
     if not better:
         reason = f"The best rival loses {number(-best.map_change)} mAP, which is over {MOST_MAP_LOST:g}: {gains}."
         return Choice(task.default, reason, "what gains here loses too much accuracy")
@@ -145,7 +151,10 @@ def _option(results: Results, method: str, estimate: str, gain: Measured = NO_GA
     title, passes = results.method_title(method), results.variants[results.methods[method][0]].passes
     own, baseline = (results.of_method("accuracy", name, "map") for name in (method, results.baseline_method))
     words = title if not estimate else f"{estimate} of {title}" if len(results.methods) > 1 else estimate
-    return Option(words, passes, gain, method, results.relative_cost(method), own.value - baseline.value)
+    pair = results.breakdowns.get((method, "test"))
+    worse = tuple(pair.classes.worse) if pair else ()
+    cost, change = results.relative_cost(method), own.value - baseline.value
+    return Option(words, passes, gain, method, cost, change, worse_classes=worse)
 
 
 def _rivals(

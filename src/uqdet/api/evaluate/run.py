@@ -13,7 +13,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from uqdet.analysis.analyses import ANALYSES
-from uqdet.analysis.breakdown import ClassVerdicts, breakdown_table, breakdowns, judge_classes
+from uqdet.analysis.breakdown import ClassVerdicts, breakdown_table, breakdowns
 from uqdet.analysis.inputs import Inputs, Result
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Statistics
@@ -152,7 +152,7 @@ def evaluate(
     found = test.sequences.describe(test.images) or f"Each of the {len(test.images):,} frames counts as independent."
     found = "No figure depends on sequences, so none were looked for." if is_moot else found
     numbers = {name: each.tables.numbers for name, each in results.items()}
-    classes = {key: judge_classes([pair], statistics.level) for key, pair in pairs.items()}
+    classes = {key: pair.classes for key, pair in pairs.items()}
     return Evaluation(summary, tables, values, found, numbers, classes)
 
 

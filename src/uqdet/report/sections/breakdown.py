@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from uqdet.analysis.breakdown import Breakdown, Side, judge_classes
+from uqdet.analysis.breakdown import Breakdown, Side
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.metrics.matching import UNMATCHED
@@ -33,11 +33,13 @@ _KINDS = {
 def breakdown_finding(pair: Breakdown, first: str, later: str) -> tuple[str, str]:
     """A verdict for the first screen, and the sentences that back it."""
     statistics, change = pair.first.split.statistics, _measured(pair, pair.differences["map", ""])
-    classes = judge_classes([pair], statistics.level)
+    classes = pair.classes
     named = list(classes.worse)[:_NAMED]
     more = [f"{len(classes.worse) - _NAMED:,} more"] if len(classes.worse) > _NAMED else []
     on_classes = f"on the {'class' if len(named) == 1 else 'classes'} {listed([*named, *more])}" if named else ""
-    if change.high < 0:
+    if not (named or change.has_interval):
+        verdict = f"cannot be told from {first}, as the difference has no interval"
+    elif change.high < 0:
         verdict = f"is worse than {first} in mAP" + (f", and {on_classes}" if named else "")
     elif named:
         verdict = f"is worse than {first} {on_classes}" + (", though better in mAP" if change.low > 0 else "")
@@ -45,7 +47,7 @@ def breakdown_finding(pair: Breakdown, first: str, later: str) -> tuple[str, str
         verdict = f"is better than {first} in mAP, and no class is shown to be worse"
     else:
         verdict = f"is not shown to be better or worse than {first}"
-    lost, gained = (pair.differences[f"objects_{change}", ""].value for change in ("lost", "gained"))
+    lost, gained = (pair.differences[f"objects_{way}", ""].value for way in ("lost", "gained"))
     words = [
         *(f"For {name}, {classes.worse[name]}" for name in named),
         f"The difference in mAP is {change}.",
@@ -115,7 +117,7 @@ def _table(
 
 def _measured(pair: Breakdown, estimate: Estimate) -> Measured:
     found = estimate.measured(pair.first.split.statistics.level)
-    return replace(found, note="") if found.no_interval is NoInterval.CONSTANT else found
+    return Measured(found.value, found.value, found.value) if found.no_interval is NoInterval.CONSTANT else found
 
 
 def _cells(pair: Breakdown, metric: str, group: str) -> list[Measured]:
@@ -124,8 +126,7 @@ def _cells(pair: Breakdown, metric: str, group: str) -> list[Measured]:
 
 
 def _class_rows(pair: Breakdown) -> Iterator[Row]:
-    split = pair.first.split
-    classes = judge_classes([pair], split.statistics.level)
+    split, classes = pair.first.split, pair.classes
     verdicts = dict.fromkeys(classes.too_rare, "not judged") | dict.fromkeys(classes.worse, "worse")
     objects = dict(zip(split.classes, map(len, split.objects_by_class), strict=True))
     for name in sorted(
@@ -152,9 +153,8 @@ def _crops(pairs: Mapping[str, Breakdown], change: str, read: Reader | None, cou
     for title, pair in pairs.items():
         objects = pair.objects[pair.objects["change"] == change]
         # A class that got worse matters most, and one frame of a sequence shows what its neighbours would.
-        worse = judge_classes([pair], pair.first.split.statistics.level).worse
         objects = objects.assign(
-            is_other=~objects["label"].isin(list(worse)),
+            is_other=~objects["label"].isin(list(pair.classes.worse)),
             repeat=objects.groupby(pair.first.split.unit[pair.first.split.object_frame[objects.index]]).cumcount(),
         )
         for row in objects.sort_values(["is_other", "repeat"], kind="stable").index[:count]:

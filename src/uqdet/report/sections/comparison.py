@@ -107,7 +107,9 @@ def recommendation(results: Results) -> Table:
     caption = (
         "Each task's plainest estimate is its default. A rival replaces it if three things hold: the interval of its "
         "gain lies above 0, the gain is large enough to matter, and its mAP is at most "
-        f"{MOST_MAP_LOST:g} below the baseline's. Of the rivals that are about as good as the best, the cheapest is "
+        f"{MOST_MAP_LOST:g} below the baseline's. "
+        + ("It must not be worse in any class. " if results.breakdowns else "")
+        + "Of the rivals that are about as good as the best, the cheapest is "
         "chosen. The intervals are widened for the number of rivals. The choice is made on the scored frames, so its "
         "gain is optimistic."
     )
