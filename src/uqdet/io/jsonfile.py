@@ -78,14 +78,17 @@ class JsonFile:
         item = next(self.items(key), None)
         return item if isinstance(item, dict) else {}
 
-    def batches(self) -> Iterator[bytes]:
-        """A list of objects as several shorter lists, unparsed and unchecked. None unless the file is a list."""
+    def batches(self, *, flat: bool = False) -> Iterator[bytes]:
+        """A list of objects as several shorter lists, unparsed and unchecked. None unless the file is a list.
+
+        `flat` is faster, but gives invalid JSON if an object holds a list of objects, or text that looks like one.
+        """
         with opened(self._source, self._name) if self._content is None else io.BytesIO(self._content) as file:
             held = file.read(BATCH_BYTES).lstrip()
             if not held.startswith(b"[") or json.detect_encoding(held) != "utf-8":
                 return
             while more := file.read(max(BATCH_BYTES, len(held) // 2)):
-                end = _DepthGuard(self.where).end_of_last_item(held)
+                end = _end_of_flat_item(held) if flat else _DepthGuard(self.where).end_of_last_item(held)
                 if end and (comma := _TO_NEXT_OBJECT.match(held, end)):
                     yield held[:end] + b"]"
                     held = b"[" + held[comma.end() :]
@@ -133,6 +136,14 @@ class JsonFile:
         return UqdetError(
             f"{self.where}, {place}: not valid JSON ({cause}). The file may be cut short; get it again or correct it."
         )
+
+
+def _end_of_flat_item(start: bytes) -> int:
+    """Where the last object ends that another follows. 0 if none does."""
+    end = start.rfind(b"}")
+    while end >= 0 and not _TO_NEXT_OBJECT.match(start, end + 1):
+        end = start.rfind(b"}", 0, end)
+    return end + 1
 
 
 def _too_deep(where: str) -> UqdetError:

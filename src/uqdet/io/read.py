@@ -96,9 +96,9 @@ def read(
     """
     stated = Stated.of(options)
     results = tuple(list(each) if isinstance(each, Iterator) else each for each in results)
-    known: Labels | None
     sources = {"test": results, "shifted": shifted, "fit": fit}
-    if targets := Targets.of(labels, results):
+    known: Labels | None
+    if targets := Targets.of(labels, results):  # the results show what the format of their boxes is
         parsed = _parse(sources, targets.order)
         first = without_odd(parsed["test"][0])
         known, on_labels = _as_in_a_file(*labels_for(targets, first, _stated_for(first, stated)), images)

@@ -49,3 +49,10 @@ def test_a_plain_file_is_parsed_once(tmp_path, monkeypatch):
 )
 def test_whatever_else_a_detection_says_is_left_to_the_full_reader(change):
     assert read_plain_coco(as_file([*PLAIN, PLAIN[0] | change])) is None
+
+
+@pytest.mark.parametrize("more", [{}, {"segmentation": {"size": [1, 1]}}, {"parts": [{}, {}]}, {"note": "}, {"}])
+def test_a_file_of_several_batches_loses_no_row(more, monkeypatch):
+    monkeypatch.setattr("uqdet.io.jsonfile.BATCH_BYTES", 300)
+    results = [more | {"image_id": n, "category_id": 1, "bbox": [n, 2, 3, 4], "score": 0.5} for n in range(99)]
+    assert read_predictions(results).boxes[:, 0].tolist() == list(range(99))

@@ -137,5 +137,5 @@ def test_a_name_that_is_none_gets_a_message(tmp_path, field, value):
 @pytest.mark.parametrize("option", ["--image-size", "--box-scale"])
 def test_a_size_of_many_digits_gets_a_message(command, tmp_path, option, digits):
     (path := tmp_path / "a.txt").write_text("0 0.2 0.3 0.2 0.2 0.5")
-    status, _, errors = command("merge", path, path, "--out", tmp_path / "m.json", option, f"{'9' * digits}x480")
+    status, _, errors = command("merge", path, tmp_path, "--out", tmp_path / "m.json", option, f"{'9' * digits}x480")
     assert status == 2 and option in errors and len(errors) < 300

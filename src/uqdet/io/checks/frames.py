@@ -22,7 +22,7 @@ def on_labelled_frames(raw: RawDetections, labels: Labels) -> RawDetections:
         return raw
     labelled = labels.frames
     is_named = is_among(labelled["image"], raw.frames["image"])
-    in_play = labelled["part"].isin(labelled.loc[is_named, "part"]) | raw.frames.empty
+    in_play = labelled["part"].isin(labelled.loc[is_named, "part"].unique()) | raw.frames.empty
     if unnamed := (in_play & ~is_named).sum():
         raw = raw.remarking(
             f"{unnamed:,} of {in_play.sum():,} labelled frames are not in it; their objects are missed."

@@ -20,12 +20,16 @@ _Matches = dict[str, list[str]]
 _Pairing = dict[str, str]
 """To the one frame that it is taken for."""
 _PAIRS = 100_000
+_NAMES = 1_000
+"""Where every id is known, so many are enough to show whether they fit better as names."""
 
 
 def align_images(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
     """Give the results the labels' names and sizes of images."""
-    by_name = _by_name(list(raw.frames["image"]), labels)
-    ids, keys = labels.image_ids, _id_keys(raw)
+    names, ids, keys = raw.frames["image"].tolist(), labels.image_ids, _id_keys(raw)
+    if keys and stated.image_ids != "stems" and ids.keys() >= set(keys.values()):
+        names = names[:: len(names) // _NAMES + 1]
+    by_name = _by_name(names, labels)
     by_id = by_name | {text: sorted(ids.get(key, ())) for text, key in keys.items() if key in ids or key.isdigit()}
     if not ids or by_id == by_name:
         pairing, remarks = _in_one_part(by_name, raw, labels, stated)

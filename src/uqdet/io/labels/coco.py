@@ -14,6 +14,7 @@ from uqdet.io.text import at, flag, mapping, number, numbers, sequence, track_of
 from uqdet.tables.names import id_of, identifier
 
 _NOT_ATTRIBUTES = ("id", "file_name", "width", "height", "license", "coco_url", "flickr_url", "date_captured")
+_PLAIN = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation"}
 _LVIS_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
 
 
@@ -65,6 +66,10 @@ def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
 
 
 def _read_box(item: dict[str, Any], frame: int, category: str, raw: RawLabels) -> None:
+    if item.keys() <= _PLAIN and item.get("iscrowd", 0) == 0:  # nearly all, so they skip the search for flags
+        corners = corners_of(item)
+        raw.add_box(frame, category, corners, area=_own_area(item.get("area"), corners))
+        return
     corners, attributes = corners_of(item), mapping(item.get("attributes"), "attributes")
     fields = item | attributes if attributes else item
     ignore = any(flag(item[key], key) for key in item.keys() & IGNORE_FLAGS if item[key] not in (0, -1))

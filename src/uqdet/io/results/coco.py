@@ -49,7 +49,7 @@ class _Plain(msgspec.Struct, gc=False):
 def read_plain_coco(file: JsonFile) -> RawDetections | None:
     """Parse ids, boxes and scores straight into columns, far faster than `read_coco`. None for any other file."""
     try:
-        batches = [_plain_columns(batch) for batch in file.batches()]
+        batches = [_plain_columns(batch) for batch in file.batches(flat=True)]
         images, labels, boxes, score, track = map(np.concatenate, zip(*batches, strict=True))  # ValueError without any
         del batches
         (image, distinct_images), (label, distinct_labels) = pd.factorize(images), pd.factorize(labels)
