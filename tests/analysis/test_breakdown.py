@@ -97,6 +97,7 @@ def test_a_detector_with_no_detection_has_missed_everything():
     pair = breakdown(*(MatchedDetections("test", each, known, statistics) for each in both))
     assert pair.differences["map", ""].value == -1 and pair.after["errors", "missed"].value == 24
     assert list(judge_classes([pair], 0.95).worse) == ["car", "bus"]
+    assert pair.differences["map_lost", "missed"].note.endswith("never finds: car, bus")
 
 
 @pytest.mark.parametrize(

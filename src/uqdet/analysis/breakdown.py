@@ -77,6 +77,11 @@ class Breakdown:
     def differences(self) -> Parts:
         """Later minus first, and the counts `objects_lost` and `objects_gained`, in all and by class."""
         parts = {key: self.after[key] - before for key, before in self.before.items()}
+        # Dropping misses does not raise an AP of 0, so losing a whole class may even lower their cost.
+        blind = [name for name, ap in self.first.aps.items() if (ap.value == 0) != (self.later.aps[name].value == 0)]
+        note = f"this understates the misses of a class that one of the two never finds: {some(blind)}"
+        for kind in ("missed", "all_unfound_objects") if blind else ():
+            parts["map_lost", kind] = parts["map_lost", kind].noting(note)
         for change in ("lost", "gained"):
             labels = self.objects.loc[self.objects["change"] == change, "label"]
             counts = {"": len(labels)} | labels.value_counts().reindex(list(self.first.aps), fill_value=0).to_dict()

@@ -117,7 +117,11 @@ def _table(
 
 def _measured(pair: Breakdown, estimate: Estimate) -> Measured:
     found = estimate.measured(pair.first.split.statistics.level)
-    return Measured(found.value, found.value, found.value) if found.no_interval is NoInterval.CONSTANT else found
+    return (
+        Measured(found.value, found.value, found.value, estimate.note)
+        if found.no_interval is NoInterval.CONSTANT
+        else found
+    )
 
 
 def _cells(pair: Breakdown, metric: str, group: str) -> list[Measured]:
