@@ -5,7 +5,12 @@ import json
 import shutil
 import subprocess
 
+import numpy as np
+
 from tests.analysis.simulate import simulate
+from uqdet.core.files import write_json
+from uqdet.pixels.prediction import PixelPrediction
+from uqdet.pixels.sums import sums_of
 from uqdet.tables.detections_file import save_detections
 from uqdet.tables.labels import save_labels
 
@@ -23,25 +28,37 @@ def cached(root, content, suffix=""):
 
 
 def commit_study(root, branch, variants, rate=0.2, settings=None, edit_labels=lambda labels: labels, **of_all):
-    """`variants` holds each one's arguments for `simulate`. JSON is YAML too."""
-    outs = []
+    """`variants` holds each one's arguments for `simulate`."""
     for name, options in variants.items():
         labels, found = simulate(**{"frames": 40, "per_frame": 8, "name": name} | of_all | options)
         save_labels(edit_labels(labels), root / "data/splits/test.parquet")
         save_detections(found, root / f"data/predictions/{name}/test.parquet")
-    for folder in ("data/splits", *(f"data/predictions/{name}" for name in variants)):
-        listing = [{"md5": cached(root, (root / folder / "test.parquet").read_bytes()), "relpath": "test.parquet"}]
-        outs.append({"path": folder, "md5": cached(root, json.dumps(listing).encode(), ".dir")})
+    params = {"variants": {name: {"group": options.get("group")} for name, options in variants.items()}}
+    commit(root, branch, ["splits", *(f"predictions/{name}" for name in variants)], params | (settings or {}), rate)
+
+
+def commit_depths(root, branch, names, truth, depths):
+    """`truth`, and each variant's `depths`, are `(images, height, width)`."""
+    write_json(root / "data/prepared/test/about.json", {"names": names, "classes": [], "data_kind": "synthetic"})
+    np.save(root / "data/prepared/test/targets.npy", truth)
+    for name, depth in depths.items():
+        (folder := root / "data/predictions" / name).mkdir(parents=True)
+        sums_of(PixelPrediction(depth, np.ones_like(depth), None), truth, 0).to_parquet(folder / "test.parquet")
+    params = {"study": "nyu-depth", "variants": {name: {} for name in depths}}
+    commit(root, branch, ["prepared", *(f"predictions/{name}" for name in depths)], params)
+
+
+def commit(root, branch, outputs, params, rate=0.2):
+    """Move these folders of data/ into the cache. JSON is YAML too."""
+    outs = []
+    for name in outputs:
+        files = {path.relative_to(root / "data" / name): path for path in (root / "data" / name).rglob("*.*")}
+        listing = [{"md5": cached(root, path.read_bytes()), "relpath": own.as_posix()} for own, path in files.items()]
+        outs.append({"path": f"data/{name}", "md5": cached(root, json.dumps(listing).encode(), ".dir")})
     shutil.rmtree(root / "data")
-    params = {
-        "dropout": {"p": rate},
-        "variants": {name: {"group": options.get("group")} for name, options in variants.items()},
-        "splits": {"sequences": "auto"},
-        "statistics": {"resamples": 200},
-    }
-    stage = {"outs": outs, "params": {"params.yaml": {"dropout.p": rate}}}
-    (root / "params.yaml").write_text(json.dumps(params | (settings or {})))
-    (root / "dvc.lock").write_text(json.dumps({"stages": {"infer": stage}}))
+    common = {"dropout": {"p": rate}, "splits": {"sequences": "auto"}, "statistics": {"resamples": 200}}
+    write_json(root / "params.yaml", common | params)
+    write_json(root / "dvc.lock", {"stages": {"infer": {"outs": outs, "params": {"params.yaml": {"dropout.p": rate}}}}})
     git("init")
     git("checkout", "-b", branch)
     git("add", "params.yaml", "dvc.lock")

@@ -12,7 +12,7 @@ import pytest
 import uqdet
 from tests.analysis.simulate import simulate
 from tests.api.compare.seeds import reports_a_change, simulated_pairs
-from tests.api.compare.studies import commit_study, git
+from tests.api.compare.studies import commit_depths, commit_study, git
 from tests.cli.inputs import write_inputs
 from uqdet.analysis.compare.differences import Metric, Paired, changes_of, judged
 from uqdet.cli.main import main
@@ -153,6 +153,25 @@ def test_a_sweep_is_plotted_and_a_paper_gets_a_table_and_figures(root, compare):
     assert re.search(r"\nsn & 0\.\d+", Path("out/paper/table.tex").read_text())
 
 
+def test_a_pixel_study_is_compared_on_the_images_and_labels_that_both_have(root, compare):
+    rng = np.random.default_rng(0)
+    names, truth = [f"image{number}" for number in range(40)], rng.uniform(1, 5, (40, 4, 4))
+    near, far = (truth * (1 + rng.uniform(0, error, truth.shape)) for error in (0.1, 0.5))
+    commit_depths(root, "before", names, truth, {"plain": near, "sampled": far})
+    kept, relabelled = np.arange(39, 4, -1), truth.copy()
+    relabelled[5] += 1
+    depths = {"plain": near[kept], "sampled": near[kept]}
+    commit_depths(root, "after", [names[row] for row in kept], relabelled[kept], depths)
+
+    lines = compare("before after --fail-if-worse rel").splitlines()
+
+    assert lines[0].endswith("Both are scored on the 35 that they share.")
+    assert "differ on 1 of 35 test images" in lines[1]
+    assert (rows(variant="plain")["value"] == 0).all()
+    found = rows(variant="sampled", metric="rel").squeeze()
+    assert (found["value"], found["verdict"]) == (pytest.approx(((near - far) / truth)[6:].mean()), "better")
+
+
 def test_what_is_missing_or_stale_is_named_with_its_command(root, compare):
     commit_study(root, "before", TWO)
     commit_study(root, "after", TWO)
@@ -170,9 +189,10 @@ def test_what_is_missing_or_stale_is_named_with_its_command(root, compare):
 
 @pytest.fixture(scope="module")
 def evaluations(tmp_path_factory):
-    """Two folders, with a crowd and with a frame on which only the second detects something."""
+    """Two folders of ten sequences, with a crowd and with a frame on which only the second detects something."""
     folder = write_inputs(tmp_path_factory.mktemp("evaluations"))
     labels, second = (json.loads((folder / name).read_text()) for name in ("labels.json", "second.json"))
+    video = {"sequences": r"(\d)$"}
     labels["annotations"][0]["iscrowd"] = 1
     labels["images"].append({"id": 99, "file_name": "99.png", "width": 160, "height": 120})
     second.append(second[0] | {"image_id": 99, "score": 0.999})
@@ -181,10 +201,12 @@ def evaluations(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("uqdet.report.contents.write_report", lambda *_: None)
         for name in ("results", "second"):
-            uqdet.evaluate(folder / "labels.json", folder / f"{name}.json", out=folder / name, analyses=["accuracy"])
+            uqdet.evaluate(
+                folder / "labels.json", folder / f"{name}.json", out=folder / name, analyses=["accuracy"], **video
+            )
     both = [folder / "results.json", folder / "second.json"]
     analyses = ["accuracy", "calibration", "regression", "literature"]
-    return folder, uqdet.evaluate(folder / "labels.json", both, analyses=analyses).numbers
+    return folder, uqdet.evaluate(folder / "labels.json", both, analyses=analyses, **video).numbers
 
 
 @pytest.mark.slow

@@ -47,7 +47,9 @@ def findings(comparison: Comparison, side: Side) -> Iterator[tuple[str, str]]:
         variants = some(dict.fromkeys(each.variant for each in unclear), 12)
         lacking = sum(not each.shown.has_interval for each in unclear)
         why = f" {lacking} of those have no interval; the page says why." if lacking else ""
-        yield "Cannot be told:", f"{len(unclear)} of {len(changed)} differences, of {variants}.{why}"
+        counted = f"{len(unclear)} of {len(changed)} differences, of {variants}"
+        named = "; ".join(_name(comparison, each) for each in unclear)
+        yield "Cannot be told:", f"{named if len(unclear) <= _MOST_NAMED else counted}.{why}"
     rows_here = [each for each in comparison.headlines if each.revision == side.name]
     if same := dict.fromkeys(each.variant for each in rows_here if each.is_identical):
         yield "Identical predictions:", f"{some(same, 12)}."
