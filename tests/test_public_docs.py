@@ -10,6 +10,7 @@ import uqdet
 from tests.api.deploy.scenes import scenes, written
 from tests.models.models import lively_model, noise_image
 from tests.pixels.files import image, save
+from uqdet.analysis.review.decisions import checksum
 from uqdet.io.results.options import ReadOptions
 from uqdet.models.file import write_model
 from uqdet.pixels.models import file as pixel_file
@@ -68,6 +69,8 @@ def write_example_files(folder):
     labels, results = scenes(60)
     written(folder / "labels.json", labels)
     written(folder / "results.json", results)
+    decided_on = checksum(uqdet.read_labels(folder / "labels.json"))
+    written(folder / "decisions.json", {"format_version": 1, "labels": decided_on})
     written(folder / "new_results.json", scenes(5, seed=1)[1])
     uqdet.calibrate(labels, results, precision=0.8, out=folder / "calibration.json")
     passes = [

@@ -13,6 +13,7 @@ from uqdet.core.installation import naming_missing_packages
 if TYPE_CHECKING:
     from uqdet.api.apply import apply
     from uqdet.api.calibrate import calibrate
+    from uqdet.api.correct import correct
     from uqdet.api.dropout import enable_dropout
     from uqdet.api.evaluate.run import evaluate
     from uqdet.api.export import export
@@ -43,6 +44,7 @@ __all__ = [
     "UqdetError",
     "apply",
     "calibrate",
+    "correct",
     "enable_dropout",
     "evaluate",
     "export",
@@ -69,6 +71,7 @@ _MODULES = {
     "UqdetError": "core.errors",
     "apply": "api.apply",
     "calibrate": "api.calibrate",
+    "correct": "api.correct",
     "enable_dropout": "api.dropout",
     "evaluate": "api.evaluate.run",
     "export": "api.export",

@@ -1,13 +1,16 @@
 import math
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from uqdet.analysis.review.frame_ranking import rank_frames
+import uqdet
+from uqdet.analysis.review.frame_ranking import rank_frames, varied_frames
 from uqdet.tables.detections import Detections
 from uqdet.tables.provenance import Provenance
 
 LN2 = math.log(2)
+MOT = Path(__file__).parents[3] / "shared/data/mot17/yolox_x.zip"
 
 
 def detections(**columns):
@@ -37,3 +40,28 @@ def test_without_dropout_entropy_sets_the_order():
 def test_frames_are_listed_when_nothing_is_detected():
     ranked = rank_frames(detections(image=[], score=[]))
     assert ranked[["image", "entropy"]].values.tolist() == [["disputed", 0], ["empty", 0], ["noisy", 0]]
+
+
+def spread(images):
+    """The videos, and the least distance between two frames of one."""
+    parts = images.str.rpartition("/")
+    return set(parts[0]), parts[2].astype(int).sort_values().groupby(parts[0]).diff().min()
+
+
+def test_the_frames_to_label_come_from_every_video_and_lie_apart():
+    names = [f"{video}/{frame}" for video in "abc" for frame in range(200)]
+    rows = pd.DataFrame({"image": names, "score": [0.5] * 200 + [0.8] * 400})
+    found = Detections(rows, rows[["image"]], Provenance(name="x", title="x", classes=("car",)))
+    ranked = varied_frames(found, "folder")["image"]
+    assert ranked[0].startswith("a/") and sorted(ranked) == sorted(names)
+    videos, gap = spread(ranked[:9])
+    assert videos == set("abc") and gap >= 30 and spread(ranked[:50])[1] >= 8
+    assert varied_frames(found, "none").equals(rank_frames(found))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not MOT.exists(), reason="needs mot17")
+def test_on_mot17_the_top_50_come_from_every_video_and_none_are_neighbours():
+    images = uqdet.review(None, MOT)["image"]
+    videos, gap = spread(images[:50])
+    assert videos == spread(images)[0] and len(videos) > 1 and gap > 1

@@ -12,8 +12,10 @@ import pandas as pd
 from PIL import Image
 
 import uqdet
+from tests.api.deploy.test_correct import decision, saved
 from tests.cli.inputs import CLASSES, SIZE, write_inputs
 from tests.data import writers
+from tests.io.labels.test_labelling_tools import CVAT, region
 from tests.pixels.files import millimetres, write_folders
 
 LABELLED = "--labels labels.json --predictions results.json"
@@ -26,6 +28,7 @@ VERBS = {
     "export": "export target.json --out out/thresholds.yaml",
     "merge": "merge results.json second.json --out out/merged.csv",
     "review": f"review {LABELLED} --out out",
+    "correct": "correct decisions.json --labels labels.json --out out/corrected.json",
     "monitor": "monitor --reference c.json --predictions second.json --window 4",
     "predict": "predict model.safetensors photos --out out/found.csv --passes 2",
     "init": "init out",
@@ -64,6 +67,8 @@ FILES = {
         f"evaluation/{name}": [VERBS["compare"]]
         for name in ("settings.json", "metrics/accuracy.csv", "scored/*/test.parquet")
     },
+    "decisions.json": [VERBS["correct"], f"{VERBS['review']} --decisions decisions.json"],
+    **_with("inspect", "labels.json", "cvat.xml studio.json"),
     "frames.txt": [f"{VERBS['calibrate']} --frames frames.txt"],
     "images/*.png": [f"{VERBS['review']} --images images"],
     **_with("predict", "model.safetensors", "model.safetensors"),
@@ -106,6 +111,11 @@ def _labels():
     Path("labels.json.gz").write_bytes(gzip.compress(Path("labels.json").read_bytes()))
     _write("visdrone/annotations/a.txt", ["10,20,30,40,1,4,0,0", "50,20,30,40,0,0,0,0"])
     _write("frames.txt", range(1, 39))
+    Path("cvat.xml").write_text(CVAT)
+    drawn = [{"result": [region(x=10, y=20, width=20, height=10, rotation=0, rectanglelabels=["car"])]}]
+    _write("studio.json", [json.dumps([{"data": {"image": "/data/upload/1/a.jpg"}, "annotations": drawn}])])
+    image, label, *corners = uqdet.read_labels("labels.json").boxes.loc[0, ["image", "label", "x1", "y1", "x2", "y2"]]
+    saved(Path(), "labels.json", decision(image, "move", (label, map(float, corners)), (label, [1, 2, 30, 40])))
 
 
 def _results():

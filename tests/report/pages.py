@@ -44,12 +44,18 @@ def commands_of(page, start='<pre id="commands">'):
     return [html.unescape(command) for command in re.findall("<code>(.*?)</code>", listings)]
 
 
-def measured_in_chromium(path, width, folder):
+def chromium_command(folder):
     if not (browser := shutil.which("chromium")):
         pytest.skip("Chromium is not installed")
-    (probe := folder / "probe.html").write_text(_PROBE.format(page=path.as_uri(), width=width))
     flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--disable-component-update"]
     flags += ["--no-first-run", "--allow-file-access-from-files", f"--user-data-dir={folder / 'profile'}"]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    shown = subprocess.run([browser, *flags, "--dump-dom", probe.as_uri()], capture_output=True, text=True, timeout=120)
+    return [browser, *flags]
+
+
+def measured_in_chromium(path, width, folder):
+    (probe := folder / "probe.html").write_text(_PROBE.format(page=path.as_uri(), width=width))
+    shown = subprocess.run(
+        [*chromium_command(folder), "--dump-dom", probe.as_uri()], capture_output=True, text=True, timeout=120
+    )
     return json.loads(re.search("<body>(.*?)</body>", shown.stdout, re.DOTALL)[1])

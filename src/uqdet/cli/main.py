@@ -11,6 +11,7 @@ import typer
 from uqdet.cli.apply import apply
 from uqdet.cli.calibrate import calibrate
 from uqdet.cli.compare import compare
+from uqdet.cli.correct import correct
 from uqdet.cli.evaluate import evaluate
 from uqdet.cli.export import export
 from uqdet.cli.inspect import inspect
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _OF_STUDIES = (init, upgrade, profile, replicates, stage, recover)
-_OF_RESULTS = (inspect, predict, merge, evaluate, compare, calibrate, apply, export, review, monitor)
+_OF_RESULTS = (inspect, predict, merge, evaluate, compare, calibrate, apply, export, review, correct, monitor)
 for command in (*_OF_STUDIES, *_OF_RESULTS):
     app.command()(command)
 

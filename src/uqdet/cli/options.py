@@ -65,18 +65,22 @@ def _read_options(
         typer.Option(help="The part of the labels to use. By default, train is left out of results that span parts."),
     ] = None,
 ) -> ReadOptions:
-    size = re.fullmatch(r"([1-9]\d{0,6})x([1-9]\d{0,6})", image_size.strip().lower()) if image_size else None
-    if image_size and not size:
-        raise UqdetError(f"--image-size is {image_size!r:.40}. Give the width and the height, as in 1280x720.")
     return {
         "class_map": _class_map(class_map or []),
         "class_ids": class_ids,
         "image_ids": image_ids,
         "box_format": box_format,
         "box_scale": box_scale,
-        "image_size": (int(size[1]), int(size[2])) if size else None,
+        "image_size": parsed_size(image_size),
         "part": part,
     }
+
+
+def parsed_size(image_size: str | None) -> tuple[int, int] | None:
+    size = re.fullmatch(r"([1-9]\d{0,6})x([1-9]\d{0,6})", image_size.strip().lower()) if image_size else None
+    if image_size and not size:
+        raise UqdetError(f"--image-size is {image_size!r:.40}. Give the width and the height, as in 1280x720.")
+    return (int(size[1]), int(size[2])) if size else None
 
 
 def _class_map(pairs: list[str]) -> dict[str, str | None]:

@@ -38,7 +38,7 @@ def predict(
                 raise UqdetError(f"--{option} is for detectors, and {model} is none. Leave it out.")
         return _predict_pixels(model, images, out.expanduser(), passes, draw, device, force)
 
-    from uqdet.analysis.review.frame_ranking import rank_frames
+    from uqdet.analysis.review.frame_ranking import varied_frames
     from uqdet.api.predict.detector import load_model
     from uqdet.api.predict.images import named_pictures, validate_folder, write_pictures
     from uqdet.api.predict.kinds import RANKING
@@ -72,7 +72,7 @@ def predict(
         raise UqdetError(skipped)
     write_predictions(detections, out, force=force)
     if rank is not None:
-        write_csv(rank, rank_frames(detections))
+        write_csv(rank, varied_frames(detections))
     if draw is not None:
         write_pictures(detections, pictures, draw)
     print(f"{len(detections.rows):,} detections in {len(detections.frames):,} images: {out}")

@@ -61,6 +61,8 @@ class Reading:
     """Of each role that has any."""
     remarks: list[str]
     """They have been logged."""
+    given_labels: Labels | None = None
+    """All of the labels, before they were fitted to the results."""
 
     @property
     def detections(self) -> Detections:
@@ -123,7 +125,7 @@ def read(
     remarks += [f"{raw.where}: {remark}" for raws in found.values() for raw in raws for remark in raw.remarks]
     log_remarks(remarks)
     detections = {role: [_detections(raw, known) for raw in raws] for role, raws in found.items()}
-    return Reading(detections, shares, list(dict.fromkeys([*on_labels, *remarks])))
+    return Reading(detections, shares, list(dict.fromkeys([*on_labels, *remarks])), known)
 
 
 def read_predictions(

@@ -20,6 +20,7 @@ const spell = (root) => {
 };
 if (lacking.size) {
   spell(document.body);
+  document.addEventListener("rendered", (event) => spell(event.target));
   for (const plot of document.querySelectorAll('img[src^="data:image/svg"]')) {
     const svg = new DOMParser().parseFromString(await (await fetch(plot.src)).text(), "image/svg+xml");
     spell(svg.documentElement);

@@ -58,7 +58,7 @@ class Sequences:
             return np.arange(len(wanted))
         if not self.in_blocks(wanted):
             return self.numbers(wanted)
-        sequence, place = self._places(wanted)
+        sequence, place = self.places(wanted)
         length = np.bincount(sequence)[sequence]
         in_all = np.clip(len(wanted) // _SHORTEST_BLOCK, MIN_SEQUENCES, _MOST_BLOCKS)
         blocks = np.rint(in_all * length / len(wanted)).clip(min=1).astype(int)
@@ -82,7 +82,7 @@ class Sequences:
         wanted = _index(images)
         if not self.in_blocks(wanted):
             return []
-        sequence, place = self._places(wanted)
+        sequence, place = self.places(wanted)
         reach = min(_FARTHEST_COPY, len(wanted) // (4 * (int(self.units(wanted).max()) + 1)))
         position, is_chosen = sequence * (len(wanted) + reach) + place, wanted.isin(list(chosen))
         around = position[is_chosen, None] + np.arange(-reach, reach + 1)
@@ -120,7 +120,7 @@ class Sequences:
         few = " The intervals are about other sequences like these, and only more sequences narrow them."
         return f"{found} Each is resampled and split as a whole.{few if count < FEW_SEQUENCES else ''}"
 
-    def _places(self, images: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+    def places(self, images: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's sequence, and its place there in natural order."""
         sequence, order = self.numbers(images), natural_order(_sources(images))
         place = np.empty(len(images), int)

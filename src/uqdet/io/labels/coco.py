@@ -55,7 +55,7 @@ def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
                 raise ValueError(f"category_id {category} is not among the file's categories")
             if category == root:
                 root = None
-            _read_box(item, frames[image], categories[category], raw)
+            _read_box(item, frames[image], categories[category], count, raw)
             if image in verified:
                 verified[image].checked.add(category)
         except ValueError as error:
@@ -65,10 +65,10 @@ def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
     _declare({key: name for key, name in categories.items() if key != root}, raw)
 
 
-def _read_box(item: dict[str, Any], frame: int, category: str, raw: RawLabels) -> None:
+def _read_box(item: dict[str, Any], frame: int, category: str, entry: int, raw: RawLabels) -> None:
     if item.keys() <= _PLAIN and item.get("iscrowd", 0) == 0:  # nearly all, so they skip the search for flags
         corners = corners_of(item)
-        raw.add_box(frame, category, corners, area=_own_area(item.get("area"), corners))
+        raw.add_box(frame, category, corners, area=_own_area(item.get("area"), corners), entry=entry)
         return
     corners, attributes = corners_of(item), mapping(item.get("attributes"), "attributes")
     fields = item | attributes if attributes else item
@@ -84,6 +84,7 @@ def _read_box(item: dict[str, Any], frame: int, category: str, raw: RawLabels) -
         occluded=flag(attributes.get("occluded"), "occluded"),
         track=math.nan if track is None else track_of(track),
         area=_own_area(item.get("area"), corners),
+        entry=entry,
     )
 
 

@@ -32,15 +32,15 @@ def read_kitti(source: Source, names: list[str], raw: RawLabels) -> None:
             raw.tally.add("frames", "left out, in no list of train or val images", example=name)
             continue
         frame = raw.add_frame(image, parts.get(image) or part_within(source.path, folder_of(name)), name)
-        for place, fields in rows_of(source, name):
+        for line, fields in rows_of(source, name):
             try:
                 words = 2 if len(fields) > 15 and not _NUMBER.match(fields[1]) else 1  # as in "traffic light"
                 if len(fields) - words not in (14, 15):
                     raise ValueError(f"it has {len(fields)} fields, and a KITTI label has 15")
                 _, occlusion, _, *corners = (number(field, "a field") for field in fields[words : words + 7])
-                raw.add_box(frame, " ".join(fields[:words]), corners, occluded=_OCCLUDED.get(occlusion))
+                raw.add_box(frame, " ".join(fields[:words]), corners, occluded=_OCCLUDED.get(occlusion), entry=line)
             except ValueError as error:
-                raw.add_odd(place, error)
+                raw.add_odd(f"{source.describe(name)}, line {line}", error)
 
 
 def read_kitti_tracking(source: Source, videos: list[Video], raw: RawLabels) -> None:
@@ -55,7 +55,9 @@ def read_kitti_tracking(source: Source, videos: list[Video], raw: RawLabels) -> 
                 continue
             name, frame = names[fields[2]], video.frames[row.frame]
             is_neighbour = class_key(name) in KITTI_NEIGHBOURS
-            raw.add_box(frame, name, row.corners, occluded=occluded, track=row.track, distractor=is_neighbour)
+            raw.add_box(
+                frame, name, row.corners, occluded=occluded, track=row.track, distractor=is_neighbour, entry=line
+            )
 
 
 def tracking_class(name: str, used: Collection[str]) -> str:

@@ -21,7 +21,7 @@ _NOT_SCORED = "left out, not scored in MOTChallenge"
 def read_mot(source: Source, videos: list[Video], raw: RawLabels) -> None:
     """The benchmark scores pedestrians alone. Other data in its format may have classes of its own."""
     boxes = [(video, *box) for video in videos for box in _boxes(video, source.describe(video.file), raw)]
-    scored = {key for _, row, key, _ in boxes if row.score}
+    scored = {key for _, _, row, key, _ in boxes if row.score}
     names = {video.file: _class_names(source, video.file) for video in videos}
     is_named_so = all(re.match(r"MOT\d\d-", video.name) for video in videos)
     is_benchmark = not any(names.values()) and (scored <= {1} or is_named_so)
@@ -30,7 +30,7 @@ def read_mot(source: Source, videos: list[Video], raw: RawLabels) -> None:
     for key, name in dict.fromkeys(pair for own in names.values() for pair in own.items()):
         raw.declared.append(name)
         raw.category_ids.setdefault(str(key), set()).add(name)
-    for video, row, key, occluded in boxes:
+    for video, line, row, key, occluded in boxes:
         if is_benchmark:
             is_distractor = key in (_MOT20_DISTRACTORS if video.name.startswith("MOT20") else _DISTRACTORS)
             category = PEDESTRIAN if is_distractor or (key == 1 and row.score) else None
@@ -41,17 +41,24 @@ def read_mot(source: Source, videos: list[Video], raw: RawLabels) -> None:
         else:
             frame = video.frames[row.frame]
             raw.add_box(
-                frame, category, row.corners, is_distractor, occluded, track=row.track, distractor=is_distractor
+                frame,
+                category,
+                row.corners,
+                is_distractor,
+                occluded,
+                track=row.track,
+                distractor=is_distractor,
+                entry=line,
             )
 
 
-def _boxes(video: Video, where: str, raw: RawLabels) -> Iterator[tuple[Row, int, bool | None]]:
-    """Each row, its class, and whether it is occluded. MOT15 has -1 or a position in the world in place of these."""
+def _boxes(video: Video, where: str, raw: RawLabels) -> Iterator[tuple[int, Row, int, bool | None]]:
+    """Each line, its row, its class, and whether it is occluded. MOT15 has -1 or a position for the last two."""
     keys = [whole_number(fields, 7) for _, _, fields in video.rows]
     has_classes = 2 * sum(key is not None and key >= 0 for key in keys) > len(keys)
     for (line, row, fields), key in zip(video.rows, keys, strict=True):
         if not has_classes:
-            yield row, 1, None
+            yield line, row, 1, None
         elif key is None:
             raw.add_odd(f"{where}, line {line}", ValueError("its class is missing, or is no whole number"))
         else:
@@ -59,7 +66,7 @@ def _boxes(video: Video, where: str, raw: RawLabels) -> Iterator[tuple[Row, int,
                 visibility = number(fields[8], "the visibility")
             except (ValueError, IndexError):  # the box is good without it
                 visibility = -1
-            yield row, key, visibility < 1 if visibility >= 0 else None
+            yield line, row, key, visibility < 1 if visibility >= 0 else None
 
 
 def _class_names(source: Source, file: str) -> dict[int, str]:

@@ -90,7 +90,7 @@ class RawFrame:
 
 
 class RawLabels:
-    """Boxes are packed as they come, at 96 bytes each, so that millions fit."""
+    """Boxes are packed as they come, at 100 bytes each, so that millions fit."""
 
     def __init__(self) -> None:
         self.format: Format = "BDD100K"
@@ -107,6 +107,8 @@ class RawLabels:
         self.open_ended: set[str] = set()
         """The videos whose length is not stated."""
         self.tally = Tally()
+        self.entries = array("i")
+        """Where each box stands, from 1: its line, or its place in the list of its file or its frame."""
         self._odd_count, self._first_odd = 0, ""
         self._categories: dict[str, int] = {}
         self._values = array("d")
@@ -142,11 +144,13 @@ class RawLabels:
         track: float = math.nan,
         area: float = math.nan,
         distractor: bool = False,
+        entry: int = 0,
     ) -> None:
         """`corners` are x1, y1, x2, y2 in continuous pixels."""
         code = self._categories.setdefault(category, len(self._categories))
         occlusion = math.nan if occluded is None else occluded
         self._values.extend((frame, code, *corners, ignore, occlusion, noise, track, area, distractor))
+        self.entries.append(entry)
 
     def add_odd(self, place: str, problem: ValueError) -> None:
         """Count a row that cannot be read, in place of its box."""

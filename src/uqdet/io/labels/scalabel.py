@@ -63,12 +63,12 @@ def read_scalabel(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
             frame = raw.add_frame(image, part, name, attributes, extent)
         for count, item in enumerate(objects, start=1):
             try:
-                _read_object(mapping(item, "the object"), frame, bool(video), raw)
+                _read_object(mapping(item, "the object"), frame, bool(video), count, raw)
             except ValueError as error:
                 raw.add_odd(f"{file.where}, frame {image}, object {count}", error)
 
 
-def _read_object(item: dict[str, Any], frame: int, in_video: bool, raw: RawLabels) -> None:
+def _read_object(item: dict[str, Any], frame: int, in_video: bool, entry: int, raw: RawLabels) -> None:
     if item.get("box2d") is None:
         raw.tally.add("boxes", "left out, a lane, an area or another object without box2d")
         return
@@ -81,4 +81,5 @@ def _read_object(item: dict[str, Any], frame: int, in_video: bool, raw: RawLabel
         occluded=flag(flags.get("occluded"), "occluded"),
         noise=math.nan if flags.get("labelNoise") is None else number(flags["labelNoise"], "labelNoise"),
         track=track_of(item.get("id")) if in_video else math.nan,
+        entry=entry,
     )

@@ -41,14 +41,14 @@ def labels_of(image_folder: str) -> str:
     return re.sub(r"^(.*/)images(?=/|$)", r"\1labels", image_folder)
 
 
-def rows_of(source: Source, name: str) -> Iterator[tuple[str, list[str]]]:
-    """The place and the fields of each line that is not blank or a comment. Decimal commas become points."""
-    where, text = source.describe(name), read_text(source, name)
+def rows_of(source: Source, name: str) -> Iterator[tuple[int, list[str]]]:
+    """The number and the fields of each line that is not blank or a comment. Decimal commas become points."""
+    text = read_text(source, name)
     if "," in text:
         text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     for count, line in enumerate(text.splitlines(), start=1):
         if fields := line.partition("#")[0].split():
-            yield f"{where}, line {count}", fields
+            yield count, fields
 
 
 def listed_images(source: Source, listing: str, images: NameIndex) -> set[str]:

@@ -61,14 +61,16 @@ def _read_frame(lines: Iterable[_Line], frame: int, where: str, raw: RawLabels) 
     for line, row, fields in lines:
         key, occlusion = whole_number(fields, 0), whole_number(fields, 2)
         if key is not None and key in _NAMES:
-            boxes.append((row, _NAMES[key], None if occlusion is None else occlusion > 0))
+            boxes.append((row, _NAMES[key], None if occlusion is None else occlusion > 0, line))
         else:
             raw.add_odd(f"{where}, line {line}", ValueError("its class is none of VisDrone's, 0 to 11"))
-    corners = np.array([row.corners for row, _, _ in boxes]).reshape(-1, 4)
-    regions = corners[np.array([name == _REGION for _, name, _ in boxes], bool)]
+    corners = np.array([row.corners for row, *_ in boxes]).reshape(-1, 4)
+    regions = corners[np.array([name == _REGION for _, name, *_ in boxes], bool)]
     covered = intersection(corners, regions).max(axis=1, initial=0)
-    for (row, name, occluded), is_covered in zip(boxes, (covered > 0) & (covered >= area(corners) / 2), strict=True):
+    for (row, name, occluded, line), is_covered in zip(
+        boxes, (covered > 0) & (covered >= area(corners) / 2), strict=True
+    ):
         if is_covered and name != _REGION:
             raw.tally.add("boxes", "left out, within an ignored region")
         else:
-            raw.add_box(frame, name, row.corners, not row.score, occluded, track=row.track)
+            raw.add_box(frame, name, row.corners, not row.score, occluded, track=row.track, entry=line)

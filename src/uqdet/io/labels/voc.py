@@ -56,6 +56,7 @@ def _read_frame(source: Source, name: str, root: ElementTree.Element, part: str,
                 ignore=bool(flag(item.findtext("difficult"), "difficult"))
                 or is_flagged({tag.tag: tag.text for tag in item}),
                 occluded={"0": False, "1": True}.get(item.findtext("occluded", "").strip()),
+                entry=count,
             )
         except ValueError as error:
             raw.add_odd(f"{source.describe(name)}, object {count}", error)

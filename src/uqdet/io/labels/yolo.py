@@ -115,7 +115,7 @@ def _sample(source: Source, files: Iterable[str]) -> list[list[float]]:
 def _read_boxes(source: Source, name: str, config: YoloConfig, shape: Shape, frame: int, raw: RawLabels) -> None:
     width, height = raw.frames[frame].size or (1, 1)  # without its image, the frame is left out later
     tracks = set()
-    for place, fields in rows_of(source, name):
+    for line, fields in rows_of(source, name):
         try:
             key, *values = (number(field, "a field") for field in fields)
             if key not in config.classes:
@@ -127,9 +127,9 @@ def _read_boxes(source: Source, name: str, config: YoloConfig, shape: Shape, fra
                 )
             tracks.add((key, track))
             corners = (x1 * width, y1 * height, x2 * width, y2 * height)
-            raw.add_box(frame, config.classes[int(key)], corners, track=track)
+            raw.add_box(frame, config.classes[int(key)], corners, track=track, entry=line)
         except ValueError as error:
-            raw.add_odd(place, error)
+            raw.add_odd(f"{source.describe(name)}, line {line}", error)
 
 
 def _label_file_of_each_image(

@@ -122,7 +122,7 @@ def open_yaml(path: Path) -> Folder:
     lists = [entry for entry in found if entry.is_file()]
     images = {entry for entry in found if entry not in lists}
     for listing in lists:
-        images |= _listed_folders(listing) or {listing.parent, _root(path, config)}
+        images |= _listed_folders(listing) or {listing.parent, root_of(path, config)}
     folders = [each for folder in images for each in (folder, Path(labels_of(folder.as_posix()))) if each.is_dir()]
     root = Path(os.path.commonpath([*folders, *(listing.parent for listing in lists)]))
     return _Selection(path.parent if root.is_relative_to(path.parent) else root.resolve(), [path, *lists], folders)
@@ -140,7 +140,7 @@ def open_subfolder(path: Path) -> Folder | None:
     return None
 
 
-def _root(path: Path, config: YoloConfig) -> Path:
+def root_of(path: Path, config: YoloConfig) -> Path:
     """Ultralytics looks for `path` in the working folder, and in a folder `datasets` in or beside the project."""
     here = path.parent
     starts = [here, Path.cwd(), here / "datasets", here.parent / "datasets"]
@@ -149,7 +149,7 @@ def _root(path: Path, config: YoloConfig) -> Path:
 
 def _entries(path: Path, config: YoloConfig) -> list[Path]:
     """Each part's folders and lists. None if val is missing, or if train is and may lie beside the file."""
-    config, found, missing = replace(config, root=_root(path, config).as_posix()), [], set()
+    config, found, missing = replace(config, root=root_of(path, config).as_posix()), [], set()
     for part, entries in config.parts.items():
         for entry in entries:
             places = [Path(os.path.normpath(path.parent / place)) for place in places_of(entry, config)]

@@ -45,7 +45,8 @@ def read_text_results(path: Path) -> RawDetections:
     for name in names:
         of_class, image = _OF_ONE_CLASS.fullmatch(name), name[: -len(".txt")]
         frames += [] if of_class else [image]
-        for place, fields in rows_of(source, name):
+        where = source.describe(name)
+        for line, fields in rows_of(source, name):
             try:
                 first, box_and_score, track = _split(fields, kind, yolo)
                 values.extend(box_and_score)
@@ -57,7 +58,7 @@ def read_text_results(path: Path) -> RawDetections:
                 tracks.append(np.nan)
             images.append(first if of_class else image)
             labels.append(of_class[1] if of_class else first)
-            places.append(place)
+            places.append(f"{where}, line {line}")
     box_format: Literal["xyxy", "cxcywh"] = "cxcywh" if kind == "YOLO" else "xyxy"
     offset = (-1, -1, 0, 0) if kind == "VOC" else (0, 0, 0, 0)  # VOC counts pixels from 1, and includes the last
     written = np.array(values).reshape(-1, 5)

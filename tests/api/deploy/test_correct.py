@@ -1,0 +1,138 @@
+"""Decisions applied to labels of each format."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import uqdet
+from tests.data import writers
+from uqdet.analysis.review.decisions import checksum
+from uqdet.core.boxes import CORNERS
+
+NEW = [10, 12, 30, 40]
+
+
+def decision(image, fix, labelled=None, predicted=None, wrong="label"):
+    boxes = {"labelled": labelled, "predicted": predicted}
+    boxes = {key: box and {"label": box[0], "corners": list(box[1])} for key, box in boxes.items()}
+    return {"image": image, "kind": "any", "fix": fix, "wrong": wrong, **boxes}
+
+
+def saved(folder, labels, *decisions):
+    content = {"format_version": 1, "labels": checksum(uqdet.read_labels(labels)), "decisions": decisions}
+    return writers.write_json(folder / "decisions.json", content)
+
+
+def contents(path):
+    return {file: file.read_bytes() for file in [path, *path.rglob("*")] if file.is_file()}
+
+
+def rows(boxes):
+    return boxes[["image", "label", *CORNERS]].round(2).sort_values(["image", "label", *CORNERS], ignore_index=True)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("format", writers.WRITERS)
+def test_exactly_the_decided_labels_change(tmp_path, format, packed):
+    original = writers.WRITERS[format](writers.random_labels(), tmp_path / "labels")
+    original = writers.zipped(original) if packed else original
+    before, labels = contents(original), uqdet.read_labels(original)
+    boxes = rows(labels.boxes)
+    empty = next(image for image in labels.frames["image"] if image not in set(boxes["image"]))
+    old = [(boxes["image"][row], (boxes["label"][row], boxes.loc[row, CORNERS].tolist())) for row in range(4)]
+    other = next(name for name in boxes["label"] if name != old[1][1][0])
+    file = saved(
+        tmp_path,
+        original,
+        decision(old[0][0], "remove", old[0][1]),
+        decision(old[1][0], "rename", old[1][1], (other, NEW)),
+        decision(old[2][0], "move", old[2][1], (old[2][1][0], NEW)),
+        decision(old[3][0], "remove", old[3][1], wrong="unsure"),
+        decision(empty, "add", predicted=(other, NEW)),
+        decision(empty, "add", predicted=(other, [10, 12, 30, 41])),  # the same object again
+    )
+    out = tmp_path / ("copy.zip" if packed else "copy")
+    assert uqdet.correct(file, original, out) == {"add": 1, "rename": 1, "move": 1, "remove": 1}
+    boxes.loc[1, "label"], boxes.loc[2, CORNERS], boxes.loc[len(boxes)] = other, NEW, [empty, other, *NEW]
+    pd.testing.assert_frame_equal(rows(uqdet.read_labels(out).boxes), rows(boxes[1:]), check_dtype=False)
+    assert contents(original) == before
+
+
+KITTI_END = "1 1 4 1 1 9 0"
+VOC = "<annotation><!--c--><object><name>car</name><pose>Left</pose><bndbox>{}</bndbox></object></annotation>\n"
+SIDES = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>"
+BDD = '[{{"name": "a.jpg", "labels": [{{"id": "7", "category": "car", "note": "é", "box2d": {}}}]}}]'
+BOX2D = '{{"x1": {}, "y1": {}, "x2": {}, "y2": {}}}'
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "adds"),
+    [
+        (
+            "v/gt/gt.txt",
+            "1,4,5,6,20,30,1,1,0.25\r\n2,9,5,6,20,30,0,7,1",
+            "1,4,10,12,20,28,1,1,0.25\r\n2,9,5,6,20,30,0,7,1\r\n1,10,50,50,10,20,1,1,1\r\n",
+            True,
+        ),
+        ("v/gt/gt.txt", "1,4,5,6,20,30,1,-1,-1,-1\n", "1,4,10,12,20,28,1,-1,-1,-1\n1,5,50,50,10,20,1,-1,-1,-1\n", True),
+        (
+            "label_02/0000.txt",
+            f"3 1 Car 0 1 -1 5 6 25 36 {KITTI_END}\n",
+            f"3 1 Car 0 1 -1 10.00 12.00 30.00 40.00 {KITTI_END}\n"
+            "3 2 Car 0 3 -10 50.00 50.00 60.00 70.00 -1 -1 -1 -1000 -1000 -1000 -10\n",
+            True,
+        ),
+        ("annotations/a.txt", "5,6,20,30,1,4,1,2\n", "10,12,20,28,1,4,1,2\n50,50,10,20,1,4,0,0\n", True),
+        ("a.xml", VOC.format(SIDES.format(6, 7, 25, 36)), VOC.format(SIDES.format(11, 13, 30, 40)), False),
+        ("a.json", BDD.format(BOX2D.format(5, 6, 24, 35)), BDD.format(BOX2D.format(10.0, 12.0, 29.0, 39.0)), False),
+    ],
+)
+def test_boxes_go_back_in_the_formats_own_terms(tmp_path, name, before, after, adds):
+    (file := tmp_path / "labels" / name).parent.mkdir(parents=True)
+    file.write_bytes(before.encode())
+    image, label = uqdet.read_labels(tmp_path / "labels").boxes.loc[0, ["image", "label"]]
+    decided = [decision(image, "move", (label, [5, 6, 25, 36]), (label, NEW))]
+    decided += [decision(image, "add", predicted=(label, [50, 50, 60, 70]))] if adds else []
+    uqdet.correct(saved(tmp_path, tmp_path / "labels", *decided), tmp_path / "labels", tmp_path / "copy")
+    assert (tmp_path / "copy" / name).read_bytes().decode() == after
+
+
+def test_other_labels_the_original_and_other_files_are_refused(tmp_path, command):
+    folder = writers.write_coco(writers.random_labels(), tmp_path / "labels")
+    others = writers.write_coco(writers.random_labels(seed=1), tmp_path / "others")
+    file, one = saved(tmp_path, folder), next(folder.rglob("*.json"))
+    before = contents(tmp_path)
+    for labels, out, extra, message in [
+        (others, tmp_path / "copy", [], "made on other labels"),
+        (folder, folder / "copy", ["--force"], "never changed"),
+        (one, one, ["--force"], "one of the inputs"),
+        (folder, others, [], "--force"),
+    ]:
+        status, _, error = command("correct", file, "--labels", labels, "--out", out, *extra)
+        assert status == 2 and message in error
+    assert contents(tmp_path) == before
+
+
+def test_what_cannot_be_written_is_refused(tmp_path):
+    (cvat := tmp_path / "a.xml").write_text('<annotations><image name="a.jpg"/></annotations>')
+    with pytest.raises(uqdet.UqdetError, match="does not write CVAT"):
+        uqdet.correct(saved(tmp_path, cvat), cvat, tmp_path / "b.xml")
+    yolo = writers.write_yolo(writers.random_labels(1), tmp_path / "yolo")
+    (yolo / "labels/train").mkdir(parents=True)
+    (yolo / "labels/train/f0000.txt").write_text("0 0.25 0.25 0.5 0.25 0.5 0.75\n")
+    moved = decision("images/train/f0000", "move", ("bike", [16, 12, 32, 36]), ("bike", NEW))
+    with pytest.raises(uqdet.UqdetError, match="polygons"):
+        uqdet.correct(saved(tmp_path, yolo, moved), yolo, tmp_path / "copy")
+
+
+def test_the_copy_of_a_data_yaml_leads_to_the_copy(tmp_path):
+    folder = writers.write_yolo(writers.random_labels(), tmp_path / "sets/yolo")
+    config = shutil.move(folder / "data.yaml", tmp_path / "data.yaml")
+    config.write_text(f"path: {json.dumps(str(folder))}\n{config.read_text()}")
+    image, label, *corners = (boxes := rows(uqdet.read_labels(config).boxes)).loc[0]
+    file = saved(tmp_path, config, decision(image, "remove", (label, corners)))
+    uqdet.correct(file, config, out := tmp_path.with_name(f"{tmp_path.name}-copy"))
+    np.testing.assert_allclose(rows(uqdet.read_labels(out / "data.yaml").boxes)[CORNERS], boxes[CORNERS][1:])
