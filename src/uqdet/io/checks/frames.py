@@ -37,9 +37,11 @@ def in_one_part(
     results: list[RawDetections], labels: Labels, part: Part | None
 ) -> tuple[list[RawDetections], Labels, list[str]]:
     """Keep the stated part. By default, leave out training frames beside held-out ones, as they flatter a detector."""
+    if part == "all":
+        return results, labels, []
     parts = labels.frames["part"]
     # A study's splits are settled, and have the checksums of their images.
-    if part == "all" or (part is None and (parts.nunique() < 2 or "checksum" in labels.frames)):
+    if part is None and (parts.nunique() < 2 or "checksum" in labels.frames):
         return results, labels, []
     is_named = is_among(labels.frames["image"], {image for raw in results for image in raw.frames["image"].tolist()})
     counts = parts[is_named].value_counts().sort_index()
