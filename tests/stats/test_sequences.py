@@ -32,8 +32,16 @@ def find(names, values, rule="auto", **columns):
 
 def named(form):
     return [
-        form.format(clip=clip, number=number, both=40 * clip + number)
-        for clip, number in zip(CLIP, NUMBER, strict=True)
+        form.format(
+            clip=clip,
+            number=number,
+            both=row,
+            hash=f"{(row + 1) * 2654435761 % 2**32:08x}",
+            part=("train", "val", "test")[number % 3],
+            side=("training", "testing")[clip // 3],
+            pair=clip % 3,
+        )
+        for row, (clip, number) in enumerate(zip(CLIP, NUMBER, strict=True))
     ]
 
 
@@ -49,12 +57,21 @@ def test_natural_order():
         "clip{clip}_{number:04}.jpg",
         "v{clip}-{number}_left",
         "{number}/v{clip}_mp4-{number}_jpg.rf.a{both}f",
+        "v{clip}_{number}_cam0",
+        "images/{hash}-v{clip}_{number}",
+        "images/{part}/v{clip}_{number}",
+        "{side}/{pair}/{number}",
     ],
 )
 def test_videos_are_found_by_their_names_only_if_the_data_agree(form):
     names = named(form)
     assert find(names, np.concatenate([drifting(40, seed) for seed in range(6)])).units(names).tolist() == CLIP.tolist()
     assert find(names, np.random.default_rng(1).normal(size=240)).independent
+
+
+def test_whole_and_broken_seconds_are_one_video():
+    names = [f"drive.mp4#t={row / 4:g}" for row in range(240)]
+    assert find(names, drifting(240)).count(names) == 1
 
 
 def test_videos_that_differ_are_found_though_their_neighbours_are_not_alike():

@@ -6,6 +6,8 @@ Names only suggest sequences: `IMG_0001` may be a photo or a video's frame. The 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from os.path import commonprefix
+from string import digits
 
 import numpy as np
 import pandas as pd
@@ -24,7 +26,10 @@ _FARTHEST_COPY = 30
 """Frames, which is a second of most videos. In short videos it is a quarter of a block."""
 _NUMBER = re.compile(r"[0-9]+")
 _LAST_NUMBER = re.compile(r"[0-9]+(?=[^0-9/]*$)")
-_NUMBERS_OF_FILE = re.compile(r"[0-9]+(?=[^/]*$)")
+_NUMBERS_OF_FILE = re.compile(r"[0-9]+(?:\.[0-9]+)?(?=[^/]*$)")
+_LABEL_STUDIO = re.compile(r"(?<![^/])[0-9a-f]{8}(?:-|__)(?=[^/]+$)")
+"""Label Studio puts a hash of its own before each file's name."""
+_PART = re.compile(r"(?<![^/])(?:train(?:ing)?|val(?:id|idation)?|test(?:ing)?)(?:20[0-9]{2})?/", re.IGNORECASE)
 _ROBOFLOW = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]+(?:\.\w+)?$")
 """Roboflow adds a hash to each copy of an image, and deals one video's frames to several folders."""
 _NOT_ATTRIBUTES = ["image", "short_name", "width", "height", "source", "file", "checksum", "half"]
@@ -171,7 +176,9 @@ def _from_names(images: list[str], signals: Signals) -> Sequences:
     def numbered(names: list[str]) -> np.ndarray:
         return pd.factorize(np.array(names, object)[order])[0]
 
-    clips, folders = [_LAST_NUMBER.sub("#", name) for name in sources], _folders(sources)
+    # A number in an ending that all names share, such as `_cam0`, counts no frames.
+    ending = len(commonprefix([name[::-1] for name in sources]).rstrip(digits))  # noqa: RUF071
+    clips, folders = [_LAST_NUMBER.sub("#", name[: len(name) - ending]) for name in sources], _folders(sources)
     series = [_NUMBERS_OF_FILE.sub("#", name) for name in sources]
     clip, one_series = numbered(clips), numbered(series)
     # Hashes share a stem now and then by accident, and their order means nothing.
@@ -193,8 +200,14 @@ def _sequences(images: list[str], names: Iterable[str | None], basis: str) -> Se
 
 
 def _sources(images: Iterable[str]) -> list[str]:
-    """The names that the images had before an export."""
-    return [found[1] if ".rf." in name and (found := _ROBOFLOW.search(name)) else name for name in images]
+    """The names that the images had before an export, or before they were dealt into the folders of parts."""
+    names = [found[1] if ".rf." in name and (found := _ROBOFLOW.search(name)) else name for name in images]
+    for added in (_LABEL_STUDIO, _PART):
+        # Where names then clash, it was what told two videos apart.
+        bare = [added.sub("", name) for name in names]
+        if len(set(bare)) == len(set(names)):
+            names = bare
+    return names
 
 
 def _folders(images: list[str]) -> list[str]:
