@@ -13,7 +13,7 @@ from tests.pipeline.study import REPOSITORY
 from tests.study.old_releases import COMMITS, described, files_at
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
-from uqdet.study import upgrade
+from uqdet.study import trained, upgrade
 from uqdet.study.release import RECORD, UNRECORDED, Release, installed_release
 from uqdet.study.stages.validation import validate_params
 
@@ -108,6 +108,30 @@ def test_new_keys_come_with_their_comments_and_new_variants_do_not_come(first):
     assert values["inference"]["max_detections"] == 100
     missing = leaves(read_yaml(REPOSITORY / "params.yaml")).keys() - leaves(values).keys()
     assert {key.split(".")[1] for key in missing} == {"laplace_seed1", "laplace_seed2", "ensemble", "bayesod"}
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    ("if_whole", "if_divided", "by_sequence"),
+    [(["base", "train@sn"], ["base", "train@sn"], True), (["base"], ["base", "train@sn"], False), ([], [], True)],
+    ids=["photos", "video", "changed data"],
+)
+def test_videos_stay_divided_only_to_keep_models(tmp_path, monkeypatch, release, if_whole, if_divided, by_sequence):
+    study, used = Folder(tmp_path, RELEASES[release]), []
+    assert "keeps each video whole" in study.upgrade()
+    text, entry = study.read("params.yaml"), {"deps": [{"path": "src/uqdet/training"}]}
+    assert "by_sequence: true" in text
+
+    def unchanged(folder, _):
+        used.append(read_yaml(folder / "params.yaml")["splits"]["by_sequence"])
+        return if_whole if used[-1] else if_divided, []
+
+    monkeypatch.setattr(trained, "_trained_stages", lambda _: {"base": entry, "train@sn": entry})
+    monkeypatch.setattr(trained, "_unchanged", unchanged)
+    monkeypatch.setattr(trained, "_dvc", lambda *_: "{}")
+    assert ("divide videos" in "".join(trained.keep_trained(tmp_path))) != by_sequence
+    assert used[-1] == by_sequence
+    assert study.read("params.yaml") == text.replace("by_sequence: true", f"by_sequence: {str(by_sequence).lower()}")
 
 
 def test_the_users_values_and_comments_stay(old):

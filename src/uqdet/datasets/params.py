@@ -91,8 +91,8 @@ class Splits(Section):
     held_out: OpenShare = 0.2
     """The share of frames for val and test together, in a data set that has no part of its own for them."""
     sequences: Text = "auto"
-    by_sequence: bool = False
-    """New studies set it. One from before it existed keeps its splits, on which its models were trained."""
+    by_sequence: bool = True
+    """False is for models that were trained before it existed, and must keep their splits."""
 
 
 class Synthetic(Section):

@@ -9,15 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from uqdet.core.errors import UqdetError
+from uqdet.core.files import write_text
 from uqdet.core.installation import require_dvc
 from uqdet.core.params import read_yaml, validate
 from uqdet.study.profiles.draft import parent
 from uqdet.study.stages.code import CODE
 from uqdet.study.upgrade import schemas_of
+from uqdet.study.yaml_edit import dump, layout_of
 from uqdet.tables.labels import load_labels
 
 _CODE = ("src/", CODE.as_posix())
 """The deps that stand for uqdet's code: before 0.3.0, and since."""
+_SPLIT_BY_FRAME = (
+    "warning: the models were trained on splits that divide videos, so splits.by_sequence is now false, and their "
+    "scores are better than new videos would give. Set it to true when you can train them again."
+)
 
 
 def _trained_stages(folder: Path) -> dict[str, dict[str, Any]]:
@@ -33,11 +39,16 @@ def _trained_stages(folder: Path) -> dict[str, dict[str, Any]]:
     )
 
 
+def _is_from_copied_source(trained: dict[str, dict[str, Any]]) -> bool:
+    """Whether a release before 0.3.0 trained them."""
+    return any(dep["path"].startswith("src/uqdet/") for entry in trained.values() for dep in entry["deps"])
+
+
 def next_run(folder: Path) -> str:
     """A line on what the next `dvc repro` will do."""
     if not (trained := _trained_stages(folder)):
         return "No trained model is here, so the next `dvc repro` runs every stage. `dvc pull` may bring them."
-    if any(dep["path"].startswith("src/uqdet/") for entry in trained.values() for dep in entry["deps"]):
+    if _is_from_copied_source(trained):
         reruns = f"every stage, and so the training too: {', '.join(trained)}"
     else:
         reruns = "the stages whose code or params have changed, which may include the training"
@@ -52,6 +63,33 @@ def keep_trained(folder: Path) -> list[str]:
     require_dvc()
     if not (trained := _trained_stages(folder)):
         return ["No trained model is here to keep. If a DVC remote has them, `dvc pull` first."]
+    kept, notes = _unchanged(folder, trained)
+    splits = read_yaml(folder / "params.yaml").get("splits") or {}
+    if len(kept) < len(trained) and _is_from_copied_source(trained) and splits.get("by_sequence", True):
+        # Those releases split by frame. The leak stays only if that keeps more models.
+        _split_by_sequence(folder, False)
+        by_frame = _unchanged(folder, trained)
+        if len(by_frame[0]) > len(kept):
+            kept, notes = by_frame[0], [*by_frame[1], _SPLIT_BY_FRAME]
+        else:
+            _split_by_sequence(folder, True)
+            kept, notes = _unchanged(folder, trained)
+    status = json.loads(_dvc(folder, "status", "--json", *trained))
+    if stale := [name for name in kept if name in status]:
+        _dvc(folder, "commit", "--force", *stale)
+    if kept:
+        notes.append(f"Kept {', '.join(kept)}. The next `dvc repro` reruns inference and the analyses on them.")
+    return notes
+
+
+def _split_by_sequence(folder: Path, value: bool) -> None:
+    values, text = read_yaml(folder / "params.yaml"), (folder / "params.yaml").read_text(encoding="utf-8")
+    values["splits"] = (values.get("splits") or {}) | {"by_sequence": value}
+    write_text(folder / "params.yaml", dump(values, layout_of(text), "params.yaml"))
+
+
+def _unchanged(folder: Path, trained: dict[str, dict[str, Any]]) -> tuple[list[str], list[str]]:
+    """Make the splits. Returns the stages of which only the code has changed, and a warning for each other one."""
     values = read_yaml(folder / "params.yaml")
     _dvc(folder, "repro", "code", "prepare" if "study" in values else "split", is_shown=True)
     status = json.loads(_dvc(folder, "status", "--json", *trained))
@@ -75,11 +113,7 @@ def keep_trained(folder: Path) -> list[str]:
             notes.append(f"warning: {name} will be trained again, because {changed[0]} has changed since it ran.")
         else:
             kept.append(name)
-    if stale := [name for name in kept if name in status]:
-        _dvc(folder, "commit", "--force", *stale)
-    if kept:
-        notes.append(f"Kept {', '.join(kept)}. The next `dvc repro` reruns inference and the analyses on them.")
-    return notes
+    return kept, notes
 
 
 def _changed_params(entry: dict[str, Any], values: dict[str, Any]) -> list[str]:

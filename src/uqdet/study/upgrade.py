@@ -31,6 +31,8 @@ from uqdet.study.yaml_edit import Key, dump, interleaved, layout_of, load
 
 _COPY = ("src/uqdet", "src/stage.py", "src/recover_lock.py")
 """Where the first releases put their source."""
+_BY_SEQUENCE = "splits.by_sequence"
+"""The one new key whose default changes results: the splits without it leak near copies into `test`."""
 
 
 @dataclass
@@ -133,6 +135,9 @@ def _merge_params(plan: _Plan, old: str, own: str, new: str) -> str:
         for name in interleaved(mine, ours)
         if name in mine or name not in before
     }
+    if _BY_SEQUENCE in added:
+        added.remove(_BY_SEQUENCE)
+        plan.notes.append(f"params.yaml: the new key {_BY_SEQUENCE} keeps each video whole in the random splits.")
     if added:
         plan.notes.append(f"params.yaml: new keys, at values that change nothing: {', '.join(added)}.")
     return _merged_yaml(plan, "params.yaml", values, (old, own, new), [])

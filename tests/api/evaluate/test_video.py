@@ -112,16 +112,16 @@ def study_splits(objects, **settings):
     return {name: load_labels(split_file(name)).frames for name in ("train", "val", "test")}
 
 
-def test_a_new_study_splits_by_video_and_an_old_one_keeps_its_splits(tmp_path, monkeypatch, capsys):
+def test_a_study_splits_by_video_unless_it_must_keep_its_splits(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     objects, *_ = videos(count=30, length=10)
-    frames = study_splits(objects, by_sequence=True)
+    frames = study_splits(objects)
     assert [len(clips(part["image"])) for part in frames.values()] == [24, 3, 3]
     assert len(clips(pd.concat(frames)["image"])) == 30 and "near copies" not in capsys.readouterr().err
     assert load_sequences(frames["test"]["image"]).count(frames["test"]["image"]) == 3
 
     by_frame = uqdet.Labels.from_table(objects).shuffled(objects["image"], 0, "held out")[60:]
-    assert set(study_splits(objects)["train"]["image"]) == set(by_frame)
+    assert set(study_splits(objects, by_sequence=False)["train"]["image"]) == set(by_frame)
     assert "30 test frames have near copies in train" in capsys.readouterr().err
 
 

@@ -50,5 +50,5 @@ class Splits(Section):
     other: PositiveInt
     seed: int
     sequences: Annotated[str, Field(min_length=1)] = "auto"
-    by_sequence: bool = False
-    """New studies set it. One from before it existed keeps its splits, on which its models were trained."""
+    by_sequence: bool = True
+    """False is for models that were trained before it existed, and must keep their splits."""

@@ -92,7 +92,6 @@ def _profile_values(overrides: dict[str, Any], current: dict[str, Any], architec
     for section in current | overrides:
         if section not in values:
             values[section] = validate(overrides.get(section, {}), schema_of(section), section).model_dump(mode="json")
-    values["splits"]["by_sequence"] = True  # the schema's default is for studies from before the key
     return values
 
 
