@@ -95,9 +95,9 @@ def score_errors(split: MatchedDetections, score: np.ndarray, settings: Calibrat
 def errors_when_perfect(split: MatchedDetections, score: np.ndarray, settings: Calibration) -> dict[str, Estimate]:
     plain, located = _forecasts(split, score, settings)
     return {
-        "d_ece_perfect": error_when_perfect(plain, settings.bins, split.statistics.seed),
+        "d_ece_perfect": error_when_perfect(plain, settings.bins, split.statistics.seed, split.unit),
         "laece_perfect": _noting_classes(
-            error_when_perfect(located, settings.laece_bins, split.statistics.seed), split, settings
+            error_when_perfect(located, settings.laece_bins, split.statistics.seed, split.unit), split, settings
         ),
     }
 
@@ -112,7 +112,7 @@ def high_score_errors(split: MatchedDetections, score: np.ndarray, settings: Cal
     high = Forecasts(split.frame[rows], score[rows], split.match.correct[rows])
     return {
         names[0]: calibration_error(split.resamples, high, settings.bins),
-        names[1]: error_when_perfect(high, settings.bins, split.statistics.seed),
+        names[1]: error_when_perfect(high, settings.bins, split.statistics.seed, split.unit),
     }
 
 
@@ -234,7 +234,8 @@ def _add_slices(findings: Findings, split: MatchedDetections, rows: np.ndarray, 
         forecasts = Forecasts(split.frame[within], split.score[within], correct[within])
         findings.add(split.name, "d_ece", calibration_error(split.resamples, forecasts, bins), name)
         if split.statistics.resamples:  # a simulation per class costs as much as the intervals that were left out
-            findings.add(split.name, "d_ece_perfect", error_when_perfect(forecasts, bins, split.statistics.seed), name)
+            perfect = error_when_perfect(forecasts, bins, split.statistics.seed, split.unit)
+            findings.add(split.name, "d_ece_perfect", perfect, name)
 
 
 def _add_variance_curve(findings: Findings, split: MatchedDetections, settings: Calibration) -> None:

@@ -166,7 +166,7 @@ def errors_at(split: MatchedDetections, thresholds: np.ndarray, tau: float) -> S
         undetected = np.setdiff1d(present, found.label[found.true | found.false])
         for name, error in {
             "laece0": laece0(split.resamples, found),
-            "laece0_perfect": laece0_when_perfect(found, split.statistics.seed),
+            "laece0_perfect": laece0_when_perfect(found, split.statistics.seed, split.unit),
             "laace0": laace0(split.resamples, found),
         }.items():
             scores[name, ""] = _naming(error, "left out, having no detections", split, undetected)

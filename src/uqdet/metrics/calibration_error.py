@@ -54,14 +54,20 @@ def calibration_error(resamples: Resamples, forecasts: Forecasts, bins: int) -> 
     return replace(error, too_high=error.too_high + float(np.abs(gaps[rare, 0]).sum()))
 
 
-def error_when_perfect(forecasts: Forecasts, bins: int, seed: int) -> Estimate:
-    """What `calibration_error` gives on average if these scores are perfectly calibrated and targets independent."""
+def error_when_perfect(forecasts: Forecasts, bins: int, seed: int, unit: np.ndarray | None = None) -> Estimate:
+    """What `calibration_error` gives on average if these scores are perfectly calibrated.
+
+    `unit` is each frame's sequence, or its own number. Only the targets of one sequence depend on each other.
+    """
     score = forecasts.score
     if not len(score):
         return Estimate.missing(NO_DETECTIONS)
     group, groups, cell = _cells(forecasts, bins)
     weight = np.repeat(1 / (groups * np.bincount(group)), bins)
     variance = np.bincount(cell, _variance_when_perfect(score, forecasts.target), groups * bins)
+    if unit is not None and unit.max() + 1 < len(unit):
+        between = _variance_over_sequences(forecasts.target - score, cell, groups * bins, unit[forecasts.frame])
+        variance = np.maximum(variance, between)
     is_full = variance >= _NORMAL_FROM
     of_full = np.sqrt(2 / np.pi * variance[is_full]) @ weight[is_full]
     thin = ~is_full[cell]
@@ -81,6 +87,15 @@ def _cells(forecasts: Forecasts, bins: int) -> tuple[np.ndarray, int, np.ndarray
     place = (np.bincount(forecasts.label) > 0).cumsum() - 1
     group = place[forecasts.label]
     return group, int(place[-1]) + 1, group * bins + score_bin(forecasts.score, bins)
+
+
+def _variance_over_sequences(gap: np.ndarray, cell: np.ndarray, cells: int, sequence: np.ndarray) -> np.ndarray:
+    """`(cells,)` of each cell's summed gap. It is taken about the cell's mean, so miscalibration adds nothing to it."""
+    pairs, pair = np.unique(sequence * cells + cell, return_inverse=True)
+    own, size = pairs % cells, np.bincount(cell, minlength=cells)
+    deviation = np.bincount(pair, gap - np.bincount(cell, gap)[cell] / size[cell])
+    # A sequence pulls the mean toward itself by its share of the cell.
+    return np.bincount(own, np.nan_to_num(divide(deviation**2, 1 - np.bincount(pair) / size[own])), cells)
 
 
 def _variance_when_perfect(score: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -120,8 +120,8 @@ def laece0(resamples: Resamples, found: Outcomes) -> Estimate:
     return calibration_error(resamples, _forecasts(found), BINS)
 
 
-def laece0_when_perfect(found: Outcomes, seed: int) -> Estimate:
-    return error_when_perfect(_forecasts(found), BINS, seed)
+def laece0_when_perfect(found: Outcomes, seed: int, unit: np.ndarray) -> Estimate:
+    return error_when_perfect(_forecasts(found), BINS, seed, unit)
 
 
 def laace0(resamples: Resamples, found: Outcomes) -> Estimate:

@@ -71,11 +71,9 @@ def _after_calibration(results: Results, variant: str) -> str:
     if not (raw.known and after.known):
         return ""
     perfect = results.cell("repairs", variant, "test", "d_ece_perfect", "calibrated")
-    # That figure is for independent outcomes. On video, chance leaves far more.
-    by_chance = "" if "test" in results.models[0].sequences else f", where perfect scores would show {perfect.text}"
     return (
         f"Calibration by {CHOICES['score_map'][results.chosen(variant, 'score_map')]} takes the error (D-ECE) from "
-        f"{raw.text} to {after.text} on other frames{by_chance}."
+        f"{raw.text} to {after.text} on other frames, where perfect scores would show {perfect.text}."
     )
 
 
