@@ -1,6 +1,7 @@
 """How well does each variant detect, and what does the shift cost?"""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -25,15 +26,18 @@ def accuracy(runs: Iterable[Run], settings: Accuracy, statistics: Statistics) ->
 
 def _analyse(run: Run, settings: Accuracy) -> Findings:
     findings = findings_on(*run.splits.values())
-    aps = {split.name: class_aps(split, split.match) for split in run.labelled}
+    with ThreadPoolExecutor(1) as pool:  # COCO's AP takes as long as all the other APs
+        coco = {split.name: pool.submit(coco_metrics, split) for split in run.labelled if settings.coco}
+        aps = {split.name: class_aps(split, split.match) for split in run.labelled}
+        maps = {split.name: slice_maps(split) for split in run.labelled}
     for split in run.labelled:
         findings.headline(split.name, "map", noted_mean_ap(aps[split.name]))
         findings.add(split.name, "weighted_ap", weighted_ap(split, aps[split.name]))
-        for metric, estimate in (coco_metrics(split) if settings.coco else {}).items():
+        for metric, estimate in (coco[split.name].result() if settings.coco else {}).items():
             (findings.headline if metric == "coco_ap" else findings.add)(split.name, metric, estimate)
         for name, ap in aps[split.name].items():
             findings.add(split.name, "ap", ap, name)
-        _add_slices(findings, split)
+        _add_slices(findings, split, maps[split.name])
         _add_counts(findings, split)
         _add_curve(findings, split)
     for split in run.splits.values():
@@ -54,11 +58,10 @@ def _drop(test: dict[str, Estimate], shifted: dict[str, Estimate]) -> Estimate:
     return drop.noting(f"left out, being in one split only: {', '.join(in_one)}" if in_one else "")
 
 
-def _add_slices(findings: Findings, split: MatchedDetections) -> None:
+def _add_slices(findings: Findings, split: MatchedDetections, maps: dict[str, Estimate]) -> None:
     match = split.match
     detected = np.isin(np.arange(len(split.objects)), match.object)
     findings.add(split.name, "recall", split.resamples.mean(split.object_frame, detected, "there are no objects", UNIT))
-    maps = slice_maps(split)
     for name, objects in object_slices(split).items():
         findings.add(split.name, "map", maps[name], name)
         findings.add(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import betaincinv, ndtri, stdtrit
+import scipy
 
 CONFIDENCE = 0.9
 """The share of calibration sets that keep a promise."""
@@ -48,8 +48,8 @@ def upper_bound(failed: np.ndarray, units: Units, risk: float = RISK) -> float:
     rate = failures.sum() / rows
     variance = (count - 1) / count * np.square((failures - rate * sizes) / (rows - sizes)).sum()
     design_effect = max(variance * rows / (rate * (1 - rate)) if rate else 0, units.run)
-    effective = rows / design_effect * (ndtri(risk) / stdtrit(count - 1, risk)) ** 2
-    return float(betaincinv(rate * effective + 1, (1 - rate) * effective, 1 - risk))
+    effective = rows / design_effect * (scipy.special.ndtri(risk) / scipy.special.stdtrit(count - 1, risk)) ** 2
+    return float(scipy.special.betaincinv(rate * effective + 1, (1 - rate) * effective, 1 - risk))
 
 
 def highest_cut(values: np.ndarray, units: Units, share: float) -> float | None:

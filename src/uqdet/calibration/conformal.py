@@ -7,7 +7,7 @@ quantile is the lowest that `bounds.py` shows to reach the level, over the seque
 import math
 
 import numpy as np
-from scipy.special import betaincinv
+import scipy
 
 from uqdet.calibration.bounds import Units, highest_cut
 from uqdet.calibration.features import DetectionArrays
@@ -77,5 +77,7 @@ def coverage_range(conformal: Conformal, confidence: float) -> tuple[float, floa
     This is the beta law for one object a frame (Vovk, 2012). Further objects narrow the spread.
     """
     rank = conformal_rank(conformal.frames, conformal.level)
-    low, high = betaincinv(rank, conformal.frames + 1 - rank, [(1 - confidence) / 2, (1 + confidence) / 2])
+    low, high = scipy.special.betaincinv(
+        rank, conformal.frames + 1 - rank, [(1 - confidence) / 2, (1 + confidence) / 2]
+    )
     return float(low), float(high)

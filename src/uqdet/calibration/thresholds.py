@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+import scipy
 
 from uqdet.calibration.bounds import CONFIDENCE, MIN_UNITS, RISK, Units, highest_cut, upper_bound
 from uqdet.calibration.parts import Goal, Threshold, Thresholds
@@ -178,7 +178,7 @@ def may_miss_more(outcomes: Outcomes, target: float) -> bool:
     """Whether the share missed at any score may lie above `target`. Risk control takes it to lie below."""
     missed = pd.Series(_weights(outcomes) * np.isinf(outcomes.found_at))
     losses = missed.groupby(outcomes.unit[outcomes.object_frame]).sum()
-    return not losses.mean() + stdtrit(len(losses) - 1, 0.95) * losses.sem() <= target
+    return not losses.mean() + scipy.special.stdtrit(len(losses) - 1, 0.95) * losses.sem() <= target
 
 
 def _weights(outcomes: Outcomes) -> np.ndarray:

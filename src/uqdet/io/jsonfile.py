@@ -4,11 +4,13 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
 import ijson
+import msgspec
 import numpy as np
 
 from uqdet.core.errors import UqdetError
@@ -96,6 +98,8 @@ class JsonFile:
             yield held
 
     def _parse(self, content: bytes) -> Any:
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            return msgspec.json.decode(content)  # twice as fast, but it takes only strict JSON in UTF-8
         try:
             return json.loads(content)
         except UnicodeDecodeError as error:

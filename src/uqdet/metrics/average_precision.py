@@ -50,7 +50,7 @@ def average_precisions(
         return np.array(areas)
 
     columns = [np.ones(len(rows), bool), *correct[:, rows], *(ignored[:, rows] if ignored.any() else ())]
-    found = resamples.ranked(area, frame[rows], -step, columns, mass=is_ever_right[rows])
+    found = resamples.ranked(area, frame[rows], -step, columns, mass=is_ever_right[rows], narrow=True)
     return [
         allowing_for_bias(
             resamples.estimate(values, object_frame, "no objects of this class", UNIT), values, _BIAS_FACTOR

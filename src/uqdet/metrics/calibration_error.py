@@ -74,10 +74,11 @@ def error_when_perfect(forecasts: Forecasts, bins: int, seed: int, unit: np.ndar
     score, cell = score[thin], cell[thin]
     chance, stretch, shortfall = _perfect_model(score, forecasts.target)
     rng = np.random.default_rng(stable_seed("perfect", seed))
-    errors = []
+    errors, scores = [], np.bincount(cell, score, groups * bins)
     for _ in range(_SIMULATIONS):
-        target = (rng.random(len(score)) < chance) * (1 - stretch * rng.choice(shortfall, len(score)))
-        errors.append(np.abs(np.bincount(cell, target - score, groups * bins)) @ weight)
+        right = np.flatnonzero(rng.random(len(score)) < chance)
+        target = 1 - stretch[right] * shortfall[rng.integers(len(shortfall), size=len(score))[right]]
+        errors.append(np.abs(np.bincount(cell[right], target, groups * bins) - scores) @ weight)
     return Estimate(float(of_full + np.mean(errors)))
 
 

@@ -38,8 +38,12 @@ def nearest(own: np.ndarray, other: np.ndarray, iou: np.ndarray, count: int) -> 
 
 def best_of_each(group: np.ndarray, value: np.ndarray) -> np.ndarray:
     """The position of each group's highest value; of equals, the first."""
-    order = np.argsort(-value, kind="stable")
-    return order[np.unique(group[order], return_index=True)[1]]
+    groups = group.max(initial=-1) + 1
+    highest, first = np.full(groups, -np.inf), np.full(groups, len(group))
+    np.fmax.at(highest, group, value.astype(float))
+    rows = np.flatnonzero(~(value < highest[group]))
+    np.minimum.at(first, group[rows], rows)
+    return first[first < len(group)]
 
 
 @dataclass(frozen=True)

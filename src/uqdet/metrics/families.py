@@ -4,7 +4,7 @@ import math
 from typing import Protocol
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from uqdet.core.variants import BoxFamily
 
@@ -44,7 +44,7 @@ class Gaussian:
         return (residual / std) ** 2 / 2 + np.log(math.sqrt(2 * math.pi) * std)
 
     def half_width(self, level: float) -> float:
-        return float(ndtri((1 + level) / 2))
+        return float(scipy.special.ndtri((1 + level) / 2))
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.normal(size=shape)

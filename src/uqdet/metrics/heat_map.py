@@ -5,14 +5,15 @@ Pixels are inclusive, as in the authors' code: the box (2, 2, 4, 4) covers the c
 
 import math
 from functools import cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 FLOOR = 0.0027
 """A smaller chance is 0."""
-REACH = float(-ndtri(FLOOR))
+REACH = -NormalDist().inv_cdf(FLOOR)
 """Standard deviations outside a side at which the chance falls below FLOOR."""
 _NEAR = 3.439
 """The authors' code works out a corner's chance only in a window around the pixels within this Mahalanobis distance,
@@ -75,9 +76,9 @@ class _Side(NamedTuple):
         Given a factor that it shares with another side, it has moved by `shift` and narrowed to `spread`.
         """
         first, last, mean, std = self.first, self.last, self.mean + shift * self.std, spread * self.std
-        chance = ndtr((np.append(np.minimum(pixel, last), last) + 1 - mean) / std)
+        chance = scipy.special.ndtr((np.append(np.minimum(pixel, last), last) + 1 - mean) / std)
         if first == 0:
-            chance[:, :-1] -= ndtr(-mean / std)
+            chance[:, :-1] -= scipy.special.ndtr(-mean / std)
         chance[:, :-1] *= pixel >= first
         return chance
 

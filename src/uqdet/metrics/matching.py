@@ -90,7 +90,10 @@ def find_overlaps(detections: Boxes, score: np.ndarray, objects: Boxes, min_iou:
         close = iou >= min_iou
         parts.append((detection[close], target[close], iou[close]))
     detection, target, iou = (np.concatenate(column) for column in zip(*parts, strict=True))
-    order = np.lexsort((-target, -iou, detection, -score[detection]))
+    # As complex numbers, two keys take one sort, which is quick since a detection's pairs are adjacent already.
+    # It runs over the pairs in reverse, so that of equal overlaps the later object comes first.
+    order = len(iou) - 1 - np.argsort((detection - 1j * iou)[::-1], kind="stable")
+    order = order[np.argsort(-score[detection[order]], kind="stable")]
     return Overlaps(detection[order], target[order], iou[order])
 
 

@@ -80,8 +80,8 @@ class Alarm(Stored):
             if self.bins is None:
                 return None
             values = self.bins.adjust(score, values)
-        kept = score >= self.min_score
-        frame = frames.set_index("image").index.get_indexer(rows["image"])[kept]
+        kept, (codes, images) = score >= self.min_score, rows["image"].factorize()
+        frame = frames.set_index("image").index.get_indexer(images)[codes[kept]]
         count = np.bincount(frame, minlength=len(frames)).astype(float)
         if statistic == "detections":
             return count

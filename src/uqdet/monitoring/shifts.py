@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from uqdet.monitoring.spread import Series, Spread, is_smooth, normal_scores
 
@@ -75,7 +75,7 @@ class Comparison:
             # Against photos, a video's frames count for as little as their likeness implies, and show one scene.
             shares, scene = np.array(lengths) / sum(lengths), max(1 - self._video.within(1), 0)
             variance = shares**2 @ np.minimum([scene + self._video.within(n) for n in lengths], 1)
-            limit = max(limit, -float(ndtri(chance / 2)) * math.sqrt(variance))
+            limit = max(limit, -float(scipy.special.ndtri(chance / 2)) * math.sqrt(variance))
         return min(limit, _ALWAYS_A_SHIFT * math.sqrt(max(self.spread.within(1), 1)))
 
 
@@ -110,7 +110,7 @@ def _first_jump(reference: Series, stream: Series, window: int) -> Shift | None:
     # The more new frames, the further they may outdo the reference's largest step. Its tail says how far.
     tail = np.maximum(steps - np.quantile(steps, 0.9), 0).mean() / 0.1
     record = steps.max() + tail * math.log1p(frames / len(steps) / _CHANCE_OF_JUMP)
-    t = -stdtrit(2 * len(steps) / window, _CHANCE_OF_STRETCH / frames)
+    t = -scipy.special.stdtrit(2 * len(steps) / window, _CHANCE_OF_STRETCH / frames)
     limit = max(record, t * np.sqrt(np.mean(steps**2)), 1e-3 * np.abs(levels).max())
     for number, values in enumerate(stream):
         means, found = _running_means(values, window), []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 Series = Sequence[np.ndarray]
 """For each sequence, `(frames,)` one value per frame in order. Independent frames are one sequence."""
@@ -47,7 +47,9 @@ class Spread:
         lag = np.arange(len(self.autocovariance))
         weight = np.maximum(1 - lag / lengths.max(), self.autocovariance / self.autocovariance[0])
         degrees = max(self._free / (2 * weight @ weight - 1), 1)
-        t_within, t_between = stdtrit([degrees, max(len(self.lengths) - 1, 1)], [chance / 2, chance_between / 2])
+        t_within, t_between = scipy.special.stdtrit(
+            [degrees, max(len(self.lengths) - 1, 1)], [chance / 2, chance_between / 2]
+        )
         return float(np.sqrt(t_within**2 * within + t_between**2 * between))
 
     def _variances_of_mean(self, lengths: np.ndarray) -> np.ndarray:
@@ -62,10 +64,10 @@ def normal_scores(reference: np.ndarray, values: np.ndarray) -> np.ndarray:
     """
     order, ranked = np.sort(np.nan_to_num(reference, nan=-np.inf)), np.nan_to_num(values, nan=-np.inf)
     middle = (np.searchsorted(order, ranked, "left") + np.searchsorted(order, ranked, "right") + 1) / 2
-    scores, known = ndtri(middle / (len(order) + 1)), reference[~np.isnan(reference)]
+    scores, known = scipy.special.ndtri(middle / (len(order) + 1)), reference[~np.isnan(reference)]
     if not len(known):
         return scores
-    edge, reach = values.clip(known.min(), known.max()), ndtri(1 - 1 / (len(known) + 2))
+    edge, reach = values.clip(known.min(), known.max()), scipy.special.ndtri(1 - 1 / (len(known) + 2))
     unit = np.maximum(np.abs(edge - np.median(known)) / reach, max(known.std(), 1e-3 * np.abs(known).max(), 1e-12))
     beyond = np.nan_to_num((values - edge) / unit).clip(-_FARTHEST, _FARTHEST)
     # A frame counts as far out only as far as a neighbour is, so that no outlier carries a window.

@@ -1,12 +1,15 @@
 """Text in any script, in pictures, figures and pages. A character that no font has is spelled in Latin letters."""
 
+import atexit
 import re
+import string
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from anyascii import anyascii
 from jinja2.utils import htmlsafe_json_dumps
@@ -18,6 +21,7 @@ from uqdet.core.errors import log_remarks
 OWN_FONT = Path(str(getattr(find_spec("matplotlib"), "origin", ""))).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf"
 """It has Latin, Greek and Cyrillic letters."""
 _PLAIN = re.compile("[\n -~\xa0-\u017f]+")
+_LATIN = frozenset(string.printable + "\N{MINUS SIGN}±")
 
 
 def legible(text: str) -> tuple[str, Path]:
@@ -32,6 +36,28 @@ def legible(text: str) -> tuple[str, Path]:
         return text, font
     _tell_once()
     return text.translate(str.maketrans(_spellings(needed))), OWN_FONT
+
+
+def least_font(text: str, font: Path) -> Path:
+    """For a PDF, which takes several times as long to embed the same letters from all of OWN_FONT."""
+    return Path(_latin_folder().name) / OWN_FONT.name if font == OWN_FONT and set(text) <= _LATIN else font
+
+
+@cache
+def _latin_folder() -> TemporaryDirectory[str]:
+    """It holds a copy of OWN_FONT with only the characters of _LATIN, until the process ends."""
+    from fontTools import subset
+
+    folder = TemporaryDirectory(ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    options = subset.Options(glyph_names=True, name_IDs=["*"], name_legacy=True, notdef_outline=True)
+    options.drop_tables += ["FFTM", "MATH"]
+    with subset.load_font(OWN_FONT, options) as font:
+        subsetter = subset.Subsetter(options)
+        subsetter.populate(text="".join(_LATIN))
+        subsetter.subset(font)
+        font.save(Path(folder.name) / OWN_FONT.name)
+    return folder
 
 
 def with_spellings(page: str) -> str:

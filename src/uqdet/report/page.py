@@ -16,7 +16,7 @@ from matplotlib.text import Text
 from uqdet.core.files import write_bytes, write_text
 from uqdet.report.blocks import Answer, Block, NothingToShow, Pictures, Plot, Table
 from uqdet.report.draw import data_url, jpeg_url
-from uqdet.report.fonts import OWN_FONT, legible, with_spellings
+from uqdet.report.fonts import OWN_FONT, least_font, legible, with_spellings
 from uqdet.report.panels import GREY, STYLE
 from uqdet.report.wording import explainer
 from uqdet.stats.estimate import Measured
@@ -188,10 +188,9 @@ def _set_legibly(figure: Figure) -> bool:
     for text in figure.findobj(Text):
         shown_text, font = legible(text.get_text())
         text.set_text(shown_text)
-        if font != OWN_FONT:
-            text.get_fontproperties().set_file(font)
-            fonts.add(font)
-    return bool(fonts)
+        text.get_fontproperties().set_file(least_font(shown_text, font))
+        fonts.add(font)
+    return bool(fonts - {OWN_FONT})
 
 
 def _pictures(block: Pictures) -> tuple[bytes, list[tuple[str, str]]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy  # it loads `special` on first use, which numbers without intervals need not wait for
 
 from uqdet.stats.verdict import Side, adjust
 
@@ -89,7 +89,7 @@ class Measured:
     def _arms(self, level: float, rows: int, ratio: bool) -> tuple[float, float, float]:
         """Down and up over frames, and either way over seeds."""
         low, high = adjust(self.value, self.low, self.high, level, rows, ratio, self.sequences)
-        t = stdtrit(self.seeds - 1, 1 - (1 - level) / (2 * rows)) if self.seeds >= MIN_SEEDS else 0.0
+        t = scipy.special.stdtrit(self.seeds - 1, 1 - (1 - level) / (2 * rows)) if self.seeds >= MIN_SEEDS else 0.0
         return self.value - low, high - self.value, float(t * self.seed_error)
 
 
@@ -179,10 +179,11 @@ class Estimate:
         low, middle, high = np.quantile(draws, [tail, 0.5, 1 - tail])
         if high - low < 1e-12:
             return math.nan, math.nan, NoInterval.CONSTANT
-        stretch = stdtrit(self.frames - 1, tail) / ndtri(tail) * math.sqrt(self.frames / (self.frames - 1))
+        stretch = scipy.special.stdtrit(self.frames - 1, tail) / scipy.special.ndtri(tail)
+        stretch *= math.sqrt(self.frames / (self.frames - 1))
         down, up = stretch * (middle - low), stretch * (high - middle)
         if self.sequences is not None:
-            down = up = stdtrit(self.sequences - 1, 1 - tail) * draws.std()
+            down = up = scipy.special.stdtrit(self.sequences - 1, 1 - tail) * draws.std()
         elif self.symmetric:
             down = up = max(down, up)
         return (
@@ -231,7 +232,7 @@ def number(value: float) -> str:
 
 def wilson(share: float, trials: int, level: float) -> Bounds:
     """Wilson's score interval for a proportion."""
-    z = ndtri((1 + level) / 2)
+    z = scipy.special.ndtri((1 + level) / 2)
     centre = share + z**2 / (2 * trials)
     reach = z * math.sqrt(share * (1 - share) / trials + z**2 / (4 * trials**2))
     shrink = 1 + z**2 / trials

@@ -1,7 +1,7 @@
 """The small model that asks whether a feature says anything that the score does not."""
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 MIN_PER_OUTCOME = 10
 _FROM_ZERO, _FROM_NEARBY = (1000, 1e-7), (30, 1e-3)
@@ -26,7 +26,7 @@ def fit_logistic(
     fits = np.tile(np.zeros(size) if start is None else start, (weights.shape[1], 1))
     steps, tolerance = _FROM_ZERO if start is None else _FROM_NEARBY
     for _ in range(steps):
-        chance = expit(design @ fits.T)
+        chance = scipy.special.expit(design @ fits.T)
         slope = (weights * (chance - outcome[:, None])).T @ design + penalty * fits
         curvature = ((weights * chance * (1 - chance)).T @ products).reshape(-1, size, size) + np.diag(penalty)
         step = np.linalg.solve(curvature, slope[..., None])[..., 0]

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from uqdet.core.seeds import stable_seed
 from uqdet.stats.estimate import ANY, UNIT, Bounds, Estimate, divide
@@ -73,9 +73,17 @@ class Resamples:
 
     def totals(self, frame: np.ndarray, cell: np.ndarray, cells: int, values: np.ndarray | None = None) -> np.ndarray:
         """`(cells, 1 + resamples)` sums or counts within each cell."""
-        exact, frames = np.bincount(cell, values, cells).astype(float), len(self.weights)
+        exact = np.bincount(cell, values, cells).astype(float)
         if self.weights.shape[1] == 1:
             return exact[:, None]
+        sums = self._narrow_totals(frame, cell, exact, values)
+        return sums if sums.dtype == float else np.concatenate([exact[:, None], sums[:, 1:]], axis=1)
+
+    def _narrow_totals(
+        self, frame: np.ndarray, cell: np.ndarray, exact: np.ndarray, values: np.ndarray | None
+    ) -> np.ndarray:
+        """`totals` in the type of `_weights_for`. `exact` holds each cell's sum on the data as it is."""
+        cells, frames = len(exact), len(self.weights)
         is_dense = (len(frame) if values is None else np.count_nonzero(values)) > _DENSE_FROM * cells * frames
         if is_dense:
             table = np.bincount(cell * frames + frame, values, cells * frames).reshape(cells, frames)
@@ -83,10 +91,7 @@ class Resamples:
             # Frame by frame, each one's weights are read once, and the sums stay in the processor's cache.
             table = cell_by_frame(frame, cell, (cells, frames), values)
         weights = self._weights_for(np.abs(exact).max(initial=0), values, whole=not is_dense)
-        sums = (table.astype(weights.dtype, copy=False) @ weights).astype(float, copy=False)
-        if weights is not self.weights:
-            sums[:, 0] = exact
-        return sums
+        return table.astype(weights.dtype, copy=False) @ weights
 
     def _weights_for(self, largest: float, values: np.ndarray | None, whole: bool) -> np.ndarray:
         """The narrowest type that serves sums up to `largest`, as each halving doubles the speed.
@@ -128,11 +133,13 @@ class Resamples:
         key: np.ndarray,
         columns: Sequence[np.ndarray],
         mass: np.ndarray | None = None,
+        narrow: bool = False,
     ) -> np.ndarray:
         """A statistic of the rows in order of rising `key`, as `(..., 1 + resamples)`.
 
         `statistic` maps `(columns, cells, draws)` sums, which it may overwrite, to `(..., draws)`. Rows with equal keys
-        share a cell. The resamples' cells hold about equally many rows, or equal sums of `mass`.
+        share a cell. The resamples' cells hold about equally many rows, or equal sums of `mass`. `narrow` says that
+        six digits of the sums are enough for the statistic, so that many frames' resamples may be float32.
         """
         cell, cells = rank_cells(key)
         exact = statistic(np.array([np.bincount(cell, column, cells) for column in columns], float)[..., None])
@@ -142,8 +149,12 @@ class Resamples:
         used = [np.flatnonzero(column) for column in columns]
         stacked = np.concatenate([cell[rows] + number * cells for number, rows in enumerate(used)])
         values = np.concatenate([column[rows] for column, rows in zip(columns, used, strict=True)])
-        totals = self.totals(frame[np.concatenate(used)], stacked, len(columns) * cells, values)
-        coarse = statistic(totals.reshape(len(columns), cells, self.weights.shape[1]))
+        sums = np.bincount(stacked, values, len(columns) * cells)
+        totals = self._narrow_totals(frame[np.concatenate(used)], stacked, sums, values)
+        least = np.float32 if narrow and len(self.weights) >= _MANY_FRAMES else float
+        totals = totals.astype(np.promote_types(totals.dtype, least), copy=False)
+        totals[:, 0] = sums
+        coarse = statistic(totals.reshape(len(columns), cells, self.weights.shape[1])).astype(float, copy=False)
         result = exact + (coarse - coarse[..., :1])
         result[..., :1] = exact
         return result
@@ -193,12 +204,12 @@ def _resamples(units: int | bytes, count: int, seed: int) -> Resamples:
 
 def cell_by_frame(
     frame: np.ndarray, cell: np.ndarray, shape: tuple[int, int], values: np.ndarray | None = None
-) -> sparse.csc_array:
+) -> "scipy.sparse.csc_array":
     """`(cells, frames)` sums of `values`, or counts of rows."""
     if values is None:
-        return sparse.csc_array((np.ones(len(frame)), (cell, frame)), shape=shape)
+        return scipy.sparse.csc_array((np.ones(len(frame)), (cell, frame)), shape=shape)
     used = values != 0
-    return sparse.csc_array((values[used].astype(float), (cell[used], frame[used])), shape=shape)
+    return scipy.sparse.csc_array((values[used].astype(float), (cell[used], frame[used])), shape=shape)
 
 
 def running(combine: np.ufunc, cells: np.ndarray) -> np.ndarray:

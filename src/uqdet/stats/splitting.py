@@ -28,7 +28,8 @@ def halves(names: Mapping[str, str], seed: int = 0) -> tuple[list[str], list[str
 
 
 def share_of(names: Mapping[str, str], share: float, seed: int) -> list[str]:
-    return take_about(names, in_random_order(names, "borrow", seed), int(share * len(names)))
+    count = int(share * len(names))
+    return take_about(names, in_random_order(names, "borrow", seed), count) if count else []
 
 
 def take_about(names: Mapping[str, str], order: Sequence[str], count: int) -> list[str]:

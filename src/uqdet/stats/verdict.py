@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from scipy.special import ndtri, stdtrit
+import scipy
 
 Verdict = Literal["holds", "does not hold", "inconclusive"]
 
@@ -42,7 +42,7 @@ def adjust(
     Each arm grows as a normal quantile does, since the far tail of a thousand resamples is too thin to read.
     Over `sequences` it grows as Student's does, which is far faster. The arms of a `ratio` grow on the log scale.
     """
-    quantile = ndtri if sequences is None else partial(stdtrit, sequences - 1)
+    quantile = scipy.special.ndtri if sequences is None else partial(scipy.special.stdtrit, sequences - 1)
     stretch = float(quantile((1 - level) / (2 * rows)) / quantile((1 - level) / 2))
     if ratio and value > 0:
         return value * (low / value) ** stretch, max(value * (high / value) ** stretch, high)

@@ -1,7 +1,7 @@
 """Each detection's uncertainty, split into what more data cannot remove (aleatoric) and what it can (epistemic)."""
 
 import numpy as np
-from scipy.special import entr
+import scipy
 
 from uqdet.core.boxes import box_lengths
 from uqdet.metrics.matched import MatchedDetections
@@ -17,7 +17,7 @@ def relative_box_variance(split: MatchedDetections, *parts: VariancePart) -> np.
 def entropies(detections: Detections) -> dict[str, np.ndarray]:
     """Of the predicted class's score, in nats: `entropy`, and with dropout its two parts. Each is `(detections,)`."""
     score = detections.rows["score"].to_numpy(float).clip(0, 1)
-    entropy = entr(score) + entr(1 - score)
+    entropy = scipy.special.entr(score) + scipy.special.entr(1 - score)
     # One pass has an expected entropy too, but it says nothing about the spread.
     if not (detections.has("expected_entropy") and detections.has("score_var")):
         return {"entropy": entropy}

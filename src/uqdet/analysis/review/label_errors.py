@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+import scipy
 
 from uqdet.calibration.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.calibration.features import DetectionArrays, logit
@@ -100,7 +100,7 @@ def _evidence(split: MatchedDetections) -> _Evidence:
     size = np.log(area(split.object_boxes).clip(min=1))[:, None]
     rate = np.full(len(missed), (missed.sum() + 1) / (len(missed) + 2))
     if can_fit(missed):
-        rate = expit(Logistic(size, missed).log_odds(size))
+        rate = scipy.special.expit(Logistic(size, missed).log_odds(size))
     return _Evidence(logit(chance), scale, np.log(rate), bool(matches and sides))
 
 
@@ -166,7 +166,7 @@ def _misplaced_matches(split: MatchedDetections, evidence: _Evidence) -> pd.Data
         "object": target,
         "iou": split.match.iou[rows],
     }
-    return pd.DataFrame(found)[expit(log_odds) >= _WORTH_A_LOOK]
+    return pd.DataFrame(found)[scipy.special.expit(log_odds) >= _WORTH_A_LOOK]
 
 
 def _lone_labels(split: MatchedDetections, evidence: _Evidence, explained: np.ndarray) -> pd.DataFrame:
@@ -205,7 +205,7 @@ def _table(split: MatchedDetections, findings: pd.DataFrame) -> pd.DataFrame:
             "image": place["image"],
             "kind": findings["kind"].astype("str"),
             **place[CORNERS],
-            "probability": expit(findings["log_odds"].astype(float)),
+            "probability": scipy.special.expit(findings["log_odds"].astype(float)),
             "predicted": detections["label"],
             "score": detections["score"],
             "labelled": objects["label"],

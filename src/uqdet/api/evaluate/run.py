@@ -158,6 +158,10 @@ def evaluate(
 
 def _side_by_side(names: list[str], inputs: Inputs, params: Params, has_report: bool) -> dict[str, Result]:
     """Run the analyses in threads, as NumPy releases the interpreter. BLAS's own threads would compete."""
+    if has_report or len(names) > 1:
+        # SciPy loads its parts on first use, which two threads must not do at once.
+        for part in ("special", "sparse"):
+            import_module(f"scipy.{part}")
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         # The calibrator takes longest, so it starts first.
         first = sorted(names, key=lambda name: name != "repairs")

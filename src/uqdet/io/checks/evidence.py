@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
+import scipy
 
 from uqdet.core.boxes import CORNERS, paired_iou
 from uqdet.tables.labels import Labels
@@ -20,7 +20,7 @@ _SORTED = 50_000
 
 def outweighs(wins: int, losses: int) -> bool:
     """Three to one, and beyond chance by a sign test: it takes at least 7 to 0."""
-    return bool(wins and wins >= 3 * losses and bdtrc(wins - 1, wins + losses, 0.5) < _LEVEL)
+    return bool(wins and wins >= 3 * losses and scipy.special.bdtrc(wins - 1, wins + losses, 0.5) < _LEVEL)
 
 
 def confident(rows: pd.DataFrame, labels: Labels, max_pairs: int) -> pd.DataFrame:
