@@ -64,6 +64,11 @@ def test_label_studio_gives_pixels_and_only_submitted_tasks(tmp_path):
     [
         ("a.xml", '<annotations><track id="0" label="car"/></annotations>', "CVAT for images"),
         ("a.json", '[{"data": {"image": "a.jpg"}, "annotations": []}]', "no task has been submitted"),
+        (
+            "a.json",
+            json.dumps([{"data": {"image": "a.jpg"}, "annotations": [{"result": [region("brushlabels")]}]}]),
+            "must be a rectangle",
+        ),
     ],
 )
 def test_an_export_without_frames_says_what_to_do(tmp_path, name, content, advice):

@@ -69,8 +69,10 @@ def _path_of(address: str) -> str:
 
 def _read_result(result: dict[str, Any], results: list[dict[str, Any]], frame: int, raw: RawLabels) -> None:
     if (kind := result.get("type")) not in _SHAPES:
-        if kind != "labels":
-            raw.tally.add("boxes", "left out, no rectangle or polygon")
+        # Answers about a region share its id, and those about the whole image have no size.
+        is_about_shape = any(each.get("id") == result.get("id") and each.get("type") in _SHAPES for each in results)
+        if "original_width" in result and not is_about_shape:
+            raise ValueError(f"a region has the type {kind!r:.40}, and must be a rectangle or a polygon")
         return
     value = mapping(result.get("value"), "value")
     names = value.get(kind)

@@ -57,7 +57,8 @@ def changed_files(
         name: resolve(name, classes, {}, kitti=raw.format == "KITTI") for name in [*raw.categories, *raw.declared]
     }
     edits: defaultdict[str, list[Edit]] = defaultdict(list)
-    taken, wanted = [], []
+    taken: list[int] = []
+    wanted: list[tuple[object, ...]] = []
     for change in changes:
         if change.image not in numbers:
             raise UqdetError(f"{source.path} has no frame {change.image}. Review these labels again.")
