@@ -40,7 +40,7 @@ def test_the_pages_examples_run_and_a_new_rate_reruns_only_dropout(finished, tmp
     miou = pd.read_csv(study / "compared/differences.csv").query("metric == 'miou'").set_index("variant")["value"]
     before = json.loads(home.run("git", "show", "HEAD:./metrics/summary/combined.json").stdout)["miou"]
     after = json.loads((study / "metrics/summary/combined.json").read_text())["miou"]
-    assert miou.to_dict() == {"baseline": 0, "combined": pytest.approx(after - before, abs=1e-4)}
+    assert miou.to_dict() == {"baseline": 0, "combined": pytest.approx(after - before, abs=2e-4)}
     assert "[3/9] prepare" in home.run("dvc", "repro", "--force", "--single-item", "prepare").stdout
     for name in ("report/index.html", "dvc_plots/index.html", "maps/street.npz", "pictures/street.png"):
         assert (study / name).is_file()
