@@ -137,3 +137,9 @@ def test_ultralytics_results_name_their_images():
     found = read(labels, outputs[::-1]).detections
     assert sorted(found.rows["image"]) == sorted(labels.boxes["image"])
     assert (found.frames[["width", "height"]].to_numpy() == SIZE).all()
+
+
+def test_padding_that_was_resized_with_the_targets_is_no_class():
+    targets = np.array([[[10, 10, 50, 40, 1], [-2, -3, -2, -3, -1]]])
+    reading = read(targets, np.array([[[10, 10, 50, 40, 0.9, 1]]]))
+    assert reading.labels["test"].classes == ("1",) and not reading.remarks

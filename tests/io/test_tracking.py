@@ -266,3 +266,46 @@ def test_apply_replaces_neither_its_input_nor_other_results(calibrated, tmp_path
     with pytest.raises(UqdetError, match="--force"):
         uqdet.apply(calibration, results, out=tmp_path)
     assert (other.read_text(), list(tmp_path.iterdir())) == (DET, [other])
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "1;3;1.055;370;125;375;0,9\n1.001;3;20;370;125;375;1",
+        "1;3;1.055,0;370,0;125,0;375,0;0,9\n1.001;3;20,0;370,0;125,0;375,0;1,0",
+        "1;3;1.055;370;125;375;1\n1.001;3;20;370;125;375;1",
+        "1\t3\t1,055\t370\t125\t375\t0.9\t-1\n1,001\t3\t20\t370\t125\t375\t1\t-1",
+        '1,3,"1,055",370,125,375,0.9\n"1,001",3,20,370,125,375,1',
+        '1,3,"1055,0",370,125,375,"0,9"\n1001,3,20,370,125,375,1',
+        "1;3;1055;370;125;375;1.000\n1001;3;20;370;125;375;1.000",
+    ],
+)
+def test_thousands_separators_are_not_decimal_marks(tmp_path, saved):
+    found = uqdet.read_predictions(write(tmp_path / "a.txt", saved))
+    assert found.boxes.tolist() == [[1055, 370, 1180, 745], [20, 370, 145, 745]]
+    assert found.rows["image"].tolist() == ["a/000001", "a/001001"] and found.rows["score"].iloc[1] == 1
+
+
+def test_three_decimals_stay_decimals_and_voc_text_may_group_too(tmp_path):
+    found = uqdet.read_predictions(write(tmp_path / "a.txt", "1;3;1.055;37.500;12.250;10.000;1"))
+    assert found.boxes[0, :2].tolist() == [1.055, 37.5]
+    found = uqdet.read_predictions(write(tmp_path / "b.txt", "car 0,9 1.055 371 1.180 745"))
+    assert found.boxes.tolist() == [[1054, 370, 1180, 745]]
+
+
+def moving_cars(path, frames, shift=0, score=""):
+    boxes = [(frame, [10 + 8 * frame, top, 70 + 8 * frame, top + 40]) for frame in frames for top in (10, 100)]
+    return write(path, "".join(kitti_line(frame + shift, 1, "Car", box, score) for frame, box in boxes))
+
+
+def test_results_that_count_frames_from_1_are_refused_but_not_a_late_tracker(tmp_path):
+    labels = moving_cars(tmp_path / "label_02/0000.txt", range(20)).parent
+    with pytest.raises(UqdetError, match="Take 1 off every frame's number"):
+        read(labels, moving_cars(tmp_path / "data/0000.txt", range(20), shift=1, score=0.9))
+    assert outcomes(matched(labels, moving_cars(tmp_path / "data/0000.txt", range(2, 20), score=0.9))) == "T" * 36
+
+
+def test_results_of_every_fifth_frame_are_told(tmp_path):
+    labels = moving_cars(tmp_path / "label_02/0000.txt", range(20)).parent
+    remarks = read(labels, moving_cars(tmp_path / "data/0000.txt", range(0, 20, 5), score=0.9)).remarks
+    assert any("16 of 20 frames with objects have no line" in remark for remark in remarks)

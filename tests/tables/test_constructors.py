@@ -123,7 +123,7 @@ def test_the_users_table_is_copied():
             "`scores` must hold one value for each of the 3",
         ),
         (lambda: Detections.from_arrays(BOXES, SCORES, CLASSES, None), "`images` must hold one value"),
-        (lambda: Detections.from_arrays(BOXES, [0.9, 87, 0], CLASSES, "a"), "row 2: the score is not from 0 to 1"),
+        (lambda: Detections.from_arrays(BOXES, [0.9, 87, 0], CLASSES, "a"), "row 2: the score 87 looks like percent"),
         (lambda: Detections.from_arrays(BOXES, [0.9, 1, np.nan], CLASSES, "a"), "row 3: score is not a finite number"),
         (lambda: Detections.from_arrays(BOXES, SCORES, [1, 2.5, 3], "a"), "row 2: label is 2.5"),
         (lambda: Detections.from_arrays(BOXES[:, ::-1], SCORES, CLASSES, "a"), "row 1: the box has a negative width"),

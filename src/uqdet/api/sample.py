@@ -20,6 +20,7 @@ from uqdet.io.results.options import MergeMethod
 from uqdet.tables.boxes import BoxTable
 from uqdet.tables.detections import Detections
 from uqdet.tables.names import renamed
+from uqdet.tables.odd_rows import NO_NAME, ODD_LABEL
 from uqdet.tables.provenance import Form
 
 Detect = Callable[[np.ndarray], Any]
@@ -112,7 +113,7 @@ def _detected(
     boxes = rows[CORNERS].to_numpy(float) * np.tile(size / shown, 2)
     if right or below:
         # What lies mostly on the bare canvas is no object of the image, and the others end at the image's edge.
-        is_inside = ((boxes[:, :2] + boxes[:, 2:]) / 2 < size).all(axis=1)
+        is_inside = ~((boxes[:, :2] + boxes[:, 2:]) / 2 >= size).any(axis=1)  # a box with NaN stays, to be counted
         rows, boxes = rows[is_inside], np.minimum(boxes[is_inside], np.tile(size, 2))
     if mirrored:
         boxes[:, [0, 2]] = size[0] - boxes[:, [2, 0]]
@@ -122,7 +123,8 @@ def _detected(
 def _named(rows: pd.DataFrame, names: Mapping[int, str]) -> pd.DataFrame:
     if not names:
         return rows
-    known = {name: name for name in names.values()} | {str(number): name for number, name in names.items()}
+    known = {name: name for name in (*names.values(), NO_NAME, ODD_LABEL)}
+    known |= {str(number): name for number, name in names.items()}
     if unknown := set(rows["label"]) - set(known):
         raise UqdetError(f"the function found the class {min(unknown)}, which `classes` lacks. A list counts from 0.")
     return rows.assign(label=renamed(rows["label"], known))

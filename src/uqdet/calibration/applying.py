@@ -9,10 +9,10 @@ from uqdet.calibration.cuts import FIT_AGAIN, thresholds_under
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.errors import UqdetError, log_remarks, some
-from uqdet.io.odd_rows import ODD_LABEL
 from uqdet.io.read import GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
 from uqdet.tables.detections import Detections
+from uqdet.tables.odd_rows import ODD_LABEL
 from uqdet.tables.provenance import require_same_detector
 
 _ADDED = r"^(calibrated_(score|score_isotonic|std_\w+)|(inner|outer)_[xy][12]|accepted)$"

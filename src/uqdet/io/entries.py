@@ -181,9 +181,11 @@ def _without_padding(entry: Entry) -> Entry:
     """A batch is filled up with rows of 0 or of -1. Some tools fill in only the class, with -1, and a score of 0."""
     boxes = entry.numbers(*CORNERS)
     is_padding = np.isin(boxes[:, 0], _PADDING) & (boxes == boxes[:, :1]).all(axis=1)
+    has_no_class = np.array([label == -1 for label in entry.columns["label"]], bool)
     if "score" in entry.columns:
-        is_padding |= np.array([label == -1 for label in entry.columns["label"]], bool)
-        is_padding &= np.isin(entry.numbers("score")[:, 0], _PADDING)
+        is_padding = (is_padding | has_no_class) & np.isin(entry.numbers("score")[:, 0], _PADDING)
+    else:  # targets may have been resized with their padding
+        is_padding |= has_no_class & (boxes[:, :2] == boxes[:, 2:]).all(axis=1)
     if not is_padding.any():
         return entry
     kept = np.flatnonzero(~is_padding).tolist()

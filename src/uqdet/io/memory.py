@@ -12,15 +12,15 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS, iou
 from uqdet.core.errors import UqdetError
 from uqdet.io.entries import Entry, entry_of, per_image
-from uqdet.io.odd_rows import NO_NAME, are_few
 from uqdet.io.results.boxformats import to_corners
 from uqdet.io.results.options import BoxFormat
 from uqdet.io.results.raw import RawDetections
 from uqdet.io.text import at, flag
 from uqdet.tables.boxes import PLACE
 from uqdet.tables.detections import checked_detections
-from uqdet.tables.labels import Labels
+from uqdet.tables.labels import Labels, checked_labels
 from uqdet.tables.names import identifier, respelled
+from uqdet.tables.odd_rows import NO_NAME
 
 _SAME_BOX = 0.8
 """The IoU by which two outputs for one image agree, as they may not to the last digit."""
@@ -81,24 +81,16 @@ class Targets:
 def table_labels(
     table: pd.DataFrame, frames: pd.DataFrame | None = None, box_format: BoxFormat = "xyxy"
 ) -> tuple[Labels, list[str]]:
-    """With remarks. As in a file, a few reversed boxes are put in order, and a few that are no numbers left out."""
-    remarks = []
-    if table.columns.is_unique and {"label", *CORNERS} <= set(table.columns):
-        corners = to_corners(_numbers(table[CORNERS]), box_format).copy()
-        is_unread = ~np.isfinite(corners).all(axis=1) & table["label"].notna().to_numpy()
-        is_reversed = (corners[:, 2:] < corners[:, :2]).any(axis=1) & ~is_unread
-        if are_few(int((is_unread | is_reversed).sum()), len(corners)):
-            corners[is_reversed] = np.sort(corners[is_reversed].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-            corners[is_unread] = 0  # which `read` leaves out and counts, as they are empty
-            if is_reversed.any():
-                remarks.append(f"labels: boxes kept, reversed corners put in order: {is_reversed.sum():,}")
-        table = table.assign(**dict(zip(CORNERS, corners.T, strict=True)))
+    """With remarks."""
+    if box_format != "xyxy":
+        corners = np.column_stack([pd.to_numeric(table[name], errors="coerce").astype(float) for name in CORNERS])
+        table = table.assign(**dict(zip(CORNERS, to_corners(corners, box_format).T, strict=True)))
     with at("labels"):
         flags = {
             name: [flag(value, name) for value in column.to_numpy(object, na_value=None).tolist()]
             for name, column in table.filter(["ignore", "iscrowd"]).items()
         }
-    return Labels.from_table(table.assign(**flags), frames=frames), remarks
+    return checked_labels(table.assign(**flags), frames)
 
 
 def table_results(given: Any, where: str, order: Sequence[str] | None) -> RawDetections:
@@ -109,11 +101,11 @@ def table_results(given: Any, where: str, order: Sequence[str] | None) -> RawDet
         images = _ids(entries, where) or _paths(entries, order) or _by_position(len(entries), order, where)
         table, frames = _table(entries, images, where, ["score", "label"])
         repeats = len(items) - len(frames)
-    table, is_unread = _with_stand_ins(table)
-    checked, origin, family = checked_detections(table, frames, where)
-    rows = checked.rows.assign(**{name: checked.rows[name].mask(mask) for name, mask in is_unread.items()})
-    raw = RawDetections(rows, checked.frames, where, checked.place, origin, family=family)
-    if frames is not None and "class_name" in rows:
+    checked, origin, family = checked_detections(_with_blanks_named(table), frames, where)
+    raw = RawDetections(
+        checked.rows, checked.frames, where, checked.place, origin, family=family, faults=checked.faults
+    )
+    if frames is not None and "class_name" in raw.rows:
         raw = _with_names_of_ids(raw)
     raw = raw.with_origin(may_have_copies=frames is None)
     return raw.remarking(_on_repeats(repeats)) if repeats and not order else raw
@@ -165,26 +157,11 @@ def _table(
 
 def _with_blanks_named(table: pd.DataFrame) -> pd.DataFrame:
     """A detector that takes prompts, such as Grounding DINO, leaves some classes blank."""
+    if list(table.columns).count("label") != 1:
+        return table  # which the table's own check refuses
     label = table["label"]
     is_blank = label.isin([each for each in label.tolist() if isinstance(each, str) and not each.strip()])
     return table.assign(label=label.astype(object).mask(is_blank, NO_NAME)) if is_blank.any() else table
-
-
-def _with_stand_ins(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
-    """Zeros for the numbers of odd rows, and where they stand, so that the rule on odd rows judges those rows."""
-    numbers = [*CORNERS, "score"]
-    if table.columns.has_duplicates or not {"label", *numbers} <= set(table.columns):
-        return table, {}  # which the table's own check refuses
-    is_detection = table[["label", *numbers]].notna().any(axis=1).to_numpy()
-    values = _numbers(table[numbers])
-    is_unread = ~np.isfinite(values) & is_detection[:, None]
-    table = _with_blanks_named(table).assign(**dict(zip(numbers, np.where(is_unread, 0, values).T, strict=True)))
-    return table, dict(zip(numbers, is_unread[is_detection].T, strict=True))
-
-
-def _numbers(table: pd.DataFrame) -> np.ndarray:
-    """NaN for what is no number."""
-    return np.column_stack([pd.to_numeric(table[name], errors="coerce").astype(float) for name in table])
 
 
 def _ids(entries: list[Entry], where: str) -> list[str]:

@@ -27,7 +27,7 @@ from uqdet.io.checks.images import align_images, has_labels
 from uqdet.io.checks.precedent import Precedent, classes_like, require_boxes_like
 from uqdet.io.checks.rotation import require_same_way_up, with_labels_turned
 from uqdet.io.checks.targets import labels_for
-from uqdet.io.checks.videos import fitted_to_videos, on_whole_videos, unknown_videos
+from uqdet.io.checks.videos import fitted_to_videos, on_whole_videos, require_same_first_frame, unknown_videos
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.source import open_source
 from uqdet.io.jsonfile import JsonInMemory
@@ -108,7 +108,7 @@ def read(
         known, on_labels = (None, []) if labels is None else _read_labels(labels, images or stated.image_size)
     log_remarks(on_labels)  # at once, as they may explain why the results are refused
     if not targets:
-        parsed = _parse(sources, None if known is None else [])
+        parsed = _parse(sources, None if known is None else [], like is not None)
     if known is None:
         aligned = {
             role: [_as_stated(raw, stated, images, like, keep_all) for raw in raws] for role, raws in parsed.items()
@@ -201,14 +201,16 @@ def _as_in_a_file(labels: Labels, remarks: list[str], fallback: Fallback | None)
     return labels[~empty], [*remarks, f"labels: boxes left out, no width or no height: {empty.sum():,}"]
 
 
-def _parse(sources: Mapping[str, Sequence[GivenPredictions]], order: list[str] | None) -> _ByRole:
+def _parse(
+    sources: Mapping[str, Sequence[GivenPredictions]], order: list[str] | None, may_be_few: bool = False
+) -> _ByRole:
     """A file in two roles is read once. Only the test frames can be paired with the labels by their position."""
     parse_once = cache(parse_file)
 
     def parse(given: GivenPredictions, role: str) -> RawDetections:
         where, own_order = "predictions" if role == "test" else role, {"test": order, "fit": []}.get(role)
         raw = parse_once(Path(given)) if is_path(given) else parse_memory(given, where, own_order)
-        return with_valid_values(raw)
+        return with_valid_values(raw, may_be_few)
 
     return {role: [parse(each, role) for each in given] for role, given in sources.items() if given}
 
@@ -277,8 +279,11 @@ def _with_labels(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetec
     better, which is refused. Where the standard one is impossible or undetermined, the one other that fits is used.
     """
     stated = _stated_for(raw, stated)
-    raw = align_boxes(on_whole_videos(align_images(raw, labels, stated), labels), labels, stated)
-    return align_classes(without_odd(raw), labels, stated).with_origin(foreign=False)
+    is_per_video = raw.origin.listing == "videos"
+    raw = without_odd(align_boxes(on_whole_videos(align_images(raw, labels, stated), labels), labels, stated))
+    if is_per_video:
+        require_same_first_frame(raw, labels)
+    return align_classes(raw, labels, stated).with_origin(foreign=False)
 
 
 def _with_classes_as(

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,8 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.images.source import Source, read_bytes
 
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
+_DIGITS = re.compile(r"\d[\d.,]*\d")
+_GROUPED = {".": re.compile(r"[1-9]\d?\.\d{3}(,\d+)?"), ",": re.compile(r"[1-9]\d?,\d{3}(\.\d+)?")}
 
 
 def read_text(source: Source, name: str) -> str:
@@ -27,6 +30,27 @@ def decode_text(content: bytes, where: str) -> str:
 def not_text(where: str, error: UnicodeDecodeError) -> UqdetError:
     line = error.object.count(b"\n", 0, error.start) + 1
     return UqdetError(f"{where}, line {line}: this is not UTF-8 or UTF-16 text. Save it as UTF-8.")
+
+
+def with_plain_numbers(text: str) -> str:
+    """Drop thousands separators, and turn decimal commas into points. For rows of boxes that no commas separate."""
+    for mark in _GROUPED:
+        if _groups_thousands(mark, text):
+            text = re.sub(rf"(?<=\d)[{mark}](?=\d)", "", text)
+    return re.sub(r"(?<=\d),(?=\d)", ".", text) if "," in text else text
+
+
+def _groups_thousands(mark: str, text: str) -> bool:
+    """As a decimal mark, it would be in all four numbers of a box, or in a score such as 0.95 or 1.000."""
+    if not 0 < text.count(mark) < 4 * (text.strip().count("\n") + 1):
+        return False
+    are_ones = True
+    for match in _DIGITS.finditer(text):
+        if mark in match[0]:
+            if not _GROUPED[mark].fullmatch(match[0]):
+                return False
+            are_ones &= match[0] == f"1{mark}000"
+    return not are_ones or all(each in text for each in _GROUPED)
 
 
 def number(value: Any, what: str) -> float:

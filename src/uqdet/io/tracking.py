@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 from uqdet.core.errors import UqdetError
 from uqdet.io.images.source import Source
 from uqdet.io.names import short_names
-from uqdet.io.text import number, read_text
+from uqdet.io.text import number, read_text, with_plain_numbers
 
 Layout = Literal["MOTChallenge", "VisDrone", "KITTI tracking"]
 Lines = dict[int, list[str]]
@@ -32,6 +32,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _WHOLE = re.compile(r"-?\d+(\.0*)?|-?\d\.\d+e\+\d+")  # the second as NumPy's savetxt writes them
 _HEADER = re.compile(r"\W*frame\w*\W+\w*id\W+(\w*left|x)\W+(\w*top|y)\W+(\w*width|w)\W", re.IGNORECASE)
 """A line that names MOTChallenge's own columns. Any other header is an odd row."""
+_QUOTED_COMMA = re.compile(r'"-?[\d.]+,[\d.]+"')
 _SAMPLE = 50
 
 
@@ -51,6 +52,8 @@ def lines_of(source: Source, name: str) -> Lines:
 
 def _split(text: str, most: int | None = None) -> tuple[Lines, bool]:
     """The lines, and whether commas or semicolons separate their fields. Decimal commas become points."""
+    if _QUOTED_COMMA.search(text):  # a spreadsheet quotes a number that holds the separator
+        text = re.sub(r'("[^"\n]*")|,', lambda match: match[1] or ";", text)
     lines = {
         count: line
         for count, written in enumerate(text.replace('"', "").splitlines()[:most], start=1)
@@ -59,11 +62,11 @@ def _split(text: str, most: int | None = None) -> tuple[Lines, bool]:
     if lines and _HEADER.match(lines[min(lines)]):
         del lines[min(lines)]
     typical = list(lines.values())[len(lines) // 2] if lines else ""
-    if ";" in typical:
-        return _less_blank_columns({count: line.replace(",", ".").split(";") for count, line in lines.items()}), True
-    if re.search(r"\d\s+[-\w]", typical):
-        return {count: line.replace(",", ".").split() for count, line in lines.items()}, False
-    return _less_blank_columns({count: line.split(",") for count, line in lines.items()}), True
+    separator = ";" if ";" in typical else None if re.search(r"\d\s+[-\w]", typical) else ","
+    if separator != ",":
+        lines = dict(zip(lines, with_plain_numbers("\n".join(lines.values())).split("\n"), strict=True))
+    fields = {count: line.split(separator) for count, line in lines.items()}
+    return (_less_blank_columns(fields), True) if separator else (fields, False)
 
 
 def _less_blank_columns(lines: Lines) -> Lines:

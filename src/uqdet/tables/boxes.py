@@ -1,7 +1,7 @@
 """What Labels and Detections share: a table of boxes from a user's arrays or DataFrame, and indexing it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.tables.names import identifier, is_among
+from uqdet.tables.odd_rows import ODD_LABEL, counted, require_few
 
 Rows: TypeAlias = int | slice | Sequence[int] | Sequence[bool] | np.ndarray | pd.Series
 Frames: TypeAlias = Iterable[str | int] | pd.DataFrame
@@ -21,7 +22,7 @@ PLACE = "place"
 
 @dataclass(frozen=True)
 class BoxTable:
-    """A user's boxes, with `image` and `label` as text and finite numbers."""
+    """A user's boxes, with `image` and `label` as text. An odd row has NaN among its numbers."""
 
     rows: pd.DataFrame
     frames: pd.DataFrame
@@ -30,6 +31,8 @@ class BoxTable:
     """Whether the images went by `image_id`."""
     place: Callable[[int], str]
     """A row as a message names it."""
+    faults: Mapping[int, str]
+    """By position, why a row is odd."""
 
     @classmethod
     def of(cls, table: pd.DataFrame, frames: Frames | None, where: str, numbers: Sequence[str]) -> "BoxTable":
@@ -50,12 +53,16 @@ class BoxTable:
         table = table.assign(image=_names(table["image"], place))
         rows = table[table[["label", *numbers]].notna().any(axis=1)]
         values = {name: pd.to_numeric(rows[name], errors="coerce").astype(float) for name in numbers}
+        lacks_class = rows["label"].isna().to_numpy()
+        faults = dict.fromkeys(np.flatnonzero(lacks_class).tolist(), "label is missing")
         for name, column in values.items():
-            if (bad := ~np.isfinite(column)).any():
-                raise UqdetError(f"{place(bad.idxmax())}: {name} is not a finite number. Correct or remove it.")
-        rows = rows.assign(**values, label=_names(rows["label"], place))
+            bad = ~np.isfinite(column.to_numpy())
+            faults = dict.fromkeys(np.flatnonzero(bad).tolist(), f"{name} is not a finite number") | faults
+            values[name] = column.mask(bad | lacks_class)
+        label = rows["label"].astype(object).mask(lacks_class, ODD_LABEL) if lacks_class.any() else rows["label"]
+        rows = rows.assign(**values, label=_names(label, place))
         seen = _frame_table(table["image"].unique() if frames is None else frames, where)
-        checked = cls(rows.reset_index(drop=True), seen, by_id, lambda row: place(rows.index[row]))
+        checked = cls(rows.reset_index(drop=True), seen, by_id, lambda row: place(rows.index[row]), faults)
         checked.refuse(~is_among(rows["image"], seen["image"]), "its image is not among the frames. Add it there.")
         return checked
 
@@ -63,10 +70,19 @@ class BoxTable:
         if bad.any():
             raise UqdetError(f"{self.place(int(bad.argmax()))}: {message}")
 
-    def require_corners(self) -> None:
-        corners = self.rows[CORNERS].to_numpy(float)
-        is_reversed = (corners[:, 2:] < corners[:, :2]).any(axis=1)
-        self.refuse(is_reversed, "the box has a negative width or height. Give x1, y1, x2, y2.")
+    def without_odd(self, where: str) -> tuple["BoxTable", np.ndarray, list[str]]:
+        """Leave out a few odd rows, and refuse more. Also gives `(rows, 2)` which sides are negative, and remarks."""
+        is_odd, corners = np.isin(np.arange(len(self.rows)), list(self.faults)), self.rows[CORNERS].to_numpy(float)
+        fault = self.faults[min(self.faults)] if self.faults else ""
+        require_few(is_odd, self.place, fault, "Correct or remove it.")
+        is_negative = (corners[:, 2:] < corners[:, :2]) & ~is_odd[:, None]
+        problem = "the box has a negative width or height"
+        require_few(is_negative.any(axis=1), self.place, problem, "Give x1, y1, x2, y2.", len(self.faults))
+        if not self.faults:
+            return self, is_negative, []
+        kept = np.flatnonzero(~is_odd)
+        sound = replace(self, rows=take(self.rows, kept), place=lambda row: self.place(int(kept[row])), faults={})
+        return sound, is_negative[kept], [f"odd rows are left out: {counted(is_odd, self.place, where, fault)}."]
 
 
 def plain(value: Any) -> Any:

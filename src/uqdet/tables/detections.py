@@ -10,19 +10,18 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.core.covariance import DIAGONAL, FULL, PAIRS, to_matrices
-from uqdet.core.errors import UqdetError
+from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.variants import BoxFamily
 from uqdet.tables.boxes import BoxTable, Frames, Rows, listed, plain, table_of_arrays, take
 from uqdet.tables.conventions import Listing
 from uqdet.tables.names import is_among, is_number, loose_steps, respelled
+from uqdet.tables.odd_rows import as_probabilities, counted
 from uqdet.tables.provenance import Origin, Provenance
 
 VariancePart = Literal["aleatoric", "epistemic", "box"]
 """Learned, from several passes, or another tool's total whose parts are unknown."""
 VARIANCE_PARTS: tuple[VariancePart, ...] = get_args(VariancePart)
 REQUIRED_COLUMNS = ["image", "label", *CORNERS, "score"]
-ROUNDING = 1e-6
-"""By how much a score or a variance may pass its limit."""
 FRAME_TYPES = {"image": "str", "width": "float64", "height": "float64", "brightness": "float64"}
 
 _FAMILIES: dict[str, BoxFamily] = {"laplace": "laplace", "laplacian": "laplace"}
@@ -88,7 +87,7 @@ class Detections:
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, *, frames: Frames | None = None, name: str = "detections") -> "Detections":
-        """Make detections from a DataFrame, which is copied.
+        """Make detections from a DataFrame, which is copied. A few odd rows count as in a file, with a warning.
 
         Args:
             table: A row per detection: `image` (or `image_id`), `label`, `x1`, `y1`, `x2`, `y2` in pixels of the
@@ -107,10 +106,19 @@ class Detections:
             2
         """
         given, origin, family = checked_detections(table, frames, name)
-        given.require_corners()
-        score = given.rows["score"]
-        given.refuse(~score.between(0, 1 + ROUNDING), "the score is not from 0 to 1. Give probabilities.")
-        return cls(given.rows, given.frames, Provenance.of_rows(name, given.rows, family, origin), name)
+        given, is_negative, remarks = given.without_odd(name)
+        score, on_scores = as_probabilities(given.rows["score"].to_numpy(), given.place, name)
+        rows = given.rows.assign(score=score)
+        if (is_reversed := is_negative.any(axis=1)).any():
+            # As in pycocotools: a box of negative area is ignored, and one with two negative sides is false.
+            rows.loc[is_reversed, ["x2", "y2"]] = rows.loc[is_reversed, ["x1", "y1"]].to_numpy()
+            rows = take(rows, is_negative.sum(axis=1) != 1)
+            remarks.append(
+                "boxes with a negative side are left out, and those with two count as empty: "
+                f"{counted(is_reversed, given.place, name)}."
+            )
+        log_remarks(f"{name}: {remark}" for remark in [*remarks, *on_scores])
+        return cls(rows, given.frames, Provenance.of_rows(name, rows, family, origin), name)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from uqdet.core.boxes import CORNERS
-from uqdet.core.errors import UqdetError
+from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.seeds import stable_seed
 from uqdet.tables.boxes import BoxTable, Frames, Rows, listed, table_of_arrays, take
 from uqdet.tables.conventions import ANY_CLASS as ANY_CLASS
@@ -123,29 +123,9 @@ class Labels:
             >>> len(uqdet.Labels.from_table(table, frames=["a", "b"]).frames)
             2
         """
-        given = BoxTable.of(table, frames, "labels", CORNERS)
-        given.require_corners()
-        rows, seen = given.rows, given.frames
-        if seen.empty:
-            raise UqdetError("labels holds no frames. Give at least one.")
-        if len(rows) and rows[CORNERS].to_numpy().max() <= FRACTIONS_BELOW:
-            raise UqdetError("labels: the boxes look like fractions of the image. Give pixels.")
-        flags = rows.filter(["ignore", "iscrowd"]).astype(object)
-        given.refuse(~(flags.isna() | flags.isin([0, 1])).all(axis=1), "ignore must be true or false.")
-        used = sorted(rows["label"].unique(), key=lambda name: (name.isdigit() and len(name), name))
-        names = tuple(dict.fromkeys(map(str, used if classes is None else classes)))
-        given.refuse(~is_among(rows["label"], names), "its label is not among the classes. Add it there.")
-        boxes = rows[["image", "label", *CORNERS]].assign(
-            ignore=flags.isin([1]).any(axis=1), occluded=pd.array([None] * len(rows), "boolean"), noise=np.nan
-        )
-        if "area" in rows:
-            boxes["area"] = pd.to_numeric(rows["area"], errors="coerce").astype(float).where(lambda area: area > 0)
-        if "track_id" in rows:
-            boxes["track_id"] = pd.to_numeric(rows["track_id"], errors="coerce").astype(float).where(lambda id: id >= 0)
-        seen = seen.assign(part=seen["part"].fillna("") if "part" in seen else "")
-        # Names serve as ids, so that results may give an image or a class by either.
-        image_ids, class_ids = (id_table(zip(own, own, strict=True)) for own in (seen["image"], names))
-        return cls(seen, boxes, names, "custom", image_ids, class_ids, classes is not None)
+        labels, remarks = checked_labels(table, frames, classes)
+        log_remarks(remarks)
+        return labels
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -179,6 +159,39 @@ class Labels:
 
     def half(self, name: Literal["fit", "cal"]) -> "Labels":
         return self.select(self.frames.loc[self.frames["half"] == name, "image"])
+
+
+def checked_labels(
+    table: pd.DataFrame, frames: Frames | None, classes: Sequence[str | int] | None = None
+) -> tuple[Labels, list[str]]:
+    """With remarks. As in a file, a few reversed boxes are put in order, and a few that are no numbers left out."""
+    given, is_negative, remarks = BoxTable.of(table, frames, "labels", CORNERS).without_odd("labels")
+    rows, seen = given.rows, given.frames
+    if is_negative.any():
+        corners = np.sort(rows[CORNERS].to_numpy().reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+        rows = rows.assign(**dict(zip(CORNERS, corners.T, strict=True)))
+        remarks.append(f"boxes kept, reversed corners put in order: {is_negative.any(axis=1).sum():,}")
+    if seen.empty:
+        raise UqdetError("labels holds no frames. Give at least one.")
+    if len(rows) and rows[CORNERS].to_numpy().max() <= FRACTIONS_BELOW:
+        raise UqdetError("labels: the boxes look like fractions of the image. Give pixels.")
+    flags = rows.filter(["ignore", "iscrowd"]).astype(object)
+    given.refuse(~(flags.isna() | flags.isin([0, 1])).all(axis=1), "ignore must be true or false.")
+    used = sorted(rows["label"].unique(), key=lambda name: (name.isdigit() and len(name), name))
+    names = tuple(dict.fromkeys(map(str, used if classes is None else classes)))
+    given.refuse(~is_among(rows["label"], names), "its label is not among the classes. Add it there.")
+    boxes = rows[["image", "label", *CORNERS]].assign(
+        ignore=flags.isin([1]).any(axis=1), occluded=pd.array([None] * len(rows), "boolean"), noise=np.nan
+    )
+    if "area" in rows:
+        boxes["area"] = pd.to_numeric(rows["area"], errors="coerce").astype(float).where(lambda area: area > 0)
+    if "track_id" in rows:
+        boxes["track_id"] = pd.to_numeric(rows["track_id"], errors="coerce").astype(float).where(lambda id: id >= 0)
+    seen = seen.assign(part=seen["part"].fillna("") if "part" in seen else "")
+    # Names serve as ids, so that results may give an image or a class by either.
+    image_ids, class_ids = (id_table(zip(own, own, strict=True)) for own in (seen["image"], names))
+    labels = Labels(seen, boxes, names, "custom", image_ids, class_ids, classes is not None)
+    return labels, [f"labels: {remark}" for remark in remarks]
 
 
 def is_distractor(boxes: pd.DataFrame) -> np.ndarray:

@@ -97,3 +97,20 @@ def test_a_poor_pass_is_merged_as_it_is(flaw):
     merged = uqdet.merge([one_pass(0), one_pass(1), poor]).rows
     given = pd.concat([OBJECTS, OBJECTS, poor]).groupby("label")["score"].count()
     assert merged.groupby("label")["found_by"].sum().tolist() == given.tolist()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda rows: rows.assign(x2=rows["x1"] + rows["x2"], y2=rows["y1"] + rows["y2"]), "box format"),
+        (lambda rows: rows.assign(x1=rows["y1"], y1=rows["x1"], x2=rows["y2"], y2=rows["x2"]), "box format"),
+        (lambda rows: rows.assign(image=rows["image"] + 1), "image ids"),
+        (lambda rows: rows.assign(**rows[["y1", "y2"]].mul(480 / WIDTHS[rows["image"]] - 0.2, axis=0)), "padded"),
+    ],
+)
+@pytest.mark.parametrize("position", [0, 2])
+def test_a_pass_in_another_format_or_numbering_of_images_is_refused(change, words, position):
+    passes = [one_pass(seed) for seed in range(3)]
+    passes[position] = change(passes[position])
+    with pytest.raises(uqdet.UqdetError, match=f"the boxes of pass {position + 1} .* {words}"):
+        uqdet.merge(passes)

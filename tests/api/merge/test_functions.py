@@ -117,3 +117,14 @@ def test_a_model_without_dropout_says_what_to_do():
     with pytest.raises(uqdet.UqdetError, match="Give `rate`"):
         uqdet.enable_dropout(nn.Dropout(0.0))
     assert varies(uqdet.enable_dropout(nn.Dropout(0.0), rate=0.5), torch.ones(64))
+
+
+@pytest.mark.parametrize("odd", [[np.nan, 5, 9, 9, 0.5, 1], [9, 5, 8, 9, 0.5, 1], [1, 5, 9, 9, 0.5, np.nan]])
+def test_an_odd_row_does_not_stop_the_run(odd, caplog):
+    rng = np.random.default_rng(0)
+
+    def detect(pixels):
+        return np.array([*([3 * n, 10, 3 * n + 2, 30, rng.uniform(0.5, 0.6), 1] for n in range(60)), odd])
+
+    found = uqdet.sample_detections(detect, picture(), passes=2, classes=["bike", "car"])
+    assert found.rows["found_by"].tolist() == [2] * 60 and "1 of 61" in caplog.text

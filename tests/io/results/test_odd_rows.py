@@ -118,3 +118,43 @@ def test_yolov3_on_voc_gets_the_official_ap(shared_data, caplog):
     found = summary(shared_data / "voc07" / "labels.json", shared_data / "voc07" / "yolov3.zip")
     assert (found["map50"], found["coco_ap"]) == pytest.approx((0.6862, 0.3229), abs=0.002)
     assert "odd rows are left out: 3 of 87,765" in caplog.text
+
+
+def from_arrays(results):
+    boxes = np.array([each["bbox"] for each in results])
+    columns = ([each[name] for each in results] for name in ("score", "category_id", "image_id"))
+    return uqdet.Detections.from_arrays(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]), *columns)
+
+
+@pytest.mark.parametrize(
+    "change", [{"bbox": [50, 50, -3, 20], "score": 0.99}, {"bbox": [50, 50, -3, -20], "score": 0.99}, {"score": 1.2}]
+)
+def test_from_arrays_takes_an_odd_row_as_pycocotools_does(truth, results, change, caplog):
+    results[2] |= change
+    found = from_arrays(results)
+    assert "first: row 3" in caplog.text
+    assert summary(truth, found)["coco_ap"] == pytest.approx(official_ap(truth, results), abs=1e-9)
+
+
+@pytest.mark.parametrize("form", [list, from_arrays])
+@pytest.mark.parametrize("change", [{"category_id": None}, {"category_id": math.nan}, {"score": math.inf}])
+def test_a_row_without_a_class_or_a_score_is_left_out(truth, results, change, form, caplog):
+    found = form([results[0] | change, *results[1:]])
+    assert summary(truth, found)["coco_ap"] == pytest.approx(official_ap(truth, results[1:]), abs=1e-9)
+    assert "odd rows are left out: 1 of" in caplog.text
+    with pytest.raises(uqdet.UqdetError, match="rows are odd"):
+        read(truth, form([each | change for each in results]))
+
+
+def test_labels_from_arrays_take_a_few_odd_rows(caplog):
+    boxes = [[10, 10, 50, 40]] * 60 + [[50, 10, 10, 40], [10, 10, math.nan, 40]]
+    labels = uqdet.Labels.from_arrays(boxes, ["car"] * 62, "a")
+    assert labels.boxes[["x1", "x2"]].to_numpy().tolist() == [[10, 50]] * 61
+    assert "odd rows are left out: 1 of 62" in caplog.text and "put in order: 1" in caplog.text
+
+
+def test_apply_takes_a_frame_whose_fused_scores_mostly_pass_1(truth, results):
+    fused = [each | {"score": 1.4 * each["score"]} for each in results]
+    calibrator = uqdet.calibrate(truth, fused + [each | {"bbox": [1, 1, 5, 5], "score": 0.3} for each in results])
+    best = sorted(fused, key=lambda each: each["score"])[-3:]
+    assert uqdet.apply(calibrator, best, min_score=0).rows["calibrated_score"].min() > 0.5

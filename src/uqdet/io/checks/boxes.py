@@ -8,7 +8,6 @@ import numpy as np
 from uqdet.core.boxes import paired_iou, side_lengths
 from uqdet.core.errors import UqdetError
 from uqdet.io.checks.evidence import Meeting, Pairs, confident
-from uqdet.io.odd_rows import ODD_SHARE
 from uqdet.io.results.boxformats import (
     BOX_FORMATS,
     FRACTIONS,
@@ -27,6 +26,7 @@ from uqdet.io.results.options import BoxFormat, Stated
 from uqdet.io.results.raw import RawDetections
 from uqdet.io.results.validation import with_ordered_corners
 from uqdet.tables.labels import Labels
+from uqdet.tables.odd_rows import ODD_SHARE
 
 _ALIKE = 0.6
 _SPREAD = 0.04
@@ -271,12 +271,12 @@ def _beats(layout: Layout, meeting: Meeting, as_read: Meeting, plain: Layout) ->
     if layout.box_scale == plain.box_scale:
         return meeting.clearly_beats(as_read)
     if layout.box_scale in (*MISSCALED, *OF_SQUARE):
-        return meeting.clearly_beats(as_read, few=4) and _mends_sizes(meeting, as_read)
+        return meeting.clearly_beats(as_read, few=4) and mends_sizes(meeting, as_read)
     # A scale that was estimated from these very boxes has to explain more of them.
-    return meeting.clearly_beats(as_read, share=0.25, few=4) and _mends_sizes(meeting, as_read)
+    return meeting.clearly_beats(as_read, share=0.25, few=4) and mends_sizes(meeting, as_read)
 
 
-def _mends_sizes(meeting: Meeting, as_read: Meeting) -> bool:
+def mends_sizes(meeting: Meeting, as_read: Meeting) -> bool:
     """Resizing changes the boxes' sizes too. A detector whose boxes are merely off to one side has them right."""
     found = meeting.object >= 0
     truth = side_lengths(meeting.pairs.boxes[meeting.object[found]])

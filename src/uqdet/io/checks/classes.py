@@ -14,11 +14,11 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.checks.evidence import Pairs, confident, outweighs
 from uqdet.io.checks.numberings import Numbering, coco_numberings, numberings_of
 from uqdet.io.labels.classes import ClassMap, is_street_class, keeping_apart, map_key, resolve
-from uqdet.io.odd_rows import NO_NAME
 from uqdet.io.results.options import ClassIds, Stated
 from uqdet.io.results.raw import RawDetections
 from uqdet.tables.labels import Labels
 from uqdet.tables.names import renamed
+from uqdet.tables.odd_rows import NO_NAME
 
 _PAIRS = 200_000
 _LISTED = 10

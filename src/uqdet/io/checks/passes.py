@@ -11,10 +11,10 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS, paired_iou
 from uqdet.core.errors import UqdetError
-from uqdet.io.checks.boxes import likely_scales
-from uqdet.io.checks.evidence import Meeting, Pairs, confident, outweighs
+from uqdet.io.checks.boxes import likely_scales, mends_sizes
+from uqdet.io.checks.evidence import TIGHT, Meeting, Pairs, confident, outweighs
 from uqdet.io.checks.numberings import renumberings
-from uqdet.io.results.boxformats import corner_array, sizes_of
+from uqdet.io.results.boxformats import corner_array, sizes_of, to_corners
 from uqdet.tables.detections import Detections
 from uqdet.tables.labels import Labels
 from uqdet.tables.names import renamed
@@ -26,6 +26,11 @@ _NEARLY_ALL = 0.85
 _ENOUGH = 10
 _SCORE_GAP = 0.15
 _CUT_GAP = 0.1
+_CLEAR = 0.15
+"""The share of objects that another reading has to win. One factor fits only the padded images of one shape."""
+_SAW = "one of the two saw the image {}. Map that pass's boxes back to the original image"
+_OTHER_FORMAT = "one of the two is read in another box format. Write the boxes of all passes in one format"
+_OTHER_IDS = "the image ids of one of the two are shifted by 1. Number the images alike in all passes"
 
 
 @dataclass(frozen=True)
@@ -89,21 +94,38 @@ class _Comparison:
 
     @cached_property
     def misplacement(self) -> str | None:
-        """How the pass's boxes differ, if undoing that makes them meet the reference's clearly better."""
+        """How the pass's boxes differ, with advice, if undoing that makes them meet the reference's clearly better."""
         if self.meeting.is_tight:
             return None
         pairs, boxes = self.meeting.pairs, self.meeting.boxes
         sizes = sizes_of(self.rows, self.other.frames)
         guesses = {
-            "mirrored": _mirrored(boxes, sizes[:, 0], pairs, [0, 2]),
-            "upside down": _mirrored(boxes, sizes[:, 1], pairs, [1, 3]),
+            _SAW.format("mirrored"): _mirrored(boxes, sizes[:, 0], pairs, [0, 2]),
+            _SAW.format("upside down"): _mirrored(boxes, sizes[:, 1], pairs, [1, 3]),
         }
-        unknown = np.full_like(sizes, np.nan)
-        guesses |= {f"resized by {scale}": scale.undo(boxes, sizes) for scale in likely_scales(boxes, unknown, pairs)}
         meetings = {words: pairs.meet(guess) for words, guess in guesses.items()}
-        words, best = max(meetings.items(), key=lambda each: each[1].quality)
-        is_clear = len(best.found()) >= _ENOUGH and best.is_tight and best.clearly_beats(self.meeting, share=0.25)
-        return words if is_clear else None
+        # A mirror's axis is estimated for each frame, which fits some boxes by chance.
+        meetings = {words: each for words, each in meetings.items() if each.is_tight}
+        for scale in likely_scales(boxes, np.full_like(sizes, np.nan), pairs):
+            if mends_sizes(meeting := pairs.meet(scale.undo(boxes, sizes)), self.meeting):
+                meetings[_SAW.format(f"resized by {scale}, padded, or with its sides swapped")] = meeting
+        meetings[_OTHER_FORMAT] = max(map(pairs.meet, _in_other_formats(boxes)), key=lambda each: each.quality)
+        clear = {
+            words: each.quality
+            for words, each in meetings.items()
+            if len(each.found(each.iou >= TIGHT)) >= _ENOUGH and each.clearly_beats(self.meeting, share=_CLEAR)
+        }
+        return max(clear, key=clear.__getitem__) if clear else _OTHER_IDS if self.has_shifted_ids else None
+
+    @property
+    def has_shifted_ids(self) -> bool:
+        """Whether its boxes miss the objects of their image, and meet those of the image with the next id."""
+        images = self.rows["image"]
+        if not images.str.fullmatch(r"[0-9]{1,18}").all() or self.meeting.finds_objects:
+            return False
+        shifted = ((images.astype("int64") + step).astype("str") for step in (-1, 1))
+        meetings = (Pairs(names, self.objects).meet(self.meeting.boxes) for names in shifted)
+        return any(each.is_tight and len(each.found()) >= _ENOUGH for each in meetings)
 
     @property
     def agrees(self) -> bool:
@@ -140,10 +162,7 @@ def require_agreement(passes: Mapping[str, Detections], settled: Collection[str]
     remarks = []
     for name, each in comparisons.items():
         if each.misplacement:
-            raise UqdetError(
-                f"the boxes of {name} meet those of {reference} only if one of the two saw the image "
-                f"{each.misplacement}. Map that pass's boxes back to the original image."
-            )
+            raise UqdetError(f"the boxes of {name} meet those of {reference} only if {each.misplacement}.")
         if (classes := each.numbering or each.swapped) and name not in settled and reference not in settled:
             flags = [_flag(name, old, new) for old, new in classes.items() if old != new]
             old, new = next((old, new) for old, new in classes.items() if old != new)
@@ -195,6 +214,14 @@ def _compared(passes: Mapping[str, Detections]) -> tuple[str, dict[str, _Compari
         if 2 * (sum(each.agrees for each in tried[reference].values()) + 1) > len(found):
             return reference, tried[reference]
     return next(iter(tried.items()), ("", {}))
+
+
+def _in_other_formats(boxes: np.ndarray) -> list[np.ndarray]:
+    """The corners that these would be if this pass, or the other, had been read in the wrong format."""
+    size = boxes[:, 2:] - boxes[:, :2]
+    as_sizes = np.hstack([boxes[:, :2], size])
+    half = np.tile(size, 2) / 2
+    return [as_sizes, to_corners(boxes, "xywh"), boxes - half, boxes + half, boxes[:, [1, 0, 3, 2]]]
 
 
 def _mirrored(boxes: np.ndarray, lengths: np.ndarray, pairs: Pairs, sides: list[int]) -> np.ndarray:

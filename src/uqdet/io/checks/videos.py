@@ -7,15 +7,21 @@ from dataclasses import replace
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
+from uqdet.io.checks.evidence import Pairs, confident, outweighs
 from uqdet.io.checks.images import with_sizes_of
 from uqdet.io.names import folder_of
+from uqdet.io.results.boxformats import corner_array
 from uqdet.io.results.raw import RawDetections
 from uqdet.io.tracking import frame_name
 from uqdet.tables.labels import Labels
-from uqdet.tables.names import video_steps
+from uqdet.tables.names import is_among, renamed, video_steps
 
 _EMPTY_END_SHARE, _EMPTY_END_FRAMES = 0.2, 30
 """How far a video may go on after its last box. Results that go further are of frames that nobody labelled."""
+_UNDETECTED_SHARE = 0.4
+_PAIRS = 30_000
+_GAIN = 0.05
+"""Of IoU. Objects move little from one frame to the next."""
 
 
 def unknown_videos(raw: RawDetections, labels: Labels) -> list[str]:
@@ -73,6 +79,12 @@ def on_whole_videos(raw: RawDetections, labels: Labels) -> RawDetections:
     is_seen = videos.isin({folder_of(image) for image in raw.frames["image"].tolist()})
     frames = raw.frames.set_index("image").reindex(images[is_seen]).reset_index()
     raw = replace(raw, frames=with_sizes_of(labels, frames, raw.where)).with_origin(listing="every")
+    with_objects = images[is_seen & is_among(images, labels.boxes.loc[~labels.boxes["ignore"], "image"])]
+    if (undetected := (~is_among(with_objects, raw.rows["image"])).sum()) > _UNDETECTED_SHARE * len(with_objects):
+        raw = raw.remarking(
+            f"{undetected:,} of {len(with_objects):,} frames with objects have no line in it; their objects are "
+            "missed. If the detector skipped frames, select those that it saw with `Detections.select`."
+        )
     if is_seen.all():
         return raw
     absent = videos[~is_seen].unique()
@@ -80,6 +92,26 @@ def on_whole_videos(raw: RawDetections, labels: Labels) -> RawDetections:
         f"{len(absent):,} of {videos.nunique():,} labelled videos have no file in it, such as {absent[0]}, and are "
         "left out."
     )
+
+
+def require_same_first_frame(raw: RawDetections, labels: Labels) -> None:
+    """Refuse results that count frames from 1 where the labels count from 0. `raw` has been aligned with them."""
+    images = labels.frames["image"].sort_values()
+    before = images.groupby(images.map(folder_of)).shift()
+    if raw.rows.empty or is_among(images[before.isna()], raw.rows["image"]).any():
+        return
+    rows = confident(raw.rows, labels, _PAIRS)
+    earlier = renamed(rows["image"], dict(zip(images, before, strict=True)))
+    as_read, moved = (Pairs(names, labels).meet(corner_array(rows)) for names in (rows["image"], earlier))
+    wins, losses = (
+        (one.iou > other.iou + _GAIN) & (one.object >= 0) for one, other in ((moved, as_read), (as_read, moved))
+    )
+    if outweighs(int(wins.sum()), int(losses.sum())) and wins.sum() >= 0.1 * (moved.object >= 0).sum():
+        raise UqdetError(
+            f"{raw.where}: no video has a line for its first frame, and {wins.sum():,} boxes fit the frame before "
+            f"their own better, against {losses.sum():,}. Take 1 off every frame's number, so that they count as in "
+            "the labels."
+        )
 
 
 def _videos(images: pd.Series) -> list[str]:

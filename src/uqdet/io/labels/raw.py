@@ -13,7 +13,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.io.images.files import ImageFiles
-from uqdet.io.odd_rows import are_few
+from uqdet.tables.odd_rows import are_few
 
 Unit = Literal["files", "frames", "boxes"]
 Format = Literal["BDD100K", "COCO", "YOLO", "KITTI", "VOC", "MOTChallenge", "VisDrone", "CVAT", "Label Studio"]

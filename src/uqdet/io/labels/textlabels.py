@@ -7,7 +7,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.images.source import Source
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.names import NameIndex, folder_of, part_of
-from uqdet.io.text import read_text
+from uqdet.io.text import read_text, with_plain_numbers
 from uqdet.io.tracking import layout_of
 
 _OTHER_TEXT = re.compile(r"(readme.*|licen[cs]e.*|classes|labels|train|val(id(ation)?)?|trainval|test)\.txt", re.I)
@@ -43,9 +43,7 @@ def labels_of(image_folder: str) -> str:
 
 def rows_of(source: Source, name: str) -> Iterator[tuple[int, list[str]]]:
     """The number and the fields of each line that is not blank or a comment. Decimal commas become points."""
-    text = read_text(source, name)
-    if "," in text:
-        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
+    text = with_plain_numbers(read_text(source, name))
     for count, line in enumerate(text.splitlines(), start=1):
         if fields := line.partition("#")[0].split():
             yield count, fields

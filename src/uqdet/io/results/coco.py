@@ -4,7 +4,7 @@ import math
 from array import array
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 import numpy as np
@@ -15,11 +15,11 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.coco import corners_of
 from uqdet.io.labels.geometry import around_rotated
-from uqdet.io.odd_rows import NO_NAME
 from uqdet.io.results.jsonrows import JsonRows
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
 from uqdet.io.text import at, mapping, numbers
 from uqdet.tables.names import id_of, identifier
+from uqdet.tables.odd_rows import NO_NAME, ODD_LABEL
 from uqdet.tables.provenance import Form, Merge, Provenance
 
 _PACKED_BOX = np.dtype([("tag", "u1"), ("numbers", [("tag", "u1"), ("value", ">f8")], 4)])
@@ -97,16 +97,24 @@ def read_coco(file: JsonFile, key: str | None) -> RawDetections:
             name = item.get("category_name") or item.get("category")
             if not name and "" in (item.get("category_name"), item.get("category")) and "category_id" not in item:
                 name = NO_NAME
-            label = classes.read(name and identifier(name, "category_name"), item, id_of)
+            key_of_class = item.get("category_id")
+            lacks_class = not name and (key_of_class is None or key_of_class != key_of_class)  # null or NaN
+            label = ODD_LABEL if lacks_class else classes.read(name and identifier(name, "category_name"), item, id_of)
             if name and label.isdecimal():
                 numbers_are_ids &= id_of(label, "category_name") == str(item.get("category_id"))
             name = item.get("file_name")
-            rows.add(images.read(name and identifier(name, "file_name"), item, identifier), label, _corners, item)
+            image = images.read(name and identifier(name, "file_name"), item, identifier)
+            rows.add(image, label, _without_class if lacks_class else _corners, item)
     # A name that only repeats its id says no more than a number in a CSV does.
     class_ids = "coco" if classes.has_ids(file.where) else "text" if numbers_are_ids else None
     origin = foreign(box_format="xywh", image_ids=images.has_ids(file.where), class_ids=class_ids)
     first = file.first(key)
     return _with_form(_with_merged_fields(rows.raw(origin), first), first)
+
+
+def _without_class(item: dict[str, Any]) -> NoReturn:
+    """In place of `_corners`, so that the row counts as odd."""
+    raise ValueError("category_id is missing; it must be a name or an id")
 
 
 def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:

@@ -10,11 +10,11 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.seeds import stable_seed
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels import scalabel
-from uqdet.io.odd_rows import NO_NAME
 from uqdet.io.results.jsonrows import JsonRows
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
 from uqdet.io.text import at, mapping, number, numbers
 from uqdet.tables.names import identifier, steps, suffix_of
+from uqdet.tables.odd_rows import NO_NAME
 
 _LAST_PIXEL = (0, 0, 1, 1)
 

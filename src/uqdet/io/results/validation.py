@@ -8,20 +8,18 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import to_matrices
 from uqdet.core.errors import UqdetError
-from uqdet.io.odd_rows import ODD_LABEL, are_few
 from uqdet.io.results.boxformats import BOX_FORMATS
 from uqdet.io.results.options import BoxFormat
 from uqdet.io.results.raw import RawDetections
-from uqdet.tables.conventions import HIGHEST_FUSED
-from uqdet.tables.detections import REQUIRED_COLUMNS, ROUNDING, VARIANCE_PARTS, covariance_columns, variance_columns
+from uqdet.tables.detections import REQUIRED_COLUMNS, VARIANCE_PARTS, covariance_columns, variance_columns
+from uqdet.tables.odd_rows import ODD_LABEL, ROUNDING, as_probabilities, counted, require_few
 
 _HIGHEST = {"score_var(_.+)?": 0.5, "score_mean_.+": 1, "expected_entropy": np.log(2) + 1e-3, "logit_var": np.inf}
 """Of columns that cannot be negative. The scores 0 and 1 have a sample variance of 0.5."""
-_BELOW_ONE = 1e-9
 
 
-def with_valid_values(raw: RawDetections) -> RawDetections:
-    """Give odd rows the class ODD_LABEL, and bring the scores into 0 to 1."""
+def with_valid_values(raw: RawDetections, may_be_few: bool = False) -> RawDetections:
+    """Give odd rows the class ODD_LABEL, and bring the scores into 0 to 1 by `as_probabilities`."""
     if raw.rows.empty:
         return raw
     numbers = [*CORNERS, "score"]
@@ -31,7 +29,8 @@ def with_valid_values(raw: RawDetections) -> RawDetections:
         fault = raw.faults.get(first, f"{numbers[column]} is not a finite number")
         raw = _with_odd(raw, ~is_finite.all(axis=1), fault, "Correct or remove it.")
     _validate_spreads(without_odd(raw))
-    return _with_probabilities(raw)
+    score, remarks = as_probabilities(raw.rows["score"].to_numpy(float), raw.place, raw.where, may_be_few=may_be_few)
+    return replace(raw, rows=raw.rows.assign(score=score)).remarking(*remarks) if remarks else raw
 
 
 def with_ordered_corners(raw: RawDetections, box_format: BoxFormat) -> RawDetections:
@@ -42,11 +41,11 @@ def with_ordered_corners(raw: RawDetections, box_format: BoxFormat) -> RawDetect
         return raw
     fault = "the box has a negative width or height"
     advice = f"Give boxes as {BOX_FORMATS[box_format]}, or name their format with --box-format."
-    _require_few(raw, narrow | low, fault, advice)
+    require_few(narrow | low, raw.place, fault, advice, raw.odd)
     if (both := narrow & low).any():
         rows = raw.rows.assign(x2=np.where(both, x1, x2), y2=np.where(both, y1, y2))
         raw = replace(raw, rows=rows).remarking(
-            f"boxes of negative width and height count as empty: {_counted(raw, both)}."
+            f"boxes of negative width and height count as empty: {counted(both, raw.place, raw.where)}."
         )
     return _with_odd(raw, narrow ^ low, fault, advice)
 
@@ -58,42 +57,10 @@ def without_odd(raw: RawDetections) -> RawDetections:
 def _with_odd(raw: RawDetections, odd: np.ndarray, fault: str, advice: str) -> RawDetections:
     if not odd.any():
         return raw
-    _require_few(raw, odd, fault, advice)
-    remark = f"odd rows are left out: {_counted(raw, odd, f': {fault}')}."
+    require_few(odd, raw.place, fault, advice, raw.odd)
+    remark = f"odd rows are left out: {counted(odd, raw.place, raw.where, fault)}."
     rows = raw.rows.assign(label=raw.rows["label"].mask(odd, ODD_LABEL))
     return replace(raw, rows=rows, odd=raw.odd + int(odd.sum())).remarking(remark)
-
-
-def _require_few(raw: RawDetections, odd: np.ndarray, fault: str, advice: str) -> None:
-    if not are_few(raw.odd + int(odd.sum()), len(odd)):
-        more = f"; {odd.sum():,} of {len(odd):,} rows are odd" if odd.sum() > 1 else ""
-        _refuse(raw, odd, f"{fault}{more}. {advice}")
-
-
-def _counted(raw: RawDetections, which: np.ndarray, fault: str = "") -> str:
-    first = raw.place(int(which.argmax())).removeprefix(raw.where).lstrip(",:/ ")
-    return f"{which.sum():,} of {len(which):,} (first: {first}{fault})"
-
-
-def _with_probabilities(raw: RawDetections) -> RawDetections:
-    """Scores above 1 go just below it in their order, so that the AP stays the same."""
-    score = raw.rows["score"].to_numpy(float)
-    negative, above, far = score < 0, score > 1 + ROUNDING, score > HIGHEST_FUSED
-    if not (negative | above).any():
-        return raw
-    # Percent may well be mostly below 1, but then it leaves no gap above 1.
-    are_slips = are_few(int((negative | above).sum()), len(score)) and not (far.any() and (above & ~far).any())
-    are_fused = not (negative | far).any() and above.mean() < 0.5
-    if not (are_slips or are_fused):
-        highest = np.nanmax(score)
-        if not negative.any() and HIGHEST_FUSED < highest <= 100:
-            _refuse(raw, score == highest, f"the score {highest:g} looks like percent. Give scores from 0 to 1.")
-        _refuse(raw, negative | above, "the score is not from 0 to 1. Give probabilities, not logits or sums.")
-    for which, what in ((above, "above 1 count as 1, and keep their order"), (negative, "below 0 count as 0")):
-        if which.any():
-            raw = raw.remarking(f"scores {what}: {_counted(raw, which)}.")
-    score = np.where(score >= 1, 1 - _BELOW_ONE / score.clip(min=1), score.clip(min=0))
-    return replace(raw, rows=raw.rows.assign(score=score))
 
 
 def _validate_spreads(raw: RawDetections) -> None:
