@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,8 +38,8 @@ class OutputFolder:
                 self._require_own(names, self._own())
 
     @contextmanager
-    def replacing(self) -> Iterator[Path]:
-        """Yield an empty folder. If the block succeeds, its files take the place of the last run's."""
+    def replacing(self, keeps: Callable[[str], bool] = lambda _: False) -> Iterator[Path]:
+        """Yield an empty folder. If the block succeeds, its files replace the last run's, but for those it `keeps`."""
         self.path.mkdir(parents=True, exist_ok=True)
         work = self.path / _WORK
         with FileLock(self.path / _LOCK):
@@ -47,11 +47,11 @@ class OutputFolder:
             try:
                 (work / "new").mkdir(parents=True)
                 yield work / "new"
-                self._swap(work)
+                self._swap(work, keeps)
             finally:
                 shutil.rmtree(work, ignore_errors=True)
 
-    def _swap(self, work: Path) -> None:
+    def _swap(self, work: Path, keeps: Callable[[str], bool]) -> None:
         """Exchange the old files for the new. All writing comes first, and the old all leave before any arrives."""
         files = sorted(path for path in (work / "new").rglob("*") if path.is_file())
         new = {path.relative_to(work / "new").as_posix(): [sha256_of(path)] for path in files}
@@ -60,8 +60,10 @@ class OutputFolder:
         # An input stays, and so do another command's files. What is forced leaves with the old, so that it can return.
         old = {name: sums for name, sums in old.items() if self.main in self._record() and not self._is_input(name)}
         old |= {name: [] for name in new if name not in old and os.path.lexists(self.path / name)}
-        write_json(work / RECORD, new)
-        write_json(self.path / RECORD, {name: old.get(name, []) + new.get(name, []) for name in sorted(old | new)})
+        kept = {name: old.pop(name) for name in list(old) if name not in new and keeps(name)}
+        write_json(work / RECORD, new | kept)
+        either = {name: old.get(name, []) + new.get(name, []) for name in sorted(old | new)}
+        write_json(self.path / RECORD, either | kept)
         # The top files, such as summary.json, leave first and arrive last: with them, the folder is whole.
         moves = [(self.path / name, work / "old" / name) for name in sorted(old, key=lambda name: "/" in name)]
         moves += [(work / "new" / name, self.path / name) for name in sorted(new, key=lambda name: "/" not in name)]

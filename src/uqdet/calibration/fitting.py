@@ -38,6 +38,7 @@ from uqdet.io.results.options import ReadOptions
 from uqdet.io.text import decode_text
 from uqdet.metrics.box_errors import BoxErrors, fit_scale
 from uqdet.metrics.matched import MatchedDetections
+from uqdet.monitoring.audit.plan import require_even_frames
 from uqdet.monitoring.reference import AlarmSettings, fit_alarm
 from uqdet.stats.estimate import MIN_FRAMES
 from uqdet.stats.logistic import MIN_PER_OUTCOME, can_fit
@@ -80,6 +81,7 @@ def labelled_frames(
             split = MatchedDetections("fit", detections.select(wanted), reading.labels["test"], statistics)
         else:
             split = split.select(wanted)  # with the sequences that all frames show, as in `evaluate`
+    require_even_frames(split.labels, [labels, predictions])
     if (count := count_frames(split.frame[split.match.correct])) < MIN_FRAMES:
         raise UqdetError(
             f"{detections.source}: too few frames to promise anything. It takes {MIN_FRAMES} with a right "

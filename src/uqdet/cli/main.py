@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from uqdet.cli.apply import apply
+from uqdet.cli.audit import audit
 from uqdet.cli.calibrate import calibrate
 from uqdet.cli.compare import compare
 from uqdet.cli.correct import correct
@@ -35,6 +36,7 @@ _OF_STUDIES = (init, upgrade, profile, replicates, stage, recover)
 _OF_RESULTS = (inspect, predict, merge, evaluate, compare, calibrate, apply, export, review, correct, monitor)
 for command in (*_OF_STUDIES, *_OF_RESULTS):
     app.command()(command)
+app.add_typer(audit, name="audit")
 
 
 def _print_version(is_asked: bool) -> None:

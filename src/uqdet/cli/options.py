@@ -66,7 +66,7 @@ def _read_options(
     ] = None,
 ) -> ReadOptions:
     return {
-        "class_map": _class_map(class_map or []),
+        "class_map": parsed_class_map(class_map or []),
         "class_ids": class_ids,
         "image_ids": image_ids,
         "box_format": box_format,
@@ -83,7 +83,7 @@ def parsed_size(image_size: str | None) -> tuple[int, int] | None:
     return (int(size[1]), int(size[2])) if size else None
 
 
-def _class_map(pairs: list[str]) -> dict[str, str | None]:
+def parsed_class_map(pairs: list[str]) -> dict[str, str | None]:
     class_map: dict[str, str | None] = {}
     for pair in pairs:
         name, equals, target = (each.strip() for each in pair.partition("="))

@@ -1,0 +1,1 @@
+"""`audit`: drawing frames to label, and scoring a detector by their labels."""
