@@ -110,7 +110,12 @@ def measured(name: str, site: Site, draws: int, rng: np.random.Generator) -> Ite
     for measure in ESTIMATORS:
         truth = site.right.sum() / site.trials[measure].sum()
         low, high = np.transpose([interval(site, each, measure, 1) for each in samples])
-        row = {"setting": name, "measure": measure, "truth": truth, "coverage": np.mean((low <= truth) & (truth <= high))}
+        row = {
+            "setting": name,
+            "measure": measure,
+            "truth": truth,
+            "coverage": np.mean((low <= truth) & (truth <= high)),
+        }
         row |= {"half width": (high - low).mean() / 2, "foretold": foretold[measure]}
         if name != "sound":
             yield row

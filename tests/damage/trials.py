@@ -23,7 +23,11 @@ from uqdet.core.errors import exit_on_bad_input
 from uqdet.core.params import read_yaml
 
 CPU_SECONDS = 20
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = {
+    f"{verb} {step}".strip(): own
+    for verb, command in typer.main.get_command(app).commands.items()
+    for step, own in getattr(command, "commands", {"": command}).items()
+}
 OPTIONS = {f"{verb} {each.opts[0]}": each for verb, command in COMMANDS.items() for each in command.params}
 del OPTIONS["upgrade --keep-models"]  # a flag, which would run the pipeline
 _NUMBERS = ["0", "-1", "1", "2", "0.5", "0.999999999999", "1e-9", "1e-300", "nan", "inf", str(2**63), str(HUGE)]
@@ -47,10 +51,12 @@ def file_trial(folder, pattern, seed, draws_report=False):
 
 def option_trial(folder, name, seed, draws_report=False):
     """Run a verb with an odd value for one option or argument. Returns what went wrong, or None."""
-    rng, option, verb = random.Random(f"{name} {seed}"), OPTIONS[name], name.split()[0]
+    rng, option, verb = random.Random(f"{name} {seed}"), OPTIONS[name], name.rpartition(" ")[0]
     words, value = VERBS[verb].split(), _odd_value(option, verb, folder, rng)
     if option.param_type_name == "argument":
-        place = 1 + [each for each in COMMANDS[verb].params if each.param_type_name == "argument"].index(option)
+        place = len(verb.split()) + [
+            each for each in COMMANDS[verb].params if each.param_type_name == "argument"
+        ].index(option)
         words[place : place + 1] = [value]
     else:
         words.append(option.opts[0] if option.is_flag else f"{option.opts[0]}={value}")
@@ -93,6 +99,8 @@ def _prepare_pixels():
 def fault_of(folder, words, draws_report=False, statuses=(0, 1, 2)):
     """Run the command in this process, on a copy of the study if it needs one."""
     place = shutil.copytree(folder / "study", folder / "out") if words[0] in IN_A_STUDY else folder
+    if words[:1] == ["audit"] and words[1] != "plan":  # these write into the audit's folder
+        shutil.copytree(folder / "audit", folder / "out")
     # As a process's own: stdout refuses what it cannot encode, and stderr escapes it.
     output, errors = (io.TextIOWrapper(io.BytesIO(), "utf-8", errors=how) for how in ("strict", "backslashreplace"))
     with ExitStack() as stack:

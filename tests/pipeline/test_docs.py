@@ -31,6 +31,8 @@ PAGES = {
     for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md")))
     if (blocks := re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text()))
 }
+RUN_ELSEWHERE = {"pixels.md", "tutorials/audit.md"}
+"""In test_pixels.py and tests/cli/test_audit.py."""
 
 
 def stand_in(words):
@@ -105,7 +107,7 @@ def add_example_files(folder):
     shutil.copy(folder / "data/synthetic/labels.zip", folder / "bdd100k_labels.zip")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != "pixels.md"])  # that one is in test_pixels.py
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in RUN_ELSEWHERE])
 def test_the_pages_examples_run(study, page, capsys):
     add_example_files(study.folder)
     if any(re.search("hf:|profile pretrained", code) for _, code in PAGES[page]):

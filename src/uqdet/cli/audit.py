@@ -10,9 +10,13 @@ from uqdet.cli.options import FORCE, LABELS, class_map_of, image_size_of, with_r
 from uqdet.core.errors import UqdetError
 from uqdet.io.results.options import ReadOptions
 
-audit = typer.Typer(help="Measure precision and recall on unlabelled frames, from the labels of a few.", rich_markup_mode=None)
+audit = typer.Typer(
+    help="Measure precision and recall on unlabelled frames, from the labels of a few.", rich_markup_mode=None
+)
 _FOLDER = typer.Argument(metavar="DIR", help="The folder that `uqdet audit plan` wrote.")
-_IMAGES = typer.Option(help="A folder or zip of the images. The frames to label are exported for CVAT and Label Studio.")
+_IMAGES = typer.Option(
+    help="A folder or zip of the images. The frames to label are exported for CVAT and Label Studio."
+)
 
 
 @audit.command()

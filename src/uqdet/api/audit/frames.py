@@ -64,8 +64,8 @@ def on_frames(found: Detections, names: list[str], ids: dict[str, str]) -> Detec
         unseen = [name for name in unseen if folder_of(name) not in videos]
     if unseen and origin.listing in ("every", "videos"):
         raise UqdetError(
-            f"{found.source}: the detector did not see {len(unseen):,} frames of --all-frames, such as {unseen[0]:.80}. "
-            "List only the frames that it saw."
+            f"{found.source}: the detector did not see {len(unseen):,} frames of --all-frames, such as "
+            f"{unseen[0]:.80}. List only the frames that it saw."
         )
     frames = found.frames.assign(image=renamed(found.frames["image"], spelled)).drop_duplicates("image")
     frames = frames.set_index("image").reindex(pd.Index(names, dtype="str", name="image")).reset_index()

@@ -174,8 +174,9 @@ def _draw_batch(plan: Plan, expected: Expected, count: int, images: Path | None,
     blank, in_all = len(names) - len(np.unique(expected.frame)), f", {len(plan.drawn):,} in all" if number > 1 else ""
     reach = expected_reach(draw, expected.forecast(expected.deployed.thresholds), risk_of_look(plan.looked_at().looks))
     return [
-        f"Drew {len(batch):,} of {len(names):,} frames{in_all}: {path / SAMPLE}. Of all frames, {blank:,} have no detection.",
-        "Expect intervals of about ±{:.3f} for precision and ±{:.3f} for recall, and wider after a shift.".format(*reach),
+        f"Drew {len(batch):,} of {len(names):,} frames{in_all}: {path / SAMPLE}.",
+        f"Of all frames, {blank:,} have no detection.",
+        "Expect about ±{:.3f} for precision and ±{:.3f} for recall, or more after a shift.".format(*reach),
         *_export(plan, batch, images, new, path, f"batch-{number}"),
         f"Label every object in these frames, then run: uqdet audit score {path} --labels LABELS",
     ]

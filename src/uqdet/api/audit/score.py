@@ -124,14 +124,18 @@ def summary_lines(summary: dict[str, Any], path: Path) -> list[str]:
     lines = [
         f"From the labels of {summary['frames']:,} of {summary['all_frames']:,} frames, at IoU {summary['iou']:g}. The "
         f"intervals hold at {summary['level']:.0%} over all looks at this audit, and this is look {summary['look']}.",
-        *_of_detector(summary, path),
+        *_of_detector(summary),
     ]
+    if summary["promise"] == "open":
+        lines.append(f"More frames may settle it: uqdet audit extend {path}")
+    if summary["promise"] == "broken":
+        lines.append(f"For frames to fit a new calibration on: uqdet audit even {path}")
     if versus := summary.get("versus"):
-        lines += [*_of_detector(versus, path), f"The first less the second: {_measures(summary['difference'], '+')}."]
+        lines += [*_of_detector(versus), f"The first less the second: {_measures(summary['difference'], '+')}."]
     return [*lines, f"The figures: {path / SUMMARY}"]
 
 
-def _of_detector(figures: dict[str, Any], path: Path) -> list[str]:
+def _of_detector(figures: dict[str, Any]) -> list[str]:
     lines, classes = [f"{figures['name']}: {_measures(figures)}."], figures["classes"]
     if len(classes) > 1:
         rare = [name for name, own in classes.items() if all(own[measure] is None for measure in MEASURES)]
@@ -149,17 +153,14 @@ def _of_detector(figures: dict[str, Any], path: Path) -> list[str]:
         if figures["promise"] == "kept":
             verdict = f"{verdict[:-1]} over all classes together."
         verdict += f" By class: {'; '.join(f'{word} for {some(names)}' for word, names in named.items() if names)}."
-    advice = {
-        "open": [f"More frames may settle it: uqdet audit extend {path}"],
-        "broken": [f"For frames to fit a new calibration on: uqdet audit even {path}"],
-    }
-    return [*lines, verdict, *advice.get(figures["promise"], [])]
+    return [*lines, verdict]
 
 
 def _measures(figures: dict[str, Any], sign: str = "") -> str:
     def shown(name: str) -> str:
         if figures[name] is None:
             return f"{name} unknown"
-        return f"{name} {figures[name]:{sign}.3f} [{figures[f'{name}_low']:{sign}.3f}, {figures[f'{name}_high']:{sign}.3f}]"
+        value, low, high = (f"{figures[name + end]:{sign}.3f}" for end in ("", "_low", "_high"))
+        return f"{name} {value} [{low}, {high}]"
 
     return ", ".join(map(shown, MEASURES))

@@ -65,13 +65,14 @@ def ratio_of(draw: Draw, hits: np.ndarray, trials: np.ndarray, covariates: Seque
     weighted = plain[:, None] * np.column_stack([hits, trials])
     totals = weighted.sum(axis=0) - luck @ basis.T @ draw.contrasts(free[:, None] * weighted)
     if totals[1] < plain @ trials / 2:  # the regression would reach far beyond the drawn frames
-        basis, totals = basis[:, :0], weighted.sum(axis=0)
+        basis, luck, totals = basis[:, :0], luck[:0], weighted.sum(axis=0)
     value, total = float(np.clip(totals[0] / totals[1], 0, 1)), totals[1]
     # A fit draws near to the frames that weigh most in it, so their residuals are enlarged.
     own = np.minimum(plain * trials / (plain @ trials), _MOST_LEVERAGE)
     residual = draw.contrasts(free * plain * (hits - value * trials) / (1 - own))
     leverage = np.minimum((basis**2).sum(axis=1), _MOST_LEVERAGE)
     errors = (residual - basis @ (basis.T @ residual)) / np.sqrt(1 - leverage) / total
+    errors *= math.sqrt(1 + luck @ luck / len(chance))  # the slopes have errors too
     if draw.is_complete:
         return Ratio(value, math.inf, 1, errors)
     step = (plain - 1) @ (plain * trials) / (plain @ trials) / total or 1 / (draw.probability.min() * total)
@@ -123,6 +124,9 @@ def difference(first: Ratio, second: Ratio, risk: float) -> tuple[float, float, 
         return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
 
     (low, high), (other_low, other_high) = first.interval(risk), second.interval(risk)
-    below, above = reach(first.value - low, other_high - second.value), reach(high - first.value, second.value - other_low)
+    below, above = (
+        reach(first.value - low, other_high - second.value),
+        reach(high - first.value, second.value - other_low),
+    )
     value = first.value - second.value
     return value, max(value - below, -1), min(value + above, 1)

@@ -40,7 +40,9 @@ class Expected:
     def forecast(self, classes: Collection[str]) -> Forecast:
         rows = _among(self.deployed, classes)[self.label]
         recall = np.array([self.deployed.recalls.get(name, 1.0) for name in self.deployed.classes])
-        return Forecast.of(*(each[rows] for each in (self.frame, self.label, self.chance, self.accepted)), recall, self.frames)
+        return Forecast.of(
+            *(each[rows] for each in (self.frame, self.label, self.chance, self.accepted)), recall, self.frames
+        )
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,9 @@ class Evidence:
         member = np.column_stack([_among(self.expected.deployed, group) for group in groups]).astype(int)
         found, objects = self.right @ member, self.objects @ member
         shares, images = (found / np.maximum(objects, 1)).sum(axis=1), (objects > 0).sum(axis=1)
-        return self._if_enough(recall_of(self.draw, self.expected.forecast(classes), shares, images), images, MIN_FRAMES)
+        return self._if_enough(
+            recall_of(self.draw, self.expected.forecast(classes), shares, images), images, MIN_FRAMES
+        )
 
     def _if_enough(self, ratio: Ratio | None, trials: np.ndarray, fewest_frames: int) -> Ratio | None:
         return ratio if np.count_nonzero(trials) >= fewest_frames or self.draw.is_complete else None
