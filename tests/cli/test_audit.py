@@ -241,7 +241,7 @@ def test_changed_detections_and_a_later_format_are_refused():
         run(SCORE)
     plan.write_text(sound)
     uqdet.write_predictions(uqdet.read_predictions("results.json"), "audit/detections.parquet")
-    with pytest.raises(UqdetError, match="is not what audit.json was drawn from"):
+    with pytest.raises(UqdetError, match=r"is not what audit\.json was drawn from"):
         run(SCORE)
 
 

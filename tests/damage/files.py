@@ -17,6 +17,7 @@ from tests.cli.inputs import CLASSES, SIZE, write_inputs
 from tests.data import writers
 from tests.io.labels.test_labelling_tools import CVAT, region
 from tests.pixels.files import millimetres, write_folders
+from uqdet.api.audit.plan import plan_audit
 
 LABELLED = "--labels labels.json --predictions results.json"
 VERBS = {
@@ -30,6 +31,10 @@ VERBS = {
     "review": f"review {LABELLED} --out out",
     "correct": "correct decisions.json --labels labels.json --out out/corrected.json",
     "monitor": "monitor --reference c.json --predictions second.json --window 4",
+    "audit plan": "audit plan target.json results.json --all-frames all.txt --frames 12 --out out",
+    "audit score": "audit score out --labels labels.json",
+    "audit extend": "audit extend out --frames 5",
+    "audit even": "audit even out --frames 20",
     "predict": "predict model.safetensors photos --out out/found.csv --passes 2",
     "init": "init out",
     "upgrade": "upgrade",
@@ -69,6 +74,9 @@ FILES = {
     },
     "decisions.json": [VERBS["correct"], f"{VERBS['review']} --decisions decisions.json"],
     **_with("inspect", "labels.json", "cvat.xml studio.json"),
+    "all.txt": [VERBS["audit plan"]],
+    "audit/audit.json": [f"{VERBS[f'audit {step}']} --force" for step in ("score", "extend", "even")],
+    "audit/detections.parquet": [VERBS["audit score"]],
     "frames.txt": [f"{VERBS['calibrate']} --frames frames.txt"],
     "images/*.png": [f"{VERBS['review']} --images images"],
     **_with("predict", "model.safetensors", "model.safetensors"),
@@ -132,6 +140,8 @@ def _results():
         _write(f"text/{image}.txt", [_yolo_line(*pair) for pair in pairs])
     Path("scalabel.json").write_text(json.dumps(frames))
     uqdet.calibrate("labels.json", "results.json", precision=0.6, score_map="isotonic", out="target.json")
+    _write("all.txt", range(1, 41))
+    plan_audit([(Path("target.json"), Path("results.json"))], Path("audit"), 12, Path("all.txt"), seed=0)
 
 
 def _evaluations():

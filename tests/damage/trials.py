@@ -54,9 +54,8 @@ def option_trial(folder, name, seed, draws_report=False):
     rng, option, verb = random.Random(f"{name} {seed}"), OPTIONS[name], name.rpartition(" ")[0]
     words, value = VERBS[verb].split(), _odd_value(option, verb, folder, rng)
     if option.param_type_name == "argument":
-        place = len(verb.split()) + [
-            each for each in COMMANDS[verb].params if each.param_type_name == "argument"
-        ].index(option)
+        arguments = [each for each in COMMANDS[verb].params if each.param_type_name == "argument"]
+        place = len(verb.split()) + arguments.index(option)
         words[place : place + 1] = [value]
     else:
         words.append(option.opts[0] if option.is_flag else f"{option.opts[0]}={value}")

@@ -16,7 +16,7 @@ class Site:
     def __init__(self, low=0.0, told=lambda chance: chance, seed=0):
         rng = np.random.default_rng(seed)
         self.frame = np.arange(FRAMES).repeat(rng.geometric(0.15, FRAMES) - 1)
-        self.chance = rng.uniform(low, 1, len(self.frame))
+        self.chance = low + (1 - low) * rng.beta(0.3, 0.3, len(self.frame))  # as a detector's, most are near an end
         self.is_right, self.told = rng.random(len(self.frame)) < self.chance, told(self.chance)
         self.objects = np.bincount(self.frame, self.is_right, FRAMES) + rng.poisson(0.3, FRAMES)
 

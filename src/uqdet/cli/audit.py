@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from uqdet.cli.apply import CALIBRATION
-from uqdet.cli.options import FORCE, LABELS, class_map_of, image_size_of, with_read_options
+from uqdet.cli.options import FORCE, LABELS, parsed_class_map, parsed_size, with_read_options
 from uqdet.core.errors import UqdetError
 from uqdet.io.results.options import ReadOptions
 
@@ -75,7 +75,7 @@ def score(
     """Give precision and recall from the labels of the drawn frames, and say whether the promise is kept."""
     from uqdet.api.audit.score import score_audit, summary_lines
 
-    names, size = class_map_of(class_map or []), image_size_of(image_size)
+    names, size = parsed_class_map(class_map or []), parsed_size(image_size)
     summary = score_audit(folder, labels, names, images, size, fail_if_broken, force)
     print(*summary_lines(summary, folder), sep="\n")
     if fail_if_broken and summary["promise"] == "broken":
