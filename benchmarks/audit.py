@@ -27,7 +27,7 @@ from scipy.special import betaincinv, ndtri, stdtrit
 import uqdet
 from uqdet.calibration.applying import with_columns
 from uqdet.metrics.matched import MatchedDetections
-from uqdet.monitoring.audit.draw import Draw, Forecast, frame_shares
+from uqdet.monitoring.audit.draw import USUAL_RECALL, Draw, Forecast, frame_shares
 from uqdet.monitoring.audit.estimate import expected_reach, precision_of, recall_of
 from uqdet.monitoring.audit.looks import risk_of_look
 from uqdet.stats.params import Statistics
@@ -59,14 +59,14 @@ def settings_of(fit: MatchedDetections, new: MatchedDetections, rng: np.random.G
     fitted, frames, match = uqdet.Calibrator(best_f1=True).fit_matched(fit).fitted, len(new.images), new.match
     rows = with_columns(fitted, new.detections).rows
     chance, best_f1 = rows["calibrated_score"].to_numpy(), rows["accepted"].fillna(False).to_numpy(bool)
-    recalls = {name: group.recall or 1.0 for group in fitted.thresholds.groups for name in group.classes}
+    recalls = {name: group.recall or USUAL_RECALL for group in fitted.thresholds.groups for name in group.classes}
     wrong = np.where(rng.random(frames)[new.frame] < 0.5, 1 - chance, chance**0.01)
     ranked = (judged := new.judged(0))[np.argsort(-new.score[judged])]
     precise = np.flatnonzero(match.correct[ranked].cumsum() >= HIGH * np.arange(1, len(ranked) + 1))
     high = new.score >= new.score[ranked[precise[-1]]]
 
     def site(chance: np.ndarray, accepted: np.ndarray, recalls: dict[str, float]) -> Site:
-        recall = np.array([recalls.get(name, 1.0) for name in new.classes])
+        recall = np.array([recalls.get(name, USUAL_RECALL) for name in new.classes])
         right, judged = (np.bincount(new.frame, accepted & each, frames) for each in (match.correct, ~match.ignored))
         trials = {"precision": judged, "recall": np.bincount(new.object_frame, minlength=frames)}
         return Site(Forecast.of(new.frame, new.label, chance, accepted, recall, frames), right, trials)

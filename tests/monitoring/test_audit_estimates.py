@@ -27,9 +27,9 @@ class Site:
         return forecast, np.bincount(self.frame, accepted & self.is_right, FRAMES), forecast.accepted
 
 
-def draws(*forecasts):
+def draws(*forecasts, count=DRAWS):
     rng, empty = np.random.default_rng(1), Draw(frame_shares(forecasts))
-    return [empty.extended(50, rng) for _ in range(DRAWS)]
+    return [empty.extended(50, rng) for _ in range(count)]
 
 
 def covered(intervals, truth):
@@ -71,7 +71,7 @@ def test_a_draw_takes_from_every_stretch_but_follows_no_rhythm():
 )
 def test_the_intervals_cover_whatever_the_calibration_says(site):
     forecast, right, accepted = site.accepting(0.5)
-    samples = draws(forecast)
+    samples = draws(forecast, count=1000)
     for estimate, trials in (precision_of, accepted), (recall_of, site.objects):
         ratios = [estimate(each, forecast, right[each.frames], trials[each.frames]) for each in samples]
         truth = right.sum() / trials.sum()

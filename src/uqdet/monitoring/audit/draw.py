@@ -10,6 +10,8 @@ from scipy.ndimage import gaussian_filter1d
 
 EVEN_PART = 0.2
 """This part of a draw ignores the forecast, so that a wrong one cannot hide any frame."""
+USUAL_RECALL = 0.8
+"""Stands in where a calibration does not know the recall at the thresholds."""
 _LEAST_UNSEEN = 0.1
 """Objects without any detection are taken to be at least this share of those with a rejected one."""
 _IN_BLANK_FRAMES, _BLANK = 0.3, 0.05

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uqdet.metrics.matched import MatchedDetections
-from uqdet.monitoring.audit.draw import Draw, Forecast
+from uqdet.monitoring.audit.draw import USUAL_RECALL, Draw, Forecast
 from uqdet.monitoring.audit.estimate import Ratio, difference, precision_of, recall_of
 from uqdet.monitoring.audit.plan import Deployed, Promise
 from uqdet.stats.estimate import MIN_FRAMES
@@ -39,7 +39,7 @@ class Expected:
 
     def forecast(self, classes: Collection[str]) -> Forecast:
         rows = _among(self.deployed, classes)[self.label]
-        recall = np.array([self.deployed.recalls.get(name, 1.0) for name in self.deployed.classes])
+        recall = np.array([self.deployed.recalls.get(name, USUAL_RECALL) for name in self.deployed.classes])
         return Forecast.of(
             *(each[rows] for each in (self.frame, self.label, self.chance, self.accepted)), recall, self.frames
         )
