@@ -5,7 +5,7 @@
 Each split calibrates on a random half of the videos or frames, and audits the other half with 50 frames.
 
 sound      the calibration's thresholds for the best F1
-high       one threshold at which the audited frames have a precision of 0.994
+high       one threshold at which the audited frames have a precision of about 0.994
 wrong      as sound, but the chances are turned around in a random half of the frames, and near 1 in the others
 high+wrong both
 extended   as sound, with 100 more frames if the first interval holds the truth, which is the worst case
