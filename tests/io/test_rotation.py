@@ -87,6 +87,16 @@ def test_without_the_images_swapped_sizes_lose_no_box_and_turned_boxes_are_refus
         read(coco_labels(tmp_path, views["stored"], views["stored"]), coco_results(views["upright"]))
 
 
+@pytest.mark.parametrize("load", [uqdet.read_labels, lambda path: json.loads(path.read_text())])
+def test_labels_in_memory_are_checked_as_their_file_is(photos, tmp_path, load):
+    folder, views = photos
+    labels, found = load(coco_labels(tmp_path, views["stored"], views["stored"])), coco_results(views["upright"])
+    with pytest.raises(UqdetError, match="EXIF rotation"):
+        read(labels, found)
+    found = uqdet.read_predictions(found, labels, images=folder)
+    assert uqdet.evaluate(labels, found, images=folder, analyses=["accuracy"], intervals=False).summary["map50"] == 1
+
+
 def test_detectors_that_disagree_on_the_rotation_are_refused(photos, tmp_path):
     folder, views = photos
     with pytest.raises(UqdetError, match="disagree on which way is up"):

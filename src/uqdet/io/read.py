@@ -116,7 +116,7 @@ def read(
         shares, remarks = dict[str, Labels](), list[str]()
     else:
         aligned, shares, remarks = _align(parsed, known, stated)
-        if is_path(labels) and not images:
+        if not (images or targets):  # a list of targets states no sizes to turn the boxes by
             for raw in aligned["test"]:
                 require_same_way_up(raw, shares["test"])
     found = {role: [raw if keep_all else without_copies(raw) for raw in raws] for role, raws in aligned.items()}
@@ -134,6 +134,7 @@ def read_predictions(
     *,
     class_map: ClassMap | None = None,
     frames: Literal["labelled", "named"] = "labelled",
+    images: str | Path | None = None,
     **conventions: Unpack[Conventions],
 ) -> Detections:
     """Read uqdet's Parquet or CSV, COCO results, BDD100K's JSON, or text results such as YOLO's or MOTChallenge's.
@@ -150,6 +151,7 @@ def read_predictions(
         frames: Which frames count as seen, since another tool's file cannot tell a frame without detections from one
             never seen. "labelled" counts every labelled frame of the parts (train, val) that the file touches, and
             "named" only the frames that it names. uqdet's own files list every frame seen, and keep that list.
+        images: A folder or zip of the images. It gives their sizes, and their EXIF tags for the check.
         **conventions: Any of these six. One that is left out is decided from the file and the labels.
             class_ids: How the results number classes. "labels" is the ids in the labels, and "labels+1" and
                 "labels-1" shift them. "from-0" and "from-1" count the labels' classes in order. "coco91" is COCO's
@@ -172,7 +174,7 @@ def read_predictions(
     if frames not in ("labelled", "named"):
         raise UqdetError(f"frames is {frames!r}. Give labelled or named.")
     conventions["part"] = conventions.get("part") or "all"
-    found = read(labels, path, frames=frames, class_map=class_map, **conventions).detections
+    found = read(labels, path, frames=frames, images=images, class_map=class_map, **conventions).detections
     return found.select(found.frames["image"]) if frames == "named" else found
 
 
