@@ -7,6 +7,7 @@ from scipy.special import expit
 import uqdet
 from tests.api.deploy.scenes import written
 from uqdet.calibration import learned
+from uqdet.calibration.bounds import Units, upper_bound
 from uqdet.calibration.conformal import fit_conformal, sequences_of
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.thresholds import Outcomes, fit_thresholds
@@ -66,6 +67,15 @@ def test_the_command_says_what_it_found_and_the_file_keeps_what_that_means(comma
     by_frame, by_sequence = (uqdet.Calibrator.load(tmp_path / name) for name in ("none.json", "auto.json"))
     assert "as independent" in by_frame.promises[-1] and "sequences like these 6" in by_sequence.promises[-1]
     assert by_sequence.fitted.thresholds.by_class["car"] < by_frame.fitted.thresholds.by_class["car"]
+
+
+def test_a_dominant_video_may_stray_as_far_as_the_others_do():
+    """It happens to lie at their mean, 0.2, so leaving it out changes nothing. Yet the next may lie at 0.35."""
+    sizes = np.array([3000, *[100] * 10])
+    video, place = np.arange(11).repeat(sizes), np.concatenate([np.arange(size) / size for size in sizes])
+    rates = np.array([0.2, *[0.05, 0.35] * 5])
+    assert upper_bound(place < rates[video], Units(video, 5)) > 0.35
+    assert upper_bound(place < 0.2, Units(video, 5)) < 0.25
 
 
 def test_one_long_video_gets_every_promise_for_itself_alone():

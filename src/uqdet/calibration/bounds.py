@@ -23,7 +23,7 @@ class Units:
     of_row: np.ndarray
     """`(rows,)` numbers from 0."""
     run: float = 1.0
-    """The fewest rows that fail together."""
+    """The fewest rows that fail together. It is above 1 on video."""
 
     @classmethod
     def of(cls, frame: np.ndarray, unit: np.ndarray) -> Self:
@@ -47,6 +47,11 @@ def upper_bound(failed: np.ndarray, units: Units, risk: float = RISK) -> float:
         return 1.0
     rate = failures.sum() / rows
     variance = (count - 1) / count * np.square((failures - rate * sizes) / (rows - sizes)).sum()
+    if units.run > 1:
+        # The jackknife hardly sees how far one dominant sequence lies from the rest. All of them show how far one may.
+        shares = sizes / rows
+        overlap = shares @ shares
+        variance = max(variance, shares @ np.square(failures / sizes - rate) * overlap / (1 - overlap))
     design_effect = max(variance * rows / (rate * (1 - rate)) if rate else 0, units.run)
     effective = rows / design_effect * (scipy.special.ndtri(risk) / scipy.special.stdtrit(count - 1, risk)) ** 2
     return float(scipy.special.betaincinv(rate * effective + 1, (1 - rate) * effective, 1 - risk))
