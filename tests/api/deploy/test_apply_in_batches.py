@@ -12,7 +12,7 @@ from tests.api.deploy.scenes import scenes
 from uqdet.calibration import fitted
 from uqdet.io import jsonfile
 from uqdet.io.images.source import SingleFile
-from uqdet.io.results import annotate
+from uqdet.io.results import annotate, csv
 
 TRICKY = [{}, {"note": '}, {"a": "\\'}, {"mask": {"parts": [{"a": 1}, {"b": [2]}]}}, {"note": "ä}]\n"}]
 
@@ -24,6 +24,7 @@ def small_batches(monkeypatch):
         monkeypatch.setattr(jsonfile, "BATCH_BYTES", 701)
         monkeypatch.setattr(annotate, "_ROWS_AT_ONCE", 17)
         monkeypatch.setattr(fitted, "_ROWS_AT_ONCE", 23)
+        monkeypatch.setattr(csv, "_CELLS_AT_ONCE", 200)
 
     return shrink
 
@@ -80,3 +81,35 @@ def test_a_field_that_a_late_batch_has_already_is_refused(calibration, tmp_path,
     with pytest.raises(uqdet.UqdetError, match="already has the field accepted"):
         uqdet.apply(calibration, tmp_path / "a.json", out=tmp_path / "out.json")
     assert [path.name for path in tmp_path.iterdir()] == ["a.json"]
+
+
+def test_a_csv_keeps_each_line_and_quotes_a_decimal_comma(calibration, tmp_path, small_batches, results):
+    table = uqdet.read_predictions(results).rows.head(40).assign(note='two\r\nlines, "quoted"')
+    table.to_csv(tmp_path / "a.csv", index=False, decimal=",", lineterminator="\r\n")
+    small_batches()
+    expected = uqdet.apply(calibration, tmp_path / "a.csv", out=tmp_path / "out.csv").rows
+    applied = pd.read_csv(tmp_path / "out.csv", decimal=",")
+    assert applied["note"].tolist() == table["note"].tolist()
+    columns = ["score", "calibrated_score", "inner_x1", "accepted"]
+    np.testing.assert_allclose(applied[columns].astype(float), expected[columns].astype(float), rtol=1e-9)
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_a_csv_reads_alike_wherever_its_parts_end(tmp_path, monkeypatch, place):
+    monkeypatch.setattr(csv, "_CELLS_AT_ONCE", 24)  # three lines
+
+    def read(*unusual):
+        lines = [f"a,car,{x},2,30,40,0.5,7" for x in range(5)]
+        lines[place:place] = unusual
+        (tmp_path / "a.csv").write_text("\n".join(["image,label,x1,y1,x2,y2,score,camera", *lines]))
+        return uqdet.read_predictions(tmp_path / "a.csv")
+
+    found = read("", "", "", "b", "")
+    assert (found.rows["x1"].tolist(), found.frames["image"].nunique()) == ([0, 1, 2, 3, 4], 2)
+    assert found.rows["camera"].tolist() == [7] * 5
+    assert "camera" not in read("a,car,9,2,30,40,0.5,left").rows
+    for surplus in ("0,5,7", "0,5,7,1,1"):
+        with pytest.raises(uqdet.UqdetError, match=f"Expected 8 fields in line {place + 2}"):
+            read(f"a,car,9,2,30,40,{surplus}")
+    with pytest.raises(uqdet.UqdetError, match=f"line {place + 2} has 0,5, so a mark"):
+        read('a,car,9,2,30,40,"0,5",7')

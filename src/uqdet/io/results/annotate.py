@@ -1,15 +1,16 @@
 """A copy of results in which each detection has further fields, and all else is as the user wrote it."""
 
-import codecs
 import csv
-import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import math
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -23,9 +24,8 @@ from uqdet.core.progress import counted, step
 from uqdet.io.images.source import SingleFile, read_bytes
 from uqdet.io.jsonfile import JsonFile, JsonInMemory
 from uqdet.io.memory import is_coco, is_path
-from uqdet.io.results.csv import find_header, with_numeric_accepted
+from uqdet.io.results.csv import opened_csv, with_numeric_accepted
 from uqdet.io.results.write import calibrated_columns, calibrated_fields, coco_results, write_predictions
-from uqdet.io.text import decode_text
 from uqdet.tables.detections import Detections
 
 _KINDS = {".json": "json", ".csv": "csv", ".tsv": "csv", ".parquet": "parquet"}
@@ -139,53 +139,72 @@ def _json_fields(added: Mapping[str, np.ndarray], count: int) -> dict[str, list[
 
 
 def _annotate_csv(given: SingleFile, score: np.ndarray, columns: pd.DataFrame, out: Path) -> None:
-    """The file keeps its separator, its decimal mark and any lines above its header."""
-    content, source = read_bytes(given, given.name), Path(given.describe(given.name))
-    lines = list(io.StringIO(decode_text(content, str(source)), newline=""))
-    above, separator = find_header(lines, source)
+    """Each line stays as it is, and gains cells with the file's own separator and decimal mark."""
+    source = given.describe(given.name)
+    with opened_csv(given, newline="") as (text, above, separator, _):
+        layout = _CsvLayout.of(islice(text, above, None), separator, source)
+        _require_new(source, set(layout.names), columns)
+        _require_same_rows(source, layout.scores, score)
+        text.seek(0)
+        # Without its byte-order mark, Excel reads the file in a local code page.
+        encoding, width = "utf-8" if text.encoding == "utf-8" else "utf-8-sig", max(layout.widths)
+        added = chain([separator.join(columns)], _csv_cells(columns, separator, layout.mark))
+        records = zip(layout.lines, layout.widths, layout.is_filled, strict=True)
+        with atomic_path(out) as partial, partial.open("w", encoding=encoding, newline="") as file:
+            file.writelines(line.rstrip("\r\n") + "\n" for line in islice(text, above))
+            for lines, cells, is_filled in counted(records, "writing", "line", total=len(layout.lines)):
+                own = (next(text) if lines == 1 else "".join(islice(text, lines))).rstrip("\r\n")
+                new = next(added) if is_filled else separator * (len(columns.columns) - 1)
+                file.write(f"{own}{separator * (width - cells + 1)}{new}\n" if cells else "\n")
 
-    def records() -> Iterator[list[str]]:
+
+class _CsvLayout(NamedTuple):
+    names: list[str]
+    mark: str
+    scores: Sequence[float]
+    """Of the detections."""
+    lines: Sequence[int]
+    """How many each record spans. This and the next two start with the header."""
+    widths: Sequence[int]
+    is_filled: Sequence[int]
+    """Whether the record gets new cells, as the header and the detections do."""
+
+    @classmethod
+    def of(cls, text: Iterable[str], separator: str, source: str) -> Self:
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
         try:
-            yield from csv.reader(islice(lines, above, None), delimiter=separator, skipinitialspace=True)
+            names = [name.strip().lower() for name in next(reader)]
+            numbers_of, blanks = itemgetter(*map(names.index, ("score", *CORNERS))), [""] * len(names)
+            mark, scores, is_filled = ".", array("d"), bytearray([True])
+            ends, widths = array("q", [reader.line_num]), array("i", [len(names)])
+            for record in counted(reader, "checking", "line"):
+                numbers = numbers_of(record if len(record) >= len(names) else record + blanks)
+                if joined := "".join(numbers).strip():
+                    mark = "," if "," in joined else mark
+                    try:
+                        scores.append(float(numbers[0].replace(",", ".")))
+                    except ValueError:
+                        scores.append(math.nan)
+                ends.append(reader.line_num)
+                widths.append(len(record))
+                is_filled.append(bool(joined))
         except csv.Error as error:
             raise UqdetError(f"{source} cannot be copied ({error}). Write to a .parquet file.") from None
-
-    names = [name.strip().lower() for name in next(records())]
-    _require_new(source, set(names), columns)
-    at, corners = names.index("score"), [names.index(name) for name in CORNERS]
-
-    def is_detection(record: list[str]) -> bool:
-        return any(place < len(record) and record[place].strip() for place in (at, *corners))
-
-    width, mark, written = len(names), ".", []
-    for record in islice(records(), 1, None):
-        width = max(width, len(record))
-        if is_detection(record):
-            record += [""] * (width - len(record))
-            written.append(record[at].replace(",", "."))
-            if any("," in record[place] for place in (at, *corners)):
-                mark = ","
-    _require_same_rows(source, written, score)
-    # Without its byte-order mark, Excel reads the file in a local code page.
-    has_bom = content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    cells, blanks = chain([list(columns)], _csv_cells(columns, mark)), [""] * len(columns.columns)
-    with (
-        atomic_path(out) as partial,
-        partial.open("w", encoding="utf-8-sig" if has_bom else "utf-8", newline="") as file,
-    ):
-        file.writelines(line.rstrip("\r\n") + "\n" for line in lines[:above])
-        csv.writer(file, delimiter=separator, lineterminator="\n").writerows(
-            record and [*record, *[""] * (width - len(record)), *(next(cells) if is_detection(record) else blanks)]
-            for record in counted(records(), "writing", "line", total=len(lines) - above)
-        )
+        return cls(names, mark, scores, np.diff(ends, prepend=0).tolist(), widths, is_filled)
 
 
-def _csv_cells(columns: pd.DataFrame, mark: str) -> Iterator[list[str]]:
+def _csv_cells(columns: pd.DataFrame, separator: str, mark: str) -> Iterator[str]:
+    """Each row's cells, joined."""
     for start in range(0, len(columns), _ROWS_AT_ONCE):
-        rows = columns.iloc[start : start + _ROWS_AT_ONCE].to_numpy(object, na_value=None).tolist()
+        part = columns.iloc[start : start + _ROWS_AT_ONCE]
+        rows = zip(*(values.to_numpy(object, na_value=None).tolist() for _, values in part.items()), strict=True)
         # A JSON encoder writes numbers several times faster than `str`.
-        text = msgspec.json.encode(rows).decode().replace("null", "").replace(",", " ").replace(".", mark)
-        yield from (row.split(" ") for row in text[2:-2].split("] ["))
+        text = msgspec.json.encode(list(rows)).decode().replace("null", "")[2:-2]
+        if mark == separator:
+            text = re.sub(r"([-\d]+)\.([-+\de]+)", r'"\1,\2"', text)
+        else:
+            text = text.replace(",", separator).replace(".", mark)
+        yield from text.split(f"]{separator}[")
 
 
 def _detections_in(content: Any) -> Iterator[dict[str, Any]]:
@@ -205,9 +224,10 @@ def _is_detection(item: object) -> bool:
     return any(key in item for key in _SCORES) and any(item.get(key) is not None for key in _BOXES)
 
 
-def _require_same_rows(source: str | Path, written: list[Any], score: np.ndarray) -> None:
+def _require_same_rows(source: str | Path, written: Sequence[Any], score: np.ndarray) -> None:
     """The reader and this walk through the file must agree, or fields would land on other detections."""
-    found = pd.to_numeric(np.fromiter(written, object), errors="coerce").astype(float)
+    values = np.asarray(written) if isinstance(written, array) else np.fromiter(written, object)
+    found = pd.to_numeric(values, errors="coerce").astype(float)
     if len(found) != len(score) or (np.abs(found.clip(0, 1) - score) > 2e-6).any():  # an odd row's may be NaN
         raise UqdetError(
             f"{source} holds other detections than were read from it, or holds them in another order; a frame may be "
