@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-EVEN_PART = 0.2
+_EVEN_PART = 0.2
 """This part of a draw ignores the forecast, so that a wrong one cannot hide any frame."""
 USUAL_RECALL = 0.8
 """Stands in where a calibration does not know the recall at the thresholds."""
@@ -86,14 +86,14 @@ def frame_shares(forecasts: Sequence[Forecast]) -> np.ndarray:
     # The number of objects stands for the errors that no chance foretells, such as the misses in a crowd.
     variances = [variance for each in forecasts for variance in (*each.variances, each.right + each.missed)]
     spread = np.sqrt(sum(_shares(variance**_POWER) ** 2 for variance in variances))
-    return np.asarray((1 - EVEN_PART) * _shares(spread) + EVEN_PART / len(spread))
+    return np.asarray((1 - _EVEN_PART) * _shares(spread) + _EVEN_PART / len(spread))
 
 
 @dataclass(frozen=True)
 class Draw:
     """Frames drawn without replacement, in batches. Each batch is spread over all frames in their order.
 
-    Frames are numbered in the order of their videos, so a batch takes from every video and seldom takes neighbours.
+    Frames are numbered in natural order of their names, so a batch takes from every video and seldom takes neighbours.
     """
 
     shares: np.ndarray

@@ -59,7 +59,7 @@ def ratio_of(draw: Draw, hits: np.ndarray, trials: np.ndarray, covariates: Seque
         return None
     chance = draw.probability[draw.frames]
     plain, free = 1 / chance, np.sqrt(1 - chance)
-    frames = np.count_nonzero(trials * free)
+    frames = int(np.count_nonzero(trials * free))
     covariates = covariates[: frames // _FRAMES_PER_COVARIATE]
     basis, luck = _regression(draw, covariates)
     weighted = plain[:, None] * np.column_stack([hits, trials])
