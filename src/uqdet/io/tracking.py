@@ -148,7 +148,8 @@ def video_names(source: Source, names: Sequence[str]) -> list[str]:
     top = source.path.absolute()
     paths = []
     for name in names:
-        *folders, last = (*top.parent.parts[1:], top.name.removesuffix(".zip"), *name[: -len(".txt")].split("/"))
+        steps = [*top.parent.parts[1:], top.name.removesuffix(".zip"), *name[: -len(".txt")].split("/")]
+        *folders, last = steps
         if len(folders) > 1 and folders[-1] in ("gt", "det") and last.lower().startswith(folders[-1]):
             *folders, last, _ = folders
         elif last.lower() in ("gt", "det"):

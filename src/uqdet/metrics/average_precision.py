@@ -35,7 +35,7 @@ def average_precisions(
     if not len(object_frame):
         return [Estimate.missing("no objects of this class")] * len(correct)
     # Precision is only read where recall rises, so a detection joins the first right one at or below its score.
-    is_ever_right = correct.any(axis=0)
+    is_ever_right = np.asarray(correct.any(axis=0))
     levels = np.unique(score[is_ever_right])
     rows = np.flatnonzero(score >= levels.min(initial=np.inf))
     step, matches = np.searchsorted(levels, score[rows], "right"), len(correct)

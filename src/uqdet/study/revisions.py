@@ -161,7 +161,7 @@ def experiments_of(revision: Revision) -> list[Revision]:
 
 def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """By dotted key, however deep."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat

@@ -115,7 +115,7 @@ class Detections:
             rows = take(rows, is_negative.sum(axis=1) != 1)
             remarks.append(
                 "boxes with a negative side are left out, and those with two count as empty: "
-                f"{counted(is_reversed, given.place, name)}."
+                f"{counted(np.asarray(is_reversed), given.place, name)}."
             )
         log_remarks(f"{name}: {remark}" for remark in [*remarks, *on_scores])
         return cls(rows, given.frames, Provenance.of_rows(name, rows, family, origin), name)

@@ -65,7 +65,7 @@ def scored_alike(
 
     Unless both have frames of `val` in common, the share `borrow` of the test frames stands in for those.
     """
-    splits, cautions = {}, []
+    splits, cautions = {}, list[str]()
     for name in (*SCORED, "val"):
         pair = None
         if name in first and name in later:

@@ -37,7 +37,7 @@ FROM_MATCHES = {"map", "d_ece", "laece", "brier"}
 
 def scores(run: Run, metrics: Collection[str], params: Params) -> dict[Key, Estimate]:
     """A metric of the boxes' standard deviations is absent if the detector states none."""
-    wanted, found, settings = set(metrics), {}, params.get("regression", Regression)
+    wanted, found, settings = set(metrics), dict[Key, Estimate](), params.get("regression", Regression)
     for split in run.labelled:
         own = {"map": split_map(split)} if "map" in wanted else {}
         if "coco_ap" in wanted:

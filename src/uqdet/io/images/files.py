@@ -88,7 +88,7 @@ class ImageFiles:
                 tag = exif.get(ExifTags.Base.Orientation)
                 upright = image.format == "TIFF" or tag not in QUARTER_TURNS  # Pillow turns a TIFF's size by itself
                 return Header(
-                    image.size if upright else (image.height, image.width), int(tag) if tag in range(1, 9) else 1
+                    image.size if upright else (image.height, image.width), int(tag or 1) if tag in range(1, 9) else 1
                 )
         except (OSError, ValueError, SyntaxError, RuntimeError, UqdetError, Image.DecompressionBombError):
             return None

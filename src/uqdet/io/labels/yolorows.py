@@ -36,7 +36,7 @@ def shape_of(rows: list[list[float]], task: str, where: str) -> Shape:
 def _are_keypoints(pairs: np.ndarray, where: str) -> bool:
     """`(rows, pairs, 2)`. A box lies within the image and around its keypoints. Its size is no point near them."""
     centre, size, points = pairs[:, :1], pairs[:, 1:2], pairs[:, 2:]
-    is_unlabelled = (points <= 0).all(axis=2)
+    is_unlabelled = np.asarray((points <= 0).all(axis=2))
     is_within = ((abs(points - centre) <= 0.75 * size).all(axis=2) | is_unlabelled).mean(axis=1) >= 0.75
     is_box = is_within & (abs(centre - 0.5) + size / 2 <= 0.55).all(axis=(1, 2))
     if is_box.mean() < 0.75 or (pairs.shape[1] == 4 and _is_convex(pairs).mean() >= _MOSTLY and len(pairs) >= _ENOUGH):

@@ -184,7 +184,7 @@ def _column_name(name: str) -> str:
 
 def _numbers(cells: pd.DataFrame, path: Path, found: _Found) -> tuple[pd.DataFrame, dict[int, str]]:
     """The columns that hold numbers, and by line the faults of boxes and scores."""
-    columns, faults = {}, {}
+    columns, faults = {}, dict[int, str]()
     for name, text in cells.items():
         marks = "."
         if (values := _plain_numbers(text)) is None:

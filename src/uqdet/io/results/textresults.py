@@ -37,7 +37,7 @@ def read_text_results(path: Path) -> RawDetections:
     names = label_files(source, source.names(), with_runs=True)
     if not names:
         raise _no_text(source)
-    frames, images, labels, places, values = [], [], [], [], array("d")
+    frames, images, labels, places, values = [], list[str](), [], list[str](), array("d")
     sample = [fields for _, fields in islice((row for name in names for row in rows_of(source, name)), _SAMPLE)]
     kind = "VOC" if any(map(_OF_ONE_CLASS.fullmatch, names)) else _kind(sample)
     yolo, tracks = YoloLines.of(sample if kind == "YOLO" else []), array("d")

@@ -108,7 +108,8 @@ def difference_plot(comparison: Comparison) -> Plot:
             panel.set_xlim(min(places) - _WIDEST / 2 * usual, max(places) + _WIDEST / 2 * usual)
         panel.hlines(ys, [cell.low for cell in cells], [cell.high for cell in cells], looks)
         panel.scatter([cell.value for cell in cells], ys, 20, looks, zorder=3)
-        panel.set_yticks(*((range(len(names)), names) if index % 3 == 0 else ([],)))
+        ticks = names if index % 3 == 0 else []
+        panel.set_yticks(range(len(ticks)), ticks)
         panel.set_ylim(len(names) - 0.5, -0.5)
         panel.grid(False, axis="y")
     return Plot(
