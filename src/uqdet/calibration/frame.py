@@ -47,7 +47,7 @@ class FrameCalibrator:
     def _arrays_of(self, output: Any) -> tuple[Any, Any, Any]:
         """Names count for more than ids, which differ between a library's files and its objects."""
         if (arrays := frame_arrays(output)) is None:
-            raise UqdetError(f"a {type(output).__name__} alone is not a frame. {_CALL}")
+            raise UqdetError(f"this {type(output).__name__} alone is not a frame. {_CALL}")
         has_names = "names" in arrays and not all(map(str.isdecimal, self.fitted.classes or ()))
         return arrays.get("boxes"), arrays.get("scores"), arrays.get("names" if has_names else "labels")
 

@@ -174,7 +174,7 @@ def test_an_unknown_class_is_not_accepted_and_is_named_once(calibration, caplog)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (([BOX],), "a list alone is not a frame"),
+        (([BOX],), "this list alone is not a frame"),
         (([[BOX]], [[0.5]], [[3]]), r"boxes has the shape \(1, 1, 4\)"),
         (([BOX], [0.5, 0.4], [3]), "one score for each of the 1 boxes"),
         (([BOX], [0.5], 3), "one id or name for each"),

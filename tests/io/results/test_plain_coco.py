@@ -27,6 +27,21 @@ def test_both_readers_give_the_same():
     assert fast.origin == full.origin and (fast.origin.image_ids, fast.origin.class_ids) == (True, "coco")
 
 
+@pytest.mark.parametrize("fields", [["file_name"], ["category_name"], ["file_name", "category_name"]])
+def test_both_readers_give_the_same_names(fields):
+    named = [each | dict.fromkeys(fields, name) for each, name in zip(PLAIN, ["a.jpg", " a.jpg", "07ä"], strict=True)]
+    fast, full = read_plain_coco(as_file(named)), read_coco(as_file(named), None)
+    pd.testing.assert_frame_equal(fast.rows, full.rows, check_exact=True)
+    pd.testing.assert_frame_equal(fast.frames, full.frames)
+    assert fast.origin == full.origin
+
+
+@pytest.mark.parametrize("names", [["3"] * 9, [""] * 9, ["car"] * 8 + [None], [None] * 8 + ["car"]])
+def test_names_that_are_numbers_or_absent_are_left_to_the_full_reader(names, monkeypatch):
+    monkeypatch.setattr("uqdet.io.jsonfile.BATCH_BYTES", 50)
+    assert read_plain_coco(as_file([PLAIN[1] | {"category_name": name} for name in names])) is None
+
+
 def test_a_plain_file_is_parsed_once(tmp_path, monkeypatch):
     (path := tmp_path / "results.json").write_text(json.dumps(PLAIN))
     monkeypatch.delattr(json, "loads")

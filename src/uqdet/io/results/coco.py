@@ -1,6 +1,7 @@
 """COCO results."""
 
 import math
+import sys
 from array import array
 from dataclasses import replace
 from pathlib import Path
@@ -27,15 +28,15 @@ _PACKED_BOX = np.dtype([("tag", "u1"), ("numbers", [("tag", "u1"), ("value", ">f
 
 
 class _Plain(msgspec.Struct, gc=False):
-    """Every other field that `read_coco` heeds must be absent or null."""
+    """Every other field that `read_coco` heeds must be absent or null. A name must be on all detections, or none."""
 
     image_id: int | str
     category_id: int | str
     bbox: tuple[float, float, float, float]
     score: float
     track_id: float | None = None
-    file_name: None = None
-    category_name: None = None
+    file_name: str | None = None
+    category_name: str | None = None
     category: None = None
     attributes: None = None
     score_var: None = None
@@ -47,15 +48,18 @@ class _Plain(msgspec.Struct, gc=False):
 
 
 def read_plain_coco(file: JsonFile) -> RawDetections | None:
-    """Parse ids, boxes and scores straight into columns, far faster than `read_coco`. None for any other file."""
+    """Parse names, boxes and scores straight into columns, far faster than `read_coco`. None for any other file."""
     try:
         batches = [_plain_columns(batch) for batch in file.batches(flat=True)]
-        images, labels, boxes, score, track = map(np.concatenate, zip(*batches, strict=True))  # ValueError without any
+        ((has_files, has_names),) = {named for named, _ in batches}  # ValueError without any, or if they differ
+        images, labels, boxes, score, track = map(np.concatenate, zip(*(each for _, each in batches), strict=True))
         del batches
         (image, distinct_images), (label, distinct_labels) = pd.factorize(images), pd.factorize(labels)
         image_ids = [identifier(each, "image_id") for each in distinct_images.tolist()]
-        class_ids = [id_of(each, "category_id") for each in distinct_labels.tolist()]
+        class_ids = [(identifier if has_names else id_of)(each, "category_id") for each in distinct_labels.tolist()]
     except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    if has_names and any(map(str.isdecimal, class_ids)):
         return None
     names = {"image": pd.array(image_ids, "str").take(image), "label": pd.array(class_ids, "str").take(label)}
     x, y, width, height = boxes.T
@@ -63,20 +67,34 @@ def read_plain_coco(file: JsonFile) -> RawDetections | None:
     rows = pd.DataFrame(names | corners | {"score": score}, copy=False)
     if not np.isnan(track).all():
         rows["track_id"] = np.where(track >= 0, track, np.nan)
-    where, origin = file.where, foreign(box_format="xywh", image_ids=True, class_ids="coco")
+    where = file.where
+    origin = foreign(box_format="xywh", image_ids=not has_files, class_ids="text" if has_names else "coco")
     return RawDetections(rows, frames_named(image_ids), where, lambda row: f"{where}, detection {row + 1}", origin)
 
 
-def _plain_columns(batch: bytes) -> tuple[np.ndarray, ...]:
+def _plain_columns(batch: bytes) -> tuple[tuple[bool, bool], tuple[np.ndarray, ...]]:
+    """Whether the images and the classes have names, and the columns."""
     entries = msgspec.json.decode(batch, type=list[_Plain])
-    images, labels = _ids([each.image_id for each in entries]), _ids([each.category_id for each in entries])
+    files, names = _names([each.file_name for each in entries]), _names([each.category_name for each in entries])
+    images = _ids([each.image_id for each in entries]) if files is None else files
+    labels = _ids([each.category_id for each in entries]) if names is None else names
     packed = msgspec.msgpack.encode([each.bbox for each in entries])
     records = np.frombuffer(packed, _PACKED_BOX, len(entries), len(packed) - len(entries) * _PACKED_BOX.itemsize)
     boxes = records["numbers"]["value"].astype(float)
     if not boxes[boxes[:, 2] == 0].any(axis=1).all() and b'"segmentation"' in batch:
         raise ValueError("a box has to be taken from its mask")
     tracks = [each.track_id for each in entries] if b'"track_id"' in batch else np.full(len(entries), np.nan)
-    return images, labels, boxes, np.array([each.score for each in entries], float), np.asarray(tracks, float)
+    columns = images, labels, boxes, np.array([each.score for each in entries], float), np.asarray(tracks, float)
+    return (files is not None, names is not None), columns
+
+
+def _names(values: list[Any]) -> np.ndarray | None:
+    """None if there is none. Equal names become one object, so that millions fit."""
+    if (absent := values.count(None)) == len(values):
+        return None
+    if absent:
+        raise ValueError("only some detections have a name")
+    return np.array(list(map(sys.intern, values)), object)
 
 
 def _ids(values: list[Any]) -> np.ndarray:
