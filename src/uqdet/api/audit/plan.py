@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -131,9 +132,9 @@ def stored_detections(path: Path, plan: Plan) -> list[Detections]:
 
 def _deployed(fitted: FittedCalibration, found: Detections, path: Path, threshold: float | None) -> Deployed:
     classes = list(fitted.classes or sorted(found.rows["label"].unique()))
-    known = {"name": found.provenance.name, "checksum": "", "classes": classes}
+    deployed = partial(Deployed, name=found.provenance.name, checksum="", classes=classes)
     if threshold is not None and classes:
-        return Deployed(**known, thresholds=dict.fromkeys(classes, threshold), recalls={}, promise=None)
+        return deployed(thresholds=dict.fromkeys(classes, threshold), recalls={}, promise=None)
     if not (fitted.thresholds and (thresholds := fitted.thresholds.by_class) and thresholds.keys() <= set(classes)):
         raise UqdetError(
             f"{path} has no thresholds. Give the score from which you accept detections, as in --threshold 0.25, or "
@@ -147,7 +148,7 @@ def _deployed(fitted: FittedCalibration, found: Detections, path: Path, threshol
         per_image = fitted.thresholds.per_image
         promise = Promise(goal=goal, target=target, per_image=per_image, groups=[group.classes for group in groups])
     recalls = {name: group.recall for group in groups if group.recall is not None for name in group.classes}
-    return Deployed(**known, thresholds=thresholds, recalls=recalls, promise=promise)
+    return deployed(thresholds=thresholds, recalls=recalls, promise=promise)
 
 
 def _with_chances(fitted: FittedCalibration, found: Detections) -> Detections:

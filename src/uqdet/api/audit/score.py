@@ -62,7 +62,8 @@ def score_audit(
         summary |= {"frames": len(plan.drawn), "all_frames": len(plan.shares), "iou": plan.iou}
         summary |= {"look": len(plan.looks), "level": 1 - RISK, "level_of_look": 1 - risk}
         if len(evidence) > 1:
-            summary |= {"versus": figures_of(evidence[1], risk), "difference": paired_difference(*evidence, risk)}
+            first, second = evidence
+            summary |= {"versus": figures_of(second, risk), "difference": paired_difference(first, second, risk)}
     with folder.replacing(keeps=lambda _: True) as new:
         plan.save(new)
         write_json(new / SUMMARY, summary)

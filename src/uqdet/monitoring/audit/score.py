@@ -40,9 +40,8 @@ class Expected:
     def forecast(self, classes: Collection[str]) -> Forecast:
         rows = _among(self.deployed, classes)[self.label]
         recall = np.array([self.deployed.recalls.get(name, USUAL_RECALL) for name in self.deployed.classes])
-        return Forecast.of(
-            *(each[rows] for each in (self.frame, self.label, self.chance, self.accepted)), recall, self.frames
-        )
+        own = self.frame[rows], self.label[rows], self.chance[rows], self.accepted[rows]
+        return Forecast.of(*own, recall, self.frames)
 
 
 @dataclass(frozen=True)
