@@ -73,7 +73,14 @@ def test_values_that_gave_a_traceback(folder, verb, name, keys, value):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "seed"), [("own.parquet", 10), ("own.parquet", 23), ("study/params.yaml", 7), ("study/dvc.yaml", 18)]
+    ("pattern", "seed"),
+    [
+        ("own.parquet", 10),
+        ("own.parquet", 23),
+        ("study/params.yaml", 7),
+        ("study/dvc.yaml", 18),
+        ("depths/*/depth/*", 31),
+    ],
 )
 def test_trials_that_found_a_fault(folder, pattern, seed):
     assert file_trial(folder, pattern, seed) is None

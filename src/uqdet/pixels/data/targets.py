@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from tokenize import TokenError
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -91,7 +92,7 @@ def _stored_values(file: File, size: tuple[int, ...] | None = None) -> np.ndarra
                     raise UqdetError(f"{file} is compressed as JPEG or WebP, which can change values. Give a PNG.")
                 values = np.asarray(ImageOps.exif_transpose(image))
                 values = values[..., :-1] if image.mode in ("LA", "RGBA") else values
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError):
+    except (OSError, ValueError, SyntaxError, TokenError, EOFError, Image.DecompressionBombError):
         raise UqdetError(f"{file} is not a whole image or a .npy array of numbers. Replace it.") from None
     if values.dtype.kind not in "buif" or values.ndim not in (2, 3):
         raise UqdetError(f"{file} holds {values.dtype} of shape {values.shape}. Give one number for each pixel.")
