@@ -19,8 +19,8 @@ WINDOW, CORRELATION = 10, 0.62
 rng = np.random.default_rng(0)
 
 
-def clip(frames: int) -> np.ndarray:
-    return lfilter([np.sqrt(1 - CORRELATION**2)], [1, -CORRELATION], rng.normal(size=frames + 50))[-frames:]
+def clip(frames: int, correlation: float = CORRELATION) -> np.ndarray:
+    return lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], rng.normal(size=frames + 300))[-frames:]
 
 
 def changed(values: np.ndarray, frames: int, change: Callable[[np.ndarray], np.ndarray | float]) -> np.ndarray:
@@ -41,6 +41,16 @@ def simulate(runs: int) -> None:
     print(f"Simulated, {runs:,} runs each")
     for name, stream in streams.items():
         print(f"  {name}: {np.mean([bool(first_shift([clip(400)], [stream()], WINDOW)) for _ in range(runs)]):.1%}")
+    print(f"Short references of alike frames, {runs // 5:,} runs each: no shift; total in 12 frames; in a third")
+    for frames, alike in [(400, 0.9), (100, 0.9), (200, 0.95)]:
+        found = [
+            [
+                bool(first_shift([clip(frames, alike)], [changed(clip(1000, alike), n, lambda old: old - 5)], WINDOW))
+                for n in (0, 12, 333)
+            ]
+            for _ in range(runs // 5)
+        ]
+        print(f"  {frames} at {alike}: " + "; ".join(f"{share:.1%}" for share in np.mean(found, axis=0)))
 
 
 def on_videos(videos: Series, runs: int) -> None:

@@ -33,6 +33,7 @@ def alarms(draw, runs=60):
 
 UNSHIFTED = {
     "video": lambda rng: ([clip(rng, 400)], [clip(rng, 1000)]),
+    "a short reference of alike frames": lambda rng: ([clip(rng, 100, 0.9)], [clip(rng, 1000, 0.9)]),
     "a long tail": lambda rng: ([np.exp(2 * clip(rng, 100, 0))], [np.exp(2 * clip(rng, 1000, 0))]),
     "rare empty frames": lambda rng: [[with_empty_frames(rng, clip(rng, n, 0), 0.01)] for n in (100, 1000)],
     "another clip": lambda rng: [[clip(rng, 200) + rng.normal() for _ in range(n)] for n in (8, 1)],
@@ -42,6 +43,7 @@ SHIFTED = {
     "ten frames alone": lambda rng: ([clip(rng, 400)], [clip(rng, 10) - 5]),
     "twelve frames across two windows": lambda rng: ([clip(rng, 400)], [lowered(clip(rng, 1000), 504, 516)]),
     "every third frame": lambda rng: ([clip(rng, 400)], [clip(rng, 900) - np.tile([5, 0, 0], 300)]),
+    "a third of alike frames": lambda rng: ([clip(rng, 400, 0.9)], [lowered(clip(rng, 900, 0.9), 300, 600)]),
     "twelve empty frames": lambda rng: ([clip(rng, 400, 0.9)], [np.insert(clip(rng, 500, 0.9), 95, [np.nan] * 12)]),
     "a jump among clips that differ": lambda rng: (
         [clip(rng, 300) + 3 * level for level in (-1, 0, 1)],
@@ -58,6 +60,15 @@ def test_no_alarm_without_a_shift(case):
 @pytest.mark.parametrize("case", SHIFTED)
 def test_a_collapse_raises_the_alarm(case):
     assert alarms(SHIFTED[case], runs=30) >= 29
+
+
+@pytest.mark.parametrize("event", [np.nan, -9])
+def test_what_the_reference_itself_holds_is_no_shift_but_more_of_it_is(event):
+    rng = np.random.default_rng(0)
+    reference = [clip(rng, 400) for _ in range(20)]
+    reference[7][100:200] = event
+    assert first_shift(reference, reference, 10) is None and first_shift(reference, reference[7:8], 10) is None
+    assert first_shift(reference, [np.append(clip(rng, 100), np.full(300, event))], 10).frame == 100
 
 
 def test_a_small_shift_of_all_frames_mostly_raises_it():

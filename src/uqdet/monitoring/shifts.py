@@ -8,14 +8,16 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy
 
-from uqdet.monitoring.spread import Series, Spread, is_smooth, normal_scores
+from uqdet.monitoring.spread import Series, Spread, drift_variance, is_smooth, normal_scores
 
-_CHANCE_OF_ALL, _CHANCE_OF_STRETCH = 0.0075, 0.0015
+_CHANCE_OF_ALL, _CHANCE_OF_STRETCH = 0.009, 0.0015
 """The chance of a false alarm from the mean of all frames, and from any stretch of them."""
 _CHANCE_OF_JUMP = 0.01
 """That a step outdoes the reference's by so much. A jump must meet two more conditions, so it is far rarer."""
 _ALWAYS_A_SHIFT = 4.0
 """In standard deviations of the reference. A reference of few or short videos would otherwise allow any distance."""
+_BEYOND_RECORD = 1.02
+"""So that a rounded score or a repeated row does not take the reference's own frames beyond it."""
 
 
 class Shift(NamedTuple):
@@ -36,6 +38,9 @@ class Comparison:
         self.distances = [each - self.spread.mean for each in stream]
         is_denser = is_smooth(stream) and not is_smooth(reference)
         self._video = Spread([each for each in stream if len(each)]) if is_denser else None
+        # A short reference of alike frames may not have shown all of their range. The new frames can vouch for more.
+        variance = min(drift_variance(stream), self.spread.largest_variance(0.01))
+        self._farthest = _ALWAYS_A_SHIFT * math.sqrt(max(self.spread.within(1), variance, 1))
         self.limit = functools.cache(functools.partial(self._limit, self.spread))
         """Takes the lengths of stretches and two chances, as `Spread.limit` does."""
 
@@ -57,17 +62,29 @@ class Comparison:
                 tests = scales * frames / max(length / 8, 1)
                 limit = self.limit((length,), _CHANCE_OF_STRETCH / tests, _CHANCE_OF_STRETCH / len(lengths))
                 means = _running_means(distances, length)
-                found += [(start + length, means[start]) for start in np.flatnonzero(np.abs(means) > limit)[:1]]
+                if (is_far := np.abs(means) > limit).any():
+                    starts = np.flatnonzero(is_far & self._is_new(means, length))
+                    found += [(start + length, means[start]) for start in starts[:1]]
             if found:
                 stop, mean = min(found)
                 return Shift(number, _onset(distances[:stop], mean), bool(mean > 0))
         # No stretch stands out, so the new frames too can tell how much frames vary.
         pooled, everything = Spread(self.spread.series, filled), np.concatenate(filled)
-        if abs(mean := everything.mean()) <= self._limit(pooled, lengths, _CHANCE_OF_ALL, _CHANCE_OF_ALL):
+        mean, limit = everything.mean(), self._limit(pooled, lengths, _CHANCE_OF_ALL, _CHANCE_OF_ALL)
+        if abs(mean) <= limit or not self._is_new(mean, frames):
             return None
         onset, starts = _onset(everything, mean), np.cumsum([0, *map(len, self.distances)])
         number = int(np.searchsorted(starts, onset, "right")) - 1
         return Shift(number, int(onset - starts[number]), bool(mean > 0))
+
+    def _is_new(self, means: np.ndarray, length: int) -> np.ndarray:
+        """Whether these means of `length` frames go clearly beyond all such of the reference.
+
+        Real videos have rare long events, such as an empty road, that the limits take for a shift.
+        """
+        known = [_running_means(each - self.spread.mean, length) for each in self.spread.series if len(each) >= length]
+        reach = _BEYOND_RECORD * np.concatenate([[0], *known])
+        return np.asarray((means < reach.min()) | (means > reach.max()))
 
     def _limit(self, spread: Spread, lengths: tuple[int, ...], chance: float, chance_between: float) -> float:
         limit = spread.limit(np.array(lengths), chance, chance_between)
@@ -76,7 +93,7 @@ class Comparison:
             shares, scene = np.array(lengths) / sum(lengths), max(1 - self._video.within(1), 0)
             variance = shares**2 @ np.minimum([scene + self._video.within(n) for n in lengths], 1)
             limit = max(limit, -float(scipy.special.ndtri(chance / 2)) * math.sqrt(variance))
-        return min(limit, _ALWAYS_A_SHIFT * math.sqrt(max(self.spread.within(1), 1)))
+        return min(limit, self._farthest)
 
 
 def first_shift(reference: Series, stream: Series, window: int) -> Shift | None:

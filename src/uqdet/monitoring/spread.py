@@ -44,13 +44,20 @@ class Spread:
         It does so with the two-sided `chance` by variation within sequences, and `chance_between` by their levels.
         """
         within, between = self._variances_of_mean(lengths) + self._own_variances
-        lag = np.arange(len(self.autocovariance))
-        weight = np.maximum(1 - lag / lengths.max(), self.autocovariance / self.autocovariance[0])
-        degrees = max(self._free / (2 * weight @ weight - 1), 1)
-        t_within, t_between = scipy.special.stdtrit(
-            [degrees, max(len(self.lengths) - 1, 1)], [chance / 2, chance_between / 2]
-        )
+        degrees = [self._degrees(lengths.max()), max(len(self.lengths) - 1, 1)]
+        t_within, t_between = scipy.special.stdtrit(degrees, [chance / 2, chance_between / 2])
         return float(np.sqrt(t_within**2 * within + t_between**2 * between))
+
+    def largest_variance(self, chance: float) -> float:
+        """An upper confidence bound on a frame's variance within its sequence, which few alike frames understate."""
+        degrees = self._degrees(1)
+        return float(self.within(1) * degrees / scipy.special.chdtri(degrees, 1 - chance))
+
+    def _degrees(self, frames: int) -> float:
+        """The degrees of freedom of `within`."""
+        lag = np.arange(len(self.autocovariance))
+        weight = np.maximum(1 - lag / frames, self.autocovariance / self.autocovariance[0])
+        return float(max(self._free / (2 * weight @ weight - 1), 1))
 
     def _variances_of_mean(self, lengths: np.ndarray) -> np.ndarray:
         weights = (lengths / lengths.sum()) ** 2
@@ -83,6 +90,12 @@ def is_smooth(sequences: Series) -> bool:
     return bool(signs.sum() > 3 * np.sqrt(signs @ signs))
 
 
+def drift_variance(sequences: Series) -> float:
+    """A frame's variance, from the median gap to one a sixteenth of its sequence later. Steps hardly add to it."""
+    gaps = [np.abs(each[lag:] - each[:-lag]) for each in sequences if (lag := len(each) // 16)]
+    return float((np.median(np.concatenate(gaps)) / scipy.special.ndtri(0.75)) ** 2 / 2) if gaps else 0.0
+
+
 def _autocovariance(residuals: Series) -> np.ndarray:
     """Up to the first lag at which it, and its mean over the next lags, are no more than chance explains."""
     frames = sum(map(len, residuals))
@@ -94,4 +107,19 @@ def _autocovariance(residuals: Series) -> np.ndarray:
     lags = 1 + int(np.argmax(np.append((total <= 2 * chance) & (ahead <= chance / 2), True)[1:]))
     # Each sequence's own mean has taken up this much of its variation.
     lost = sum(min(2 * lags - 1, len(each)) for each in residuals)
-    return total[:lags].clip(min=0) / max(frames - lost, frames / 2)
+    measured = total[:lags].clip(min=0) / max(frames - lost, frames / 2)
+    return measured if lags == 1 or not measured[1] else _fading(measured, frames, len(residuals))
+
+
+def _fading(measured: np.ndarray, frames: int, sequences: int) -> np.ndarray:
+    """An autocovariance that falls by the same factor at each lag, unless the measured one lasts clearly longer.
+
+    It is far less noisy, and has the tail that a short series hides.
+    """
+    factor = measured[1] / measured[0]
+    factor = min(factor + sequences * (1 + 3 * factor) / frames, 0.99)  # removing the means has lowered it
+    lag = np.arange(len(measured))
+    error = np.sqrt(lag / frames) * (1 + factor) / (1 - factor)
+    if ((measured / measured[0] - factor**lag).cumsum() > 1.5 * error).any():
+        return measured
+    return np.asarray(measured[0] * factor ** np.arange(1 + int(np.log(0.01) / np.log(factor))))
