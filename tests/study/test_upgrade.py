@@ -104,7 +104,8 @@ def test_new_keys_come_with_their_comments_and_new_variants_do_not_come(first):
     first.upgrade()
     text, values = first.read("params.yaml"), read_yaml(first.path / "params.yaml")
     validate_params(Params(values))
-    assert "  min_score: 0.05 # lower scores are dropped\n  fusion: nms # how overlapping boxes" in text
+    assert "  min_score: 0.05 # lower scores are dropped\n  scores: published # DETR: corrected" in text
+    assert "\n  fusion: nms # how overlapping boxes" in text
     assert values["inference"]["max_detections"] == 100
     missing = leaves(read_yaml(REPOSITORY / "params.yaml")).keys() - leaves(values).keys()
     assert {key.split(".")[1] for key in missing} == {"laplace_seed1", "laplace_seed2", "ensemble", "bayesod"}
