@@ -122,3 +122,16 @@ if __name__ == "__main__":
     }
     Path(sys.argv[1], f"{rank}.json").write_text(json.dumps(results))
     torch.distributed.destroy_process_group()
+
+
+def test_a_class_that_no_target_has_counts_as_wrong():
+    """An untrained model may give every box such a class."""
+    frames = [frame(number) for number in range(FRAMES)]
+    wrong = {"labels": torch.full((5,), 7), "scores": torch.full((5,), 0.9)}
+    values = scored([(output | wrong, target) for output, target in frames])
+    assert [values["map50"], values["d_ece"]] == pytest.approx([0, 0.9])
+
+
+def test_an_empty_batch_gives_no_numbers():
+    (metric := uqdet.DetectionMetric()).update([], [])
+    assert all(value.isnan() for value in metric.compute().values())

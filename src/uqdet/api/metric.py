@@ -115,7 +115,7 @@ def _in_sampler_order(by_process: list[list[_Frame]]) -> list[_Frame]:
     Frames with an `image_id` need no guess: the reader keeps each of those once.
     """
     frames = [frame for turn in zip_longest(*by_process) for frame in turn if frame is not None]
-    if len(set(map(len, by_process))) != 1 or any(entry.image_id for entry in frames[0]):
+    if not frames or len(set(map(len, by_process))) != 1 or any(entry.image_id for entry in frames[0]):
         return frames
     for repeats in range(min(len(by_process), len(frames)) - 1, 0, -1):
         own = frames[:-repeats]

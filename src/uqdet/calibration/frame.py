@@ -13,7 +13,7 @@ from uqdet.core.boxes import is_box
 from uqdet.core.errors import UqdetError, log_remarks, some
 from uqdet.io.labels.classes import resolve
 from uqdet.tables.conventions import HIGHEST_FUSED
-from uqdet.tables.outputs import frame_arrays
+from uqdet.tables.outputs import frame_arrays, is_ultralytics
 
 _CALL = "Give one frame's boxes, scores and classes, supervision's Detections, or one of Ultralytics' Results."
 
@@ -48,7 +48,14 @@ class FrameCalibrator:
         """Names count for more than ids, which differ between a library's files and its objects."""
         if (arrays := frame_arrays(output)) is None:
             raise UqdetError(f"this {type(output).__name__} alone is not a frame. {_CALL}")
-        has_names = "names" in arrays and not all(map(str.isdecimal, self.fitted.classes or ()))
+        is_named = not all(map(str.isdecimal, self.fitted.classes or ()))
+        has_names = is_named and "names" in arrays
+        goes_by_id = is_named and not has_names and "labels" in arrays
+        if goes_by_id and is_ultralytics(output) and "0" not in self.fitted.class_aliases:
+            raise UqdetError(
+                f"Ultralytics counts classes from 0, and the results that {self._source} was fitted on did not. "
+                "Give the whole `Results`, which names the classes, in place of its `boxes`."
+            )
         return arrays.get("boxes"), arrays.get("scores"), arrays.get("names" if has_names else "labels")
 
     def _checked(self, boxes: Any, scores: Any, classes: Any, box_std: Any) -> DetectionArrays:

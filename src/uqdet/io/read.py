@@ -247,7 +247,7 @@ def _align(parsed: _ByRole, labels: Labels, stated: Stated) -> tuple[_ByRole, di
         role: [with_settled_numbers(by_name_or_id(without_odd(raw), labels.classes, stated), labels) for raw in raws]
         for role, raws in parsed.items()
     }
-    if not (labels.lists_classes or stated.class_map or stated.class_ids):
+    if not (labels.lists_classes or stated.class_map) and stated.class_ids in (None, "labels"):
         labels = with_predicted_classes(labels, [raw for raws in parsed.values() for raw in raws])
     unlabelled, remarks = [], []
     # A file without any frame found nothing, which says nothing against the labels.

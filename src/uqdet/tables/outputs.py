@@ -7,7 +7,11 @@ import numpy as np
 
 def is_frame_object(output: object) -> bool:
     """Whether it is supervision's `Detections`, or Ultralytics' `Results`, `Boxes` or `OBB`."""
-    return hasattr(output, "orig_shape") or (hasattr(output, "xyxy") and hasattr(output, "class_id"))
+    return is_ultralytics(output) or (hasattr(output, "xyxy") and hasattr(output, "class_id"))
+
+
+def is_ultralytics(output: object) -> bool:
+    return hasattr(output, "orig_shape")
 
 
 def frame_arrays(output: Any) -> dict[str, Any] | None:
@@ -18,7 +22,7 @@ def frame_arrays(output: Any) -> dict[str, Any] | None:
     """
     if not is_frame_object(output):
         return None
-    fields = _of_ultralytics(output) if hasattr(output, "orig_shape") else _of_supervision(output)
+    fields = _of_ultralytics(output) if is_ultralytics(output) else _of_supervision(output)
     return {name: value for name, value in fields.items() if value is not None}
 
 

@@ -5,6 +5,7 @@ import pickle
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -287,3 +288,10 @@ def test_export_replaces_no_other_file_and_says_what_it_lacks(calibration, tmp_p
         status, _, error = command("export", *words)
         assert (status, message in error) == (2, True)
     assert config.read_text() == '{"nc": 3}'
+
+
+def test_ultralytics_boxes_without_names_are_refused_if_the_ids_differ(calibration):
+    """Their class 1 is the second class, and the calibration's is the first."""
+    boxes = SimpleNamespace(orig_shape=(480, 640), xyxy=None, is_track=False, data=np.array([[*BOX, 0.9, 1]]))
+    with pytest.raises(uqdet.UqdetError, match="counts classes from 0"):
+        calibration(boxes)
