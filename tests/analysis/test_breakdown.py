@@ -102,9 +102,17 @@ def test_a_detector_with_no_detection_has_missed_everything():
 
 @pytest.mark.parametrize(
     ("cars", "frames", "videos", "is_judged"),
-    [(1, 10, None, True), (1, 9, None, False), (4, 30, 3, True), (1, 30, 3, False)],
+    [
+        (1, 4, None, True),
+        (1, 3, None, False),
+        (4, 3, None, False),
+        (4, 30, 3, True),
+        (1, 30, 3, False),
+        (1, 40, 4, True),
+    ],
 )
-def test_a_class_that_is_gone_fails_only_with_ten_frames_and_ten_distinct_objects(cars, frames, videos, is_judged):
+def test_a_class_that_is_gone_fails_unless_luck_explains_it(cars, frames, videos, is_judged):
+    # By luck, n of n are lost with a chance of at most 1 / 4**n. Each of the two classes may take 1 / 80.
     objects = [(2, 0), *((1, 500 * n) for n in range(1, cars + 1))]
     found = [(*each, 0.9) for each in objects]
     verdicts = judge_classes([pair_of(*coco(objects, found, found[:1], frames=frames, videos=videos))], 0.95)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from uqdet.analysis.matching.average_precision import class_aps, slice_maps
 from uqdet.analysis.matching.run import Run
@@ -169,7 +170,8 @@ class ClassVerdicts:
 def judge_classes(replicates: Sequence[Breakdown], level: float, comparisons: int = 1) -> ClassVerdicts:
     """Which classes are worse. All their intervals, of that many `comparisons`, hold together at `level`.
 
-    A class that was found often and now never is worse whatever its interval: few videos give wide ones or none.
+    A class that is no longer found is worse whatever its interval, unless luck explains that: few objects or videos
+    give wide intervals or none.
     """
     split = replicates[0].first.split
     objects = dict(zip(split.classes, split.objects_by_class, strict=True))
@@ -177,6 +179,7 @@ def judge_classes(replicates: Sequence[Breakdown], level: float, comparisons: in
     changes = {name: _change(replicates, name, level) for name in names}
     tested = [name for name in names if changes[name].has_interval and _are_many(split, objects[name])]
     worse, gone = {}, []
+    risk = (1 - level) / 2 / (max(len(names), 1) * comparisons)
     for name in sorted(names, key=lambda name: changes[name].value):
         before = float(np.mean([each.first.aps[name].value for each in replicates]))
         after = float(np.mean([each.later.aps[name].value for each in replicates]))
@@ -188,7 +191,7 @@ def judge_classes(replicates: Sequence[Breakdown], level: float, comparisons: in
         if is_gone:
             found = [objects[name][np.isin(objects[name], each.first.split.match.object)] for each in replicates]
             if name in worse or all(
-                _are_many(each.first.split, own) for each, own in zip(replicates, found, strict=True)
+                _are_many(split, own) or _chance_to_vanish(split, objects[name], own) <= risk for own in found
             ):
                 count = f"Of its {len(objects[name]):,} labelled boxes, {len(found[0]):,} were found, and now none is."
                 worse[name] = f"{worse.get(name, f'{fall}.')} {count}"
@@ -202,6 +205,16 @@ def _change(replicates: Sequence[Breakdown], name: str, level: float) -> Measure
     pooled = pool([each.later.aps[name] - each.first.aps[name] for each in replicates])
     change = replace(pooled.mean.measured(level), seed_error=pooled.error, seeds=pooled.seeds)
     return replace(change, low=change.value, high=change.value) if change.no_interval is NoInterval.CONSTANT else change
+
+
+def _chance_to_vanish(split: MatchedDetections, objects: np.ndarray, found: np.ndarray) -> float:
+    """The chance that one of two equal detectors finds a class in this many frames or sequences, and the other in none.
+
+    It is taken at the recall that makes it highest. Detectors that find the same objects hard only lower it.
+    """
+    present, hit = (len(np.unique(split.unit[split.object_frame[rows]])) for rows in (objects, found))
+    recall = np.geomspace(0.1 / present, 1, 200)
+    return float(np.max(scipy.special.bdtrc(hit - 1, present, recall) * (1 - recall) ** present))
 
 
 def _are_many(split: MatchedDetections, objects: np.ndarray) -> bool:
