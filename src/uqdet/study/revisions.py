@@ -83,10 +83,12 @@ class Revision:
 
     def _pull(self) -> str:
         if self.experiment:
-            remote = (_git(self.folder, "remote") or "origin").split()[0]
+            remotes = (_git(self.folder, "remote") or ".").split()  # a repository can be its own git remote
+            remote = "origin" if "origin" in remotes else remotes[0]
             return shlex.join(["dvc", "exp", "pull", remote, self.experiment])
         scope = []
-        if self.commit not in (None, _commit_of("HEAD", self.folder)):
+        # Without a scope, DVC pulls what the workspace's lock names, and that need not be HEAD's.
+        if self._lines("dvc.lock") != Revision(WORKSPACE, self.folder)._lines("dvc.lock"):
             refs = _git(self.folder, "for-each-ref", f"--points-at={self.commit}", "refs/heads")
             scope = ["--all-branches" if refs else "--all-commits"]
         stages = ["prepare", "infer"] if "study" in self.params else ["split", "infer", "derive"]
@@ -142,7 +144,7 @@ def find_revision(name: str, folder: Path = Path()) -> Revision:
     if not named:
         raise UqdetError(
             f"{name} is no git revision, no experiment and no folder of `uqdet evaluate`. "
-            "`dvc exp list --all-commits` names the experiments."
+            "`dvc exp list --all-commits` names the experiments here, and `dvc exp pull` gets those of others."
         )
     # As in DVC, a name that several commits have used means the present commit's.
     commit = named.get(_commit_of("HEAD", folder) or "") if len(named) > 1 else next(iter(named.values()))
