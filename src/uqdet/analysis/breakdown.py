@@ -152,13 +152,15 @@ class ClassVerdicts:
     too_rare: list[str]
     gone: list[str]
     """Those too rare to judge that the first detector finds, and the later does not."""
+    mean: str = "mAP"
+    """The mean over the classes."""
 
     @property
     def scope(self) -> str:
         """Which classes the verdicts cover."""
         words = f"Classes judged one by one: {len(self.judged):,} of {len(self.judged) + len(self.too_rare):,}."
         if self.too_rare:
-            words += " The others have too few objects, frames or sequences, and count only in mAP."
+            words += f" The others have too few objects, frames or sequences, and count only in {self.mean}."
         if self.gone:
             words += f" Of those, no longer found at all: {some(self.gone)}."
         return words

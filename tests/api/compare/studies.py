@@ -37,15 +37,16 @@ def commit_study(root, branch, variants, rate=0.2, settings=None, edit_labels=la
     commit(root, branch, ["splits", *(f"predictions/{name}" for name in variants)], params | (settings or {}), rate)
 
 
-def commit_depths(root, branch, names, truth, depths):
-    """`truth`, and each variant's `depths`, are `(images, height, width)`."""
-    write_json(root / "data/prepared/test/about.json", {"names": names, "classes": [], "data_kind": "synthetic"})
+def commit_pixels(root, branch, names, truth, maps, classes=()):
+    """`truth`, and each variant's `maps`, are `(images, height, width)` depths, or indices of `classes`."""
+    write_json(root / "data/prepared/test/about.json", {"names": names, "classes": classes, "data_kind": "synthetic"})
     np.save(root / "data/prepared/test/targets.npy", truth)
-    for name, depth in depths.items():
+    for name, own in maps.items():
         (folder := root / "data/predictions" / name).mkdir(parents=True)
-        sums_of(PixelPrediction(depth, np.ones_like(depth), None), truth, 0).to_parquet(folder / "test.parquet")
-    params = {"study": "nyu-depth", "variants": {name: {} for name in depths}}
-    commit(root, branch, ["prepared", *(f"predictions/{name}" for name in depths)], params)
+        chances = np.moveaxis(0.9 * np.eye(len(classes))[own] + 0.1 / len(classes), -1, 1) if classes else None
+        sums_of(PixelPrediction(own, np.ones(own.shape), None, chances), truth, 0).to_parquet(folder / "test.parquet")
+    params = {"study": "camvid" if classes else "nyu-depth", "variants": {name: {} for name in maps}}
+    commit(root, branch, ["prepared", *(f"predictions/{name}" for name in maps)], params)
 
 
 def commit(root, branch, outputs, params, rate=0.2):

@@ -12,7 +12,7 @@ import pytest
 import uqdet
 from tests.analysis.simulate import simulate
 from tests.api.compare.seeds import reports_a_change, simulated_pairs
-from tests.api.compare.studies import commit_depths, commit_study, git
+from tests.api.compare.studies import commit_pixels, commit_study, git
 from tests.cli.inputs import write_inputs
 from uqdet.analysis.compare.differences import Metric, Paired, changes_of, judged
 from uqdet.cli.main import main
@@ -157,11 +157,11 @@ def test_a_pixel_study_is_compared_on_the_images_and_labels_that_both_have(root,
     rng = np.random.default_rng(0)
     names, truth = [f"image{number}" for number in range(40)], rng.uniform(1, 5, (40, 4, 4))
     near, far = (truth * (1 + rng.uniform(0, error, truth.shape)) for error in (0.1, 0.5))
-    commit_depths(root, "before", names, truth, {"plain": near, "sampled": far})
+    commit_pixels(root, "before", names, truth, {"plain": near, "sampled": far})
     kept, relabelled = np.arange(39, 4, -1), truth.copy()
     relabelled[5] += 1
     depths = {"plain": near[kept], "sampled": near[kept]}
-    commit_depths(root, "after", [names[row] for row in kept], relabelled[kept], depths)
+    commit_pixels(root, "after", [names[row] for row in kept], relabelled[kept], depths)
 
     lines = compare("before after --fail-if-worse rel").splitlines()
 
@@ -172,10 +172,27 @@ def test_a_pixel_study_is_compared_on_the_images_and_labels_that_both_have(root,
     assert (found["value"], found["verdict"]) == (pytest.approx(((near - far) / truth)[6:].mean()), "better")
 
 
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_segmentation_that_loses_a_class_fails_the_gate_though_miou_rises(root, compare, kept):
+    rng, classes = np.random.default_rng(0), ["road", "sky", "tree", "car", "person"]
+    names, truth = [f"image{number}" for number in range(30)], rng.integers(5, size=(30, 8, 8))
+    noisy = np.where((truth < 4) & (rng.random(truth.shape) < 0.5), rng.integers(4, size=truth.shape), truth)
+    blind = np.where((truth == 4) & (rng.random(truth.shape) >= kept), 0, truth)
+    for branch, own in {"before": noisy, "after": blind}.items():
+        commit_pixels(root, branch, names, truth, {"plain": own}, classes)
+
+    printed = compare("before after --fail-if-worse miou", status=1)
+
+    assert rows(metric="miou")["verdict"].item() == "better"
+    assert rows(metric="iou", group="person")["verdict"].item() == "worse"
+    assert "Classes that got worse: person (plain)." in printed
+    assert "person: IoU fell from 1.000 to 0." in printed
+
+
 def test_what_is_missing_or_stale_is_named_with_its_command(root, compare):
     commit_study(root, "before", TWO)
-    commit_study(root, "after", TWO)
-    git("update-ref", f"refs/exps/ab/{'c' * 38}/trial", "after")
+    commit_study(root, "after", WORSE)
+    git("update-ref", f"refs/exps/ab/{'c' * 38}/trial", git("commit-tree", "-m", "trial", "after^{tree}"))
     (root / "params.yaml").write_text((root / "params.yaml").read_text().replace("0.2", "0.1"))
 
     assert compare("before workspace").startswith("The predictions of workspace were made before dropout.p changed")
@@ -184,6 +201,12 @@ def test_what_is_missing_or_stale_is_named_with_its_command(root, compare):
     assert "two revisions or more" in compare("before", status=2)
     shutil.rmtree(root / ".dvc/cache")
     assert "`dvc pull --all-branches split infer derive`" in compare("before after", status=2)
+    assert "`dvc pull split infer derive`" in compare("HEAD before", status=2)
+    git("restore", "--source", "before", "dvc.lock")
+    assert "`dvc pull --all-branches split infer derive`" in compare("HEAD workspace", status=2)
+    assert "`dvc exp pull . trial`" in compare("trial before", status=2)
+    for remote in ("backup", "origin"):
+        git("remote", "add", remote, ".")
     assert "`dvc exp pull origin trial`" in compare("trial before", status=2)
 
 

@@ -138,7 +138,7 @@ class Comparison:
     grounds: list[str]
     data_kind: str
     classes: dict[tuple[str, str, str], ClassVerdicts] = field(default_factory=dict)
-    """Of detectors, by revision, variant and split."""
+    """By revision, variant and split."""
     breakdowns: dict[str, Breakdown] = field(default_factory=dict)
     """Of the few pairs that lost most, by their title."""
 

@@ -3,7 +3,7 @@
 from uqdet.analysis.compare.differences import Comparison
 from uqdet.core.errors import UqdetError, some
 
-OF_CLASSES = ("map", "coco_ap")
+OF_CLASSES = ("map", "coco_ap", "miou")
 """A gate on one of these also fails if a single class is worse."""
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from uqdet.analysis.breakdown import ClassVerdicts
 from uqdet.analysis.compare.differences import ZERO, Change, Metric, changes_of, paired
 from uqdet.analysis.params import Statistics
 from uqdet.api.compare.sources import Source, paired_variants
@@ -16,7 +17,7 @@ from uqdet.core.progress import counted
 from uqdet.pixels.analysis.run import analyse, sequences_of
 from uqdet.pixels.split import ABOUT, TARGETS, Split
 from uqdet.pixels.studies import Task
-from uqdet.stats.estimate import Estimate
+from uqdet.stats.estimate import MIN_FRAMES, Estimate
 from uqdet.stats.findings import Key
 from uqdet.study.stages.paths import PREDICTIONS, PREPARED
 from uqdet.tables.parquet import read_parquet
@@ -40,12 +41,15 @@ PIXEL_METRICS: dict[Task, dict[str, Metric]] = {
 @dataclass
 class PixelComparer:
     first: Source
+    revisions: int
+    """How many later sources there are."""
     metrics: Sequence[str]
     variants: Sequence[str]
     task: Task
     cautions: list[str] = field(default_factory=list)
     grounds: list[str] = field(default_factory=list)
     data_kind: str = "real"
+    classes: dict[tuple[str, str, str], ClassVerdicts] = field(default_factory=dict)
 
     def changes(self, later: Source) -> list[Change]:
         statistics, changes = self.first.params.get("statistics", Statistics), []
@@ -76,7 +80,14 @@ class PixelComparer:
                 }
             else:
                 pairs = paired(before, scores(theirs, splits[1]))
-            changes += changes_of(later.name, name, [pairs], statistics.level)
+            found = changes_of(later.name, name, [pairs], statistics.level)
+            if ious := [each for each in found if each.metric == "iou" and each.difference.known]:
+                hits = own.loc[own["quantity"] == "right", "cell"].value_counts()
+                often = {splits[0].classes[cell] for cell in hits.index[hits >= MIN_FRAMES]}
+                verdicts = _judge_classes(ious, often, statistics.level, len(variants) * self.revisions)
+                self.classes[later.name, name, "test"] = verdicts
+                found = [replace(each, verdict="worse") if each.group in verdicts.worse else each for each in found]
+            changes += found
         return changes
 
     def _shared(self, splits: tuple[Split, Split], later: Source) -> np.ndarray:
@@ -102,6 +113,24 @@ class PixelComparer:
                 self.cautions.append(f"{found} Both are scored on the others.")
                 pairs = alike
         return np.array(pairs).T
+
+
+def _judge_classes(ious: Sequence[Change], often_found: set[str], level: float, comparisons: int) -> ClassVerdicts:
+    """As for detectors: by intervals that hold together, or because a class that was often found is gone."""
+    tested = [each.group for each in ious if each.difference.has_interval]
+    worse, gone = {}, []
+    for each in sorted(ious, key=lambda each: each.difference.value):
+        name, fall = each.group, f"IoU fell from {each.before.value:.3f} to {each.after.value:.3f}"
+        low, high = each.difference.interval(level, max(len(tested), 1) * comparisons)
+        is_gone = each.before.value > 0 and each.after.value == 0
+        if high < 0:
+            worse[name] = f"{fall}, {each.difference.value:+.3f} [{max(low, -1):+.3f}, {high:+.3f}]."
+        elif is_gone and name in often_found:
+            worse[name] = f"{fall}. None of its pixels is found any more."
+        elif is_gone and name not in tested:
+            gone.append(name)
+    judged = [each.group for each in ious if each.group in tested or each.group in worse]
+    return ClassVerdicts(worse, judged, [each.group for each in ious if each.group not in judged], gone, "mIoU")
 
 
 def _test_split(source: Source) -> Split:

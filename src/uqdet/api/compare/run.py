@@ -68,16 +68,18 @@ def compare(
     comparer = (
         DetectorComparer(first, len(laters), list(chosen), variants, paper or bool(sweeps(sides)), by_class)
         if task is None
-        else PixelComparer(first, list(chosen), variants, task)
+        else PixelComparer(first, len(laters), list(chosen), variants, task)
     )
     changes = [change for later in laters for change in comparer.changes(later)]
     changes, count = judged(changes, chosen, statistics.level)
     if fitted := [chosen[name].title for name in chosen if name in FITTED and count]:
         cautions.append(f"The intervals of {some(fitted)} leave out the chance in the thresholds that they rest on.")
     cautions, grounds = (list(dict.fromkeys(lines)) for lines in (comparer.cautions + cautions, comparer.grounds))
-    comparison = Comparison(sides, chosen, changes, count, statistics.level, cautions, grounds, comparer.data_kind)
+    comparison = Comparison(
+        sides, chosen, changes, count, statistics.level, cautions, grounds, comparer.data_kind, comparer.classes
+    )
     if isinstance(comparer, DetectorComparer):
-        comparison = replace(comparison, classes=comparer.classes, breakdowns=comparer.breakdowns)
+        comparison = replace(comparison, breakdowns=comparer.breakdowns)
     read = image_reader(images, first, comparison.breakdowns.values())
     with step("writing the page"), folder.replacing() as new:
         _write(comparison, new, paper, read)
