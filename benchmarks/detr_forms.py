@@ -6,7 +6,7 @@ from pathlib import Path
 import uqdet
 from uqdet.api.predict.images import named_pictures, pixels_of
 from uqdet.core.variants import BOX_PRIOR, Augment
-from uqdet.inference.params import CORRECTED_MIN_SCORE, Inference
+from uqdet.inference.params import Inference
 from uqdet.inference.pretrained.predictor import PublishedPredictor, published_model
 from uqdet.inference.results import to_detections
 from uqdet.models.cache import FrozenCache
@@ -15,7 +15,7 @@ from uqdet.models.pretrained.checkpoint import open_checkpoint
 
 FORMS = {
     "published scores, plain variance": Inference(passes=1),
-    "corrected and shrunk": Inference(passes=1, scores="corrected", box_prior=BOX_PRIOR, min_score=CORRECTED_MIN_SCORE),
+    "corrected and shrunk": Inference(passes=1, scores="corrected", box_prior=BOX_PRIOR).for_corrected_scores(),
 }
 
 

@@ -1,6 +1,7 @@
 """DETR's scores are corrected for the weight of "no object": by default, once, and only where it was trained so."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,9 +10,12 @@ import torch
 import uqdet
 from tests.pretrained.published import LABELS, photo, save_detector
 from tests.pretrained.test_learning import base_of, variant_of
+from uqdet.inference.params import Inference
+from uqdet.models.distributed import Distributed
 from uqdet.models.file import write_model
-from uqdet.models.params import Learning
+from uqdet.models.params import Learning, Runtime
 from uqdet.models.pretrained.losses import Truth, set_loss
+from uqdet.study.stages.predictor import open_predictor
 
 
 def both_forms(path):
@@ -59,6 +63,18 @@ def test_which_model_files_are_corrected(tmp_path, changes, is_corrected):
     default, published = both_forms(tmp_path / "ours.safetensors")
     assert default.rows.equals(published.rows) != is_corrected
     assert (default.provenance.form.scores == "corrected") == is_corrected and default.provenance.frozen
+
+
+@pytest.mark.parametrize(("chance", "lowest"), [(False, 0.005), (True, 0.05)])
+def test_a_study_lowers_its_floor_only_for_scores_that_it_corrects(tmp_path, chance, lowest):
+    write_model(variant_of(base_of(tmp_path), head="laplace", chance=chance), path := tmp_path / "ours.safetensors")
+    context = SimpleNamespace(
+        distributed=Distributed(torch.device("cpu")), runtime=Runtime(), frozen_cache=lambda: None
+    )
+    model = SimpleNamespace(name="ours", model_file=path, predictions=tmp_path)
+    for scores, expected in (("corrected", lowest), ("published", 0.05)):
+        predictor = open_predictor(context, model, Inference(scores=scores), None)
+        assert predictor.provenance().selection["min_score"] == expected
 
 
 @pytest.mark.slow

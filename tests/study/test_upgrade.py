@@ -104,7 +104,7 @@ def test_new_keys_come_with_their_comments_and_new_variants_do_not_come(first):
     first.upgrade()
     text, values = first.read("params.yaml"), read_yaml(first.path / "params.yaml")
     validate_params(Params(values))
-    assert "  min_score: 0.05 # lower scores are dropped\n  scores: published # DETR: corrected" in text
+    assert "  min_score: 0.05 # lower scores are dropped\n  scores: corrected # DETR: corrected" in text
     assert "\n  fusion: nms # how overlapping boxes" in text
     assert values["inference"]["max_detections"] == 100
     missing = leaves(read_yaml(REPOSITORY / "params.yaml")).keys() - leaves(values).keys()
@@ -117,7 +117,9 @@ def test_new_keys_come_with_their_comments_and_new_variants_do_not_come(first):
     [(["base", "train@sn"], ["base", "train@sn"], True), (["base"], ["base", "train@sn"], False), ([], [], True)],
     ids=["photos", "video", "changed data"],
 )
-def test_videos_stay_divided_only_to_keep_models(tmp_path, monkeypatch, release, if_whole, if_divided, by_sequence):
+def test_old_splits_scores_and_variances_stay_only_for_kept_models(
+    tmp_path, monkeypatch, release, if_whole, if_divided, by_sequence
+):
     study, used = Folder(tmp_path, RELEASES[release]), []
     assert "keeps each video whole" in study.upgrade()
     text, entry = study.read("params.yaml"), {"deps": [{"path": "src/uqdet/training"}]}
@@ -130,8 +132,12 @@ def test_videos_stay_divided_only_to_keep_models(tmp_path, monkeypatch, release,
     monkeypatch.setattr(trained, "_trained_stages", lambda _: {"base": entry, "train@sn": entry})
     monkeypatch.setattr(trained, "_unchanged", unchanged)
     monkeypatch.setattr(trained, "_dvc", lambda *_: "{}")
-    assert ("divide videos" in "".join(trained.keep_trained(tmp_path))) != by_sequence
-    assert used[-1] == by_sequence
+    notes, keeps_detectors = "".join(trained.keep_trained(tmp_path)), bool(if_divided) and release != "pixels"
+    assert ("divide videos" in notes) != by_sequence and used[-1] == by_sequence
+    assert ("give what they gave" in notes) == keeps_detectors
+    assert ("scores: corrected" in text and "box_prior: fitted" in text) == (release != "pixels")
+    if keeps_detectors:
+        text = text.replace("scores: corrected", "scores: published").replace("box_prior: fitted", "box_prior: 0")
     assert study.read("params.yaml") == text.replace("by_sequence: true", f"by_sequence: {str(by_sequence).lower()}")
 
 

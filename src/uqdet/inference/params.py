@@ -1,6 +1,6 @@
 """`inference` and `features`: from a model to its cached predictions."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -8,8 +8,6 @@ from uqdet.core.params import OpenShare, Section, Share
 from uqdet.core.variants import BoxPrior, FusionName, ScoreForm
 
 Method = Literal["dense", "sparse", "moments"]
-CORRECTED_MIN_SCORE = 0.005
-"""What the default `min_score` comes to once DETR's scores are corrected."""
 
 
 class Frames(Section):
@@ -35,6 +33,10 @@ class Inference(Section):
     audit_min_kept: Share = 0.999
     moments_frames: PositiveInt = 16
     precision: Literal["float32", "mixed"] = "mixed"
+
+    def for_corrected_scores(self) -> Self:
+        """DETR's low scores fall to a tenth when they are corrected. So does `min_score`, to keep its detections."""
+        return self.model_copy(update={"min_score": round(self.min_score / 10, 15)})
 
 
 class Features(Section):

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,12 @@ _CODE = ("src/", CODE.as_posix())
 _SPLIT_BY_FRAME = (
     "warning: the models were trained on splits that divide videos, so splits.by_sequence is now false, and their "
     "scores are better than new videos would give. Set it to true when you can train them again."
+)
+_UNCORRECTED = {"scores": "published", "box_prior": 0}
+_STAY_UNCORRECTED = (
+    "warning: the kept models give what they gave, so inference.scores is published and inference.box_prior is 0. "
+    "DETR's scores are then too high, and the variance of few views, members or boxes is too low. Set the two keys to "
+    "corrected and fitted, which needs no training, and then replace the calibrations that you have deployed."
 )
 
 
@@ -64,16 +71,21 @@ def keep_trained(folder: Path) -> list[str]:
     if not (trained := _trained_stages(folder)):
         return ["No trained model is here to keep. If a DVC remote has them, `dvc pull` first."]
     kept, notes = _unchanged(folder, trained)
-    splits = read_yaml(folder / "params.yaml").get("splits") or {}
+    values = read_yaml(folder / "params.yaml")
+    splits = values.get("splits") or {}
     if len(kept) < len(trained) and _is_from_copied_source(trained) and splits.get("by_sequence", True):
         # Those releases split by frame. The leak stays only if that keeps more models.
-        _split_by_sequence(folder, False)
+        _set_params(folder, "splits", {"by_sequence": False})
         by_frame = _unchanged(folder, trained)
         if len(by_frame[0]) > len(kept):
             kept, notes = by_frame[0], [*by_frame[1], _SPLIT_BY_FRAME]
         else:
-            _split_by_sequence(folder, True)
+            _set_params(folder, "splits", {"by_sequence": True})
             kept, notes = _unchanged(folder, trained)
+    # Once committed, the models no longer count as an earlier release's, so a second call leaves these keys alone.
+    if "study" not in values and _is_from_copied_source({name: trained[name] for name in kept}):
+        _set_params(folder, "inference", _UNCORRECTED)
+        notes.append(_STAY_UNCORRECTED)
     status = json.loads(_dvc(folder, "status", "--json", *trained))
     if stale := [name for name in kept if name in status]:
         _dvc(folder, "commit", "--force", *stale)
@@ -82,9 +94,9 @@ def keep_trained(folder: Path) -> list[str]:
     return notes
 
 
-def _split_by_sequence(folder: Path, value: bool) -> None:
+def _set_params(folder: Path, section: str, changes: Mapping[str, object]) -> None:
     values, text = read_yaml(folder / "params.yaml"), (folder / "params.yaml").read_text(encoding="utf-8")
-    values["splits"] = (values.get("splits") or {}) | {"by_sequence": value}
+    values[section] = {**(values.get(section) or {}), **changes}
     write_text(folder / "params.yaml", dump(values, layout_of(text), "params.yaml"))
 
 

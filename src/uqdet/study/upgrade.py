@@ -31,8 +31,12 @@ from uqdet.study.yaml_edit import Key, dump, interleaved, layout_of, load
 
 _COPY = ("src/uqdet", "src/stage.py", "src/recover_lock.py")
 """Where the first releases put their source."""
-_BY_SEQUENCE = "splits.by_sequence"
-"""The one new key whose default changes results: the splits without it leak near copies into `test`."""
+_MENDS = {
+    "splits.by_sequence": "keeps each video whole in the random splits",
+    "inference.scores": "corrects DETR's scores",
+    "inference.box_prior": "shrinks the variance of few views, members or boxes toward a prior",
+}
+"""The new keys that change results, since those without them are wrong."""
 
 
 @dataclass
@@ -135,16 +139,17 @@ def _merge_params(plan: _Plan, old: str, own: str, new: str) -> str:
         for name in interleaved(mine, ours)
         if name in mine or name not in before
     }
-    if _BY_SEQUENCE in added:
-        added.remove(_BY_SEQUENCE)
-        plan.notes.append(f"params.yaml: the new key {_BY_SEQUENCE} keeps each video whole in the random splits.")
-    if added:
-        plan.notes.append(f"params.yaml: new keys, at values that change nothing: {', '.join(added)}.")
+    plan.notes += [f"params.yaml: the new key {key} {effect}." for key, effect in _MENDS.items() if key in added]
+    if neutral := [key for key in added if key not in _MENDS]:
+        plan.notes.append(f"params.yaml: new keys, at values that change nothing: {', '.join(neutral)}.")
     return _merged_yaml(plan, "params.yaml", values, (old, own, new), [])
 
 
 def _completed(schema: Any, old: Any, own: Any, new: Any, where: str, added: list[str]) -> Any:
-    """A key that is new since `old` gets the default of its schema, which is what a file without it meant."""
+    """A key that is new since `old` gets the default of its schema, which is what a file without it meant.
+
+    One that mends a fault gets the value of a new study.
+    """
     if not (hasattr(schema, "model_fields") and isinstance(own, dict) and isinstance(new, dict)):
         return own
     values, old = dict(own), old or {}
@@ -153,7 +158,8 @@ def _completed(schema: Any, old: Any, own: Any, new: Any, where: str, added: lis
         if name in own:
             values[name] = _completed(declared.annotation, old.get(name), own[name], new.get(name), key, added)
         elif name in new and name not in old:
-            values[name] = to_jsonable_python(declared.get_default(call_default_factory=True))
+            default = to_jsonable_python(declared.get_default(call_default_factory=True))
+            values[name] = new[name] if key in _MENDS else default
             added.append(key)
     return {name: values[name] for name in interleaved(own, new) if name in values}
 

@@ -16,7 +16,7 @@ from uqdet.core.progress import counted, showing_progress, step
 from uqdet.core.variants import FOUR_VIEWS, ScoreForm
 from uqdet.fusion.shrinkage import validate_prior
 from uqdet.inference.frames import Frame
-from uqdet.inference.params import CORRECTED_MIN_SCORE, Inference, Method
+from uqdet.inference.params import Inference, Method
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.results import to_detections
 from uqdet.models.devices import pick_device
@@ -121,9 +121,9 @@ class Detector:
             chosen["passes"] = self._source.passes_each(max(1, fitted.passes // (len(views.views) if views else 1)))
             chosen |= {"method": fitted.method} if fitted.method not in (None, "plain") else {}
             chosen |= {"fusion": fitted.fusion, **fitted.selection}
-        predictor = self._source.predictor(validate(chosen | asked, Inference))
+        predictor = self._source.predictor(settings := validate(chosen | asked, Inference))
         if predictor.form.scores == "corrected" and "min_score" not in chosen:
-            predictor = self._source.predictor(validate(chosen | asked | {"min_score": CORRECTED_MIN_SCORE}, Inference))
+            predictor = self._source.predictor(settings.for_corrected_scores())
         if views == own:
             return predictor
         if self._source.is_derived:

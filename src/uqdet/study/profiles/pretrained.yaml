@@ -29,7 +29,6 @@ inference:
   passes: 10
   max_detections: 1000
   frames: {val: 100, shifted: 200}
-  min_score: 0.005
   scores: corrected
   box_prior: fitted
 features: {known_train: 300, known_val: 100, known_test: 100, novel: 300}

@@ -35,22 +35,29 @@ _IOU = 0.5
 
 def open_predictor(context: RunContext, model: PipelineModel, settings: Inference, val: Labels) -> Predictor:
     """The scales of `moments` and of BayesOD, and the box prior, are fitted on the `fit` half of `val`, and saved."""
-    predictor = _with_moments_scale(context, model, _opened(context, model.model_file, settings), val)
+    (predictor,) = _opened(context, [model.model_file], settings)
+    predictor = _with_moments_scale(context, model, predictor, val)
     return _with_box_prior(context, model, _with_fusion_scale(context, model, predictor, val), val)
 
 
 def open_derived(context: RunContext, model: PipelineModel, settings: Inference, val: Labels) -> Predictor:
     recipe = read_recipe(model.model_file)
     assert recipe is not None, "the stage train has written it"
-    members = [_opened(context, path, settings) for path in recipe.files(model.model_file)]
+    members = _opened(context, recipe.files(model.model_file), settings)
     predictor = _with_fusion_scale(context, model, derived_predictor(recipe, members), val)
     return _with_box_prior(context, model, predictor, val)
 
 
-def _opened(context: RunContext, path: Path, settings: Inference) -> Predictor:
-    network = read_model(path).place_on(context.distributed.device)
-    network.use_cache(context.frozen_cache())
-    return predictor_for(network, settings, sha256_of(path), context.runtime.memory_gb)
+def _opened(context: RunContext, paths: Sequence[Path], settings: Inference) -> list[Predictor]:
+    """A model, or the members of one, which share their lowest score."""
+    opened = []
+    for path in paths:
+        network = read_model(path).place_on(context.distributed.device)
+        network.use_cache(context.frozen_cache())
+        opened.append(predictor_for(network, settings, sha256_of(path), context.runtime.memory_gb))
+    if any(each.form.scores == "corrected" for each in opened):
+        return [each.with_settings(min_score=settings.for_corrected_scores().min_score) for each in opened]
+    return opened
 
 
 def _with_fusion_scale(context: RunContext, model: PipelineModel, predictor: Predictor, val: Labels) -> Predictor:
