@@ -120,6 +120,14 @@ def test_a_class_that_is_gone_fails_unless_luck_explains_it(cars, frames, videos
     assert "car" in " ".join(verdicts.lines())
 
 
+@pytest.mark.parametrize("is_still_named", [False, True])
+def test_a_rare_class_that_is_never_named_any_more_fails(is_still_named):
+    labels, (first, later) = coco([(2, 0)], [(2, 0, 0.9), (1, 500, 0.3)], [(2, 0, 0.9)], frames=12)
+    labels["annotations"].append({"image_id": 1, "category_id": 1, "bbox": [500, 0, 100, 100]})
+    verdicts = judge_classes([pair_of(labels, [first, [*later, first[-1]] if is_still_named else later])], 0.95)
+    assert (list(verdicts.worse), verdicts.gone) == (([], ["car"]) if is_still_named else (["car"], []))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "scene", [{"sequences": 120, "classes": 12}, {"sequences": 12, "length": 10, "classes": 6, "per_sequence": 20}]

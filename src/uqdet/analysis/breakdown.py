@@ -193,7 +193,8 @@ def judge_classes(replicates: Sequence[Breakdown], level: float, comparisons: in
         if is_gone:
             found = [objects[name][np.isin(objects[name], each.first.split.match.object)] for each in replicates]
             if name in worse or all(
-                _are_many(split, own) or _chance_to_vanish(split, objects[name], own) <= risk for own in found
+                _is_gone_beyond_luck(each, name, objects[name], own, risk)
+                for each, own in zip(replicates, found, strict=True)
             ):
                 count = f"Of its {len(objects[name]):,} labelled boxes, {len(found[0]):,} were found, and now none is."
                 worse[name] = f"{worse.get(name, f'{fall}.')} {count}"
@@ -209,14 +210,30 @@ def _change(replicates: Sequence[Breakdown], name: str, level: float) -> Measure
     return replace(change, low=change.value, high=change.value) if change.no_interval is NoInterval.CONSTANT else change
 
 
-def _chance_to_vanish(split: MatchedDetections, objects: np.ndarray, found: np.ndarray) -> float:
-    """The chance that one of two equal detectors finds a class in this many frames or sequences, and the other in none.
+def _is_gone_beyond_luck(pair: Breakdown, name: str, objects: np.ndarray, found: np.ndarray, risk: float) -> bool:
+    """Of a class that the later detector no longer finds. `found` are those of its `objects` that the first finds.
 
-    It is taken at the recall that makes it highest. Detectors that find the same objects hard only lower it.
+    If the later never names the class, the first's false detections of it are evidence too.
     """
-    present, hit = (len(np.unique(split.unit[split.object_frame[rows]])) for rows in (objects, found))
-    recall = np.geomspace(0.1 / present, 1, 200)
-    return float(np.max(scipy.special.bdtrc(hit - 1, present, recall) * (1 - recall) ** present))
+    first = pair.first.split
+
+    def units(frames: np.ndarray) -> int:
+        return len(np.unique(first.unit[frames]))
+
+    chances = [_chance_to_vanish(units(first.object_frame[found]), units(first.object_frame[objects]))]
+    if not (pair.later.split.detections.rows["label"] == name).any():
+        named = first.frame[(first.detections.rows["label"] == name).to_numpy(bool)]
+        chances.append(_chance_to_vanish(units(named), len(np.unique(first.unit))))
+    return _are_many(first, found) or min(chances) <= risk
+
+
+def _chance_to_vanish(hits: int, tries: int) -> float:
+    """The chance that a detector has this many hits or more in independent tries, and an equal one has none.
+
+    It is taken at the rate of hits that makes it highest. Detectors that find the same tries hard only lower it.
+    """
+    rate = np.geomspace(0.1 / tries, 1, 200)
+    return float(np.max(scipy.special.bdtrc(hits - 1, tries, rate) * (1 - rate) ** tries))
 
 
 def _are_many(split: MatchedDetections, objects: np.ndarray) -> bool:
