@@ -1,5 +1,7 @@
 """The variance of a few boxes is shrunk toward a prior: once, and not for the thesis's dropout."""
 
+import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,7 +25,7 @@ from uqdet.models.file import write_model
 from uqdet.models.recipe import Recipe
 from uqdet.study.stages import predictor as stage
 from uqdet.tables.labels import Labels
-from uqdet.tables.provenance import detector_difference, require_same_detector
+from uqdet.tables.provenance import Form, detector_difference, require_same_detector
 
 BOX, LENGTHS = np.array([100.0, 100, 200, 150]), np.array([100, 50, 100, 50])
 NEW = {"corrected_by_default": True}
@@ -74,6 +76,48 @@ def test_merge_shrinks_once_and_its_files_say_so(tmp_path, suffix):
     assert again.provenance.form == one.provenance.form
     with pytest.raises(uqdet.UqdetError, match=r"Make the predictions with --box-prior 0\.0,"):
         require_same_detector("the calibration", plain.provenance, one.provenance)
+
+
+def in_form(results, model=None, **form):
+    found = uqdet.read_predictions(results)
+    return replace(found, provenance=found.provenance.model_copy(update={"form": Form(**form), "model_hash": model}))
+
+
+def test_a_merge_that_drops_a_shrunk_variance_shrinks_its_own():
+    earlier = uqdet.merge([one_box(10), one_box(12)], box_prior=0.5)
+    merged = uqdet.merge([earlier, one_box(13)])
+    np.testing.assert_allclose(merged.box_variance()[0], [2 + 64, 16, 2 + 64, 16])
+    assert merged.provenance.form.box_prior == 0.08
+
+
+def test_merge_refuses_a_mix_but_joins_detr_with_another_kind_of_detector():
+    plain, shrunk_before = (uqdet.merge([one_box(10), one_box(12 + prior)], box_prior=prior) for prior in (0, 0.1))
+    with pytest.raises(uqdet.UqdetError, match="of pass 2 is shrunk toward a prior, and that of pass 1 is not"):
+        uqdet.merge([plain, shrunk_before])
+    detr = in_form(one_box(10), "detr", scores="corrected")
+    with pytest.raises(uqdet.UqdetError, match=r"same --scores.*--method ensemble"):
+        uqdet.merge([one_box(12), detr])
+    with pytest.raises(uqdet.UqdetError, match=r"same --scores\.$"):
+        uqdet.merge([in_form(one_box(12), "detr"), detr], method="ensemble")
+    assert uqdet.merge([one_box(12), detr], method="ensemble").provenance.form.scores == "corrected"
+
+
+@pytest.mark.parametrize("suffix", ["json", "csv"])
+def test_a_file_that_was_filtered_or_joined_keeps_its_form_or_is_refused_as_a_mix(tmp_path, suffix):
+    def table(left, **form):
+        uqdet.write_predictions(in_form(one_box(left) + one_box(left + 200), **form), path)
+        return json.loads(path.read_text()) if suffix == "json" else pd.read_csv(path).to_dict("records")
+
+    def form_of(rows):
+        path.write_text(json.dumps(rows) if suffix == "json" else pd.DataFrame(rows).to_csv(index=False))
+        return uqdet.read_predictions(path).provenance.form
+
+    path = tmp_path / f"results.{suffix}"
+    one, other, published = table(10, scores="corrected"), table(30, scores="corrected"), table(50)
+    assert form_of(one[1:]) == form_of(one + other) == Form(scores="corrected")
+    for mixed in (one + published, published + one):
+        with pytest.raises(uqdet.UqdetError, match="joins detections made with --scores"):
+            form_of(mixed)
 
 
 def test_results_without_a_detection_fit_any_form():

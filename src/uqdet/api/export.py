@@ -17,6 +17,10 @@ from uqdet.core.outputs import OutputKind, head, output_file
 from uqdet.tables.csv import write_csv
 
 _YAML_START = "# uqdet: accept a detection from this raw score up. null: the class has no threshold.\n"
+_FOR_CORRECTED_SCORES = (
+    "the export holds only for DETR's corrected scores, as `uqdet predict` gives them. If your service runs DETR "
+    "itself, calibrate on its results, or on those of `uqdet predict --scores published`."
+)
 # In ONNX, the producer's name follows the version of the file format.
 _OWN_START = re.compile(rb"\x08.\x12\x05uqdet|class,id,threshold,goal,target\n|" + re.escape(_YAML_START.encode()))
 EXPORT_FILE = OutputKind("an exported calibration", lambda path: bool(_OWN_START.match(head(path))))
@@ -46,6 +50,8 @@ def export(
         _write_graph(calibrator, path)
     else:
         _write_thresholds(calibrator, path)
+    if (form := calibrator.fitted.form) and form.scores == "corrected":
+        log_remarks([_FOR_CORRECTED_SCORES])
 
 
 def _write_graph(calibrator: Calibrator, path: Path) -> None:

@@ -20,7 +20,13 @@ from uqdet.core.variants import BOX_PRIOR
 from uqdet.fusion.candidates import Candidates
 from uqdet.fusion.passes import ABSENT, cluster, pool, with_abstentions
 from uqdet.fusion.shrinkage import shrunk_merge, validate_prior
-from uqdet.io.checks.passes import in_one_numbering, require_agreement, score_cuts, with_classes_renamed
+from uqdet.io.checks.passes import (
+    in_one_numbering,
+    require_agreement,
+    require_one_form,
+    score_cuts,
+    with_classes_renamed,
+)
 from uqdet.io.labels.classes import meaning
 from uqdet.io.memory import is_path
 from uqdet.io.read import GivenPredictions, read
@@ -78,7 +84,7 @@ def merge(
     names = [str(given) if is_path(given) else f"pass {number}" for number, given in enumerate(results, start=1)]
     if len(set(names)) < len(names):
         raise UqdetError("a file is given twice. Give each pass once.")
-    by_name = _agreeing_passes(results, names, options)
+    by_name = _agreeing_passes(results, names, method, options)
     passes, cuts = list(by_name.values()), score_cuts(by_name)
     log_remarks(
         f"{name} has no score under {cut:.2g}, unlike another pass. It has no say on weaker detections."
@@ -101,7 +107,7 @@ def validate_settings(method: MergeMethod | None, iou: float, box_prior: float) 
 
 
 def _agreeing_passes(
-    results: Sequence[GivenPredictions], names: list[str], options: ReadOptions
+    results: Sequence[GivenPredictions], names: list[str], method: MergeMethod | None, options: ReadOptions
 ) -> dict[str, Detections]:
     """Read the passes, with the same names for images and classes. A class map's `NAME:id` holds for one pass."""
     class_map, own = dict(Stated.of(options).class_map), dict[str, dict[str, str | None]]()
@@ -110,6 +116,7 @@ def _agreeing_passes(
             own.setdefault(name, {})[key.removeprefix(f"{name}:")] = class_map.pop(key)
     found = _named_alike(read(None, *results, **options | {"class_map": class_map}).results["test"])
     passes = {name: with_classes_renamed(each, own.get(name, {})) for name, each in zip(names, found, strict=True)}
+    require_one_form(passes, is_ensemble=method == "ensemble")
     passes, on_spellings = _spelled_alike(passes)
     passes, on_numbers = in_one_numbering(passes, own)
     log_remarks([*on_spellings, *on_numbers, *_require_comparable(passes), *require_agreement(passes, own)])
@@ -264,7 +271,8 @@ def _merged_detections(
     pooled = pool(candidates, members, iou)
     if any(cuts):
         pooled = with_abstentions(pooled, members, score, source, np.array(cuts)[order])
-    pooled, form = shrunk_merge(pooled, [each.provenance.form for each in found], box_prior)
+    keeps_variances = candidates.aleatoric is not None or candidates.epistemic is not None
+    pooled, form = shrunk_merge(pooled, [each.provenance.form for each in found], box_prior, keeps_variances)
     table = rows.loc[members[:, 0], ["image", "label"]].reset_index(drop=True)
     for names, values in (
         (CORNERS, pooled.boxes),

@@ -34,17 +34,21 @@ def fitted_prior(pooled: Candidates, errors: np.ndarray) -> float:
     return min((np.arange(1, 501) / 1000).tolist(), key=nll)
 
 
-def shrunk_merge(pooled: Candidates, forms: Sequence[Form | None], prior: float) -> tuple[Candidates, Form]:
+def shrunk_merge(
+    pooled: Candidates, forms: Sequence[Form | None], prior: float, keeps_variances: bool
+) -> tuple[Candidates, Form]:
     """The pooled passes of `merge`, and their form, given the form of each pass.
 
-    Passes that were shrunk before, or that state a variance for the whole of their error, are not shrunk.
+    If it keeps the passes' own variances, and these were shrunk or stand for the whole error, it is not shrunk.
     """
     stated = [form for form in forms if form] or [Form()]
-    if len({form.scores for form in stated}) > 1:
-        raise UqdetError("some passes have corrected scores, and others do not. Predict all with the same --scores.")
-    earlier = max(form.box_prior for form in stated)
+    earlier = max(form.box_prior for form in stated) if keeps_variances else 0.0
     own = 0.0 if earlier or pooled.aleatoric is not None else prior
-    form = Form(scores=stated[0].scores, box_prior=earlier or own, canvas=any(form.canvas for form in stated))
+    form = Form(
+        scores="corrected" if any(form.scores == "corrected" for form in stated) else "published",
+        box_prior=earlier or own,
+        canvas=any(form.canvas for form in stated),
+    )
     return shrunk(pooled, own), form
 
 

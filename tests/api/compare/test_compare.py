@@ -14,9 +14,12 @@ from tests.analysis.simulate import simulate
 from tests.api.compare.seeds import reports_a_change, simulated_pairs
 from tests.api.compare.studies import commit_pixels, commit_study, git
 from tests.cli.inputs import write_inputs
+from uqdet.analysis.compare.alike import Stored, scored_alike
 from uqdet.analysis.compare.differences import Metric, Paired, changes_of, judged
+from uqdet.analysis.params import Statistics
 from uqdet.cli.main import main
 from uqdet.stats.estimate import Estimate
+from uqdet.tables.provenance import Form
 
 SAMPLED = {"dropout": "subnets"}
 TWO = {"nodrop": {}, "sn": SAMPLED}
@@ -115,6 +118,16 @@ def test_other_labels_frames_and_settings_come_first_and_move_nothing(root, comp
     assert "calibration.bins (60 and 5)" in lines[2]
     assert (rows()["value"] == 0).all()
     assert "share no test frame" in compare("before other", status=2)
+
+
+def test_a_correction_on_one_side_is_named_and_a_refitted_prior_is_not():
+    def cautions(*forms):
+        sides = ({"test": Stored(*reversed(simulate(20, 4, form=each)))} for each in forms)
+        return scored_alike(*sides, ("a", "b"), Statistics(), 0).cautions
+
+    assert cautions(Form(box_prior=0.05), Form(box_prior=0.06)) == []
+    scores, prior = cautions(Form(), Form(scores="corrected", box_prior=0.05))
+    assert "b as with --scores corrected" in scores and "a was made as with --box-prior 0.0," in prior
 
 
 def test_replicates_are_pooled_and_their_spread_widens_the_interval(root, compare):

@@ -232,6 +232,13 @@ def with_threshold(calibration, folder, goal, score):
     return written(folder / "c.json", stored)
 
 
+@pytest.mark.parametrize("scores", ["published", "corrected"])
+def test_an_export_says_if_it_needs_corrected_scores(calibration, tmp_path, caplog, scores):
+    stored = json.loads(with_threshold(calibration, tmp_path, "precision", 0.3).read_text())
+    uqdet.export(written(tmp_path / "c.json", stored | {"form": {"scores": scores}}), tmp_path / "thresholds.yaml")
+    assert ("--scores published" in caplog.text) == (scores == "corrected")
+
+
 def test_a_cut_above_a_threshold_for_a_miss_rate_is_refused(calibration, tmp_path, command):
     path = with_threshold(calibration, tmp_path, "miss_rate", 0.3)
     assert uqdet.Calibrator.load(path, min_score=0.3).min_score == 0.3

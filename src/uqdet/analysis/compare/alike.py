@@ -65,7 +65,7 @@ def scored_alike(
 
     Unless both have frames of `val` in common, the share `borrow` of the test frames stands in for those.
     """
-    splits, cautions = {}, list[str]()
+    splits, cautions = {}, _on_forms(first["test"], later["test"], names)
     for name in (*SCORED, "val"):
         pair = None
         if name in first and name in later:
@@ -82,6 +82,20 @@ def scored_alike(
     own, theirs = ({name: pair[side] for name, pair in splits.items()} for side in (0, 1))
     runs = [build_run(each["test"], each.get("shifted"), each.get("val"), borrow) for each in (own, theirs)]
     return Alike(runs[0], runs[1], cautions)
+
+
+def _on_forms(first: Stored, later: Stored, names: tuple[str, str]) -> list[str]:
+    """A correction that only one side has would pass for a change of the model. A prior that was refitted is none."""
+    one, other = first.detections.provenance.form, later.detections.provenance.form
+    if not (one and other):
+        return []
+    keys = ["scores"] if one.scores != other.scores else []
+    keys += [key for key in ("box_prior", "canvas") if bool(getattr(one, key)) != bool(getattr(other, key))]
+    return [
+        f"{names[0]} was made as with {one.option(key)}, and {names[1]} as with {other.option(key)}. "
+        "That alone changes the figures on scores or variances."
+        for key in keys
+    ]
 
 
 def _split_alike(

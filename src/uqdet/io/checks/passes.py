@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -154,6 +155,27 @@ def in_one_numbering(
             example = ", ".join(f"{old} is {new}" for old, new in list(each.numbering.items())[-2:])
             remarks.append(f"{name} numbers its classes otherwise than {reference} and is renumbered: {example}.")
     return renumbered, remarks
+
+
+def require_one_form(passes: Mapping[str, Detections], is_ensemble: bool) -> None:
+    """Refuse a pass that lacks a correction which another has. An ensemble's other detectors may need none."""
+    for (first, one), (second, other) in permutations(passes.items(), 2):
+        has, lacks = one.provenance, other.provenance
+        if not (has.form and lacks.form):
+            continue
+        is_one_model = has.model_hash is not None and has.model_hash == lacks.model_hash
+        if (has.form.scores, lacks.form.scores) == ("corrected", "published") and (is_one_model or not is_ensemble):
+            raise UqdetError(
+                f"{first} has DETR's corrected scores, and {second} does not. Predict both with the same --scores."
+                + ("" if is_one_model else f" If {second} is from another kind of detector, give --method ensemble.")
+            )
+        is_pooled = lacks.merge is not None or lacks.views > 1 or lacks.networks > 1 or lacks.fusion == "cluster"
+        is_learned = lacks.learns_box_std or other.has("aleatoric_var_left")
+        if has.form.box_prior and is_pooled and not (lacks.form.box_prior or is_learned):
+            raise UqdetError(
+                f"the box variance of {first} is shrunk toward a prior, and that of {second} is not. "
+                "Make both with a --box-prior above 0, or both with --box-prior 0."
+            )
 
 
 def require_agreement(passes: Mapping[str, Detections], settled: Collection[str]) -> list[str]:

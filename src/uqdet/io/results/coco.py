@@ -16,12 +16,13 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.coco import corners_of
 from uqdet.io.labels.geometry import around_rotated
+from uqdet.io.results.form import FORM_FIELD, form_field, form_of
 from uqdet.io.results.jsonrows import JsonRows
 from uqdet.io.results.raw import RawDetections, foreign, frames_named
 from uqdet.io.text import at, mapping, numbers
 from uqdet.tables.names import id_of, identifier
 from uqdet.tables.odd_rows import NO_NAME, ODD_LABEL
-from uqdet.tables.provenance import Form, Merge, Provenance
+from uqdet.tables.provenance import Merge, Provenance
 
 _PACKED_BOX = np.dtype([("tag", "u1"), ("numbers", [("tag", "u1"), ("value", ">f8")], 4)])
 """Four floats in MessagePack. By way of it, boxes become an array four times as fast as number by number."""
@@ -106,12 +107,14 @@ def _ids(values: list[Any]) -> np.ndarray:
 
 def read_coco(file: JsonFile, key: str | None) -> RawDetections:
     """Names count for more than ids. Ids that the file has no table for are left for the labels to settle."""
-    rows, numbers_are_ids = JsonRows(file.where), True
+    rows, numbers_are_ids, forms = JsonRows(file.where), True, list[Any]()
     images = _Column("image_id", _own_table(file, "images", "file_name"), "images")
     classes = _Column("category_id", _own_table(file, "categories", "name"), "categories")
     for count, entry in enumerate(file.items(key), start=1):
         with at(f"{file.where}, detection {count}"):
             item = mapping(entry, "the detection")
+            if "score" in item and (form := item.get(FORM_FIELD)) not in forms[-1:]:
+                forms.append(form)
             name = item.get("category_name") or item.get("category")
             if not name and "" in (item.get("category_name"), item.get("category")) and "category_id" not in item:
                 name = NO_NAME
@@ -126,8 +129,7 @@ def read_coco(file: JsonFile, key: str | None) -> RawDetections:
     # A name that only repeats its id says no more than a number in a CSV does.
     class_ids = "coco" if classes.has_ids(file.where) else "text" if numbers_are_ids else None
     origin = foreign(box_format="xywh", image_ids=images.has_ids(file.where), class_ids=class_ids)
-    first = file.first(key)
-    return _with_form(_with_merged_fields(rows.raw(origin), first), first)
+    return replace(_with_merged_fields(rows.raw(origin), file.first(key)), form=form_of(forms, file.where))
 
 
 def _without_class(item: dict[str, Any]) -> NoReturn:
@@ -179,22 +181,12 @@ def _own_table(file: JsonFile, key: str, field: str) -> dict[str, str]:
 
 def merged_fields(provenance: Provenance) -> dict[str, Any]:
     """The form, and what `uqdet merge` records. COCO results have no header, so each detection bears these."""
-    form = provenance.form and provenance.form.model_dump(exclude_defaults=True)
-    fields: dict[str, Any] = {"uqdet_form": form} if form else {}
+    fields: dict[str, Any] = {FORM_FIELD: form} if (form := form_field(provenance)) else {}
     if provenance.merge is None:
         return fields
     fields |= {"merged_passes": provenance.passes, "merged_by": provenance.sampled_by}
     read_as = {"box_format": provenance.origin.box_format, "box_scale": provenance.origin.read_as.get("box_scale")}
     return fields | ({"merged_from": read_as} if read_as != {"box_format": "xywh", "box_scale": None} else {})
-
-
-def _with_form(raw: RawDetections, first: dict[str, Any]) -> RawDetections:
-    if first.get("uqdet_form") is None:
-        return raw
-    try:
-        return replace(raw, form=Form.model_validate(first["uqdet_form"]))
-    except ValueError:
-        raise UqdetError(f"{raw.place(0)}: the field uqdet_form is damaged. Write the file again.") from None
 
 
 def _with_merged_fields(raw: RawDetections, first: dict[str, Any]) -> RawDetections:

@@ -18,6 +18,7 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.core.progress import step
 from uqdet.io.images.source import SingleFile, opened
+from uqdet.io.results.form import FORM_FIELD, form_field, form_of
 from uqdet.io.results.raw import RawDetections, foreign
 from uqdet.io.text import read_text
 from uqdet.tables.csv import unescape_formulas, write_csv
@@ -40,6 +41,8 @@ def save_csv(detections: Detections, path: Path) -> None:
     frames = detections.frames.rename(columns={value: key for key, value in _FRAME_COLUMNS.items()})
     table = frames[["image", *_FRAME_COLUMNS]].merge(rows, on="image", how="left")[[*rows, *_FRAME_COLUMNS]]
     about = FORMAT.stamped({"frames": len(frames), "provenance": detections.provenance.model_dump(mode="json")})
+    if form := form_field(detections.provenance):
+        table[FORM_FIELD] = json.dumps(form)
     table[_ABOUT] = pd.Series([json.dumps(about)], dtype=object)
     write_csv(path, table, float_format=None)
 
@@ -57,6 +60,7 @@ class _Found:
 
     about: list[str] = field(default_factory=list)
     families: set[str] = field(default_factory=set)
+    forms: set[str] = field(default_factory=set)
     faults: dict[int, str] = field(default_factory=dict)
     """Of boxes, scores and labels, by line."""
     marks: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -88,7 +92,7 @@ def read_csv(path: Path) -> RawDetections:
     remarks = []
     if count not in (None, len(frames)):
         remarks.append(f"it was written with {count} frames and now has {len(frames)}, so it was cut short or edited.")
-    if unread := list(cells.columns.difference([*table, "bbox_family", _ABOUT])):
+    if unread := list(cells.columns.difference([*table, "bbox_family", _ABOUT, FORM_FIELD])):
         remarks.append(f"columns that are not plain numbers are not read: {', '.join(unread)}.")
     lines = rows.index  # so that `place` does not keep the rows alive
     return RawDetections(
@@ -99,6 +103,7 @@ def read_csv(path: Path) -> RawDetections:
         origin,
         provenance,
         box_family(found.families - {""}, str(path)),
+        form=form_of(sorted(found.forms), str(path)),
         remarks=tuple(remarks),
         faults={lines.get_loc(line): fault for line, fault in found.faults.items()},
     )
@@ -108,7 +113,9 @@ def _parsed(cells: pd.DataFrame, path: Path, found: _Found) -> tuple[pd.DataFram
     """The names and numbers of the lines that are not blank, and which of them hold a detection."""
     if _ABOUT in cells:
         found.about += cells.loc[cells[_ABOUT] != "", _ABOUT].tolist()
-    is_filled = (cells := cells.drop(columns=_ABOUT, errors="ignore")) != ""
+    if FORM_FIELD in cells:
+        found.forms.update(cells.loc[cells["score"] != "", FORM_FIELD].unique())
+    is_filled = (cells := cells.drop(columns=[_ABOUT, FORM_FIELD], errors="ignore")) != ""
     if not (is_used := is_filled.any(axis=1)).all():
         cells, is_filled = cells[is_used], is_filled[is_used]
     if not is_filled["image"].all():
