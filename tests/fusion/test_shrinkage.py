@@ -120,6 +120,11 @@ def test_a_file_that_was_filtered_or_joined_keeps_its_form_or_is_refused_as_a_mi
             form_of(mixed)
 
 
+def test_a_csv_that_pandas_has_read_keeps_its_form(tmp_path):
+    merged = uqdet.merge([one_box(10), one_box(12)], out=tmp_path / "merged.csv")
+    assert uqdet.read_predictions(pd.read_csv(tmp_path / "merged.csv")).provenance.form == merged.provenance.form
+
+
 def test_results_without_a_detection_fit_any_form():
     merged = uqdet.merge([one_box(10), one_box(12)])
     assert detector_difference(merged.provenance, uqdet.read_predictions([]).provenance) is None

@@ -13,6 +13,7 @@ from uqdet.core.boxes import CORNERS, iou
 from uqdet.core.errors import UqdetError
 from uqdet.io.entries import Entry, entry_of, per_image
 from uqdet.io.results.boxformats import to_corners
+from uqdet.io.results.form import FORM_FIELD, form_of
 from uqdet.io.results.options import BoxFormat
 from uqdet.io.results.raw import RawDetections
 from uqdet.io.text import at, flag
@@ -105,6 +106,9 @@ def table_results(given: Any, where: str, order: Sequence[str] | None) -> RawDet
     raw = RawDetections(
         checked.rows, checked.frames, where, checked.place, origin, family=family, faults=checked.faults
     )
+    if FORM_FIELD in table and "score" in table:
+        stated = table.loc[table["score"].notna(), FORM_FIELD].drop_duplicates()
+        raw = replace(raw, form=form_of(stated.to_numpy(object, na_value=None).tolist(), where))
     if frames is not None and "class_name" in raw.rows:
         raw = _with_names_of_ids(raw)
     raw = raw.with_origin(may_have_copies=frames is None)
