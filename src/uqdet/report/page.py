@@ -35,15 +35,16 @@ def escape(text: str) -> str:
     return re.sub(r'"([^"]*)"', r"``\1''", text.translate(_ESCAPES))
 
 
-def to_latex(table: Table, name: str, caption: str) -> str:
-    notes = table.notes
+def to_latex(table: Table, name: str, caption: str, is_wide: bool = False) -> str:
+    """A wide table spans both columns of a paper that has two."""
+    notes, kind = table.notes, "table*" if is_wide else "table"
     columns = [
         "r" if numeric else "p{5cm}" if any(len(str(row[index])) > _LONG_TEXT for row in table.rows) else "l"
         for index, numeric in enumerate(table.numeric)
     ]
     lines = [
         r"% \usepackage{booktabs,adjustbox}",
-        r"\begin{table}",
+        rf"\begin{{{kind}}}",
         r"\centering",
         rf"\caption{{{escape(caption)}}}\label{{tab:{name}}}",
         r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.85\textheight}",
@@ -55,8 +56,9 @@ def to_latex(table: Table, name: str, caption: str) -> str:
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{adjustbox}",
-        *(rf"\par{{\footnotesize\textsuperscript{{{mark}}}{escape(note)}}}" for note, mark in notes.items()),
-        r"\end{table}",
+        r"\par\smallskip\raggedright\footnotesize",
+        *(rf"\textsuperscript{{{mark}}}{escape(note)}\par" for note, mark in notes.items()),
+        rf"\end{{{kind}}}",
     ]
     return "\n".join(lines) + "\n"
 

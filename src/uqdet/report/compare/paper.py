@@ -20,6 +20,8 @@ from uqdet.report.panels import GREY, STYLE
 
 COLUMN_WIDTH = 3.25
 """Inches: a column of the two-column styles of computer vision's conferences."""
+_METRICS_IN_A_COLUMN = 2
+"""More, with their intervals, would be shrunk until they cannot be read."""
 _SMALL = {"font.size": 8, "axes.titlesize": 8, "legend.fontsize": 7}
 
 
@@ -35,7 +37,8 @@ def write_paper(comparison: Comparison, folder: Path) -> None:
     rows: list[Row] = [[name, *(own[row] for own in cells.values())] for row, name in enumerate(names)]
     table = Table(["variant", *(heading(comparison.metrics[metric]) for metric in cells)], rows, "")
     caption = f"On the test frames, with {comparison.level:.0%} intervals. Made by {made}."
-    write_text(folder / "table.tex", to_latex(table, "uqdet", " ".join([caption, *comparison.cautions])))
+    caption = " ".join([caption, *comparison.cautions])
+    write_text(folder / "table.tex", to_latex(table, "uqdet", caption, is_wide=len(cells) > _METRICS_IN_A_COLUMN))
     looks = colours(comparison)
     with matplotlib.style.context(["default", STYLE, _SMALL]):
         for metric, own in cells.items():
