@@ -2,23 +2,30 @@ import json
 import re
 import shutil
 import sys
+import zlib
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import uqdet
 from tests.analysis.simulate import simulate
 from tests.api.compare.seeds import reports_a_change, simulated_pairs
 from tests.api.compare.studies import commit_pixels, commit_study, git
 from tests.cli.inputs import write_inputs
+from uqdet.analysis.breakdown import breakdown
 from uqdet.analysis.compare.alike import Stored, scored_alike
 from uqdet.analysis.compare.differences import Metric, Paired, changes_of, judged
 from uqdet.analysis.params import Statistics
+from uqdet.api.compare.pictures import image_reader
 from uqdet.cli.main import main
+from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.estimate import Estimate
+from uqdet.study.revisions import Revision
 from uqdet.tables.provenance import Form
 
 SAMPLED = {"dropout": "subnets"}
@@ -96,6 +103,7 @@ def test_a_lost_class_fails_the_gate_though_map_rises(root, compare):
     assert rows(metric="ap", group="car")["verdict"].item() == "worse"
     assert "Classes that got worse: car (detections)." in printed
     assert "is worse than in old on car" in printed
+    assert set(pd.read_csv("out/objects.csv").query("change == 'lost'")["label"]) == {"car"}
 
 
 def test_other_labels_frames_and_settings_come_first_and_move_nothing(root, compare):
@@ -130,6 +138,22 @@ def test_a_correction_on_one_side_is_named_and_a_refitted_prior_is_not():
     assert "b as with --scores corrected" in scores and "a was made as with --box-prior 0.0," in prior
 
 
+def test_a_study_in_another_folder_finds_its_own_images(root):
+    labels, found = simulate(1, 2)
+    (root / "study/photos").mkdir(parents=True)
+    Image.new("RGB", (4, 2), "red").save(photo := root / "study/photos/a.png")
+    checksum = f"{zlib.crc32(photo.read_bytes()):08x}-{photo.stat().st_size}"
+    labels = replace(labels, frames=labels.frames.assign(source="main", file="a.png", checksum=checksum))
+    data = {"source": "files", "images": "photos", "shifted": {"images": None}}
+    (root / "study/params.yaml").write_text(json.dumps({"data": data}))
+    study = SimpleNamespace(revision=Revision("study", Path("study")))
+    split = MatchedDetections("test", found, labels, Statistics())
+
+    read = image_reader(None, study, [breakdown(split, split)])
+
+    assert read(labels.frames["image"].iloc[0]).tolist() == [[[255, 0, 0]] * 4] * 2
+
+
 def test_replicates_are_pooled_and_their_spread_widens_the_interval(root, compare):
     names = ["laplace", "laplace_seed1", "laplace_seed2"]
     commit_study(root, "before", {name: {"group": "laplace"} for name in names})
@@ -162,8 +186,9 @@ def test_a_sweep_is_plotted_and_a_paper_gets_a_table_and_figures(root, compare):
     assert f"nodrop, before & {evaluated_map(*simulate(40, 8))['map50']:.3f} {{\\scriptsize [" in table
     for name in ("map", "map_sweep_1"):
         assert b"/MediaBox [ 0 0 234 " in Path(f"out/paper/{name}.pdf").read_bytes()
-    compare("try-low --paper --variant sn --metric pdq")
-    assert re.search(r"\nsn & 0\.\d+", Path("out/paper/table.tex").read_text())
+    assert "\\begin{table}" in table
+    compare("try-low --paper --variant sn --metric pdq --metric map --metric brier")
+    assert re.search(r"(?s)begin{table\*}.*\nsn & 0\.\d+", Path("out/paper/table.tex").read_text())
 
 
 def test_a_pixel_study_is_compared_on_the_images_and_labels_that_both_have(root, compare):

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Collection
+from contextlib import chdir
 from functools import cache
 from pathlib import Path
 
@@ -31,7 +32,13 @@ def image_reader(
         return pictures.read
     if (revision := first.revision) is None or "checksum" not in frames:
         return None
-    opened = cache(lambda name: open_source(sources(Params(revision.params), "images")[name]))
+    params = Params(revision.params)
+    try:
+        with chdir(revision.folder):  # a study's paths start there
+            paths = {name: path.absolute() for name, path in sources(params, "images").items()}
+    except UqdetError:  # an old revision may lack the keys, and the figures need no images
+        return None
+    opened = cache(lambda name: open_source(paths[name]))
 
     def read(image: str) -> np.ndarray:
         name, file, checksum = frames.loc[[image], ["source", "file", "checksum"]].iloc[0]

@@ -93,6 +93,9 @@ def _write(comparison: Comparison, folder: Path, paper: bool, read: Callable[[st
 
     changes = comparison.changes if len(comparison.sides) > 1 else []
     write_csv(folder / DIFFERENCES, pd.DataFrame(map(_row, changes), columns=_COLUMNS), float_format="%.7g")
+    if changes and comparison.breakdowns:
+        objects = [pair.objects.assign(comparison=title) for title, pair in comparison.breakdowns.items()]
+        write_csv(folder / "objects.csv", pd.concat(objects), float_format="%.7g")
     if changes:
         write_comparison(comparison, folder, read)
     if paper:
