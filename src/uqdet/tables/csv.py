@@ -1,8 +1,11 @@
 """CSV files that are safe to open in a spreadsheet."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
+import msgspec
+import numpy as np
 import pandas as pd
 
 from uqdet.core.files import atomic_path
@@ -13,9 +16,24 @@ _FORMULA_START = r"'*[=+\-@\t\r]"
 
 def write_csv(path: Path, table: pd.DataFrame, float_format: str | None = "%.6g") -> None:
     """Write `table` with a quote before any text that a spreadsheet would run as a formula."""
-    escaped = _replace_in_text(table, f"^({_FORMULA_START})", r"'\1")
-    with atomic_path(path) as partial:
-        escaped.to_csv(partial, index=False, float_format=float_format, lineterminator="\n")
+    write_csv_parts(path, [table], float_format)
+
+
+def write_csv_parts(path: Path, parts: Iterable[pd.DataFrame], float_format: str | None) -> None:
+    """`write_csv` of one or more tables with the same columns, holding one at a time."""
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        for number, part in enumerate(parts):
+            cells = _replace_in_text(part, f"^({_FORMULA_START})", r"'\1")
+            cells = cells if float_format or cells.empty else cells.apply(_in_full)
+            cells.to_csv(file, header=not number, index=False, float_format=float_format, lineterminator="\n")
+
+
+def _in_full(column: pd.Series) -> pd.Series:
+    """Floats as their shortest exact text, which a JSON encoder writes several times faster than pandas."""
+    if column.dtype != float or np.isinf(column).any():
+        return column
+    text = msgspec.json.encode(column.tolist()).decode()[1:-1].replace("null", "")
+    return pd.Series(text.split(","), column.index, object)
 
 
 def unescape_formulas(table: pd.DataFrame) -> pd.DataFrame:

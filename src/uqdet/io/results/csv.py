@@ -21,9 +21,10 @@ from uqdet.io.images.source import SingleFile, opened
 from uqdet.io.results.form import FORM_FIELD, form_field, form_of
 from uqdet.io.results.raw import RawDetections, foreign
 from uqdet.io.text import read_text
-from uqdet.tables.csv import unescape_formulas, write_csv
+from uqdet.tables.csv import unescape_formulas, write_csv_parts
 from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, box_family, listing_of
 from uqdet.tables.detections_file import FORMAT, NUMBER_COLUMNS, stored_provenance
+from uqdet.tables.names import positions
 
 _FRAME_COLUMNS = {"image_width": "width", "image_height": "height", "image_brightness": "brightness"}
 _ABOUT = "uqdet"
@@ -36,15 +37,26 @@ _CELLS_AT_ONCE = 500_000
 def save_csv(detections: Detections, path: Path) -> None:
     rows = with_numeric_accepted(detections.rows)
     extras = [name for name in rows.select_dtypes("number") if name not in REQUIRED_COLUMNS]
-    rows = rows[[*REQUIRED_COLUMNS, *extras]].astype({"image": "str", "label": "str"})
-    rows = rows.astype(dict.fromkeys(rows.select_dtypes("floating"), float))
     frames = detections.frames.rename(columns={value: key for key, value in _FRAME_COLUMNS.items()})
-    table = frames[["image", *_FRAME_COLUMNS]].merge(rows, on="image", how="left")[[*rows, *_FRAME_COLUMNS]]
     about = FORMAT.stamped({"frames": len(frames), "provenance": detections.provenance.model_dump(mode="json")})
-    if form := form_field(detections.provenance):
-        table[FORM_FIELD] = json.dumps(form)
-    table[_ABOUT] = pd.Series([json.dumps(about)], dtype=object)
-    write_csv(path, table, float_format=None)
+    form = {FORM_FIELD: json.dumps(stated)} if (stated := form_field(detections.provenance)) else {}
+    # The frame and the row of each line. Those of frames without a detection have the row -1.
+    of_row = positions(rows["image"], frames["image"])
+    empty = np.setdiff1d(np.arange(len(frames)), of_row)
+    frame, row = np.append(of_row, empty), np.append(np.arange(len(rows)), np.full(len(empty), -1))
+    order = np.argsort(frame, kind="stable")[np.count_nonzero(of_row < 0) :]
+    rows = rows.set_axis(pd.RangeIndex(len(rows)))
+
+    def parts() -> Iterator[pd.DataFrame]:
+        size = _CELLS_AT_ONCE // len(rows.columns)
+        for start in range(0, max(len(order), 1), size):
+            lines = order[start : start + size]
+            own = rows.reindex(row[lines])[[*REQUIRED_COLUMNS, *extras]].reset_index(drop=True)
+            own = own.astype(dict.fromkeys(own.select_dtypes("floating"), float))
+            own = own.assign(**frames[["image", *_FRAME_COLUMNS]].iloc[frame[lines]].reset_index(drop=True))
+            yield own.assign(**form, **{_ABOUT: pd.Series([] if start else [json.dumps(about)], dtype=object)})
+
+    write_csv_parts(path, parts(), float_format=None)
 
 
 def with_numeric_accepted(rows: pd.DataFrame) -> pd.DataFrame:
