@@ -67,7 +67,9 @@ def test_a_mistake_is_named_and_changes_nothing(params, pair, message):
 def test_every_key_is_in_params_yaml_with_a_comment():
     text = (REPOSITORY / "params.yaml").read_text()
     for section, values in read_yaml(REPOSITORY / "params.yaml").items():
-        assert set(values) >= set(getattr(schema_of(section), "model_fields", ()))
+        fields = getattr(schema_of(section), "model_fields", {})
+        # An excluded field, such as statistics.sequences, is no key of a study, which refuses it.
+        assert set(values) >= {name for name, field in fields.items() if not field.exclude}
     assert re.findall(r"(?m)^ +\w+: [^{#\n][^#\n]*$", text) == []
 
 
