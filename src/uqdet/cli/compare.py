@@ -61,6 +61,6 @@ def compare(
         print(f"For a paper: {out / 'paper'}")
     verdicts = [each for name, gated in outcome.gates.items() for each in judge(name, *gated, comparison)]
     for _, line in verdicts:
-        print(f"\n{words.escaped(line)}" if md else line)
+        print("\n" + "\n- ".join(map(words.escaped, line.splitlines())) if md else line)
     if any(worse for worse, _ in verdicts):
         raise typer.Exit(1)

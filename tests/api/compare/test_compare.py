@@ -219,12 +219,12 @@ def test_a_segmentation_that_loses_a_class_fails_the_gate_though_miou_rises(root
     for branch, own in {"before": noisy, "after": blind}.items():
         commit_pixels(root, branch, names, truth, {"plain": own}, classes)
 
-    printed = compare("before after --fail-if-worse miou", status=1)
+    printed = compare("before after --fail-if-worse miou --md", status=1)
 
     assert rows(metric="miou")["verdict"].item() == "better"
     assert rows(metric="iou", group="person")["verdict"].item() == "worse"
     assert "Classes that got worse: person (plain)." in printed
-    assert "person: IoU fell from 1.000 to 0." in printed
+    assert "\n- person: IoU fell from 1.000 to 0." in printed
 
 
 def test_what_is_missing_or_stale_is_named_with_its_command(root, compare):
