@@ -291,3 +291,43 @@ def test_the_tutorial_goes_from_an_alarm_to_a_promise_that_holds():
     assert summary()["precision_low"] < before.mean() < summary()["precision_high"] < 0.9
     assert summary()["recall_low"] < before.sum() / len(objects) < summary()["recall_high"]
     assert is_right[found["accepted"]].mean() >= 0.9
+
+
+@pytest.mark.parametrize(("out", "folder"), [("audits/site", "."), ("audit", "work")])
+def test_calibrate_finds_an_audit_around_the_current_folder(out, folder, monkeypatch):
+    run(PLAN.replace("--out audit", f"--out {out}"))
+    labels, results = (json.loads(Path(name).read_text()) for name in ("labels.json", "results.json"))
+    frames = [name.removesuffix(".jpg") for name in sample(out)]
+    Path(folder).mkdir(exist_ok=True)
+    monkeypatch.chdir(folder)
+    with pytest.raises(UqdetError, match="uqdet audit even"):
+        uqdet.calibrate(labels, results, frames=frames, score_map="platt")
+
+
+def test_calibrate_takes_most_of_the_frames_though_they_hold_most_of_a_draw():
+    run(f"{PLAN} --frames 200")
+    frames = [f"{number:04d}" for number in range(1, 271)]
+    assert uqdet.calibrate("labels.json", "results.json", frames=frames, score_map="platt").fitted.frames == 270
+
+
+@pytest.mark.parametrize("format", ["yolo", "mot"])
+def test_a_frame_without_a_file_or_a_line_is_empty_only_on_the_users_word(format):
+    """Each of three frames has one right detection, and the second was skipped."""
+    names, row = [f"v/{number:06d}" for number in (1, 2, 3)], {"x1": 10, "y1": 10, "x2": 30, "y2": 30, "score": 0.99}
+    pd.DataFrame([row | {"image": name, "label": "car"} for name in names]).to_csv("results.csv", index=False)
+    Path("frames.txt").write_text("\n".join(names))
+    if format == "mot":
+        files = {"v/gt/gt.txt": "1,1,10,10,20,20,1,1,1\n3,1,10,10,20,20,1,1,1\n", "v/gt/labels.txt": "car\n"}
+    else:
+        files = {"classes.txt": "car\n"} | {f"labels/{name}.txt": "0 0.5 0.5 0.5 0.5\n" for name in names[::2]}
+        Path("set/images/v").mkdir(parents=True)
+        for name in names:
+            Image.new("RGB", (40, 40)).save(f"set/images/{name}.jpg")
+    for name, text in files.items():
+        Path("set", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("set", name).write_text(text)
+    run(PLAN.replace("results.json", "results.csv"))
+    with pytest.raises(UqdetError, match="no file or line for 1 of the 3 drawn frames: v/000002"):
+        run("audit score audit --labels set")
+    run("audit score audit --labels set --unlisted-empty")
+    assert (summary()["precision"], summary()["recall"]) == (pytest.approx(2 / 3), 1)

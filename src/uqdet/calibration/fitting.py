@@ -61,6 +61,7 @@ def labelled_frames(
     """Read and match what `Calibrator.fit` is given. Refuse frames that are too few to promise anything."""
     if labels is None:
         raise UqdetError("there are no labels. Give those of the predictions' frames.")
+    inputs = [labels, predictions, frames, images]
     if isinstance(frames, str | Path):
         if not (file := Path(frames).expanduser()).is_file():
             raise UqdetError(f"frames: {file} is not a file. Give a text file of names, or in Python a list of them.")
@@ -81,7 +82,7 @@ def labelled_frames(
             split = MatchedDetections("fit", detections.select(wanted), reading.labels["test"], statistics)
         else:
             split = split.select(wanted)  # with the sequences that all frames show, as in `evaluate`
-    require_even_frames(split.labels, [labels, predictions])
+    require_even_frames(split.labels, inputs)
     if (count := count_frames(split.frame[split.match.correct])) < MIN_FRAMES:
         raise UqdetError(
             f"{detections.source}: too few frames to promise anything. It takes {MIN_FRAMES} with a right "

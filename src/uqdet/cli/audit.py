@@ -70,13 +70,17 @@ def score(
     image_size: Annotated[
         str | None, typer.Option(metavar="WxH", help="The size of the images, for YOLO labels without them.")
     ] = None,
+    unlisted_empty: Annotated[
+        bool,
+        typer.Option("--unlisted-empty", help="A frame without a YOLO file, or a line in its video's, has no object."),
+    ] = False,
     force: Annotated[bool, FORCE] = False,
 ) -> None:
     """Give precision and recall from the labels of the drawn frames, and say whether the promise is kept."""
     from uqdet.api.audit.score import score_audit, summary_lines
 
     names, size = parsed_class_map(class_map or []), parsed_size(image_size)
-    summary = score_audit(folder, labels, names, images, size, fail_if_broken, force)
+    summary = score_audit(folder, labels, names, images, size, fail_if_broken, force, unlisted_empty)
     print(*summary_lines(summary, folder), sep="\n")
     if fail_if_broken and summary["promise"] == "broken":
         raise typer.Exit(1)

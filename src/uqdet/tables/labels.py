@@ -66,6 +66,8 @@ class Labels:
     """False if `classes` are only those that have a box, so that a detector may know more."""
     open_ended: frozenset[str] = frozenset()
     """The videos whose length the labels do not state, so that frames without a box may follow their last."""
+    unlisted: frozenset[str] = frozenset()
+    """The frames that only their format takes to be empty: YOLO's without a file, and a video's without a line."""
 
     @classmethod
     def from_arrays(

@@ -1,6 +1,7 @@
 """`audit score`: the labels of an audit's frames, matched to its stored detections, and the result in words."""
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ def score_audit(
     image_size: tuple[float, float] | None = None,
     needs_promise: bool = False,
     force: bool = False,
+    unlisted_empty: bool = False,
 ) -> dict[str, Any]:
     """Write summary.json and return its content. The plan records that this result was seen."""
     plan = Plan.load(path).looked_at()
@@ -55,6 +57,8 @@ def score_audit(
     folder.require_free([PLAN, SUMMARY])
     known = read_labels(labels, class_map=class_map, images=images, image_size=image_size)
     _require_drawn_frames(plan, known, labels, path)
+    if not unlisted_empty:
+        _require_listed_frames(plan, Expected.of(plan.detectors[0], stored[0]), known, labels)
     with step("scoring the audit"):
         evidence = [_evidence(plan, *each, known, labels, path) for each in zip(plan.detectors, stored, strict=True)]
         risk = risk_of_look(plan.looks)
@@ -81,6 +85,25 @@ def _require_drawn_frames(plan: Plan, labels: Labels, where: Path, path: Path) -
         )
 
 
+def _require_listed_frames(plan: Plan, expected: Expected, labels: Labels, where: Path) -> None:
+    """Some formats cannot tell an empty frame from one that was skipped, whose detections would all count as wrong."""
+    found = plan.labelled_as(plan.drawn, labels)
+    is_unlisted = np.array([found[name] <= labels.unlisted for name in plan.drawn])
+    listed = len(labels.frames) - len(labels.unlisted)
+    if "sequence" in labels.frames and listed > max(len({*plan.drawn, *plan.even}), len(plan.shares) / 2):
+        is_unlisted &= _surely_not_empty(plan, expected)  # the videos are labelled throughout
+    if unlisted := list(compress(plan.drawn, is_unlisted)):
+        raise UqdetError(
+            f"{where} has no file or line for {len(unlisted):,} of the {len(found):,} drawn frames: "
+            f"{some(unlisted, 3):.200}. Label them, or give --unlisted-empty if you saw that they have no object."
+        )
+
+
+def _surely_not_empty(plan: Plan, expected: Expected) -> np.ndarray:
+    """`(drawn,)`"""
+    return np.asarray(expected.forecast(expected.deployed.thresholds).right[plan.draw.frames] >= _SURELY_NOT_EMPTY)
+
+
 def _evidence(plan: Plan, deployed: Deployed, stored: Detections, labels: Labels, where: Path, path: Path) -> Evidence:
     drawn = stored.select(plan.drawn)
     drawn = replace(
@@ -92,7 +115,7 @@ def _evidence(plan: Plan, deployed: Deployed, stored: Detections, labels: Labels
     found, statistics = reading.detections, Statistics(iou=plan.iou, sequences="none")
     split = MatchedDetections("audit", found, reading.labels["test"], statistics)
     evidence = Evidence.of(plan.draw, Expected.of(deployed, stored), split, found.frames["image"].tolist())
-    is_sure = evidence.expected.forecast(deployed.thresholds).right[evidence.draw.frames] >= _SURELY_NOT_EMPTY
+    is_sure = _surely_not_empty(plan, evidence.expected)
     is_blank = ~found.frames["image"].isin(split.labels.boxes["image"]).to_numpy()
     if skipped := [plan.drawn[index] for index in np.flatnonzero(is_sure & is_blank)]:
         log_remarks(
@@ -129,8 +152,8 @@ def summary_lines(summary: dict[str, Any], path: Path) -> list[str]:
     ]
     if summary["promise"] == "open":
         lines.append(f"More frames may settle it: uqdet audit extend {path}")
-    if summary["promise"] == "broken":
-        lines.append(f"For frames to fit a new calibration on: uqdet audit even {path}")
+    if summary["frames"] < summary["all_frames"]:
+        lines.append(f"These frames were drawn unevenly. For frames to calibrate on: uqdet audit even {path}")
     if versus := summary.get("versus"):
         lines += [*_of_detector(versus), f"The first less the second: {_measures(summary['difference'], '+')}."]
     return [*lines, f"The figures: {path / SUMMARY}"]

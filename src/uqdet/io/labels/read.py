@@ -34,7 +34,7 @@ from uqdet.io.labels.raw import RawFrame, RawLabels
 from uqdet.io.labels.scan import Fallback, open_labels, scan
 from uqdet.io.names import distinct_steps, short_names
 from uqdet.tables.labels import ANY_CLASS, FRACTIONS_BELOW, DataKind, Labels, id_table, load_labels
-from uqdet.tables.names import as_text
+from uqdet.tables.names import as_text, is_image
 
 _PRECEDENCE = ("val", "test", "train", "pretrain", "")
 """A frame that is listed in two parts is in the first of them."""
@@ -188,6 +188,7 @@ def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap
     """Name the frames, map the classes and mend the boxes. `raw.tally` is told of every change."""
     boxes = raw.boxes()
     kept = name_frames(raw, boxes, where)
+    unlisted = _unlisted(raw, boxes)
     if not kept:
         raise UqdetError(f"{where} holds no labelled frames. Check the path.")
     frames = [raw.frames[number] for number in kept]
@@ -212,7 +213,14 @@ def to_labels(raw: RawLabels, classes: Sequence[str] | None, class_map: ClassMap
 
     ids = id_table((frame.coco_id, frame.image) for frame in raw.frames if frame.coco_id is not None)
     labels = Labels(table, boxes.reset_index(drop=True), classes, _kind(raw, table, boxes), ids, raw.category_ids)
-    return mend(replace(labels, open_ended=frozenset(raw.open_ended)), raw.tally)
+    return mend(replace(labels, open_ended=frozenset(raw.open_ended), unlisted=unlisted), raw.tally)
+
+
+def _unlisted(raw: RawLabels, boxes: pd.DataFrame) -> frozenset[str]:
+    if raw.is_tracking:
+        listed = {raw.frames[number].image for number in boxes["frame"].unique()}
+        return frozenset(frame.image for frame in raw.frames) - listed
+    return frozenset(frame.image for frame in raw.frames if raw.format == "YOLO" and is_image(frame.origin))
 
 
 def _complete_classes(

@@ -128,14 +128,16 @@ def require_even_frames(labels: Labels, inputs: Iterable[object]) -> None:
     Labels do not say how their frames were chosen. So this looks for audits around the inputs and the current folder.
     """
     paths = [Path(each).expanduser().absolute() for each in inputs if isinstance(each, str | Path)]
-    near = dict.fromkeys([Path.cwd(), *(folder for path in paths for folder in (path, *path.parents[:2]))])
-    count = len(labels.frames)
-    for folder, plan in plans_in([*near, *(file.parent for each in near for file in each.glob(f"*/{PLAN}"))]).items():
+    here, count = Path.cwd(), len(labels.frames)
+    near = dict.fromkeys([here, here.parent, *(folder for path in paths for folder in (path, *path.parents[:2]))])
+    below = [*(file for folder in near for file in folder.glob(f"*/{PLAN}")), *here.glob(f"*/*/{PLAN}")]
+    for folder, plan in plans_in([*near, *(file.parent for file in below)]).items():
         if count >= len(plan.shares) or count > 2 * len(asked := {*plan.drawn, *plan.even}):
             continue
         present = {name for name, found in plan.labelled_as(asked, labels).items() if found}
-        # Any other choice of frames holds some of the drawn ones by chance, but not nearly all.
-        has_draw = len(present.intersection(plan.batches[0])) >= 0.8 * len(plan.batches[0])
+        # Any other choice of frames lacks about as large a share of the drawn ones as of all.
+        lacking = 1 - len(present.intersection(plan.batches[0])) / len(plan.batches[0])
+        has_draw = lacking <= (1 - count / len(plan.shares)) / 4
         if has_draw and 2 * len(present) >= count and present.difference(plan.even):
             raise UqdetError(
                 f"these frames were drawn by the audit in {folder}, which favours unsure frames, so a calibration on "
