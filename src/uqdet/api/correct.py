@@ -8,7 +8,7 @@ import re
 import shutil
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -73,7 +73,7 @@ def correct(
         )
     changes, remarks = decided.changes()
     with step("correcting"):
-        files = changed_files(source, fallback, known.classes, [change for _, change in changes])
+        files = changed_files(source, fallback, known, [change for _, change in changes])
     if not is_file:
         files |= _configs_for(out, source)
         _write_folder(source, files, out, force, [decisions, labels, images])
@@ -111,37 +111,47 @@ def _configs_for(out: Path | None, source: Source) -> dict[str, bytes]:
     return files
 
 
-def _members(source: Source, files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
-    """Each file's name in the source and in the copy. A data.yaml may lie outside the folder that it describes."""
-    for name in counted(sorted({*source.names(), *files}), "copying", "file"):
-        yield name, posixpath.basename(name) if name.startswith("../") else name
+def _members(source: Source, files: Mapping[str, bytes]) -> dict[str, bytes | str]:
+    """By its name in the copy, each file's new content, or its name in the source if it stays as it is."""
+    members: dict[str, bytes | str] = {}
+    for name in sorted({*source.names(), *files}):
+        inner = posixpath.basename(name) if name.startswith("../") else name  # a data.yaml may lie outside its folder
+        if type(source) is Folder and (packed := source.path / f"{name}.gz").is_file():
+            members[f"{inner}.gz"] = packed.read_bytes()
+            if not (source.path / name).exists():  # the source shows gzipped text under the name of its content
+                members |= {f"{inner}.gz": gzip.compress(files[name], mtime=0)} if name in files else {}
+                continue
+        members[inner] = files.get(name, name)
+    return members
 
 
-def _copy(source: Source, files: Mapping[str, bytes], name: str, target: IO[bytes]) -> None:
-    if name in files:
-        target.write(files[name])
+def _copy(source: Source, member: bytes | str, target: IO[bytes]) -> None:
+    if isinstance(member, bytes):
+        target.write(member)
     else:
-        with opened(source, name) as file:
+        with opened(source, member) as file:
             shutil.copyfileobj(file, target)
 
 
 def _write_zip(source: Source, files: Mapping[str, bytes], out: Path) -> None:
     with atomic_path(out) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, inner in _members(source, files):
-            with archive.open(inner, "w", force_zip64=name not in files and source.size(name) > 2**30) as target:
-                _copy(source, files, name, target)
+        for inner, member in counted(list(_members(source, files).items()), "copying", "file"):
+            size = len(member) if isinstance(member, bytes) else source.size(member)
+            with archive.open(inner, "w", force_zip64=size > 2**30) as target:
+                _copy(source, member, target)
 
 
 def _write_folder(source: Source, files: Mapping[str, bytes], out: Path, force: bool, inputs: list[object]) -> None:
-    names = [inner for _, inner in _members(source, files)]
+    members = _members(source, files)
+    names = list(members)
     folder = OutputFolder(out, next(name for name in names if not is_image(name)), force, inputs)
     folder.require_free(names)
     with folder.replacing() as new:
-        for name, inner in _members(source, files):
+        for inner, member in counted(list(members.items()), "copying", "file"):
             (new / inner).parent.mkdir(parents=True, exist_ok=True)
-            if is_image(name) and isinstance(source, Folder):
+            if isinstance(member, str) and is_image(member) and isinstance(source, Folder):
                 with suppress(OSError):  # a link takes no space, but cannot lead to another disk
-                    os.link((source.path / name).resolve(), new / inner)
+                    os.link((source.path / member).resolve(), new / inner)
                     continue
             with (new / inner).open("wb") as target:
-                _copy(source, files, name, target)
+                _copy(source, member, target)

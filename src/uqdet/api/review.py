@@ -18,12 +18,12 @@ from uqdet.api.outputs import OutputFolder
 from uqdet.api.pictures import FramePictures
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.params import validate
+from uqdet.io.checks.rotation import turn_between, turned_back
 from uqdet.io.read import GivenLabels, GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.report.review import write_review_page
 from uqdet.tables.csv import write_csv
-from uqdet.tables.labels import Labels
 
 _DRAWN_FROM = 0.3
 _UNFITTED = "the frames are too few to fit the detector's errors on, so the probabilities are rough guesses."
@@ -96,11 +96,18 @@ def review(
         remarks += [found] if (found := split.sequences.describe(split.images)) else []
         remarks += [] if fitted else [_UNFITTED]
         decided = reduce(Decisions.with_those_of, earlier, Decisions(labels=checksum(reading.given_labels)))
-        findings = findings_of(queue, _turned_frames(reading.given_labels, known))
+        # Decisions hold boxes as the labels' files do, and pictures are upright.
+        as_labelled, upright, boxes = queue, queue, known.boxes[~known.boxes["ignore"]]
+        if turn := turn_between(reading.given_labels, known):
+            as_labelled = turned_back(turned_back(queue, known, turn), known, turn, "label_")
+            if turn.by_detector:
+                upright, boxes = as_labelled, turned_back(boxes, known, turn)
+        findings = findings_of(as_labelled)
+        drawn = findings if upright is as_labelled else findings_of(upright)
         if not (is_open := decided.are_open(findings)).all():
             remarks.append(f"findings left out, since they are decided: {(~is_open).sum():,}")
-        queue, asked = queue[is_open].reset_index(drop=True), (list(compress(findings, is_open)), decided)
-        boxes = known.boxes[~known.boxes["ignore"]]
+        asked = list(compress(zip(findings, drawn, strict=True), is_open)), decided
+        queue = queue[is_open].reset_index(drop=True)
     log_remarks(remarks)
     if folder is not None:
         name, read_frame = detections.provenance.title, frames.read if frames else None
@@ -113,11 +120,3 @@ def review(
                 classes = known.classes if known is not None else detections.provenance.classes
                 log_remarks(export_frames(new, top, classes, images, boxes[boxes["image"].isin(top)], known))
     return queue
-
-
-def _turned_frames(given: Labels, fitted: Labels) -> list[str]:
-    """The photos on their side, if their labels were turned to fit the results."""
-    if "exif_orientation" not in fitted.frames:
-        return []
-    tagged = fitted.frames.loc[fitted.frames["exif_orientation"] > 1, "image"].tolist()
-    return [] if checksum(given.select(tagged)) == checksum(fitted.select(tagged)) else tagged

@@ -61,7 +61,6 @@ function card(row, place) {
     rename: `its class becomes ${predicted?.label}`,
     move: "it gets the detection's box",
     remove: "it is removed",
-    none: "correct it in a labelling tool, as the photo is stored on its side",
   };
   const lines = [
     [predicted && `detected: ${predicted.label}`, labelled && `labelled: ${labelled.label}`].filter(Boolean).join(", "),
@@ -74,7 +73,7 @@ function card(row, place) {
   const caption = element("figcaption", lines.filter(Boolean).join("\n"));
   caption.prepend(element("b", `${row.place + 1}. ${file ? kind.replace("_", " ") : image}`, { title: meanings[kind] ?? "" }));
   const figure = element("figure", "", { tabindex: 0 });
-  figure.append(picture(row.finding), caption);
+  figure.append(picture(row.drawn ?? row.finding), caption);
   figure.addEventListener("focusin", () => (current = place));
   if (file) {
     const choices = figure.appendChild(element("div", "", { class: "choices" }));

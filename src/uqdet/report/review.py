@@ -39,12 +39,15 @@ def write_review_page(
     name: str,
     queue: pd.DataFrame,
     boxes: pd.DataFrame,
-    asked: tuple[Sequence[Finding], Decisions] | None,
+    asked: tuple[Sequence[tuple[Finding, Finding]], Decisions] | None,
     read_frame: Callable[[str], np.ndarray] | None,
     pictures: int,
     remarks: Sequence[str],
 ) -> None:
-    """`boxes` are drawn in thin lines. `asked` has each row's finding and what is decided; None for frames to label."""
+    """`boxes` are drawn in thin lines. `asked` is None for frames to label.
+
+    Otherwise it has each row's finding, as it is saved and as it lies on the upright picture, and what is decided.
+    """
     # A frame is stored once, however many findings it has. Those of each kind's top come first.
     tops = queue.groupby("kind").head(_OF_EACH_KIND).head(pictures // 2)
     pictured = pd.concat([tops["image"], queue["image"]]).drop_duplicates().head(pictures if read_frame else 0).tolist()
@@ -85,9 +88,9 @@ def _picture(read_frame: Callable[[str], np.ndarray] | None, image: str) -> dict
     return {"size": size, "url": jpeg_url(picture)}
 
 
-def _finding_rows(queue: pd.DataFrame, findings: Sequence[Finding]) -> list[dict[str, Any]]:
+def _finding_rows(queue: pd.DataFrame, findings: Sequence[tuple[Finding, Finding]]) -> list[dict[str, Any]]:
     rows = []
-    for finding, probability, score, iou in zip(
+    for (finding, drawn), probability, score, iou in zip(
         findings, queue["probability"], queue["score"], queue["iou"], strict=True
     ):
         figures = [f"probability {probability:.2f}"]
@@ -95,6 +98,8 @@ def _finding_rows(queue: pd.DataFrame, findings: Sequence[Finding]) -> list[dict
         figures += [f"IoU {np.floor(100 * iou) / 100:.2f}"] if pd.notna(iou) else []
         classes = [box.label for box in (finding.predicted, finding.labelled) if box]
         rows.append({"finding": finding.model_dump(), "figures": ", ".join(figures), "classes": classes})
+        if drawn != finding:
+            rows[-1]["drawn"] = drawn.model_dump()
     return rows
 
 

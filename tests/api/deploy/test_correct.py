@@ -1,11 +1,15 @@
 """Decisions applied to labels of each format."""
 
+import gzip
+import html
 import json
+import re
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import uqdet
 from tests.data import writers
@@ -66,6 +70,13 @@ VOC = "<annotation><!--c--><object><name>car</name><pose>Left</pose><bndbox>{}</
 SIDES = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>"
 BDD = '[{{"name": "a.jpg", "labels": [{{"id": "7", "category": "car", "note": "é", "box2d": {}}}]}}]'
 BOX2D = '{{"x1": {}, "y1": {}, "x2": {}, "y2": {}}}'
+AROUND_VOC = f'\ufeff<?xml version="1.0"?>\n<!-- an <annotation>, by é -->\n{VOC}<!-- end -->'
+AROUND_VOC = AROUND_VOC.replace("<object>", "\n<object>").replace("\n", "\r\n")
+
+
+def as_on_windows(*box):
+    text = json.dumps(json.loads(BDD.format(BOX2D.format(*box))), indent=2, ensure_ascii=False)
+    return f"\ufeff{text}\n".replace("\n", "\r\n")
 
 
 @pytest.mark.parametrize(
@@ -87,6 +98,8 @@ BOX2D = '{{"x1": {}, "y1": {}, "x2": {}, "y2": {}}}'
         ),
         ("annotations/a.txt", "5,6,20,30,1,4,1,2\n", "10,12,20,28,1,4,1,2\n50,50,10,20,1,4,0,0\n", True),
         ("a.xml", VOC.format(SIDES.format(6, 7, 25, 36)), VOC.format(SIDES.format(11, 13, 30, 40)), False),
+        ("a.xml", *(AROUND_VOC.format(SIDES.format(*box)) for box in ((6, 7, 25, 36), (11, 13, 30, 40))), False),
+        ("a.json", *(as_on_windows(*box) for box in ((5, 6, 24, 35), (10.0, 12.0, 29.0, 39.0))), False),
         ("a.json", BDD.format(BOX2D.format(5, 6, 24, 35)), BDD.format(BOX2D.format(10.0, 12.0, 29.0, 39.0)), False),
     ],
 )
@@ -136,3 +149,48 @@ def test_the_copy_of_a_data_yaml_leads_to_the_copy(tmp_path):
     file = saved(tmp_path, config, decision(image, "remove", (label, corners)))
     uqdet.correct(file, config, out := tmp_path.with_name(f"{tmp_path.name}-copy"))
     np.testing.assert_allclose(rows(uqdet.read_labels(out / "data.yaml").boxes)[CORNERS], boxes[CORNERS][1:])
+
+
+def test_gzipped_files_stay_gzipped_and_none_is_lost(tmp_path):
+    (folder := tmp_path / "labels").mkdir()
+    (folder / "a.json.gz").write_bytes(gzip.compress(BDD.format(BOX2D.format(5, 6, 24, 35)).encode()))
+    for name in ("notes.csv", "notes.csv.gz", "table.csv.gz"):
+        (folder / name).write_bytes(gzip.compress(b"old") if name.endswith(".gz") else b"new")
+    file = saved(tmp_path, folder, decision("a", "move", ("car", [5, 6, 25, 36]), ("car", NEW)))
+    uqdet.correct(file, folder, tmp_path / "copy")
+    before, after = (
+        {each.name: each.read_bytes() for each in own.glob("[!.]*")} for own in (folder, tmp_path / "copy")
+    )
+    assert gzip.decompress(after["a.json.gz"]).decode() == BDD.format(BOX2D.format(10.0, 12.0, 29.0, 39.0))
+    assert after | {"a.json.gz": b""} == before | {"a.json.gz": b""}
+
+
+@pytest.mark.parametrize("stated", [(200, 100), (100, 200)])
+@pytest.mark.parametrize("labels_are_upright", [False, True])
+def test_a_photo_on_its_side_is_drawn_upright_and_corrected_as_its_labels_lie(tmp_path, labels_are_upright, stated):
+    """Stored at 200x100, and upright after a quarter turn clockwise. The first box is sound, and the last is absent."""
+    stored, upright = (
+        [[10, 10, 30, 20], [50, 60, 20, 30], [70, 20, 45, 25]],
+        [[70, 10, 20, 30], [10, 50, 30, 20], [55, 70, 25, 45]],
+    )
+    own, found = (upright, stored) if labels_are_upright else (stored, upright)
+    (tmp_path / "images").mkdir()
+    (exif := Image.Exif())[0x0112] = 6
+    Image.new("RGB", (200, 100)).save(tmp_path / "images/a.jpg", exif=exif)
+    content = {
+        "images": [{"id": 1, "file_name": "a.jpg", "width": stated[0], "height": stated[1]}],
+        "categories": [{"id": 1, "name": "car"}, {"id": 2, "name": "bus"}],
+        "annotations": [{"id": n, "image_id": 1, "category_id": n, "bbox": own[n - 1]} for n in (1, 2)],
+    }
+    labels, images = writers.write_json(tmp_path / "labels.json", content), tmp_path / "images"
+    results = [{"image_id": 1, "category_id": 1, "bbox": box, "score": 0.9} for box in found]
+    uqdet.review(labels, results, images=images, out=tmp_path / "review")
+    page = (tmp_path / "review/index.html").read_text()
+    data = json.loads(html.unescape(re.search('<template id="data">(.*)</template>', page)[1]))
+    drawn = sorted(row.get("drawn", row["finding"])["predicted"]["corners"] for row in data["rows"])
+    assert drawn == [[10, 50, 40, 70], [55, 70, 80, 115]]
+    assert data["frames"][0][1]["boxes"] == [[70, 10, 90, 40], [10, 50, 40, 70]]
+    decided = data["file"] | {"decisions": [row["finding"] | {"wrong": "label"} for row in data["rows"]]}
+    uqdet.correct(writers.write_json(tmp_path / "d.json", decided), labels, tmp_path / "copy.json", images=images)
+    fixed = json.loads((tmp_path / "copy.json").read_text())["annotations"]
+    assert [(each["category_id"], each["bbox"]) for each in fixed] == [(1, box) for box in own]

@@ -19,7 +19,7 @@ FORMAT = Format("a file of decisions", 1, "Save it again from the page of `uqdet
 _ONE_OBJECT = 0.7
 """The IoU from which two added boxes of one class are taken for the same object."""
 
-Fix = Literal["add", "rename", "move", "remove", "none"]
+Fix = Literal["add", "rename", "move", "remove"]
 
 
 class Box(Stored):
@@ -49,9 +49,7 @@ class Finding(Stored):
 
     @model_validator(mode="after")
     def _has_its_boxes(self) -> "Finding":
-        if (self.fix not in ("remove", "none") and not self.predicted) or (
-            self.fix not in ("add", "none") and not self.labelled
-        ):
+        if (self.fix != "remove" and not self.predicted) or (self.fix != "add" and not self.labelled):
             raise ValueError(f"it lacks a box that `{self.fix}` needs")
         return self
 
@@ -98,9 +96,7 @@ class Decisions(Stored):
         changes: list[tuple[Fix, Change]] = []
         remarks = []
         for decision in (each for each in self.decisions if each.wrong == "label"):
-            if decision.fix == "none":
-                remarks.append(f"{decision.image} is stored on its side, so correct its labels in a labelling tool.")
-            elif any(_are_of_one_object(_change(decision), other) for other in done.get(decision.image, [])):
+            if any(_are_of_one_object(_change(decision), other) for other in done.get(decision.image, [])):
                 remarks.append(f"{decision.image}: two decisions change one object, and only the first is applied.")
             else:
                 changes.append((decision.fix, _change(decision)))
@@ -117,8 +113,8 @@ def checksum(labels: Labels) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 
-def findings_of(queue: pd.DataFrame, turned: Sequence[str] = ()) -> list[Finding]:
-    """One for each row of `review_queue`. The boxes of the `turned` frames are not where their files have them."""
+def findings_of(queue: pd.DataFrame) -> list[Finding]:
+    """One for each row of `review_queue`."""
 
     def boxes(names: str, prefix: str) -> list[Box | None]:
         corners = queue[[prefix + side for side in CORNERS]].to_numpy(float).round(2).tolist()
@@ -126,15 +122,8 @@ def findings_of(queue: pd.DataFrame, turned: Sequence[str] = ()) -> list[Finding
         return [None if pd.isna(name) else Box(label=name, corners=box) for name, box in rows]
 
     rows = zip(queue["image"], queue["kind"], boxes("predicted", ""), boxes("labelled", "label_"), strict=True)
-    unfixable = set(turned)
     return [
-        Finding(
-            image=image,
-            kind=kind,
-            predicted=predicted,
-            labelled=labelled,
-            fix="none" if image in unfixable else _fix(kind, predicted),
-        )
+        Finding(image=image, kind=kind, predicted=predicted, labelled=labelled, fix=_fix(kind, predicted))
         for image, kind, predicted, labelled in rows
     ]
 

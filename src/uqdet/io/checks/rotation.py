@@ -27,12 +27,15 @@ _USUAL_TAGS = (6, 8, 3)
 _ENOUGH_FRAMES, _ENOUGH_SHARE = 3, 0.01
 
 
-class _Turn(NamedTuple):
+class Turn(NamedTuple):
     """One side has boxes on the image as it is stored."""
 
     by_detector: bool
     in_fractions: bool
     """As in YOLO's text, which has been multiplied by the upright size."""
+
+
+_TURNS = (None, *(Turn(by_detector, in_fractions) for in_fractions in (False, True) for by_detector in (False, True)))
 
 
 def with_labels_turned(labels: Labels, results: Sequence[tuple[RawDetections, Stated]]) -> tuple[Labels, list[str]]:
@@ -63,19 +66,32 @@ def with_labels_turned(labels: Labels, results: Sequence[tuple[RawDetections, St
     return _turned(labels, turn), [remark]
 
 
-def _best_turn(raw: RawDetections, tagged: Labels) -> _Turn | None:
+def turn_between(given: Labels, fitted: Labels) -> Turn | None:
+    """How `with_labels_turned` turned the labels, if it did."""
+    if "exif_orientation" not in fitted.frames:
+        return None
+    tagged = fitted.frames.loc[fitted.frames["exif_orientation"] > 1, "image"]
+    before, after = given.select(tagged), corner_array(fitted.select(tagged).boxes)
+    return min(_TURNS, key=lambda turn: np.abs(corner_array(_turned(before, turn).boxes) - after).sum())
+
+
+def turned_back(boxes: pd.DataFrame, fitted: Labels, turn: Turn, prefix: str = "") -> pd.DataFrame:
+    """From boxes that fit the results to boxes as the labels' files have them. `prefix` starts the corners' columns."""
+    columns = [prefix + side for side in CORNERS]
+    own = boxes[["image", *columns]].set_axis(["image", *CORNERS], axis="columns")
+    back = _turned(replace(fitted, boxes=own), turn._replace(by_detector=not turn.by_detector))
+    return boxes.assign(**dict(zip(columns, corner_array(back.boxes).T, strict=True)))
+
+
+def _best_turn(raw: RawDetections, tagged: Labels) -> Turn | None:
     rows = confident(raw.rows, tagged, _PAIRS)
-    turns = [
-        None,
-        *(_Turn(by_detector, in_fractions) for in_fractions in (False, True) for by_detector in (False, True)),
-    ]
-    meetings = {turn: Pairs(rows["image"], _turned(tagged, turn)).meet(corner_array(rows)) for turn in turns}
+    meetings = {turn: Pairs(rows["image"], _turned(tagged, turn)).meet(corner_array(rows)) for turn in _TURNS}
     best = max(meetings, key=lambda turn: meetings[turn].quality)
     # The tags leave only these few readings, so a single tight box can decide.
     return best if meetings[best].clearly_beats(meetings[None], few=1) else None
 
 
-def _turned(labels: Labels, turn: _Turn | None) -> Labels:
+def _turned(labels: Labels, turn: Turn | None) -> Labels:
     if turn is None:
         return labels
     frame = positions(labels.boxes["image"], labels.frames["image"])

@@ -14,6 +14,7 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.io.images.source import Source, opened
 from uqdet.io.labels.classes import Target, class_key, resolve
+from uqdet.io.labels.orientation import on_their_side
 from uqdet.io.labels.raw import RawFrame, RawLabels
 from uqdet.io.labels.read import name_frames
 from uqdet.io.labels.scan import Fallback, scan
@@ -21,6 +22,7 @@ from uqdet.io.labels.textlabels import labels_of
 from uqdet.io.labels.write.edit import Corners, Edit
 from uqdet.io.labels.write.lines import edit_lines
 from uqdet.io.labels.write.trees import edit_coco, edit_scalabel, edit_voc
+from uqdet.tables.labels import Labels
 from uqdet.tables.names import is_image
 
 _SAME = 0.011
@@ -39,7 +41,7 @@ class Change:
 
 
 def changed_files(
-    source: Source, fallback: Fallback | None, classes: Sequence[str], changes: Sequence[Change]
+    source: Source, fallback: Fallback | None, labels: Labels, changes: Sequence[Change]
 ) -> dict[str, bytes]:
     """The new content of each file that changes, by its name in the source. It has been read back and checked."""
     raw = scan(source, fallback=fallback)
@@ -54,8 +56,12 @@ def changed_files(
     for number, frame in enumerate(raw.frames):
         numbers[frame.image].append(number)  # several, if the frame is listed in several files
     meaning = {
-        name: resolve(name, classes, {}, kitti=raw.format == "KITTI") for name in [*raw.categories, *raw.declared]
+        name: resolve(name, labels.classes, {}, kitti=raw.format == "KITTI")
+        for name in [*raw.categories, *raw.declared]
     }
+    # YOLO's boxes are fractions, which end at the image's sides whichever way is up.
+    is_sized = raw.format != "YOLO" and "width" in labels.frames
+    sideways = set(labels.frames["image"][on_their_side(labels)]) if is_sized else set()
     edits: defaultdict[str, list[Edit]] = defaultdict(list)
     taken: list[int] = []
     wanted: list[tuple[object, ...]] = []
@@ -73,7 +79,7 @@ def changed_files(
                 if not change.old or label != change.old[0]:
                     category = _spelling(label, meaning)
                 if not change.old or box != change.old[1]:
-                    corners = box = box if raw.overhang else _within(box, frame)
+                    corners = box = box if raw.overhang or change.image in sideways else _within(box, frame)
                 wanted.append((number, category or boxes.loc[taken[-1], "category"], *box))
             edits[_file_of(frame, raw)].append(Edit(frame, entry, category, corners))
     present = set(source.names())

@@ -81,12 +81,14 @@ def _next_id(items: Sequence[dict[str, Any]]) -> int:
 
 
 def _dumped(whole: object, original: bytes) -> bytes:
-    """Indented as the original, so that a diff shows only the edits."""
-    start = original[:400].decode(json.detect_encoding(original), "ignore")
+    """Indented and encoded as the original, so that a diff shows only the edits."""
+    start = original[:400].decode(encoding := json.detect_encoding(original), "ignore")
     indent = found[1] if (found := re.match(r"\s*[\[{]\r?\n([ \t]*)", start)) else None
     separators = None if indent is not None or '": ' in start else (",", ":")
     text = json.dumps(whole, indent=indent, separators=separators, ensure_ascii=original.isascii())
-    return (text + ("\n" if original.endswith(b"\n") else "")).encode(errors="backslashreplace")
+    text = text.replace("\n", "\r\n") if "\r\n" in start else text
+    end = original[-16:].replace(b"\0", b"")
+    return (text + end[len(end.rstrip()) :].decode()).encode(encoding, "backslashreplace")
 
 
 def edit_voc(content: bytes, edits: Sequence[Edit]) -> bytes:
@@ -107,7 +109,19 @@ def edit_voc(content: bytes, edits: Sequence[Edit]) -> bytes:
                 element.text = text
         if edit.removes:
             root.remove(box)
-    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=content.startswith(b"<?xml"))) + b"\n"
+    return _in_place_of_root(root, content)
+
+
+def _in_place_of_root(root: ElementTree.Element, original: bytes) -> bytes:
+    """ElementTree drops what surrounds the root, such as a licence in a comment, and knows one kind of line end."""
+    tag = re.escape(root.tag.encode())
+    if not (
+        around := re.fullmatch(rb"(?s)((?:<!--.*?-->|[^<]|<[?!][^-])*+)<%b\b.*</%b\s*>(.*)" % (tag, tag), original)
+    ):
+        return bytes(ElementTree.tostring(root, "utf-8"))  # as from UTF-16
+    declared = re.search(rb"<\?xml[^>]*encoding\s*=\s*.([\w.-]+)", around[1])
+    text = ElementTree.tostring(root, "unicode").replace("\n", "\r\n" if b"\r\n" in original else "\n")
+    return around[1] + text.encode(declared[1].decode() if declared else "utf-8", "xmlcharrefreplace") + around[2]
 
 
 def _new_object(root: ElementTree.Element) -> ElementTree.Element:
