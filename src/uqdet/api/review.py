@@ -100,7 +100,7 @@ def review(
         as_labelled, upright, boxes = queue, queue, known.boxes[~known.boxes["ignore"]]
         if turn := turn_between(reading.given_labels, known):
             as_labelled = turned_back(turned_back(queue, known, turn), known, turn, "label_")
-            if turn.by_detector:
+            if turn.by_detector and not turn.by_both:
                 upright, boxes = as_labelled, turned_back(boxes, known, turn)
         findings = findings_of(as_labelled)
         drawn = findings if upright is as_labelled else findings_of(upright)

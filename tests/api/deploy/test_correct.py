@@ -30,6 +30,17 @@ def saved(folder, labels, *decisions):
     return writers.write_json(folder / "decisions.json", content)
 
 
+def data_of_page(folder):
+    page = (folder / "index.html").read_text()
+    return json.loads(html.unescape(re.search('<template id="data">(.*)</template>', page)[1]))
+
+
+def all_labels_wrong(folder):
+    data = data_of_page(folder)
+    decisions = [row["finding"] | {"wrong": "label"} for row in data["rows"]]
+    return writers.write_json(folder / "decisions.json", data["file"] | {"decisions": decisions})
+
+
 def contents(path):
     return {file: file.read_bytes() for file in [path, *path.rglob("*")] if file.is_file()}
 
@@ -185,12 +196,23 @@ def test_a_photo_on_its_side_is_drawn_upright_and_corrected_as_its_labels_lie(tm
     labels, images = writers.write_json(tmp_path / "labels.json", content), tmp_path / "images"
     results = [{"image_id": 1, "category_id": 1, "bbox": box, "score": 0.9} for box in found]
     uqdet.review(labels, results, images=images, out=tmp_path / "review")
-    page = (tmp_path / "review/index.html").read_text()
-    data = json.loads(html.unescape(re.search('<template id="data">(.*)</template>', page)[1]))
+    data = data_of_page(tmp_path / "review")
     drawn = sorted(row.get("drawn", row["finding"])["predicted"]["corners"] for row in data["rows"])
     assert drawn == [[10, 50, 40, 70], [55, 70, 80, 115]]
     assert data["frames"][0][1]["boxes"] == [[70, 10, 90, 40], [10, 50, 40, 70]]
-    decided = data["file"] | {"decisions": [row["finding"] | {"wrong": "label"} for row in data["rows"]]}
-    uqdet.correct(writers.write_json(tmp_path / "d.json", decided), labels, tmp_path / "copy.json", images=images)
+    uqdet.correct(all_labels_wrong(tmp_path / "review"), labels, tmp_path / "copy.json", images=images)
     fixed = json.loads((tmp_path / "copy.json").read_text())["annotations"]
     assert [(each["category_id"], each["bbox"]) for each in fixed] == [(1, box) for box in own]
+
+
+def test_yolo_labels_and_results_of_a_photo_as_it_is_stored_fit_each_other(tmp_path):
+    for folder in ("images", "labels"):
+        (tmp_path / "set" / folder).mkdir(parents=True)
+    (exif := Image.Exif())[0x0112] = 6
+    Image.new("RGB", (200, 100)).save(tmp_path / "set/images/a.jpg", exif=exif)
+    (tmp_path / "set/classes.txt").write_text("car\n")
+    (tmp_path / "set/labels/a.txt").write_text(lines := "0 0.125 0.2 0.15 0.2\n0 0.3 0.75 0.1 0.3\n")
+    found = pd.DataFrame([[10, 10, 40, 30], [50, 60, 70, 90], [150, 20, 190, 40]], columns=CORNERS)
+    uqdet.review(tmp_path / "set", found.assign(image="a", label="car", score=0.9), out=tmp_path / "review")
+    uqdet.correct(all_labels_wrong(tmp_path / "review"), tmp_path / "set", tmp_path / "copy")
+    assert (tmp_path / "copy/labels/a.txt").read_text() == lines + "0 0.850000 0.300000 0.200000 0.200000\n"

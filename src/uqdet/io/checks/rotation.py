@@ -33,9 +33,15 @@ class Turn(NamedTuple):
     by_detector: bool
     in_fractions: bool
     """As in YOLO's text, which has been multiplied by the upright size."""
+    by_both: bool = False
+    """Then nothing is turned, but YOLO's fractions are of the stored size."""
 
 
-_TURNS = (None, *(Turn(by_detector, in_fractions) for in_fractions in (False, True) for by_detector in (False, True)))
+_TURNS = (
+    None,
+    *(Turn(by_detector, in_fractions) for in_fractions in (False, True) for by_detector in (False, True)),
+    Turn(by_detector=True, in_fractions=False, by_both=True),
+)
 
 
 def with_labels_turned(labels: Labels, results: Sequence[tuple[RawDetections, Stated]]) -> tuple[Labels, list[str]]:
@@ -59,9 +65,12 @@ def with_labels_turned(labels: Labels, results: Sequence[tuple[RawDetections, St
         return labels, []
     sides = ("the labels", "the results")
     upright, stored = sides if turn.by_detector else sides[::-1]
+    finding = f"{stored} are of the photo as stored and {upright} of the upright one. The labels' boxes are turned"
+    if turn.by_both:
+        finding = "the labels and the results are of the photo as stored. The labels' boxes are scaled"
     remark = (
         f"on {len(tagged.frames):,} photos that their EXIF tags turn, such as {tagged.frames['image'].iloc[0]}, "
-        f"{stored} are of the photo as stored and {upright} of the upright one. The labels' boxes are turned to fit."
+        f"{finding} to fit."
     )
     return _turned(labels, turn), [remark]
 
@@ -100,9 +109,8 @@ def _turned(labels: Labels, turn: Turn | None) -> Labels:
     is_swapped = np.isin(orientation, QUARTER_TURNS) & (not turn.in_fractions)
     stored = np.where(is_swapped[:, None], upright[:, ::-1], upright)
     before, after = (upright, stored) if turn.by_detector else (stored, upright)
-    boxes = np.where(
-        (orientation > 1)[:, None], turned(corners / before, orientation, back=turn.by_detector) * after, corners
-    )
+    fractions = corners / before if turn.by_both else turned(corners / before, orientation, back=turn.by_detector)
+    boxes = np.where((orientation > 1)[:, None], fractions * after, corners)
     return replace(labels, boxes=labels.boxes.assign(**dict(zip(CORNERS, boxes.T, strict=True))))
 
 
