@@ -5,7 +5,8 @@ from pathlib import Path
 
 import uqdet
 from uqdet.api.predict.images import named_pictures, pixels_of
-from uqdet.core.variants import BOX_PRIOR, Augment
+from uqdet.core.defaults import BOX_PRIOR
+from uqdet.core.variants import Augment
 from uqdet.inference.params import Inference
 from uqdet.inference.pretrained.predictor import PublishedPredictor, published_model
 from uqdet.inference.results import to_detections

@@ -57,7 +57,7 @@ def test_a_released_file_opens_whole_and_gives_what_its_release_gave(name, tmp_p
     calibrator.save(tmp_path / "again.json")
     stored, again = (json.loads(path.read_text()) for path in (folder / f"{name}.json", tmp_path / "again.json"))
     stored["conformal"].setdefault("model", None)
-    stored["alarm"]["sequence_starts"] = []
+    stored["alarm"] |= {"sequence_starts": [], "under_cuts": []}
     if stored.get("thresholds"):
         stored["thresholds"]["confidence"] = None
     assert {key: again[key] for key in stored} == stored | {"format_version": 3}

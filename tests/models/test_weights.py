@@ -121,11 +121,11 @@ def test_a_model_file_loads_alone(tmp_path):
 def test_files_that_are_not_our_models_are_refused_by_name(tmp_path):
     (tmp_path / "pickled.pt").write_bytes(pickle.dumps({"weight": [1.0]}))
     save_file({"weight": torch.ones(1)}, tmp_path / "other.safetensors")
-    save_file({}, tmp_path / "newer.safetensors", {METADATA_KEY: json.dumps({"format_version": 3})})
+    save_file({}, tmp_path / "newer.safetensors", {METADATA_KEY: json.dumps({"format_version": 4})})
     for name, message in [
         ("pickled.pt", "never opened"),
         ("other.safetensors", "not a uqdet model"),
-        ("newer.safetensors", "format version 3"),
+        ("newer.safetensors", "format version 4"),
         ("absent.safetensors", "no such model"),
     ]:
         with pytest.raises(UqdetError, match=f"{name}.*{message}"):

@@ -138,7 +138,7 @@ def test_metrics_show_has_one_row_for_each_variant_and_all_say_synthetic(finishe
     may_be_empty = {"novelty", "residuals", "interval_coverage", "fractions"}
     curves = [path for path in finished.folder.glob("plots/*.csv") if path.stem not in may_be_empty]
     tables = list(finished.folder.glob("metrics/*.csv"))
-    assert (len(tables), len(curves)) == (12, 12)
+    assert (len(tables), len(curves)) == (12, 13)
     for path in (*tables, *curves):
         assert set(pd.read_csv(path)["data"]) == {"synthetic"}, path
 

@@ -120,10 +120,12 @@ def test_the_pages_examples_run(study, page, capsys):
             capsys.readouterr()
             run_commands(copy(study), code)  # each block starts in the study's folder
             printed = capsys.readouterr().out
-        elif language == "text" and code.startswith("uqdet "):
-            # A command that a report prints. So few frames get none, so this only holds it to the verb's options.
-            _, verb, *words = shlex.split(code)
-            typer.main.get_command(app).commands[verb].make_context(verb, words)
+        elif language == "console" or (language == "text" and code.startswith("uqdet ")):
+            # A session on real data, or a command that a report prints. This only holds it to the verb's options.
+            for _, verb, *words in (shlex.split(line) for line in code.splitlines() if line.startswith("uqdet ")):
+                typer.main.get_command(app).commands[verb].make_context(verb, words)
+        elif language == "py":  # a part of the reader's own program
+            compile(code, page, "exec")
         elif language == "text":  # what the last command printed, or wrote into its report
             report = study.folder / "evaluation/index.html"
             assert all(line in printed + without_meanings(report.read_text()) for line in code.splitlines())

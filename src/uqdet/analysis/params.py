@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from uqdet.calibration.defaults import MIN_PER_CLASS, MIN_STD
+from uqdet.core.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.core.params import OpenShare, Section, Share
 from uqdet.monitoring.reference import AlarmSettings
 from uqdet.stats.params import Statistics as Statistics

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Unpack
 
 from uqdet.calibration.calibrator import CALIBRATION_FILE, Calibrator
-from uqdet.calibration.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.calibration.fitted import ScoreMapChoice
+from uqdet.core.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.core.outputs import output_file
 from uqdet.io.read import GivenLabels, GivenPredictions
 from uqdet.io.results.options import ReadOptions

@@ -13,10 +13,10 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import DIAGONAL, FULL
+from uqdet.core.defaults import BOX_PRIOR
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.outputs import output_file
 from uqdet.core.progress import step
-from uqdet.core.variants import BOX_PRIOR
 from uqdet.fusion.candidates import Candidates
 from uqdet.fusion.passes import ABSENT, cluster, pool, with_abstentions
 from uqdet.fusion.shrinkage import shrunk_merge, validate_prior
@@ -81,20 +81,34 @@ def merge(
     if out is not None:
         validate_output_name(out)
         out = output_file(out, PREDICTIONS_FILE, *results, force=force)
+    merged = merge_passes(results, method, iou, box_prior, options, Path(out).stem if out else "merged")
+    if out is not None:
+        write_predictions(merged, out, force=force)
+    return merged
+
+
+def merge_passes(
+    results: Sequence[GivenPredictions],
+    method: MergeMethod | None,
+    iou: float,
+    box_prior: float,
+    options: ReadOptions,
+    merged_name: str = "merged",
+    are_own_views: bool = False,
+) -> Detections:
+    """Views that uqdet has mapped back itself are in place, however little a detector's boxes follow the image."""
     names = [str(given) if is_path(given) else f"pass {number}" for number, given in enumerate(results, start=1)]
     if len(set(names)) < len(names):
         raise UqdetError("a file is given twice. Give each pass once.")
-    by_name = _agreeing_passes(results, names, method, options)
+    by_name = _agreeing_passes(results, names, method, options, are_own_views)
     passes, cuts = list(by_name.values()), score_cuts(by_name)
     log_remarks(
         f"{name} has no score under {cut:.2g}, unlike another pass. It has no say on weaker detections."
         for name, cut in cuts.items()
     )
-    provenance = _merged_provenance(passes, method, iou, Path(out).stem if out else "merged")
+    provenance = _merged_provenance(passes, method, iou, merged_name)
     merged = _merged_detections(passes, [cuts.get(name, 0) for name in names], iou, box_prior, provenance)
     log_remarks(_weak_agreement(merged, len(passes)))
-    if out is not None:
-        write_predictions(merged, out, force=force)
     return merged
 
 
@@ -107,7 +121,11 @@ def validate_settings(method: MergeMethod | None, iou: float, box_prior: float) 
 
 
 def _agreeing_passes(
-    results: Sequence[GivenPredictions], names: list[str], method: MergeMethod | None, options: ReadOptions
+    results: Sequence[GivenPredictions],
+    names: list[str],
+    method: MergeMethod | None,
+    options: ReadOptions,
+    are_own_views: bool,
 ) -> dict[str, Detections]:
     """Read the passes, with the same names for images and classes. A class map's `NAME:id` holds for one pass."""
     class_map, own = dict(Stated.of(options).class_map), dict[str, dict[str, str | None]]()
@@ -119,7 +137,9 @@ def _agreeing_passes(
     require_one_form(passes, is_ensemble=method == "ensemble")
     passes, on_spellings = _spelled_alike(passes)
     passes, on_numbers = in_one_numbering(passes, own)
-    log_remarks([*on_spellings, *on_numbers, *_require_comparable(passes), *require_agreement(passes, own)])
+    log_remarks([*on_spellings, *on_numbers, *_require_comparable(passes)])
+    if not are_own_views:
+        log_remarks(require_agreement(passes, own))
     return passes
 
 

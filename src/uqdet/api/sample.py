@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from uqdet.api.merge import merge, validate_settings
+from uqdet.api.merge import merge_passes, validate_settings
 from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.core.boxes import CORNERS
+from uqdet.core.defaults import BOX_PRIOR
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.progress import counted, showing_progress
-from uqdet.core.variants import BOX_PRIOR, FOUR_VIEWS
+from uqdet.core.variants import FOUR_VIEWS
 from uqdet.io.memory import image_table
 from uqdet.io.results.options import MergeMethod
 from uqdet.tables.boxes import BoxTable
@@ -88,7 +89,7 @@ def sample_detections(
                 rows.append(_named(detected, names).assign(image=image))
     seen = pd.DataFrame(frames, columns=["image", "width", "height", "brightness"])
     passes_found = [Detections.from_table(pd.concat(rows), frames=seen, name="the detections") for rows in found]
-    merged = merge(passes_found, method=method, iou=iou, box_prior=box_prior)
+    merged = merge_passes(passes_found, method, iou, box_prior, {}, are_own_views=augment)
     made = merged.provenance
     own = {
         "members": len(members) * (passes if method == "ensemble" else 1),

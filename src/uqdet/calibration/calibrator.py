@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from uqdet.calibration.calibrated import Calibrated
 from uqdet.calibration.cuts import require_allowed_cut, require_stated_cut
-from uqdet.calibration.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.calibration.fitted import CalibratorSettings, FittedCalibration, ScoreMapChoice
 from uqdet.calibration.frame import FrameCalibrator
+from uqdet.core.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
 from uqdet.core.outputs import OutputKind, output_file

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from uqdet.calibration.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.cli.options import FORCE, IOU, LABELS, PREDICTIONS, SEQUENCES, with_read_options
+from uqdet.core.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.io.results.options import ReadOptions
 
 

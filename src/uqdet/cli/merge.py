@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from uqdet.cli.options import FORCE, with_read_options
-from uqdet.core.variants import BOX_PRIOR
+from uqdet.core.defaults import BOX_PRIOR
 from uqdet.io.results.options import MergeMethod, ReadOptions
 
 

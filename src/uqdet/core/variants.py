@@ -30,8 +30,6 @@ ScoreForm = Literal["published", "corrected"]
 """`corrected` undoes the low weight that a detector's training gave to "no object"."""
 BoxPrior = Annotated[float, Field(ge=0, le=1)]
 """A side's standard deviation before any pass is seen, as a share of the box's width or height. 0 is no prior."""
-BOX_PRIOR = 0.08
-"""Where there are no labels to fit one."""
 
 NOVELTY_SWITCH = "novelty.enabled"
 DEFAULT_RATES = {"none": 0.0, "p_low": 0.1, "p": 0.2}

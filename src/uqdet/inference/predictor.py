@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqdet.core.variants import BOX_PRIOR, FusionName
+from uqdet.core.defaults import BOX_PRIOR
+from uqdet.core.variants import FusionName
 from uqdet.fusion.candidates import Candidates, Fused
 from uqdet.fusion.fusions import FUSIONS, clusters_around
 from uqdet.fusion.nms import nms

@@ -128,3 +128,12 @@ def test_an_odd_row_does_not_stop_the_run(odd, caplog):
 
     found = uqdet.sample_detections(detect, picture(), passes=2, classes=["bike", "car"])
     assert found.rows["found_by"].tolist() == [2] * 60 and "1 of 61" in caplog.text
+
+
+def test_a_detector_that_ignores_the_image_is_not_blamed_for_the_mirroring():
+    def detect(pixels):
+        boxes = [[2 + 3 * place, 10 * place, 22 + 3 * place, 10 * place + 9] for place in range(8)]
+        return {"boxes": boxes, "scores": [0.9] * 8, "labels": [0] * 8}
+
+    found = uqdet.sample_detections(detect, [np.zeros((100, 200, 3), np.uint8)] * 12, augment=True)
+    assert len(found.frames) == 12 and found.rows["found_by"].max() < 4

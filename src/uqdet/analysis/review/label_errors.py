@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from uqdet.calibration.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.calibration.features import DetectionArrays, logit
 from uqdet.calibration.learned import best_score_map, held_out_chances, held_out_stds
 from uqdet.core.boxes import CORNERS, area, box_lengths
+from uqdet.core.defaults import MIN_PER_CLASS, MIN_STD
 from uqdet.core.progress import step
 from uqdet.metrics.box_errors import BoxErrors
 from uqdet.metrics.error_kinds import NEAR, best_of_each, nearest, overlaps_across_classes

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import torch
 
+from uqdet.core.defaults import BOX_PRIOR
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import sha256_of
-from uqdet.core.variants import BOX_PRIOR
 from uqdet.inference.params import Inference
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.predictors import derived_predictor, predictor_for

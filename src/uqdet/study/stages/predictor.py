@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from uqdet.core.boxes import CORNERS, iou
+from uqdet.core.defaults import BOX_PRIOR
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import sha256_of
-from uqdet.core.variants import BOX_PRIOR
 from uqdet.fusion.candidates import Candidates, Fused
 from uqdet.fusion.shrinkage import fitted_prior
 from uqdet.inference.frames import Frame, side_by_side
