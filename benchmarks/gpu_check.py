@@ -26,7 +26,7 @@ from uqdet.models.params import RetinaNetParams
 from uqdet.pixels.studies import Study
 from uqdet.study.init import create_study
 from uqdet.study.profiles.detection import apply_profile
-from uqdet.study.stages.declared import declared_params
+from uqdet.study.stages.declared import declared
 from uqdet.study.stages.entry import run_stage
 
 VARIANTS = {
@@ -44,7 +44,8 @@ def run_stages(*stages: str) -> None:
     """As `dvc repro` would, in this process and without its progress bars."""
     for stage, _, key in (name.partition("@") for name in stages):
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            run_stage(stage, declared_params(stage, key or None), key or None)
+            values = read_yaml(Path("params.yaml"))
+            run_stage(stage, declared(values, stage, key or None).limit(values), key or None)
 
 
 @contextlib.contextmanager

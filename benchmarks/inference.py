@@ -12,12 +12,12 @@ from inference_agreement import audited_on, report_kept, report_moments
 from inference_speed import report_speed
 from measure import hardware
 
+from uqdet.core.collector import reuse_freed_memory
 from uqdet.core.params import Params, read_yaml
 from uqdet.inference.params import Inference
 from uqdet.inference.retinanet.predictor import ROUNDS, RetinaNetPredictor
 from uqdet.models.devices import pick_device
 from uqdet.models.file import read_model
-from uqdet.study.stages.context import reuse_freed_tensors
 from uqdet.study.stages.frames import frame_reader
 from uqdet.study.stages.paths import MODELS, split_file
 from uqdet.tables.labels import load_labels
@@ -63,7 +63,7 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args(words)
-    reuse_freed_tensors()
+    reuse_freed_memory()
     trained = open_model(arguments.variant, arguments.device)
     print(f"{hardware(trained.model.device)}; {trained.model.spec.title}, T = {trained.passes}")
     if "memory" in arguments.only:

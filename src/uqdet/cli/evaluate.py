@@ -1,12 +1,13 @@
 """`uqdet evaluate`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from uqdet.cli.options import FORCE, IOU, LABELS, SEQUENCES, with_read_options
-from uqdet.core.collector import collector_paused
+from uqdet.core.collector import collector_paused, reuse_freed_memory
 from uqdet.io.results.options import ReadOptions
 
 
@@ -46,6 +47,8 @@ def evaluate(
         from uqdet.api.evaluate.gate import gates_for, judge
         from uqdet.api.evaluate.settings import parse_pairs, resolve_settings
 
+    reuse_freed_memory()
+    sys.setswitchinterval(2e-4)  # a thread that returns from NumPy would wait 5 ms for the interpreter
     settings = parse_pairs(pairs or ())
     gates = gates_for(fail_if_worse or (), len(predictions), resolve_settings(settings, iou)["statistics"]["iou"])
     result = run.evaluate(

@@ -15,7 +15,7 @@ from uqdet.core.errors import UqdetError
 class Stored(BaseModel):
     """Plain data, so that its file is its JSON."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid", allow_inf_nan=False)
 
 
 @dataclass(frozen=True)

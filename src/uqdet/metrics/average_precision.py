@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import zip_longest
 
 import numpy as np
 
@@ -42,12 +41,12 @@ def average_precisions(
 
     def area(totals: np.ndarray) -> np.ndarray:
         # In place: this runs thousands of times, and fresh arrays of this size cost more than the arithmetic.
-        every, areas = running(np.add, totals[0]), []
-        for right, left_out in zip_longest(totals[1 : 1 + matches], totals[1 + matches :]):
-            hits, seen = right.copy(), every if left_out is None else every - running(np.add, left_out)
-            precision = np.divide(running(np.add, right), np.maximum(seen, 1, out=seen), out=right)
-            areas.append(np.einsum("ij,ij->j", hits[::-1], running(np.maximum, precision[::-1])))
-        return np.array(areas)
+        hits = totals[1 : 1 + matches].copy()
+        running(np.add, totals.swapaxes(0, 1))
+        seen = totals[:1] - totals[1 + matches :] if len(totals) > 1 + matches else totals[:1]
+        precision = np.divide(totals[1 : 1 + matches], np.maximum(seen, 1, out=seen), out=totals[1 : 1 + matches])
+        running(np.maximum, precision.swapaxes(0, 1)[::-1])
+        return np.asarray(np.einsum("mij,mij->mj", hits, precision))
 
     columns = [np.ones(len(rows), bool), *correct[:, rows], *(ignored[:, rows] if ignored.any() else ())]
     found = resamples.ranked(area, frame[rows], -step, columns, mass=is_ever_right[rows], narrow=True)

@@ -57,7 +57,7 @@ class Form(Stored):
 class Provenance(BaseModel):
     """What made a set of detections. Another tool's predictions have little more than a name."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid")
 
     name: str
     title: str

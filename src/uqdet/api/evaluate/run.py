@@ -33,6 +33,8 @@ from uqdet.stats.estimate import Measured
 
 _MOST_THREADS = 4
 """Each holds an analysis's arrays, and more would mostly wait for the interpreter."""
+_SLOW = ("repairs", "accuracy", "calibration", "literature")
+"""They start first, so that no thread is left alone with one at the end."""
 
 
 @dataclass(frozen=True)
@@ -163,8 +165,7 @@ def _side_by_side(names: list[str], inputs: Inputs, params: Params, has_report: 
         for part in ("special", "sparse"):
             import_module(f"scipy.{part}")
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        # The calibrator takes longest, so it starts first.
-        first = sorted(names, key=lambda name: name != "repairs")
+        first = sorted(names, key=lambda name: (name != "repairs", name not in _SLOW))
         started = {name: pool.submit(ANALYSES[name].run, inputs, params) for name in first}
         if has_report:
             import_module("uqdet.report.contents")  # matplotlib takes long, and this thread would only wait

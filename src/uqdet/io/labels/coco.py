@@ -11,7 +11,7 @@ from uqdet.io.labels.geometry import around_rotated
 from uqdet.io.labels.raw import RawLabels
 from uqdet.io.masks import around_mask
 from uqdet.io.text import at, flag, mapping, number, numbers, sequence, track_of
-from uqdet.tables.names import id_of, identifier
+from uqdet.tables.names import id_of, identifier, is_number
 
 _NOT_ATTRIBUTES = ("id", "file_name", "width", "height", "license", "coco_url", "flickr_url", "date_captured")
 _PLAIN = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation"}
@@ -45,7 +45,10 @@ def corners_of(item: dict[str, Any]) -> tuple[float, float, float, float]:
 def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
     categories, root = _read_categories(file)
     frames, verified = _read_images(file, name, part, raw)
+    by_id = [{int(key): value for key, value in table.items() if is_number(key)} for table in (frames, categories)]
     for count, entry in enumerate(file.items("annotations"), start=1):
+        if not verified and root is None and _add_plain_box(entry, by_id, count, raw):
+            continue
         try:
             item = mapping(entry, "the annotation")
             image, category = id_of(item.get("image_id"), "image_id"), id_of(item.get("category_id"), "category_id")
@@ -65,11 +68,24 @@ def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
     _declare({key: name for key, name in categories.items() if key != root}, raw)
 
 
+def _add_plain_box(item: Any, by_id: list[dict[int, Any]], entry: int, raw: RawLabels) -> bool:
+    """Nearly all annotations are a box with two ids, and need none of the checks that take most of the time."""
+    try:
+        image, category, (x, y, width, height) = item["image_id"], item["category_id"], item["bbox"]
+        is_plain = item.keys() <= _PLAIN and item.get("iscrowd", 0) == 0 and type(image) is type(category) is int
+        if not (is_plain and {type(x), type(y), type(width), type(height)} <= {int, float} and width > 0 < height):
+            return False
+        corners = (float(x), float(y), float(x) + width, float(y) + height)
+        if not math.isfinite(corners[2] + corners[3]):
+            return False
+        frame, name = by_id[0][image], by_id[1][category]
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return False
+    raw.add_box(frame, name, corners, area=_own_area(item.get("area"), corners), entry=entry)
+    return True
+
+
 def _read_box(item: dict[str, Any], frame: int, category: str, entry: int, raw: RawLabels) -> None:
-    if item.keys() <= _PLAIN and item.get("iscrowd", 0) == 0:  # nearly all, so they skip the search for flags
-        corners = corners_of(item)
-        raw.add_box(frame, category, corners, area=_own_area(item.get("area"), corners), entry=entry)
-        return
     corners, attributes = corners_of(item), mapping(item.get("attributes"), "attributes")
     fields = item | attributes if attributes else item
     ignore = any(flag(item[key], key) for key in item.keys() & IGNORE_FLAGS if item[key] not in (0, -1))

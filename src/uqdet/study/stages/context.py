@@ -1,8 +1,6 @@
 """What the stages that run a network share: processes, a device, the images and a scratch folder."""
 
-import ctypes
 import os
-import platform
 import socket
 import sys
 from collections.abc import Iterator
@@ -11,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from uqdet.core.collector import reuse_freed_memory
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params
 from uqdet.io.images.reader import FrameReader
@@ -24,7 +23,6 @@ from uqdet.study.stages.scratch import claimed, scratch_folder, scratch_root
 
 _TOO_MUCH_FOR_A_CPU = 1e10
 """Pixels that a training passes through its whole network. `thesis` has 17 times as many."""
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 @dataclass(frozen=True)
@@ -57,20 +55,13 @@ def run_context(params: Params, stage: str, key: str | None = None) -> Iterator[
     runtime = params.get("runtime", Runtime)
     if runtime.processes * runtime.machines > 1 and "LOCAL_RANK" not in os.environ:
         _become_torchrun(runtime)
-    reuse_freed_tensors()
+    reuse_freed_memory()
     scratch = scratch_folder(params, stage, key)
     with joined(pick_device(runtime.device)) as distributed, claimed(scratch) if distributed.writes else nullcontext():
         if distributed.writes:
             print(f"device: {describe(distributed.device)}", flush=True)
         workers = loading_threads(runtime.workers, distributed.device)
         yield RunContext(runtime.model_copy(update={"workers": workers}), distributed, params, scratch)
-
-
-def reuse_freed_tensors() -> None:
-    """By default glibc maps each large feature map anew, and the page faults take a quarter of a ResNet-50's time."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in {_M_MMAP_MAX: 0, _M_ARENA_MAX: 1, _M_TRIM_THRESHOLD: 2**30}.items():
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _become_torchrun(runtime: Runtime) -> None:
