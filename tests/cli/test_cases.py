@@ -282,7 +282,7 @@ def yolo_text_on_voc_labels_in_another_order():
 def evaluate(command, tmp_path, monkeypatch, caplog):
     """The status and the messages. Only the AP is worked out: the rest takes most of the time and has its own tests."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("uqdet.api.evaluate.run.write_page", lambda *_, **__: None)
+    monkeypatch.setattr("uqdet.api.evaluate.output.write_page", lambda *_, **__: None)
     monkeypatch.setattr("uqdet.api.evaluate.run.chosen_analyses", lambda _: ["accuracy"])
 
     def run(labels, results, *more):

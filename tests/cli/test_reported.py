@@ -37,7 +37,7 @@ def test_a_case_of_files(name, command, tmp_path, monkeypatch, caplog):
     """Only the AP is worked out: the rest takes most of the time and has its own tests."""
     ARCHIVE.extractall(tmp_path, [member for member in ARCHIVE.namelist() if member.startswith(f"{name}/")])
     monkeypatch.chdir(tmp_path / name)
-    monkeypatch.setattr("uqdet.api.evaluate.run.write_page", lambda *_, **__: None)
+    monkeypatch.setattr("uqdet.api.evaluate.output.write_page", lambda *_, **__: None)
     monkeypatch.setattr("uqdet.api.evaluate.run.chosen_analyses", lambda _: ["accuracy"])
     case = CASES[name]
     *before, last = (shlex.split(line)[1:] for line in case["command"].split("&&"))

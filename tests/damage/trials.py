@@ -111,7 +111,7 @@ def fault_of(folder, words, draws_report=False, statuses=(0, 1, 2)):
         for call in ("socket.getaddrinfo", "socket.socket.connect"):
             stack.enter_context(patch(call, side_effect=AssertionError("a trial needs no network")))
         if not draws_report:
-            stack.enter_context(patch("uqdet.api.evaluate.run.write_page"))
+            stack.enter_context(patch("uqdet.api.evaluate.output.write_page"))
             stack.enter_context(patch("uqdet.report.compare.page.write_comparison"))
         stack.callback(signal.signal, signal.SIGVTALRM, signal.signal(signal.SIGVTALRM, _stop))
         stack.callback(signal.setitimer, signal.ITIMER_VIRTUAL, 0)

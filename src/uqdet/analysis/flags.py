@@ -53,7 +53,7 @@ class Flags:
 
 def add_limit(findings: Findings, split: MatchedDetections) -> None:
     """The share of frames that are full, and the score at which they were cut."""
-    scores = split.detections.rows.groupby("image")["score"]
+    scores = pd.Series(split.score).groupby(split.frame)
     stated = split.detections.provenance.selection.get("max_detections")
     if (limit := stated or _apparent_limit(scores.size())) is None or split.images.empty:
         return

@@ -39,19 +39,20 @@ def calibration_error(resamples: Resamples, forecasts: Forecasts, bins: int) -> 
     if not len(score):
         return Estimate.missing(NO_DETECTIONS)
     group, groups, cell = _cells(forecasts, bins)
-    sizes = np.repeat(groups * resamples.totals(frame, group, groups), bins, axis=0)
-    gaps = divide(resamples.totals(frame, cell, groups * bins, target - score), sizes)
+    is_filled = np.bincount(cell) > 0  # most bins of a rare class are empty, and add nothing
+    cell, of_cell = (is_filled.cumsum() - 1)[cell], np.flatnonzero(is_filled) // bins
+    sizes = (groups * resamples.totals(frame, group, groups))[of_cell]
+    gaps = divide(resamples.totals(frame, cell, len(of_cell), target - score), sizes)
     if gaps.shape[1] == 1:
         return sum_of_magnitudes(resamples, gaps, frame)
     # A thin bin whose few detections agree looks free of noise to the bootstrap. Chance says otherwise.
-    least_error = np.sqrt(np.bincount(cell, _variance_when_perfect(score, target), groups * bins)) / sizes[:, 0]
+    least_error = np.sqrt(np.bincount(cell, _variance_when_perfect(score, target))) / sizes[:, 0]
     error = sum_of_magnitudes(resamples, gaps, frame, least_error)
     # A class in a handful of frames weighs as much as any other, and all of its error may be chance.
     is_rare = frames_by_key(group, frame, groups) < MIN_FRAMES
     if error.sequences is not None:
         is_rare |= frames_by_key(group, resamples.unit[frame], groups) < 2
-    rare = np.repeat(is_rare, bins)
-    return replace(error, too_high=error.too_high + float(np.abs(gaps[rare, 0]).sum()))
+    return replace(error, too_high=error.too_high + float(np.abs(gaps[is_rare[of_cell], 0]).sum()))
 
 
 def error_when_perfect(forecasts: Forecasts, bins: int, seed: int, unit: np.ndarray | None = None) -> Estimate:

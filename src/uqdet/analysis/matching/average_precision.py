@@ -73,7 +73,8 @@ def coco_metrics(split: MatchedDetections) -> dict[str, Estimate]:
             metrics[name] = Estimate(float(defined.mean()))
         else:
             metrics[name] = replace(mean_of(all_point[thresholds]), value=float(defined.mean()))
-    return {name: each.noting(_own_limit(split, present)) if each.known else each for name, each in metrics.items()}
+    note = _own_limit(split, present)
+    return {name: each.noting(note) if each.known else each for name, each in metrics.items()}
 
 
 def _own_limit(split: MatchedDetections, present: np.ndarray) -> str:

@@ -20,6 +20,7 @@ from uqdet.api.evaluate.scored import write_scored
 from uqdet.api.outputs import OutputFolder
 from uqdet.api.pictures import FramePictures
 from uqdet.core.collector import collector_paused
+from uqdet.core.errors import log_remarks
 from uqdet.core.files import write_json, write_text
 from uqdet.core.params import Params
 from uqdet.core.progress import step
@@ -34,6 +35,13 @@ def open_output(path: Path, force: bool = False, inputs: Sequence[object] = ()) 
     tables = [f"metrics/{name}.csv" for name, each in ANALYSES.items() if not each.needs_study]
     folder.require_free(["index.html", "summary.json", "settings.json", *tables])
     return folder
+
+
+def pictures_of(images: str | Path, runs: list[Run]) -> FramePictures:
+    names = dict.fromkeys(name for run in runs for split in run.labelled for name in split.images)
+    pictures = FramePictures(images, names, runs[0].splits["test"].labels)
+    log_remarks(pictures.remarks)
+    return pictures
 
 
 def write_results(folder: Path, runs: list[Run], analyses: dict[str, Result], summary: Summary) -> None:

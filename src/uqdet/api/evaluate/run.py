@@ -15,14 +15,10 @@ from threadpoolctl import threadpool_limits
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.breakdown import ClassVerdicts, breakdown_table, breakdowns
 from uqdet.analysis.inputs import Inputs, Result
-from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.summary import Summary, evaluation_summary
 from uqdet.api.evaluate.inputs import load_runs
-from uqdet.api.evaluate.output import fit_options, open_output, write_breakdowns, write_page, write_results
 from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, dotted, resolve_settings
-from uqdet.api.pictures import FramePictures
-from uqdet.core.errors import log_remarks
 from uqdet.core.files import write_json
 from uqdet.core.params import Params
 from uqdet.core.progress import counted
@@ -103,7 +99,11 @@ def evaluate(
     """
     sources = {"test": per_detector(predictions), "shifted": per_detector(shifted), "fit": per_detector(fit)}
     inputs = [labels, images, *(each for given in sources.values() for each in given)]
-    folder = None if out is None else open_output(Path(out).expanduser(), force, inputs)
+    folder = None
+    if out is not None:
+        from uqdet.api.evaluate import output  # a caller who wants only numbers need not wait for its imports
+
+        folder = output.open_output(Path(out).expanduser(), force, inputs)
     values, chosen = resolve_settings(settings, iou, intervals, sequences), chosen_analyses(analyses)
     if folder is not None:
         chosen = chosen_analyses([*chosen, "accuracy"])  # the report says what was scored
@@ -114,7 +114,7 @@ def evaluate(
     is_moot = not (fits or statistics.resamples or folder) and statistics.sequences == "auto"
     statistics = statistics.model_copy(update={"sequences": "none"}) if is_moot else statistics
     runs, remarks = load_runs(labels, sources, statistics, fits, options, images)
-    pictures = None if images is None or folder is None else _pictures(images, runs)
+    pictures = None if images is None or folder is None else output.pictures_of(images, runs)
     names = [run.provenance.name for run in runs]
     values["statistics"]["baseline"] = names[0]
     if "regression.reference" not in dotted(settings or {}):
@@ -140,16 +140,16 @@ def evaluate(
         if analyses is not None:
             remarks.append(f"Only these analyses were run: {', '.join(chosen)}.")
         commands = {
-            run.provenance.name: fit_options(folder.path, run, labels, given, images, params)
+            run.provenance.name: output.fit_options(folder.path, run, labels, given, images, params)
             for run, given in zip(runs, sources["fit"] or sources["test"], strict=True)
             if is_path(labels) and is_path(given)  # a command cannot name what is in memory
         }
         with folder.replacing() as new:
             about = {"remarks": remarks, "grounds": grounds, "fit_options": commands, "read_options": options}
-            write_page(new, runs, results, params, pictures, breakdowns=pairs, **about)
-            write_results(new, runs, results, summary)
+            output.write_page(new, runs, results, params, pictures, breakdowns=pairs, **about)
+            output.write_results(new, runs, results, summary)
             if pairs:
-                write_breakdowns(new, tables["breakdown"], pairs)
+                output.write_breakdowns(new, tables["breakdown"], pairs)
             write_json(new / "settings.json", values)
     found = test.sequences.describe(test.images) or f"Each of the {len(test.images):,} frames counts as independent."
     found = "No figure depends on sequences, so none were looked for." if is_moot else found
@@ -170,10 +170,3 @@ def _side_by_side(names: list[str], inputs: Inputs, params: Params, has_report: 
         if has_report:
             import_module("uqdet.report.contents")  # matplotlib takes long, and this thread would only wait
         return {name: started[name].result() for name in counted(names, "analysing", "part")}
-
-
-def _pictures(images: str | Path, runs: list[Run]) -> FramePictures:
-    names = dict.fromkeys(name for run in runs for split in run.labelled for name in split.images)
-    pictures = FramePictures(images, names, runs[0].splits["test"].labels)
-    log_remarks(pictures.remarks)
-    return pictures
