@@ -12,7 +12,7 @@ from inference_agreement import audited_on, report_kept, report_moments
 from inference_speed import report_speed
 from measure import hardware
 
-from uqdet.core.collector import reuse_freed_memory
+from uqdet.core.allocator import reuse_freed_memory
 from uqdet.core.params import Params, read_yaml
 from uqdet.inference.params import Inference
 from uqdet.inference.retinanet.predictor import ROUNDS, RetinaNetPredictor

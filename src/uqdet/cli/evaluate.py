@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from uqdet.cli.options import FORCE, IOU, LABELS, SEQUENCES, with_read_options
-from uqdet.core.collector import collector_paused, reuse_freed_memory
+from uqdet.core.allocator import reuse_freed_memory
+from uqdet.core.collector import collector_paused
 from uqdet.io.results.options import ReadOptions
 
 

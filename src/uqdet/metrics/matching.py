@@ -144,6 +144,7 @@ def greedy(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def intersections(first: Boxes, second: Boxes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Batches of (index in `first`, index in `second`, shared area) for the pairs with one key that intersect."""
     if not len(second.key):  # as with most labels' ignore regions
+        yield np.empty(0, int), np.empty(0, int), np.empty(0)
         return
     for left, right in pairs_with_one_key(first.key, second.key):
         shared = np.ones(len(left))

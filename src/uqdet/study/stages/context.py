@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from uqdet.core.collector import reuse_freed_memory
+from uqdet.core.allocator import reuse_freed_memory
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params
 from uqdet.io.images.reader import FrameReader
