@@ -135,10 +135,10 @@ def test_metrics_show_has_one_row_for_each_variant_and_all_say_synthetic(finishe
     assert sorted(shown) == [f"metrics/summary/{name}.json" for name in ("bb10", "nodrop", "sn")]
     assert {each["data"]["data"] for each in shown.values()} == {"synthetic"}
     # These curves need matched detections, or the variant `combined`. test_analyses.py gives them points.
-    may_be_empty = {"novelty", "residuals", "interval_coverage", "fractions"}
+    may_be_empty = {"novelty", "residuals", "interval_coverage", "fractions", "thresholds"}
     curves = [path for path in finished.folder.glob("plots/*.csv") if path.stem not in may_be_empty]
     tables = list(finished.folder.glob("metrics/*.csv"))
-    assert (len(tables), len(curves)) == (12, 13)
+    assert (len(tables), len(curves)) == (12, 12)
     for path in (*tables, *curves):
         assert set(pd.read_csv(path)["data"]) == {"synthetic"}, path
 

@@ -76,7 +76,7 @@ def test_ten_findings_are_decided_by_keyboard_and_exactly_those_labels_change(tm
 def test_names_stay_text_and_filters_and_taps_work(tmp_path):
     labels, results = with_case([], [(3, at(0), 0.9999)])
     name = "</template></script><img src=x onerror=alert(1)>"
-    next(each for each in labels["categories"] if each["id"] == 3)["name"] = name
+    labels["categories"] = [each | {"name": name} if each["id"] == 3 else each for each in labels["categories"]]
     queue = uqdet.review(labels, results, out=tmp_path / "review")
     own = queue[(queue["kind"] == "missing_label") & (queue["predicted"] == name)]
     with chromium_tab(tmp_path) as tab:
