@@ -43,14 +43,17 @@ def _analyse(run: Run, settings: Accuracy) -> Findings:
     for split in run.splits.values():
         add_limit(findings, split)
     findings.skip(run.unusable, "map", "coco_ap")
-    if run.unusable:
-        findings.skip({"shifted": "; ".join(run.unusable.values())}, "map_drop")
-    else:
-        findings.pooled("shifted", "map_drop", _drop(aps["test"], aps["shifted"]))
+    for shift in run.shifts:
+        if reasons := [run.unusable[name] for name in ("test", shift) if name in run.unusable]:
+            findings.skip({shift: "; ".join(reasons)}, "map_drop")
+        else:
+            clean = run.reference(shift)
+            before = aps["test"] if clean is run.splits["test"] else class_aps(clean, clean.match)
+            findings.pooled(shift, "map_drop", map_drop(before, aps[shift]))
     return findings
 
 
-def _drop(test: dict[str, Estimate], shifted: dict[str, Estimate]) -> Estimate:
+def map_drop(test: dict[str, Estimate], shifted: dict[str, Estimate]) -> Estimate:
     """The fall in mAP, over the classes that both splits have. Otherwise a merely absent class would move it."""
     both = [name for name, ap in test.items() if ap.known and name in shifted and shifted[name].known]
     drop = mean_ap(test[name] for name in both) - mean_ap(shifted[name] for name in both)

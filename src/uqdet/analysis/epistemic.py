@@ -69,16 +69,19 @@ def _means(split: MatchedDetections, rows: np.ndarray, reason: str = NO_MATCHES)
 def _add_parts(findings: Findings, run: Run) -> None:
     """Each part's mean over matched detections, and over all. The latter also moves with the mix of false ones."""
     for group in ("", "all_detections"):
-        means = {
-            split.name: _means(split, split.judged(0), NO_DETECTIONS) if group else _means(split, split.match.correct)
-            for split in run.labelled
-        }
+        means = {split.name: _group_means(split, group) for split in run.labelled}
         for name, parts in means.items():
             findings.add_all(name, parts, group)
-        for metric, on_test in means.get("test", {}).items():
-            absent = Estimate.missing(run.unusable.get("shifted", f"the shifted frames have no {metric}"))
-            add = findings.pooled if metric in _BOX_PARTS and not group else findings.add
-            add("shifted", f"{metric}_over_test", means.get("shifted", {}).get(metric, absent) / on_test, group)
+        for shift in run.shifts if "test" in means else ():
+            clean = _group_means(run.reference(shift), group) if shift in run.references else means["test"]
+            for metric, on_test in clean.items():
+                absent = Estimate.missing(run.unusable.get(shift, f"the {shift} frames have no {metric}"))
+                add = findings.pooled if metric in _BOX_PARTS and not group else findings.add
+                add(shift, f"{metric}_over_test", means.get(shift, {}).get(metric, absent) / on_test, group)
+
+
+def _group_means(split: MatchedDetections, group: str) -> dict[str, Estimate]:
+    return _means(split, split.judged(0), NO_DETECTIONS) if group else _means(split, split.match.correct)
 
 
 def _add_box_sparsification(findings: Findings, split: MatchedDetections) -> None:

@@ -1,6 +1,7 @@
 """Do the detections alone, without labels, show that the data changed?"""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,64 +28,77 @@ def _analyse(run: Run, settings: Shift) -> Findings:
     findings = findings_on(*run.splits.values())
     bins = fit_variance_bins(run.fit.detections, settings)
     for quantity in ("score", "variance", "adjusted_variance"):
-        splits = run.held_out if quantity == "adjusted_variance" else run.splits
-        if reason := _obstacle(splits, quantity, bins, settings):
-            findings.skip({"shifted": reason}, "ks", group=quantity)
+        is_fitted = quantity == "adjusted_variance"
+        compared = []
+        for name in run.shifts:
+            pair = _Pair(name, run.two_samples(name, held_out=is_fitted), bins)
+            reason = run.uncovered.get("test") or run.uncovered.get(name) or pair.obstacle(quantity, settings)
+            if reason is None:
+                _add_distances(findings, pair, quantity, settings)
+                compared.append(name)
+                continue
+            findings.skip({name: reason}, "ks", group=quantity)
             if quantity != "score":
-                findings.skip({"shifted": reason}, "ks_minus_score", group=quantity)
-            continue
-        test, shifted = (_sample(splits[name], quantity, bins, settings) for name in ("test", "shifted"))
-        ks = ks_statistic(test, shifted)
-        findings.headline("shifted", "ks", ks, quantity, rival="score")
-        for floor in sorted({floor for floor in settings.floors if floor > settings.min_score}):
-            _add_floor(findings, splits, quantity, bins, settings.model_copy(update={"min_score": floor}))
-        p_value, by_chance = ks_permutation_test(test, shifted, settings.permutations, run.fit.statistics.seed)
-        findings.add("shifted", "ks_p_value", p_value, quantity)
-        findings.add("shifted", "ks_by_chance", by_chance, quantity)
-        if quantity != "score":
-            findings.pooled("shifted", "ks_minus_score", ks - _ks(splits, "score", bins, settings), quantity)
-        if quantity != "adjusted_variance":
-            findings.add("shifted", "ks_binned", _binned_ks(test.values, shifted.values, settings.bins), quantity)
-        for name, sample in (("test", test), ("shifted", shifted)):
-            findings.curve(
-                "shift", name, group=quantity, value=np.quantile(sample.values, _QUANTILES), cumulative=_QUANTILES
-            )
+                findings.skip({name: reason}, "ks_minus_score", group=quantity)
+        for name in ["test", *compared] if compared else []:
+            values = _sample((run.held_out if is_fitted else run.splits)[name], quantity, bins, settings).values
+            findings.curve("shift", name, group=quantity, value=np.quantile(values, _QUANTILES), cumulative=_QUANTILES)
     return findings
 
 
-def _add_floor(
-    findings: Findings, splits: dict[str, MatchedDetections], quantity: str, bins: VarianceBins | None, settings: Shift
-) -> None:
+@dataclass(frozen=True)
+class _Pair:
+    """A shift, and the test frames that it is compared with."""
+
+    name: str
+    splits: dict[str, MatchedDetections]
+    bins: VarianceBins | None
+
+    def samples(self, quantity: str, settings: Shift) -> list[ClusteredValues]:
+        return [_sample(self.splits[name], quantity, self.bins, settings) for name in ("test", self.name)]
+
+    def ks(self, quantity: str, settings: Shift) -> Estimate:
+        return ks_statistic(*self.samples(quantity, settings))
+
+    def obstacle(self, quantity: str, settings: Shift) -> str | None:
+        for name in ("test", self.name):
+            if name not in self.splits or self.splits[name].images.empty:
+                return f"there are no {name} frames"
+            if not (self.splits[name].score >= settings.min_score).any():
+                return f"the {name} frames have no detections"
+            if quantity != "score" and not self.splits[name].detections.has("score_var"):
+                return "the detector gives no variance"
+        if quantity == "adjusted_variance" and self.bins is None:
+            return f"the fit frames have fewer than {settings.min_bin_count} detections whose variance varies"
+        return None
+
+
+def _add_distances(findings: Findings, pair: _Pair, quantity: str, settings: Shift) -> None:
+    name, (test, shifted) = pair.name, pair.samples(quantity, settings)
+    ks = ks_statistic(test, shifted)
+    findings.headline(name, "ks", ks, quantity, rival="score")
+    for floor in sorted({floor for floor in settings.floors if floor > settings.min_score}):
+        _add_floor(findings, pair, quantity, settings.model_copy(update={"min_score": floor}))
+    p_value, by_chance = ks_permutation_test(test, shifted, settings.permutations, pair.splits[name].statistics.seed)
+    findings.add(name, "ks_p_value", p_value, quantity)
+    findings.add(name, "ks_by_chance", by_chance, quantity)
+    if quantity != "score":
+        findings.pooled(name, "ks_minus_score", ks - pair.ks("score", settings), quantity)
+    if quantity != "adjusted_variance":
+        findings.add(name, "ks_binned", _binned_ks(test.values, shifted.values, settings.bins), quantity)
+
+
+def _add_floor(findings: Findings, pair: _Pair, quantity: str, settings: Shift) -> None:
     """KS from a higher floor on the score. Most detections score low, so KS may depend on where they are cut."""
     suffix = f"from{percent(settings.min_score)}"
-    if reason := _obstacle(splits, quantity, bins, settings):
+    if reason := pair.obstacle(quantity, settings):
         ks = score = Estimate.missing(f"{reason} from a score of {settings.min_score:g}")
     else:
-        ks = _ks(splits, quantity, bins, settings)
-        score = ks if quantity == "score" else _ks(splits, "score", bins, settings)
-    findings.add("shifted", f"ks_{suffix}", ks, quantity)
+        ks = pair.ks(quantity, settings)
+        score = ks if quantity == "score" else pair.ks("score", settings)
+    findings.add(pair.name, f"ks_{suffix}", ks, quantity)
     if quantity != "score":
-        findings.pooled("shifted", f"ks_minus_score_{suffix}", ks - score, quantity)
-
-
-def _ks(splits: dict[str, MatchedDetections], quantity: str, bins: VarianceBins | None, settings: Shift) -> Estimate:
-    test, shifted = (_sample(splits[name], quantity, bins, settings) for name in ("test", "shifted"))
-    return ks_statistic(test, shifted)
-
-
-def _obstacle(
-    splits: dict[str, MatchedDetections], quantity: str, bins: VarianceBins | None, settings: Shift
-) -> str | None:
-    for name in ("test", "shifted"):
-        if name not in splits or splits[name].images.empty:
-            return f"there are no {name} frames"
-        if not (splits[name].score >= settings.min_score).any():
-            return f"the {name} frames have no detections"
-        if quantity != "score" and not splits[name].detections.has("score_var"):
-            return "the detector gives no variance"
-    if quantity == "adjusted_variance" and bins is None:
-        return f"the fit frames have fewer than {settings.min_bin_count} detections whose variance varies"
-    return None
+        findings.pooled(pair.name, f"ks_minus_score_{suffix}", ks - score, quantity)
 
 
 def _sample(split: MatchedDetections, quantity: str, bins: VarianceBins | None, settings: Shift) -> ClusteredValues:

@@ -1,8 +1,8 @@
 """One detector's splits, which of them may be fitted on, and which detectors are replicates of one method."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.splitting import halves, share_of
@@ -17,7 +17,7 @@ _BUILD = {"dropout", "whole_channels", "rate", "head", "loss", "chance", "member
 @dataclass(frozen=True)
 class Run:
     splits: dict[str, MatchedDetections]
-    """`test`, and `shifted` if there is one. `shifted` may lack labels."""
+    """`test`, `shifted` if there is one, and each named shift. `shifted` may lack labels."""
     val: MatchedDetections
     """The frames that may be fitted on. The calibrator takes them all. It may be empty."""
     fit: MatchedDetections
@@ -27,6 +27,45 @@ class Run:
     """`splits` without any frame or sequence of `val`. Whatever was fitted is scored here."""
     omits_empty_frames: bool = False
     """Whether `shifted` lacks its frames without detections, so that the alarm must leave out all such frames."""
+    references: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The test frames that a named shift is compared with, where those are not all."""
+    uncovered: Mapping[str, str] = field(default_factory=dict)
+    """Why the detector has no predictions for a split."""
+
+    def with_shift(self, split: MatchedDetections, reference: Collection[str] | None = None) -> "Run":
+        """With one more named shift. If `reference` holds its own frames, it is a corrupted copy of them."""
+        held_out = split if self.val.images.empty else _apart_from(split, self.val)
+        return replace(
+            self,
+            splits=self.splits | {split.name: split},
+            held_out=self.held_out | {split.name: held_out},
+            references={**self.references, **({} if reference is None else {split.name: reference})},
+        )
+
+    @property
+    def shifts(self) -> list[str]:
+        """The names of the splits that are compared with `test`: `shifted`, even if it is absent, and the others."""
+        return [name for name in dict.fromkeys([*SCORED, *self.splits, *self.uncovered]) if name != "test"]
+
+    def reference(self, shift: str) -> MatchedDetections:
+        """The test frames to subtract a shift's figures from. Its own frames, uncorrupted, pair with it."""
+        test = self.splits["test"]
+        return test.select(self.references[shift]) if shift in self.references else test
+
+    def two_samples(self, shift: str, held_out: bool = False) -> dict[str, MatchedDetections]:
+        """`test` and the shift with no frame in both, for a test that takes them to be independent.
+
+        A corruption of most test frames keeps half of them, and leaves the other half to be the clean sample.
+        """
+        splits = self.held_out if held_out else self.splits
+        if shift not in self.references:
+            return {name: splits[name] for name in ("test", shift) if name in splits}
+        test, split = splits["test"], splits[shift]
+        if not is_among(split.images, self.references[shift]).any():
+            return {"test": test.select(test.images[is_among(test.images, self.references[shift])]), shift: split}
+        if len(_apart_from(test, split).images) < len(split.images) / 2:
+            split = split.select(halves(split.unit_names, split.statistics.seed)[0])
+        return {"test": _apart_from(test, split), shift: split}
 
     @property
     def provenance(self) -> Provenance:
@@ -40,8 +79,10 @@ class Run:
     def unusable(self) -> dict[str, str]:
         """Why a split cannot be scored against labels."""
         reasons = {}
-        for name in SCORED:
-            if name not in self.splits or self.splits[name].images.empty:
+        for name in ("test", *self.shifts):
+            if name in self.uncovered:
+                reasons[name] = self.uncovered[name]
+            elif name not in self.splits or self.splits[name].images.empty:
                 reasons[name] = f"there are no {name} frames"
             elif not self.splits[name].has_labels:
                 reasons[name] = f"the {name} frames have no labels"
