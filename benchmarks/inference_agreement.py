@@ -42,7 +42,7 @@ def report_kept(trained: RetinaNetPredictor, frames: Frames, audited: Frames, ra
 
 
 def report_moments(trained: RetinaNetPredictor, frames: Frames) -> None:
-    print(f"\n## Moments, and a second run, against {trained.passes} passes, at the first run's detections\n")
+    print(f"\n## Moments, bfloat16 and a second run against {trained.passes} passes, at the first run's detections\n")
     first = trained.with_settings(screen=trained.settings.screen / 2)
     # The others need a value wherever the first run detects: their threshold is lower, and their screen the same.
     lower = first.with_settings(min_score=first.settings.min_score / 4, screen=first.settings.screen * 4)
@@ -50,6 +50,7 @@ def report_moments(trained: RetinaNetPredictor, frames: Frames) -> None:
         "first": first,
         "second run": lower.with_settings(seed=1),
         "moments": lower.with_settings(method="moments"),
+        "bfloat16, with the first run's masks": lower.with_settings(precision="bfloat16"),
     }
     for split, images in frames.items():
         values = np.concatenate([_at_detections(methods, pixels) for pixels in images], axis=-1)
@@ -78,7 +79,8 @@ def _at_detections(methods: Mapping[str, RetinaNetPredictor], pixels: np.ndarray
         origin, label = (torch.from_numpy(part).to(image.device) for part in _origins(first, image))
         cell, anchor = origin // image.anchors.shape[1], origin % image.anchors.shape[1]
         for method in methods.values():
-            scores, offsets = method.estimate(image, {method.passes})[method.passes]
+            with method.encode(image.frame) as own:
+                scores, offsets = method.estimate(own, {method.passes})[method.passes]
             box_std = torch.full(image.anchors.shape[:2], torch.nan, device=first.model.device)
             box_std[offsets.cells] = offsets.moments.epistemic.sqrt().mean(dim=-1)
             where = torch.searchsorted(scores.cells, cell.contiguous()), anchor, label

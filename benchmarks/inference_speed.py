@@ -57,6 +57,9 @@ def _report(predictor: RetinaNetPredictor, frames: Sequence[np.ndarray], setting
         "lean plain": partial(_lean_plain_pass, dense),
         "moments": partial(_detect, moments),
     }
+    if _has_bfloat16(predictor.model.device):
+        methods["whole, bfloat16"] = partial(_whole_passes, few.with_settings(precision="bfloat16"), dropout=True)
+        methods["sparse, bfloat16"] = partial(_detect, screened.with_settings(precision="bfloat16"))
     with setting(frames[0]):
         methods["moments"](frames[0])
         methods["plain"](frames[0])
@@ -66,7 +69,7 @@ def _report(predictor: RetinaNetPredictor, frames: Sequence[np.ndarray], setting
             times.append([seconds(partial(method, pixels), predictor.model.device) for method in methods.values()])
             shares.append(_shares(screened, pixels))
     mean = dict(zip(methods, np.mean(times, axis=0), strict=True))
-    mean["whole"] *= dense.passes / few.passes
+    mean |= {name: value * dense.passes / few.passes for name, value in mean.items() if name.startswith("whole")}
     print("seconds per frame: " + ", ".join(f"{name} {value:.3f}" for name, value in mean.items()))
     cells_share, work_share, least = np.mean(shares, axis=0)
     print(f"screen at {screened.screen_threshold:.4f}: {cells_share:.1%} of cells, {work_share:.1%} of a subnet's work")
@@ -75,6 +78,17 @@ def _report(predictor: RetinaNetPredictor, frames: Sequence[np.ndarray], setting
     print(f"sparse against {predictor.passes} whole passes: {mean['whole'] / mean['sparse']:.2f}x")
     print(f"moments against one plain pass: {mean['moments'] / mean['plain']:.2f}x its time")
     print(f"moments against a plain pass with sparse boxes: {mean['moments'] / mean['lean plain']:.2f}x its time")
+    if "sparse, bfloat16" in mean:
+        for whole in ("whole", "whole, bfloat16"):
+            print(f"sparse, bfloat16 against {whole}: {mean[whole] / mean['sparse, bfloat16']:.2f}x")
+    else:
+        print("bfloat16 is not timed: this device has no instructions for it")
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
 def _detect(predictor: RetinaNetPredictor, pixels: np.ndarray) -> None:

@@ -145,3 +145,20 @@ def test_mixed_precision_keeps_float32_moments_near_the_exact_ones(monkeypatch, 
 def test_a_limit_on_detections_gives_the_first_of_the_unlimited_ones(limit):
     many, few = (predictor("none", min_score=0.005, nms_iou=0.1, max_detections=count) for count in (10_000, limit))
     assert origins(detect(few, noise_image())[1]) == origins(detect(many, noise_image())[1])[:limit]
+
+
+@pytest.mark.parametrize("method", ["dense", "sparse"])
+@pytest.mark.parametrize("dropout", ["subnets", "backbone"])
+def test_bfloat16_moves_scores_and_spreads_far_less_than_other_masks_do(method, dropout):
+    def spreads(**settings):
+        chosen = predictor(dropout, method=method, passes=30, **settings)
+        with chosen.encode(chosen.frame("", noise_image(width=96))) as image:
+            found = chosen.sample(image, {30})[30]
+        values = np.column_stack([found.scores.max(axis=1), np.sqrt(found.epistemic).mean(axis=1)])
+        return dict(zip(found.origin.tolist(), values, strict=True))
+
+    exact, rounded, other = spreads(), spreads(precision="bfloat16"), spreads(seed=1)
+    shared = exact.keys() & rounded.keys() & other.keys()
+    by_rounding, by_masks = (np.mean([abs(each[n] - exact[n]) for n in shared], axis=0) for each in (rounded, other))
+    assert len(shared) >= 5 and (by_rounding > 0).all()
+    assert (by_rounding < by_masks / 4).all()

@@ -102,6 +102,22 @@ def test_an_imagenet_file_gives_torchvisions_features(tmp_path):
         load_initial_weights(RetinaNet(small_spec()), str(tmp_path / "resnet.safetensors"))
 
 
+@pytest.mark.slow
+@torch.no_grad()
+def test_a_detr_gives_the_features_of_its_resnet(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    resnet = transformers.TimmBackboneConfig(backbone="resnet18", out_indices=[1, 2, 3, 4])
+    config = transformers.DetrConfig(backbone_config=resnet, encoder_layers=1, decoder_layers=1, d_model=32)
+    theirs = transformers.DetrForObjectDetection(config).eval()
+    scramble_norms(theirs)
+    theirs.save_pretrained(tmp_path)
+    ours = RetinaNet(small_spec(model=RetinaNetParams(depth=18, pyramid_channels=8)))
+    load_initial_weights(ours, str(tmp_path / "model.safetensors"))
+    images = torch.randn(1, 3, 65, 97)
+    expected = theirs.model.backbone(images, torch.ones(1, 65, 97))[-1][0]
+    torch.testing.assert_close(ours.backbone(ours.backbone.prefix(images))[-1], expected, atol=1e-4, rtol=1e-4)
+
+
 def test_a_variant_starts_with_its_bases_outputs_for_the_classes_they_share():
     base, variant = lively_model(), RetinaNet(small_spec(classes=("bus", "person", "car"), head="laplace"), seed=1)
     inherit(variant, base)

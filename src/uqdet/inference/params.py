@@ -6,6 +6,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from uqdet.core.params import OpenShare, Section, Share
 from uqdet.core.variants import BoxPrior, FusionName, ScoreForm
+from uqdet.models.params import Precision
 
 Method = Literal["dense", "sparse", "moments"]
 
@@ -32,7 +33,7 @@ class Inference(Section):
     audit_frames: PositiveInt = 3
     audit_min_kept: Share = 0.999
     moments_frames: PositiveInt = 16
-    precision: Literal["float32", "mixed"] = "mixed"
+    precision: Precision = "mixed"
 
     def for_corrected_scores(self) -> Self:
         """DETR's low scores fall to a tenth when they are corrected. So does `min_score`, to keep its detections."""

@@ -59,7 +59,7 @@ class EncodedPyramid:
     @once
     def levels(self) -> list[Tensor]:
         """The pyramid with dropout off."""
-        return self.model.trunk(self.prefix)
+        return self.model.pyramid_of([self.frame.resized])
 
     @once
     def plain_scores(self) -> tuple[Tensor, Tensor | None]:

@@ -68,22 +68,31 @@ class ResNet(nn.Module):
         stem = F.max_pool2d(conv_norm(images, self.conv1, self.bn1), 3, 2, 1).relu_()
         return self.stages[0][0].before_dropout(stem)
 
-    def forward(self, prefix: tuple[Tensor, Tensor], masks: Masks | None = None) -> list[Tensor]:
-        """C3, C4 and C5, at strides 8, 16 and 32."""
-        outputs = []
-        features = None
-        for index, stage in enumerate(self.stages):
-            for position, block in enumerate(stage):
-                shortcut, hidden = prefix if features is None else block.before_dropout(features)
-                features = block.from_dropout(shortcut, hidden, masks, f"backbone.{index}.{position}")
-            assert features is not None
-            outputs.append(features)
+    def forward(self, prefix: tuple[Tensor, Tensor], masks: Masks | None = None, stages: int = 4) -> list[Tensor]:
+        """C3, C4 and C5, at strides 8, 16 and 32, or as many of them as the first `stages` give."""
+        outputs = [self._stage(0, self.stages[0][0].from_dropout(*prefix, masks, "backbone.0.0"), masks, first=1)]
+        for index in range(1, stages):
+            outputs.append(self._stage(index, outputs[-1], masks))
         return outputs[1:]
+
+    def completed(self, outputs: list[Tensor]) -> list[Tensor]:
+        """C3, C4 and C5 with dropout off, from the first of them."""
+        for index in range(len(outputs) + 1, len(self.stages)):
+            outputs = [*outputs, self._stage(index, outputs[-1], None)]
+        return outputs
+
+    def _stage(self, index: int, features: Tensor, masks: Masks | None, first: int = 0) -> Tensor:
+        for position, block in enumerate(self.stages[index][first:], start=first):
+            features = block.from_dropout(*block.before_dropout(features), masks, f"backbone.{index}.{position}")
+        return features
+
+    def parts(self) -> list[nn.ModuleList]:
+        """The stem and the four stages."""
+        return [nn.ModuleList([self.conv1, self.bn1]), *map(nn.ModuleList, self.stages)]
 
     def set_trainable(self, frozen_stages: int, batch_norm: bool) -> None:
         """Freeze the first `frozen_stages` of the stem and the four stages, and all batch norm unless `batch_norm`."""
-        parts = [nn.ModuleList([self.conv1, self.bn1]), *map(nn.ModuleList, self.stages)]
-        for index, part in enumerate(parts):
+        for index, part in enumerate(self.parts()):
             trained = index >= frozen_stages
             for module in part.requires_grad_(trained).modules():
                 if isinstance(module, nn.BatchNorm2d):

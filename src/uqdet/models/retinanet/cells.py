@@ -72,6 +72,9 @@ def convolve(features: Tensor, gather: Tensor, matrix: Tensor, bias: Tensor | No
     passes, cells, channels = features.shape
     rows = (gather + cells * torch.arange(passes, device=gather.device)[:, None, None]).flatten(0, 1)
     flat = features.reshape(-1, channels)
+    if torch.is_autocast_enabled(kind := flat.device.type) and not torch.is_grad_enabled():
+        # Autocast would round each block anew, after the gathering has made nine copies.
+        flat, matrix = flat.to(torch.get_autocast_dtype(kind)), matrix.to(torch.get_autocast_dtype(kind))
     blocks = rows.split(max(1, _CPU_BLOCK_VALUES // (9 * channels))) if rows.device.type == "cpu" else (rows,)
     products = [
         F.linear(flat.index_select(0, block.flatten()).view(-1, 9 * channels), matrix, bias) for block in blocks

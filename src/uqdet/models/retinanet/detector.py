@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from uqdet.models import devices
+from uqdet.models.cache import FrozenCache
 from uqdet.models.detector import Sample, TrainableDetector
 from uqdet.models.dropout import mask_keys
 from uqdet.models.inputs import network_input, resize
 from uqdet.models.params import InitialWeights, Learning, Model, RetinaNetParams
 from uqdet.models.retinanet.anchors import level_shapes, make_anchors
 from uqdet.models.retinanet.cells import AnchorRun
+from uqdet.models.retinanet.frozen import FEWEST_STAGES, FrozenStages
 from uqdet.models.retinanet.losses import assign, summed_losses
 from uqdet.models.retinanet.network import Network, RetinaNetSpec
 from uqdet.models.retinanet.weights import inherit, load_initial_weights
@@ -26,6 +28,7 @@ _P6_STRIDE = 64
 class RetinaNet(Network, TrainableDetector):
     architecture, spec_type = "retinanet", RetinaNetSpec
     spec: RetinaNetSpec
+    _frozen: FrozenStages | None = None
 
     @classmethod
     def build(cls, spec: RetinaNetSpec, seed: int = 0) -> Self:
@@ -44,24 +47,36 @@ class RetinaNet(Network, TrainableDetector):
     def resize(self, pixels: np.ndarray, scale: float = 1.0) -> Tensor:
         return resize(pixels, round(scale * self.spec.model.shorter_side), round(scale * self.spec.model.longer_side))
 
+    def use_cache(self, cache: FrozenCache) -> None:
+        self._frozen = FrozenStages(self, cache)
+
+    def pyramid_of(self, images: Sequence[Tensor], keys: Tensor | None = None) -> list[Tensor]:
+        """P3 to P7 of resized images. A GPU computes the frozen stages faster than it could read them."""
+        is_cached = self.spec.frozen_stages >= FEWEST_STAGES and self.device.type == "cpu"
+        if self._frozen and is_cached and self.masks("backbone", keys) is None:
+            return self.pyramid(self.backbone.completed(self._frozen.outputs(images)))
+        return self.trunk(self.backbone.prefix(network_input(images, self.spec, self.device)), keys)
+
     def set_trainable(self, settings: Learning) -> None:
+        self.spec = self.spec.model_copy(update={"frozen_stages": settings.frozen_stages})
         self.backbone.set_trainable(settings.frozen_stages, settings.batch_norm == "trained")
 
     def loss(self, samples: Sequence[Sample], settings: Learning, dropout: bool) -> BatchLoss:
         spec, device = self.spec, self.device
-        images = network_input([sample.image for sample in samples], spec, device)
-        anchors = make_anchors(spec.model, *images.shape[2:], device, spec.anchor_offset)
+        images = [sample.image for sample in samples]
+        height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
+        anchors = make_anchors(spec.model, height, width, device, spec.anchor_offset)
         rule = (settings.positive_iou, settings.negative_iou, settings.best_anchor)
         targets = [assign(anchors.flatten(0, 1), sample.boxes, sample.classes, *rule) for sample in samples]
         seeds = [sample.seed for sample in samples]
         # What the host needs is read now, before the network's work is queued behind it.
         covered = torch.cat([target.covered for target in targets]).cpu()
-        box_run = AnchorRun(self.box_subnet, level_shapes(*images.shape[2:]), [target.positives for target in targets])
+        box_run = AnchorRun(self.box_subnet, level_shapes(height, width), [target.positives for target in targets])
         keys = mask_keys(seeds, device) if dropout else None
-        too_narrow = settings.precision == "bfloat16" and images.shape[3] <= _P6_STRIDE
+        too_narrow = settings.precision == "bfloat16" and width <= _P6_STRIDE
         # torch's CPU kernel gives a strided bfloat16 convolution a garbage gradient if its input is one cell wide.
         with devices.autocast(device, "float32" if too_narrow else settings.precision):
-            levels, masks = self.trunk(self.backbone.prefix(images), keys), self.masks("subnets", keys)
+            levels, masks = self.pyramid_of(images, keys), self.masks("subnets", keys)
             classes, boxes = self.class_subnet(levels, masks).flatten(1, 2), box_run(levels, masks)
         summed = summed_losses(classes, boxes, targets, seeds, spec, settings).sum()
         return BatchLoss(summed, len(boxes), len(covered), int((~covered).sum()))

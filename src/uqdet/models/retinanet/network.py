@@ -19,6 +19,8 @@ class RetinaNetSpec(ModelSpec):
     model: RetinaNetParams
     anchor_offset: float = 0.5
     """Where in its cell an anchor is centred, in strides. It is 0 for weights from torchvision, which learned that."""
+    frozen_stages: int = 0
+    """Of the stem and the four stages, how many its training left as they were. Other models may share those."""
 
 
 class Outputs(NamedTuple):

@@ -1,4 +1,4 @@
-"""Where a model's first weights come from: COCO, an ImageNet backbone, a file, or another model of ours."""
+"""Where a model's first weights come from: COCO, an ImageNet ResNet or DETR's, a file, or another model of ours."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,7 @@ from uqdet.models.retinanet.network import Network
 from uqdet.models.retinanet.pyramid import HIDDEN_LAYERS, Subnet
 
 _COCO_NAMES = {"bike": "bicycle", "motor": "motorcycle", "pedestrian": "person"}
+_IN_DETR = r"^(model\.)?backbone\.(conv_encoder\.)?model\."
 _FROM_TORCHVISION = {
     r"backbone\.body\.": "backbone.",
     r"backbone\.fpn\.inner_blocks\.(\d)(?:\.0)?\.": r"pyramid.lateral.\1.",
@@ -47,8 +48,13 @@ def load_initial_weights(model: Network, source: str) -> None:
     elif "head.classification_head.cls_logits.weight" in tensors:
         load_torchvision_retinanet(model, tensors)
     else:
-        backbone = {f"backbone.{name}": value for name, value in tensors.items() if not name.startswith("fc.")}
-        _copy(model, backbone, "backbone.")
+        _copy(model, {f"backbone.{name}": value for name, value in _resnet_in(tensors).items()}, "backbone.")
+
+
+def _resnet_in(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Of a classifier, or of a DETR."""
+    of_detr = {re.sub(_IN_DETR, "", name): value for name, value in tensors.items() if re.match(_IN_DETR, name)}
+    return of_detr or {name: value for name, value in tensors.items() if not name.startswith("fc.")}
 
 
 def inherit(model: Network, parent: Network) -> None:
