@@ -1,4 +1,5 @@
 # A stage's file in data/code/ lists the code that it imports, and its params are all the keys that it may read.
+# One in data/code/own/ lists your own files that it uses, such as those in methods/.
 vars:
   - stage: python src/stage.py
 
@@ -55,7 +56,8 @@ stages:
     do:
       desc: Train one variant from the base
       cmd: ${stage} train ${key}
-      deps: [data/code/train, data/base/model.safetensors, data/splits/train.parquet, data/splits/val.parquet,
+      deps: [data/code/train, "data/code/own/train@${key}", data/base/model.safetensors, data/splits/train.parquet,
+        data/splits/val.parquet,
         data/raw/weights.json, data/splits/pretrain.parquet] # these two, model and base: for own_base
       params: [data.source, "variants.${key}", "${item.rate}", train, model, base]
       outs: ["data/models/${key}.safetensors", "data/models/${key}.history.json"]
@@ -65,15 +67,15 @@ stages:
     do:
       desc: Cache one variant's predictions
       cmd: ${stage} infer ${key}
-      deps: [data/code/infer, "data/models/${key}.safetensors", data/splits/val.parquet, data/splits/test.parquet,
-        data/splits/shifted.parquet]
+      deps: [data/code/infer, "data/code/own/infer@${key}", "data/models/${key}.safetensors", data/splits/val.parquet,
+        data/splits/test.parquet, data/splits/shifted.parquet]
       params: [data.source, inference, epistemic.passes]
       outs: ["data/predictions/${key}"]
 
   derive:
     desc: Cache the predictions of the variants that are made of others
     cmd: ${stage} derive
-    deps: [data/code/derive, data/models, data/splits/val.parquet, data/splits/test.parquet,
+    deps: [data/code/derive, data/code/own/derive, data/models, data/splits/val.parquet, data/splits/test.parquet,
       data/splits/shifted.parquet]
     params: [data.source, variants, inference]
     outs:
@@ -96,9 +98,9 @@ stages:
     do:
       desc: Train a model on less data, or without some classes
       cmd: ${stage} study_train ${key}
-      deps: [data/code/train, "data/studies/${key}/base", data/splits/train.parquet, data/splits/val.parquet,
-        data/splits/known_train.parquet, data/splits/known_val.parquet, data/splits/novel.parquet,
-        data/raw/weights.json, data/splits/pretrain.parquet]
+      deps: [data/code/train, "data/code/own/study_train@${key}", "data/studies/${key}/base",
+        data/splits/train.parquet, data/splits/val.parquet, data/splits/known_train.parquet,
+        data/splits/known_val.parquet, data/splits/novel.parquet, data/raw/weights.json, data/splits/pretrain.parquet]
       params: [data.source, "studies.${key}", "${item.switch}", "${item.rate}", novelty.withheld, train, model, base]
       outs: ["data/studies/${key}/model"]
 
@@ -107,7 +109,7 @@ stages:
     do:
       desc: Cache an ablation's predictions, and for novelty its features
       cmd: ${stage} study_infer ${key}
-      deps: [data/code/infer, "data/studies/${key}/model", data/splits]
+      deps: [data/code/infer, "data/code/own/study_infer@${key}", "data/studies/${key}/model", data/splits]
       params: [data.source, "studies.${key}.switch", "${item.switch}", inference, features]
       outs: ["data/studies/${key}/predictions"]
 

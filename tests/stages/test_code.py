@@ -129,7 +129,7 @@ def package(tmp_path, monkeypatch):
 
 
 def recorded():
-    return {path.name: path.read_bytes() for path in (*CODE.iterdir(), VERSION_FILE)}
+    return {path.name: path.read_bytes() for path in (*CODE.iterdir(), VERSION_FILE) if path.is_file()}
 
 
 def test_line_ends_stray_files_and_the_version_number_change_nothing(package, monkeypatch):

@@ -23,6 +23,7 @@ from uqdet.cli.review import review
 from uqdet.cli.study import init, profile, recover, replicates, stage, upgrade
 from uqdet.core.errors import UqdetError, exit_on_bad_input
 from uqdet.core.installation import __version__, naming_missing_packages
+from uqdet.core.methods import naming_method_files
 from uqdet.core.progress import showing_progress
 from uqdet.study.release import require_current
 
@@ -58,7 +59,7 @@ def _before_any_command(
 
 def main() -> None:
     atexit.register(gc.freeze)  # the last collection would visit every object, only to free what the exit frees anyway
-    with exit_on_bad_input(), naming_missing_packages(), showing_progress():
+    with exit_on_bad_input(), naming_missing_packages(), naming_method_files(), showing_progress():
         try:
             status = app(sys.argv[1:] or ["--help"], standalone_mode=False)
         except typer.TyperException as error:

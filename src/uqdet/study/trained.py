@@ -14,7 +14,7 @@ from uqdet.core.files import write_text
 from uqdet.core.installation import require_dvc
 from uqdet.core.params import read_yaml, validate
 from uqdet.study.profiles.draft import parent
-from uqdet.study.stages.code import CODE
+from uqdet.study.stages.code import CODE, OWN
 from uqdet.study.upgrade import schemas_of
 from uqdet.study.yaml_edit import dump, layout_of
 from uqdet.tables.labels import load_labels
@@ -115,7 +115,8 @@ def _unchanged(folder: Path, trained: dict[str, dict[str, Any]]) -> tuple[list[s
         changed += _changed_params(entry, values)
         modified = {path for change in changes for path in change.get("changed deps", ())}
         for dep in entry["deps"]:
-            is_new_data = dep["path"] in modified and not dep["path"].startswith(_CODE)
+            is_ours = dep["path"].startswith(_CODE) and Path(dep["path"]).parent != OWN
+            is_new_data = dep["path"] in modified and not is_ours
             if any(map(Path(dep["path"]).is_relative_to, outdated)) or (
                 is_new_data and not _has_same_frames(folder / dep["path"], cache, dep["md5"])
             ):

@@ -1,6 +1,7 @@
 """Stage `code`: list the source files that each kind of stage runs, with their hashes, in `data/code/`.
 
-A stage depends on its list, so it reruns exactly when code that it imports has changed.
+A stage depends on its list, so it reruns exactly when code that it imports has changed. The lists in
+`data/code/own/` do the same for the user's own files.
 """
 
 import hashlib
@@ -14,12 +15,15 @@ from typing import Any
 from uqdet.core.errors import some
 from uqdet.core.files import files_within, write_json, write_text
 from uqdet.core.installation import __version__
+from uqdet.core.methods import content_digest
 from uqdet.core.params import Params, read_yaml
 from uqdet.models.params import Model
 from uqdet.study.stages.declared import declared_stages
+from uqdet.study.stages.own_files import own_listing
 
 PACKAGE = Path(__file__).parents[2]
 CODE = Path("data/code")
+OWN = CODE / "own"
 VERSION_FILE = Path("uqdet-version.json")
 
 _OWN_MODULES = (
@@ -61,8 +65,7 @@ class Source:
         hashes = {}
         while waiting:
             if (file := waiting.pop()) not in self._read:
-                content = file.read_bytes().replace(b"\r\n", b"\n")  # git may check it out with either
-                self._read[file] = hashlib.sha256(content).hexdigest()[:16], _used_by(file, content.decode("latin-1"))
+                self._read[file] = content_digest(file), _used_by(file, file.read_text(encoding="latin-1"))
             hashes[file], used = self._read[file]
             waiting |= used - hashes.keys()
         by_name = {file.relative_to(PACKAGE).as_posix(): digest for file, digest in hashes.items()}
@@ -75,17 +78,19 @@ def run(params: Params) -> None:
 
 def record_code() -> None:
     """Write the list of each `data/code/<stage>` that dvc.yaml names, and the version of uqdet if the code is new."""
-    values, source = read_yaml(Path("params.yaml")), Source()
-    paths = sorted({dep for stage in declared_stages(values).values() for dep in stage.deps if dep.parent == CODE})
-    listings = {path: source.listing(path.name, values) for path in paths}
+    values = read_yaml(Path("params.yaml"))
+    listings = _listings([dep for stage in declared_stages(values).values() for dep in stage.deps], values)
     changed: set[str] = set()
     for path, listing in listings.items():
-        if (before := _stored(path)) != listing:
-            changed |= {line.split()[1] for line in listing.splitlines() if before and line not in before}
+        if (before := _stored(path)) != listing or not path.exists():
+            changed |= {line.partition(" ")[2] for line in listing.splitlines() if before and line not in before}
             write_text(path, listing)
+    for path in set(OWN.glob("*")) - listings.keys():  # of a variant that was removed
+        path.unlink()
     if changed:
         print(f"changed code: {some(sorted(changed))}")
-    digest = hashlib.sha256("".join(listings.values()).encode()).hexdigest()[:16]
+    ours = "".join(listing for path, listing in listings.items() if path.parent == CODE)
+    digest = hashlib.sha256(ours.encode()).hexdigest()[:16]
     with suppress(ValueError, KeyError, TypeError):
         if json.loads(_stored(VERSION_FILE))["code"] == digest:
             return
@@ -97,8 +102,14 @@ def refresh_code(deps: list[Path], values: Mapping[str, Any]) -> None:
 
     DVC hashes a stage's deps again when it has ended, and so records it under the code that really ran.
     """
-    if any(_stored(dep) != Source().listing(dep.name, values) for dep in deps if dep.parent == CODE):
+    if any(_stored(path) != listing or not path.exists() for path, listing in _listings(deps, values).items()):
         record_code()
+
+
+def _listings(deps: list[Path], values: Mapping[str, Any]) -> dict[Path, str]:
+    """What those of the deps that are lists should hold."""
+    makers = {CODE: Source().listing, OWN: own_listing}
+    return {dep: makers[dep.parent](dep.name, values) for dep in sorted(set(deps)) if dep.parent in makers}
 
 
 def _stored(path: Path) -> str:

@@ -1,0 +1,13 @@
+"""What a file in a study's `methods/` imports. See docs/own-method.md."""
+
+import importlib
+
+# Imported on first use, so that a method loads only the part of uqdet that it belongs to.
+_MODULES: dict[str, str] = {}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'uqdet.methods' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"uqdet.{_MODULES[name]}"), name)

@@ -1,0 +1,57 @@
+"""Which of the user's own files each stage uses. A stage depends on their list, `data/code/own/<its address>`.
+
+The lists are made before params.yaml is validated, and without running any method.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from uqdet.core.errors import UqdetError
+from uqdet.core.files import files_within, sha256_of
+from uqdet.core.methods import content_digest, method_files
+from uqdet.core.params import Params
+from uqdet.core.variants import Ablation, Variant, Variants
+from uqdet.inference.params import Inference
+
+Used = str | Path
+"""The name of a method, uqdet's own or not, or a file or folder of data."""
+
+
+def own_listing(address: str, values: Mapping[str, Any]) -> str:
+    """A line for each file: its hash and its name."""
+    stage, _, key = address.partition("@")
+    with suppress(UqdetError):  # the stage `download` reports it
+        return "".join(dict.fromkeys(_lines(_used_by(stage, key, Params(values)))))
+    return ""
+
+
+def _used_by(stage: str, key: str, params: Params) -> Iterator[Used]:
+    if stage in ("train", "infer", "study_train", "study_infer"):
+        is_ablation = stage.startswith("study_")
+        variant = params.get(f"studies.{key}", Ablation) if is_ablation else params.get(f"variants.{key}", Variant)
+        if not variant.of:
+            yield from _to_train(variant) if stage.endswith("train") else _to_infer(variant, params)
+    elif stage == "derive":
+        variants = params.get("variants", Variants)
+        for derived in variants.values():
+            for member in (variants[name] for name in derived.of if name in variants):
+                yield from _to_infer(member, params, derived.fusion)
+
+
+def _to_train(variant: Variant) -> Iterator[Used]:
+    yield from (variant.head, variant.loss)
+
+
+def _to_infer(variant: Variant, params: Params, fusion: str | None = None) -> Iterator[Used]:
+    yield from (variant.head, fusion or params.get("inference", Inference).fusion)
+
+
+def _lines(used: Iterable[Used]) -> Iterator[str]:
+    for each in used:
+        if isinstance(each, str):
+            yield from (f"{content_digest(file)} {file.as_posix()}\n" for file in method_files(each))
+        else:  # by its name alone: where it lies is no part of a result
+            files = (file for file in files_within(each) if file.is_file())
+            yield from (f"{sha256_of(file)[:16]} {file.relative_to(each.parent).as_posix()}\n" for file in files)
