@@ -37,6 +37,7 @@ def validate_params(params: Params) -> None:
             raise UqdetError(f"variants.{name}.rate: params.yaml has no {variant.rate}. Add it to the section dropout.")
         if variant.sites != "all" and task != "classification":
             raise UqdetError(f"variants.{name}.sites: only LeNet has a choice of sites. Remove the key.")
+    _require_true_replicates(variants)
     if "sequences" in params.get("statistics", Statistics).model_fields_set:
         raise UqdetError("statistics.sequences: in a study, this key is splits.sequences. Move it there.")
     if (baseline := params.get("statistics.baseline", str)) not in variants:
@@ -47,3 +48,20 @@ def validate_params(params: Params) -> None:
         "train.batch", int
     ):
         raise UqdetError("train.batch is smaller than the number of processes. Raise it, or lower runtime.processes.")
+
+
+def _require_true_replicates(variants: Variants) -> None:
+    """A group's spread counts as the chance of training, so its members must differ in their seed and nothing else."""
+    seen: dict[tuple[str, int], str] = {}
+    for name, variant in variants.items():
+        group = variant.group or name
+        if group not in variants or variants[group].group not in (None, group):
+            raise UqdetError(f"variants.{name}.group: there is no original {group}. Name one, or remove this variant.")
+        own, original = (each.model_dump(exclude={"seed"}) for each in (variant, variants[group]))
+        if changed := [key for key in own if own[key] != original[key]]:
+            raise UqdetError(
+                f"variants.{name}: it is a replicate of {group}, but differs in {changed[0]}. "
+                "Make them agree, or run `uqdet replicates N` again."
+            )
+        if (first := seen.setdefault((group, variant.seed), name)) != name:
+            raise UqdetError(f"variants.{name}.seed: {first} has the seed {variant.seed} too. Give another.")

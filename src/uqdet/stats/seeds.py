@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uqdet.stats.estimate import Estimate, mean_of
+from uqdet.stats.estimate import Estimate, Measured, mean_of
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,9 @@ class Pooled:
     std: float
     error: float
     seeds: int
+
+    def measured(self, level: float) -> Measured:
+        return replace(self.mean.measured(level), seed_error=self.error, seeds=self.seeds)
 
 
 def pool(replicates: Sequence[Estimate]) -> Pooled:
@@ -45,6 +48,16 @@ def pool_difference(own: Sequence[Estimate], theirs: Sequence[Estimate]) -> Pool
     first, second = pool(own), pool(theirs)
     spreads = math.hypot(first.std, second.std), math.hypot(first.error, second.error)
     return Pooled(first.mean - second.mean, *spreads, min(first.seeds, second.seeds))
+
+
+def pool_ratio(own: Sequence[Estimate], theirs: Sequence[Estimate]) -> Pooled:
+    """The ratio of the two means, with its error by the delta method. Noise would push a mean of ratios above 1."""
+    below = mean_of(theirs)
+    ratio = mean_of(own) / below
+    if not ratio.known:
+        return Pooled(ratio, math.nan, math.nan, min(len(own), len(theirs)))
+    residual = pool_difference(own, [replace(each, value=ratio.value * each.value) for each in theirs])
+    return Pooled(ratio, residual.std / below.value, residual.error / below.value, residual.seeds)
 
 
 def _std(values: Sequence[float]) -> float:

@@ -9,6 +9,8 @@ from typing import Any
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
 from uqdet.core.variants import MODEL_KEYS, Ablations, Variant, Variants
+from uqdet.pixels.analysis.roles import Roles
+from uqdet.pixels.params import validate_params
 from uqdet.stats.estimate import MIN_SEEDS
 from uqdet.study.stages.fractions import full_model
 from uqdet.study.stages.validation import validate_values
@@ -27,28 +29,27 @@ def set_replicates(path: Path, seeds: int, names: Collection[str] = (), own_base
     if seeds > _MOST_SEEDS:
         raise UqdetError(f"that is too many seeds, as each trains every model again. Give at most {_MOST_SEEDS}.")
     values = read_yaml(path)
-    if "study" in values:
-        raise UqdetError(
-            "only a detection study pools replicates. Here, add a variant with another seed to params.yaml."
-        )
-    params = Params(values)
-    validate_values(params)
+    params, is_of_pixels, notes = Params(values), "study" in values, []
+    choose = _chosen_of_pixels if is_of_pixels else _chosen
+    sections = choose(params, names, seeds)
+    if own_base and is_of_pixels:
+        raise UqdetError("--own-base: only a detection study has a base. Leave the option out.")
     if own_base and not params.get("base", Base).steps:
         raise UqdetError("--own-base: base.steps is 0, so no base is trained. Leave the option out, or set base.steps.")
-    notes = []
-    for section, chosen in _chosen(params, names, seeds).items():
+    for section, chosen in sections.items():
         derived = {_group(name, values[section]) for name, entry in values[section].items() if entry.get("of")}
         values[section] = _following_members(_with_seeds(values[section], chosen - derived, seeds, own_base))
         if groups := [group for group in _groups(values[section]) if group in chosen - derived]:
             notes.append(f"{section}: {seeds} {'seeds' if seeds > 1 else 'seed'} for {', '.join(groups)}.")
     if 1 < seeds < MIN_SEEDS:
         notes.append(f"With fewer than {MIN_SEEDS} seeds, a verdict is still only for these checkpoints.")
-    elif seeds > 1 and not own_base:
+    elif seeds > 1 and not own_base and not is_of_pixels:
         notes.append("The replicates share the base, so they vary in fine-tuning alone.")
     for name, entry in values["variants"].items():
         if len(entry.get("of", ())) > 1:
             notes.append(f"{name} stays one ensemble, and keeps its members: {', '.join(entry['of'])}.")
-    validate_values(Params(values))
+    validate = validate_params if is_of_pixels else validate_values
+    validate(Params(values))
     write_params(path, values)
     return notes
 
@@ -71,6 +72,7 @@ def _groups(entries: Entries) -> list[str]:
 
 def _chosen(params: Params, names: Collection[str], seeds: int) -> dict[str, set[str]]:
     """Groups, by section. What a model is compared with needs as many seeds, so that comes along."""
+    validate_values(params)
     variants, studies = params.get("variants", Variants), params.get("studies", Ablations)
     for name in names:
         if name not in variants and name not in studies:
@@ -88,6 +90,20 @@ def _chosen(params: Params, names: Collection[str], seeds: int) -> dict[str, set
         section: {_group(name, params.values[section]) for name in wanted if name in params.values[section]}
         for section in ("variants", "studies")
     }
+
+
+def _chosen_of_pixels(params: Params, names: Collection[str], seeds: int) -> dict[str, set[str]]:
+    """As `_chosen`, in a study of segmentation, depth or classification."""
+    roles, entries = Roles.of(params), params.values["variants"]
+    for name in names:
+        if name not in entries:
+            raise UqdetError(f"there is no variant {name}. Choose from {', '.join(roles.variants)}.")
+    wanted = {roles.groups[name] for name in names or entries if name in roles.groups}
+    if seeds > 1:
+        wanted |= {other for name in wanted for other in roles.compared_with(name)}
+        baseline = params.get("statistics.baseline", str)
+        wanted.add(roles.groups.get(baseline, baseline))
+    return {"variants": wanted}
 
 
 def _backbone_twins(variant: Variant, variants: Variants) -> list[str]:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from uqdet.analysis.breakdown import ClassVerdicts
-from uqdet.analysis.compare.differences import ZERO, Change, Metric, changes_of, paired
+from uqdet.analysis.compare.differences import ZERO, Change, Metric, Paired, changes_of, paired
+from uqdet.analysis.matching.run import members_by_group
 from uqdet.analysis.params import Statistics
 from uqdet.api.compare.sources import Source, paired_variants
 from uqdet.core.errors import UqdetError
@@ -71,20 +72,21 @@ class PixelComparer:
             wanted = [("test", metric, "") for metric in self.metrics] + [key for key in found if key[1] == "iou"]
             return {key: found[key] for key in wanted}
 
-        for name in counted(variants, f"comparing {later.name}", "variant"):
+        def pairs(name: str) -> dict[Key, Paired]:
             own, theirs = _sums(self.first, name, rows[0]), _sums(later, name, rows[1])
             before = scores(own, splits[0])
             if own.equals(theirs):
-                pairs = {
-                    key: replace(each, difference=ZERO) for key, each in paired(before, before).items() if not key[2]
-                }
-            else:
-                pairs = paired(before, scores(theirs, splits[1]))
-            found = changes_of(later.name, name, [pairs], statistics.level)
+                return {key: Paired(each, each, ZERO) for key, each in before.items() if not key[2]}
+            return paired(before, scores(theirs, splits[1]))
+
+        groups = members_by_group({name: later.groups[name] for name in variants})
+        for name, members in counted(list(groups.items()), f"comparing {later.name}", "variant"):
+            found = changes_of(later.name, name, [pairs(member) for member in members], statistics.level)
             if ious := [each for each in found if each.metric == "iou" and each.difference.known]:
+                own = _sums(self.first, members[0], rows[0])
                 hits = own.loc[own["quantity"] == "right", "cell"].value_counts()
                 often = {splits[0].classes[cell] for cell in hits.index[hits >= MIN_FRAMES]}
-                verdicts = _judge_classes(ious, often, statistics.level, len(variants) * self.revisions)
+                verdicts = _judge_classes(ious, often, statistics.level, len(groups) * self.revisions)
                 self.classes[later.name, name, "test"] = verdicts
                 found = [replace(each, verdict="worse") if each.group in verdicts.worse else each for each in found]
             changes += found

@@ -12,8 +12,9 @@ from uqdet.pixels.analysis.measures import KINDS, SCALED_GROUP
 from uqdet.pixels.analysis.roles import Roles
 from uqdet.pixels.analysis.run import MAIN_METRIC
 from uqdet.pixels.studies import TASKS, Study
-from uqdet.stats.estimate import Estimate
+from uqdet.stats.estimate import MIN_SEEDS, Estimate
 from uqdet.stats.findings import Findings
+from uqdet.stats.seeds import Pooled, pool, pool_difference, pool_ratio
 from uqdet.stats.verdict import ABOUT_LEVEL, Side
 
 _NO_RISE = Side(below=0.002)
@@ -23,7 +24,7 @@ _ENOUGH_PASSES = 20
 @dataclass(frozen=True)
 class Row:
     variant: str
-    estimate: Estimate
+    pooled: Pooled
     paper: float = math.nan
 
 
@@ -39,19 +40,22 @@ class Claim:
 
 @dataclass(frozen=True)
 class _Evidence:
+    """Gives a figure once for each seed of a variant."""
+
     findings: Mapping[str, Findings]
     roles: Roles
 
-    def of(self, role: str, metric: str, group: str = "", split: str = "test") -> Estimate:
+    def of(self, role: str, metric: str, group: str = "", split: str = "test") -> list[Estimate]:
         name = self.roles.full(role)
-        return self.named(name, metric, group, split) if name else Estimate.missing(f"no variant is the model {role}")
+        return self.named(name, metric, group, split) if name else [Estimate.missing(f"no variant is the model {role}")]
 
-    def named(self, name: str, metric: str, group: str = "", split: str = "test") -> Estimate:
+    def named(self, name: str, metric: str, group: str = "", split: str = "test") -> list[Estimate]:
         reason = "data.other names no other data set" if split == "other" else f"{name} has no such figure"
-        return self.findings[name].estimates.get((split, metric, group), Estimate.missing(reason))
+        key, missing = (split, metric, group), Estimate.missing(reason)
+        return [self.findings[member].estimates.get(key, missing) for member in self.roles.members[name]]
 
-    def row(self, role: str, estimate: Estimate, paper: float = math.nan, detail: str = "") -> Row:
-        return Row(", ".join(filter(None, [self.roles.full(role) or role, detail])), estimate, paper)
+    def row(self, role: str, pooled: Pooled, paper: float = math.nan, detail: str = "") -> Row:
+        return Row(", ".join(filter(None, [self.roles.full(role) or role, detail])), pooled, paper)
 
 
 def claims_of(study: Study, findings: Mapping[str, Findings], roles: Roles) -> list[Claim]:
@@ -68,7 +72,9 @@ def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
         f"{'rel' if is_depth else 'mIoU'} with both, minus the variant's",
         Side(below=0) if is_depth else Side(above=0),
         [
-            evidence.row(role, evidence.of("combined", metric) - evidence.of(role, metric), best - figure)
+            evidence.row(
+                role, pool_difference(evidence.of("combined", metric), evidence.of(role, metric)), best - figure
+            )
             for role, figure in zip(papers.ROLES, theirs, strict=False)
         ],
     )
@@ -78,19 +84,19 @@ def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
             f"Removing pixels by {kind} uncertainty " + ("lowers the error" if is_depth else "raises the precision"),
             f"{'pooled RMS' if is_depth else 'error'} of all pixels, minus that of the more certain half",
             Side(above=0),
-            [evidence.row("combined", evidence.of("combined", "drop_at_half", kind))],
+            [evidence.row("combined", pool(evidence.of("combined", "drop_at_half", kind)))],
         )
     for name, kind, text, side in (
         ("3a", "epistemic", "Epistemic uncertainty is larger on less data", Side(above=1)),
         ("3b", "aleatoric", "Aleatoric uncertainty stays about level", ABOUT_LEVEL),
     ):
         figure = "aleatoric_learned" if is_depth and kind == "aleatoric" else kind
-        ratio = Estimate.missing("no variant differs from combined only in having a quarter of the data")
+        ratio = pool([Estimate.missing("no variant differs from combined only in having a quarter of the data")])
         if quarter := evidence.roles.on_a_quarter("combined"):
-            ratio = evidence.named(quarter, figure) / evidence.of("combined", figure)
+            ratio = pool_ratio(evidence.named(quarter, figure), evidence.of("combined", figure))
         row = evidence.row("combined", ratio, papers.QUARTER_OVER_ALL[kind].get(study, math.nan))
         yield Claim(name, text, f"mean {kind} uncertainty: a quarter of the data over all", side, [row], ratio=True)
-    rise = evidence.of("combined", "epistemic_over_test", split="other")
+    rise = pool(evidence.of("combined", "epistemic_over_test", split="other"))
     yield Claim(
         "4",
         "Epistemic uncertainty rises on another data set",
@@ -102,7 +108,7 @@ def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
 
 
 def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
-    def error(role: str, group: str = "") -> Estimate:
+    def error(role: str, group: str = "") -> list[Estimate]:
         return evidence.of(role, "error", group)
 
     yield Claim(
@@ -110,7 +116,7 @@ def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
         "Dropout after every layer is poor with scaled weights",
         "error of all with scaled weights, minus that of ip",
         Side(above=0),
-        [evidence.row("all", error("all", SCALED_GROUP) - error("ip", SCALED_GROUP))],
+        [evidence.row("all", pool_difference(error("all", SCALED_GROUP), error("ip", SCALED_GROUP)))],
     )
     rivals = [("none", "", ""), ("ip", SCALED_GROUP, "scaled"), ("ip", "", "MC"), ("all", SCALED_GROUP, "scaled")]
     yield Claim(
@@ -118,15 +124,18 @@ def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
         "Dropout after every layer is the best with MC passes",
         "error of all with MC passes, minus the variant's",
         Side(below=0),
-        [evidence.row(role, error("all") - error(role, group), detail=detail) for role, group, detail in rivals],
+        [
+            evidence.row(role, pool_difference(error("all"), error(role, group)), detail=detail)
+            for role, group, detail in rivals
+        ],
     )
     for name, role, group, text, side in (
         ("6a", "ip", SCALED_GROUP, "On a quarter of the data, ip overfits", Side(above=0)),
         ("6b", "all", "", "On a quarter of the data, all does not overfit", _NO_RISE),
     ):
-        rise = Estimate.missing(f"no two variants train {role} on a quarter of the data, for different lengths")
+        rise = pool([Estimate.missing(f"no two variants train {role} on a quarter of the data, for different lengths")])
         if pair := evidence.roles.short_and_long(role):
-            rise = evidence.named(pair[1], "error", group) - evidence.named(pair[0], "error", group)
+            rise = pool_difference(evidence.named(pair[1], "error", group), evidence.named(pair[0], "error", group))
         row = evidence.row(role, rise, detail="scaled" if group else "MC")
         yield Claim(name, text, "error after the long training, minus after the short one", side, [row])
     yield Claim(
@@ -135,7 +144,7 @@ def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
         f"error after {_ENOUGH_PASSES} passes, minus that with scaled weights",
         Side(below=0),
         [
-            evidence.row(role, error(role, f"passes:{_ENOUGH_PASSES}") - error(role, SCALED_GROUP))
+            evidence.row(role, pool_difference(error(role, f"passes:{_ENOUGH_PASSES}"), error(role, SCALED_GROUP)))
             for role in ("ip", "all")
         ],
     )
@@ -160,7 +169,7 @@ def verdicts(claims: Iterable[Claim], level: float, test_images: int, data_kind:
 
 
 def _judge(claim: Claim, row: Row, level: float, test_images: int) -> dict[str, object]:
-    estimate, tested = row.estimate, sum(each.estimate.known for each in claim.rows)
-    found = estimate.measured(level)
+    found, tested = row.pooled.measured(level), sum(each.pooled.mean.known for each in claim.rows)
     judged = judge(found, claim.side, level, tested, test_images, claim.ratio)
-    return judged | {"note": judged["note"] or found.note, "scope": "these checkpoints" if found.known else ""}
+    scope = f"{found.seeds} seeds" if found.seeds >= MIN_SEEDS else "these checkpoints"
+    return judged | {"note": judged["note"] or found.note, "scope": scope if found.known else ""}

@@ -79,7 +79,9 @@ def add_segmentation(found: Findings, split: str, totals: Totals, classes: Seque
     found.headline(split, "accuracy", totals.mean("right", UNIT))
     for index, name in enumerate(classes if split == "test" else ()):
         frames = totals.frames_with("truth", index)
-        found.add(split, "iou", totals.resamples.estimate(iou[index], frames, "it has no labelled pixel", UNIT), name)
+        found.pooled(
+            split, "iou", totals.resamples.estimate(iou[index], frames, "it has no labelled pixel", UNIT), name
+        )
     _add_calibration(found, split, totals)
 
 
@@ -91,10 +93,10 @@ def add_classification(found: Findings, split: str, totals: Totals) -> None:
     errors, nlls = (divide(totals.by_cell(name, len(pixels)), pixels) for name in ("wrong_after", "nll_after"))
     for count in counts:
         group = f"passes:{count}" if count else SCALED_GROUP
-        found.add(
+        found.pooled(
             split, "error", replace(totals.estimate(errors[count], UNIT), trials=count_frames(totals.frame)), group
         )
-        found.add(split, "nll", totals.estimate(nlls[count], POSITIVE), group)
+        found.pooled(split, "nll", totals.estimate(nlls[count], POSITIVE), group)
     if split == "test":
         found.curve("passes", split, group="", passes=counts[1:], error=errors[counts[1:], 0])
     _add_calibration(found, split, totals)
@@ -126,13 +128,13 @@ def add_depth(found: Findings, split: str, totals: Totals) -> None:
     own_rms = np.sqrt(squares[scored] / pixels[scored])
     found.headline(split, "rms", totals.resamples.mean(scored, own_rms, NO_PIXELS, POSITIVE))
     pooled = np.sqrt(divide(totals.total("squared_error"), totals.total("pixels")))
-    found.add(split, "rms_pooled", totals.estimate(pooled, POSITIVE))
+    found.pooled(split, "rms_pooled", totals.estimate(pooled, POSITIVE))
     found.headline(split, "log10", totals.mean("log10_error", POSITIVE))
     for name in ("delta1", "delta2", "delta3"):
-        found.add(split, name, totals.mean(name, UNIT))
+        found.pooled(split, name, totals.mean(name, UNIT))
     found.headline(split, "nll", totals.mean("nll"))
     coverage = divide(totals.by_cell("level_pixels", COVERAGE_BINS).cumsum(axis=0)[:-1], totals.total("pixels"))
-    found.add(split, "coverage90", totals.estimate(coverage[np.isclose(_LEVELS, 0.9)][0], UNIT))
+    found.pooled(split, "coverage90", totals.estimate(coverage[np.isclose(_LEVELS, 0.9)][0], UNIT))
     gaps = (coverage - _LEVELS[:, None]) / len(_LEVELS)
     found.headline(split, "calibration_error", sum_of_magnitudes(totals.resamples, gaps, totals.frame))
     if split == "test":
@@ -144,7 +146,7 @@ def add_learned_variance(found: Findings, scale_factor: float) -> None:
     fitted = found.estimates["test", "aleatoric", ""]
     draws = None if fitted.draws is None else fitted.draws / scale_factor**2
     found.add("train", "scale_factor", scale_factor)
-    found.add("test", "aleatoric_learned", replace(fitted, value=fitted.value / scale_factor**2, draws=draws))
+    found.pooled("test", "aleatoric_learned", replace(fitted, value=fitted.value / scale_factor**2, draws=draws))
 
 
 def add_uncertainty(found: Findings, totals: Mapping[str, Totals]) -> None:
@@ -152,11 +154,11 @@ def add_uncertainty(found: Findings, totals: Mapping[str, Totals]) -> None:
     test, other = totals["test"], totals.get("other")
     for kind in KINDS:
         if test.has(kind):
-            found.add("test", kind, test.mean(kind, POSITIVE))
+            found.pooled("test", kind, test.mean(kind, POSITIVE))
         if other and test.has(kind):
             theirs, own = (each.mean(f"{kind}_anywhere", POSITIVE, over="pixels_anywhere") for each in (other, test))
-            found.add("other", kind, theirs)
-            found.add("other", f"{kind}_over_test", theirs / own)
+            found.pooled("other", kind, theirs)
+            found.pooled("other", f"{kind}_over_test", theirs / own)
 
 
 def add_sparsification(found: Findings, totals: Totals, is_depth: bool) -> None:
@@ -173,5 +175,5 @@ def add_sparsification(found: Findings, totals: Totals, is_depth: bool) -> None:
     curves = {ranking: curve(ranking) for ranking in RANKINGS if totals.has(f"{ranking}_rank_pixels")}
     oracle = curve("oracle")
     for ranking, own in curves.items():
-        found.add("test", "drop_at_half", own.drop_at_half(), ranking)
-        found.add("test", "ause", own.ause(oracle), ranking)
+        found.pooled("test", "drop_at_half", own.drop_at_half(), ranking)
+        found.pooled("test", "ause", own.ause(oracle), ranking)

@@ -14,15 +14,33 @@ QUARTER = 0.25
 @dataclass(frozen=True)
 class Roles:
     variants: Mapping[str, Variant]
+    """Without their replicates."""
     rates: Mapping[str, float]
     """By variant."""
     is_lenet: bool
+    members: Mapping[str, list[str]]
+    """By variant: itself, and then its replicates."""
 
     @classmethod
     def of(cls, params: Params) -> "Roles":
-        variants = params.get("variants", Variants)
+        entries = params.get("variants", Variants)
+        variants = {
+            name: each.model_copy(update={"group": None})
+            for name, each in entries.items()
+            if each.group in (None, name)
+        }
+        members = {
+            name: [name, *(other for other, each in entries.items() if each.group == name != other)]
+            for name in variants
+        }
         rates = {name: params.get(variant.rate, float) for name, variant in variants.items()}
-        return cls(variants, rates, task_of(params) == "classification")
+        return cls(variants, rates, task_of(params) == "classification", members)
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """Every model's variant. Replicates come last, so that adding them changes no variant's colour."""
+        replicates = {member: name for name, members in self.members.items() for member in members}
+        return {name: name for name in self.variants} | replicates
 
     @property
     def richest(self) -> str:
@@ -69,3 +87,9 @@ class Roles:
             if own and self.variants[own[0]].length < self.variants[own[-1]].length:
                 return own[0], own[-1]
         return None
+
+    def compared_with(self, name: str) -> set[str]:
+        """For a variant on less data: the full one, and the other of a short and a long training."""
+        fulls = [full for full, each in self.variants.items() if each.is_full and name in self.on_less_data(full)]
+        pair = self.short_and_long(self.role_of(name)) or ()
+        return {*fulls, *(pair if name in pair else ())}

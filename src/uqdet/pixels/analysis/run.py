@@ -48,7 +48,7 @@ class _Subject:
     name: str
     title: str
     data_kind: str
-    group: None = None
+    group: str | None
 
 
 def sequences_of(split: Split, sums: pd.DataFrame, rule: str) -> Sequences:
@@ -73,13 +73,15 @@ def analyse(
     data_kind: str,
     statistics: Statistics,
     units: Mapping[str, np.ndarray] | None = None,
+    group: str | None = None,
 ) -> Findings:
     """`sums` has `test`, and may have `val` and `other`. All variants of a study saw the same images.
 
     `units` numbers each image's sequence, by split. Without it, the images are independent.
+    Models of one `group` are replicates.
     """
     fingerprints = {split: stable_seed(split) for split in sums}
-    found, totals = Findings(_Subject(name, name, data_kind), fingerprints), {}
+    found, totals = Findings(_Subject(name, name, data_kind, group), fingerprints), {}
     for split, table in sums.items():
         images = int(table["image"].max()) + 1
         unit = np.arange(images) if units is None else units[split]

@@ -60,6 +60,8 @@ class Variant(Section):
     augment: bool = True
     """False turns `train.flip` and `train.shift` off for it."""
     seed: int = 0
+    group: str | None = Field(default=None, exclude=True)
+    """The variant that it is a replicate of. Only the analysis reads it, so a model file leaves it out."""
 
     @property
     def is_full(self) -> bool:

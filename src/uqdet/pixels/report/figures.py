@@ -72,11 +72,11 @@ def passes(results: PixelResults) -> Plot:
         )
         panel.axhline(results.figure(name, "error", SCALED_GROUP).value, color=results.colour(name), **DASHED)
         logarithmic(panel, panel.xaxis, counts)
-    return Plot(figure, "The error of the mean probabilities after so many passes, with its interval over test images.")
+    return Plot(figure, "The error of the mean probabilities after so many passes, with its interval.")
 
 
 def losses(results: PixelResults) -> Plot:
-    points = results.curve("loss", "no step was trained")
+    points = results.curve("loss", "no step was trained", variant=results.roles.variants)
     names = list(points["variant"].unique())
     key = {"training, with dropout": SOLID, "validation, without": DASHED}
     figure, axes = panels(names, "step", "NLL", key, height=1.5)

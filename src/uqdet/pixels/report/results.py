@@ -1,7 +1,7 @@
 """All that a section may read, and what the report calls each figure."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,7 @@ class PixelResults(Lookup):
 
     @property
     def titles(self) -> Mapping[str, str]:
-        return {name: name for name in self.roles.variants}
+        return {name: name for name in self.roles.groups}
 
     @property
     def task(self) -> Task:
@@ -96,6 +96,11 @@ class PixelResults(Lookup):
         return [name for name, variant in self.roles.variants.items() if variant.is_full]
 
     @property
+    def replicated(self) -> dict[str, list[str]]:
+        """The models of each variant that has several seeds."""
+        return {name: members for name, members in self.roles.members.items() if len(members) > 1}
+
+    @property
     def has_published_splits(self) -> bool:
         """Judged by their sizes."""
         published, counts = PUBLISHED[self.study], self.description["counts"]
@@ -103,4 +108,9 @@ class PixelResults(Lookup):
         return self.splits["test"].data_kind == "real" and is_whole and counts["test"] == published.test
 
     def figure(self, variant: str, metric: str, group: str = "", split: str = "test") -> Measured:
-        return self.cell("results", variant, split, metric, group)
+        """Of a variant that has replicates, their mean, with its interval over seeds and images."""
+        is_pooled = len(self.roles.members[variant]) > 1 and split != "train"
+        found = self.cell("results", variant, split, f"{metric}_replicate_mean" if is_pooled else metric, group)
+        # The page gives the number of seeds once. A cell keeps its note if it rests on fewer.
+        usual = f"{len(self.roles.members[variant])} replicates"
+        return replace(found, note="; ".join(note for note in found.note.split("; ") if note != usual))

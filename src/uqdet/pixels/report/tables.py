@@ -8,13 +8,19 @@ from uqdet.report.blocks import NothingToShow, Row, Table
 from uqdet.report.sections.claims import verdicts
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import listed
-from uqdet.stats.estimate import Measured
+from uqdet.stats.estimate import MIN_SEEDS, Measured
 
 
 def claims(results: PixelResults) -> Table:
+    seeds = "Intervals are over test images, and each model was trained once"
+    if results.replicated:
+        seeds = (
+            "The column “for” gives the seeds that a verdict rests on. It says “these checkpoints” if a model has "
+            f"fewer than {MIN_SEEDS}, and then the interval is over test images alone"
+        )
     remark = (
-        "Intervals are over test images, and each model was trained once: another seed may change a verdict on a small "
-        "difference. The last column counts the test images that would settle a claim, if its value stays as it is."
+        f"{seeds}: another seed may change a verdict on a small difference. The last column counts the test images "
+        "that would settle a claim, if its value stays as it is."
     )
     return verdicts(results.claims, str, remark)
 
@@ -43,7 +49,20 @@ def differences(results: PixelResults) -> Table:
         [name, *(results.figure(name, f"{metric}_minus_baseline") for metric in metrics)] for name in results.full
     ]
     caption = f"Each variant minus {baseline}, on the same resamples of the test images."
+    if results.replicated and not results.replicated.keys() >= set(results.full):
+        caption += f" A variant without replicates is compared with the model {baseline} alone."
     return trimmed(["variant", *map(HEADINGS.__getitem__, metrics)], rows, caption, "there is only one variant")
+
+
+def seeds(results: PixelResults) -> Table:
+    metrics = SUMMARY[results.task]
+    rows: list[Row] = [
+        [member, *(results.cell("results", member, "test", metric) for metric in metrics)]
+        for members in results.replicated.values()
+        for member in members
+    ]
+    caption = "Each model by itself, with its interval over test images."
+    return trimmed(["model", *map(HEADINGS.__getitem__, metrics)], rows, caption)
 
 
 def validation(results: PixelResults) -> Table:

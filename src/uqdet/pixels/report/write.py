@@ -1,5 +1,6 @@
 """The page, in order. It opens with what a reader must know before any figure."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from uqdet.pixels.report import figures, tables
 from uqdet.pixels.report.results import PixelResults
 from uqdet.report.page import Item, Page, write_page
 from uqdet.report.sections.cautions import nulls
+from uqdet.report.wording import listed
+from uqdet.stats.estimate import MIN_SEEDS
 from uqdet.stats.tables import UNITS
 
 
@@ -30,10 +33,23 @@ def cautions(results: PixelResults) -> Iterator[str]:
     yield from _on_the_models(results)
     yield from _on_the_images(results)
     if results.statistics.resamples:
-        yield (
-            f"Brackets hold {results.statistics.level:.0%} intervals {_over(results)} They leave out the chance of "
-            "training."
-        )
+        seeds = "They leave out the chance of training, which `uqdet replicates 3` measures."
+        if results.replicated:
+            seeds = f"They cover the chance of training too, if each model in a figure has {MIN_SEEDS} seeds or more."
+        yield f"Brackets hold {results.statistics.level:.0%} intervals {_over(results)} {seeds}"
+    if results.replicated:
+        yield _on_the_seeds(results)
+
+
+def _on_the_seeds(results: PixelResults) -> str:
+    names = defaultdict(list)
+    for name, members in results.roles.members.items():
+        names[len(members)].append(name)
+    counts = "; ".join(f"{count} for {listed(names[count])}" for count in sorted(names, reverse=True))
+    return (
+        f"Seeds: {counts}. Tables, verdicts and points with whiskers give the mean over a variant's seeds. "
+        "Other curves and the pictures show its first seed."
+    )
 
 
 def _over(results: PixelResults) -> str:
@@ -95,6 +111,7 @@ def _contents(results: PixelResults) -> dict[str, list[Item]]:
         "Accuracy": [
             Item(tables.accuracy, "Accuracy and calibration on the test images"),
             Item(tables.differences, "Differences from the baseline"),
+            *([Item(tables.seeds, "Accuracy of each seed", folded=True)] if results.replicated else []),
             *([Item(tables.class_iou, "IoU by class", folded=True)] if results.task == "segmentation" else []),
             *([Item(figures.passes, "Error against passes")] if is_lenet else []),
         ],

@@ -23,7 +23,7 @@ splits:
 dropout:
   none: 0.0 # for the variants without dropout
   p: 0.2 # for all others
-variants: # each has a rate, and may have aleatoric, sites, fraction, length, augment and seed
+variants: # each has a rate, and may have aleatoric, sites, fraction, length, augment, seed and group
   baseline: {rate: dropout.none}
   aleatoric: {rate: dropout.none, aleatoric: true}
   epistemic: {rate: dropout.p}

@@ -28,8 +28,9 @@ def run(params: Params) -> None:
     task, roles, statistics = task_of(params), Roles.of(params), params.get("statistics", Statistics)
     test, findings, histories = Split.open(PREPARED / "test"), {}, {}
     units, counts = _units(_sums(roles.richest), params.get("splits", Splits).sequences)
-    for name in roles.variants:
-        found = findings[name] = analyse(name, _sums(name), task, test.classes, test.data_kind, statistics, units)
+    for name, group in roles.groups.items():
+        found = analyse(name, _sums(name), task, test.classes, test.data_kind, statistics, units, group)
+        findings[name] = found
         for split, count in counts.items():
             found.add(split, "sequences", count)
         history = histories[name] = json.loads((HISTORIES / f"{name}.json").read_bytes())
