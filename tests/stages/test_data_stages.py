@@ -13,7 +13,7 @@ from tests.data.writers import WRITERS, assert_same_labels, random_labels, zippe
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, validate
 from uqdet.datasets.params import Data
-from uqdet.study.stages import download, prepare, split
+from uqdet.study.stages import download, prepare, split, train
 from uqdet.study.stages.frames import frame_reader
 from uqdet.study.stages.paths import split_file
 from uqdet.tables.labels import load_labels
@@ -216,7 +216,6 @@ def test_a_night_frame_that_copies_a_training_frame_is_not_shifted(bdd):
         ({"images": "labels"}, r"^data\.images: .*holds no images"),
         ({"shifted": {"images": "images", "labels": "nowhere"}}, r"^data\.shifted\.labels: "),
         ({"shifted": {"images": "images", "labels": "labels"}}, r"^data\.shifted\.images: .*same image"),
-        ({"shifted": {"values": ["night", "daytime"]}}, "no frame is left for the train split"),
         ({"labels": "labels.zip", "checksums": {"labels": "a" * 32}}, r"^data\.labels: .*has the checksum"),
         ({"class_map": {"van": "lorry"}}, "sends van to lorry"),
     ],
@@ -225,6 +224,12 @@ def test_a_mistake_names_its_key(bdd, data, message):
     zipped(Path("labels"))
     with pytest.raises(UqdetError, match=message):
         run(**data)
+
+
+def test_a_train_split_is_needed_only_to_train(bdd):
+    params = run(shifted={"values": ["night", "daytime"]})
+    with pytest.raises(UqdetError, match="no frame is left for the train split"):
+        train.run(params, "base", None)
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, PositiveInt, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, StringConstraints, model_validator
 
 from uqdet.core.params import Section
 
@@ -30,6 +30,16 @@ ScoreForm = Literal["published", "corrected"]
 """`corrected` undoes the low weight that a detector's training gave to "no object"."""
 BoxPrior = Annotated[float, Field(ge=0, le=1)]
 """A side's standard deviation before any pass is seen, as a share of the box's width or height. 0 is no prior."""
+
+
+Location = Annotated[str, StringConstraints(min_length=1)]
+"""A path. A relative one starts at the study's folder."""
+Passes = Annotated[
+    tuple[Location, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    Field(min_length=1),
+]
+"""One file of results, or one for each pass."""
 
 NOVELTY_SWITCH = "novelty.enabled"
 DEFAULT_RATES = {"none": 0.0, "p_low": 0.1, "p": 0.2}
@@ -58,6 +68,9 @@ FOUR_VIEWS = Augment(flip=True, scales=(0.8, 1.0))
 
 
 _DERIVED_KEYS = {"of", "merge", "fusion", "optional"}
+_OUTSIDE_KEYS = {"trained_on", "class_map"}
+"""Of every detector that the study does not train."""
+_RESULTS_KEYS = {"results", "frames", "sampled_by", "class_ids", "image_ids", "box_format", "box_scale"}
 _DERIVED_EXAMPLE = "{of: [combined], fusion: bayesod, rate: dropout.none}"
 
 
@@ -81,6 +94,41 @@ class Variant(Section):
     group: str | None = None
     own_base: bool = False
     """Start from a base that is trained with `base.seed` plus `seed`, and not from the shared one."""
+    trained_on: Location | None = None
+    """Of an outside detector: a list of its training frames, or `none` if it saw no frame that is scored."""
+    class_map: dict[str | int, str | int | None] = {}
+    """From an outside detector's class to the study's. It adds to `data.class_map`."""
+    results: Passes | None = None
+    """Another tool's results. The keys below say how to read them, as those of `read_predictions` and `merge` do."""
+    frames: Literal["labelled", "named"] | None = None
+    sampled_by: Literal["dropout", "augmentation", "ensemble"] | None = None
+    class_ids: str | None = None
+    image_ids: str | None = None
+    box_format: str | None = None
+    box_scale: str | float | None = None
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether its detector was trained outside the study."""
+        return self.results is not None
+
+    @property
+    def is_trained(self) -> bool:
+        return not (self.of or self.is_outside)
+
+    @model_validator(mode="after")
+    def _outside_keys_need_an_outside_detector(self) -> Self:
+        changed = self.model_dump(exclude_defaults=True).keys() - {"rate", "group"}
+        if self.results is None:
+            if stray := sorted(changed & (_RESULTS_KEYS if self.is_outside else _RESULTS_KEYS | _OUTSIDE_KEYS)):
+                raise ValueError(f"{stray[0]} is for another tool's results. Add `results: FILE`, or leave it out.")
+        elif stray := sorted(changed - _RESULTS_KEYS - _OUTSIDE_KEYS):
+            raise ValueError(f"with `results` no model is trained or run, so {stray[0]} has no effect. Leave it out.")
+        elif len(set(self.results)) < len(self.results):
+            raise ValueError("`results` names a file twice, which would shrink the spread. Name each once.")
+        elif self.sampled_by and len(self.results) == 1:
+            raise ValueError("sampled_by says how several passes differ. Give a list of files, or leave it out.")
+        return self
 
     @model_validator(mode="after")
     def _rate_needs_a_place(self) -> Self:
@@ -159,6 +207,8 @@ class Ablation(Variant):
     def _is_trained(self) -> Self:
         if self.of:
             raise ValueError("an entry under studies trains a model of its own. Leave out `of`.")
+        if self.is_outside:
+            raise ValueError("an entry under studies trains a model of its own. Move this one to variants.")
         return self
 
     @property

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from uqdet.core.params import OpenShare, Section, Share
+from uqdet.core.params import Section, Share
 from uqdet.io.labels.classes import BDD_CLASSES
 
 _MIRROR = "http://dl.yf.io/bdd100k"
@@ -88,7 +88,7 @@ class Splits(Section):
 
     seed: int = 0
     max_train_frames: PositiveInt | None = None
-    held_out: OpenShare = 0.2
+    held_out: Annotated[float, Field(gt=0, le=1)] = 0.2
     """The share of frames for val and test together, in a data set that has no part of its own for them."""
     sequences: Text = "auto"
     by_sequence: bool = True

@@ -1,7 +1,8 @@
-"""The model file of a variant that is made of others. It names them, and holds no weights."""
+"""The model file of a variant that the study does not train. It holds the entry of params.yaml, and no weights."""
 
 import json
 from pathlib import Path
+from typing import TypeVar
 
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
@@ -9,13 +10,14 @@ from safetensors.numpy import save
 from uqdet.core.files import write_bytes
 from uqdet.core.params import Section
 from uqdet.core.stored import Format
-from uqdet.core.variants import FusionName, MergePoint, Name
+from uqdet.core.variants import FusionName, MergePoint, Name, Variant
 
 FORMAT = Format("a uqdet model", 1, "Restore it with `dvc checkout`.")
-_METADATA_KEY = "uqdet.derived"
 
 
 class Recipe(Section):
+    """Of a variant that is made of others."""
+
     name: str
     group: str | None
     of: tuple[Name, ...]
@@ -28,19 +30,40 @@ class Recipe(Section):
         return [own.with_name(f"{name}.safetensors") for name in self.of]
 
 
-def write_recipe(recipe: Recipe, path: Path) -> None:
+class Outside(Section):
+    """Of a variant whose detector was trained elsewhere."""
+
+    name: str
+    variant: Variant
+    rate: float
+    """The value that `variant.rate` names."""
+
+
+_METADATA_KEYS: dict[type, str] = {Recipe: "uqdet.derived", Outside: "uqdet.outside"}
+Kind = TypeVar("Kind", Recipe, Outside)
+
+
+def write_recipe(recipe: Recipe | Outside, path: Path) -> None:
     description = FORMAT.stamped(recipe.model_dump(mode="json"))
-    write_bytes(path, save({}, {_METADATA_KEY: json.dumps(description)}))
+    write_bytes(path, save({}, {_METADATA_KEYS[type(recipe)]: json.dumps(description)}))
 
 
 def read_recipe(path: Path) -> Recipe | None:
+    return _read(path, Recipe)
+
+
+def read_outside(path: Path) -> Outside | None:
+    return _read(path, Outside)
+
+
+def _read(path: Path, kind: type[Kind]) -> Kind | None:
     """None for any other file, which `read_model` then opens or explains."""
     try:
         with safe_open(path, framework="numpy") as file:
-            stored = (file.metadata() or {}).get(_METADATA_KEY)
+            stored = (file.metadata() or {}).get(_METADATA_KEYS[kind])
     except (OSError, SafetensorError):
         return None
     if stored is None:
         return None
     with FORMAT.opened(path, stored) as description:
-        return Recipe.model_validate(description)
+        return kind.model_validate(description)

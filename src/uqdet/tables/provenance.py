@@ -54,6 +54,17 @@ class Form(Stored):
         return f"canvas={self.canvas}" if key == "canvas" else f"--{key.replace('_', '-')} {getattr(self, key)}"
 
 
+class Coverage(Stored):
+    """How an outside detector's predictions cover one of a study's splits. The defaults are a trained variant's."""
+
+    skipped: str | None = None
+    """Why they hold none of its frames."""
+    remarks: tuple[str, ...] = ()
+    """On frames that were left out, or taken to be empty."""
+    maybe_trained_on: int = 0
+    """How many of the frames may be among the detector's training frames."""
+
+
 class Provenance(BaseModel):
     """What made a set of detections. Another tool's predictions have little more than a name."""
 
@@ -100,6 +111,9 @@ class Provenance(BaseModel):
     """The audit of the sparse screen: `threshold`, `kept` (a share), `frames`, `detections`."""
     merge: Merge | None = None
     origin: Origin = Origin()
+    outside: bool = False
+    """It is a study's variant, but was trained elsewhere."""
+    coverage: Coverage = Coverage()
 
     @classmethod
     def of_rows(cls, name: str, rows: "pd.DataFrame", family: BoxFamily | None, origin: Origin) -> "Provenance":

@@ -17,6 +17,7 @@ from uqdet.io.text import under_key
 from uqdet.models.params import Model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
 from uqdet.study.stages.frames import sources
+from uqdet.study.stages.models import trains_any
 from uqdet.study.stages.paths import ABLATIONS, PREDICTIONS, RAW, WEIGHTS
 from uqdet.study.stages.validation import MissingInput, validate_params
 from uqdet.tables.names import is_image
@@ -102,7 +103,9 @@ def _image_names(source: Source, path: Path) -> list[str]:
 def _write_weights(params: Params) -> None:
     """What the base starts from, written down so that DVC notices a change."""
     architecture, base = params.get("model", Model).architecture, params.get("base", Base)
-    if architecture == "pretrained":
+    if not trains_any(params):
+        write_json(WEIGHTS, None)
+    elif architecture == "pretrained":
         write_json(WEIGHTS, _pretrained(base, params.get("data", Data)))
     else:
         write_json(WEIGHTS, {"sha256": base.weights_file and sha256_of(base.weights_file)})

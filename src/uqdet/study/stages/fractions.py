@@ -14,7 +14,7 @@ def full_model(ablation: Ablation, ablations: Ablations, variants: Variants) -> 
         return None
     whole = [(name, other) for name, other in ablations.items() if other.fraction == 1 and not other.is_novelty]
     wanted = ablation.model_dump(include=set(MODEL_KEYS))
-    trained = ((name, variant) for name, variant in variants.items() if not variant.of)
+    trained = ((name, variant) for name, variant in variants.items() if variant.is_trained)
     alike = [each for each in chain(whole, trained) if each[1].model_dump(include=set(MODEL_KEYS)) == wanted]
     if not alike:
         return None

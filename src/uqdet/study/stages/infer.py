@@ -3,9 +3,9 @@
 from uqdet.core.files import write_text
 from uqdet.core.params import Params
 from uqdet.inference.params import Features, Inference
-from uqdet.models.recipe import read_recipe
+from uqdet.models.recipe import read_outside, read_recipe
 from uqdet.study.stages.models import PipelineModel, mark_off
-from uqdet.study.stages.paths import DERIVED, split_file
+from uqdet.study.stages.paths import DERIVED, RESULTS, split_file
 from uqdet.tables.labels import Labels, load_labels
 
 
@@ -16,6 +16,9 @@ def run(params: Params, stage: str, key: str) -> None:
     if read_recipe(model.model_file):
         where = f"It is made of other variants. The stage derive writes its predictions to {DERIVED.as_posix()}.\n"
         return write_text(model.predictions / "derived.txt", where)
+    if (outside := read_outside(model.model_file)) and outside.variant.results:
+        where = f"It is another tool's results. The stage results reads them into {RESULTS.as_posix()}.\n"
+        return write_text(model.predictions / "results.txt", where)
 
     from uqdet.study.stages.caching import cache_predictions
     from uqdet.study.stages.context import run_context

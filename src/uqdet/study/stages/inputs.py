@@ -14,7 +14,7 @@ from uqdet.core.progress import counted
 from uqdet.core.variants import Ablation, Ablations, Variants
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.study.stages.fractions import full_model
-from uqdet.study.stages.models import PipelineModel, compared_variants
+from uqdet.study.stages.models import PipelineModel, compared_variants, trains_any
 from uqdet.study.stages.paths import NOVELTY, split_file
 from uqdet.study.stages.sequences import load_sequences
 from uqdet.tables.detections import Detections
@@ -66,7 +66,7 @@ class CachedInputs(Inputs):
     @cached_property
     def _fractions(self) -> dict[str, Ablation]:
         """Those that are on, by rising share of the data."""
-        if not self.params.get("epistemic", Epistemic).fractions:
+        if not (self.params.get("epistemic", Epistemic).fractions and trains_any(self.params)):
             return {}
         ablations = sorted(self.params.get("studies", Ablations).items(), key=lambda item: item[1].fraction)
         return {name: ablation for name, ablation in ablations if not ablation.is_novelty}
@@ -79,9 +79,9 @@ class CachedInputs(Inputs):
             return self._matched(model.name, model.predictions_file(split), split)
 
         # Nothing is fitted for an ablation, so it has no predictions on val.
-        return build_run(
-            load("test"), load("shifted"), load("val") if self.with_val and not model.is_ablation else None
-        )
+        run = build_run(load("test"), load("shifted"), load("val") if self.with_val and not model.is_ablation else None)
+        skipped = {name: split.detections.provenance.coverage.skipped for name, split in run.splits.items()}
+        return replace(run, uncovered={name: reason for name, reason in skipped.items() if reason})
 
     def _matched(self, name: str, path: Path, split: str) -> MatchedDetections:
         labels, statistics = load_labels(split_file(split)), self.params.get("statistics", Statistics)

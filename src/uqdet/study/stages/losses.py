@@ -21,24 +21,25 @@ _BASE_COLOUR = "#555555"
 
 def run(params: Params) -> None:
     models = compared_variants(params)
-    files = {"base": BASE / "model.history.json"}
-    files |= {model.name: MODELS / f"{model.name}.history.json" for model in models if not model.is_derived}
+    files = {model.name: MODELS / f"{model.name}.history.json" for model in models if model.variant(params).is_trained}
+    if files:
+        files = {"base": BASE / "model.history.json"} | files
     histories = {name: json.loads(path.read_bytes()) for name, path in files.items()}
-    # A derived variant has no curve, but it takes its colour, so that the others keep theirs from the other plots.
-    titles = {model.name: model.name if model.is_derived else histories[model.name]["title"] for model in models}
-    looks = legend(titles)
-    looks.loc[len(looks)] = "base", histories["base"]["title"], _BASE_COLOUR
-    write_losses({name: history["losses"] for name, history in histories.items()}, looks, histories["base"]["data"])
+    # An untrained variant has no curve, but it takes its colour, so that the others keep theirs from the other plots.
+    looks = legend({model.name: histories.get(model.name, {}).get("title", model.name) for model in models})
+    base = histories.get("base", {"title": "base", "data": ""})
+    looks.loc[len(looks)] = "base", base["title"], _BASE_COLOUR
+    write_losses({name: history["losses"] for name, history in histories.items()}, looks, base["data"])
     facts = [
         (name, "train", metric, group, value, None, None, history["data"])
         for name, group, history in [*((name, "", each) for name, each in histories.items()), *_ablations(params)]
         for metric, value in _facts(history).items()
     ]
     facts += [
-        (model.name, "train", metric, "", value, None, None, histories["base"]["data"])
+        (model.name, "train", metric, "", value, None, None, base["data"])
         for model in models
-        if model.is_derived
-        for metric, value in _inherited([histories[name] for name in model.variant(params).of]).items()
+        if (members := [histories[name] for name in model.variant(params).of if name in histories])
+        for metric, value in _inherited(members).items()
     ]
     columns = ["variant", "split", "metric", "group", "value", "low", "high", "data"]
     write_csv(METRICS / "training.csv", pd.DataFrame(facts, columns=columns))

@@ -1,12 +1,13 @@
 """A variant or an ablation as the stages see it. This needs no torch, so an ablation that is off costs little."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from uqdet.core.files import write_text
 from uqdet.core.params import Params
 from uqdet.core.variants import NOVELTY_SWITCH, Ablation, Variant, Variants
-from uqdet.study.stages.paths import ABLATIONS, BASE, DERIVED, PREDICTIONS, model_file, split_file
+from uqdet.study.stages.paths import ABLATIONS, BASE, DERIVED, PREDICTIONS, RESULTS, WEIGHTS, model_file, split_file
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class PipelineModel:
     is_ablation: bool = False
     is_derived: bool = False
     """Made of other variants, by the stage `derive`."""
+    is_read: bool = False
+    """Another tool's results, which the stage `results` reads."""
 
     @property
     def base_file(self) -> Path:
@@ -32,7 +35,7 @@ class PipelineModel:
     def predictions(self) -> Path:
         if self.is_ablation:
             return ABLATIONS / self.name / "predictions"
-        return (DERIVED if self.is_derived else PREDICTIONS) / self.name
+        return (DERIVED if self.is_derived else RESULTS if self.is_read else PREDICTIONS) / self.name
 
     def predictions_file(self, split: str) -> Path:
         return self.predictions / f"{split}.parquet"
@@ -58,7 +61,7 @@ class PipelineModel:
         return params.get(f"studies.{self.name}.fraction", float) if self.is_ablation else 1.0
 
     def is_on(self, params: Params) -> bool:
-        if self.is_ablation and not params.get(self._switch(params), bool):
+        if self.is_ablation and not (params.get(self._switch(params), bool) and has_base()):
             return False
         return not self.withholds_classes(params) or _has_frames("novel")
 
@@ -70,12 +73,22 @@ def compared_variants(params: Params) -> list[PipelineModel]:
     """All but the optional ones that have lost a member."""
     variants = params.get("variants", Variants)
     whole = {name: variant for name, variant in variants.items() if variants.keys() >= set(variant.of)}
-    return [PipelineModel(name, is_derived=bool(variant.of)) for name, variant in whole.items()]
+    return [PipelineModel(name, is_derived=bool(own.of), is_read=bool(own.results)) for name, own in whole.items()]
+
+
+def trains_any(params: Params) -> bool:
+    """A study of outside detectors alone makes no base, and so runs no ablation either."""
+    return any(variant.is_trained for variant in params.get("variants", Variants).values())
+
+
+def has_base() -> bool:
+    """`trains_any`, as the stage `download` wrote it down for the stages that must not rerun for each new variant."""
+    return not WEIGHTS.exists() or json.loads(WEIGHTS.read_bytes()) is not None
 
 
 def mark_off(folder: Path) -> None:
     """DVC wants every output to exist."""
-    message = "Skipped: this is switched off in params.yaml, or no frame holds a class that it would withhold."
+    message = "Skipped: this is switched off in params.yaml, no variant is trained, or no frame has a withheld class."
     print(message)
     write_text(folder / "off.txt", f"{message}\n")
 

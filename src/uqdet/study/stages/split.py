@@ -3,7 +3,6 @@
 import sys
 from functools import partial
 
-from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, validate
 from uqdet.datasets.params import Shifted, Splits, Text
 from uqdet.datasets.splits import (
@@ -38,11 +37,6 @@ def run(params: Params) -> None:
         sequences=sequences if settings.by_sequence else None,
         **settings.model_dump(exclude={"sequences", "by_sequence"}),
     )
-    if splits["train"].frames.empty:
-        raise UqdetError(
-            "data.labels: no frame is left for the train split. Give labels that include the train part, "
-            "and check that data.shifted does not pick every frame."
-        )
     splits["shifted"], on_copies = without_trained_on(splits["shifted"], splits["train"], splits["pretrain"])
     remarks += on_copies
     if splits["test"].frames.empty:

@@ -3,11 +3,12 @@
 import math
 from dataclasses import replace
 
+from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_bytes, write_json
 from uqdet.core.params import Params
 from uqdet.core.variants import Variant
-from uqdet.models.recipe import Recipe, write_recipe
-from uqdet.study.stages.models import PipelineModel, mark_off
+from uqdet.models.recipe import Outside, Recipe, write_recipe
+from uqdet.study.stages.models import PipelineModel, has_base, mark_off
 from uqdet.study.stages.paths import split_file
 from uqdet.tables.labels import Labels, load_labels
 from uqdet.training.params import Base
@@ -24,8 +25,15 @@ def run(params: Params, stage: str, key: str | None) -> None:
         return mark_off((model.base_file if is_base else model.model_file).parent)
     if stage == "study_base" and not needs_own_base(params, model):
         return write_bytes(model.base_file, _SHARED_BASE.base_file.read_bytes())
-    if not is_base and model.variant(params).of:
-        return _write_derived(model, model.variant(params))
+    if stage == "base" and not has_base():
+        return _write_no_base()
+    if not is_base and not model.variant(params).is_trained:
+        return _write_untrained(params, model, model.variant(params))
+    if load_labels(split_file("train")).frames.empty:
+        raise UqdetError(
+            "data.labels: no frame is left for the train split. Give labels that include the train part, "
+            "and check that neither data.shifted nor splits.held_out takes every frame."
+        )
 
     from uqdet.study.stages.context import run_context
     from uqdet.study.stages.fitting import fit_base, fit_variant, replicate_base
@@ -39,9 +47,22 @@ def run(params: Params, stage: str, key: str | None) -> None:
         fit_variant(context, params, model, base_file, *training_frames(params, model))
 
 
-def _write_derived(model: PipelineModel, variant: Variant) -> None:
-    """The model file of a variant that is made of others. Nothing is trained."""
-    write_recipe(Recipe(name=model.name, **variant.model_dump(include=set(Recipe.model_fields))), model.model_file)
+def _write_no_base() -> None:
+    """DVC wants the file that the variants depend on."""
+    print("No variant is trained, so there is no base.")
+    train = load_labels(split_file("train")).frames
+    if len(train) and (train["part"] != "train").all():
+        print(
+            f"The {len(train):,} frames of the train split are not used. To score them too, set splits.held_out to 1."
+        )
+    write_bytes(_SHARED_BASE.base_file, b"")
+
+
+def _write_untrained(params: Params, model: PipelineModel, variant: Variant) -> None:
+    if variant.of:
+        write_recipe(Recipe(name=model.name, **variant.model_dump(include=set(Recipe.model_fields))), model.model_file)
+    else:
+        write_recipe(Outside(name=model.name, variant=variant, rate=params.get(variant.rate, float)), model.model_file)
     write_json(model.model_file.with_suffix(".history.json"), {"of": variant.of})
 
 

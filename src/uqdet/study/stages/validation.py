@@ -12,6 +12,7 @@ from uqdet.datasets.params import Data, Splits, Synthetic
 from uqdet.inference.params import Features, Inference
 from uqdet.models.params import Model, Runtime
 from uqdet.novelty.params import Autoencoder
+from uqdet.study.stages.models import trains_any
 from uqdet.training.params import Base, Train
 
 SCHEMAS: dict[str, Any] = {
@@ -72,8 +73,9 @@ def validate_values(params: Params) -> None:
         raise UqdetError("statistics.sequences: in a study, this key is splits.sequences. Move it there.")
     _validate_rates(params)
     _validate_members(params)
-    _validate_base(params)
-    _validate_batches(params)
+    if trains_any(params):
+        _validate_base(params)
+        _validate_batches(params)
 
 
 def _validate_rates(params: Params) -> None:
@@ -98,6 +100,8 @@ def _validate_members(params: Params) -> None:
                 raise UqdetError(f"{where}: there is no variant {key}. Correct the name, or remove {name} too.")
             if key in variants and variants[key].of:
                 raise UqdetError(f"{where}: {key} is itself made of others. Name those.")
+            if key in variants and variants[key].results:
+                raise UqdetError(f"{where}: {key} is a file of results. To merge several, list them under `results`.")
         if len({(member.head, member.chance, member.augment) for member in members}) > 1:
             raise UqdetError(f"{where}: the members of an ensemble need the same head, chance and augment.")
         if len(members) > 1 and members[0].augment and variant.merge == "before_nms":
@@ -109,7 +113,7 @@ def _validate_members(params: Params) -> None:
             if member.head == "smooth_l1" and member.dropout == "none" and member.members == 1:
                 raise UqdetError(f"{where}: BayesOD weighs boxes by their variance, and {variant.of[0]} has none.")
     if all(variant.of for variant in variants.values()):
-        raise UqdetError("variants: at least one must be trained.")
+        raise UqdetError("variants: at least one must be trained, or be a detector of your own.")
 
 
 def _validate_base(params: Params) -> None:
