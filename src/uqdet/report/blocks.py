@@ -1,5 +1,6 @@
 """What the page is made of. A function in `sections/` returns one block, or raises NothingToShow."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from string import ascii_lowercase
@@ -15,6 +16,17 @@ class NothingToShow(Exception):
 
 
 Row = Sequence[str | Measured]
+_MOST_NAMES, _SENTENCE = 4, 70
+
+
+def _remarks(note: str) -> list[str]:
+    """Each list of names in a note is a footnote of its own, so that two lists do not read as one."""
+    return re.split(r"; (?![^(]*\))", note) if ": " in note else [note]
+
+
+def marks(cell: Measured, notes: Mapping[str, str]) -> str:
+    """The marks of a cell's footnotes, from its table's `notes`."""
+    return ",".join(notes[remark] for remark in _remarks(cell.note))
 
 
 @dataclass(frozen=True)
@@ -32,12 +44,23 @@ class Table:
     @property
     def notes(self) -> dict[str, str]:
         """Each distinct note and its mark: a letter, since a raised number would read as a power."""
-        distinct = dict.fromkeys(cell.note for cell in self.cells if cell.note)
+        distinct = dict.fromkeys(remark for cell in self.cells if cell.note for remark in _remarks(cell.note))
         return {note: ascii_lowercase[index % 26] * (1 + index // 26) for index, note in enumerate(distinct)}
 
     @property
     def numeric(self) -> list[bool]:
         return [any(isinstance(row[column], Measured) for row in self.rows) for column in range(len(self.header))]
+
+    @property
+    def name_columns(self) -> int:
+        """How many of the first columns it takes to tell the rows apart. They stay in view when the table scrolls."""
+        counts = range(1, min(_MOST_NAMES + 1, len(self.header)))
+        return next((n for n in counts if len({tuple(map(str, row[:n])) for row in self.rows}) == len(self.rows)), 1)
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether it holds sentences, which columns on a phone are too narrow for."""
+        return any(isinstance(cell, str) and len(cell) > _SENTENCE for row in self.rows for cell in row[1:])
 
 
 @dataclass(frozen=True)
@@ -75,6 +98,8 @@ class Answer:
     """What each does, and the command."""
     thresholds: Mapping[str, WhichThreshold] = field(default_factory=dict)
     """By the verdict on the scores that each stands below."""
+    links: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By verdict, the text of each link and the item that it opens. One to an item that was skipped is left out."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +113,8 @@ class Pictures:
     pictures: Sequence[tuple[Image, str]]
     """Each with its caption."""
     caption: str
+    narrow: Image | None = None
+    """A lone, wide picture laid out for a phone."""
 
 
 Block = Table | Plot | Pictures

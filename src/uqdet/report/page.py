@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from uqdet.core.files import write_bytes, write_text
-from uqdet.report.blocks import Answer, Block, NothingToShow, Pictures, Plot, Table
+from uqdet.report import narrow
+from uqdet.report.blocks import Answer, Block, NothingToShow, Pictures, Plot, Table, marks
 from uqdet.report.draw import data_url, jpeg_url
 from uqdet.report.fonts import OWN_FONT, least_font, legible, with_spellings
 from uqdet.report.panels import GREY, STYLE
@@ -29,6 +30,8 @@ _ESCAPES = str.maketrans(
     | {"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$"}
 )
 _LONG_TEXT = 40
+_LEAST_SCALE, _PIXELS_AN_INCH, _MARGINS = 0.75, 96, 24
+"""Where a figure would shrink further to fit between the page's margins, its narrow layout is shown."""
 
 
 def escape(text: str) -> str:
@@ -66,7 +69,7 @@ def to_latex(table: Table, name: str, caption: str, is_wide: bool = False) -> st
 def _cell(cell: str | Measured, notes: dict[str, str]) -> str:
     if isinstance(cell, str):
         return escape(cell)
-    mark = rf"\textsuperscript{{{notes[cell.note]}}}" if cell.note else ""
+    mark = rf"\textsuperscript{{{marks(cell, notes)}}}" if cell.note else ""
     interval = rf" {{\scriptsize {cell.brackets}}}" if cell.brackets else ""
     return f"{cell.text}{mark}{interval}".replace("-", "$-$")
 
@@ -115,14 +118,22 @@ class Page:
     match_files: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class _Image:
+    url: str
+    caption: str = ""
+    narrow: str = ""
+    """The data URL for a window of at most `narrow_below` pixels."""
+    narrow_below: int = 0
+
+
 @dataclass
 class _Shown:
     item: Item
     caption: str = ""
     file: str = ""
     table: Table | None = None
-    images: list[tuple[str, str]] = field(default_factory=list)
-    """Data URLs, with their captions."""
+    images: list[_Image] = field(default_factory=list)
     skipped: str = ""
 
 
@@ -142,6 +153,8 @@ def write_page(page: Page, make: Callable[[Item], Block], folder: Path) -> None:
         sections={
             name: kept for name, shown in sections.items() if (kept := [each for each in shown if not each.skipped])
         },
+        anchors={each.item.name for shown in sections.values() for each in shown if not each.skipped},
+        marks=marks,
         skipped=[each for shown in sections.values() for each in shown if each.skipped],
     )
     write_text(folder / "index.html", with_spellings(html) + "\n")
@@ -164,11 +177,19 @@ def _show(item: Item, make: Callable[[Item], Block], stamp: str, folder: Path) -
     return _Shown(item, block.caption, figure_file, images=images)
 
 
-def _plot(plot: Plot, stamp: str) -> tuple[bytes, list[tuple[str, str]]]:
-    plot.figure.text(0.995, 0.008, stamp, color=GREY, size=7.5, ha="right", va="bottom")
-    svg = io.BytesIO()
-    plot.figure.savefig(svg, format="svg", metadata={"Date": None})  # its text is set by the reader's browser
-    return pdf_of(plot.figure), [(data_url("svg+xml", svg), "")]
+def _plot(plot: Plot, stamp: str) -> tuple[bytes, list[_Image]]:
+    figure = plot.figure
+    figure.text(0.995, 0.008, stamp, color=GREY, size=7.5, ha="right", va="bottom")
+    image = _Image(_svg_url(figure))
+    if (width := figure.get_figwidth()) > narrow.WIDTH:
+        with narrow.stacked(figure):
+            image = _Image(image.url, "", _svg_url(figure), round(_LEAST_SCALE * _PIXELS_AN_INCH * width + _MARGINS))
+    return pdf_of(figure), [image]
+
+
+def _svg_url(figure: Figure) -> str:
+    figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})  # the reader's browser sets its text
+    return data_url("svg+xml", svg)
 
 
 def pdf_of(figure: Figure) -> bytes:
@@ -195,8 +216,9 @@ def _set_legibly(figure: Figure) -> bool:
     return bool(fonts - {OWN_FONT})
 
 
-def _pictures(block: Pictures) -> tuple[bytes, list[tuple[str, str]]]:
-    images = [(jpeg_url(picture), caption) for picture, caption in block.pictures]
+def _pictures(block: Pictures) -> tuple[bytes, list[_Image]]:
+    for_phones = (jpeg_url(block.narrow), 700) if block.narrow else ("", 0)
+    images = [_Image(jpeg_url(picture), caption, *for_phones) for picture, caption in block.pictures]
     first, *others = (picture for picture, _ in block.pictures)
     first.save(pdf := io.BytesIO(), "PDF", save_all=True, append_images=others, creationDate=None, modDate=None)
     return pdf.getvalue(), images

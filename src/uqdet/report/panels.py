@@ -1,6 +1,6 @@
 """The figures' shared look. Margins are fixed, because a layout engine would triple the time to draw."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -39,9 +40,11 @@ Look = Mapping[str, Any]
 SOLID: Look = {"linestyle": "-"}
 DASHED: Look = {"linestyle": "--"}
 GUIDE: Look = {"color": GREY, "linestyle": ":", "linewidth": 1.1}
+ROWS = "rows"
+"""The label of a panel whose vertical axis names its rows."""
 
 # Inches.
-_WIDTH, _PANEL_WIDTH, _ACROSS, _DOWN, _LETTER = 10.0, 4.6, 0.85, 0.8, 0.072
+_WIDTH, _PANEL_WIDTH, _ACROSS, _DOWN, LETTER = 10.0, 4.6, 0.85, 0.8, 0.072
 
 
 def panels(
@@ -58,8 +61,7 @@ def panels(
     columns = min(columns, len(titles))
     rows = -(-len(titles) // columns)
     width = min(_WIDTH, left + 0.3 + columns * _PANEL_WIDTH + (columns - 1) * across)
-    key_columns = max(1, int(width / (0.75 + _LETTER * max(map(len, key), default=0))))
-    bottom = 0.8 + 0.21 * -(-len(key) // key_columns)
+    bottom = 0.8 + key_layout(key, width)[1]
     total = 0.35 + rows * height + (rows - 1) * _DOWN + bottom
     each = (width - left - 0.3 - (columns - 1) * across) / columns
     figure = Figure((width, total))
@@ -73,10 +75,22 @@ def panels(
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
         axes.append(panel)
     if key:
-        handles = [Line2D([], [], **{"color": "black", **look}) for look in key.values()]
-        place = 0.5, 0.15 / total
-        figure.legend(handles, list(key), loc="lower center", bbox_to_anchor=place, ncols=key_columns, handlelength=2.6)
+        add_key(figure, {name: Line2D([], [], **{"color": "black", **look}) for name, look in key.items()})
     return figure, axes
+
+
+def key_layout(names: Collection[str], width: float) -> tuple[int, float]:
+    """The columns of a legend that fit in this width, and its height."""
+    lines = [line for name in names for line in name.splitlines()]
+    columns = max(1, int(width / (0.75 + LETTER * max(map(len, lines), default=0))))
+    return columns, 0.21 * -(-len(lines) // columns)
+
+
+def add_key(figure: Figure, handles: Mapping[str, Any]) -> Legend:
+    columns, place = key_layout(handles, figure.get_figwidth())[0], (0.5, 0.15 / figure.get_figheight())
+    return figure.legend(
+        handles.values(), list(handles), loc="lower center", bbox_to_anchor=place, ncols=columns, handlelength=2.6
+    )
 
 
 def variant_key(results: Lookup, variants: Iterable[str]) -> dict[str, Look]:
@@ -123,13 +137,19 @@ def dot_panels(
     """Panels with one row per variant, for `dots`."""
     names = [results.title(name) for name in results.variants]
     height = max(1.0, len(names) * (0.15 + 0.1 * per_variant))
-    left = min(0.35 + _LETTER * max(map(len, names)), 3)
+    left = min(0.35 + LETTER * max(map(len, names)), 3)
     figure, axes = panels(titles, x, "", key, height=height, left=left, across=0.4)
     for panel in axes:
-        panel.set_yticks(range(len(names)), names if panel is axes[0] else [""] * len(names))
-        panel.set_ylim(len(names) - 0.5, -0.5)
-        panel.grid(False, axis="y")
+        name_rows(panel, names, is_shown=panel is axes[0])
     return figure, axes
+
+
+def name_rows(panel: Axes, names: Sequence[str], is_shown: bool) -> None:
+    """From the top down. Of panels side by side, only the first shows the names."""
+    panel.set_yticks(range(len(names)), names)
+    panel.tick_params(labelleft=is_shown)
+    panel.set(ylim=(len(names) - 0.5, -0.5), label=ROWS)
+    panel.grid(False, axis="y")
 
 
 def dots(panel: Axes, results: Results, cells: Mapping[str, Measured], offset: float = 0, marker: str = "o") -> None:

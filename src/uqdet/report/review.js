@@ -2,7 +2,7 @@
 const PER_PAGE = 24;
 const CHOICES = { label: "Label wrong", detector: "Detector wrong", unsure: "Unsure" };
 const byId = (id) => document.getElementById(id);
-const { rows, frames: pictured, meanings, file } = JSON.parse(byId("data").content.textContent);
+const { rows, frames: pictured, file } = JSON.parse(byId("data").content.textContent);
 const frames = new Map(pictured);
 rows.forEach((row, place) => Object.assign(row, { place, key: JSON.stringify(row.finding) }));
 
@@ -71,14 +71,14 @@ function card(row, place) {
     frames.has(image) && !frames.get(image).url && "Its image is absent or unreadable.",
   ];
   const caption = element("figcaption", lines.filter(Boolean).join("\n"));
-  caption.prepend(element("b", `${row.place + 1}. ${file ? kind.replace("_", " ") : image}`, { title: meanings[kind] ?? "" }));
+  caption.prepend(element("b", `${row.place + 1}. ${file ? kind.replace("_", " ") : image}`));
   const figure = element("figure", "", { tabindex: 0 });
   figure.append(picture(row.drawn ?? row.finding), caption);
   figure.addEventListener("focusin", () => (current = place));
   if (file) {
     const choices = figure.appendChild(element("div", "", { class: "choices" }));
     for (const [wrong, text] of Object.entries(CHOICES)) {
-      const button = choices.appendChild(element("button", text, { value: wrong, tabindex: -1 }));
+      const button = choices.appendChild(element("button", text, { value: wrong }));
       button.onclick = () => decide(row, row.wrong === wrong ? null : wrong);
     }
   }

@@ -59,7 +59,6 @@ def write_review_page(
     data = {
         "rows": _frame_rows(queue, boxes) if asked is None else _finding_rows(queue, asked[0]),
         "frames": frames,
-        "meanings": _MEANINGS,
         "file": None if asked is None else FORMAT.stamped(asked[1].model_dump()),
     }
     pages = Environment(loader=PackageLoader("uqdet.report", "."), autoescape=True, undefined=StrictUndefined)
@@ -68,6 +67,7 @@ def write_review_page(
         labelled=asked is not None,
         has_images=read_frame is not None,
         prior=PRIOR,
+        meanings=_MEANINGS,
         predicted=PREDICTED,
         label=LABELLED,
         remarks=remarks,

@@ -21,9 +21,10 @@ const spell = (root) => {
 if (lacking.size) {
   spell(document.body);
   document.addEventListener("rendered", (event) => spell(event.target));
-  for (const plot of document.querySelectorAll('img[src^="data:image/svg"]')) {
-    const svg = new DOMParser().parseFromString(await (await fetch(plot.src)).text(), "image/svg+xml");
+  for (const plot of document.querySelectorAll('img[src^="data:image/svg"], source[srcset^="data:image/svg"]')) {
+    const address = plot.matches("img") ? "src" : "srcset";
+    const svg = new DOMParser().parseFromString(await (await fetch(plot[address])).text(), "image/svg+xml");
     spell(svg.documentElement);
-    plot.src = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(svg))}`;
+    plot[address] = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(svg))}`;
   }
 }

@@ -13,7 +13,7 @@ from uqdet.analysis.compare.sweeps import sweeps
 from uqdet.report.blocks import Answer, Block, NothingToShow, Plot, Row, Table
 from uqdet.report.compare.words import by_row, findings, heading, on_intervals, params_of
 from uqdet.report.page import Item, Page, write_page
-from uqdet.report.panels import GREY, GUIDE, logarithmic, panels, whiskers
+from uqdet.report.panels import GREY, GUIDE, logarithmic, name_rows, panels, whiskers
 from uqdet.report.sections.breakdown import Reader, breakdown_items
 from uqdet.report.tabular import trimmed
 from uqdet.stats.estimate import Measured
@@ -108,10 +108,7 @@ def difference_plot(comparison: Comparison) -> Plot:
             panel.set_xlim(min(places) - _WIDEST / 2 * usual, max(places) + _WIDEST / 2 * usual)
         panel.hlines(ys, [cell.low for cell in cells], [cell.high for cell in cells], looks)
         panel.scatter([cell.value for cell in cells], ys, 20, looks, zorder=3)
-        ticks = names if index % 3 == 0 else []
-        panel.set_yticks(range(len(ticks)), ticks)
-        panel.set_ylim(len(names) - 0.5, -0.5)
-        panel.grid(False, axis="y")
+        name_rows(panel, names, is_shown=index % 3 == 0)
     return Plot(
         figure, "An arrow points the better way. A difference counts as better or worse if its line leaves out 0."
     )

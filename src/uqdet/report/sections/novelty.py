@@ -92,17 +92,17 @@ def autoencoder(results: Results) -> Plot:
         (str(settings.hidden), 0.6),
         ("reconstruction", 1.0),
     ]
-    figure = Figure((8, 1.7))
-    panel = figure.add_axes((0, 0.1, 1, 0.85), xlim=(0, 8), ylim=(-0.52, 0.52))
+    figure = Figure((3.8, 3.3))
+    panel = figure.add_axes((0, 0.06, 1, 0.92), xlim=(-0.65, 0.65), ylim=(3.05, -0.05))
     panel.set_axis_off()
-    left = 0.1
-    for index, (text, height) in enumerate(layers):
-        width = 1.95 if height == 1 else 0.6
-        panel.bar(left, height, width, -height / 2, align="edge", color="#E8F1F8", edgecolor="#0072B2")
-        panel.text(left + width / 2, 0, text, ha="center", va="center")
+    top = 0.0
+    for index, (text, width) in enumerate(layers):
+        height = 0.3 if index else 0.7
+        panel.bar(0, height, width, top, color="#E8F1F8", edgecolor="#0072B2")
+        panel.text(0, top + height / 2, text, ha="center", va="center")
         if index:
-            panel.annotate("", (left, 0), (left - 0.5, 0), arrowprops={"arrowstyle": "->"})
-        left += width + 0.5
+            panel.annotate("", (0, top), (0, top - 0.27), arrowprops={"arrowstyle": "->"})
+        top += height + 0.27
     models = "; ".join(
         f"{name}: {model.loss.upper()}, {model.activation}, scores from {model.min_score:g}"
         for name, model in settings.models.items()
