@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from uqdet.api.merge import merge_passes, validate_settings
+from uqdet.analysis.merging import merge_passes, validate_settings
 from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
 from uqdet.core.boxes import CORNERS
 from uqdet.core.defaults import BOX_PRIOR

@@ -70,7 +70,8 @@ FOUR_VIEWS = Augment(flip=True, scales=(0.8, 1.0))
 _DERIVED_KEYS = {"of", "merge", "fusion", "optional"}
 _OUTSIDE_KEYS = {"trained_on", "class_map"}
 """Of every detector that the study does not train."""
-_RESULTS_KEYS = {"results", "frames", "sampled_by", "class_ids", "image_ids", "box_format", "box_scale"}
+_READING_KEYS = {"class_ids", "image_ids", "box_format", "box_scale"}
+_RESULTS_KEYS = {"results", "shift_results", "frames", "sampled_by", *_READING_KEYS}
 _DERIVED_EXAMPLE = "{of: [combined], fusion: bayesod, rate: dropout.none}"
 
 
@@ -100,6 +101,8 @@ class Variant(Section):
     """From an outside detector's class to the study's. It adds to `data.class_map`."""
     results: Passes | None = None
     """Another tool's results. The keys below say how to read them, as those of `read_predictions` and `merge` do."""
+    shift_results: dict[Name, Passes] = {}
+    """Those on each shift that is a data set of its own."""
     frames: Literal["labelled", "named"] | None = None
     sampled_by: Literal["dropout", "augmentation", "ensemble"] | None = None
     class_ids: str | None = None
@@ -113,6 +116,14 @@ class Variant(Section):
         return self.results is not None
 
     @property
+    def results_files(self) -> list[str]:
+        return [file for files in (self.results or (), *self.shift_results.values()) for file in files]
+
+    @property
+    def reading_options(self) -> dict[str, str]:
+        return {key: str(value) for key, value in self.model_dump(include=_READING_KEYS, exclude_none=True).items()}
+
+    @property
     def is_trained(self) -> bool:
         return not (self.of or self.is_outside)
 
@@ -124,6 +135,8 @@ class Variant(Section):
                 raise ValueError(f"{stray[0]} is for another tool's results. Add `results: FILE`, or leave it out.")
         elif stray := sorted(changed - _RESULTS_KEYS - _OUTSIDE_KEYS):
             raise ValueError(f"with `results` no model is trained or run, so {stray[0]} has no effect. Leave it out.")
+        elif any(len(files) != len(self.results) for files in self.shift_results.values()):
+            raise ValueError("shift_results needs as many files for a shift as `results` has, one for each pass.")
         elif len(set(self.results)) < len(self.results):
             raise ValueError("`results` names a file twice, which would shrink the spread. Name each once.")
         elif self.sampled_by and len(self.results) == 1:

@@ -23,7 +23,7 @@ from uqdet.io.checks.classes import (
     with_settled_numbers,
 )
 from uqdet.io.checks.frames import in_one_part, on_labelled_frames, share_frames
-from uqdet.io.checks.images import align_images, has_labels
+from uqdet.io.checks.images import align_images, has_labels, without_unlabelled
 from uqdet.io.checks.precedent import Precedent, classes_like, require_boxes_like
 from uqdet.io.checks.rotation import require_same_way_up, with_labels_turned
 from uqdet.io.checks.targets import labels_for
@@ -79,6 +79,7 @@ def read(
     like: Precedent | None = None,
     keep_all: bool = False,
     frames: Literal["labelled", "named"] = "labelled",
+    leave_unlabelled: bool = False,
     images: str | Path | None = None,
     **options: Unpack[ReadOptions],
 ) -> Reading:
@@ -93,6 +94,7 @@ def read(
         keep_all: Keep copies of a detection and classes that `like` lacks, for a caller that returns every row.
             Odd rows then stay too, under the class ODD_LABEL.
         frames: As in `read_predictions`.
+        leave_unlabelled: Leave out the images that the labels lack, and do not refuse them.
         images: A folder or zip. It gives sizes to YOLO labels without images, and to results without labels.
         **options: How all the results are meant.
     """
@@ -115,6 +117,8 @@ def read(
         }
         shares, remarks = dict[str, Labels](), list[str]()
     else:
+        if leave_unlabelled:
+            parsed = {role: [without_unlabelled(raw, known, stated) for raw in raws] for role, raws in parsed.items()}
         aligned, shares, remarks = _align(parsed, known, stated)
         if not (images or targets):  # a list of targets states no sizes to turn the boxes by
             for raw in aligned["test"]:

@@ -257,7 +257,12 @@ class MatchedDetections:
 
 def findings_on(*splits: MatchedDetections) -> Findings:
     """Empty findings about the detector that made these splits."""
-    return Findings(splits[0].detections.provenance, {split.name: split.fingerprint for split in splits})
+    model = splits[0].detections.provenance
+    findings = Findings(model, {split.name: split.fingerprint for split in splits})
+    for split in splits:
+        if split.detections.provenance.coverage.maybe_trained_on:
+            findings.cautions[split.name] = f"{model.name} may have been trained on these frames"
+    return findings
 
 
 def _positions(known: pd.Index, names: pd.Series | pd.Index, problem: str) -> np.ndarray:

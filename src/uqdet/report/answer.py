@@ -18,6 +18,7 @@ from uqdet.stats.tables import percent
 
 NO_INTERVALS = "not judged, because intervals were turned off"
 _CLASSES_SHOWN = 5
+_OUTSIDE_SHOWN = 2
 _MATTERS = 0.03
 """A smaller gap between score and precision is not called a fault."""
 _CLOSE = 0.07
@@ -78,8 +79,9 @@ def _after_calibration(results: Results, variant: str) -> str:
 
 
 def answer(results: Results) -> Answer:
-    """The first screen. In a study it judges only the baseline's scores, since all variants share one base."""
-    names = [results.baseline] if results.is_study else list(results.variants)
+    """The first screen. Of a study's own variants it judges only the baseline's scores, since all share one base."""
+    others = [name for name, model in results.variants.items() if model.outside and not model.coverage.skipped]
+    names = list(dict.fromkeys([results.baseline, *others[:_OUTSIDE_SHOWN]] if results.is_study else results.variants))
     judged = [name for name in names if not results.flags.learned_nothing([name])]
     findings = [score_finding(results, name) for name in judged if "calibration" in results.metrics]
     thresholds = {
@@ -168,6 +170,8 @@ def _cost(results: Results, option: Option) -> str:
     compute = f"{option.passes} passes" if option.passes > 1 else ""
     if not math.isnan(option.cost):
         compute = f"{option.cost:.1f}x compute"
+    elif any(results.variants[name].outside for name in (results.methods[option.method][0], results.baseline)):
+        compute = ", ".join(filter(None, ["another detector", compute, "compute unknown"]))
     accuracy = f"{-option.map_change:.3f} mAP lost" if option.map_change <= -0.0005 else "no mAP lost"
     return ", ".join(filter(None, [compute, "" if math.isnan(option.map_change) else accuracy]))
 
@@ -180,17 +184,21 @@ def _commands(results: Results, shown: list[tuple[Task, Choice]]) -> list[tuple[
     commands = [command for name in dict.fromkeys(used) for command in _deploy(results, name)]
     for alarm in (choice.option for _, choice in shown if choice.option.monitor):
         name = variant_of(alarm)
-        found = f"{name}.parquet" if results.is_study else _file(results, "new_results", name)
+        found = f"{name}.parquet" if _has_model(results, name) else _file(results, "new_results", name)
         command = _command(results, "monitor", "--reference", results.calibration_file(name), "--predictions", found)
         commands.append(("The alarm", f"{command} {alarm.monitor}"))
     return [(why if results.is_study else f"{why}, from the report folder", line) for why, line in commands]
+
+
+def _has_model(results: Results, name: str) -> bool:
+    return results.is_study and not results.variants[name].read_from
 
 
 def _deploy(results: Results, name: str) -> Iterator[tuple[str, str]]:
     """The command that uses the calibration that was scored, and the one that fits it again."""
     calibration, title = results.calibration_file(name), results.title(name)
     score_map = results.chosen(name, "score_map")
-    if results.is_study:
+    if _has_model(results, name):
         words = [f"data/models/{name}.safetensors", "photos", "--calibration", calibration, "--out", f"{name}.parquet"]
         yield f"{title} on your photos", _command(results, "predict", *words)
     elif score_map:

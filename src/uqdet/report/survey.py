@@ -17,7 +17,7 @@ from uqdet.core.files import atomic_path
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.splitting import in_random_order
 from uqdet.tables.detections import Detections
-from uqdet.tables.provenance import Provenance
+from uqdet.tables.provenance import Coverage, Provenance
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Survey:
     shots: dict[str, list[Shot]]
     sequences: dict[str, str] = field(default_factory=dict)
     """For each split that has sequences, what was found."""
+    coverage: dict[str, Coverage] = field(default_factory=dict)
+    """Of every split, `val` too."""
 
     @property
     def provenance(self) -> Provenance:
@@ -70,7 +72,8 @@ def survey(run: Run, settings: Report, pictured: Collection[str] = ()) -> Survey
                 shots.setdefault(kind, []).extend(named if pictured else chosen)
     present = {name: split for name, split in run.splits.items() if name == "test" or len(split.images)}
     found = {name: line for name, split in present.items() if (line := split.sequences.describe(split.images))}
-    return Survey({name: split.detections.provenance for name, split in present.items()}, files, shots, found)
+    coverage = {name: split.detections.provenance.coverage for name, split in (run.splits | {"val": run.val}).items()}
+    return Survey({name: split.detections.provenance for name, split in present.items()}, files, shots, found, coverage)
 
 
 def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]:

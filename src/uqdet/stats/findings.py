@@ -49,6 +49,8 @@ class Findings:
     def __init__(self, subject: Subject, fingerprints: Mapping[str, int]) -> None:
         """Two variants are paired on a split only if its `fingerprints` say that they saw the same frames."""
         self.subject, self.fingerprints = subject, fingerprints
+        self.cautions: dict[str, str] = {}
+        """By split, what to say beside its estimates."""
         self.estimates: dict[Key, Estimate] = {}
         self.contrasts: list[Contrast] = []
         self.replicated: list[Key] = []

@@ -67,6 +67,8 @@ def tabulate(findings: Iterable[Findings], statistics: Statistics, curves: Mappi
         if len(members) > 1:
             pooled = _pooled(members, groups, by_name, statistics.baseline).items()
             sections.append((name, members[0], [row for each in pooled for row in _pooled_rows(*each, statistics)]))
+    baseline = by_name.get(statistics.baseline)
+    sections = [(name, found, [_cautioned(*row, found, baseline) for row in own]) for name, found, own in sections]
     rows = [
         (name, *key, each.value, each.low, each.high, found.subject.data_kind, each.note)
         for name, found, own in sections
@@ -111,6 +113,15 @@ def _measure(estimate: Estimate, statistics: Statistics) -> Measured:
     if statistics.resamples:
         return estimate.measured(statistics.level)
     return Measured(estimate.value, note=estimate.note, no_interval=NoInterval.NOT_RESAMPLED)
+
+
+def _cautioned(key: Key, cell: Measured, found: Findings, baseline: Findings | None) -> tuple[Key, Measured]:
+    """A difference from the baseline bears its caution too. A mere count bears none."""
+    sides = [found, baseline] if baseline and "_minus_baseline" in key[1] else [found]
+    cautions = [side.cautions[key[0]] for side in sides if key[0] in side.cautions]
+    if not (cautions and cell.known and (cell.has_interval or key in found.replicated)):
+        return key, cell
+    return key, replace(cell, note="; ".join(filter(None, [cell.note, *cautions])))
 
 
 def _unit_rows(rows: Iterable[tuple[Key, Measured]]) -> list[tuple[Key, Measured]]:

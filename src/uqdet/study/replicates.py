@@ -6,7 +6,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from uqdet.core.errors import UqdetError
+from uqdet.core.errors import UqdetError, some
 from uqdet.core.params import Params, read_yaml
 from uqdet.core.variants import MODEL_KEYS, Ablations, Variant, Variants
 from uqdet.pixels.analysis.roles import Roles
@@ -32,14 +32,25 @@ def set_replicates(path: Path, seeds: int, names: Collection[str] = (), own_base
     params, is_of_pixels, notes = Params(values), "study" in values, []
     choose = _chosen_of_pixels if is_of_pixels else _chosen
     sections = choose(params, names, seeds)
+    outside = [] if is_of_pixels else [name for name, own in params.get("variants", Variants).items() if own.is_outside]
+    if outside and set(outside) >= set(
+        names or (name for name, own in values["variants"].items() if not own.get("of"))
+    ):
+        raise UqdetError(
+            f"the study does not train {some(names or outside)}, so a seed would change nothing. Add an entry for each "
+            "training of your own, and give them the same `group`."
+        )
     if own_base and is_of_pixels:
         raise UqdetError("--own-base: only a detection study has a base. Leave the option out.")
     if own_base and not params.get("base", Base).steps:
         raise UqdetError("--own-base: base.steps is 0, so no base is trained. Leave the option out, or set base.steps.")
     for section, chosen in sections.items():
-        derived = {_group(name, values[section]) for name, entry in values[section].items() if entry.get("of")}
-        values[section] = _following_members(_with_seeds(values[section], chosen - derived, seeds, own_base))
-        if groups := [group for group in _groups(values[section]) if group in chosen - derived]:
+        entries = values[section]
+        trained = chosen - {
+            _group(name, entries) for name, entry in entries.items() if entry.get("of") or name in outside
+        }
+        values[section] = _following_members(_with_seeds(entries, trained, seeds, own_base))
+        if groups := [group for group in _groups(values[section]) if group in trained]:
             notes.append(f"{section}: {seeds} {'seeds' if seeds > 1 else 'seed'} for {', '.join(groups)}.")
     if 1 < seeds < MIN_SEEDS:
         notes.append(f"With fewer than {MIN_SEEDS} seeds, a verdict is still only for these checkpoints.")

@@ -54,6 +54,10 @@ class Form(Stored):
         return f"canvas={self.canvas}" if key == "canvas" else f"--{key.replace('_', '-')} {getattr(self, key)}"
 
 
+MAYBE_TRAINED_MARK = "†"
+"""After the title of a detector that may have been trained on the test frames."""
+
+
 class Coverage(Stored):
     """How an outside detector's predictions cover one of a study's splits. The defaults are a trained variant's."""
 
@@ -113,6 +117,8 @@ class Provenance(BaseModel):
     origin: Origin = Origin()
     outside: bool = False
     """It is a study's variant, but was trained elsewhere."""
+    read_from: tuple[str, ...] = ()
+    """The names of the files of a variant that is another tool's results. The study has no model of it."""
     coverage: Coverage = Coverage()
 
     @classmethod
@@ -136,9 +142,9 @@ class Provenance(BaseModel):
 
     @property
     def goes_past_the_thesis(self) -> bool:
-        """Whether it has more than dropout and a box head, which would confound a claim about those."""
+        """Whether it differs by more than dropout and a box head, which would confound a claim about those."""
         other_boxes = self.head == "full_gaussian" or self.loss != "nll" or self.fusion != "nms"
-        return self.chance or self.views > 1 or self.members > 1 or other_boxes
+        return self.outside or self.chance or self.views > 1 or self.members > 1 or other_boxes
 
     @property
     def learns_box_std(self) -> bool:

@@ -115,6 +115,8 @@ def claims(
         rows, rivals = claim_rows(claim, table, named), baselines if claim.ahead else []
         if rivals and by_name[rivals[0]].has_dropout:
             rows = [replace(row, found=Measured(note="the baseline has dropout itself")) for row in rows]
+        if rivals and by_name[rivals[0]].outside:
+            rows = [replace(row, found=Measured(note="the baseline is another detector")) for row in rows]
         if claim.nms_only:
             fused = {model.name for model in models if model.fusion != "nms"}
             other_fusion = Measured(note="the fusion is not NMS, and changes the box variance")

@@ -19,7 +19,7 @@ from uqdet.models.detector import DetectionModel
 from uqdet.models.file import read_model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
 from uqdet.models.pretrained.detector import Pretrained
-from uqdet.models.recipe import Recipe, read_recipe
+from uqdet.models.recipe import Recipe, read_outside, read_recipe
 from uqdet.tables.provenance import Form
 
 
@@ -103,6 +103,11 @@ def open_model(name: str, device: torch.device) -> ModelSource:
     path = Path(name).expanduser()
     if name.startswith(HUB_PREFIX) or path.is_dir():
         return PublishedModel(name, device)
+    if (outside := read_outside(path)) and outside.variant.results:
+        raise UqdetError(
+            f"{path} stands for another tool's results, and holds no model. Run that tool on the images, and give its "
+            f"results to `uqdet apply data/calibration/{outside.name}.json`."
+        )
     return DerivedModel(path, recipe, device) if (recipe := read_recipe(path)) else TrainedModel(path, device)
 
 

@@ -13,7 +13,7 @@ from uqdet.io.results.boxformats import boxes_as, corner_array, sizes_of
 from uqdet.io.results.options import Stated
 from uqdet.io.results.raw import RawDetections
 from uqdet.tables.labels import Labels
-from uqdet.tables.names import id_of, renamed, steps, suffix_of
+from uqdet.tables.names import id_of, is_among, renamed, steps, suffix_of
 
 _Matches = dict[str, list[str]]
 """From each name or id in the results to the frames that it may mean."""
@@ -42,6 +42,27 @@ def align_images(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetec
     frames = raw.frames.assign(image=renamed(raw.frames["image"], pairing)).drop_duplicates("image")
     frames = with_sizes_of(labels, frames, raw.where)
     return replace(raw, rows=rows, frames=frames).with_origin(image_ids=False).remarking(*remarks)
+
+
+def without_unlabelled(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
+    """Leave out the images that the labels lack. If they lack all, nothing is left out, and aligning refuses them."""
+    names, keys = raw.frames["image"].tolist(), _id_keys(raw)
+    known = {name: matches for name, matches in _by_name(names, labels).items() if matches}
+    if keys and labels.image_ids and stated.image_ids != "stems":
+        by_id = {name: matches for name, matches in known.items() if not keys[name].isdigit()}
+        by_id |= {name: sorted(labels.image_ids[key]) for name, key in keys.items() if key in labels.image_ids}
+        fewer, more = sorted([known, by_id], key=len)
+        if not stated.image_ids and fewer != more and len(more) < len(names) and 2 * len(fewer) > len(more):
+            raise UqdetError(
+                f"{raw.where}: of its {len(names):,} images, the labels have {len(by_id):,} by their id, and "
+                f"{len(known):,} by the number in their file's name. Give --image-ids labels or --image-ids stems."
+            )
+        known = by_id if stated.image_ids else more
+    if len(known) in (0, len(names)):
+        return raw
+    frames = raw.frames[is_among(raw.frames["image"], known)]
+    remark = f"{len(names) - len(known):,} of its {len(names):,} images are not in the labels, and are left out."
+    return replace(raw.only(is_among(raw.rows["image"], known)), frames=frames).remarking(remark)
 
 
 def has_labels(raw: RawDetections, labels: Labels) -> bool:

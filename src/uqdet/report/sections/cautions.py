@@ -17,7 +17,7 @@ _COCO_WEIGHTS = "COCO weights have seen buses and trucks, so these are not wholl
 
 def cautions(results: Results) -> list[str]:
     """What may make the numbers wrong for the reader's purpose."""
-    return [*_sequences(results), *_training(results), *_detection_limit(results), *results.remarks]
+    return [*_outside(results), *_sequences(results), *_training(results), *_detection_limit(results), *results.remarks]
 
 
 def grounds(results: Results) -> list[str]:
@@ -40,11 +40,38 @@ def grounds(results: Results) -> list[str]:
         lines.append(f"The baseline is {results.title(statistics.baseline)}. Differences from it are paired.")
     if not results.is_study:
         return [*lines, *results.grounds]
-    lines.append(_seeds(results))
-    if "shifted" not in results.splits:
+    if not all(model.outside for model in results.variants.values()):
+        lines.append(_seeds(results))
+    is_skipped = any(own.skipped for model in results.models for name, own in model.coverage.items() if name != "val")
+    if "shifted" not in results.splits and not is_skipped:
         lines.append("Nothing is shifted, so the analyses of shift are skipped.")
     if any(model.initial_weights == "coco" for model in results.variants.values()):
         lines.append(_COCO_WEIGHTS)
+    return lines
+
+
+def _outside(results: Results) -> list[str]:
+    """On the detectors that the study did not train. `evaluate` scores any file on its own terms."""
+    lines, unsure = [], {}
+    for model in results.models if results.is_study else ():
+        title = results.title(model.provenance.name)
+        for split, coverage in model.coverage.items():
+            if coverage.skipped:
+                what = (
+                    "Nothing is fitted for" if split == "val" else f"{results.splits.get(split, split)} is skipped for"
+                )
+                lines.append(f"{what} {title}: {coverage.skipped}.")
+            lines += [f"{title}: {remark}." for remark in coverage.remarks]
+            if coverage.maybe_trained_on and split in results.splits:
+                unsure.setdefault(title, []).append(results.splits[split])
+    if unsure:
+        splits = listed(list(dict.fromkeys(name for names in unsure.values() for name in names)))
+        lines.insert(
+            0,
+            f"{listed(list(unsure))} may have been trained on the {splits} frames, which uqdet drew from frames that "
+            "the data set does not hold out. Its figures would then be too good. Name its training frames with "
+            "trained_on, or set that to none.",
+        )
     return lines
 
 

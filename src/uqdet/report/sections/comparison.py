@@ -9,6 +9,7 @@ from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import GUIDE, Look, logarithmic, panels, whiskers
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
+from uqdet.report.wording import listed
 from uqdet.stats.estimate import Measured
 from uqdet.tables.provenance import Provenance
 
@@ -51,9 +52,13 @@ def comparison(results: Results) -> Table:
 
 def quality_against_cost(results: Results) -> Plot:
     costs = {name: results.relative_cost(name) for name in results.methods}
+    # A pass of another detector is no measure of its cost.
+    unknown = [name for name in costs if results.is_study and results.methods[name][0] not in results.costs]
+    unknown = [name for name in unknown if results.variants[results.methods[name][0]].outside]
+    costs = {name: cost for name, cost in costs.items() if name not in unknown}
     unit = f"compute, as a multiple of {results.method_title(results.baseline_method)}"
     if any(map(math.isnan, costs.values())):
-        costs, unit = {name: results.variants[each[0]].passes for name, each in results.methods.items()}, "passes"
+        costs, unit = {name: results.variants[results.methods[name][0]].passes for name in costs}, "passes"
     if len(set(costs.values())) < 2:
         raise NothingToShow("no method is known to cost more than another")
     cells = {title: {name: results.of_method(key[0], name, key[1]) for name in costs} for title, key in _PANELS.items()}
@@ -63,6 +68,7 @@ def quality_against_cost(results: Results) -> Plot:
     looks: dict[str, Look] = {
         name: {"color": results.colour(members[0]), "marker": marker, "markersize": 6.5, "linestyle": ""}
         for (name, members), marker in zip(results.methods.items(), cycle(_MARKERS))
+        if name in costs
     }
     key = {results.method_title(name): look for name, look in looks.items()}
     figure, axes = panels(list(cells), unit, "", key, height=2.3, left=0.55, across=0.6)
@@ -80,11 +86,15 @@ def quality_against_cost(results: Results) -> Plot:
     )
     if _COVERAGE in cells:
         caption += " The dotted line marks the share that 90% intervals should cover."
+    if unknown:
+        caption += f" Left out, as their cost is unknown: {listed([results.method_title(name) for name in unknown])}."
     return Plot(figure, caption)
 
 
 def _cost(model: Provenance) -> Row:
     """The models trained, the passes, and what a pass repeats. Of another tool only the merged passes are known."""
+    if model.outside and model.method is not None:
+        return [Measured(), *_cost(model.model_copy(update={"outside": False}))[1:]]
     if model.method is None:
         return [Measured(), Measured(model.passes) if model.passes > 1 else Measured(), ""]
     if model.networks > 1 or model.views > 1:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection
 
 from uqdet.analysis.flags import STILL_FALLING
+from uqdet.core.errors import some
 from uqdet.report.blocks import NothingToShow, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
@@ -79,7 +80,7 @@ def training(results: Results) -> Table:
         "as under-trained. The last column is the share of objects that no anchor, or no query of a pretrained "
         "detector, overlaps enough to learn from."
     )
-    return trimmed(["model", *columns], rows, caption, "only a pipeline trains models")
+    return trimmed(["model", *columns], rows, caption, "no model was trained")
 
 
 def replicates(results: Results) -> Table:
@@ -142,6 +143,8 @@ def names(results: Results) -> Table:
 
 def meaning(model: Provenance) -> str:
     """What the model is, in words that follow "X is". Empty for another tool's single pass."""
+    if model.read_from:
+        return f"the results in {some(model.read_from, 3)}" + (", merged" if len(model.read_from) > 1 else "")
     if model.method is None:
         return f"{model.passes} passes of a detector, merged" if model.passes > 1 else ""
     parts = []

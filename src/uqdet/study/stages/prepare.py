@@ -16,6 +16,8 @@ from uqdet.tables.csv import write_csv
 from uqdet.tables.labels import save_labels
 from uqdet.tables.parquet import read_parquet
 
+SECOND_LABELS = PREPARED / "shifted.parquet"
+"""Of a second data set alone, with its own names and ids."""
 _KEYS = ("source", "classes", "class_map", "max_left_out")
 
 
@@ -36,6 +38,8 @@ def run(params: Params) -> None:
             print(f"  {entry}")
         counts.append(tally.table().assign(source=source))
 
+    if "shifted" in prepared:
+        save_labels(prepared["shifted"], SECOND_LABELS)
     labels = combine(prepared["main"], prepared["shifted"]) if "shifted" in prepared else prepared["main"]
     save_labels(
         replace(labels, kind="synthetic") if data.source == "synthetic" else labels, PREPARED / "labels.parquet"

@@ -1,0 +1,192 @@
+"""Stage `results`: read the variants that are another tool's results, and cut them to the study's splits."""
+
+import logging
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from uqdet.analysis.merging import merge_passes
+from uqdet.core.defaults import BOX_PRIOR
+from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.core.files import write_text
+from uqdet.core.params import Params
+from uqdet.core.variants import Variant
+from uqdet.datasets.params import Text
+from uqdet.datasets.splits import is_second_data_set
+from uqdet.inference.params import Frames
+from uqdet.io.images.source import local_path
+from uqdet.io.read import read
+from uqdet.study.stages.models import compared_variants
+from uqdet.study.stages.outside import unseen_frames
+from uqdet.study.stages.paths import PREPARED, RESULTS, split_file
+from uqdet.study.stages.prepare import SECOND_LABELS
+from uqdet.tables.detections import FRAME_TYPES, Detections
+from uqdet.tables.detections_file import save_detections
+from uqdet.tables.labels import Labels, load_labels
+from uqdet.tables.names import is_among, renamed
+from uqdet.tables.provenance import Coverage
+
+_FEW = 0.05
+"""A file covers a split if it lacks at most this share of the frames."""
+_MERGE_IOU = 0.5
+_FLAG = re.compile(r"--(class-ids|image-ids|box-format|box-scale) ([\w:+.-]*\w)|--class-map ('[^']*'|\S*[\w=])")
+
+
+def run(params: Params) -> None:
+    models = [model for model in compared_variants(params) if model.is_read]
+    shutil.rmtree(RESULTS, ignore_errors=True)
+    write_text(RESULTS / "variants.txt", "".join(f"{model.name}\n" for model in models))
+    if not models:
+        return
+    data_sets = _data_sets(params)
+    for model in models:
+        variant = model.variant(params)
+        with _in_terms_of_params(f"variants.{model.name}"):
+            found = _on_splits(params, variant, data_sets)
+        identity: dict[str, Any] = {"name": model.name, "title": model.name, "group": variant.group, "outside": True}
+        identity["read_from"] = tuple(local_path(file).name for file in variant.results or ())
+        for split, own in found.items():
+            own = replace(own, provenance=own.provenance.model_copy(update=identity))
+            save_detections(own, model.predictions_file(split))
+            coverage = own.provenance.coverage
+            print(f"{model.name}: {len(own):,} detections on {len(own.frames):,} {split} frames")
+            log_remarks(f"{model.name}: {line}." for line in (coverage.skipped, *coverage.remarks) if line)
+
+
+DataSets = dict[str | None, tuple[Labels, dict[str, Labels]]]
+"""Each data set's labels, with its own names and ids, and its splits. The main one is None; others go by shift."""
+
+
+def _data_sets(params: Params) -> DataSets:
+    """The splits hold the frames that the other variants predict on."""
+    seed, prepared = params.get("inference.seed", int), load_labels(PREPARED / "labels.parquet")
+    splits = {
+        name: load_labels(split_file(name)).sample(limit, seed, "inference")
+        for name, limit in params.get("inference.frames", Frames).model_dump().items()
+    }
+    is_second = is_second_data_set(prepared.frames)
+    found: DataSets = {None: (prepared.select(prepared.frames.loc[~is_second, "image"]), splits)}
+    if is_second.any():
+        found["shifted"] = load_labels(SECOND_LABELS), {"shifted": splits.pop("shifted")}
+    return found
+
+
+def _on_splits(params: Params, variant: Variant, data_sets: DataSets) -> dict[str, Detections]:
+    """Two data sets may use the same names and ids, so each has files of its own."""
+    if stray := sorted(variant.shift_results.keys() - data_sets.keys()):
+        raise UqdetError(f"shift_results: {stray[0]} is no shift with a data set of its own. Remove it.")
+    found: dict[str, Detections] = {}
+    for shift, (labels, splits) in data_sets.items():
+        files = variant.results if shift is None else variant.shift_results.get(shift)
+        if files:
+            passes = [_read(params, variant, file, labels) for file in files]
+            found |= _cut(params, variant, passes, labels, splits)
+            continue
+        reason = f"the {shift} frames are of another data set, for which shift_results names no file"
+        found |= {name: _on(found["test"], own.select([]), Coverage(skipped=reason)) for name, own in splits.items()}
+    return found
+
+
+def _read(params: Params, variant: Variant, file: str, labels: Labels) -> Detections:
+    """Its frames are those that the file names. As in `merge`, a key `FILE:id` of the class map holds for one file."""
+    class_map: dict[str, Any] = dict(params.get("data.class_map", dict[Text, Text | None]))
+    others = tuple(f"{each}:" for each in variant.results_files if each != file)
+    for key, target in variant.class_map.items():
+        if not str(key).startswith(others):
+            class_map[str(key).removeprefix(f"{file}:")] = target
+    options: dict[str, Any] = variant.reading_options | {"class_map": class_map, "part": "all"}
+    found = read(labels, local_path(file), frames="named", leave_unlabelled=True, **options).detections
+    return replace(found, source=local_path(file).name)
+
+
+def _cut(
+    params: Params, variant: Variant, passes: Sequence[Detections], labels: Labels, splits: Mapping[str, Labels]
+) -> dict[str, Detections]:
+    """Passes are merged on the frames that all cover. Elsewhere a missing one would count as finding nothing."""
+    # Where its names clash with the main data set's, the study gives another data set's frames new ones.
+    own_names = dict(zip(labels.frames["file"], labels.frames["image"], strict=True))
+    frames = pd.concat([split.frames for split in splits.values()], ignore_index=True)
+    names = dict(zip(frames["file"].map(own_names), frames["image"], strict=True))
+    passes = [_renamed(each, names) for each in passes]
+    covered = {name: _covered(variant, passes, name, split) for name, split in splits.items()}
+    scored = replace(labels, frames=pd.concat([own.frames for own, _ in covered.values()], ignore_index=True))
+    found, prior = passes[0], params.get("inference.box_prior", Any)
+    if len(passes) > 1 and len(scored.frames):
+        whole = [_on(each, scored, Coverage()) for each in passes]
+        found = merge_passes(whole, variant.sampled_by, _MERGE_IOU, BOX_PRIOR if prior == "fitted" else prior, {})
+    return {name: _on(found, *each) for name, each in covered.items()}
+
+
+def _renamed(found: Detections, names: Mapping[str, str]) -> Detections:
+    rows, frames = (
+        table.assign(image=renamed(table["image"], names)).dropna(subset="image")
+        for table in (found.rows, found.frames)
+    )
+    return replace(found, rows=rows, frames=frames)
+
+
+def _covered(variant: Variant, passes: Sequence[Detections], split: str, labels: Labels) -> tuple[Labels, Coverage]:
+    """The frames of a split that the results are scored on."""
+    labels, coverage = unseen_frames(variant, split, labels)
+    remarks, total = list(coverage.remarks), len(labels.frames)
+    for found in passes if total else ():
+        images = labels.frames["image"]
+        absent = images[~is_among(images, found.frames["image"])]
+        lists_all = found.provenance.origin.listing == "every" or variant.frames == "named"
+        objects = labels.boxes.loc[~labels.boxes["ignore"], "image"]
+        # A detector is expected to find nothing in a frame without objects.
+        doubtful = len(absent) if lists_all else int(is_among(absent, objects).sum())
+        if len(absent) == len(images):
+            return labels.select([]), Coverage(skipped=f"{found.source} has none of the {len(images):,} {split} frames")
+        count = f"{found.source} lacks {len(absent):,} of the {len(images):,} {split} frames"
+        is_settled = variant.frames == "named" or (variant.frames == "labelled" and not lists_all)
+        if doubtful > max(_FEW * len(images), 1) and not is_settled:
+            otherwise = "" if lists_all else ", or `frames: labelled` if it found nothing in these"
+            reason = f"{count}. Give `frames: named` to score the others{otherwise}"
+            return labels.select([]), Coverage(skipped=reason)
+        if lists_all and len(absent):
+            labels = labels.select(set(images) - set(absent))
+            remarks.append(f"{count}, which are left out")
+        elif doubtful:
+            remarks.append(f"{count}. It is taken to have found nothing there")
+    maybe = unseen_frames(variant, split, labels)[1].maybe_trained_on if coverage.maybe_trained_on else 0
+    return labels, coverage.model_copy(update={"remarks": tuple(remarks), "maybe_trained_on": maybe})
+
+
+def _on(found: Detections, labels: Labels, coverage: Coverage) -> Detections:
+    """With exactly these frames, also those without a detection."""
+    frames = labels.frames[["image", "width", "height"]].merge(found.frames[["image", "brightness"]], how="left")
+    origin = found.provenance.origin.model_copy(update={"listing": "every"})
+    provenance = found.provenance.model_copy(update={"origin": origin, "coverage": coverage, "data_kind": labels.kind})
+    rows = found[is_among(found.rows["image"], frames["image"])].rows
+    return Detections(rows, frames.astype(FRAME_TYPES), provenance, found.source)
+
+
+@contextmanager
+def _in_terms_of_params(key: str) -> Iterator[None]:
+    """The readers' errors and remarks name the commands' flags, which are keys here."""
+
+    def reword(record: logging.LogRecord) -> bool:
+        record.msg, record.args = _FLAG.sub(_as_key, record.getMessage()), ()
+        return True
+
+    logger = logging.getLogger("uqdet")
+    logger.addFilter(reword)
+    try:
+        yield
+    except UqdetError as error:
+        raise UqdetError(f"{key}: {_FLAG.sub(_as_key, str(error))}") from None
+    finally:
+        logger.removeFilter(reword)
+
+
+def _as_key(flag: re.Match[str]) -> str:
+    if flag[1]:
+        return f"`{flag[1].replace('-', '_')}: {flag[2]}`"
+    name, is_pair, target = flag[3].strip("'").partition("=")
+    return f"`class_map: {{{name}: {target or 'null'}}}`" if is_pair else f"class_map {name}"

@@ -1,0 +1,207 @@
+"""Variants that are another tool's results. A detector that finds every object shows which frames were scored."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import uqdet
+from tests.data import writers
+from tests.pipeline.study import REPOSITORY
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import Params, read_yaml
+from uqdet.study.stages import download, prepare, results, split
+from uqdet.study.stages.inputs import CachedInputs
+from uqdet.study.stages.paths import split_file
+from uqdet.study.stages.validation import validate_values
+from uqdet.tables.labels import load_labels
+
+LABELS = writers.random_labels(60)
+LABELS.frames["part"] = ""
+LABELS.frames["timeofday"] = np.where(LABELS.frames.index % 4 == 0, "night", "daytime")
+VALUES = read_yaml(REPOSITORY / "params.yaml")
+
+
+def coco_labels(labels):
+    """Its ids count from 101, and have nothing to do with the names."""
+    ids = {name: 101 + number for number, name in enumerate(labels.frames["image"])}
+    images = [
+        {"id": ids[row.image], "file_name": f"{row.image}.jpg", "width": 64, "height": 48, "timeofday": row.timeofday}
+        for row in labels.frames.itertuples()
+    ]
+    boxes = [
+        {
+            "id": number,
+            "image_id": ids[box.image],
+            "category_id": 1 + labels.classes.index(box.label),
+            "bbox": [box.x1, box.y1, box.x2 - box.x1, box.y2 - box.y1],
+        }
+        for number, box in enumerate(labels.boxes.itertuples())
+    ]
+    categories = [{"id": 1 + number, "name": name} for number, name in enumerate(labels.classes)]
+    return {"images": images, "annotations": boxes, "categories": categories}
+
+
+def perfect(path="found.json", without=(), labels=LABELS, moved=0.0, score=0.9, more=()):
+    content = coco_labels(labels)
+    left_out = {image["id"] for image in content["images"] if image["file_name"].removesuffix(".jpg") in without}
+    found = [
+        box | {"score": score, "bbox": [box["bbox"][0] + moved, *box["bbox"][1:]]}
+        for box in content["annotations"]
+        if box["image_id"] not in left_out
+    ]
+    Path(path).write_text(json.dumps([*found, *more]))
+    return path
+
+
+def params_with(data=(), **variants):
+    data = VALUES["data"] | {"source": "files", "images": "images", "labels": "labels.json"} | dict(data)
+    variants = {name: {"rate": "dropout.none"} | entry for name, entry in variants.items()}
+    splits = VALUES["splits"] | {"held_out": 0.8, "sequences": "none"}
+    return Params(VALUES | {"data": data, "variants": variants, "splits": splits})
+
+
+def prepare_data(**data):
+    writers.write_images(LABELS, Path("images"), "{image}.jpg")
+    Path("labels.json").write_text(json.dumps(coco_labels(LABELS)))
+    params = params_with(data)
+    download.write_manifests(params)
+    prepare.run(params)
+    split.run(params)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(path := tmp_path_factory.mktemp("study"))
+        patch.delenv("DVC_ROOT", raising=False)
+        prepare_data()
+    return path
+
+
+@pytest.fixture(autouse=True)
+def study(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("DVC_ROOT", raising=False)
+
+
+def frames_of(name):
+    """Those with an object."""
+    return sorted(set(load_labels(split_file(name)).boxes["image"]))
+
+
+def run_of(data=(), **entry):
+    params = params_with(data, own=entry)
+    validate_values(params)
+    results.run(params)
+    (run,) = CachedInputs(params).runs()
+    return run
+
+
+def recall(scored):
+    return scored.match.correct.sum() / len(scored.objects)
+
+
+def test_each_split_gets_its_own_frames_and_others_are_left_out():
+    unlabelled = {"image_id": 9999, "category_id": 1, "bbox": [1, 1, 9, 9], "score": 0.5}
+    run = run_of(results=perfect(more=[unlabelled]))
+    for name, scored in (run.splits | {"val": run.val}).items():
+        labels = load_labels(split_file(name))
+        assert len(labels.frames) > 10 and set(scored.images) == set(labels.frames["image"])
+        assert len(scored.score) == len(labels.boxes) and recall(scored) == 1
+
+
+@pytest.mark.parametrize("frames", [None, "labelled", "named"])
+def test_a_split_that_the_file_lacks_is_skipped_and_nothing_is_fitted_in_its_place(frames):
+    run = run_of(results=perfect(without=frames_of("shifted") + frames_of("val")), frames=frames)
+    assert run.unusable == {"shifted": "found.json has none of the 15 shifted frames"}
+    assert run.val.images.empty and run.fit.images.empty and recall(run.splits["test"]) == 1
+
+
+def test_a_split_that_is_covered_in_part_is_scored_only_on_the_users_word():
+    absent, total = frames_of("test")[:6], len(load_labels(split_file("test")).frames)
+    boxes = load_labels(split_file("test")).boxes
+    assert "`frames: named`" in run_of(results=perfect(without=absent)).unusable["test"]
+    named, labelled = (run_of(results="found.json", frames=word).splits["test"] for word in ("named", "labelled"))
+    assert set(named.images) == set(boxes["image"]) - set(absent) and recall(named) == 1
+    assert len(labelled.images) == total and recall(labelled) == pytest.approx(1 - boxes["image"].isin(absent).mean())
+
+
+def test_a_few_absent_frames_are_misses_unless_the_file_lists_every_frame_that_was_seen():
+    absent = frames_of("test")[0]
+    scored = run_of(results=perfect(without=[absent])).splits["test"]
+    assert absent in scored.images and recall(scored) < 1
+    assert "found nothing there" in scored.detections.provenance.coverage.remarks[0]
+    seen = uqdet.read_predictions("found.json", "labels.json")
+    uqdet.write_predictions(seen.select(set(seen.frames["image"]) - {absent}), "seen.parquet", force=True)
+    scored = run_of(results="seen.parquet").splits["test"]
+    assert absent not in scored.images and recall(scored) == 1
+
+
+def test_passes_are_merged_only_where_all_were_run():
+    files = [perfect("a.json", moved=-0.1, score=0.9), perfect("b.json", frames_of("shifted"), moved=0.1, score=0.5)]
+    run = run_of(results=files, sampled_by="ensemble")
+    test = run.splits["test"]
+    assert run.unusable == {"shifted": "b.json has none of the 15 shifted frames"}
+    assert (run.provenance.passes, run.provenance.members) == (2, 2)
+    np.testing.assert_allclose(test.score, 0.7)
+    np.testing.assert_allclose(test.boxes, test.object_boxes[test.match.object], atol=0.05)
+    assert (test.column("score_var") > 0).all() and (test.detections.box_variance() > 0).all()
+
+
+def test_named_training_frames_are_left_out_and_unnamed_ones_are_cautioned():
+    test, val = frames_of("test"), frames_of("val")
+    unknown = run_of(results=perfect()).splits["test"]
+    assert unknown.detections.provenance.coverage.maybe_trained_on == len(unknown.images)
+    Path("trained.txt").write_text(f"photos/{test[0]}.jpg\n{101 + int(test[1][1:])}\n{val[0]}\nother.jpg\n")
+    run = run_of(results="found.json", trained_on="trained.txt")
+    assert set(unknown.images) - set(run.splits["test"].images) == set(test[:2]) and val[0] not in run.val.images
+    assert not run.provenance.coverage.maybe_trained_on
+    cleared = run_of(results="found.json", trained_on="none")
+    assert cleared.splits["test"].images.equals(unknown.images) and not cleared.provenance.coverage.maybe_trained_on
+
+
+def test_classes_go_through_both_maps_and_a_hint_names_the_key():
+    boxes = LABELS.boxes[["image", "label", "x1", "y1", "x2", "y2"]].assign(score=0.9)
+    boxes.replace({"label": {"car": "thing", "bus": "vessel"}}).to_csv("found.csv", index=False)
+    with pytest.raises(UqdetError, match=r"^variants\.own: .*`class_map: \{thing: car\}`"):
+        run_of({"class_map": {"vessel": "bus"}}, results="found.csv")
+    run = run_of({"class_map": {"vessel": "bus"}}, results="found.csv", class_map={"thing": "car"})
+    assert recall(run.splits["test"]) == 1
+
+
+def test_a_second_data_set_with_the_same_names_and_ids_has_a_file_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    other = writers.random_labels(8, seed=1)
+    other.frames["height"] = 47  # other pixels
+    writers.write_images(other, Path("second"), "{image}.jpg")
+    Path("second.json").write_text(json.dumps(coco_labels(other)))
+    data = {"shifted": {"attribute": None, "values": [], "images": "second", "labels": "second.json"}}
+    prepare_data(**data)
+    assert "shift_results" in run_of(data, results=perfect()).unusable["shifted"]
+    run = run_of(data, results="found.json", shift_results={"shifted": perfect("there.json", labels=other)})
+    assert len(run.splits["shifted"].images) == 8 and [recall(each) for each in run.labelled] == [1, 1]
+
+
+def test_ids_that_fit_as_well_as_file_names_are_not_guessed():
+    labels = coco_labels(LABELS)
+    for image in labels["images"]:
+        image["file_name"] = f"{image['id'] + 100}.jpg"
+    found = [{"image_id": number, "category_id": 1, "bbox": [1, 1, 9, 9], "score": 0.5} for number in range(300)]
+    with pytest.raises(UqdetError, match="60 by their id, and 60 by the number"):
+        results.read(labels, found, leave_unlabelled=True)
+
+
+@pytest.mark.parametrize(
+    ("variants", "message"),
+    [
+        ({"a": {"results": "a.json", "head": "laplace"}}, "head has no effect"),
+        ({"a": {"box_format": "xyxy"}}, "box_format is for another tool's results"),
+        ({"a": {"results": ["a.json", "a.json"]}}, "names a file twice"),
+        ({"a": {"results": "a.json"}, "b": {"of": ["a"], "fusion": "cluster"}}, "a is a file of results"),
+    ],
+)
+def test_a_mistake_shows_before_anything_is_trained(variants, message):
+    with pytest.raises(UqdetError, match=message):
+        download.run(params_with(**variants))
