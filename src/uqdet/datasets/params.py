@@ -29,6 +29,7 @@ def _as_list(value: object) -> object:
 
 
 Text = Annotated[str, StringConstraints(min_length=1), BeforeValidator(_as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 
 
 class Checksums(Section):
@@ -52,7 +53,7 @@ class Checksums(Section):
 
 class Shifted(Section):
     attribute: Text | None = "timeofday"
-    values: Annotated[tuple[Text, ...], BeforeValidator(_as_list)] = ("night",)
+    values: Texts = ("night",)
     images: Text | None = None
     labels: Text | None = None
 

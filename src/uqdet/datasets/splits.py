@@ -54,7 +54,7 @@ def make_splits(
     is_second = is_second_data_set(frames)
     pretrain = frames[~is_second & (frames["part"] == "pretrain")]
     main = frames[~is_second].drop(pretrain.index)
-    is_picked = _has_value(main, attribute, values)
+    is_picked = has_value(main, attribute, values)
 
     all_train, held = _train_and_held_out(labels, sequences, main, ~is_picked, held_out, seed)
     train = labels.shuffled(all_train, seed, "train")[:max_train_frames]
@@ -92,7 +92,7 @@ def review_shift(labels: Labels, attribute: str | None, values: Collection[str])
         return []
     is_second = is_second_data_set(labels.frames)
     frames = labels.frames[~is_second]
-    column, picked = attribute_column(attribute), int(_has_value(frames, attribute, values).sum())
+    column, picked = attribute_column(attribute), int(has_value(frames, attribute, values).sum())
     if picked and is_second.any():
         return [
             f"{picked:,} frames whose {attribute} is {' or '.join(values)} are in no split, as the second data set is "
@@ -116,7 +116,7 @@ def is_second_data_set(frames: pd.DataFrame) -> pd.Series:
     return frames["source"] == "shifted" if "source" in frames else pd.Series(False, index=frames.index)
 
 
-def _has_value(frames: pd.DataFrame, attribute: str | None, values: Collection[str]) -> pd.Series:
+def has_value(frames: pd.DataFrame, attribute: str | None, values: Collection[str]) -> pd.Series:
     column = attribute_column(attribute or "")
     if column not in frames:
         return pd.Series(False, index=frames.index)

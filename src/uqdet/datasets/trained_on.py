@@ -8,23 +8,27 @@ from uqdet.tables.labels import Labels
 from uqdet.tables.names import steps
 
 
-def without_trained_on(shifted: Labels, *trained: Labels) -> tuple[Labels, list[str]]:
+def without_trained_on(shifted: Labels, *trained: Labels, key: str = "data.shifted") -> tuple[Labels, list[str]]:
     """The shifted frames that are not also training frames, and a remark on those that are."""
-    known = {mark: image for labels in trained for image, mark in _marks(labels)}
-    copies = {image: known[mark] for image, mark in _marks(shifted) if mark in known}
-    if not copies:
+    if not (copies := copies_of(shifted, *trained)):
         return shifted, []
     copy, original = min(copies.items())
     if len(copies) == len(shifted.frames):
         raise UqdetError(
-            f"data.shifted: all of its frames are training frames ({copy} is {original}), so a model would be tested "
+            f"{key}: all of its frames are training frames ({copy} is {original}), so a model would be tested "
             "on what it was trained on. Give other frames."
         )
     remark = (
-        f"data.shifted: {len(copies):,} of its {len(shifted.frames):,} frames are training frames "
+        f"{key}: {len(copies):,} of its {len(shifted.frames):,} frames are training frames "
         f"({copy} is {original}), and are left out of the shifted split."
     )
     return shifted.select([image for image in shifted.frames["image"] if image not in copies]), [remark]
+
+
+def copies_of(labels: Labels, *others: Labels) -> dict[str, str]:
+    """From each frame that is also among the others to its name there."""
+    known = {mark: image for each in others for image, mark in _marks(each)}
+    return {image: known[mark] for image, mark in _marks(labels) if mark in known}
 
 
 def _marks(labels: Labels) -> list[tuple[str, object]]:

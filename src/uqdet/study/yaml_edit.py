@@ -16,7 +16,7 @@ from uqdet.core.yaml import load_yaml
 
 Key = tuple[Any, ...]
 """`("data", "source")` for data.source."""
-_NAMED = {("variants",), ("studies",), ("autoencoder", "models")}
+_NAMED = {("variants",), ("studies",), ("shifts",), ("autoencoder", "models")}
 """Mappings of params.yaml whose keys are names, which come and go."""
 
 

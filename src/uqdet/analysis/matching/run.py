@@ -34,13 +34,16 @@ class Run:
 
     def with_shift(self, split: MatchedDetections, reference: Collection[str] | None = None) -> "Run":
         """With one more named shift. If `reference` holds its own frames, it is a corrupted copy of them."""
-        held_out = split if self.val.images.empty else _apart_from(split, self.val)
         return replace(
             self,
             splits=self.splits | {split.name: split},
-            held_out=self.held_out | {split.name: held_out},
+            held_out=self.held_out | {split.name: self.hold_out(split)},
             references={**self.references, **({} if reference is None else {split.name: reference})},
         )
+
+    def hold_out(self, split: MatchedDetections) -> MatchedDetections:
+        """The frames of a split on which what was fitted may be scored."""
+        return split if self.val.images.empty else _apart_from(split, self.val)
 
     @property
     def shifts(self) -> list[str]:

@@ -37,7 +37,7 @@ def cache_predictions(
             counts = predictor.pass_counts(pass_counts) if split == "test" else []
             files = [(predictor.passes, model.predictions_file(split)), *((n, model.passes_file(n)) for n in counts)]
             load, names = frame_loader(context, predictor, labels), list(labels.frames["image"])
-            audited = _SplitCache(context, split, load, counts, features, progress).write(predictor, names, files)
+            audited = SplitCache(context, split, load, counts, features, progress).write(predictor, names, files)
             if split == "test" and names and writes and not model.is_ablation:
                 # The results after fewer passes need a wider screen, which a user of the model would not pay for.
                 in_use = predictor.audited(names, load) if counts else audited
@@ -51,7 +51,7 @@ def _write_cost(path: Path, predictor: Predictor, names: Sequence[str], load: Lo
 
 
 @dataclass(frozen=True)
-class _SplitCache:
+class SplitCache:
     context: RunContext
     split: str
     load: LoadFrames

@@ -1,12 +1,18 @@
 """The reader of frames that the stages share. It imports no label reader, so an edit to one retrains nothing."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
+
+import numpy as np
 
 from uqdet.core.params import Params
 from uqdet.io.images.reader import FrameReader
 from uqdet.io.images.source import local_path
 from uqdet.study.stages.paths import SYNTHETIC
+
+ReadFrame = Callable[[str, str], np.ndarray]
+"""From a frame's `source` and `file` to its pixels."""
 
 
 def frame_reader(params: Params) -> FrameReader:

@@ -16,10 +16,13 @@ from uqdet.metrics.matched import MatchedDetections
 from uqdet.study.stages.fractions import full_model
 from uqdet.study.stages.models import PipelineModel, compared_variants, trains_any
 from uqdet.study.stages.paths import NOVELTY, split_file
-from uqdet.study.stages.sequences import load_sequences
+from uqdet.study.stages.sequences import SEQUENCES_FILE, load_sequences
+from uqdet.study.stages.shift_files import StoredShift, load_shifts
 from uqdet.tables.detections import Detections
 from uqdet.tables.detections_file import load_detections
 from uqdet.tables.labels import load_labels
+
+_ONLY_A_FILE = "it is a file of results, which cannot be run on this shift's frames"
 
 
 class CachedInputs(Inputs):
@@ -31,6 +34,23 @@ class CachedInputs(Inputs):
     def runs(self) -> Iterator[Run]:
         for model in counted(compared_variants(self.params), "analysing", "variant"):
             yield self._run(model)
+
+    def corrupted(self) -> Iterator[tuple[Run, Iterator[tuple[int, MatchedDetections]]]]:
+        for model in counted(compared_variants(self.params), "analysing", "variant"):
+            own = [shift for shift in load_shifts() if shift.corruption and model.name in shift.variants]
+            if own and not model.is_read:
+                run = self._without_shifts(model)
+                yield run, self._severities(model, run.splits["test"], own)
+
+    def _severities(
+        self, model: PipelineModel, test: MatchedDetections, shifts: list[StoredShift]
+    ) -> Iterator[tuple[int, MatchedDetections]]:
+        for shift in shifts:
+            for severity in shift.severities:
+                split = self._shifted(model.name, shift.predictions_file(model.name, severity), shift)
+                if severity == shift.severities[0]:
+                    yield 0, test.select(split.images, shift.name)
+                yield severity, split
 
     def after_passes(self, variant: str) -> Iterator[tuple[int, MatchedDetections]]:
         asked = self.params.get("epistemic", Epistemic).passes
@@ -75,19 +95,38 @@ class CachedInputs(Inputs):
         return full_model(ablation, self._fractions, self.params.get("variants", Variants))
 
     def _run(self, model: PipelineModel) -> Run:
+        run = self._without_shifts(model)
+        test = run.splits["test"].images
+        for shift in load_shifts():
+            if model.is_ablation or model.name not in shift.variants:
+                continue
+            path = model.predictions_file(shift.name) if model.is_read else shift.predictions_file(model.name)
+            if model.is_read and (shift.corruption or not path.exists()):
+                run = replace(run, uncovered={**run.uncovered, shift.name: _ONLY_A_FILE})
+                continue
+            split = self._shifted(model.name, path, shift)
+            run = run.with_shift(split, split.images if shift.corruption else test.difference(shift.among_test))
+        skipped = {name: split.detections.provenance.coverage.skipped for name, split in run.splits.items()}
+        return replace(run, uncovered={**run.uncovered, **{name: why for name, why in skipped.items() if why}})
+
+    def _without_shifts(self, model: PipelineModel) -> Run:
         def load(split: str) -> MatchedDetections:
             return self._matched(model.name, model.predictions_file(split), split)
 
         # Nothing is fitted for an ablation, so it has no predictions on val.
-        run = build_run(load("test"), load("shifted"), load("val") if self.with_val and not model.is_ablation else None)
-        skipped = {name: split.detections.provenance.coverage.skipped for name, split in run.splits.items()}
-        return replace(run, uncovered={name: reason for name, reason in skipped.items() if reason})
-
-    def _matched(self, name: str, path: Path, split: str) -> MatchedDetections:
-        labels, statistics = load_labels(split_file(split)), self.params.get("statistics", Statistics)
-        return MatchedDetections(
-            split, load_named(name, path), labels, statistics, load_sequences(labels.frames["image"])
+        return build_run(
+            load("test"), load("shifted"), load("val") if self.with_val and not model.is_ablation else None
         )
+
+    def _shifted(self, name: str, path: Path, shift: StoredShift) -> MatchedDetections:
+        return self._matched(name, path, shift.name, shift.labels_file, shift.sequences_file)
+
+    def _matched(
+        self, name: str, path: Path, split: str, labels_file: Path | None = None, sequences_file: Path = SEQUENCES_FILE
+    ) -> MatchedDetections:
+        labels, statistics = load_labels(labels_file or split_file(split)), self.params.get("statistics", Statistics)
+        sequences = load_sequences(labels.frames["image"], sequences_file)
+        return MatchedDetections(split, load_named(name, path), labels, statistics, sequences)
 
 
 def load_named(name: str, path: Path) -> Detections:

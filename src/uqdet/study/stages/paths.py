@@ -12,6 +12,8 @@ MODELS = Path("data/models")
 PREDICTIONS = Path("data/predictions")
 DERIVED = Path("data/derived")
 RESULTS = Path("data/results")
+SHIFTS = Path("data/shifts")
+RAW_SHIFTS = Path("data/raw_shifts")
 ABLATIONS = Path("data/studies")
 NOVELTY = Path("data/novelty")
 CALIBRATION = Path("data/calibration")
@@ -29,6 +31,11 @@ PICTURES = "pictures.npz"
 
 def split_file(split: str) -> Path:
     return SPLITS / f"{split}.parquet"
+
+
+def shift_manifest(shift: str, content: str) -> Path:
+    """The `images` or `labels` of a named shift's own data set, with their checksums."""
+    return RAW_SHIFTS / shift / f"{content}.parquet"
 
 
 def model_file(variant: str) -> Path:

@@ -17,11 +17,21 @@ from uqdet.inference.params import Inference
 from uqdet.inference.predictor import LoadFrames, Predictor
 from uqdet.inference.predictors import derived_predictor, predictor_for
 from uqdet.inference.results import FrameResult, to_detections
-from uqdet.inference.scales import FORM_FILE, FUSION_FILE, MOMENTS_FILE, save_fusion_scale, save_scale
+from uqdet.inference.scales import (
+    FORM_FILE,
+    FUSION_FILE,
+    MOMENTS_FILE,
+    load_form,
+    load_scale,
+    save_fusion_scale,
+    save_scale,
+    with_fusion_scale,
+)
 from uqdet.models.file import read_model
 from uqdet.models.recipe import read_recipe
 from uqdet.models.threads import prefetched
 from uqdet.study.stages.context import RunContext
+from uqdet.study.stages.frames import ReadFrame
 from uqdet.study.stages.models import PipelineModel
 from uqdet.tables.detections import Detections
 from uqdet.tables.labels import Labels
@@ -46,6 +56,20 @@ def open_derived(context: RunContext, model: PipelineModel, settings: Inference,
     members = _opened(context, recipe.files(model.model_file), settings)
     predictor = _with_fusion_scale(context, model, derived_predictor(recipe, members), val)
     return _with_box_prior(context, model, predictor, val)
+
+
+def reopen(context: RunContext, model: PipelineModel, settings: Inference) -> Predictor:
+    """As `open_predictor` or `open_derived` gave it, with the scales that they saved. It runs on no frame."""
+    recipe, folder = read_recipe(model.model_file), model.predictions
+    opened = _opened(context, recipe.files(model.model_file) if recipe else [model.model_file], settings)
+    predictor = derived_predictor(recipe, opened) if recipe else opened[0]
+    if predictor.method == "moments":
+        predictor = replace(predictor, scale=load_scale(folder / MOMENTS_FILE, predictor.model_hash))
+    if predictor.fusion == "bayesod":
+        predictor = with_fusion_scale(predictor, folder / FUSION_FILE)
+    if (form := load_form(folder / FORM_FILE, sha256_of(model.model_file))) is None:
+        raise UqdetError(f"{model.name}: its predictions are missing, or are another model's. Run `dvc repro`.")
+    return predictor.with_settings(box_prior=form.box_prior)
 
 
 def _opened(context: RunContext, paths: Sequence[Path], settings: Inference) -> list[Predictor]:
@@ -112,14 +136,15 @@ def _with_moments_scale(context: RunContext, model: PipelineModel, predictor: Pr
     return replace(predictor, scale=scale)
 
 
-def frame_loader(context: RunContext, predictor: Predictor, labels: Labels) -> LoadFrames:
-    frames = labels.frames
+def frame_loader(
+    context: RunContext, predictor: Predictor, labels: Labels, read: ReadFrame | None = None
+) -> LoadFrames:
+    """Without `read`, the frames are the study's own, as they are."""
+    frames, pixels_of = labels.frames, read or context.reader.read
     files = dict(zip(frames["image"], zip(frames["source"], frames["file"], strict=True), strict=True))
 
     def load(names: Sequence[str]) -> Iterator[Frame]:
-        return prefetched(
-            lambda name: predictor.frame(name, context.reader.read(*files[name])), names, context.runtime.workers
-        )
+        return prefetched(lambda name: predictor.frame(name, pixels_of(*files[name])), names, context.runtime.workers)
 
     return load
 

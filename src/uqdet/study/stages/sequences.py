@@ -12,7 +12,7 @@ from uqdet.study.stages.paths import SPLITS
 SEQUENCES_FILE = SPLITS / "sequences.parquet"
 
 
-def save_sequences(of_data_sets: Iterable[Sequences]) -> None:
+def save_sequences(of_data_sets: Iterable[Sequences], path: Path = SEQUENCES_FILE) -> None:
     """One row for each frame of a data set that has sequences. Without any, there is no file."""
     rows = [
         (image, name, found.basis)
@@ -21,9 +21,9 @@ def save_sequences(of_data_sets: Iterable[Sequences]) -> None:
         for image, name in found.names.items()
     ]
     if not rows:
-        SEQUENCES_FILE.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
         return
-    with atomic_path(SEQUENCES_FILE) as partial:
+    with atomic_path(path) as partial:
         pd.DataFrame(rows, columns=["image", "sequence", "basis"], dtype="str").to_parquet(partial, index=False)
 
 

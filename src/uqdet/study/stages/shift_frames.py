@@ -1,0 +1,130 @@
+"""The frames of a named shift, and their pixels. No variant has trained on one of them, or was fitted on it."""
+
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from uqdet.core.errors import UqdetError, some
+from uqdet.core.params import Params
+from uqdet.datasets.corruptions import corrupt
+from uqdet.datasets.params import Text, Texts
+from uqdet.datasets.prepare import prepare
+from uqdet.datasets.shifts import NamedShift
+from uqdet.datasets.splits import has_value, is_second_data_set
+from uqdet.datasets.trained_on import copies_of, without_trained_on
+from uqdet.inference.params import Inference
+from uqdet.io.images.files import ImageFiles
+from uqdet.io.images.reader import FrameReader
+from uqdet.io.images.source import local_path, open_source
+from uqdet.io.labels.raw import FRAME_COLUMNS, attribute_column
+from uqdet.io.text import under_key
+from uqdet.metrics.signals import label_signals
+from uqdet.stats.sequences import Sequences, find_sequences, rule_for_other_data
+from uqdet.study.stages.frames import ReadFrame, frame_reader
+from uqdet.study.stages.paths import PREPARED, shift_manifest, split_file
+from uqdet.study.stages.sequences import save_sequences
+from uqdet.study.stages.shift_files import StoredShift
+from uqdet.tables.labels import Labels, load_labels, save_labels
+from uqdet.tables.names import as_text
+from uqdet.tables.parquet import read_parquet
+
+
+def write_frames(params: Params, stored: StoredShift, shift: NamedShift) -> StoredShift:
+    """Choose the shift's frames, and write their labels. It returns `stored` with what was found."""
+    settings, test = params.get("inference", Inference), load_labels(split_file("test"))
+    name = stored.name
+    if shift.corruption:
+        # Only frames that the variants saw uncorrupted, which is severity 0.
+        labels, shifted, remarks = test.sample(settings.frames.test, settings.seed, "inference"), [], []
+    elif shift.attribute:
+        labels, shifted, remarks = _with_attribute(params, name, shift.attribute, shift.values, test)
+    else:
+        labels, shifted, remarks = _of_data_set(params, stored, shift, test)
+    if labels.frames.empty:
+        raise UqdetError(f"shifts.{name}: the test split has no frame. Remove this shift, or hold frames out.")
+    if shifted and len(shifted) == len(test.frames):
+        remarks.append(f"shifts.{name}: it holds every test frame, so none is left to compare it with.")
+    save_labels(labels.sample(shift.frames, settings.seed, "inference"), stored.labels_file)
+    return stored.model_copy(update={"among_test": sorted(shifted), "remarks": remarks})
+
+
+def _with_attribute(
+    params: Params, name: str, attribute: str, values: tuple[str, ...], test: Labels
+) -> tuple[Labels, list[str], list[str]]:
+    """The frames, those of them that are in `test`, and remarks.
+
+    The frames that `data.shifted` picks count only if it has the same attribute. Otherwise rain would be rain at night.
+    """
+
+    def having(labels: Labels) -> list[str]:
+        return list(labels.frames.loc[has_value(labels.frames, attribute, values), "image"])
+
+    everything, in_test = load_labels(PREPARED / "labels.parquet"), having(test)
+    main = everything.select(everything.frames.loc[~is_second_data_set(everything.frames), "image"])
+    train, pretrain, val = (load_labels(split_file(split)) for split in ("train", "pretrain", "val"))
+    chosen, remarks, rule = main.select(in_test), [], params.get("data.shifted.attribute", Text | None)
+    if rule and attribute_column(rule) == attribute_column(attribute):
+        is_withheld = has_value(main.frames, rule, params.get("data.shifted.values", Texts))
+        chosen = main.select([*in_test, *having(main.select(main.frames.loc[is_withheld, "image"]))])
+        chosen, remarks = without_trained_on(chosen, train, pretrain, key=f"shifts.{name}")
+    which = f"{attribute} is {' or '.join(values)}"
+    if chosen.frames.empty:
+        if (column := attribute_column(attribute)) in test.frames:
+            known = f"Their values are {some(sorted(test.frames[column].dropna().unique()), 12)}."
+        else:
+            known = (
+                f"Their attributes are: {some(each for each in test.frames if each not in FRAME_COLUMNS) or 'none'}."
+            )
+        raise UqdetError(f"shifts.{name}: no test frame's {which}. {known}")
+    if (seen := len(having(train))) + (fitted := len(having(val))):
+        remarks.append(
+            f"shifts.{name}: frames whose {which} are not new to the models. {seen:,} of the {len(train.frames):,} "
+            f"training frames are such frames, and {fitted:,} of those that the calibrator and the alarm are fitted "
+            "on. Only data.shifted keeps a condition out of training."
+        )
+    return chosen, in_test, remarks
+
+
+def _of_data_set(
+    params: Params, stored: StoredShift, shift: NamedShift, test: Labels
+) -> tuple[Labels, list[str], list[str]]:
+    """The frames, the test frames that they hold copies of, and remarks. It writes their sequences."""
+    assert shift.images and shift.labels
+    name, path = stored.name, local_path(shift.labels)
+    listed = read_parquet(shift_manifest(name, "images"))[0].to_pandas()
+    checksums = dict(zip(listed["file"], listed["checksum"], strict=True))
+    class_map = params.get("data.class_map", dict[Text, Text | None]) | shift.class_map
+    with under_key(f"shifts.{name}.labels"):
+        files = ImageFiles(open_source(local_path(shift.images)), checksums)
+        labels, tally = prepare(path, files, params.get("data.classes", Texts), class_map, "shifted")
+        remedy = "Check that these labels and images belong together, or raise data.max_left_out."
+        tally.refuse_above(params.get("data.max_left_out", float), path, remedy)
+    print(f"{name}: {len(labels.frames):,} frames, {len(labels.boxes):,} boxes", *tally.entries, sep="\n  ")
+    learned_from = (load_labels(split_file(split)) for split in ("train", "pretrain", "val"))
+    labels, remarks = without_trained_on(labels, *learned_from, key=f"shifts.{name}")
+    originals = sorted(set(copies_of(labels, test).values()))
+
+    rule = rule_for_other_data(labels.frames, params.get("splits.sequences", str))
+    found = find_sequences(labels.frames, rule, partial(label_signals, labels))
+    # Frames and videos of two data sets may have the same names.
+    prefix = f"shifts/{name}/"
+    if found.names is not None:
+        found = Sequences((prefix + found.names.astype("str")).rename(lambda image: prefix + image), found.basis)
+    save_sequences([found], stored.sequences_file)
+    short_names = pd.Series(as_text(labels.short_names.values()), index=labels.frames.index)
+    frames = labels.frames.assign(image=prefix + labels.frames["image"], short_name=prefix + short_names)
+    boxes = labels.boxes.assign(image=prefix + labels.boxes["image"])
+    ids = {key: {prefix + image for image in images} for key, images in labels.image_ids.items()}
+    return replace(labels, frames=frames, boxes=boxes, image_ids=ids), originals, remarks
+
+
+def shift_reader(params: Params, shift: NamedShift, stored: StoredShift, severity: int) -> ReadFrame:
+    if shift.images:
+        return FrameReader({"shifted": local_path(shift.images)}).read
+    read, corruption, seed = frame_reader(params).read, shift.corruption, params.get("inference.seed", int)
+    if corruption is None:
+        return read
+    labels = load_labels(stored.labels_file)
+    names = dict(zip(labels.frames["file"], labels.short_names.values(), strict=True))
+    return lambda source, file: corrupt(read(source, file), corruption, severity, seed, names[file])

@@ -1,0 +1,163 @@
+"""Stage `shifts`: choose the frames of each named shift, and cache the variants' predictions on them.
+
+A stage for each shift and variant would cost more than most of the work. So there is one, and it keeps each file for
+as long as all that the file came from is unchanged.
+"""
+
+import os
+import shutil
+import sys
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+from uqdet.core.errors import some
+from uqdet.core.files import sha256_of, write_text
+from uqdet.core.params import Params
+from uqdet.core.progress import step
+from uqdet.core.seeds import stable_seed
+from uqdet.core.variants import Variants
+from uqdet.datasets.shifts import NamedShift, Shifts
+from uqdet.inference.params import Inference
+from uqdet.study.stages.models import PipelineModel, compared_variants
+from uqdet.study.stages.own_files import own_listing
+from uqdet.study.stages.paths import PREPARED, SHIFTS, SPLITS, shift_manifest
+from uqdet.study.stages.scratch import digest_of
+from uqdet.study.stages.shift_files import INDEX, StoredShift, save_shifts
+from uqdet.study.stages.shift_frames import shift_reader, write_frames
+from uqdet.tables.labels import load_labels
+
+_CODE = Path("data/code/shifts")
+_KEYS_OF_FRAMES = [
+    *("data.classes", "data.class_map", "data.max_left_out", "data.shifted.attribute", "data.shifted.values"),
+    *("splits.sequences", "inference.seed", "inference.frames.test"),
+]
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    """Files, and a stamp of all that they come from."""
+
+    files: list[Path]
+    stamp: int
+
+    @property
+    def note(self) -> Path:
+        return self.files[0].with_suffix(".inputs.txt")
+
+    def is_intact(self) -> bool:
+        return self.note.exists() and self.note.read_text() == self._text()
+
+    def record(self) -> None:
+        write_text(self.note, self._text())
+
+    def _text(self) -> str:
+        """DVC reruns the stage if a file was deleted or edited, and would then record what is left."""
+        return f"{self.stamp:x}\n" + "".join(f"{sha256_of(path)} {path.name}\n" for path in self.files if path.exists())
+
+
+@dataclass(frozen=True)
+class _Job:
+    """One variant on one shift at one severity."""
+
+    model: PipelineModel
+    shift: NamedShift
+    stored: StoredShift
+    severity: int
+    outputs: _Outputs
+
+
+def run(params: Params) -> None:
+    is_first = "LOCAL_RANK" not in os.environ  # the process that starts torchrun has written all but the predictions
+    listed, jobs, kept = [], [], [INDEX]
+    for name, shift in params.get("shifts", Shifts).items():
+        stored, frames = _frames(params, name, shift)
+        models, remarks = _variants(params, name, shift)
+        own = {"title": shift.title_as(name), "corruption": shift.corruption, "severities": shift.curve}
+        own |= {"severity": shift.main_severity, "variants": [model.name for model in models]}
+        listed.append(stored := stored.model_copy(update=own | {"remarks": stored.remarks + remarks}))
+        jobs += [job for model in models if not model.is_read for job in _jobs(params, model, shift, stored)]
+        kept += [*frames.files, frames.note]
+    if is_first:
+        for remark in (remark for stored in listed for remark in stored.remarks):
+            print(f"warning: {remark}", file=sys.stderr)
+        save_shifts(listed)
+        _remove_all_but({*kept, *(path for job in jobs for path in (*job.outputs.files, job.outputs.note))})
+    if stale := [job for job in jobs if not job.outputs.is_intact()]:
+        _predict(params, sorted(stale, key=lambda job: job.model.name))
+
+
+def _frames(params: Params, name: str, shift: NamedShift) -> tuple[StoredShift, _Outputs]:
+    bare, about = StoredShift(name=name, title=name, is_data_set=bool(shift.images)), SHIFTS / name / "frames.json"
+    shared = digest_of(params, _KEYS_OF_FRAMES, [_CODE, SPLITS, PREPARED, shift_manifest(name, "images").parent])
+    stamp = stable_seed(shared, shift.attribute, shift.values, shift.class_map, shift.frames, bare.is_data_set)
+    outputs = _Outputs([about, bare.labels_file, *([bare.sequences_file] if bare.is_data_set else [])], stamp)
+    if not outputs.is_intact():
+        write_text(about, write_frames(params, bare, shift).model_dump_json())
+        outputs.record()
+    return StoredShift.model_validate_json(about.read_bytes()), outputs
+
+
+def _variants(params: Params, name: str, shift: NamedShift) -> tuple[list[PipelineModel], list[str]]:
+    """A name that is no variant's gets only a remark, since removing a variant needs no other edit."""
+    models, variants = compared_variants(params), params.get("variants", Variants)
+    if shift.variants is None:
+        return models, []
+    names = {model: {model.name, variants[model.name].group} for model in models}
+    unknown = [each for each in shift.variants if not any(each in own for own in names.values())]
+    remarks = [f"shifts.{name}.variants: there is no {some(unknown)} among the variants."] if unknown else []
+    return [model for model in models if names[model] & set(shift.variants)], remarks
+
+
+def _jobs(params: Params, model: PipelineModel, shift: NamedShift, stored: StoredShift) -> list[_Job]:
+    members = [PipelineModel(name).model_file for name in model.variant(params).of]
+    fitted = [path for path in sorted(model.predictions.glob("*.json")) if path != model.cost_file]
+    shared = digest_of(
+        params, ["data.source", "inference"], [_CODE, stored.labels_file, model.model_file, *members, *fitted]
+    )
+    own = own_listing("derive" if model.is_derived else f"infer@{model.name}", params.values)
+    return [
+        _Job(
+            model,
+            shift,
+            stored,
+            severity,
+            _Outputs(
+                [stored.predictions_file(model.name, severity)], stable_seed(shared, own, shift.corruption, severity)
+            ),
+        )
+        for severity in shift.curve or [0]
+    ]
+
+
+def _remove_all_but(kept: set[Path]) -> None:
+    for path in list(SHIFTS.rglob("*")):
+        if path.is_file() and path not in kept:
+            path.unlink()
+    for folder in {path for path in SHIFTS.rglob("*") if path.is_dir()} - {up for path in kept for up in path.parents}:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _predict(params: Params, jobs: list[_Job]) -> None:
+    from uqdet.study.stages.caching import SplitCache
+    from uqdet.study.stages.context import run_context
+    from uqdet.study.stages.predictor import frame_loader, reopen
+
+    labels = {job.stored.name: job.stored.labels_file for job in jobs}
+    frames = {name: load_labels(path) for name, path in labels.items()}
+    total = sum(len(frames[job.stored.name].frames) for job in jobs)
+    with run_context(params, "shifts") as context, step("predicting under shifts", "frame", total=total) as progress:
+        # No process may write before all have seen what is stale.
+        context.distributed.gather(None)
+        for model, own_jobs in groupby(jobs, lambda job: job.model):
+            predictor = reopen(context, model, params.get("inference", Inference))
+            for job in own_jobs:
+                name, own = job.stored.name, replace(context, scratch=context.scratch / model.name / job.stored.name)
+                read = shift_reader(params, job.shift, job.stored, job.severity)
+                load, split = frame_loader(own, predictor, frames[name], read), f"{name} {job.severity or ''}".strip()
+                files = [(predictor.passes, job.outputs.files[0])]
+                SplitCache(own, split, load, [], False, progress).write(
+                    predictor, list(frames[name].frames["image"]), files
+                )
+                if context.distributed.writes:
+                    job.outputs.record()
