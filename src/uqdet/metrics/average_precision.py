@@ -101,7 +101,7 @@ def noted_mean_ap(aps: dict[str, Estimate]) -> Estimate:
     if absent := [name for name, ap in aps.items() if not ap.known]:
         mean = mean.noting(f"left out, having no objects: {', '.join(absent)}")
     if rare := [name for name, ap in aps.items() if ap.known and ap.frames < MIN_FRAMES]:
-        mean = mean.noting(f"in under {MIN_FRAMES} frames: {', '.join(rare)}")
+        mean = mean.noting(f"counted, though in under {MIN_FRAMES} frames: {', '.join(rare)}")
     if lone := [name for name, ap in aps.items() if ap.known and ap.sequences == 1]:
-        mean = mean.noting(f"in a single sequence or block: {', '.join(lone)}")
+        mean = mean.noting(f"counted, though in a single sequence or block: {', '.join(lone)}")
     return mean

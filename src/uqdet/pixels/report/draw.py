@@ -25,8 +25,11 @@ class Shown(NamedTuple):
     maps: Mapping[str, np.ndarray]
 
 
-def draw_maps(rows: Sequence[Shown], classes: Sequence[str]) -> Image.Image:
-    """One row for each image, all on the same scales. Without classes the maps are of depth. Void is black."""
+def draw_maps(rows: Sequence[Shown], classes: Sequence[str], is_narrow: bool = False) -> Image.Image:
+    """One row for each image, all on the same scales. Without classes the maps are of depth. Void is black.
+
+    A narrow sheet, for a phone, breaks each row into lines of two panels.
+    """
     columns: dict[str, list[np.ndarray | None]] = {"input": [row.image for row in rows]}
     truths, predictions = [row.truth for row in rows], [row.maps["prediction"] for row in rows]
     drawn = [*predictions, *(truth for truth in truths if truth is not None)]
@@ -42,7 +45,8 @@ def draw_maps(rows: Sequence[Shown], classes: Sequence[str]) -> Image.Image:
         title = f"{kind} {'entropy' if is_entropy else 'SD'}, 0 to {top:.2g}{unit}"
         columns[title] = [_coloured(each / top, "inferno") for each in spreads]
     present = np.unique(np.concatenate(drawn, axis=None)) if classes else np.empty(0, int)
-    return _sheet(columns, {classes[index]: tuple(_class_colours(index)) for index in present[present != VOID]})
+    key = {classes[index]: tuple(_class_colours(index)) for index in present[present != VOID]}
+    return _sheet(columns, key, is_narrow)
 
 
 def draw_tiles(images: Sequence[np.ndarray], captions: Sequence[str], across: int = 8) -> Image.Image:
@@ -79,28 +83,33 @@ def _picture(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(np.array(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
 
 
-def _sheet(columns: Mapping[str, Sequence[np.ndarray | None]], key: Mapping[str, tuple[int, ...]]) -> Image.Image:
-    font, first = Lettering(15), columns["input"][0]
+def _sheet(
+    columns: Mapping[str, Sequence[np.ndarray | None]], key: Mapping[str, tuple[int, ...]], is_narrow: bool
+) -> Image.Image:
+    font, first = Lettering(17 if is_narrow else 15), columns["input"][0]
     assert first is not None
     size = _PANEL_WIDTH, max(round(_PANEL_WIDTH * first.shape[0] / first.shape[1]), 1)
-    width, bottom = len(columns) * (size[0] + _GAP) - _GAP, _LINE + len(columns["input"]) * (size[1] + _GAP)
+    across = 2 if is_narrow else len(columns)
+    lines, step = math.ceil(len(columns) / across), size[1] + _GAP + (_LINE if is_narrow else 0)
+    width = across * (size[0] + _GAP) - _GAP
+    bottom = len(columns["input"]) * lines * step + (0 if is_narrow else _LINE)
     places: list[tuple[float, float]] = []
-    left, top = 0.0, bottom
+    start, top = 0.0, bottom
     for name in key:
-        if places and left + _LINE + font.extent(name)[0] > width:
-            left, top = 0, top + _LINE
-        places.append((left, top))
-        left += font.extent(name)[0] + 1.6 * _LINE
+        if places and start + _LINE + font.extent(name)[0] > width:
+            start, top = 0, top + _LINE
+        places.append((start, top))
+        start += font.extent(name)[0] + 1.6 * _LINE
     sheet = Image.new("RGB", (width, top + _LINE * bool(key)), "white")
     pen = ImageDraw.Draw(sheet)
     for column, (title, panels) in enumerate(columns.items()):
-        font.write(pen, (column * (size[0] + _GAP), 1), title, "black")
         for row, panel in enumerate(panels):
+            left, top = column % across * (size[0] + _GAP), (row * lines + column // across) * step
+            if is_narrow or not row:
+                font.write(pen, (left, top + 1), title, "black")
             if panel is not None:
                 method = Image.Resampling.BICUBIC if title == "input" else Image.Resampling.NEAREST
-                sheet.paste(
-                    _picture(panel).resize(size, method), (column * (size[0] + _GAP), _LINE + row * (size[1] + _GAP))
-                )
+                sheet.paste(_picture(panel).resize(size, method), (left, top + _LINE))
     for (x, y), (name, colour) in zip(places, key.items(), strict=True):
         pen.rectangle((x, y + 3, x + 15, y + 18), colour)
         font.write(pen, (x + 21, y), name, "black")

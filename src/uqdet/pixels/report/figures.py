@@ -101,7 +101,8 @@ def pictures(results: PixelResults) -> Pictures:
     caption = f"Evenly spaced test images under {results.roles.richest}. Void is black, and uncertain is bright."
     if any(row.truth is None for row in rows):
         caption += " The rows without a truth are from the other data set."
-    return Pictures([(draw_maps(rows, results.splits["test"].classes), "")], caption)
+    classes = results.splits["test"].classes
+    return Pictures([(draw_maps(rows, classes), "")], caption, draw_maps(rows, classes, is_narrow=True))
 
 
 def uncertain_images(results: PixelResults) -> Pictures:
@@ -119,4 +120,5 @@ def uncertain_images(results: PixelResults) -> Pictures:
         for row in rows
     ]
     caption = f"The test images with the largest {kind} uncertainty under the variant {results.roles.richest}."
-    return Pictures([(draw_tiles([test.images[row] for row in rows], captions), "")], caption)
+    images = [test.images[row] for row in rows]
+    return Pictures([(draw_tiles(images, captions), "")], caption, draw_tiles(images, captions, across=2))

@@ -7,7 +7,7 @@ from uqdet.pixels.report.results import HEADINGS, MEANINGS, RANKING_NAMES, UNCER
 from uqdet.report.blocks import NothingToShow, Row, Table
 from uqdet.report.sections.claims import verdicts
 from uqdet.report.tabular import trimmed
-from uqdet.report.wording import listed
+from uqdet.report.wording import listed, worst
 from uqdet.stats.estimate import MIN_SEEDS, Measured
 
 
@@ -75,7 +75,9 @@ def validation(results: PixelResults) -> Table:
 def class_iou(results: PixelResults) -> Table:
     classes = results.splits["test"].classes
     rows: list[Row] = [[each, *(results.figure(name, "iou", each) for name in results.full)] for each in classes]
-    return trimmed(["class", *results.full], rows, "Intersection over union, of all test pixels together.")
+    variant, caption = results.roles.richest, "Intersection over union, of all test pixels together."
+    caption += worst(f"Under {variant}, it", {each: results.figure(variant, "iou", each) for each in classes})
+    return trimmed(["class", *results.full], rows, caption)
 
 
 def ranking(results: PixelResults) -> Table:

@@ -5,8 +5,11 @@ from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import GUIDE, dot_panels, dots, lines, split_panels
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_slice, per_variant, trimmed
-from uqdet.report.wording import sides, spread
+from uqdet.report.wording import sides, spread, worst
 from uqdet.stats.estimate import Measured
+
+_ENOUGH_OBJECTS = 10
+"""A class with fewer is not named among the worst, since chance would put it there."""
 
 
 def ap_test(results: Results) -> Table:
@@ -30,9 +33,29 @@ def _class_table(results: Results, split: str) -> Table:
     rows = [*means, *(row(name, "ap", name) for name in results.distinct("accuracy", "group", "ap"))]
     caption = (
         f"All-point AP at IoU {results.statistics.iou:g} on {getattr(results.names, split)}; higher is better. "
-        "A class without objects is left out of the mean." + spread("mAP", maps)
+        "A class without objects is left out of the mean."
     )
+    caption += spread("mAP", maps) + worst_classes(results, split, f"the AP of {results.title(results.baseline)}")
     return trimmed(["class", "objects", *maps], rows, caption, pinned=len(means))
+
+
+def common_classes(results: Results, split: str) -> list[str]:
+    """Those that have enough objects to be ranked."""
+    names = results.distinct("accuracy", "group", "ap")
+    objects = {name: results.cell("accuracy", results.baseline, split, "objects", name).value for name in names}
+    return [name for name in names if objects[name] >= _ENOUGH_OBJECTS]
+
+
+def among_classes(results: Results, split: str) -> str:
+    """The opening of a sentence that ranks `common_classes`."""
+    return f"Of the {len(common_classes(results, split))} classes with {_ENOUGH_OBJECTS} objects or more,"
+
+
+def worst_classes(results: Results, split: str, what: str = "AP") -> str:
+    aps = {
+        name: results.cell("accuracy", results.baseline, split, "ap", name) for name in common_classes(results, split)
+    }
+    return worst(f"{among_classes(results, split)} {what}", aps)
 
 
 def map_differences(results: Results) -> Plot:
