@@ -34,6 +34,8 @@ class Stored:
     """It comes from match tables. Those lack ignore regions, whose detections have `ignored` set, and empty frames."""
     empty_frames: int = 0
     """How many frames it lacks for that reason."""
+    corruption: str = ""
+    """As in "fog at severity 3". The labels do not show it."""
 
 
 @dataclass(frozen=True)
@@ -61,15 +63,22 @@ def scored_alike(
     statistics: Statistics,
     borrow: float,
 ) -> Alike:
-    """Each mapping has `test`, and perhaps `shifted` and `val`. `names` are those of the two revisions.
+    """Each mapping has `test`, and perhaps shifts and `val`. `names` are those of the two revisions.
 
     Unless both have frames of `val` in common, the share `borrow` of the test frames stands in for those.
     """
     splits, cautions = {}, _on_forms(first["test"], later["test"], names)
-    for name in (*SCORED, "val"):
+    named = [name for name in {**first, **later} if name not in (*SCORED, "val")]
+    for name in (*SCORED, *named, "val"):
         pair = None
         if name in first and name in later:
-            pair = _split_alike(name, first[name], later[name], names, statistics, cautions if name in SCORED else [])
+            if first[name].corruption != later[name].corruption:
+                one, other = (side[name].corruption or "no corruption" for side in (first, later))
+                cautions.append(
+                    f"The shift {name} is {one} in {names[0]} and {other} in {names[1]}, so it is left out."
+                )
+                continue
+            pair = _split_alike(name, first[name], later[name], names, statistics, [] if name == "val" else cautions)
         if pair is not None:
             splits[name] = pair
         elif name == "test":
@@ -77,10 +86,12 @@ def scored_alike(
                 f"{names[0]} and {names[1]} share no test frame: the images or their names differ. "
                 "Run both on the same data."
             )
-        elif name == "shifted" and any(name in side for side in (first, later)):
-            cautions.append(f"{names[0]} and {names[1]} share no labelled shifted frame, so those are left out.")
+        elif name != "val" and any(name in side for side in (first, later)):
+            cautions.append(f"{names[0]} and {names[1]} share no labelled {name} frame, so those are left out.")
     own, theirs = ({name: pair[side] for name, pair in splits.items()} for side in (0, 1))
     runs = [build_run(each["test"], each.get("shifted"), each.get("val"), borrow) for each in (own, theirs)]
+    for name in filter(splits.__contains__, named):
+        runs = [run.with_shift(split) for run, split in zip(runs, splits[name], strict=True)]
     return Alike(runs[0], runs[1], cautions)
 
 
