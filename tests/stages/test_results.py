@@ -184,6 +184,13 @@ def test_a_second_data_set_with_the_same_names_and_ids_has_a_file_of_its_own(tmp
     assert len(run.splits["shifted"].images) == 8 and [recall(each) for each in run.labelled] == [1, 1]
 
 
+def test_a_frame_of_an_unlabelled_video_is_not_taken_for_its_namesake():
+    box = [[1, 1, 9, 9]]
+    labels = uqdet.Labels.from_arrays(box * 2, ["car"] * 2, ["a/0001", "a/0002"])
+    found = uqdet.Detections.from_arrays(box * 2, [0.9, 0.8], ["car"] * 2, ["a/0001", "b/0002"])
+    assert list(results.read(labels, found, leave_unlabelled=True).detections.rows["image"]) == ["a/0001"]
+
+
 def test_ids_that_fit_as_well_as_file_names_are_not_guessed():
     labels = coco_labels(LABELS)
     for image in labels["images"]:

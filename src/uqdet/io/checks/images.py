@@ -13,7 +13,7 @@ from uqdet.io.results.boxformats import boxes_as, corner_array, sizes_of
 from uqdet.io.results.options import Stated
 from uqdet.io.results.raw import RawDetections
 from uqdet.tables.labels import Labels
-from uqdet.tables.names import id_of, is_among, renamed, steps, suffix_of
+from uqdet.tables.names import id_of, is_among, renamed, steps, suffix_of, video_steps
 
 _Matches = dict[str, list[str]]
 """From each name or id in the results to the frames that it may mean."""
@@ -48,6 +48,10 @@ def without_unlabelled(raw: RawDetections, labels: Labels, stated: Stated) -> Ra
     """Leave out the images that the labels lack. If they lack all, nothing is left out, and aligning refuses them."""
     names, keys = raw.frames["image"].tolist(), _id_keys(raw)
     known = {name: matches for name, matches in _by_name(names, labels).items() if matches}
+    # Where the folders of some names agree, those of the others count: 0019/0007 is then not 0020/0007.
+    folders = {name: [video_steps(each)[-2:-1] for each in (name, *matches)] for name, matches in known.items()}
+    if any(own and own in theirs for own, *theirs in folders.values()):
+        known = {name: known[name] for name, (own, *theirs) in folders.items() if not own or {own, ()} & {*theirs}}
     if keys and labels.image_ids and stated.image_ids != "stems":
         by_id = {name: matches for name, matches in known.items() if not keys[name].isdigit()}
         by_id |= {name: sorted(labels.image_ids[key]) for name, key in keys.items() if key in labels.image_ids}

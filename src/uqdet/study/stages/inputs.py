@@ -21,6 +21,7 @@ from uqdet.study.stages.shift_files import StoredShift, load_shifts
 from uqdet.tables.detections import Detections
 from uqdet.tables.detections_file import load_detections
 from uqdet.tables.labels import load_labels
+from uqdet.tables.provenance import MAYBE_TRAINED_MARK
 
 _ONLY_A_FILE = "it is a file of results, which cannot be run on this shift's frames"
 
@@ -132,4 +133,6 @@ class CachedInputs(Inputs):
 def load_named(name: str, path: Path) -> Detections:
     """Tables go by the key in params.yaml, whatever name the file was written under."""
     detections = load_detections(path)
-    return replace(detections, provenance=detections.provenance.model_copy(update={"name": name}))
+    model = detections.provenance
+    title = model.title + MAYBE_TRAINED_MARK if model.coverage.maybe_trained_on else model.title
+    return replace(detections, provenance=model.model_copy(update={"name": name, "title": title}))

@@ -17,14 +17,17 @@ from uqdet.core.files import write_text
 from uqdet.core.params import Params
 from uqdet.core.variants import Variant
 from uqdet.datasets.params import Text
+from uqdet.datasets.shifts import NamedShift
 from uqdet.datasets.splits import is_second_data_set
 from uqdet.inference.params import Frames
 from uqdet.io.images.source import local_path
+from uqdet.io.labels.classes import ClassMap
 from uqdet.io.read import read
 from uqdet.study.stages.models import compared_variants
 from uqdet.study.stages.outside import unseen_frames
 from uqdet.study.stages.paths import PREPARED, RESULTS, split_file
 from uqdet.study.stages.prepare import SECOND_LABELS
+from uqdet.study.stages.shift_files import load_shifts
 from uqdet.tables.detections import FRAME_TYPES, Detections
 from uqdet.tables.detections_file import save_detections
 from uqdet.tables.labels import Labels, load_labels
@@ -73,6 +76,12 @@ def _data_sets(params: Params) -> DataSets:
     found: DataSets = {None: (prepared.select(prepared.frames.loc[~is_second, "image"]), splits)}
     if is_second.any():
         found["shifted"] = load_labels(SECOND_LABELS), {"shifted": splits.pop("shifted")}
+    for shift in load_shifts():
+        labels = load_labels(shift.labels_file)
+        if shift.is_data_set:
+            found[shift.name] = labels, {shift.name: labels}
+        elif not shift.corruption:
+            splits[shift.name] = labels
     return found
 
 
@@ -84,7 +93,7 @@ def _on_splits(params: Params, variant: Variant, data_sets: DataSets) -> dict[st
     for shift, (labels, splits) in data_sets.items():
         files = variant.results if shift is None else variant.shift_results.get(shift)
         if files:
-            passes = [_read(params, variant, file, labels) for file in files]
+            passes = [_read(variant, file, labels, _class_map(params, shift)) for file in files]
             found |= _cut(params, variant, passes, labels, splits)
             continue
         reason = f"the {shift} frames are of another data set, for which shift_results names no file"
@@ -92,9 +101,15 @@ def _on_splits(params: Params, variant: Variant, data_sets: DataSets) -> dict[st
     return found
 
 
-def _read(params: Params, variant: Variant, file: str, labels: Labels) -> Detections:
+def _class_map(params: Params, shift: str | None) -> ClassMap:
+    """The one that the data set's labels were read with. Results that go by their ids need it too."""
+    own = {} if shift in (None, "shifted") else params.get(f"shifts.{shift}", NamedShift).class_map
+    return params.get("data.class_map", dict[Text, Text | None]) | own
+
+
+def _read(variant: Variant, file: str, labels: Labels, of_labels: ClassMap) -> Detections:
     """Its frames are those that the file names. As in `merge`, a key `FILE:id` of the class map holds for one file."""
-    class_map: dict[str, Any] = dict(params.get("data.class_map", dict[Text, Text | None]))
+    class_map: dict[str, Any] = dict(of_labels)
     others = tuple(f"{each}:" for each in variant.results_files if each != file)
     for key, target in variant.class_map.items():
         if not str(key).startswith(others):
@@ -114,7 +129,8 @@ def _cut(
     names = dict(zip(frames["file"].map(own_names), frames["image"], strict=True))
     passes = [_renamed(each, names) for each in passes]
     covered = {name: _covered(variant, passes, name, split) for name, split in splits.items()}
-    scored = replace(labels, frames=pd.concat([own.frames for own, _ in covered.values()], ignore_index=True))
+    frames = pd.concat([own.frames for own, _ in covered.values()], ignore_index=True)
+    scored = replace(labels, frames=frames.drop_duplicates("image"))
     found, prior = passes[0], params.get("inference.box_prior", Any)
     if len(passes) > 1 and len(scored.frames):
         whole = [_on(each, scored, Coverage()) for each in passes]
