@@ -2,6 +2,7 @@
 # One in data/code/own/ lists your own files that it uses, such as those in methods/.
 vars:
   - stage: python src/stage.py
+  - analyses: {} # params.yaml adds to it, and need not have the key
 
 stages:
   code:
@@ -133,7 +134,7 @@ stages:
   calibration:
     desc: Calibration of the scores, and what variance adds to them
     cmd: ${stage} calibration
-    deps: [data/code/calibration, data/splits, data/predictions, data/derived]
+    deps: [data/code/calibration, data/code/own/scores, data/splits, data/predictions, data/derived]
     params: [calibration, variants, statistics, names]
     plots:
       - metrics/calibration.csv: {<<: *intervals, title: Calibration of the scores}
@@ -145,7 +146,7 @@ stages:
   referral:
     desc: Refer the most uncertain detections to a person
     cmd: ${stage} referral
-    deps: [data/code/referral, data/splits, data/predictions, data/derived]
+    deps: [data/code/referral, data/code/own/scores, data/splits, data/predictions, data/derived]
     params: [referral, variants, statistics, names]
     plots:
       - metrics/referral.csv: {<<: *intervals, title: Referral}
@@ -155,7 +156,7 @@ stages:
   shift:
     desc: Compare the detections on test and shifted frames
     cmd: ${stage} shift
-    deps: [data/code/shift, data/splits, data/predictions, data/derived]
+    deps: [data/code/shift, data/code/own/scores, data/splits, data/predictions, data/derived]
     params: [shift, variants, statistics, names]
     plots:
       - metrics/shift.csv: {<<: *intervals, title: Distance between test and shifted detections}
@@ -212,6 +213,18 @@ stages:
       - plots/fractions.csv: {cache: false, template: plots/templates/fractions.json}
       - plots/sparsification.csv: {cache: false, template: plots/templates/sparsification.json}
 
+  own_analysis:
+    foreach: ${analyses}
+    do:
+      desc: Run one of your analyses
+      cmd: ${stage} own_analysis ${key}
+      deps: [data/code/own_analysis, "data/code/own/own_analysis@${key}", data/splits, data/predictions, data/derived]
+      params: [variants, statistics]
+      metrics:
+        - metrics/analyses/${key}: {cache: false}
+      plots:
+        - metrics/analyses/${key}.csv: {cache: false, template: plots/templates/analysis.json, title: "${key}"}
+
   losses:
     desc: Gather the loss curves, and whether each was still falling
     cmd: ${stage} losses
@@ -224,8 +237,8 @@ stages:
   summary:
     desc: One row of metrics per variant
     cmd: ${stage} summary
-    deps: [data/code/summary, metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv,
-      metrics/regression.csv, metrics/literature.csv]
+    deps: [data/code/summary, data/code/own/scores, metrics/accuracy.csv, metrics/calibration.csv, metrics/referral.csv,
+      metrics/shift.csv, metrics/regression.csv, metrics/literature.csv]
     params: [variants, statistics]
     metrics:
       - metrics/summary: {cache: false}
@@ -243,7 +256,8 @@ stages:
   report:
     desc: One page with the claims, the advice, every figure and a gallery
     cmd: ${stage} report
-    deps: [data/code/report, data/raw, data/splits, data/predictions, data/derived, metrics, plots]
+    deps: [data/code/report, data/code/own/scores, data/code/own/analyses, data/raw, data/splits, data/predictions,
+      data/derived, metrics, plots]
     params: [report, variants, splits, statistics, names, calibration, regression, repairs, autoencoder,
       inference.method, data.source]
     outs: [report]

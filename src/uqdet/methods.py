@@ -3,7 +3,12 @@
 import importlib
 
 # Imported on first use, so that a method loads only the part of uqdet that it belongs to.
-_MODULES: dict[str, str] = {}
+_MODULES = {
+    "score": "analysis.scores",
+    "Score": "analysis.scores",
+    "analysis": "analysis.inputs",
+    "FrameAnalysis": "analysis.own_analysis",
+}
 __all__ = list(_MODULES)
 
 

@@ -11,6 +11,7 @@ from tests.analysis.simulate import QUICK, simulated_run, simulated_split
 from uqdet.analysis.calibration import calibration, gain_beyond_score, score_errors
 from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import Calibration
+from uqdet.analysis.scores import scores_for
 from uqdet.metrics.calibration_error import Forecasts, calibration_error, error_when_perfect
 from uqdet.metrics.ranking import aurc
 from uqdet.stats.resampling import Resamples
@@ -60,7 +61,7 @@ def test_variance_gains_only_when_it_knows_more_than_the_score():
     gains = {}
     for hint in (0, 0.5):
         run = simulated_run(frames=150, shift=None, dropout="subnets", variance_hint=hint, overconfidence=1)
-        gains[hint] = gain_beyond_score(run.fit, run.held_out["test"], "variance", 0.05)["log_loss_gain"]
+        gains[hint] = gain_beyond_score(run.fit, run.held_out["test"], scores_for("gain")[0], 0.05)["log_loss_gain"]
     assert abs(gains[0].value) < 0.003
     assert gains[0.5].interval(0.95)[0] > 0.05
 

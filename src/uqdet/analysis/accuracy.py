@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from uqdet.analysis.flags import add_limit
-from uqdet.analysis.inputs import Analysis, on_variants
+from uqdet.analysis.inputs import Analysis, Inputs, Result, analysis
 from uqdet.analysis.matching.average_precision import class_aps, coco_metrics, slice_maps, weighted_ap
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Accuracy, Statistics
+from uqdet.core.params import Params
 from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
 from uqdet.metrics.matched import MatchedDetections, class_slices, findings_on, object_slices
 from uqdet.stats.estimate import UNIT, Estimate
@@ -94,4 +95,11 @@ def _add_curve(findings: Findings, split: MatchedDetections) -> None:
         findings.curve("precision_recall", split.name, recall=_RECALLS, precision=np.mean(envelopes, axis=0))
 
 
-ANALYSIS = Analysis(on_variants(accuracy, "accuracy", Accuracy), CURVES, fits=False)
+@analysis("accuracy")
+class _Accuracy(Analysis):
+    curves = CURVES
+    fits = False
+
+    def run(self, inputs: Inputs, params: Params) -> Result:
+        settings, statistics = params.get("accuracy", Accuracy), params.get("statistics", Statistics)
+        return Result(accuracy(inputs.runs(), settings, statistics))

@@ -1,16 +1,17 @@
-"""The one list of analyses. `evaluate` and the report read it."""
+"""uqdet's own analyses, for `evaluate` and the report. Each module adds its own when it is imported."""
 
-from uqdet.analysis import accuracy, calibration, epistemic, literature, novelty, referral, regression, repairs, shift
+from uqdet.analysis import (  # noqa: F401
+    accuracy,
+    calibration,
+    epistemic,
+    literature,
+    novelty,
+    referral,
+    regression,
+    repairs,
+    shift,
+)
+from uqdet.analysis.inputs import analysis
 
-ANALYSES = {
-    "accuracy": accuracy.ANALYSIS,
-    "calibration": calibration.ANALYSIS,
-    "referral": referral.ANALYSIS,
-    "shift": shift.ANALYSIS,
-    "regression": regression.ANALYSIS,
-    "literature": literature.ANALYSIS,
-    "repairs": repairs.ANALYSIS,
-    "novelty": novelty.ANALYSIS,
-    "epistemic": epistemic.ANALYSIS,
-}
-"""By the name of the stage, which is also that of its module and of its file in metrics/."""
+ANALYSES = {name: analysis.own[name].value for name in sorted(analysis.own)}
+"""Sorted, since the order of imports differs between commands."""

@@ -1,26 +1,26 @@
 """Is a score the chance that its detection is right, and does variance add anything to it?"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.inputs import Analysis, on_variants
+from uqdet.analysis.inputs import Analysis, Inputs, Result, analysis
 from uqdet.analysis.matching.run import Run, backbone_twin
 from uqdet.analysis.params import Calibration, Statistics
+from uqdet.analysis.scores import Score, named_scores, scores_for
 from uqdet.calibration.features import logit
-from uqdet.core.boxes import box_lengths
+from uqdet.core.params import Params
 from uqdet.metrics.calibration_error import NO_DETECTIONS, Forecasts, calibration_error, error_when_perfect, score_bin
 from uqdet.metrics.matched import MatchedDetections, class_slices, detection_slices, findings_on
 from uqdet.metrics.ranking import aurc, auroc, min_uncertainty_error
 from uqdet.stats.estimate import MIN_FRAMES, POSITIVE, UNIT, Estimate, divide
 from uqdet.stats.findings import Contrast, Findings
-from uqdet.stats.logistic import MIN_PER_OUTCOME, Logistic, can_fit, safe_log
+from uqdet.stats.logistic import MIN_PER_OUTCOME, Logistic, can_fit
 from uqdet.stats.resampling import frames_by_key
 from uqdet.stats.tables import Tables, percent, tabulate
 
 GAINS = ("log_loss_gain", "auroc_gain")
-UNCERTAINTIES = ("variance", "box_std")
 FEW_OUTCOMES = f"the fit frames have fewer than {MIN_PER_OUTCOME} right or wrong detections"
 CURVES = {
     "reliability": ["score", "precision", "detections"],
@@ -35,16 +35,17 @@ _MIDDLE = 0.4, 0.6
 
 
 def gain_beyond_score(
-    fit: MatchedDetections, scored: MatchedDetections, uncertainty: str, min_score: float
+    fit: MatchedDetections, scored: MatchedDetections, uncertainty: Score, min_score: float
 ) -> dict[str, Estimate]:
     """GAINS on `scored` of a model of correctness that is fitted on `fit` with the uncertainty, over one without."""
     fit_rows, rows = fit.judged(min_score), scored.judged(min_score)
     outcome, correct = fit.match.correct[fit_rows], scored.match.correct[rows]
-    fit_features, features = _features(fit, fit_rows, uncertainty), _features(scored, rows, uncertainty)
-    if features is None or fit_features is None:
-        return dict.fromkeys(GAINS, Estimate.missing(f"the detector gives no {uncertainty}"))
+    if (fitted := uncertainty.of(fit)) is None or uncertainty.of(scored) is None:
+        return dict.fromkeys(GAINS, Estimate.missing(uncertainty.reason(fit if fitted is None else scored)))
     if not can_fit(outcome):
         return dict.fromkeys(GAINS, Estimate.missing(FEW_OUTCOMES))
+    fit_features = _features(fit, fit_rows, uncertainty, fitted[fit_rows])
+    features = _features(scored, rows, uncertainty, fitted[fit_rows])
     without = Logistic(fit_features[:, 1:], outcome).log_odds(features[:, 1:])
     having = Logistic(fit_features, outcome).log_odds(features)
     resamples, frame, sign = scored.resamples, scored.frame[rows], np.where(correct, -1, 1)
@@ -55,26 +56,21 @@ def gain_beyond_score(
     }
 
 
-def _features(split: MatchedDetections, rows: np.ndarray, uncertainty: str) -> np.ndarray | None:
-    """The uncertainty's logarithm, then what the model without it gets.
+def _features(split: MatchedDetections, rows: np.ndarray, uncertainty: Score, fitted: np.ndarray) -> np.ndarray:
+    """The uncertainty, then what the model without it gets.
 
     That is a cubic in the score's logit and log s(1 - s), so that a variance which only mirrors the score gains
-    nothing; and for a box's standard deviation, the size of the box.
+    nothing.
     """
     odds = logit(split.score[rows])
     given = [odds, odds**2, odds**3, -np.logaddexp(0, odds) - np.logaddexp(0, -odds)]
-    if uncertainty == "variance":
-        variance = split.column("score_var")
-        return None if variance is None else np.column_stack([safe_log(variance[rows]), *given])
-    variance = split.detections.box_variance()
-    if variance is None:
-        return None
-    size = np.log(box_lengths(split.boxes[rows])).mean(axis=1)
-    return np.column_stack([safe_log(variance[rows]).mean(axis=1), size, *given])
+    return np.column_stack([*uncertainty.features(split, rows, fitted), *given])
 
 
-def calibration(runs: Iterable[Run], settings: Calibration, statistics: Statistics) -> Tables:
-    results = [(run.provenance, _analyse(run, settings)) for run in runs]
+def calibration(
+    runs: Iterable[Run], settings: Calibration, statistics: Statistics, added: Sequence[Score] = ()
+) -> Tables:
+    results = [(run.provenance, _analyse(run, settings, added)) for run in runs]
     for model, findings in results:
         twin = backbone_twin(model, (other for other, _ in results))
         if (key := ("test", "mid_score_std", "")) in findings.estimates and twin:
@@ -137,7 +133,7 @@ def reliability(score: np.ndarray, correct: np.ndarray, bins: int) -> dict[str, 
     return {"score": scores[used] / count[used], "precision": right[used] / count[used], "detections": count[used]}
 
 
-def _analyse(run: Run, settings: Calibration) -> Findings:
+def _analyse(run: Run, settings: Calibration, added: Sequence[Score]) -> Findings:
     findings = findings_on(*run.splits.values())
     for split in run.labelled:
         for metric, estimate in score_errors(split, split.score, settings).items():
@@ -150,11 +146,12 @@ def _analyse(run: Run, settings: Calibration) -> Findings:
         findings.curve(
             "reliability", split.name, **reliability(split.score[rows], split.match.correct[rows], settings.bins)
         )
-        _add_rankings(findings, split, rows)
-        for uncertainty in UNCERTAINTIES:
+        _add_rankings(findings, split, rows, scores_for("ranking", added))
+        for uncertainty in scores_for("gain", added):
             gains = gain_beyond_score(run.fit, run.held_out[split.name], uncertainty, settings.min_score)
             for metric, gain in gains.items():
-                (findings.pooled if metric == "log_loss_gain" else findings.add)(split.name, metric, gain, uncertainty)
+                add = findings.pooled if metric == "log_loss_gain" else findings.add
+                add(split.name, metric, gain, uncertainty.name)
         _add_slices(findings, split, rows, settings.bins)
     findings.skip(run.unusable, "d_ece", "laece", "brier", "brier_per_object")
     _add_variance_curve(findings, run.splits["test"], settings)
@@ -208,11 +205,12 @@ def _noting_classes(laece: Estimate, split: MatchedDetections, settings: Calibra
     return laece
 
 
-def _add_rankings(findings: Findings, split: MatchedDetections, rows: np.ndarray) -> None:
+def _add_rankings(findings: Findings, split: MatchedDetections, rows: np.ndarray, scores: list[Score]) -> None:
     frame, correct, resamples = split.frame[rows], split.match.correct[rows], split.resamples
-    for name, column in {"score": -split.score, "variance": split.column("score_var")}.items():
+    for score in scores:
+        name, column = score.name, score.of(split)
         if column is None:
-            reason = {split.name: "the detector gives no variance"}
+            reason = {split.name: score.reason(split)}
             findings.skip(reason, "aurc", "min_uncertainty_error", "auroc", group=name)
             continue
         uncertainty = column[rows]
@@ -252,4 +250,10 @@ def _add_variance_curve(findings: Findings, split: MatchedDetections, settings: 
     findings.curve("score_variance", split.name, **curve)
 
 
-ANALYSIS = Analysis(on_variants(calibration, "calibration", Calibration), CURVES)
+@analysis("calibration")
+class _Calibration(Analysis):
+    curves = CURVES
+
+    def run(self, inputs: Inputs, params: Params) -> Result:
+        settings, statistics = params.get("calibration", Calibration), params.get("statistics", Statistics)
+        return Result(calibration(inputs.runs(), settings, statistics, named_scores(params.values)))

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from uqdet.analysis.calibration import score_errors
-from uqdet.analysis.inputs import Analysis, Inputs, Result
+from uqdet.analysis.inputs import Analysis, Inputs, Result, analysis
 from uqdet.analysis.matching.average_precision import class_aps, split_map, weighted_ap
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.matching.uncertainty_parts import relative_box_variance, uncertainty_parts
@@ -185,12 +185,14 @@ def _ratios(part: MatchedDetections, full: MatchedDetections) -> dict[str, Estim
     return {name: (mine[name] / theirs[name]).noting(caution) for name in mine if name in theirs}
 
 
-def _run(inputs: Inputs, params: Params) -> Result:
-    runs = chain(inputs.runs(), inputs.lone_studies())
-    settings = params.get("epistemic", Epistemic), params.get("calibration", Calibration)
-    return Result(
-        epistemic(runs, *settings, params.get("statistics", Statistics), inputs.after_passes, inputs.fractions)
-    )
+@analysis("epistemic")
+class _Epistemic(Analysis):
+    curves = CURVES
+    fits = False
 
-
-ANALYSIS = Analysis(_run, CURVES, fits=False)
+    def run(self, inputs: Inputs, params: Params) -> Result:
+        runs = chain(inputs.runs(), inputs.lone_studies())
+        settings = params.get("epistemic", Epistemic), params.get("calibration", Calibration)
+        return Result(
+            epistemic(runs, *settings, params.get("statistics", Statistics), inputs.after_passes, inputs.fractions)
+        )

@@ -1,17 +1,16 @@
 """What an analysis is, what it may read, and what it returns."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from uqdet.analysis.matching.run import Run
-from uqdet.core.params import Params, Section
+from uqdet.analysis.named import Named
+from uqdet.core.methods import Kind
+from uqdet.core.params import Params
 from uqdet.metrics.matched import MatchedDetections
-from uqdet.stats.params import Statistics
 from uqdet.stats.tables import Tables
-
-Settings = TypeVar("Settings", bound=Section)
 
 
 @dataclass(frozen=True)
@@ -59,21 +58,18 @@ class Result:
     """By variant, from an analysis that fits them."""
 
 
-@dataclass(frozen=True)
-class Analysis:
-    run: Callable[[Inputs, Params], Result]
-    curves: Collection[str]
+class Analysis(Named):
+    """One of uqdet's has the name of its stage, which is also that of its module and of its file in metrics/."""
+
+    curves: Collection[str] = ()
     """The names of its curve tables."""
-    needs_study: bool = False
+    needs_study = False
     """It reads only models that the pipeline trains, so `evaluate` leaves it out."""
-    fits: bool = True
+    fits = True
     """It fits something, and so reads the frames of `val`."""
 
+    def run(self, inputs: Inputs, params: Params) -> Result:
+        raise NotImplementedError
 
-def on_variants(
-    analyse: Callable[[Iterable[Run], Settings, Statistics], Tables], section: str, schema: type[Settings]
-) -> Callable[[Inputs, Params], Result]:
-    """For an analysis that takes the variants and its own section of params.yaml."""
-    return lambda inputs, params: Result(
-        analyse(inputs.runs(), params.get(section, schema), params.get("statistics", Statistics))
-    )
+
+analysis: Kind[Analysis] = Kind("analysis", Analysis)

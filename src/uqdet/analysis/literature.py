@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.inputs import Analysis, on_variants
+from uqdet.analysis.inputs import Analysis, Inputs, Result, analysis
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Regression, Statistics
 from uqdet.analysis.referral import best_threshold
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import to_matrices
+from uqdet.core.params import Params
 from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
 from uqdet.metrics.box_errors import NO_BOX_STD
 from uqdet.metrics.box_scores import NO_MATCHES, probdet_matches, probdet_nll
@@ -260,4 +261,10 @@ def _add(findings: Findings, split: MatchedDetections, scores: Scores) -> None:
         add(split.name, metric, estimate, group)
 
 
-ANALYSIS = Analysis(on_variants(literature, "regression", Regression), CURVES)
+@analysis("literature")
+class _Literature(Analysis):
+    curves = CURVES
+
+    def run(self, inputs: Inputs, params: Params) -> Result:
+        settings, statistics = params.get("regression", Regression), params.get("statistics", Statistics)
+        return Result(literature(inputs.runs(), settings, statistics))

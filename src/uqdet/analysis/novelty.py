@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from uqdet.analysis.flags import add_limit
-from uqdet.analysis.inputs import Analysis, Inputs, NoveltyRun, Result
+from uqdet.analysis.inputs import Analysis, Inputs, NoveltyRun, Result, analysis
 from uqdet.analysis.matching.average_precision import class_aps, weighted_ap
 from uqdet.analysis.params import Novelty, Statistics
 from uqdet.calibration.conformal import conformal_rank
@@ -171,8 +171,12 @@ def _add_points(findings: Findings, split: MatchedDetections, matched: pd.DataFr
         )
 
 
-def _run(inputs: Inputs, params: Params) -> Result:
-    return Result(novelty(inputs.novelty_runs(), params.get("novelty", Novelty), params.get("statistics", Statistics)))
+@analysis("novelty")
+class _Novelty(Analysis):
+    curves = CURVES
+    needs_study = True
 
-
-ANALYSIS = Analysis(_run, CURVES, needs_study=True)
+    def run(self, inputs: Inputs, params: Params) -> Result:
+        return Result(
+            novelty(inputs.novelty_runs(), params.get("novelty", Novelty), params.get("statistics", Statistics))
+        )

@@ -4,15 +4,17 @@ A reviewer who corrects removes a false detection and accepts a true one. Only t
 so an under- or overconfident detector is treated as a calibrated one is.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from uqdet.analysis.inputs import Analysis, on_variants
+from uqdet.analysis.inputs import Analysis, Inputs, Result, analysis
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Referral, Statistics
+from uqdet.analysis.scores import LIMITS, PLAIN, Score, named_scores, scores_for
+from uqdet.core.params import Params
 from uqdet.metrics.matched import MatchedDetections, findings_on
 from uqdet.stats.estimate import UNIT, Estimate, divide
 from uqdet.stats.findings import Findings
@@ -78,8 +80,9 @@ class Review:
         }
 
 
-def referral(runs: Iterable[Run], settings: Referral, statistics: Statistics) -> Tables:
-    return tabulate((_analyse(run, settings) for run in runs), statistics, CURVES)
+def referral(runs: Iterable[Run], settings: Referral, statistics: Statistics, added: Sequence[Score] = ()) -> Tables:
+    scores = scores_for("referral", added)
+    return tabulate((_analyse(run, settings, scores) for run in runs), statistics, CURVES)
 
 
 def main_budget(metrics: pd.DataFrame) -> str:
@@ -88,22 +91,22 @@ def main_budget(metrics: pd.DataFrame) -> str:
     return str(budgets.unique()[-1]) if len(budgets) else f"{Referral().budgets[-1]:g}"
 
 
-def _analyse(run: Run, settings: Referral) -> Findings:
+def _analyse(run: Run, settings: Referral, scores: list[Score]) -> Findings:
     findings = findings_on(*run.splits.values())
     reasons = dict(run.unusable)
     for split in run.labelled:
         rows = split.judged(settings.min_score)
         if len(rows):
-            _add_split(findings, split, rows, settings)
+            _add_split(findings, split, rows, settings, scores)
         else:
             reasons[split.name] = "there are no candidates"
-    for criterion in ("score", "variance"):
-        findings.skip(reasons, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=criterion)
-    _add_reviews(findings, run, settings)
+    for score in scores:
+        findings.skip(reasons, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=score.name)
+    _add_reviews(findings, run, settings, scores)
     return findings
 
 
-def _add_reviews(findings: Findings, run: Run, settings: Referral) -> None:
+def _add_reviews(findings: Findings, run: Run, settings: Referral, scores: list[Score]) -> None:
     reasons, threshold = dict(run.unusable), best_threshold(run.fit, settings.min_score)
     if threshold is not None:
         findings.add("val", "threshold", threshold)
@@ -113,33 +116,34 @@ def _add_reviews(findings: Findings, run: Run, settings: Referral) -> None:
         elif threshold is None:
             reasons[split.name] = "the fit frames have no right candidate to set a threshold by"
         else:
-            _add_review(findings, Review(split, rows, threshold), settings.budgets)
+            _add_review(findings, Review(split, rows, threshold), settings.budgets, scores)
     for budget in settings.budgets:
-        findings.skip(reasons, f"corrected_gain{budget:g}", group="score")
-        findings.skip(reasons, f"corrected_gain{budget:g}", f"corrected_gain{budget:g}_minus_score", group="variance")
+        name = f"corrected_gain{budget:g}"
+        for score in scores:
+            findings.skip(reasons, name, *([] if score.name == PLAIN else [f"{name}_minus_score"]), group=score.name)
 
 
-def _add_review(findings: Findings, review: Review, budgets: list[float]) -> None:
+def _add_review(findings: Findings, review: Review, budgets: list[float], scores: list[Score]) -> None:
     """The gain in F1 by each criterion. It is compared with the same model's score, as a worse model gains more."""
     split, rows = review.split, review.rows
     steps = np.linspace(0, 2 * max(budgets), _CURVE_POINTS)
-    frame, criteria = split.frame[rows], _criteria(split, rows, review.closeness(), review.oracle())
+    frame, criteria = split.frame[rows], _criteria(split, rows, scores, review.closeness(), review.oracle())
     for criterion, urgency in criteria.items():
-        if urgency is None:
-            f1 = [Estimate.missing(f"the detector gives no {criterion}")] * (1 + len(budgets))
+        if isinstance(urgency, str):
+            f1 = [Estimate.missing(urgency)] * (1 + len(budgets))
         else:
             curves = review.after(urgency, np.concatenate([steps, budgets]))
             points = {metric: values[: len(steps), 0] for metric, values in curves.items()}
             findings.curve("referral_corrected", split.name, group=criterion, per_image=steps, **points)
             reported = (curves["f1"][0], *curves["f1"][len(steps) :])
             f1 = [split.resamples.estimate(values, frame, _UNDEFINED["f1"], UNIT) for values in reported]
-        if criterion == "score":
+        if criterion == PLAIN:
             findings.pooled(split.name, "f1_at_threshold", f1[0])
         for budget, after in zip(budgets, f1[1:], strict=True):
             name, gain = f"corrected_gain{budget:g}", after - f1[0]
             if gain.known and budget * len(split.images) >= len(rows):
                 gain = gain.noting("the budget covers every candidate")
-            if criterion == "score":
+            if criterion == PLAIN:
                 findings.pooled(split.name, name, gain, criterion)
             else:
                 findings.add(split.name, name, gain, criterion)
@@ -147,7 +151,9 @@ def _add_review(findings: Findings, review: Review, budgets: list[float]) -> Non
                 findings.pooled(split.name, f"{name}_minus_score", difference, criterion)
 
 
-def _add_split(findings: Findings, split: MatchedDetections, rows: np.ndarray, settings: Referral) -> None:
+def _add_split(
+    findings: Findings, split: MatchedDetections, rows: np.ndarray, settings: Referral, scores: list[Score]
+) -> None:
     steps = np.arange(0, settings.max_share + 1e-9, settings.step)
     shares = np.concatenate([steps, settings.report_at])
     per_image, frame = len(rows) / len(split.images), split.frame[rows]
@@ -159,49 +165,41 @@ def _add_split(findings: Findings, split: MatchedDetections, rows: np.ndarray, s
     score, correct = split.score[rows], split.match.correct[rows]
     # Mistakes first, then rightly rejected candidates, which cost nothing, and true positives last.
     oracle = np.where(correct != (score >= settings.accept_score), 2, np.where(correct, 0, 1))
-    for criterion, urgency in _criteria(split, rows, -np.abs(score - settings.accept_score), oracle).items():
-        if urgency is None:
-            reason = {split.name: f"the detector gives no {criterion}"}
+    for criterion, urgency in _criteria(split, rows, scores, -np.abs(score - settings.accept_score), oracle).items():
+        if isinstance(urgency, str):
+            reason = {split.name: urgency}
             findings.skip(reason, *(f"f1_gain{percent(share)}" for share in settings.report_at), group=criterion)
             continue
         curves = _after_referring(split, rows, urgency, shares, settings.accept_score)
         points = {metric: values[: len(steps), 0] for metric, values in curves.items()}
         findings.curve("referral", split.name, group=criterion, referred=steps, per_image=steps * per_image, **points)
-        if criterion == "score":
+        if criterion == PLAIN:
             for metric in curves:
                 findings.add(split.name, metric, estimate(curves, metric, 0))
         for index, share in enumerate(settings.report_at, start=len(steps)):
             for metric in ("precision", "recall"):
                 findings.add(split.name, f"{metric}{percent(share)}", estimate(curves, metric, index), criterion)
             name, gain = f"f1_gain{percent(share)}", estimate(curves, "f1", index) - estimate(curves, "f1", 0)
-            if criterion in ("random", "oracle"):
+            if criterion in LIMITS:
                 findings.add(split.name, name, gain, criterion)
             else:
                 harm = "referral lowers F1 where a referred detection is removed" if gain.value < 0 else ""
                 findings.headline(split.name, name, gain.noting(harm), criterion, rival="score")
-            if criterion != "score":
+            if criterion != PLAIN:
                 findings.add(
                     split.name, f"{name}_minus_score", gain - findings.estimates[split.name, name, "score"], criterion
                 )
 
 
 def _criteria(
-    split: MatchedDetections, rows: np.ndarray, by_score: np.ndarray, oracle: np.ndarray
-) -> dict[str, np.ndarray | None]:
-    """How urgent each candidate is by each criterion. All are equally so at random, which gives its exact mean."""
-    variance = split.column("score_var")
-    columns = [f"score_var_{name}" for name in split.detections.provenance.classes]
-    every_class = None
-    if columns and all(map(split.detections.has, columns)):
-        every_class = split.detections.rows[columns].to_numpy()[rows].astype(float).clip(min=0)
-    return {
-        "score": by_score,
-        "variance": None if variance is None else variance[rows],
-        "mean_variance": None if every_class is None else every_class.mean(axis=1),
-        "mean_std": None if every_class is None else np.sqrt(every_class).mean(axis=1),
-        "random": np.zeros(len(rows)),
-        "oracle": oracle,
-    }
+    split: MatchedDetections, rows: np.ndarray, scores: list[Score], by_score: np.ndarray, oracle: np.ndarray
+) -> dict[str, np.ndarray | str]:
+    """How urgent each candidate is by each criterion, or why that is unknown.
+
+    All are equally so at random, which gives its exact mean.
+    """
+    urgencies = {each.name: each.reason(split) if (own := each.of(split)) is None else own[rows] for each in scores}
+    return urgencies | {PLAIN: by_score, "random": np.zeros(len(rows)), "oracle": oracle}
 
 
 def _after_referring(
@@ -224,4 +222,10 @@ def _after_referring(
     }
 
 
-ANALYSIS = Analysis(on_variants(referral, "referral", Referral), CURVES)
+@analysis("referral")
+class _Referral(Analysis):
+    curves = CURVES
+
+    def run(self, inputs: Inputs, params: Params) -> Result:
+        settings, statistics = params.get("referral", Referral), params.get("statistics", Statistics)
+        return Result(referral(inputs.runs(), settings, statistics, named_scores(params.values)))

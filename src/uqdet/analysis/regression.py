@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uqdet.analysis.inputs import Analysis, on_variants
+from uqdet.analysis.inputs import Analysis, Inputs, Result, analysis
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Regression, Statistics
 from uqdet.core.boxes import SIDES, area
 from uqdet.core.covariance import PAIRS, to_matrices
+from uqdet.core.params import Params
 from uqdet.core.variants import BoxFamily
 from uqdet.metrics import box_scores
 from uqdet.metrics.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors, fit_scale
@@ -238,4 +239,10 @@ def _add_curves(findings: Findings, errors: BoxErrors, std: np.ndarray | None) -
             )
 
 
-ANALYSIS = Analysis(on_variants(regression, "regression", Regression), CURVES)
+@analysis("regression")
+class _Regression(Analysis):
+    curves = CURVES
+
+    def run(self, inputs: Inputs, params: Params) -> Result:
+        settings, statistics = params.get("regression", Regression), params.get("statistics", Statistics)
+        return Result(regression(inputs.runs(), settings, statistics))

@@ -10,7 +10,7 @@ import numpy as np
 
 from uqdet.analysis import best_f1
 from uqdet.analysis.calibration import FEW_OUTCOMES, errors_when_perfect, high_score_errors, reliability, score_errors
-from uqdet.analysis.inputs import Analysis, Inputs, Result
+from uqdet.analysis.inputs import Analysis, Inputs, Result, analysis
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Regression, Repairs, Shift, Statistics
 from uqdet.calibration.calibrator import Calibrator
@@ -222,4 +222,9 @@ def _add_alarm(findings: Findings, split: MatchedDetections, alarm: Alarm, setti
         findings.curve("alarm", split.name, group=statistic, window=list(known), fired=list(known.values()))
 
 
-ANALYSIS = Analysis(repairs, CURVES)
+@analysis("repairs")
+class _Repairs(Analysis):
+    curves = CURVES
+
+    def run(self, inputs: Inputs, params: Params) -> Result:
+        return repairs(inputs, params)

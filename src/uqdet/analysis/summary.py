@@ -1,6 +1,6 @@
 """The few numbers that stand for a detector: in `dvc metrics show`, and in summary.json of `uqdet evaluate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
@@ -28,12 +28,19 @@ _IN_BOTH: _Keys = {
 }
 
 
-def variant_summary(tables: Mapping[str, pd.DataFrame], variant: str, iou: float) -> Summary:
-    """From the tidy tables of SOURCES, rounded so that a row fits a terminal."""
+def variant_summary(
+    tables: Mapping[str, pd.DataFrame], variant: str, iou: float, scores: Iterable[str] = ()
+) -> Summary:
+    """From the tidy tables of SOURCES, rounded so that a row fits a terminal. `scores` are the study's own."""
     keys = {f"map{percent(iou)}_test": _MAP_TEST, f"map{percent(iou)}_shifted": _MAP_SHIFTED} | _IN_BOTH
-    values = _values(tables, variant, keys)
+    keys |= {f"scores.{name}": ("calibration", "test", "auroc", name) for name in scores}
     data: Summary = {"data": tables["accuracy"].set_index("variant").loc[[variant], "data"].iloc[0]}
-    return data | {key: value and round(value, 4) for key, value in values.items()}
+    return data | _rounded(_values(tables, variant, keys))
+
+
+def analysis_summary(table: pd.DataFrame, variant: str, name: str) -> Summary:
+    """From the table of a study's own analysis."""
+    return _rounded(_values({name: table}, variant, {f"analyses.{name}": (name, "test", name, "")}), ".4g")
 
 
 def evaluation_summary(tables: Mapping[str, pd.DataFrame], names: Sequence[str], data: str, iou: float) -> Summary:
@@ -44,6 +51,10 @@ def evaluation_summary(tables: Mapping[str, pd.DataFrame], names: Sequence[str],
     for prefix, name in [("", names[0]), *((f"{name}.", name) for name in names if len(names) > 1)]:
         summary |= {prefix + key: value for key, value in _values(tables, name, keys).items()}
     return summary
+
+
+def _rounded(values: Mapping[str, float | None], form: str = ".4f") -> Summary:
+    return {key: value and float(format(value, form)) for key, value in values.items()}
 
 
 def _values(tables: Mapping[str, pd.DataFrame], variant: str, keys: _Keys) -> dict[str, float | None]:

@@ -57,6 +57,15 @@ def validate(value: object, kind: type[T], key: str = "") -> T:
         raise UqdetError(_describe(first, key, kind)) from None
 
 
+Entries = dict[str, dict[str, Any]]
+"""`scores` and `analyses`: from the name of a file in the study's `methods/` to its options."""
+
+
+def entries(values: Mapping[str, Any], section: str) -> Entries:
+    """`values` are those of params.yaml, which need not have the section."""
+    return validate(values.get(section, {}), Entries, section)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """A study's params.yaml or dvc.yaml."""
     try:

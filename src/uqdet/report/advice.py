@@ -1,10 +1,11 @@
 """Which estimate to use for each task. The plainest stands until another is shown to be better by enough to matter."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from uqdet.analysis.flags import OFTEN_FULL
+from uqdet.analysis.scores import PLAIN, Score, scores_for
 from uqdet.core.errors import some
 from uqdet.report.results import Results
 from uqdet.report.sections.referral import budget
@@ -19,7 +20,6 @@ NO_GAIN = Measured()
 RAW_SCORE, SHIFT = "Get a calibrated score without fitting", "Measure a shift"
 """The first screen leaves these out: calibration and the alarm serve the same ends."""
 _LOW_SCORES = {"referral": ("test",), "shift": ("test", "shifted")}
-_QUANTITIES = {"score": "the score", "variance": "the variance", "adjusted_variance": "the adjusted variance"}
 _OWN_SCORE = "the same variant's score alone"
 
 
@@ -130,14 +130,14 @@ def _tasks(results: Results) -> Iterator[Task]:
     name, raw = "Know if a detection is right", _option(results, base, "the raw score")
     yield Task(name, "fall in Brier score", raw, rivals, 0.001, "the Brier score falls by {}")
 
-    added = {"variance": "the score and variance", "box_std": "the score and box SD"}
+    added = {name: f"the score and {title}" for name, title in results.score_titles("gain").items()}
     rivals = _rivals(results, "calibration", "test", "log_loss_gain", added)
     measure = f"fall in log loss from {_OWN_SCORE}"
     yield Task("Find wrong detections", measure, score, rivals, 0.01, "log loss falls by {}", _OWN_SCORE)
     yield _referral(results, score)
     yield _boxes(results)
 
-    rivals = _rivals(results, "shift", "shifted", "ks_minus_baseline", _QUANTITIES)
+    rivals = _rivals(results, "shift", "shifted", "ks_minus_baseline", _words(scores_for("shift", results.scores)))
     yield Task(
         SHIFT, "KS", score, rivals, 0.05, "KS rises by {}", caution="This can change with the floor on the score."
     )
@@ -145,6 +145,17 @@ def _tasks(results: Results) -> Iterator[Task]:
     caution = "This gain takes labelled novel objects to learn from, and may reverse the measure's direction."
     default = Option("the score", 1)
     yield Task("Flag novel objects", "AUROC", default, _novelty(results), 0.02, "AUROC rises by {}", caution=caution)
+    for own in results.analyses:
+        if own.better:
+            is_lower = own.better == "lower"
+            rivals = _rivals(results, own.table, "test", f"{own.name}_minus_baseline", {"": ""}, lower=is_lower)
+            name, change = (f"Lower {own.title}", "fall") if is_lower else (f"Raise {own.title}", "rise")
+            default = _option(results, base, "")
+            yield Task(name, f"{change} in {own.title}", default, rivals, own.least_gain, f"it {change}s by {{}}")
+
+
+def _words(scores: Iterable[Score]) -> dict[str, str]:
+    return {each.name: f"the {each.title}" for each in scores}
 
 
 def _option(results: Results, method: str, estimate: str, gain: Measured = NO_GAIN) -> Option:
@@ -188,7 +199,7 @@ def _contenders(results: Results, low_scores: Collection[str]) -> dict[str, list
 
 def _referral(results: Results, default: Option) -> Task:
     metric = f"corrected_gain{budget(results)}"
-    criteria = {"variance": "the variance", "mean_variance": "the mean variance", "mean_std": "the mean SD"}
+    criteria = _words(each for each in scores_for("referral", results.scores) if each.name != PLAIN)
     rivals = _rivals(results, "referral", "test", f"{metric}_minus_score", criteria)
     by_score, at_random = (results.cell("referral", results.baseline, "test", metric, by) for by in ("score", "random"))
     remark = ""
@@ -240,7 +251,7 @@ def _alarm(results: Results, default: Option) -> Iterator[Task]:
             for name in results.distinct("repairs", "group", metric):
                 gain = _unpaired(results.cell("repairs", variant, "shifted", metric, name), own)
                 rival = replace(
-                    _option(results, method, _QUANTITIES.get(name, "the number of detections"), gain),
+                    _option(results, method, _words(scores_for("shift")).get(name, "the number of detections"), gain),
                     monitor=f"--statistic {name} --window {window}",
                 )
                 if name == "brightness" and variant == results.baseline:

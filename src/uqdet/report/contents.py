@@ -27,6 +27,7 @@ from uqdet.report.sections.breakdown import breakdown_items
 from uqdet.report.sections.calibration import reliability
 from uqdet.report.sections.cautions import cautions, grounds, next_steps, nulls
 from uqdet.report.sections.models import DATA_KINDS, meaning
+from uqdet.report.sections.own import own_items
 from uqdet.report.wording import listed
 
 OPENING = {
@@ -163,6 +164,7 @@ _CREDIT = (
 def write_report(results: Results, folder: Path) -> None:
     members = {results.method_title(name): each[0] for name, each in results.methods.items()}
     members |= {results.title(name): name for name in results.variants}
+    details = {"Your methods": own_items(results)} | DETAILS
     page = Page(
         heading="Uncertainty of object detection",
         data_kind=results.data_kind,
@@ -172,7 +174,7 @@ def write_report(results: Results, folder: Path) -> None:
         grounds=grounds(results),
         colours={title: results.colour(name) for title, name in members.items()},
         meanings={title: meaning(results.variants[name]) for title, name in members.items()},
-        contents=OPENING | {name: [replace(item, folded=True) for item in items] for name, items in DETAILS.items()},
+        contents=OPENING | {name: [replace(item, folded=True) for item in items] for name, items in details.items()},
         nulls=nulls(results) if results.is_study else None,
         credit=_CREDIT,
         match_files=[file for model in results.models for file in model.match_files],

@@ -10,7 +10,9 @@ import numpy as np
 from uqdet.analysis.breakdown import Breakdown
 from uqdet.analysis.flags import Flags
 from uqdet.analysis.matching.run import methods
+from uqdet.analysis.own_analysis import FrameAnalysis
 from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
+from uqdet.analysis.scores import Score, Use, scores_for
 from uqdet.novelty.params import Autoencoder
 from uqdet.report.lookup import Lookup
 from uqdet.report.survey import Survey
@@ -44,6 +46,9 @@ class Results(Lookup):
     """The options that say how the results are meant."""
     breakdowns: Mapping[tuple[str, str], Breakdown] = field(default_factory=dict)
     """Of each later detector against the first, by its name and the split."""
+    scores: Sequence[Score] = ()
+    analyses: Sequence[FrameAnalysis] = ()
+    """The study's own."""
     is_study: bool = True
     """False for `evaluate`, whose page is about the user's detectors and not about the papers."""
 
@@ -88,6 +93,10 @@ class Results(Lookup):
         """Whether any variant gives a variance of its scores or boxes."""
         of_scores = (self.cell("calibration", name, "test", "auroc", "variance") for name in self.variants)
         return any(model.box_family for model in self.variants.values()) or any(cell.known for cell in of_scores)
+
+    def score_titles(self, use: Use) -> dict[str, str]:
+        """By name, of uqdet's scores and then the study's."""
+        return {each.name: each.title for each in scores_for(use, self.scores)}
 
     def of_method(self, analysis: str, method: str, metric: str) -> Measured:
         """On the test split; for a group of replicates, their mean."""

@@ -59,6 +59,10 @@ class Revision:
                     keys += [name for name in then if then[name] != now.get(name, then[name])]
         return list(dict.fromkeys(keys))
 
+    def has_as_here(self, path: Path) -> bool:
+        """Whether this file is as in the working directory."""
+        return self._lines(path.as_posix()) == Revision(WORKSPACE, Path())._lines(path.as_posix())
+
     def file(self, path: Path) -> Path | None:
         """Where the cache holds a file of an output folder. None if this revision has no such file."""
         folder = next((each for each in path.parents if each.as_posix() in self._outputs), None)

@@ -1,18 +1,21 @@
 """The metrics that two revisions of a detector are compared by. Each is computed by its analysis's own functions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from uqdet.analysis import literature
 from uqdet.analysis.calibration import score_errors
 from uqdet.analysis.compare.differences import Metric, Paired, paired
 from uqdet.analysis.matching.average_precision import coco_metrics, split_map
 from uqdet.analysis.matching.run import Run
+from uqdet.analysis.own_analysis import WHOLE, FrameAnalysis
 from uqdet.analysis.params import Calibration, Regression
 from uqdet.analysis.regression import ObjectLosses
+from uqdet.analysis.scores import Score
 from uqdet.core.params import Params
 from uqdet.metrics import box_scores
 from uqdet.metrics.box_errors import BoxErrors
 from uqdet.metrics.matched import MatchedDetections
+from uqdet.metrics.ranking import auroc
 from uqdet.stats.estimate import Estimate
 from uqdet.stats.findings import Key
 
@@ -33,6 +36,32 @@ FITTED = {"laece0", "laace0", "pdq"}
 """These rest on thresholds from `val`. Another seed moves those for all test frames at once, unseen by any interval."""
 FROM_MATCHES = {"map", "d_ece", "laece", "brier"}
 """All that match tables give exactly: the others need ignore regions or the boxes' distribution."""
+Own = Mapping[str, Score | FrameAnalysis]
+"""A study's own methods, by the name of their metric."""
+
+
+def own_metrics(own: Own) -> dict[str, Metric]:
+    """A score is compared by how well it tells wrong from right detections."""
+    return {
+        name: Metric(f"AUROC of {each.title}", 1) if isinstance(each, Score) else Metric(each.title, each.direction)
+        for name, each in own.items()
+    }
+
+
+def own_scores(run: Run, metrics: Collection[str], params: Params, own: Own) -> dict[Key, Estimate]:
+    """A metric is absent if the detector lacks what it needs."""
+    found, min_score = {}, params.get("calibration", Calibration).min_score
+    for split in run.labelled:
+        for name, method in own.items():
+            if name not in metrics or method.lacking(split.detections):
+                continue
+            if isinstance(method, FrameAnalysis):
+                found[split.name, name, ""] = method.estimates(split)[WHOLE]
+            elif (values := method.of(split)) is not None:
+                rows = split.judged(min_score)
+                wrong = ~split.match.correct[rows]
+                found[split.name, name, ""] = auroc(split.resamples, split.frame[rows], values[rows], wrong)
+    return found
 
 
 def scores(run: Run, metrics: Collection[str], params: Params) -> dict[Key, Estimate]:

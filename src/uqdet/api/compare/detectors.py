@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from uqdet.analysis.breakdown import Breakdown, ClassVerdicts, breakdown, judge_classes
 from uqdet.analysis.compare.alike import Alike, scored_alike
 from uqdet.analysis.compare.differences import UNSCORED, ZERO, Change, Paired, changes_of
-from uqdet.analysis.compare.scores import FITTED, differences, scores, unchanged
+from uqdet.analysis.compare.scores import FITTED, Own, differences, own_scores, scores, unchanged
 from uqdet.analysis.matching.run import Run, methods
 from uqdet.analysis.params import Statistics
 from uqdet.api.compare.sources import Source, paired_variants
@@ -34,6 +34,7 @@ class DetectorComparer:
     """Whether variants with identical predictions need their own figures."""
     by_class: Collection[str]
     """The splits on which each class is judged."""
+    own: Own
     cautions: list[str] = field(default_factory=list)
     grounds: list[str] = field(default_factory=list)
     data_kind: str = "custom"
@@ -113,14 +114,18 @@ class DetectorComparer:
         before, params = self._scores_of_first(alike.first, later), self.first.params
         if is_identical:
             return {key: Paired(each, each, ZERO) for key, each in before.items()}
-        return differences(alike.first, alike.later, before, scores(alike.later, self.metrics, params), params)
+        return differences(alike.first, alike.later, before, self._scores(alike.later), params)
+
+    def _scores(self, run: Run) -> dict[Key, Estimate]:
+        params = self.first.params
+        return scores(run, self.metrics, params) | own_scores(run, self.metrics, params, self.own)
 
     def _scores_of_first(self, run: Run, later: Source) -> dict[Key, Estimate]:
         """Computed once for all the later sources that leave it the same frames, classes and labels."""
         splits = [(each.fingerprint, each.classes, each.unit.tobytes()) for each in (*run.splits.values(), run.val)]
         key = run.provenance.name, later.name if self.first.has_only_matches else "", *splits
         if key not in self._known:
-            self._known[key] = scores(run, self.metrics, self.first.params)
+            self._known[key] = self._scores(run)
         return self._known[key]
 
 

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from uqdet.analysis.compare.differences import Change, Comparison, Metric, judged
-from uqdet.analysis.compare.scores import FITTED, FROM_MATCHES, METRICS
+from uqdet.analysis.compare.scores import FITTED, FROM_MATCHES, METRICS, own_metrics
 from uqdet.analysis.compare.sweeps import sweeps
 from uqdet.analysis.params import Statistics
 from uqdet.api.compare.detectors import DetectorComparer
 from uqdet.api.compare.gate import OF_CLASSES
+from uqdet.api.compare.own import own_methods
 from uqdet.api.compare.pictures import image_reader
 from uqdet.api.compare.pixels import PIXEL_METRICS, PixelComparer
 from uqdet.api.compare.sources import Source, cautions_on, open_sources
@@ -59,14 +60,15 @@ def compare(
     statistics = first.params.get("statistics", Statistics)
     if unknown := [name for name in variants if not any(name in (*s.groups, *s.groups.values()) for s in sources)]:
         raise UqdetError(f"--variant: there is no {unknown[0]}. Choose from {some(first.groups, 20)}.")
-    known = METRICS if task is None else PIXEL_METRICS[task]
+    own = own_methods(sources, cautions) if task is None else {}
+    known = METRICS | own_metrics(own) if task is None else PIXEL_METRICS[task]
     gates = {name: _gated(name, known, statistics.iou) for name in fail_if_worse}
     asked = [_metric("--metric", name, known, statistics.iou) for name in metrics]
     chosen = _chosen(known, asked, [metric for _, metric in gates.values()], sources, cautions)
     sides, laters = [source.side for source in sources], sources[1:] or sources
     by_class = dict.fromkeys(["test", *(split for split, metric in gates.values() if metric in OF_CLASSES)])
     comparer = (
-        DetectorComparer(first, len(laters), list(chosen), variants, paper or bool(sweeps(sides)), by_class)
+        DetectorComparer(first, len(laters), list(chosen), variants, paper or bool(sweeps(sides)), by_class, own)
         if task is None
         else PixelComparer(first, len(laters), list(chosen), variants, task)
     )
@@ -130,7 +132,7 @@ def _metric(option: str, name: str, known: Mapping[str, Metric], iou: float) -> 
 
 
 def _gated(name: str, known: Mapping[str, Metric], iou: float) -> tuple[str, str]:
-    plain = re.sub("_shifted$", "", name)
+    plain = name if name in known else re.sub("_shifted$", "", name)
     ranked = {key: metric for key, metric in known.items() if metric.better}
     return "test" if plain == name else "shifted", _metric("--fail-if-worse", plain, ranked, iou)
 

@@ -104,7 +104,7 @@ def markdown(comparison: Comparison) -> Iterator[str]:
     for side in comparison.sides[1:]:
         yield f"**{escaped(f'{side} against {comparison.sides[0]}')}.** {escaped(params_of(comparison, side))}\n"
         if rows := by_row([each for each in comparison.headlines if each.revision == side.name]):
-            yield f"| variant | split | {' | '.join(metric.title for metric in comparison.metrics.values())} |"
+            yield f"| variant | split | {' | '.join(escaped(metric.title) for metric in comparison.metrics.values())} |"
             yield "|---|---|" + "--:|" * len(comparison.metrics)
             for (_, variant, split), own in rows.items():
                 cells = [_cell(own[metric]) if metric in own else "" for metric in comparison.metrics]
@@ -122,4 +122,4 @@ def _cell(change: Change) -> str:
 
 
 def escaped(text: str) -> str:
-    return re.sub(r"([\\|*<>@#]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\|*<>@#`]|(?<=\])\(|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))

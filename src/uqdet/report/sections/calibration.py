@@ -5,7 +5,7 @@ import pandas as pd
 
 from uqdet.metrics.calibration_error import NO_DETECTIONS
 from uqdet.report.blocks import NothingToShow, Plot, Table
-from uqdet.report.panels import DASHED, GUIDE, SOLID, diagonal, lines, panels, split_panels
+from uqdet.report.panels import DASHED, GUIDE, SOLID, Look, diagonal, lines, panels, split_panels
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_slice, per_variant
 from uqdet.report.wording import sides, spread
@@ -98,25 +98,33 @@ def score_bands(results: Results) -> Table:
     return per_variant(results, "calibration", columns, caption, "no score lies near 0.4")
 
 
+def score_looks(results: Results) -> dict[str, Look]:
+    """The lines of the scores that rank detections. Each of the study's own has one more dot than the last."""
+    added = {each.name: {"dashes": (5, 1.5, *(1, 1.5) * count)} for count, each in enumerate(results.scores, start=1)}
+    return {"score": SOLID, "variance": DASHED, **added}
+
+
 def risk_coverage(results: Results) -> Plot:
     points = results.curve("risk_coverage", NO_DETECTIONS)
-    looks = {name: look for name, look in {"score": SOLID, "variance": DASHED}.items() if name in set(points["group"])}
-    key = {f"by {name}": look for name, look in looks.items()}
+    titles = results.score_titles("ranking")
+    looks = {name: look for name, look in score_looks(results).items() if name in set(points["group"])}
+    key = {f"by {titles[name]}": look for name, look in looks.items()}
     figure, parts = split_panels(results, points, "share of detections kept, most certain first", "share wrong", key)
     for panel, own in parts:
         for name, look in looks.items():
             lines(panel, results, own[own["group"] == name], "coverage", "risk", **look)
         panel.set(xlim=(0, 1), ylim=(-0.02, 1.02))
     return Plot(
-        figure, "The most certain have the highest score, or the lowest variance. A lower line is a better ranking."
+        figure, "The most certain have the highest score, or the lowest uncertainty. A lower line is a better ranking."
     )
 
 
 def error_ranking(results: Results) -> Table:
     metrics = {"AUROC": "auroc", "AURC": "aurc", "minimum uncertainty error": "min_uncertainty_error"}
-    columns = {f"{name}: {by}": (metric, by) for name, metric in metrics.items() for by in ("score", "variance")}
+    scores = results.score_titles("ranking").items()
+    columns = {f"{name}: {title}": (metric, by) for name, metric in metrics.items() for by, title in scores}
     caption = (
-        "A low score or a high variance is taken to mean wrong. AUROC: higher is better, and 0.5 is chance. "
+        "A low score or a high uncertainty is taken to mean wrong. AUROC: higher is better, and 0.5 is chance. "
         "The area under the risk-coverage curve (AURC) and the minimum uncertainty error: lower is better."
     )
     return per_variant(results, "calibration", columns, caption)
@@ -125,7 +133,7 @@ def error_ranking(results: Results) -> Table:
 def beyond_score(results: Results) -> Table:
     columns = {
         f"{name}: {heading}": (metric, by)
-        for by, name in {"variance": "variance", "box_std": "box SD"}.items()
+        for by, name in results.score_titles("gain").items()
         for metric, heading in {"log_loss_gain": "fall in log loss", "auroc_gain": "gain in AUROC"}.items()
     }
     caption = (

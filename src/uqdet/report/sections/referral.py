@@ -7,12 +7,11 @@ from uqdet.analysis.referral import main_budget
 from uqdet.report.blocks import Plot, Row, Table
 from uqdet.report.panels import DASHED, GREY, GUIDE, SOLID, Look, lines, panels, split_panels, variant_key
 from uqdet.report.results import Results
+from uqdet.report.sections.calibration import score_looks
 from uqdet.report.tabular import trimmed
 from uqdet.report.wording import plain, sides
 
-_CRITERIA = ("score", "variance", "mean_variance", "mean_std", "random", "oracle")
 _LIMITS: dict[str, Look] = {"random": GUIDE, "oracle": {"color": GREY, "linestyle": "-.", "linewidth": 1.1}}
-_LOOKS = {"score": SOLID, "variance": DASHED, **_LIMITS}
 
 
 def _gain_metric(results: Results) -> str:
@@ -25,8 +24,7 @@ def corrections(results: Results) -> Plot:
     reason = results.cell("referral", results.baseline, "test", _correction_metric(results), "score").note
     points = results.curve("referral_corrected", reason or "there are no candidates")
     points = points.assign(gain=points["f1"] - points.groupby(["variant", "split", "group"])["f1"].transform("first"))
-    present = set(points["group"])
-    key = {name if name in _LIMITS else f"by {name}": look for name, look in _LOOKS.items() if name in present}
+    key = _key(results, points)
     figure, parts = split_panels(results, points, "referrals per frame", "gain in F1", key)
     for panel, own in parts:
         _gain_lines(panel, results, own, "per_image")
@@ -50,15 +48,16 @@ def _gains(
     results: Results, prefix: str, heading: str, unit: str, before: dict[str, tuple[str, str]], caption: str
 ) -> Table:
     """A row for each split, amount referred and variant. `before` has a split (or "" for the row's) and a metric."""
+    criteria = results.score_titles("referral") | {name: name for name in _LIMITS}
     rows: list[Row] = [
         [name, metric.removeprefix(prefix) + unit, results.title(variant)]
         + [results.cell("referral", variant, own or split, each) for own, each in before.values()]
-        + [results.cell("referral", variant, split, metric, criterion) for criterion in _CRITERIA]
+        + [results.cell("referral", variant, split, metric, criterion) for criterion in criteria]
         for split, name in results.splits.items()
         for metric in results.distinct("referral", "metric", rf"{prefix}[\d.]+")
         for variant in results.variants
     ]
-    return trimmed(["split", heading, "variant", *before, *map(plain, _CRITERIA)], rows, caption)
+    return trimmed(["split", heading, "variant", *before, *criteria.values()], rows, caption)
 
 
 def budget(results: Results) -> str:
@@ -73,10 +72,8 @@ def _correction_metric(results: Results) -> str:
 def referral(results: Results) -> Plot:
     points = results.curve("referral", "there are no candidates", split="test")
     points = points.assign(gain=points["f1"] - points.groupby(["variant", "group"])["f1"].transform("first"))
-    key = {**variant_key(results, points["variant"]), "by score": SOLID}
-    if (points["group"] == "variance").any():
-        key["by variance"] = DASHED
-    figure, (left, right) = panels([results.names.test] * 2, "recall", "precision", key | _LIMITS, height=3.3)
+    key = variant_key(results, points["variant"]) | _key(results, points)
+    figure, (left, right) = panels([results.names.test] * 2, "recall", "precision", key, height=3.3)
     _against_baseline(left, results, points, "variance")
     _gain_lines(right, results, points, "referred")
     right.set(xlabel="share of candidates referred", ylabel="gain in F1")
@@ -114,8 +111,13 @@ def referral_gains(results: Results) -> Table:
     return _gains(results, "f1_gain", "referred", "%", before, caption)
 
 
+def _key(results: Results, points: pd.DataFrame) -> dict[str, Look]:
+    titles, present = results.score_titles("referral"), set(points["group"])
+    return {f"by {titles[name]}": look for name, look in score_looks(results).items() if name in present} | _LIMITS
+
+
 def _gain_lines(panel: Axes, results: Results, points: pd.DataFrame, x: str) -> None:
-    for criterion, look in _LOOKS.items():
+    for criterion, look in (score_looks(results) | _LIMITS).items():
         own = points[points["group"] == criterion]
         lines(
             panel, results, own[own["variant"] == results.baseline] if criterion in _LIMITS else own, x, "gain", **look

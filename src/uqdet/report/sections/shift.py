@@ -5,10 +5,8 @@ from uqdet.report.blocks import NothingToShow, Plot, Row, Table
 from uqdet.report.panels import DASHED, SOLID, lines, logarithmic, panels, variant_key
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
-from uqdet.report.wording import plain, sides, spread
+from uqdet.report.wording import sides, spread
 from uqdet.stats.estimate import Measured
-
-_QUANTITIES = ("score", "variance", "adjusted_variance")
 
 
 def shift_subnets(results: Results) -> Plot:
@@ -34,7 +32,7 @@ def _cumulative(results: Results, places: set[str], reason: str) -> Plot:
     for panel, (quantity, own) in zip(axes, parts.items(), strict=True):
         for split, look in (("test", SOLID), ("shifted", DASHED)):
             lines(panel, results, own[own["split"] == split], "value", "cumulative", **look)
-        panel.set(xlabel=plain(quantity), ylim=(0, 1))
+        panel.set(xlabel=results.score_titles("shift")[quantity], ylim=(0, 1))
         if quantity != "adjusted_variance" and (own["value"] > 0).all():
             logarithmic(panel, panel.xaxis)
 
@@ -48,15 +46,17 @@ def _cumulative(results: Results, places: set[str], reason: str) -> Plot:
 
 def ks(results: Results) -> Table:
     rows: list[Row] = []
+    titles = results.score_titles("shift")
     for name, model in results.variants.items():
         thesis = thesis_row(model)
         row: list[str | Measured] = [results.title(name)]
-        printed = thesis.ks_score, thesis.ks_variance, thesis.ks_adjusted
-        for quantity, theirs in zip(_QUANTITIES, printed, strict=True):
+        printed = {"score": thesis.ks_score, "variance": thesis.ks_variance, "adjusted_variance": thesis.ks_adjusted}
+        for quantity in titles:
             ours = results.cell("shift", name, "shifted", "ks", quantity)
-            row += [ours, Measured(theirs) if ours.known and results.is_study else Measured()]
+            is_printed = ours.known and results.is_study and quantity in printed
+            row += [ours, Measured(printed[quantity]) if is_printed else Measured()]
         rows.append(row)
-    header = ["variant", *(heading for name in _QUANTITIES for heading in (plain(name), "thesis"))]
+    header = ["variant", *(heading for title in titles.values() for heading in (title, "thesis"))]
     caption = (
         f"Between {results.names.test} and {results.names.shifted}, from the raw values; higher shows the shift "
         "better. Adjusted variance is the variance standardised within its score bin. The intervals allow for KS's "
@@ -68,9 +68,9 @@ def ks(results: Results) -> Table:
 def ks_floors(results: Results) -> Table:
     metrics = results.distinct("shift", "metric", r"ks(_from[\d.]+)?")
     rows: list[Row] = [
-        [results.title(name), plain(quantity), *(results.cell("shift", name, "shifted", m, quantity) for m in metrics)]
+        [results.title(name), title, *(results.cell("shift", name, "shifted", m, quantity) for m in metrics)]
         for name in results.variants
-        for quantity in _QUANTITIES
+        for quantity, title in results.score_titles("shift").items()
     ]
     floors = ["all" if name == "ks" else f"from {float(name.removeprefix('ks_from')) / 100:g}" for name in metrics]
     caption = (
@@ -82,7 +82,8 @@ def ks_floors(results: Results) -> Table:
 
 def ks_checks(results: Results) -> Table:
     metrics = {"by chance": "ks_by_chance", "p": "ks_p_value", "binned": "ks_binned"}
-    columns = {f"{plain(name)}: {text}": (metric, name) for name in _QUANTITIES for text, metric in metrics.items()}
+    scores = results.score_titles("shift").items()
+    columns = {f"{title}: {text}": (metric, name) for name, title in scores for text, metric in metrics.items()}
     rows: list[Row] = [[results.title(n), *results.cells("shift", n, "shifted", columns)] for n in results.variants]
     caption = (
         '"By chance" and p come from permuting whole frames between the two sides. "Binned" is KS from histograms over '

@@ -2,6 +2,7 @@
 
 import importlib
 
+from uqdet.analysis.inputs import analysis
 from uqdet.analysis.params import Names
 from uqdet.core.params import Params
 from uqdet.study.stages.inputs import CachedInputs
@@ -10,8 +11,9 @@ from uqdet.study.stages.tables import write_tables
 
 
 def run(params: Params, name: str) -> None:
-    analysis = importlib.import_module(f"uqdet.analysis.{name}").ANALYSIS
-    result = analysis.run(CachedInputs(params, with_val=analysis.fits), params)
+    importlib.import_module(f"uqdet.analysis.{name}")
+    own = analysis.own[name].value
+    result = own.run(CachedInputs(params, with_val=own.fits), params)
     write_tables(name, result.tables, params.get("names", Names).model_dump())
     for variant, calibration in result.calibrations.items():
         calibration.save(CALIBRATION / f"{variant}.json")

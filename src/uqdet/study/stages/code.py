@@ -28,7 +28,7 @@ VERSION_FILE = Path("uqdet-version.json")
 
 _OWN_MODULES = (
     *("code", "synthetic", "download", "prepare", "split", "train", "infer", "derive"),
-    *("autoencoder", "losses", "summary", "claims", "report"),
+    *("autoencoder", "own_analysis", "losses", "summary", "claims", "report"),
 )
 _SHARED_MODULES = {"base": "train", "study_base": "train", "study_train": "train", "study_infer": "infer"}
 # Parsing each module would add up to half a second to every stage. A test holds this against a real parser.

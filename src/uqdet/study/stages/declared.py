@@ -59,8 +59,8 @@ def declared_stages(values: Mapping[str, Any]) -> dict[str, Declared]:
             continue  # a stage of the user's own
         body = validate(stage_body(entry), _Body, f"dvc.yaml: stages.{name}")
         items: Mapping[Any, dict] = {None: {}}
-        if "foreach" in entry:
-            items = Params(values).get(str(entry["foreach"]).strip("${}"), dict[Any, dict])
+        if "foreach" in entry:  # dvc.yaml has the same default
+            items = Params({"analyses": {}, **values}).get(str(entry["foreach"]).strip("${}"), dict[Any, dict])
         for key, item in items.items():
             fields = {"key": key} | {f"item.{field}": value for field, value in item.items()}
             params, deps = ([_fill(text, fields) for text in texts] for texts in (body.params, body.deps))

@@ -28,7 +28,7 @@ _CONTENTS: tuple[Content, ...] = ("labels", "images")
 _SHOWN = 10
 RERUN_ANALYSES = (
     "dvc repro --downstream autoencoder losses accuracy calibration referral shift regression literature repairs "
-    "epistemic"
+    "epistemic own_analysis"
 )
 
 

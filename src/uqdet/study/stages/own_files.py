@@ -5,13 +5,14 @@ The lists are made before params.yaml is validated, and without running any meth
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import files_within, sha256_of
 from uqdet.core.methods import content_digest, method_files
-from uqdet.core.params import Params
+from uqdet.core.params import Entries, Params, entries
 from uqdet.core.variants import Ablation, Variant, Variants
 from uqdet.inference.params import Inference
 
@@ -23,8 +24,18 @@ def own_listing(address: str, values: Mapping[str, Any]) -> str:
     """A line for each file: its hash and its name."""
     stage, _, key = address.partition("@")
     with suppress(UqdetError):  # the stage `download` reports it
+        if stage in ("scores", "analyses"):
+            return _of_entries(stage, entries(values, stage))
+        if stage == "own_analysis":
+            return _of_entries("analyses", {key: entries(values, "analyses").get(key, {})})
         return "".join(dict.fromkeys(_lines(_used_by(stage, key, Params(values)))))
     return ""
+
+
+def _of_entries(section: str, named: Entries) -> str:
+    """The options are listed too: DVC fails on a key under `params:` that an earlier params.yaml lacks."""
+    options = (f"{sha256(repr(own).encode()).hexdigest()[:16]} {section}.{name}\n" for name, own in named.items())
+    return "".join([*options, *dict.fromkeys(_lines(named))])
 
 
 def _used_by(stage: str, key: str, params: Params) -> Iterator[Used]:

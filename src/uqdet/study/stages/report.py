@@ -5,8 +5,10 @@ from functools import partial
 
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.matching.run import Run
+from uqdet.analysis.own_analysis import named_analyses
 from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
 from uqdet.analysis.repairs import calibrator_settings
+from uqdet.analysis.scores import named_scores
 from uqdet.core.params import Params
 from uqdet.datasets.params import Splits
 from uqdet.novelty.params import Autoencoder
@@ -22,17 +24,22 @@ from uqdet.study.stages.tables import read_curve, read_metrics
 
 def run(params: Params) -> None:
     settings, rule = params.get("report", Report), params.get("splits", Splits).sequences
+    analyses = named_analyses(params.values)
     results = Results(
         # `map` lets go of one variant before it loads the next.
         models=list(map(partial(_visit, settings=settings), CachedInputs(params).runs())),
         claims=read_metrics("claims"),
-        metrics={name: read_metrics(name) for name in ("data", "training", *ANALYSES)},
+        metrics={
+            name: read_metrics(name) for name in ("data", "training", *ANALYSES, *(own.table for own in analyses))
+        },
         curves={name: read_curve(name) for analysis in ANALYSES.values() for name in analysis.curves},
         names=params.get("names", Names),
         statistics=params.get("statistics", Statistics),
         calibration=params.get("calibration", Calibration),
         repairs=params.get("repairs", Repairs),
         settings=settings,
+        scores=named_scores(params.values),
+        analyses=analyses,
         autoencoder=params.get("autoencoder", Autoencoder),
         method=params.get("inference.method", str),
         costs=_costs(params),

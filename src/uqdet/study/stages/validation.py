@@ -6,7 +6,7 @@ from typing import Any
 
 from uqdet.analysis.params import ANALYSIS_SECTIONS, Report, Statistics
 from uqdet.core.errors import UqdetError
-from uqdet.core.params import Params
+from uqdet.core.params import Entries, Params
 from uqdet.core.variants import Ablations, Rate, Variants
 from uqdet.datasets.params import Data, Splits, Synthetic
 from uqdet.inference.params import Features, Inference
@@ -28,6 +28,8 @@ SCHEMAS: dict[str, Any] = {
     "inference": Inference,
     "features": Features,
     "autoencoder": Autoencoder,
+    "scores": Entries,
+    "analyses": Entries,
     "report": Report,
     "runtime": Runtime,
     **ANALYSIS_SECTIONS,
@@ -53,6 +55,18 @@ def validate_params(params: Params) -> None:
     validate_values(params)
     for obstacle in obstacles(params):
         raise UqdetError(obstacle)
+    if params.values.get("scores") or params.values.get("analyses"):
+        _validate_own(params)
+
+
+def _validate_own(params: Params) -> None:
+    # The analyses are slow to import. uqdet's own are needed to tell which names are taken.
+    import uqdet.analysis.analyses  # noqa: F401
+    from uqdet.analysis.own_analysis import named_analyses
+    from uqdet.analysis.scores import named_scores
+
+    named_scores(params.values)
+    named_analyses(params.values)
 
 
 def obstacles(params: Params) -> list[str]:
