@@ -77,6 +77,8 @@ def _add_counts(findings: Findings, split: MatchedDetections) -> None:
     findings.add(split.name, "frames", len(split.images))
     if not split.sequences.independent:
         findings.add(split.name, "sequences", split.sequences.count(split.images))
+    if unsure := split.detections.provenance.coverage.maybe_trained_on:
+        findings.add(split.name, "frames_maybe_trained_on", unsure)
     findings.add(split.name, "detections", len(split.score))
     findings.add(split.name, "objects", len(split.objects))
     for name, objects in (class_slices(split, split.object_label) | object_slices(split)).items():

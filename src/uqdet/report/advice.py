@@ -165,6 +165,10 @@ def _option(results: Results, method: str, estimate: str, gain: Measured = NO_GA
     pair = results.breakdowns.get((method, "test"))
     worse = tuple(pair.classes.worse) if pair else ()
     cost, change = results.relative_cost(method), own.value - baseline.value
+    first = results.methods[method][0]
+    frames = [results.cell("accuracy", name, "test", "frames").value for name in (first, results.baseline)]
+    if max(frames) > min(frames):
+        change = math.nan  # they were scored on different frames
     return Option(words, passes, gain, method, cost, change, worse_classes=worse)
 
 

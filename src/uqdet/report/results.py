@@ -72,7 +72,8 @@ class Results(Lookup):
     @property
     def baseline(self) -> str:
         """The variant that stands for all where one is enough."""
-        return self.statistics.baseline if self.statistics.baseline in self.variants else next(iter(self.variants))
+        scored = [name for name, model in self.variants.items() if not model.coverage.skipped] or list(self.variants)
+        return self.statistics.baseline if self.statistics.baseline in scored else scored[0]
 
     @property
     def data_kind(self) -> str:

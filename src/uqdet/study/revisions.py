@@ -16,7 +16,7 @@ from uqdet.core.installation import require_git
 from uqdet.core.yaml import load_yaml
 
 WORKSPACE = "workspace"
-_SOURCES = ("split", "prepare", "base", "train", "infer", "derive")
+_SOURCES = ("split", "prepare", "base", "train", "infer", "derive", "results")
 """The stages that the predictions come from."""
 
 
@@ -96,6 +96,8 @@ class Revision:
             refs = _git(self.folder, "for-each-ref", f"--points-at={self.commit}", "refs/heads")
             scope = ["--all-branches" if refs else "--all-commits"]
         stages = ["prepare", "infer"] if "study" in self.params else ["split", "infer", "derive"]
+        if any("results" in entry for entry in self.params.get("variants", {}).values()):
+            stages.append("results")
         return " ".join(["dvc", "pull", *scope, *stages])
 
     @cached_property

@@ -131,7 +131,8 @@ def _of_revision(revision: Revision) -> Source:
     labels_at = cache(load_labels)
 
     def load(variant: str, split: str) -> Stored | None:
-        model = PipelineModel(variant, is_derived=bool(whole[variant].get("of")))
+        entry = whole[variant]
+        model = PipelineModel(variant, is_derived=bool(entry.get("of")), is_read=bool(entry.get("results")))
         found, labels_file = revision.file(model.predictions_file(split)), revision.file(split_file(split))
         if found is None or labels_file is None:
             if split == "test":
@@ -141,7 +142,10 @@ def _of_revision(revision: Revision) -> Source:
         if records_sequences:
             path = revision.file(SEQUENCES_FILE)
             sequences = Sequences() if path is None else load_sequences(labels.frames["image"], path)
-        return Stored(load_named(variant, found), labels, sequences) if len(labels.frames) else None
+        detections = load_named(variant, found)
+        if (skipped := detections.provenance.coverage.skipped) and split == "test":
+            raise UqdetError(f"{revision.name} does not score {variant}: {skipped}. Choose others with --variant.")
+        return Stored(detections, labels, sequences) if len(labels.frames) and not skipped else None
 
     params = flattened({section: own for section, own in values.items() if section != "runtime"})
     groups = {name: each.get("group") or name for name, each in whole.items()}
