@@ -35,6 +35,8 @@ def variant_summary(
     keys = {f"map{percent(iou)}_test": _MAP_TEST, f"map{percent(iou)}_shifted": _MAP_SHIFTED} | _IN_BOTH
     keys |= {f"scores.{name}": ("calibration", "test", "auroc", name) for name in scores}
     data: Summary = {"data": tables["accuracy"].set_index("variant").loc[[variant], "data"].iloc[0]}
+    if look_up(tables["accuracy"], variant, "test", "frames_maybe_trained_on") is not None:
+        data["caution"] = "may have been trained on the test frames"
     return data | _rounded(_values(tables, variant, keys))
 
 
