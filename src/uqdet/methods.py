@@ -4,6 +4,7 @@ import importlib
 
 # Imported on first use, so that a method loads only the part of uqdet that it belongs to.
 _MODULES = {
+    "detector": "inference.wrapped.model",
     "score": "analysis.scores",
     "Score": "analysis.scores",
     "analysis": "analysis.inputs",

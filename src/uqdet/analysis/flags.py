@@ -54,7 +54,11 @@ class Flags:
 def add_limit(findings: Findings, split: MatchedDetections) -> None:
     """The share of frames that are full, and the score at which they were cut."""
     scores = pd.Series(split.score).groupby(split.frame)
-    stated = split.detections.provenance.selection.get("max_detections")
+    made = split.detections.provenance
+    stated = made.selection.get("max_detections")
+    if made.has_own_cut and len(split.score):
+        findings.add(split.name, "lowest_score", float(split.score.min()))
+        stated = _apparent_limit(scores.size()) or stated
     if (limit := stated or _apparent_limit(scores.size())) is None or split.images.empty:
         return
     lowest = scores.min()[scores.size() >= limit]

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 from uqdet.analysis.merging import merge_passes, validate_settings
 from uqdet.api.predict.images import ImageInput, named_pictures, pixels_of
@@ -16,6 +15,7 @@ from uqdet.core.defaults import BOX_PRIOR
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.progress import counted, showing_progress
 from uqdet.core.variants import FOUR_VIEWS
+from uqdet.inference.wrapped.canvas import on_canvas, scaled, unscaled
 from uqdet.io.memory import image_table
 from uqdet.io.results.options import MergeMethod
 from uqdet.tables.boxes import BoxTable
@@ -25,8 +25,6 @@ from uqdet.tables.odd_rows import NO_NAME, ODD_LABEL
 from uqdet.tables.provenance import Form
 
 Detect = Callable[[np.ndarray], Any]
-_GREY = 114
-"""What YOLO pads with in training, and near the mean that other detectors subtract."""
 
 
 def sample_detections(
@@ -104,18 +102,12 @@ def _detected(
     detect: Detect, pixels: np.ndarray, scale: float, mirrored: bool, canvas: bool, where: str
 ) -> pd.DataFrame:
     """In the pixels of the original. The function gets a copy, which it may draw on."""
-    size = np.array(pixels.shape[1::-1])
-    shown = np.maximum(1, np.round(size * scale)).astype(int)
-    view = np.asarray(Image.fromarray(pixels).resize(tuple(shown), Image.Resampling.BILINEAR))
-    right, below = size - shown if canvas else (0, 0)
-    view = np.pad(view[:, ::-1] if mirrored else view, [(0, below), (0, right), (0, 0)], constant_values=_GREY)
-    table, frames = image_table([detect(np.ascontiguousarray(view))], where)
+    size, view = pixels.shape[1::-1], scaled(pixels, scale)
+    view = view[:, ::-1] if mirrored else view
+    table, frames = image_table([detect(on_canvas(view, size) if canvas else view.copy())], where)
     rows = BoxTable.of(table, frames, where, [*CORNERS, "score"]).rows
-    boxes = rows[CORNERS].to_numpy(float) * np.tile(size / shown, 2)
-    if right or below:
-        # What lies mostly on the bare canvas is no object of the image, and the others end at the image's edge.
-        is_inside = ~((boxes[:, :2] + boxes[:, 2:]) / 2 >= size).any(axis=1)  # a box with NaN stays, to be counted
-        rows, boxes = rows[is_inside], np.minimum(boxes[is_inside], np.tile(size, 2))
+    is_inside, boxes = unscaled(rows[CORNERS].to_numpy(float), view.shape[1::-1], size, canvas)
+    rows, boxes = rows[is_inside], boxes[is_inside]
     if mirrored:
         boxes[:, [0, 2]] = size[0] - boxes[:, [2, 0]]
     return rows.assign(**dict(zip(CORNERS, boxes.T, strict=True)))

@@ -70,7 +70,7 @@ class Kind(Generic[T]):
             elif caller["__name__"].startswith(_PACKAGE):  # else the user's own test imports it
                 file = Path(caller["__file__"])
                 self._require_free(name, file)
-                self._added[file] = Method(name, shown or name, value, _digest(name))
+                self._added[file] = Method(name, shown or name, value, method_digest(name))
             return defined
 
         return add
@@ -215,7 +215,7 @@ def _mentions(file: Path, name: str) -> bool:
     return re.search(rf"""\(\s*["']{name}["']""", file.read_text(encoding="latin-1")) is not None
 
 
-def _digest(name: str) -> str:
+def method_digest(name: str) -> str:
     return hashlib.sha256("".join(map(content_digest, method_files(name))).encode()).hexdigest()[:16]
 
 

@@ -19,7 +19,7 @@ def _plain_name(name: str) -> str:
 Name = Annotated[str, AfterValidator(_plain_name)]
 """Of a variant or an ablation. It becomes part of a stage name and of file names."""
 
-DropoutPlace = Literal["none", "backbone", "subnets", "decoder"]
+DropoutPlace = Literal["none", "backbone", "subnets", "decoder", "inserted"]
 BoxFamily = Literal["laplace", "gaussian"]
 HeadName = Literal["smooth_l1", BoxFamily, "full_gaussian"]
 """A box head gives a point estimate, or learns a distribution of each side, or of all four together."""
@@ -40,6 +40,28 @@ Passes = Annotated[
     Field(min_length=1),
 ]
 """One file of results, or one for each pass."""
+
+TORCHVISION_DETECTORS = (
+    *("fasterrcnn_resnet50_fpn", "fasterrcnn_resnet50_fpn_v2", "fasterrcnn_mobilenet_v3_large_fpn"),
+    *("fasterrcnn_mobilenet_v3_large_320_fpn", "maskrcnn_resnet50_fpn", "maskrcnn_resnet50_fpn_v2"),
+    *("retinanet_resnet50_fpn", "retinanet_resnet50_fpn_v2", "fcos_resnet50_fpn", "ssd300_vgg16"),
+    "ssdlite320_mobilenet_v3_large",
+)
+LIBRARY_DETECTORS = ("ultralytics", "onnx", *TORCHVISION_DETECTORS)
+
+
+def _class_names(given: object) -> object:
+    """One message in place of one for each type that it is not."""
+    names = list(given.values()) if isinstance(given, dict) else given
+    are_ids = not isinstance(given, dict) or all(str(key).isdecimal() for key in given)
+    are_names = isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)
+    if not (are_names and are_ids) and given not in ("coco80", "coco91"):
+        raise ValueError("give a list of names, ids with their names as in {1: car}, coco80 or coco91.")
+    return given
+
+
+ClassNames = Annotated[Literal["coco80", "coco91"] | tuple[str, ...] | dict[int, str], BeforeValidator(_class_names)]
+"""What a detector's class ids stand for."""
 
 NOVELTY_SWITCH = "novelty.enabled"
 DEFAULT_RATES = {"none": 0.0, "p_low": 0.1, "p": 0.2}
@@ -72,6 +94,9 @@ _OUTSIDE_KEYS = {"trained_on", "class_map"}
 """Of every detector that the study does not train."""
 _READING_KEYS = {"class_ids", "image_ids", "box_format", "box_scale"}
 _RESULTS_KEYS = {"results", "shift_results", "frames", "sampled_by", *_READING_KEYS}
+_DETECTOR_KEYS = {"detector", "weights", "unpickle", "classes", "layers"}
+_SAMPLING_KEYS = {"dropout", "whole_channels", "noise", "augment"}
+"""What can be done to a detector without training it."""
 _DERIVED_EXAMPLE = "{of: [combined], fusion: bayesod, rate: dropout.none}"
 
 
@@ -109,11 +134,23 @@ class Variant(Section):
     image_ids: str | None = None
     box_format: str | None = None
     box_scale: str | float | None = None
+    detector: str | None = None
+    """One that only infers: of LIBRARY_DETECTORS, or the name of a file in `methods/`."""
+    weights: Location | None = None
+    unpickle: bool = False
+    """Allows weights that are a pickle."""
+    classes: ClassNames | None = None
+    layers: Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()
+    """Those that inserted dropout follows. By default, those whose features the heads read."""
 
     @property
     def is_outside(self) -> bool:
         """Whether its detector was trained outside the study."""
-        return self.results is not None
+        return self.results is not None or self.detector is not None
+
+    @property
+    def has_published_weights(self) -> bool:
+        return self.weights == "coco" and self.detector in TORCHVISION_DETECTORS
 
     @property
     def results_files(self) -> list[str]:
@@ -141,6 +178,35 @@ class Variant(Section):
             raise ValueError("`results` names a file twice, which would shrink the spread. Name each once.")
         elif self.sampled_by and len(self.results) == 1:
             raise ValueError("sampled_by says how several passes differ. Give a list of files, or leave it out.")
+        return self
+
+    @model_validator(mode="after")
+    def _a_detector_only_infers(self) -> Self:
+        changed = self.model_dump(exclude_defaults=True).keys() - {"rate", "group"}
+        if self.detector is None:
+            stray = sorted(changed & _DETECTOR_KEYS) + (["dropout: inserted"] if self.dropout == "inserted" else [])
+            if stray:
+                raise ValueError(f"`{stray[0]}` is for a detector of your own. Add `detector`, or leave it out.")
+        elif stray := sorted(changed - _DETECTOR_KEYS - _SAMPLING_KEYS - _OUTSIDE_KEYS):
+            raise ValueError(f"a `detector` is run and not trained, so {stray[0]} has no effect. Leave it out.")
+        elif self.dropout not in ("none", "inserted") or (self.layers and self.dropout == "none"):
+            raise ValueError("a `detector` takes `dropout: inserted`, and `layers` says where.")
+        elif self.dropout == "inserted" and (self.detector == "onnx" or self.rate == "dropout.none"):
+            raise ValueError("inserted dropout needs a torch model, and a rate such as dropout.p_low.")
+        elif self.augment and max(self.augment.scales) > 1:
+            raise ValueError("a `detector` would shrink a larger view again. Give scales of at most 1.")
+        return self
+
+    @model_validator(mode="after")
+    def _weights_fit_the_detector(self) -> Self:
+        if self.detector not in LIBRARY_DETECTORS or self.has_published_weights:
+            return self
+        suffixes = {"ultralytics": (".pt",), "onnx": (".onnx",)}.get(self.detector, (".safetensors", ".pth", ".pt"))
+        if not (self.weights or "").lower().endswith(suffixes):
+            published = ", or coco" if self.detector in TORCHVISION_DETECTORS else ""
+            raise ValueError(f"{self.detector} needs `weights`: a {' or '.join(suffixes)} file{published}.")
+        if not self.unpickle and not str(self.weights).endswith((".safetensors", ".onnx")):
+            raise ValueError(f"{self.weights} is a pickle, which can run code. If you trust it, add `unpickle: true`.")
         return self
 
     @model_validator(mode="after")

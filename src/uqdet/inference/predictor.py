@@ -18,7 +18,7 @@ from uqdet.fusion.fusions import FUSIONS, clusters_around
 from uqdet.fusion.nms import nms
 from uqdet.fusion.passes import SAME_OBJECT_IOU, merge_views
 from uqdet.fusion.shrinkage import shrunk
-from uqdet.inference.frames import EncodedFrame, Frame
+from uqdet.inference.frames import EncodedFrame, Frame, side_by_side
 from uqdet.inference.params import Inference, Method, MomentsScale
 from uqdet.inference.results import FrameResult, columns_of
 from uqdet.inference.sampling import sample
@@ -26,6 +26,7 @@ from uqdet.models.detector import DetectionModel
 from uqdet.models.devices import autocast, running_on
 from uqdet.models.dropout import mask_keys
 from uqdet.models.inputs import pinned
+from uqdet.models.threads import Result
 from uqdet.tables.provenance import Form, Provenance
 
 PLAIN = 0
@@ -93,6 +94,11 @@ class Predictor(ABC):
         """Of the corrections that `settings` asks for, those that apply to this model."""
         return Form(box_prior=self.box_prior)
 
+    @property
+    def has_countable_cost(self) -> bool:
+        """Whether all its multiply-adds are torch's."""
+        return True
+
     def pass_counts(self, asked: Collection[int]) -> list[int]:
         """Those of `asked` after which it has a result, and PLAIN."""
         if not asked or self.method == "plain" or self.model.spec.augment or self.fusion == "bayesod":
@@ -133,9 +139,14 @@ class Predictor(ABC):
                 results[passes] = FrameResult.of(frame, columns)
         return results
 
+    def each(self, run: Callable[[Frame], Result], frames: Iterable[Frame]) -> Iterator[Result]:
+        """`map(run, frames)`, on as many at once as pays."""
+        return side_by_side(run, frames, self.model.device)
+
     def columns(self, fused: Fused) -> dict[str, np.ndarray]:
         found = fused.candidates.scaled(self.fusion_scale) if self.fusion_scale else fused.candidates
-        return columns_of(Fused(shrunk(found, self.box_prior), fused.label), self.model.spec.classes)
+        fused = Fused(shrunk(found, self.box_prior), fused.label)
+        return columns_of(fused, self.model.spec.classes, self.model.scores_every_class)
 
     def fused(self, frame: Frame) -> Fused:
         """The full result, over all views, before its variance is scaled or shrunk."""

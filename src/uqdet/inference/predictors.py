@@ -2,14 +2,16 @@
 
 import hashlib
 import importlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 import torch
 
+from uqdet.core.errors import UqdetError
 from uqdet.core.variants import MergePoint
 from uqdet.fusion.candidates import Candidates, Fused
 from uqdet.fusion.passes import SAME_OBJECT_IOU, merge_views, pool
@@ -18,8 +20,11 @@ from uqdet.inference.params import Inference, Method
 from uqdet.inference.predictor import Predictor
 from uqdet.inference.results import FrameResult
 from uqdet.inference.sampling import moments_of, to_candidates
+from uqdet.models.cache import FrozenCache
 from uqdet.models.detector import DetectionModel
-from uqdet.models.recipe import Recipe
+from uqdet.models.file import read_model
+from uqdet.models.recipe import Recipe, read_outside
+from uqdet.models.threads import Result
 from uqdet.tables.provenance import Form, Provenance
 
 
@@ -60,7 +65,15 @@ class EnsemblePredictor(Predictor):
     @property
     def form(self) -> Form:
         is_corrected = any(member.form.scores == "corrected" for member in self.members)
-        return Form(scores="corrected" if is_corrected else "published", box_prior=self.box_prior)
+        canvas = self.members[0].form.canvas
+        return Form(scores="corrected" if is_corrected else "published", box_prior=self.box_prior, canvas=canvas)
+
+    @property
+    def has_countable_cost(self) -> bool:
+        return all(member.has_countable_cost for member in self.members)
+
+    def each(self, run: Callable[[Frame], Result], frames: Iterable[Frame]) -> Iterator[Result]:
+        return self.members[0].each(run, frames)
 
     def pass_counts(self, asked: Collection[int]) -> list[int]:
         return []
@@ -83,6 +96,7 @@ class EnsemblePredictor(Predictor):
             "networks": len(made),
             "passes": sum(each.passes for each in made),
             "method": "dense",
+            "has_own_cut": any(each.has_own_cut for each in made),
             "form": self.form,
             "model_hash": self.model_hash,
         }
@@ -105,6 +119,22 @@ class EnsemblePredictor(Predictor):
             parts = [to_candidates(origin, scores.at(origin), boxes.at(origin)) for scores, boxes in moments]
         rows = np.arange(len(parts) * len(origin)).reshape(len(parts), len(origin)).T
         return pool(Candidates.joined(parts), rows, SAME_OBJECT_IOU)
+
+
+def open_network(path: Path, device: torch.device, cache: FrozenCache | None = None) -> DetectionModel:
+    """What a model file holds, or the detector that it names."""
+    if (outside := read_outside(path)) is None:
+        network = read_model(path).place_on(device)
+        if cache is not None:
+            network.use_cache(cache)
+        return network
+    if outside.variant.detector is None:
+        raise UqdetError(
+            f"{path} stands for another tool's results, and holds no model. Run that tool on the images, and give its "
+            f"results to `uqdet apply data/calibration/{outside.name}.json`."
+        )
+    # By its name, so that an edit to it, or to a reader that it uses, reruns no other variant.
+    return importlib.import_module("uqdet.inference.wrapped.model").Wrapped(path, outside, device)
 
 
 def predictor_for(model: DetectionModel, settings: Inference, model_hash: str, memory_gb: float = 4.0) -> Predictor:

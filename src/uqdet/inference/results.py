@@ -13,7 +13,7 @@ from uqdet.tables.detections import Detections, covariance_columns
 from uqdet.tables.provenance import Provenance
 
 
-def columns_of(fused: Fused, classes: Sequence[str]) -> dict[str, np.ndarray]:
+def columns_of(fused: Fused, classes: Sequence[str], every_class: bool = True) -> dict[str, np.ndarray]:
     """As in `Detections.rows`, without `image`."""
     found, label = fused
     columns = {"label": np.array(classes)[label]} | dict(zip(CORNERS, found.boxes.T, strict=True))
@@ -21,8 +21,8 @@ def columns_of(fused: Fused, classes: Sequence[str]) -> dict[str, np.ndarray]:
     of_label |= {"expected_entropy": found.expected_entropy, "logit_var": found.logit_variance}
     columns |= {name: values[np.arange(len(label)), label] for name, values in of_label.items() if values is not None}
     for names, values in (
-        ([f"score_mean_{name}" for name in classes], found.scores),
-        ([f"score_var_{name}" for name in classes], found.score_variance),
+        ([f"score_mean_{name}" for name in classes], found.scores if every_class else None),
+        ([f"score_var_{name}" for name in classes], found.score_variance if every_class else None),
         (covariance_columns("aleatoric")[: found.variance_width], found.aleatoric),
         (covariance_columns("epistemic")[: found.variance_width], found.epistemic),
     ):

@@ -43,6 +43,8 @@ class DetectionModel(ABC):
     """All that a `Predictor` needs. A model that only infers has no loss, and need not be a torch module."""
 
     architecture: ClassVar[str]
+    scores_every_class: ClassVar[bool] = True
+    """False if a detection has only the score of its own class."""
     spec: ModelSpec
 
     @property

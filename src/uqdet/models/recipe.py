@@ -11,6 +11,7 @@ from uqdet.core.files import write_bytes
 from uqdet.core.params import Section
 from uqdet.core.stored import Format
 from uqdet.core.variants import FusionName, MergePoint, Name, Variant
+from uqdet.tables.conventions import DataKind
 
 FORMAT = Format("a uqdet model", 1, "Restore it with `dvc checkout`.")
 
@@ -37,6 +38,13 @@ class Outside(Section):
     variant: Variant
     rate: float
     """The value that `variant.rate` names."""
+    classes: tuple[str, ...] = ()
+    """The study's. This and the rest are for a `detector`."""
+    class_map: dict[str, str | None] = {}
+    data_kind: DataKind = "custom"
+    weights_sha256: str | None = None
+    digest: str | None = None
+    """Of its file in `methods/`."""
 
 
 _METADATA_KEYS: dict[type, str] = {Recipe: "uqdet.derived", Outside: "uqdet.outside"}

@@ -54,7 +54,7 @@ class ModelSpec(Section):
         """The thesis's name, from the actual rate: noDrop, SN2D-20, Laplace, SN-20+Laplace."""
         parts = []
         if self.dropout != "none":
-            place = {"backbone": "BB", "subnets": "SN", "decoder": "DEC"}[self.dropout]
+            place = {"backbone": "BB", "subnets": "SN", "decoder": "DEC", "inserted": "UntrainedDrop"}[self.dropout]
             parts.append(f"{place}{'2D' if self.whole_channels else ''}-{100 * self.rate:g}")
         if self.box_head.title:
             parts.append(self.box_head.title)

@@ -120,6 +120,8 @@ class Provenance(BaseModel):
     read_from: tuple[str, ...] = ()
     """The names of the files of a variant that is another tool's results. The study has no model of it."""
     coverage: Coverage = Coverage()
+    has_own_cut: bool = False
+    """The detector could not be told `selection`, and may keep fewer detections."""
 
     @classmethod
     def of_rows(cls, name: str, rows: "pd.DataFrame", family: BoxFamily | None, origin: Origin) -> "Provenance":

@@ -24,6 +24,7 @@ COLUMNS = [
 ]
 SOURCES = tuple(dict.fromkeys(claim.source[0] for claim in CLAIMS))
 _EMPTY = pd.DataFrame(columns=METRIC_COLUMNS)
+_UNTRAINED = "its dropout was inserted, and the model was not trained for it"
 _MOST_GROWTH = 1000
 
 
@@ -115,8 +116,10 @@ def claims(
         rows, rivals = claim_rows(claim, table, named), baselines if claim.ahead else []
         if rivals and by_name[rivals[0]].has_dropout:
             rows = [replace(row, found=Measured(note="the baseline has dropout itself")) for row in rows]
-        if rivals and by_name[rivals[0]].outside:
-            rows = [replace(row, found=Measured(note="the baseline is another detector")) for row in rows]
+        if rivals:
+            others = {model.name for model in models if _are_other_detectors(model, by_name[rivals[0]])}
+            unlike = Measured(note="the baseline is another detector")
+            rows = [replace(row, found=unlike) if others & {*row.members} else row for row in rows]
         if claim.nms_only:
             fused = {model.name for model in models if model.fusion != "nms"}
             other_fusion = Measured(note="the fusion is not NMS, and changes the box variance")
@@ -139,8 +142,16 @@ def claims(
                 "text": claim.text,
                 "statistic": claim.statistic,
             }
-            result.append(about | _judge(claim, row, level, tested, flags, rivals, _frames(tables, claim, row)))
+            own = replace(claim, caution=_UNTRAINED) if model and model.dropout == "inserted" else claim
+            result.append(about | _judge(own, row, level, tested, flags, rivals, _frames(tables, claim, row)))
     return pd.DataFrame(result, columns=COLUMNS)
+
+
+def _are_other_detectors(one: Provenance, other: Provenance) -> bool:
+    """A study's own variants share a base. Those from outside are one detector only with the same weights."""
+    if not (one.outside or other.outside):
+        return False
+    return one.initial_weights is None or one.initial_weights != other.initial_weights
 
 
 def _at_budget(budget: str) -> Iterator[Claim]:

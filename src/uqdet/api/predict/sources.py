@@ -12,14 +12,13 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import sha256_of
 from uqdet.inference.params import Inference
 from uqdet.inference.predictor import Predictor
-from uqdet.inference.predictors import derived_predictor, predictor_for
+from uqdet.inference.predictors import derived_predictor, open_network, predictor_for
 from uqdet.inference.pretrained.predictor import PublishedPredictor, published_model
 from uqdet.inference.scales import FORM_FILE, FUSION_FILE, MOMENTS_FILE, load_form, load_scale, with_fusion_scale
 from uqdet.models.detector import DetectionModel
-from uqdet.models.file import read_model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
 from uqdet.models.pretrained.detector import Pretrained
-from uqdet.models.recipe import Recipe, read_outside, read_recipe
+from uqdet.models.recipe import Recipe, read_recipe
 from uqdet.tables.provenance import Form
 
 
@@ -42,7 +41,7 @@ class ModelSource(ABC):
 
 class TrainedModel(ModelSource):
     def __init__(self, path: Path, device: torch.device) -> None:
-        self.path, self.model, self.hash = path, read_model(path).place_on(device), sha256_of(path)
+        self.path, self.model, self.hash = path, open_network(path, device), sha256_of(path)
 
     def default_form(self) -> Form:
         return load_form(_fitted_file(self.path, "predictions", FORM_FILE), self.hash) or super().default_form()
@@ -103,11 +102,6 @@ def open_model(name: str, device: torch.device) -> ModelSource:
     path = Path(name).expanduser()
     if name.startswith(HUB_PREFIX) or path.is_dir():
         return PublishedModel(name, device)
-    if (outside := read_outside(path)) and outside.variant.results:
-        raise UqdetError(
-            f"{path} stands for another tool's results, and holds no model. Run that tool on the images, and give its "
-            f"results to `uqdet apply data/calibration/{outside.name}.json`."
-        )
     return DerivedModel(path, recipe, device) if (recipe := read_recipe(path)) else TrainedModel(path, device)
 
 

@@ -12,12 +12,15 @@ from uqdet.stats.estimate import MIN_SEEDS
 from uqdet.stats.sequences import FEW_SEQUENCES
 
 _NAMED = 4
+_CUT_GAP = 0.05
+"""By how much a detector's lowest score must pass the one asked for, to show a cut of its own."""
 _COCO_WEIGHTS = "COCO weights have seen buses and trucks, so these are not wholly new to a model that starts from them."
 
 
 def cautions(results: Results) -> list[str]:
     """What may make the numbers wrong for the reader's purpose."""
-    return [*_outside(results), *_sequences(results), *_training(results), *_detection_limit(results), *results.remarks]
+    parts = _outside, _inferring, _sequences, _training, _detection_limit
+    return [line for part in parts for line in part(results)] + list(results.remarks)
 
 
 def grounds(results: Results) -> list[str]:
@@ -72,6 +75,24 @@ def _outside(results: Results) -> list[str]:
             "the data set does not hold out. Its figures would then be too good. Name its training frames with "
             "trained_on, or set that to none.",
         )
+    return lines
+
+
+def _inferring(results: Results) -> list[str]:
+    """On the detectors that the study only runs."""
+    lines, models = [], results.variants
+    if untrained := [results.title(name) for name, model in models.items() if model.dropout == "inserted"]:
+        lines.append(
+            f"Not trained with dropout: {listed(untrained)}. It was inserted afterwards, so its variance shows how "
+            "noise moves the detections, and is no Bayesian estimate. Compare its accuracy with the plain detector's."
+        )
+    for name, model in models.items():
+        lowest = results.cell("accuracy", name, "test", "lowest_score").value
+        if lowest > (asked := model.selection.get("min_score", 0)) + _CUT_GAP:
+            lines.append(
+                f"{results.title(name)} gives no score under {lowest:.2f}, and the study keeps scores from {asked:g}. "
+                "If it cuts its own scores, its AP and recall are too low. Lower that cut in its function or export."
+            )
     return lines
 
 

@@ -28,7 +28,7 @@ _PANELS = {
     _COVERAGE: ("regression", "coverage90"),
 }
 _MARKERS = "osD^v<>PXph"
-_REPEATED = {"backbone": "whole network", "subnets": "subnets", "decoder": "decoder"}
+_REPEATED = {"backbone": "whole network", "subnets": "subnets", "decoder": "decoder", "inserted": "whole network"}
 
 
 def comparison(results: Results) -> Table:

@@ -22,6 +22,7 @@ DATA_KINDS = {
     "custom": ("The data is a custom data set.", "The papers' figures were measured on other data."),
 }
 _PLACES = {"backbone": " in the backbone", "subnets": " in the class and box subnets", "decoder": " in the decoder"}
+_PLACES["inserted"] = " that was inserted after its training"
 _HEADS = {
     "laplace": "a learned Laplace distribution of each box side",
     "gaussian": "a learned Gaussian distribution of each box side",
@@ -160,6 +161,9 @@ def meaning(model: Provenance) -> str:
         parts.append(f"{model.views} mirrored or resized views of each image")
     parts += [_FUSIONS[model.fusion]] if model.fusion in _FUSIONS else []
     subject = "the detector"
+    if model.outside and model.networks == 1:
+        subject = f"the detector {str(model.initial_weights).partition(':')[0]}"
+        return f"{subject} with {listed(parts)}" if parts else subject
     if model.networks > 1:
         subject = f"an ensemble of {model.networks} separately trained detectors"
     elif model.members > 1:

@@ -9,14 +9,15 @@ from uqdet.core.files import write_json
 from uqdet.core.progress import Step, step
 from uqdet.core.seeds import shuffled
 from uqdet.inference.cost import multiply_adds_per_frame
-from uqdet.inference.frames import side_by_side
 from uqdet.inference.predictor import LoadFrames, Predictor
 from uqdet.inference.results import FrameResult, to_detections
 from uqdet.study.stages.context import RunContext
 from uqdet.study.stages.models import PipelineModel
+from uqdet.study.stages.outside import scored_frames
 from uqdet.study.stages.predictor import frame_loader
 from uqdet.tables.detections_file import load_detections, save_detections, save_parts
 from uqdet.tables.labels import Labels
+from uqdet.tables.provenance import Coverage
 
 FRAMES_PER_PART = 64
 _COST_FRAMES = 3
@@ -31,14 +32,16 @@ def cache_predictions(
     features: bool,
 ) -> None:
     """Write each split's predictions, and for test also those after each of `pass_counts` that the method has."""
-    frames, writes = sum(len(labels.frames) for labels in splits.values()), context.distributed.writes
+    scored = {split: scored_frames(model.model_file, split, labels) for split, labels in splits.items()}
+    frames, writes = sum(len(labels.frames) for labels, _ in scored.values()), context.distributed.writes
     with step(f"predicting with {model.name}", "frame", total=frames) as progress:
-        for split, labels in splits.items():
+        for split, (labels, coverage) in scored.items():
             counts = predictor.pass_counts(pass_counts) if split == "test" else []
             files = [(predictor.passes, model.predictions_file(split)), *((n, model.passes_file(n)) for n in counts)]
             load, names = frame_loader(context, predictor, labels), list(labels.frames["image"])
-            audited = SplitCache(context, split, load, counts, features, progress).write(predictor, names, files)
-            if split == "test" and names and writes and not model.is_ablation:
+            cache = SplitCache(context, split, load, counts, features, progress, coverage)
+            audited = cache.write(predictor, names, files)
+            if split == "test" and names and writes and not model.is_ablation and predictor.has_countable_cost:
                 # The results after fewer passes need a wider screen, which a user of the model would not pay for.
                 in_use = predictor.audited(names, load) if counts else audited
                 _write_cost(model.cost_file, in_use, names, load)
@@ -58,6 +61,7 @@ class SplitCache:
     pass_counts: Collection[int]
     features: bool
     progress: Step
+    coverage: Coverage
 
     def write(self, predictor: Predictor, names: Sequence[str], files: Sequence[tuple[int, Path]]) -> Predictor:
         """`files` pairs each output with its number of passes. It returns the predictor as the audit left it."""
@@ -78,7 +82,8 @@ class SplitCache:
             results = self._run_part(predictor, parts[index])
             if distributed.writes:
                 for passes, paths in part_files.items():
-                    detections = to_detections([result[passes] for result in results], predictor.provenance(passes))
+                    made = predictor.provenance(passes).model_copy(update={"coverage": self.coverage})
+                    detections = to_detections([result[passes] for result in results], made)
                     save_detections(detections, paths[index])
         if distributed.writes:
             for passes, path in files:
@@ -101,7 +106,7 @@ class SplitCache:
             distributed.share(names),
             partial(predictor.run, pass_counts=self.pass_counts, features=self.features),
         )
-        for name, result in zip(share, side_by_side(run, self.load(share), distributed.device), strict=True):
+        for name, result in zip(share, predictor.each(run, self.load(share)), strict=True):
             own[name] = result
             self.progress.add(min(distributed.size, len(names) - (len(own) - 1) * distributed.size))
         merged = {name: result for each in distributed.gather(own) for name, result in each.items()}

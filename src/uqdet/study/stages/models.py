@@ -76,6 +76,12 @@ def compared_variants(params: Params) -> list[PipelineModel]:
     return [PipelineModel(name, is_derived=bool(own.of), is_read=bool(own.results)) for name, own in whole.items()]
 
 
+def class_map_of(variant: Variant, params: Params) -> dict[str, str | None]:
+    """`data.class_map`, and the variant's own. A stage gets the first from its list of own files, not from dvc.yaml."""
+    both = Params(params.values).get("data.class_map", dict[str | int, str | int | None]) | variant.class_map
+    return {str(name): None if target is None else str(target) for name, target in both.items()}
+
+
 def trains_any(params: Params) -> bool:
     """A study of outside detectors alone makes no base, and so runs no ablation either."""
     return any(variant.is_trained for variant in params.get("variants", Variants).values())

@@ -6,6 +6,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.variants import Variant
 from uqdet.io.images.source import local_path
 from uqdet.io.names import NameIndex, folder_of, part_of
+from uqdet.models.recipe import read_outside, read_recipe
 from uqdet.tables.labels import Labels
 from uqdet.tables.names import id_of
 from uqdet.tables.provenance import Coverage
@@ -35,6 +36,19 @@ def unseen_frames(variant: Variant, split: str, labels: Labels) -> tuple[Labels,
         return unseen, Coverage(skipped=f"it was trained on all {len(frames):,} {split} frames")
     remark = f"{len(seen):,} of the {len(frames):,} {split} frames are left out, as it was trained on them"
     return unseen, Coverage(remarks=(remark,))
+
+
+def scored_frames(model_file: Path, split: str, labels: Labels) -> tuple[Labels, Coverage]:
+    """`unseen_frames` of any model. An ensemble has seen what any of its members has."""
+    recipe, whole = read_recipe(model_file), Coverage()
+    for outside in filter(None, map(read_outside, recipe.files(model_file) if recipe else [model_file])):
+        labels, own = unseen_frames(outside.variant, split, labels)
+        whole = Coverage(
+            skipped=whole.skipped or own.skipped,
+            remarks=(*whole.remarks, *own.remarks),
+            maybe_trained_on=min(max(whole.maybe_trained_on, own.maybe_trained_on), len(labels.frames)),
+        )
+    return labels, whole
 
 
 def named_frames(path: Path, labels: Labels) -> set[str]:

@@ -12,10 +12,10 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import sha256_of
 from uqdet.fusion.candidates import Candidates, Fused
 from uqdet.fusion.shrinkage import fitted_prior
-from uqdet.inference.frames import Frame, side_by_side
+from uqdet.inference.frames import Frame
 from uqdet.inference.params import Inference
 from uqdet.inference.predictor import LoadFrames, Predictor
-from uqdet.inference.predictors import derived_predictor, predictor_for
+from uqdet.inference.predictors import derived_predictor, open_network, predictor_for
 from uqdet.inference.results import FrameResult, to_detections
 from uqdet.inference.scales import (
     FORM_FILE,
@@ -27,12 +27,12 @@ from uqdet.inference.scales import (
     save_scale,
     with_fusion_scale,
 )
-from uqdet.models.file import read_model
 from uqdet.models.recipe import read_recipe
 from uqdet.models.threads import prefetched
 from uqdet.study.stages.context import RunContext
 from uqdet.study.stages.frames import ReadFrame
 from uqdet.study.stages.models import PipelineModel
+from uqdet.study.stages.outside import scored_frames
 from uqdet.tables.detections import Detections
 from uqdet.tables.labels import Labels
 from uqdet.tables.provenance import Form
@@ -76,8 +76,7 @@ def _opened(context: RunContext, paths: Sequence[Path], settings: Inference) -> 
     """A model, or the members of one, which share their lowest score."""
     opened = []
     for path in paths:
-        network = read_model(path).place_on(context.distributed.device)
-        network.use_cache(context.frozen_cache())
+        network = open_network(path, context.distributed.device, context.frozen_cache())
         opened.append(predictor_for(network, settings, sha256_of(path), context.runtime.memory_gb))
     if any(each.form.scores == "corrected" for each in opened):
         return [each.with_settings(min_score=settings.for_corrected_scores().min_score) for each in opened]
@@ -104,7 +103,8 @@ def _with_box_prior(context: RunContext, model: PipelineModel, predictor: Predic
     distributed, settings = context.distributed, predictor.settings
     prior = BOX_PRIOR if settings.box_prior == "fitted" else settings.box_prior
     if settings.box_prior == "fitted" and predictor.box_prior:
-        chosen = val.half("fit").sample(_FUSION_FRAMES, settings.seed, "fusion")
+        unseen, _ = scored_frames(model.model_file, "val", val)
+        chosen = unseen.half("fit").sample(_FUSION_FRAMES, settings.seed, "fusion")
         load = frame_loader(context, predictor, chosen)
         fitted = distributed.first(fit_box_prior(predictor, chosen, load) if distributed.rank == 0 else None)
         if fitted is None:
@@ -153,7 +153,7 @@ def fit_fusion_scale(predictor: Predictor, fit: Labels, load: LoadFrames) -> flo
     """The factor on BayesOD's deviations under which its errors are most likely. None if too few detections match."""
     names = list(fit.frames["image"])
     unscaled = replace(predictor, fusion_scale=None).audited(names, load)
-    results = [each[unscaled.passes] for each in side_by_side(unscaled.run, load(names), unscaled.model.device)]
+    results = [each[unscaled.passes] for each in unscaled.each(unscaled.run, load(names))]
     return scale_of(to_detections(results, unscaled.provenance()), fit)
 
 
@@ -166,7 +166,7 @@ def fit_box_prior(predictor: Predictor, fit: Labels, load: LoadFrames) -> float 
         fused = audited.fused(frame)
         return fused, FrameResult.of(frame, audited.columns(fused))
 
-    found = list(side_by_side(run, load(names), audited.model.device))
+    found = list(audited.each(run, load(names)))
     rows, errors = _matched(to_detections([result for _, result in found], audited.provenance()), fit)
     if len(rows) < _MIN_MATCHES:
         return None

@@ -20,7 +20,7 @@ from uqdet.core.variants import Variants
 from uqdet.datasets.shifts import NamedShift, Shifts
 from uqdet.inference.params import Inference
 from uqdet.study.stages.models import PipelineModel, compared_variants
-from uqdet.study.stages.own_files import own_listing
+from uqdet.study.stages.outside import scored_frames
 from uqdet.study.stages.paths import PREPARED, SHIFTS, SPLITS, shift_manifest
 from uqdet.study.stages.scratch import digest_of
 from uqdet.study.stages.shift_files import INDEX, StoredShift, save_shifts
@@ -112,19 +112,16 @@ def _variants(params: Params, name: str, shift: NamedShift) -> tuple[list[Pipeli
 def _jobs(params: Params, model: PipelineModel, shift: NamedShift, stored: StoredShift) -> list[_Job]:
     members = [PipelineModel(name).model_file for name in model.variant(params).of]
     fitted = [path for path in sorted(model.predictions.glob("*.json")) if path != model.cost_file]
-    shared = digest_of(
-        params, ["data.source", "inference"], [_CODE, stored.labels_file, model.model_file, *members, *fitted]
-    )
-    own = own_listing("derive" if model.is_derived else f"infer@{model.name}", params.values)
+    own = _CODE.parent / "own" / ("derive" if model.is_derived else f"infer@{model.name}")
+    files = [_CODE, own, stored.labels_file, model.model_file, *members, *fitted]
+    shared = digest_of(params, ["data.source", "inference"], files)
     return [
         _Job(
             model,
             shift,
             stored,
             severity,
-            _Outputs(
-                [stored.predictions_file(model.name, severity)], stable_seed(shared, own, shift.corruption, severity)
-            ),
+            _Outputs([stored.predictions_file(model.name, severity)], stable_seed(shared, shift.corruption, severity)),
         )
         for severity in shift.curve or [0]
     ]
@@ -156,8 +153,8 @@ def _predict(params: Params, jobs: list[_Job]) -> None:
                 read = shift_reader(params, job.shift, job.stored, job.severity)
                 load, split = frame_loader(own, predictor, frames[name], read), f"{name} {job.severity or ''}".strip()
                 files = [(predictor.passes, job.outputs.files[0])]
-                SplitCache(own, split, load, [], False, progress).write(
-                    predictor, list(frames[name].frames["image"]), files
-                )
+                scored, coverage = scored_frames(model.model_file, name, frames[name])
+                cache = SplitCache(own, split, load, [], False, progress, coverage)
+                cache.write(predictor, list(scored.frames["image"]), files)
                 if context.distributed.writes:
                     job.outputs.record()

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_bytes, write_json
+from uqdet.core.methods import method_digest
 from uqdet.core.params import Params
-from uqdet.core.variants import Variant
+from uqdet.core.variants import LIBRARY_DETECTORS, Variant
 from uqdet.models.recipe import Outside, Recipe, write_recipe
-from uqdet.study.stages.models import PipelineModel, has_base, mark_off
+from uqdet.models.weights import weights_digest, weights_path
+from uqdet.study.stages.models import PipelineModel, class_map_of, has_base, mark_off
 from uqdet.study.stages.paths import split_file
 from uqdet.tables.labels import Labels, load_labels
 from uqdet.training.params import Base
@@ -62,8 +65,22 @@ def _write_untrained(params: Params, model: PipelineModel, variant: Variant) -> 
     if variant.of:
         write_recipe(Recipe(name=model.name, **variant.model_dump(include=set(Recipe.model_fields))), model.model_file)
     else:
-        write_recipe(Outside(name=model.name, variant=variant, rate=params.get(variant.rate, float)), model.model_file)
+        own = _of_detector(params, variant) if variant.detector else {}
+        rate = params.get(variant.rate, float)
+        write_recipe(Outside(name=model.name, variant=variant, rate=rate, **own), model.model_file)
     write_json(model.model_file.with_suffix(".history.json"), {"of": variant.of})
+
+
+def _of_detector(params: Params, variant: Variant) -> dict[str, Any]:
+    """With its hashes, the model file changes whenever the detector does, and so no calibration outlives that."""
+    labels, weights = load_labels(split_file("val")), weights_path(variant)
+    return {
+        "classes": labels.classes,
+        "class_map": class_map_of(variant, params),
+        "data_kind": labels.kind,
+        "weights_sha256": weights and weights_digest(weights),
+        "digest": None if variant.detector in LIBRARY_DETECTORS else method_digest(str(variant.detector)),
+    }
 
 
 def training_frames(params: Params, model: PipelineModel) -> tuple[Labels, Labels]:
