@@ -27,6 +27,7 @@ stages:
     deps: [data/synthetic]
     outs:
       - data/raw: {persist: true}
+      - data/raw_shifts: {persist: true} # apart, so that a new shift does not prepare the main data again
 
   prepare:
     desc: Read the labels and validate every image
@@ -82,6 +83,17 @@ stages:
     outs:
       - data/derived: {persist: true} # a variant whose members did not change keeps its predictions
 
+  shifts:
+    desc: Choose the frames of the named shifts, and cache the predictions on them
+    cmd: ${stage} shifts
+    # data/code/own/shifts tracks the section `shifts`, which params.yaml need not have
+    deps: [data/code/shifts, data/code/own/shifts, data/raw_shifts, data/prepared, data/splits, data/models,
+      data/predictions, data/derived]
+    params: [variants, inference, splits.sequences, data.source, data.classes, data.class_map, data.max_left_out,
+      data.shifted.attribute, data.shifted.values]
+    outs:
+      - data/shifts: {persist: true} # a shift that did not change keeps its predictions
+
   study_base:
     foreach: ${studies}
     do:
@@ -124,7 +136,7 @@ stages:
   accuracy:
     desc: Average precision by class and slice
     cmd: ${stage} accuracy
-    deps: [data/code/accuracy, data/splits, data/predictions, data/derived]
+    deps: [data/code/accuracy, data/splits, data/predictions, data/derived, data/shifts]
     params: [accuracy, variants, statistics, names]
     plots:
       - metrics/accuracy.csv: {<<: *intervals, title: Accuracy}
@@ -134,7 +146,7 @@ stages:
   calibration:
     desc: Calibration of the scores, and what variance adds to them
     cmd: ${stage} calibration
-    deps: [data/code/calibration, data/code/own/scores, data/splits, data/predictions, data/derived]
+    deps: [data/code/calibration, data/code/own/scores, data/splits, data/predictions, data/derived, data/shifts]
     params: [calibration, variants, statistics, names]
     plots:
       - metrics/calibration.csv: {<<: *intervals, title: Calibration of the scores}
@@ -146,7 +158,7 @@ stages:
   referral:
     desc: Refer the most uncertain detections to a person
     cmd: ${stage} referral
-    deps: [data/code/referral, data/code/own/scores, data/splits, data/predictions, data/derived]
+    deps: [data/code/referral, data/code/own/scores, data/splits, data/predictions, data/derived, data/shifts]
     params: [referral, variants, statistics, names]
     plots:
       - metrics/referral.csv: {<<: *intervals, title: Referral}
@@ -156,7 +168,7 @@ stages:
   shift:
     desc: Compare the detections on test and shifted frames
     cmd: ${stage} shift
-    deps: [data/code/shift, data/code/own/scores, data/splits, data/predictions, data/derived]
+    deps: [data/code/shift, data/code/own/scores, data/splits, data/predictions, data/derived, data/shifts]
     params: [shift, variants, statistics, names]
     plots:
       - metrics/shift.csv: {<<: *intervals, title: Distance between test and shifted detections}
@@ -166,7 +178,7 @@ stages:
   regression:
     desc: Compare the boxes' predicted standard deviations with their errors
     cmd: ${stage} regression
-    deps: [data/code/regression, data/splits, data/predictions, data/derived]
+    deps: [data/code/regression, data/splits, data/predictions, data/derived, data/shifts]
     params: [regression, variants, statistics, names]
     plots:
       - metrics/regression.csv: {<<: *intervals, title: Box uncertainty}
@@ -176,7 +188,7 @@ stages:
   literature:
     desc: LRP, LaECE0, PDQ and the NLL per box, as papers print them
     cmd: ${stage} literature
-    deps: [data/code/literature, data/splits, data/predictions, data/derived]
+    deps: [data/code/literature, data/splits, data/predictions, data/derived, data/shifts]
     params: [regression, variants, statistics, names]
     plots:
       - metrics/literature.csv: {<<: *intervals, title: LRP and PDQ}
@@ -184,7 +196,7 @@ stages:
   repairs:
     desc: Fit calibrators, conformal boxes and the shift alarm, and score them
     cmd: ${stage} repairs
-    deps: [data/code/repairs, data/splits, data/predictions, data/derived]
+    deps: [data/code/repairs, data/splits, data/predictions, data/derived, data/shifts]
     params: [repairs, calibration, regression, shift, variants, statistics, names]
     outs: [data/calibration]
     plots:
@@ -192,6 +204,14 @@ stages:
       - plots/reliability_repaired.csv: {<<: *diagonal, title: Reliability of the calibrated scores}
       - plots/thresholds.csv: {<<: *splits, x: threshold, y: value, title: Accuracy against the threshold}
       - plots/alarm.csv: {<<: *splits, x: window, y: fired, title: Shift alarms against frames in the window}
+
+  severity:
+    desc: Accuracy, calibration, coverage and the alarm against the severity of each corruption
+    cmd: ${stage} severity
+    deps: [data/code/severity, data/splits, data/predictions, data/derived, data/shifts]
+    params: [repairs, calibration, regression, shift, variants, statistics, names]
+    plots:
+      - metrics/severity.csv: {cache: false, template: plots/templates/severity.json}
 
   novelty:
     desc: Tell withheld classes from a known one
@@ -205,7 +225,7 @@ stages:
   epistemic:
     desc: Aleatoric against epistemic uncertainty
     cmd: ${stage} epistemic
-    deps: [data/code/epistemic, data/splits, data/predictions, data/derived, data/studies]
+    deps: [data/code/epistemic, data/splits, data/predictions, data/derived, data/shifts, data/studies]
     params: [epistemic, calibration, studies, variants, statistics, names]
     plots:
       - metrics/epistemic.csv: {<<: *intervals, title: Aleatoric and epistemic uncertainty}
@@ -218,7 +238,8 @@ stages:
     do:
       desc: Run one of your analyses
       cmd: ${stage} own_analysis ${key}
-      deps: [data/code/own_analysis, "data/code/own/own_analysis@${key}", data/splits, data/predictions, data/derived]
+      deps: [data/code/own_analysis, "data/code/own/own_analysis@${key}", data/splits, data/predictions, data/derived,
+        data/shifts]
       params: [variants, statistics]
       metrics:
         - metrics/analyses/${key}: {cache: false}
@@ -257,7 +278,7 @@ stages:
     desc: One page with the claims, the advice, every figure and a gallery
     cmd: ${stage} report
     deps: [data/code/report, data/code/own/scores, data/code/own/analyses, data/raw, data/splits, data/predictions,
-      data/derived, metrics, plots]
+      data/derived, data/shifts, metrics, plots]
     params: [report, variants, splits, statistics, names, calibration, regression, repairs, autoencoder,
-      inference.method, data.source]
+      inference.method, inference.seed, data.source]
     outs: [report]

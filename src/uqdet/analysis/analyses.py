@@ -9,6 +9,7 @@ from uqdet.analysis import (  # noqa: F401
     referral,
     regression,
     repairs,
+    severity,
     shift,
 )
 from uqdet.analysis.inputs import analysis

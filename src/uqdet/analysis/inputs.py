@@ -31,6 +31,10 @@ class Inputs:
     def runs(self) -> Iterable[Run]:
         return self._runs
 
+    def corrupted(self) -> Iterable[tuple[Run, Iterable[tuple[int, MatchedDetections]]]]:
+        """Each variant that was run on corruptions, with each corruption's frames by rising severity from 0."""
+        return ()
+
     def after_passes(self, variant: str) -> Iterable[tuple[int, MatchedDetections]]:
         """The variant's test split after each number of passes. 0 is one pass with dropout off."""
         return ()

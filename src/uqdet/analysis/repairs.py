@@ -77,7 +77,7 @@ def _analyse(run: Run, fitted: FittedCalibration, params: Params) -> Findings:
             continue
         _add_stds(findings, errors, prepared, fitted, size_scale, params.get("regression", Regression))
         for group, conformal in ({"": fitted.conformal} | rivals).items():
-            _add_conformal(findings, errors, conformal.units(prepared), conformal, group, fitted.sequences)
+            add_conformal(findings, errors, conformal.units(prepared), conformal, group, fitted.sequences)
     findings.skip(run.unusable, "d_ece", group="platt")
     findings.skip(run.unusable, "conformal_coverage")
     for split in run.held_out.values():
@@ -85,7 +85,7 @@ def _analyse(run: Run, fitted: FittedCalibration, params: Params) -> Findings:
         if run.omits_empty_frames:
             alarm, images = alarm.without_empty_frames(split.detections, split.sequences)
             split = split.select(images)
-        _add_alarm(findings, split, alarm, params.get("repairs", Repairs))
+        add_alarm(findings, split, alarm, params.get("repairs", Repairs))
     return findings
 
 
@@ -167,7 +167,7 @@ def _add_stds(
         findings.headline(split.name, "nll_minus_size_baseline", own - by_size, "calibrated")
 
 
-def _add_conformal(
+def add_conformal(
     findings: Findings, errors: BoxErrors, units: np.ndarray, conformal: Conformal, group: str, sequences: int | None
 ) -> None:
     """The empty `group` also gets slices. Width is the sides' mean gap between the inner and the outer box."""
@@ -206,7 +206,7 @@ def _add_conformal(
         findings.add_all(split.name, of_slice, name)
 
 
-def _add_alarm(findings: Findings, split: MatchedDetections, alarm: Alarm, settings: Repairs) -> None:
+def add_alarm(findings: Findings, split: MatchedDetections, alarm: Alarm, settings: Repairs) -> None:
     windows, ordered = sorted(set(settings.windows)), in_sequences(split.detections.frames["image"], split.sequences)
     seed = split.statistics.seed if split.sequences.independent else None
     for statistic in STATISTICS:

@@ -1,10 +1,11 @@
 """`shifts`: the named shifts of a study. Each is a corruption, an attribute of the frames, or another data set."""
 
-from typing import Annotated, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from uqdet.core.params import Section
+from uqdet.core.params import Section, validate
 from uqdet.core.variants import Name
 from uqdet.datasets.corruptions import CORRUPTIONS
 from uqdet.datasets.params import Text, Texts
@@ -75,4 +76,9 @@ def _names_are_free(shifts: dict[str, NamedShift]) -> dict[str, NamedShift]:
     return shifts
 
 
-Shifts = Annotated[dict[Name, NamedShift], AfterValidator(_names_are_free)]
+Shifts = Annotated[dict[Name, NamedShift], BeforeValidator(lambda given: given or {}), AfterValidator(_names_are_free)]
+
+
+def named_shifts(values: Mapping[str, Any]) -> dict[str, NamedShift]:
+    """From the values of params.yaml, which need not have the section."""
+    return validate(values.get("shifts"), Shifts, "shifts")

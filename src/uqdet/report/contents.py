@@ -20,6 +20,7 @@ from uqdet.report.sections import (
     referral,
     regression,
     repairs,
+    severity,
     shift,
     thresholds,
 )
@@ -80,9 +81,14 @@ DETAILS = {
         Item(shift.shift_subnets, "The shift under subnet dropout", "thesis figure 5.5"),
         Item(shift.shift_backbone, "The shift under backbone dropout", "thesis figure 5.6"),
         Item(shift.shift_others, "The shift in the other detectors"),
+        Item(shift.shift_named, "The named shifts"),
         Item(shift.ks, "Kolmogorov-Smirnov statistics", "thesis table 5.4"),
         Item(shift.ks_floors, "KS from higher scores"),
         Item(shift.ks_checks, "KS by chance, and from histograms"),
+    ],
+    "Corruptions": [
+        Item(severity.severity_curves, "Accuracy and uncertainty against severity"),
+        Item(severity.severity_table, "The figures at each severity"),
     ],
     "Boxes": [
         Item(regression.residuals, "Box errors and predicted SDs", "thesis figure 5.7"),

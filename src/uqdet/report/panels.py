@@ -1,6 +1,7 @@
 """The figures' shared look. Margins are fixed, because a layout engine would triple the time to draw."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,10 @@ Look = Mapping[str, Any]
 SOLID: Look = {"linestyle": "-"}
 DASHED: Look = {"linestyle": "--"}
 GUIDE: Look = {"color": GREY, "linestyle": ":", "linewidth": 1.1}
+_SHIFT_LOOKS: list[Look] = [
+    DASHED,
+    *({"linestyle": (0, each)} for each in [(5, 1.5, 1, 1.5), (1, 1), (9, 2), (2, 3.5)]),
+]
 ROWS = "rows"
 """The label of a panel whose vertical axis names its rows."""
 
@@ -99,7 +104,7 @@ def variant_key(results: Lookup, variants: Iterable[str]) -> dict[str, Look]:
 
 def split_looks(results: Results, variants: Iterable[str]) -> tuple[dict[str, Look], dict[str, Look]]:
     """Each split's line, and the legend of the variants and the splits."""
-    looks = {split: SOLID if split == "test" else DASHED for split in results.splits}
+    looks = {"test": SOLID} | dict(zip(results.shifts, cycle(_SHIFT_LOOKS)))
     return looks, variant_key(results, variants) | {results.splits[split]: look for split, look in looks.items()}
 
 

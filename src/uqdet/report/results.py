@@ -21,6 +21,13 @@ from uqdet.tables.provenance import Provenance
 
 
 @dataclass(frozen=True)
+class ShownShift:
+    title: str
+    read_frame: Callable[[str, str], np.ndarray]
+    """It gives the pixels that the variants saw."""
+
+
+@dataclass(frozen=True)
 class Results(Lookup):
     models: Sequence[Survey]
     names: Names
@@ -49,6 +56,7 @@ class Results(Lookup):
     scores: Sequence[Score] = ()
     analyses: Sequence[FrameAnalysis] = ()
     """The study's own."""
+    named_shifts: Mapping[str, ShownShift] = field(default_factory=dict)
     is_study: bool = True
     """False for `evaluate`, whose page is about the user's detectors and not about the papers."""
 
@@ -81,9 +89,14 @@ class Results(Lookup):
 
     @property
     def splits(self) -> dict[str, str]:
-        """The display names of `test`, and of `shifted` if it has frames."""
-        shifted = any("shifted" in model.by_split for model in self.models)
-        return {"test": self.names.test} | ({"shifted": self.names.shifted} if shifted else {})
+        """The display names of `test` and of the `shifts`."""
+        return {"test": self.names.test} | self.shifts
+
+    @property
+    def shifts(self) -> dict[str, str]:
+        """The display names of `shifted` and of the named shifts, if some variant was run on them."""
+        titles = {"shifted": self.names.shifted} | {name: shift.title for name, shift in self.named_shifts.items()}
+        return {name: title for name, title in titles.items() if any(name in each.by_split for each in self.models)}
 
     @property
     def baseline_method(self) -> str:

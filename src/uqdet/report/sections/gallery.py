@@ -85,8 +85,9 @@ def _pictures(results: Results, shots: list[Shot], caption: str, reason: str = "
         raise NothingToShow(reason)
     pictures = []
     for shot in shots:
+        shift = results.named_shifts.get(shot.split)
         try:
-            pixels = results.read_frame(shot.source, shot.file)
+            pixels = (shift.read_frame if shift else results.read_frame)(shot.source, shot.file)
         except (UqdetError, OSError):
             raise NothingToShow("the images were not at hand when this report was made") from None
         least = results.settings.min_score

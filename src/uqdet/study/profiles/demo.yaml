@@ -1,5 +1,7 @@
 # Synthetic scenes and a small network trained from scratch: no download, no GPU.
 data: {source: synthetic}
+shifts:
+  fog: {corruption: fog, variants: [nodrop, gauss, combined]}
 model: {depth: 10, width: 16, pyramid_channels: 32, smallest_anchor: 18, anchor_scales: 2, shorter_side: 80, longer_side: 192}
 base:
   weights: scratch

@@ -49,7 +49,7 @@ def _swap_variants(variants: dict[str, Any], before: str, after: str) -> dict[st
 def apply_profile(path: Path, name: str, pairs: Sequence[str] = ()) -> list[str]:
     """Rewrite the file, and return lines for the user on what was decided for them.
 
-    The result depends on `name`, `pairs` and the labels alone, but for variants, runtime and the data's location.
+    The result depends on `name`, `pairs` and the labels alone, but for variants, shifts, runtime and data's location.
     """
     if path.is_file() and "study" in read_yaml(path):
         return apply_pixel_profile(path, name, pairs)
@@ -88,11 +88,20 @@ def _profile_values(overrides: dict[str, Any], current: dict[str, Any], architec
         "dropout": validate(current.get("dropout", {}), dict, "dropout") | DEFAULT_RATES,
         "studies": shipped(architecture, "studies"),
         "variants": {},
+        "shifts": overrides.get("shifts", {}) | _own_shifts(current),
+        **{section: current[section] for section in ("scores", "analyses") if section in current},
     }
     for section in current | overrides:
         if section not in values:
             values[section] = validate(overrides.get(section, {}), schema_of(section), section).model_dump(mode="json")
     return values
+
+
+def _own_shifts(current: dict[str, Any]) -> dict[str, Any]:
+    """The demo's shift goes with the demo, unless it was edited."""
+    of_demo = read_yaml(Path(__file__).with_name("demo.yaml"))["shifts"]
+    shifts = validate(current.get("shifts") or {}, dict, "shifts")
+    return {name: entry for name, entry in shifts.items() if of_demo.get(name) != entry}
 
 
 def _check_new_rates(values: dict[str, Any], new: set[str]) -> None:

@@ -27,7 +27,7 @@ OWN = CODE / "own"
 VERSION_FILE = Path("uqdet-version.json")
 
 _OWN_MODULES = (
-    *("code", "synthetic", "download", "prepare", "split", "train", "infer", "derive"),
+    *("code", "synthetic", "download", "prepare", "split", "train", "infer", "derive", "shifts"),
     *("autoencoder", "own_analysis", "losses", "summary", "claims", "report"),
 )
 _SHARED_MODULES = {"base": "train", "study_base": "train", "study_train": "train", "study_infer": "infer"}
@@ -49,7 +49,8 @@ def entry_modules(stage: str, values: Mapping[str, Any]) -> list[str]:
     module, model = stage_module(stage, values), values.get("model")
     architecture = model.get("architecture", Model().architecture) if isinstance(model, dict) else None
     to_infer = [f"uqdet.models.{architecture}.detector", f"uqdet.inference.{architecture}.predictor"]
-    by_name = {"train": to_infer[:1], "infer": to_infer, "derive": to_infer, "analysis": [f"uqdet.analysis.{stage}"]}
+    by_name = {"train": to_infer[:1], "analysis": [f"uqdet.analysis.{stage}"]}
+    by_name |= dict.fromkeys(["infer", "derive", "shifts"], to_infer)
     return [module, *by_name.get(module.removeprefix("uqdet.study.stages."), [])]
 
 

@@ -1,16 +1,18 @@
 """Validate params.yaml, fetch the data that is not here yet, and list its files with their checksums."""
 
+import shutil
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import atomic_path, sha256_of, write_json
+from uqdet.core.files import atomic_path, sha256_of, write_json, write_text
 from uqdet.core.params import Params
 from uqdet.datasets.download import checksums, digest_like, fetch, wrong_checksum
 from uqdet.datasets.params import Data
-from uqdet.io.images.source import Source, is_url, open_source
+from uqdet.datasets.shifts import named_shifts
+from uqdet.io.images.source import Source, is_url, local_path, open_source
 from uqdet.io.labels.classes import resolve
 from uqdet.io.labels.scan import label_names, open_labels
 from uqdet.io.text import under_key
@@ -18,7 +20,7 @@ from uqdet.models.params import Model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
 from uqdet.study.stages.frames import sources
 from uqdet.study.stages.models import trains_any
-from uqdet.study.stages.paths import ABLATIONS, PREDICTIONS, RAW, WEIGHTS
+from uqdet.study.stages.paths import ABLATIONS, PREDICTIONS, RAW, RAW_SHIFTS, WEIGHTS, shift_manifest
 from uqdet.study.stages.validation import MissingInput, validate_params
 from uqdet.tables.names import is_image
 from uqdet.training.params import Base
@@ -28,7 +30,7 @@ _CONTENTS: tuple[Content, ...] = ("labels", "images")
 _SHOWN = 10
 RERUN_ANALYSES = (
     "dvc repro --downstream autoencoder losses accuracy calibration referral shift regression literature repairs "
-    "epistemic own_analysis"
+    "severity epistemic own_analysis"
 )
 
 
@@ -46,6 +48,7 @@ def run(params: Params) -> None:
         validate_params(params)
         _write_weights(params)
         write_manifests(params)
+        _write_shift_manifests(params)
         ABLATIONS.mkdir(exist_ok=True)  # stages depend on it, also where no ablation makes it
     except MissingInput as error:
         if PREDICTIONS.is_dir():
@@ -62,6 +65,22 @@ def write_manifests(params: Params) -> None:
     for content in _CONTENTS:
         with atomic_path(RAW / f"{content}.parquet") as partial:
             pd.concat(tables[key] for key in sorted(tables) if key[0] == content).to_parquet(partial, index=False)
+
+
+def _write_shift_manifests(params: Params) -> None:
+    """Of the named shifts that are data sets of their own."""
+    tables = {}
+    for name, shift in named_shifts(params.values).items():
+        for content in _CONTENTS if shift.images else ():
+            key, location = f"shifts.{name}.{content}", getattr(shift, content)
+            item = _Input(key, name, content, local_path(location), location if is_url(location) else None, None)
+            with under_key(key, MissingInput):
+                tables[shift_manifest(name, content)] = _manifest(item)
+    shutil.rmtree(RAW_SHIFTS, ignore_errors=True)
+    write_text(RAW_SHIFTS / "files.txt", "".join(f"{path.as_posix()}\n" for path in tables))
+    for path, table in tables.items():
+        with atomic_path(path) as partial:
+            table.to_parquet(partial, index=False)
 
 
 def _inputs(params: Params) -> list[_Input]:

@@ -14,6 +14,7 @@ from uqdet.core.files import files_within, sha256_of
 from uqdet.core.methods import content_digest, method_files
 from uqdet.core.params import Entries, Params, entries
 from uqdet.core.variants import Ablation, Variant, Variants
+from uqdet.datasets.shifts import named_shifts
 from uqdet.inference.params import Inference
 
 Used = str | Path
@@ -26,6 +27,8 @@ def own_listing(address: str, values: Mapping[str, Any]) -> str:
     with suppress(UqdetError):  # the stage `download` reports it
         if stage in ("scores", "analyses"):
             return _of_entries(stage, entries(values, stage))
+        if stage == "shifts":
+            return _of_shifts(Params(values))
         if stage == "own_analysis":
             return _of_entries("analyses", {key: entries(values, "analyses").get(key, {})})
         return "".join(dict.fromkeys(_lines(_used_by(stage, key, Params(values)))))
@@ -34,8 +37,19 @@ def own_listing(address: str, values: Mapping[str, Any]) -> str:
 
 def _of_entries(section: str, named: Entries) -> str:
     """The options are listed too: DVC fails on a key under `params:` that an earlier params.yaml lacks."""
-    options = (f"{sha256(repr(own).encode()).hexdigest()[:16]} {section}.{name}\n" for name, own in named.items())
-    return "".join([*options, *dict.fromkeys(_lines(named))])
+    return "".join([*_options(section, named), *dict.fromkeys(_lines(named))])
+
+
+def _of_shifts(params: Params) -> str:
+    """Their entries, without the locations of their data, and all that the variants infer with."""
+    named = {name: own.model_dump(exclude={"images", "labels"}) for name, own in named_shifts(params.values).items()}
+    stages = [*(("infer", name) for name in params.get("variants", Variants)), ("derive", "")] if named else []
+    used = (each for stage, key in stages for each in _used_by(stage, key, params))
+    return "".join([*_options("shifts", named), *dict.fromkeys(_lines(used))])
+
+
+def _options(section: str, named: Mapping[str, object]) -> list[str]:
+    return [f"{sha256(repr(own).encode()).hexdigest()[:16]} {section}.{name}\n" for name, own in named.items()]
 
 
 def _used_by(stage: str, key: str, params: Params) -> Iterator[Used]:

@@ -11,20 +11,24 @@ from uqdet.analysis.repairs import calibrator_settings
 from uqdet.analysis.scores import named_scores
 from uqdet.core.params import Params
 from uqdet.datasets.params import Splits
+from uqdet.datasets.shifts import named_shifts
 from uqdet.novelty.params import Autoencoder
 from uqdet.report.contents import write_report
-from uqdet.report.results import Results
+from uqdet.report.results import Results, ShownShift
 from uqdet.report.survey import Survey, survey, write_matches
 from uqdet.study.stages.frames import frame_reader
 from uqdet.study.stages.inputs import CachedInputs
 from uqdet.study.stages.models import compared_variants
 from uqdet.study.stages.paths import REPORT, split_file
+from uqdet.study.stages.shift_files import load_shifts
+from uqdet.study.stages.shift_frames import shift_reader
 from uqdet.study.stages.tables import read_curve, read_metrics
 
 
 def run(params: Params) -> None:
     settings, rule = params.get("report", Report), params.get("splits", Splits).sequences
     analyses = named_analyses(params.values)
+    shifts, entries = load_shifts(), named_shifts(params.values)
     results = Results(
         # `map` lets go of one variant before it loads the next.
         models=list(map(partial(_visit, settings=settings), CachedInputs(params).runs())),
@@ -50,6 +54,11 @@ def run(params: Params) -> None:
             for model in compared_variants(params)
         },
         read_frame=frame_reader(params).read,
+        remarks=[remark for shift in shifts for remark in shift.remarks],
+        named_shifts={
+            shift.name: ShownShift(shift.title, shift_reader(params, entries[shift.name], shift, shift.severity))
+            for shift in shifts
+        },
     )
     write_report(results, REPORT)
 

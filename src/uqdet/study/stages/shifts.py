@@ -17,7 +17,7 @@ from uqdet.core.params import Params
 from uqdet.core.progress import step
 from uqdet.core.seeds import stable_seed
 from uqdet.core.variants import Variants
-from uqdet.datasets.shifts import NamedShift, Shifts
+from uqdet.datasets.shifts import NamedShift, named_shifts
 from uqdet.inference.params import Inference
 from uqdet.study.stages.models import PipelineModel, compared_variants
 from uqdet.study.stages.outside import scored_frames
@@ -70,7 +70,7 @@ class _Job:
 def run(params: Params) -> None:
     is_first = "LOCAL_RANK" not in os.environ  # the process that starts torchrun has written all but the predictions
     listed, jobs, kept = [], [], [INDEX]
-    for name, shift in params.get("shifts", Shifts).items():
+    for name, shift in named_shifts(params.values).items():
         stored, frames = _frames(params, name, shift)
         models, remarks = _variants(params, name, shift)
         own = {"title": shift.title_as(name), "corruption": shift.corruption, "severities": shift.curve}

@@ -4,11 +4,12 @@ import difflib
 from pathlib import Path
 from typing import Any
 
-from uqdet.analysis.params import ANALYSIS_SECTIONS, Report, Statistics
+from uqdet.analysis.params import ANALYSIS_SECTIONS, Names, Report, Statistics
 from uqdet.core.errors import UqdetError
-from uqdet.core.params import Entries, Params
+from uqdet.core.params import Entries, Params, validate
 from uqdet.core.variants import Ablations, Rate, Variants
 from uqdet.datasets.params import Data, Splits, Synthetic
+from uqdet.datasets.shifts import Shifts, named_shifts
 from uqdet.inference.params import Features, Inference
 from uqdet.models.params import Model, Runtime
 from uqdet.novelty.params import Autoencoder
@@ -20,6 +21,7 @@ SCHEMAS: dict[str, Any] = {
     "variants": Variants,
     "studies": Ablations,
     "data": Data,
+    "shifts": Shifts,
     "splits": Splits,
     "synthetic": Synthetic,
     "model": Model,
@@ -87,6 +89,7 @@ def validate_values(params: Params) -> None:
         raise UqdetError("statistics.sequences: in a study, this key is splits.sequences. Move it there.")
     _validate_rates(params)
     _validate_members(params)
+    _validate_shifts(params)
     if trains_any(params):
         _validate_base(params)
         _validate_batches(params)
@@ -128,6 +131,15 @@ def _validate_members(params: Params) -> None:
                 raise UqdetError(f"{where}: BayesOD weighs boxes by their variance, and {variant.of[0]} has none.")
     if all(variant.of for variant in variants.values()):
         raise UqdetError("variants: at least one must be trained, or be a detector of your own.")
+
+
+def _validate_shifts(params: Params) -> None:
+    titles, data = set(params.get("names", Names).model_dump().values()), params.get("data", Data)
+    for name, shift in named_shifts(params.values).items():
+        if (title := shift.title_as(name)) in titles:
+            raise UqdetError(f"shifts.{name}: {title} is already what the report calls a split. Give another `title`.")
+        titles.add(title)
+        validate({"classes": data.classes, "class_map": shift.class_map}, Data, f"shifts.{name}")
 
 
 def _validate_base(params: Params) -> None:
