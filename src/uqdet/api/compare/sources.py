@@ -20,6 +20,7 @@ from uqdet.study.stages.inputs import load_named
 from uqdet.study.stages.models import PipelineModel
 from uqdet.study.stages.paths import split_file
 from uqdet.study.stages.sequences import SEQUENCES_FILE, load_sequences
+from uqdet.study.stages.shift_files import INDEX, load_shifts
 from uqdet.tables.labels import load_labels
 
 _SETTINGS = ("statistics", "calibration", "regression")
@@ -37,6 +38,7 @@ class Source:
     """From a variant and a split."""
     revision: Revision | None = None
     has_only_matches: bool = False
+    named_shifts: Sequence[str] = ()
 
     @property
     def name(self) -> str:
@@ -49,7 +51,7 @@ class Source:
         return Params(self.settings | {"statistics": statistics | {"resamples": statistics["resamples"] or 1000}})
 
     def stored(self, variant: str, with_val: bool) -> dict[str, Stored]:
-        splits = ("test", "shifted", "val") if with_val else ("test", "shifted")
+        splits = ["test", "shifted", *self.named_shifts, *(["val"] if with_val else [])]
         return {split: found for split in splits if (found := self.load(variant, split))}
 
 
@@ -129,27 +131,36 @@ def _of_revision(revision: Revision) -> Source:
     # A revision from before sequences were recorded does not say that it has none.
     records_sequences = "sequences" in values.get("splits", {})
     labels_at = cache(load_labels)
+    shifts = {shift.name: shift for shift in load_shifts(revision.file(INDEX))} if values.get("shifts") else {}
 
     def load(variant: str, split: str) -> Stored | None:
         entry = whole[variant]
         model = PipelineModel(variant, is_derived=bool(entry.get("of")), is_read=bool(entry.get("results")))
-        found, labels_file = revision.file(model.predictions_file(split)), revision.file(split_file(split))
+        shift = shifts.get(split)
+        found = revision.file(
+            shift.predictions_file(variant) if shift and not model.is_read else model.predictions_file(split)
+        )
+        labels_file = revision.file(shift.labels_file if shift else split_file(split))
         if found is None or labels_file is None:
             if split == "test":
                 raise UqdetError(f"{revision.name} has no predictions of {variant}. Run `dvc repro` there.")
             return None
         labels, sequences = labels_at(labels_file), None
         if records_sequences:
-            path = revision.file(SEQUENCES_FILE)
+            path = revision.file(shift.sequences_file if shift else SEQUENCES_FILE)
             sequences = Sequences() if path is None else load_sequences(labels.frames["image"], path)
         detections = load_named(variant, found)
         if (skipped := detections.provenance.coverage.skipped) and split == "test":
             raise UqdetError(f"{revision.name} does not score {variant}: {skipped}. Choose others with --variant.")
-        return Stored(detections, labels, sequences) if len(labels.frames) and not skipped else None
+        corruption = f"{shift.corruption} at severity {shift.severity}" if shift and shift.corruption else ""
+        return (
+            Stored(detections, labels, sequences, corruption=corruption) if len(labels.frames) and not skipped else None
+        )
 
     params = flattened({section: own for section, own in values.items() if section != "runtime"})
     groups = {name: each.get("group") or name for name, each in whole.items()}
-    return Source(Side(revision.name, revision.stamp, params), _settings(revision.name, values), groups, load, revision)
+    side = Side(revision.name, revision.stamp, params)
+    return Source(side, _settings(revision.name, values), groups, load, revision, named_shifts=list(shifts))
 
 
 def _settings(name: str, values: dict[str, Any]) -> dict[str, dict[str, Any]]:

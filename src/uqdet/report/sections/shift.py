@@ -89,8 +89,9 @@ def ks(results: Results) -> Table:
             row += [ours, Measured(printed[quantity]) if is_printed else Measured()]
         rows.append(row)
     header = ["shift", "variant", *(heading for title in titles.values() for heading in (title, "thesis"))]
+    shifts = listed(results.shifts.values() or [results.names.shifted])
     caption = (
-        f"Between {results.names.test} and {listed(results.shifts.values() or [results.names.shifted])}, from the raw values; higher shows the "
+        f"Between {results.names.test} and {shifts}, from the raw values; higher shows the "
         "shift better. Adjusted variance is the variance standardised within its score bin. The intervals allow for "
         "KS's upward bias."
     )
