@@ -118,6 +118,11 @@ class Results(Lookup):
             analysis, method, "test", f"{metric}_replicate_mean" if len(self.methods[method]) > 1 else metric
         )
 
+    def count(self, split: str, metric: str, group: str = "") -> Measured:
+        """Of `frames` or `objects`: the baseline's, or another variant's if the baseline was not run on the split."""
+        cells = (self.cell("accuracy", name, split, metric, group) for name in (self.baseline, *self.variants))
+        return next((cell for cell in cells if cell.known), Measured())
+
     def chosen(self, variant: str, part: str) -> str:
         """What the variant's calibrator chose for `score_map` or `box_std`. Empty if it could not fit that part."""
         groups = self.distinct("repairs", "group", part)

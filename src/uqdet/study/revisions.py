@@ -16,7 +16,7 @@ from uqdet.core.installation import require_git
 from uqdet.core.yaml import load_yaml
 
 WORKSPACE = "workspace"
-_SOURCES = ("split", "prepare", "base", "train", "infer", "derive", "results")
+_SOURCES = ("split", "prepare", "base", "train", "infer", "derive", "shifts", "results")
 """The stages that the predictions come from."""
 
 
@@ -98,6 +98,8 @@ class Revision:
         stages = ["prepare", "infer"] if "study" in self.params else ["split", "infer", "derive"]
         if any("results" in entry for entry in self.params.get("variants", {}).values()):
             stages.append("results")
+        if self.params.get("shifts"):
+            stages.append("shifts")
         return " ".join(["dvc", "pull", *scope, *stages])
 
     @cached_property

@@ -1,6 +1,5 @@
 """`compare`: each later revision against the first, paired by frame or sequence, and over seeds."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -62,7 +61,7 @@ def compare(
         raise UqdetError(f"--variant: there is no {unknown[0]}. Choose from {some(first.groups, 20)}.")
     own = own_methods(sources, cautions) if task is None else {}
     known = METRICS | own_metrics(own) if task is None else PIXEL_METRICS[task]
-    gates = {name: _gated(name, known, statistics.iou) for name in fail_if_worse}
+    gates = {name: _gated(name, known, statistics.iou, first.named_shifts) for name in fail_if_worse}
     asked = [_metric("--metric", name, known, statistics.iou) for name in metrics]
     chosen = _chosen(known, asked, [metric for _, metric in gates.values()], sources, cautions)
     sides, laters = [source.side for source in sources], sources[1:] or sources
@@ -131,10 +130,13 @@ def _metric(option: str, name: str, known: Mapping[str, Metric], iou: float) -> 
     return metric
 
 
-def _gated(name: str, known: Mapping[str, Metric], iou: float) -> tuple[str, str]:
-    plain = name if name in known else re.sub("_shifted$", "", name)
+def _gated(name: str, known: Mapping[str, Metric], iou: float, named_shifts: Sequence[str]) -> tuple[str, str]:
+    """The split and the metric. A name that ends with that of a shift, as `map50_fog` does, is of that shift."""
+    endings = [] if name in known else [shift for shift in ("shifted", *named_shifts) if name.endswith(f"_{shift}")]
+    split = max(endings, key=len, default="test")
+    plain = name.removesuffix(f"_{split}") if endings else name
     ranked = {key: metric for key, metric in known.items() if metric.better}
-    return "test" if plain == name else "shifted", _metric("--fail-if-worse", plain, ranked, iou)
+    return split, _metric("--fail-if-worse", plain, ranked, iou)
 
 
 def _chosen(

@@ -28,7 +28,7 @@ def grounds(results: Results) -> list[str]:
     frames = [
         f"{cell.text} {name} frames"
         for split, name in results.splits.items()
-        if (cell := results.cell("accuracy", results.baseline, split, "frames")).known
+        if (cell := results.count(split, "frames")).known
     ]
     statistics = results.statistics
     found = results.models[0].sequences
@@ -46,7 +46,7 @@ def grounds(results: Results) -> list[str]:
     if not all(model.outside for model in results.variants.values()):
         lines.append(_seeds(results))
     is_skipped = any(own.skipped for model in results.models for name, own in model.coverage.items() if name != "val")
-    if "shifted" not in results.splits and not is_skipped:
+    if not results.shifts and not is_skipped:
         lines.append("Nothing is shifted, so the analyses of shift are skipped.")
     if any(model.initial_weights == "coco" for model in results.variants.values()):
         lines.append(_COCO_WEIGHTS)

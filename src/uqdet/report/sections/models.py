@@ -111,10 +111,7 @@ def replicates(results: Results) -> Table:
 
 
 def objects(results: Results) -> Table:
-    def count(split: str, metric: str, group: str) -> Measured:
-        return results.cell("accuracy", results.baseline, split, metric, group)
-
-    rows = _counts(count, results.splits, "objects", results.distinct("accuracy", "group", "ap"))
+    rows = _counts(results.count, results.splits, "objects", results.distinct("accuracy", "group", "ap"))
     caption = "Labelled objects per class, without ignore regions. A class with few objects has an unsure AP."
     return trimmed(["class", *results.splits.values()], rows, caption, "no frame has labels", pinned=2)
 
