@@ -1,11 +1,16 @@
 """Chromium with real key presses and downloads, through its DevTools protocol on a pipe."""
 
 import json
+import os
+import shutil
 import subprocess
 import time
 from contextlib import contextmanager
 
-from tests.report.pages import chromium_command
+import pytest
+
+_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, " ": 32, "ArrowRight": 39}
+_TYPED = {"Enter": "\r", " ": " "}
 
 
 class Tab:
@@ -31,37 +36,56 @@ class Tab:
         return json.loads(message)
 
     def value(self, script):
-        return self.call("Runtime.evaluate", expression=script, returnByValue=True).get("result", {}).get("value")
+        answer = self.call("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
+        assert "exceptionDetails" not in answer, answer
+        return answer.get("result", {}).get("value")
 
-    def open(self, path, width, ready):
+    def open(self, path, width, ready="main", fragment=""):
         """Load or reload a page, and wait for an element that fits the selector `ready`."""
-        self.call("Emulation.setDeviceMetricsOverride", width=width, height=844, deviceScaleFactor=1, mobile=False)
-        self.value("window.isOld = true")
-        self.call("Page.navigate", url=path.as_uri())
-        wait_for(lambda: self.value(f"!window.isOld && !!document.querySelector({ready!r})"))
+        self.call("Page.navigate", url="about:blank")
+        self.resize(width)
+        self.call("Page.navigate", url=path.as_uri() + fragment)
+        wait_for(lambda: self.value(f"document.readyState === 'complete' && !!document.querySelector({ready!r})"))
 
-    def press(self, keys):
+    def resize(self, width):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=844, deviceScaleFactor=1, mobile=False)
+
+    def settle(self):
+        """Wait until the page has been drawn anew."""
+        self.value("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+    def press(self, keys, shift=False):
         for key in keys:
-            for kind in ("keyDown", "keyUp"):
-                self.call("Input.dispatchKeyEvent", type=kind, key=key)
+            event = {"key": key, "windowsVirtualKeyCode": _CODES.get(key, 0), "modifiers": 8 if shift else 0}
+            self.call("Input.dispatchKeyEvent", type="keyDown", text=_TYPED.get(key, ""), **event)
+            self.call("Input.dispatchKeyEvent", type="keyUp", **event)
+
+    def download_to(self, folder):
+        self.call("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
 
 
 def wait_for(condition):
     for _ in range(1200):
         if condition():
             return
-        time.sleep(0.1)
+        time.sleep(0.05)
     raise TimeoutError
 
 
 @contextmanager
 def chromium_tab(folder):
-    """Downloads go to `folder`."""
-    shell = ["sh", "-c", 'exec "$@" --remote-debugging-pipe 3<&0 4>&1 >/dev/null 2>&1', "sh", *chromium_command(folder)]
+    """The browser's profile goes to `folder`."""
+    if not (browser := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+    flags += ["--no-first-run", "--disable-smooth-scrolling", f"--user-data-dir={folder}"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
+    shell = ["sh", "-c", 'exec "$@" --remote-debugging-pipe 3<&0 4>&1 >/dev/null 2>&1', "sh", browser, *flags]
     with subprocess.Popen(shell, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         try:
             tab = Tab(process)
-            tab.call("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
+            tab.call("Emulation.setFocusEmulationEnabled", enabled=True)
             yield tab
         finally:
             process.terminate()

@@ -10,7 +10,7 @@ import pytest
 import uqdet
 from tests.api.deploy.test_review import at, with_case
 from tests.data.writers import write_json
-from tests.report.browser import chromium_tab, wait_for
+from tests.report.browser import wait_for
 from uqdet.core.boxes import CORNERS
 
 pytestmark = pytest.mark.slow
@@ -34,7 +34,7 @@ def planted(sound):
 
 
 @pytest.mark.skipif(not COCO.exists(), reason="needs coco200")
-def test_ten_findings_are_decided_by_keyboard_and_exactly_those_labels_change(tmp_path, command):
+def test_ten_findings_are_decided_by_keyboard_and_exactly_those_labels_change(tmp_path, command, tab):
     labels, errors = planted(json.loads((COCO / "labels.json").read_text()))
     original, results = write_json(tmp_path / "labels.json", labels), COCO / "faster_rcnn.json"
     queue = uqdet.review(original, results, images=COCO / "images.zip", pictures=4, out=tmp_path / "review")
@@ -43,14 +43,14 @@ def test_ten_findings_are_decided_by_keyboard_and_exactly_those_labels_change(tm
     wrong = queue[is_planted].drop_duplicates("image").groupby("kind").head(3).head(8)
     assert set(wrong["kind"]) == set(KINDS) and len(wrong) == 8
     keys = dict.fromkeys(wrong.index, "l") | dict(zip(queue.index[~is_planted][:2], "du", strict=True))
-    with chromium_tab(tmp_path) as tab:
-        tab.open(tmp_path / "review/index.html", 1366, "figure")
-        tab.press(keys.get(place, "j") for place in range(max(keys) + 1))
-        tab.open(tmp_path / "review/index.html", 390, "figure")
-        assert tab.value("document.getElementById('count').textContent") == f"{len(queue):,} findings, 10 decided"
-        assert tab.value("document.documentElement.scrollWidth") <= 390
-        tab.press("s")
-        wait_for((saved := tmp_path / "decisions.json").exists)
+    tab.download_to(tmp_path)
+    tab.open(tmp_path / "review/index.html", 1366, "figure")
+    tab.press(keys.get(place, "j") for place in range(max(keys) + 1))
+    tab.open(tmp_path / "review/index.html", 390, "figure")
+    assert tab.value("document.getElementById('count').textContent") == f"{len(queue):,} findings, 10 decided"
+    assert tab.value("document.documentElement.scrollWidth") <= 390
+    tab.press("s")
+    wait_for((saved := tmp_path / "decisions.json").exists)
     out = tmp_path / "fixed.json"
     assert command("correct", saved, "--labels", original, "--out", out)[0] == 0
 
@@ -73,23 +73,23 @@ def test_ten_findings_are_decided_by_keyboard_and_exactly_those_labels_change(tm
     assert uqdet.review(out, results, decisions=saved).merge(decided).empty
 
 
-def test_names_stay_text_and_filters_and_taps_work(tmp_path):
+def test_names_stay_text_and_filters_and_taps_work(tmp_path, tab):
     labels, results = with_case([], [(3, at(0), 0.9999)])
     name = "</template></script><img src=x onerror=alert(1)>"
     labels["categories"] = [each | {"name": name} if each["id"] == 3 else each for each in labels["categories"]]
     queue = uqdet.review(labels, results, out=tmp_path / "review")
     own = queue[(queue["kind"] == "missing_label") & (queue["predicted"] == name)]
-    with chromium_tab(tmp_path) as tab:
-        tab.open(tmp_path / "review/index.html", 390, "figure")
-        for field, value in (("kind", "missing_label"), ("class", name)):
-            tab.value(f"{{ const f = document.getElementById('{field}'); f.value = {value!r}; f.onchange() }}")
-        tab.value("document.querySelector('figure button[value=detector]').click()")
-        assert tab.value("document.getElementById('count').textContent").startswith(f"{len(own)} of {len(queue)} ")
-        assert name in tab.value("document.querySelector('figcaption').textContent")
-        assert tab.value("document.querySelectorAll('img, figcaption b b').length") == 0
-        assert tab.value("document.documentElement.scrollWidth") <= 390
-        tab.value("document.getElementById('save').click()")
-        wait_for((tmp_path / "decisions.json").exists)
+    tab.download_to(tmp_path)
+    tab.open(tmp_path / "review/index.html", 390, "figure")
+    for field, value in (("kind", "missing_label"), ("class", name)):
+        tab.value(f"{{ const f = document.getElementById('{field}'); f.value = {value!r}; f.onchange() }}")
+    tab.value("document.querySelector('figure button[value=detector]').click()")
+    assert tab.value("document.getElementById('count').textContent").startswith(f"{len(own)} of {len(queue)} ")
+    assert name in tab.value("document.querySelector('figcaption').textContent")
+    assert tab.value("document.querySelectorAll('img, figcaption b b').length") == 0
+    assert tab.value("document.documentElement.scrollWidth") <= 390
+    tab.value("document.getElementById('save').click()")
+    wait_for((tmp_path / "decisions.json").exists)
     (tmp_path / "decisions.json").rename(tmp_path / "review/decisions.json")
     assert uqdet.review(labels, results, out=tmp_path / "review").equals(
         queue.drop(own.index[0]).reset_index(drop=True)

@@ -14,7 +14,8 @@ from ruamel.yaml import YAML
 
 from tests.analysis.simulate import write_study
 from tests.pipeline.study import declared_params
-from tests.report.pages import commands_of, measured_in_chromium, section, without_meanings
+from tests.report.in_browser import check_tabbing, check_width
+from tests.report.pages import commands_of, section, without_meanings
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.cli.main import app
 from uqdet.core.params import read_yaml
@@ -101,7 +102,7 @@ def test_only_what_was_left_out_of_the_study_is_skipped(study):
 
 def test_the_page_loads_nothing_and_names_no_folder(study):
     root, page = study
-    assert all(source.startswith("data:image/") for source in re.findall(r'src="(.{20})', page))
+    assert all(source.startswith("data:image/") for source in re.findall(r'src(?:set)?="(.{20})', page))
     assert not re.search(r"<script[^>]*src|<link|https?://", page)
     assert str(root) not in page
 
@@ -144,12 +145,20 @@ def test_a_claim_is_one_line_that_opens_to_its_variants(study):
 
 
 @pytest.mark.parametrize(("width", "answer_height"), [(1366, 768), (390, 3 * 844)])
-def test_in_a_browser_it_fits_the_screen_and_sorts(study, tmp_path, width, answer_height):
-    seen = measured_in_chromium(study[0] / "report/index.html", width, tmp_path)
-    assert seen["width"] <= width and seen["answerHeight"] <= answer_height
-    assert seen["contentsTop"] == pytest.approx(0, abs=1)
-    assert seen["falling"] == sorted(seen["rising"], reverse=True) != seen["rising"] == sorted(seen["falling"])
-    assert seen["firstRow"] == "mAP" and "mean average precision" in seen["meaning"]
+def test_in_a_browser_it_fits_the_screen(tab, study, width, answer_height):
+    check_width(tab, study[0] / "report/index.html", width)
+    assert tab.value("document.getElementById('top').offsetHeight") <= answer_height
+    tab.value("scrollTo(0, 5000)")
+    assert tab.value("document.querySelector('nav').getBoundingClientRect().top") == pytest.approx(0, abs=1)
+
+
+def test_tab_passes_through_the_page(tab, study):
+    check_tabbing(tab, study[0] / "report/index.html", 1366, unfolded="#ap_test *, #claim-2, #missing")
+
+
+def test_a_link_to_a_claim_opens_it(tab, study):
+    tab.open(study[0] / "report/index.html", 390, fragment="#claim-2")
+    assert tab.value("[...document.querySelectorAll('details[open]')].map((each) => each.id)") == ["claim-2"]
 
 
 def test_the_match_table_has_every_detection(study):

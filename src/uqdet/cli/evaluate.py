@@ -74,7 +74,7 @@ def evaluate(
     for key, value in shown.items():
         if value is not None:
             print(f"{key:<{width}}  {value if isinstance(value, str) else format(value, '.4f')}")
-    print(f"\n{result.sequences}\nThe report: {out / 'index.html'}")
+    print("", *filter(None, [result.on_a_part, result.sequences]), f"The report: {out / 'index.html'}", sep="\n")
     verdicts = [verdict for gate in gates for verdict in judge(gate, result)]
     for _, line in verdicts:
         print(line)

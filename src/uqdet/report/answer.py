@@ -8,17 +8,21 @@ from typing import Any
 
 from uqdet.report.advice import RAW_SCORE, SHIFT, Choice, Option, Task, choices
 from uqdet.report.blocks import Answer, NothingToShow, Row, Table, WhichThreshold
+from uqdet.report.held_out import GAINS, held_out_frames, on_a_part
 from uqdet.report.results import Results
+from uqdet.report.sections.accuracy import common_classes, worst_classes
 from uqdet.report.sections.breakdown import breakdown_finding
 from uqdet.report.sections.models import meaning
 from uqdet.report.sections.repairs import CHOICES
 from uqdet.report.sections.thresholds import thresholds_of
+from uqdet.report.wording import worst
 from uqdet.stats.estimate import MIN_FRAMES, Measured, number
 from uqdet.stats.tables import percent
 
 NO_INTERVALS = "not judged, because intervals were turned off"
 _CLASSES_SHOWN = 5
 _OUTSIDE_SHOWN = 2
+_BOTH_WAYS = "too high in some ranges and too low in others"
 _MATTERS = 0.03
 """A smaller gap between score and precision is not called a fault."""
 _CLOSE = 0.07
@@ -41,24 +45,38 @@ def score_finding(results: Results, variant: str) -> tuple[str, str]:
             mean = results.cell("calibration", variant, "test", "mean_score", band).value
             right = abs(mean - gaps[band].value)
             sentences.append(f"Detections with a score {which} claim {mean:.0%} on average, and {right:.0%} are right.")
-    error = results.cell("calibration", variant, "test", f"d_ece_from{percent(results.calibration.high_score)}")
+    errors = {
+        band: results.cell("calibration", variant, "test", f"d_ece_{side}{percent(results.calibration.high_score)}")
+        for band, side in {"high": "from", "low": "below"}.items()
+    }
     units = "sequences" if "test" in results.models[0].sequences else "frames"
-    verdict = _verdict(gaps, error, units) if results.statistics.resamples else f"are {NO_INTERVALS}"
-    return f"{subject} {verdict}.", " ".join([*sentences, _after_calibration(results, variant)]).strip()
+    verdict = _verdict(gaps, errors, units) if results.statistics.resamples else f"are {NO_INTERVALS}"
+    sentences += [_worst_scores(results, variant), _after_calibration(results, variant)]
+    return f"{subject} {verdict}.", " ".join(filter(None, sentences))
 
 
-def _verdict(gaps: dict[str, Measured], error: Measured, units: str) -> str:
+def _verdict(gaps: dict[str, Measured], errors: dict[str, Measured], units: str) -> str:
+    """From each band's mean gap, and its D-ECE."""
     gaps = {band: gap for band, gap in gaps.items() if gap.known}
     faults = {band: fault for band, gap in gaps.items() if (fault := _fault(gap))}
-    if len(faults) == len(gaps) and len(set(faults.values())) == 1:
-        return f"are {faults.popitem()[1]}"
+    mixed = [band for band, gap in gaps.items() if _errors_cancel(gap, errors[band])]
     if faults:
-        return "are " + ", and ".join(f"{fault} when {band}" for band, fault in faults.items())
-    if error.low >= _MATTERS:
-        return "are right on average, but too high in some ranges and too low in others"
+        verdict = ", and ".join(f"{fault} when {band}" for band, fault in faults.items())
+        if len(faults) == len(gaps) and len(set(faults.values())) == 1:
+            verdict = faults.popitem()[1]
+        return f"are {verdict}. The {' and the '.join(mixed)} scores are {_BOTH_WAYS}" if mixed else f"are {verdict}"
+    if mixed and all(abs(gap.value) < _MATTERS for gap in gaps.values()):
+        return f"are right on average, but {_BOTH_WAYS}"
+    if mixed:
+        return f"are {_BOTH_WAYS}"
     if all(gap.low > -_CLOSE and gap.high < _CLOSE for gap in gaps.values()):
         return "are well calibrated on average"
     return f"cannot be judged on so few {units}"
+
+
+def _errors_cancel(gap: Measured, error: Measured) -> bool:
+    """D-ECE equals the size of the mean gap if every bin errs the same way. What it has beyond that cancels."""
+    return error.low - (abs(gap.value) if abs(gap.value) >= _MATTERS else 0) >= _MATTERS
 
 
 def _fault(gap: Measured) -> str:
@@ -67,14 +85,28 @@ def _fault(gap: Measured) -> str:
     return "underconfident" if gap.high < 0 and gap.value <= -_MATTERS else ""
 
 
+def _worst_scores(results: Results, variant: str) -> str:
+    """A small class has a large D-ECE by chance, so it takes an interval that rules chance out."""
+    errors = {
+        name: results.cell("calibration", variant, "test", "d_ece", name) for name in common_classes(results, "test")
+    }
+    shown = {name: error for name, error in errors.items() if error.low >= _MATTERS}
+    return worst("By class, the D-ECE that is beyond chance", shown, sign=-1, among=len(errors)).strip()
+
+
 def _after_calibration(results: Results, variant: str) -> str:
     raw, after = (results.cell("repairs", variant, "test", "d_ece", group) for group in ("raw", "calibrated"))
     if not (raw.known and after.known):
         return ""
     perfect = results.cell("repairs", variant, "test", "d_ece_perfect", "calibrated")
+    change = f"from {raw.text} to {after.text}, where perfect scores would show {perfect.text}."
+    method = CHOICES["score_map"][results.chosen(variant, "score_map")]
+    if not (part := held_out_frames(results, [variant])):
+        return f"Calibration by {method}, fitted on other frames, takes the error (D-ECE) {change}"
+    whole = results.cell("calibration", variant, "test", "d_ece")
     return (
-        f"Calibration by {CHOICES['score_map'][results.chosen(variant, 'score_map')]} takes the error (D-ECE) from "
-        f"{raw.text} to {after.text} on other frames, where perfect scores would show {perfect.text}."
+        f"On all frames, the error (D-ECE) is {whole.text}. On {part}, calibration by {method}, fitted on the others, "
+        f"takes it {change}"
     )
 
 
@@ -89,12 +121,15 @@ def answer(results: Results) -> Answer:
         for name, (verdict, _) in zip(judged, findings, strict=False)
         if not results.is_study and (which := _which_threshold(results, name))
     }
-    findings += [*_accuracy(results), *([] if results.is_study else _boxes(results, judged))]
+    links = {verdict: {"By class": "calibration_slices"} for verdict, _ in findings}
+    accuracy = _accuracy(results)
+    links |= {verdict: {"By class": "ap_test"} for verdict, _ in accuracy}
+    findings += [*accuracy, *([] if results.is_study else _boxes(results, judged))]
     findings = [*_against_the_first(results), *findings]
     if results.left_out or results.baseline not in judged:
-        return Answer(findings, None, [], thresholds)
+        return Answer(findings, None, [], thresholds, links)
     shown = [(task, choice) for task, choice in choices(results) if task.name not in (RAW_SCORE, SHIFT)]
-    return Answer(findings, _advice(results, shown) if shown else None, _commands(results, shown), thresholds)
+    return Answer(findings, _advice(results, shown) if shown else None, _commands(results, shown), thresholds, links)
 
 
 def _against_the_first(results: Results) -> Iterator[tuple[str, str]]:
@@ -108,6 +143,8 @@ def _which_threshold(results: Results, name: str) -> WhichThreshold | None:
         table = thresholds_of(results, name)
     except NothingToShow:
         return None
+    part = held_out_frames(results, [name])
+    table = replace(table, caption=table.caption + (f" Those are {part}." if part else ""))
     end = table.pinned + (_CLASSES_SHOWN if name == results.baseline else 1 - table.pinned)
     commands = [("Find such thresholds on all frames", "uqdet.calibrate(labels, predictions, best_f1=True)")]
     if name in results.fit_options:
@@ -130,7 +167,7 @@ def _accuracy(results: Results) -> list[tuple[str, str]]:
         words += f" Its {100 * results.statistics.level:g}% interval is {number(test.low)} to {number(test.high)}."
     if shifted.known:
         words += f" On {results.names.shifted} frames it is {shifted.text}."
-    return [(f"{results.title(results.baseline)} has a mAP of {test.text}.", words)]
+    return [(f"{results.title(results.baseline)} has a mAP of {test.text}.", words + worst_classes(results, "test"))]
 
 
 def _boxes(results: Results, names: list[str]) -> Iterator[tuple[str, str]]:
@@ -138,7 +175,8 @@ def _boxes(results: Results, names: list[str]) -> Iterator[tuple[str, str]]:
         if (covered := results.cell("regression", name, "test", "coverage90")).known:
             words = f"Its 90% intervals cover {covered.value:.0%} of the box sides."
             if (after := results.cell("repairs", name, "test", "coverage90", "calibrated")).known:
-                words += f" After calibration they cover {after.value:.0%}."
+                part = held_out_frames(results, [name])
+                words += f" After calibration they cover {after.value:.0%}{f', on {part}' if part else ''}."
             verdict = _width(covered) if results.statistics.resamples else NO_INTERVALS
             yield f"The box intervals of {results.title(name)} are {verdict}.", words
 
@@ -161,7 +199,7 @@ def _advice(results: Results, shown: list[tuple[Task, Choice]]) -> Table:
         results.method_title(name): meaning(results.variants[results.methods[name][0]]) for name in used if name
     }
     caption = " ".join(f"{title} is {words}." for title, words in meanings.items() if words)
-    return Table(["To", "use", "gain", "cost"], rows, caption)
+    return Table(["To", "use", "gain", "cost"], rows, (caption + on_a_part(results, GAINS)).strip())
 
 
 def _cost(results: Results, option: Option) -> str:

@@ -44,6 +44,8 @@ class Survey:
     """For each split that has sequences, what was found."""
     coverage: dict[str, Coverage] = field(default_factory=dict)
     """Of every split, `val` too."""
+    held_out: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """For each split that lost frames to fitting, how many are left to score on, and how many it has."""
 
     @property
     def provenance(self) -> Provenance:
@@ -73,7 +75,10 @@ def survey(run: Run, settings: Report, pictured: Collection[str] = ()) -> Survey
     present = {name: split for name, split in run.splits.items() if name == "test" or len(split.images)}
     found = {name: line for name, split in present.items() if (line := split.sequences.describe(split.images))}
     coverage = {name: split.detections.provenance.coverage for name, split in (run.splits | {"val": run.val}).items()}
-    return Survey({name: split.detections.provenance for name, split in present.items()}, files, shots, found, coverage)
+    counts = {name: (len(run.held_out[name].images), len(split.images)) for name, split in present.items()}
+    held_out = {name: (kept, total) for name, (kept, total) in counts.items() if kept < total}
+    by_split = {name: split.detections.provenance for name, split in present.items()}
+    return Survey(by_split, files, shots, found, coverage, held_out)
 
 
 def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]:

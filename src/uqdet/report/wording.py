@@ -71,10 +71,13 @@ def spread(what: str, cells: Mapping[str, Measured]) -> str:
     return f" {what} runs from {number(values[low])} ({low}) to {number(values[high])} ({high})."
 
 
-def worst(what: str, cells: Mapping[str, Measured], sign: int = 1) -> str:
-    """The three classes with the lowest values, or for a `sign` of -1 the highest. It names at most half of them."""
+def worst(what: str, cells: Mapping[str, Measured], sign: int = 1, among: int = 0) -> str:
+    """The three classes with the lowest values, or for a `sign` of -1 the highest.
+
+    It names at most half of the classes. Those are `among` if the cells are of only some.
+    """
     ranked = sorted((name for name in cells if cells[name].known), key=lambda name: sign * cells[name].value)
-    named = [f"{name} ({cells[name].text})" for name in ranked[: min(3, len(ranked) // 2)]]
+    named = [f"{name} ({cells[name].text})" for name in ranked[: min(3, (among or len(ranked)) // 2)]]
     return f" {what} is worst for {listed(named)}." if named else ""
 
 

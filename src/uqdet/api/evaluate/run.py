@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.breakdown import ClassVerdicts, breakdown_table, breakdowns
 from uqdet.analysis.inputs import Inputs, Result
+from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.summary import Summary, evaluation_summary
 from uqdet.api.evaluate.inputs import load_runs
@@ -50,6 +51,8 @@ class Evaluation:
     """Internal: each table's rows, by variant, split, metric and group."""
     classes: dict[tuple[str, str], ClassVerdicts] = field(repr=False, default_factory=dict)
     """Internal: which classes are worse than in the first detector, by later detector and split."""
+    on_a_part: str = field(repr=False, default="")
+    """Internal: a line on the figures of the summary that are on a part of the frames, if any are."""
 
 
 def evaluate(
@@ -155,7 +158,17 @@ def evaluate(
     found = "No figure depends on sequences, so none were looked for." if is_moot else found
     numbers = {name: each.tables.numbers for name, each in results.items()}
     classes = {key: pair.classes for key, pair in pairs.items()}
-    return Evaluation(summary, tables, values, found, numbers, classes)
+    return Evaluation(summary, tables, values, found, numbers, classes, _on_a_part(runs[0], summary, values))
+
+
+def _on_a_part(run: Run, summary: Summary, settings: Settings) -> str:
+    kept, total = len(run.held_out["test"].images), len(run.splits["test"].images)
+    fitted = (
+        ["laece0", "laace0"] if settings["regression"]["pdq_min_score"] is not None else ["pdq", "laece0", "laace0"]
+    )
+    if kept == total or not (shown := [name for name in fitted if summary.get(name) is not None]):
+        return ""
+    return f"Scored on {kept:,} of the {total:,} frames, as the others set their thresholds: {', '.join(shown)}."
 
 
 def _side_by_side(names: list[str], inputs: Inputs, params: Params, has_report: bool) -> dict[str, Result]:

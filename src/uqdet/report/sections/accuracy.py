@@ -46,16 +46,10 @@ def common_classes(results: Results, split: str) -> list[str]:
     return [name for name in names if objects[name] >= _ENOUGH_OBJECTS]
 
 
-def among_classes(results: Results, split: str) -> str:
-    """The opening of a sentence that ranks `common_classes`."""
-    return f"Of the {len(common_classes(results, split))} classes with {_ENOUGH_OBJECTS} objects or more,"
-
-
 def worst_classes(results: Results, split: str, what: str = "AP") -> str:
-    aps = {
-        name: results.cell("accuracy", results.baseline, split, "ap", name) for name in common_classes(results, split)
-    }
-    return worst(f"{among_classes(results, split)} {what}", aps)
+    names = common_classes(results, split)
+    aps = {name: results.cell("accuracy", results.baseline, split, "ap", name) for name in names}
+    return worst(f"Of the {len(names)} classes with {_ENOUGH_OBJECTS} objects or more, {what}", aps)
 
 
 def map_differences(results: Results) -> Plot:
