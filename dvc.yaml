@@ -94,6 +94,13 @@ stages:
     outs:
       - data/shifts: {persist: true} # a shift that did not change keeps its predictions
 
+  results:
+    desc: Read the variants that are another tool's results
+    cmd: ${stage} results
+    deps: [data/code/results, data/code/own/results, data/prepared, data/splits, data/shifts]
+    params: [variants, data.class_map, inference]
+    outs: [data/results]
+
   study_base:
     foreach: ${studies}
     do:
@@ -136,7 +143,7 @@ stages:
   accuracy:
     desc: Average precision by class and slice
     cmd: ${stage} accuracy
-    deps: [data/code/accuracy, data/splits, data/predictions, data/derived, data/shifts]
+    deps: [data/code/accuracy, data/splits, data/predictions, data/derived, data/results, data/shifts]
     params: [accuracy, variants, statistics, names]
     plots:
       - metrics/accuracy.csv: {<<: *intervals, title: Accuracy}
@@ -146,7 +153,8 @@ stages:
   calibration:
     desc: Calibration of the scores, and what variance adds to them
     cmd: ${stage} calibration
-    deps: [data/code/calibration, data/code/own/scores, data/splits, data/predictions, data/derived, data/shifts]
+    deps: [data/code/calibration, data/code/own/scores, data/splits, data/predictions, data/derived, data/results,
+      data/shifts]
     params: [calibration, variants, statistics, names]
     plots:
       - metrics/calibration.csv: {<<: *intervals, title: Calibration of the scores}
@@ -158,7 +166,8 @@ stages:
   referral:
     desc: Refer the most uncertain detections to a person
     cmd: ${stage} referral
-    deps: [data/code/referral, data/code/own/scores, data/splits, data/predictions, data/derived, data/shifts]
+    deps: [data/code/referral, data/code/own/scores, data/splits, data/predictions, data/derived, data/results,
+      data/shifts]
     params: [referral, variants, statistics, names]
     plots:
       - metrics/referral.csv: {<<: *intervals, title: Referral}
@@ -168,7 +177,8 @@ stages:
   shift:
     desc: Compare the detections on test and shifted frames
     cmd: ${stage} shift
-    deps: [data/code/shift, data/code/own/scores, data/splits, data/predictions, data/derived, data/shifts]
+    deps: [data/code/shift, data/code/own/scores, data/splits, data/predictions, data/derived, data/results,
+      data/shifts]
     params: [shift, variants, statistics, names]
     plots:
       - metrics/shift.csv: {<<: *intervals, title: Distance between test and shifted detections}
@@ -178,7 +188,7 @@ stages:
   regression:
     desc: Compare the boxes' predicted standard deviations with their errors
     cmd: ${stage} regression
-    deps: [data/code/regression, data/splits, data/predictions, data/derived, data/shifts]
+    deps: [data/code/regression, data/splits, data/predictions, data/derived, data/results, data/shifts]
     params: [regression, variants, statistics, names]
     plots:
       - metrics/regression.csv: {<<: *intervals, title: Box uncertainty}
@@ -188,7 +198,7 @@ stages:
   literature:
     desc: LRP, LaECE0, PDQ and the NLL per box, as papers print them
     cmd: ${stage} literature
-    deps: [data/code/literature, data/splits, data/predictions, data/derived, data/shifts]
+    deps: [data/code/literature, data/splits, data/predictions, data/derived, data/results, data/shifts]
     params: [regression, variants, statistics, names]
     plots:
       - metrics/literature.csv: {<<: *intervals, title: LRP and PDQ}
@@ -196,7 +206,7 @@ stages:
   repairs:
     desc: Fit calibrators, conformal boxes and the shift alarm, and score them
     cmd: ${stage} repairs
-    deps: [data/code/repairs, data/splits, data/predictions, data/derived, data/shifts]
+    deps: [data/code/repairs, data/splits, data/predictions, data/derived, data/results, data/shifts]
     params: [repairs, calibration, regression, shift, variants, statistics, names]
     outs: [data/calibration]
     plots:
@@ -208,7 +218,7 @@ stages:
   severity:
     desc: Accuracy, calibration, coverage and the alarm against the severity of each corruption
     cmd: ${stage} severity
-    deps: [data/code/severity, data/splits, data/predictions, data/derived, data/shifts]
+    deps: [data/code/severity, data/splits, data/predictions, data/derived, data/results, data/shifts]
     params: [repairs, calibration, regression, shift, variants, statistics, names]
     plots:
       - metrics/severity.csv: {cache: false, template: plots/templates/severity.json}
@@ -225,7 +235,7 @@ stages:
   epistemic:
     desc: Aleatoric against epistemic uncertainty
     cmd: ${stage} epistemic
-    deps: [data/code/epistemic, data/splits, data/predictions, data/derived, data/shifts, data/studies]
+    deps: [data/code/epistemic, data/splits, data/predictions, data/derived, data/results, data/shifts, data/studies]
     params: [epistemic, calibration, studies, variants, statistics, names]
     plots:
       - metrics/epistemic.csv: {<<: *intervals, title: Aleatoric and epistemic uncertainty}
@@ -239,7 +249,7 @@ stages:
       desc: Run one of your analyses
       cmd: ${stage} own_analysis ${key}
       deps: [data/code/own_analysis, "data/code/own/own_analysis@${key}", data/splits, data/predictions, data/derived,
-        data/shifts]
+        data/results, data/shifts]
       params: [variants, statistics]
       metrics:
         - metrics/analyses/${key}: {cache: false}
@@ -267,9 +277,9 @@ stages:
   claims:
     desc: Test the papers' claims
     cmd: ${stage} claims
-    deps: [data/code/claims, data/predictions, data/derived, metrics/accuracy.csv, metrics/calibration.csv,
-      metrics/referral.csv, metrics/shift.csv, metrics/regression.csv, metrics/novelty.csv, metrics/epistemic.csv,
-      metrics/training.csv]
+    deps: [data/code/claims, data/predictions, data/derived, data/results, metrics/accuracy.csv,
+      metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv, metrics/regression.csv, metrics/novelty.csv,
+      metrics/epistemic.csv, metrics/training.csv]
     params: [variants, studies, statistics]
     plots:
       - metrics/claims.csv: {cache: false, template: plots/templates/claims.json}
@@ -278,7 +288,7 @@ stages:
     desc: One page with the claims, the advice, every figure and a gallery
     cmd: ${stage} report
     deps: [data/code/report, data/code/own/scores, data/code/own/analyses, data/raw, data/splits, data/predictions,
-      data/derived, data/shifts, metrics, plots]
+      data/derived, data/results, data/shifts, metrics, plots]
     params: [report, variants, splits, statistics, names, calibration, regression, repairs, autoencoder,
       inference.method, inference.seed, data.source]
     outs: [report]

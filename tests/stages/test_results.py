@@ -207,6 +207,9 @@ def test_ids_that_fit_as_well_as_file_names_are_not_guessed():
         ({"a": {"box_format": "xyxy"}}, "box_format is for another tool's results"),
         ({"a": {"results": ["a.json", "a.json"]}}, "names a file twice"),
         ({"a": {"results": "a.json"}, "b": {"of": ["a"], "fusion": "cluster"}}, "a is a file of results"),
+        ({"a": {"results": "labels.json", "box_format": "xxyy"}}, r"^variants\.a: box_format is 'xxyy'"),
+        ({"a": {"results": "absent.json"}}, r"^variants\.a: .*absent\.json does not exist"),
+        ({"a": {"results": "labels.json", "trained_on": "absent.txt"}}, r"^variants\.a: .*absent\.txt does not exist"),
     ],
 )
 def test_a_mistake_shows_before_anything_is_trained(variants, message):

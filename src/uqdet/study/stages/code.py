@@ -27,7 +27,7 @@ OWN = CODE / "own"
 VERSION_FILE = Path("uqdet-version.json")
 
 _OWN_MODULES = (
-    *("code", "synthetic", "download", "prepare", "split", "train", "infer", "derive", "shifts"),
+    *("code", "synthetic", "download", "prepare", "split", "train", "infer", "derive", "shifts", "results"),
     *("autoencoder", "own_analysis", "losses", "summary", "claims", "report"),
 )
 _SHARED_MODULES = {"base": "train", "study_base": "train", "study_train": "train", "study_infer": "infer"}

@@ -2,24 +2,28 @@
 
 import shutil
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import pandas as pd
 
-from uqdet.core.errors import UqdetError
+from uqdet.analysis.params import Statistics
+from uqdet.core.errors import UqdetError, log_remarks, some
 from uqdet.core.files import atomic_path, sha256_of, write_json, write_text
 from uqdet.core.params import Params
+from uqdet.core.variants import Variants
 from uqdet.datasets.download import checksums, digest_like, fetch, wrong_checksum
 from uqdet.datasets.params import Data
 from uqdet.datasets.shifts import named_shifts
 from uqdet.io.images.source import Source, is_url, local_path, open_source
 from uqdet.io.labels.classes import resolve
 from uqdet.io.labels.scan import label_names, open_labels
+from uqdet.io.results.options import ReadOptions, Stated
 from uqdet.io.text import under_key
 from uqdet.models.params import Model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
 from uqdet.study.stages.frames import sources
 from uqdet.study.stages.models import trains_any
+from uqdet.study.stages.outside import files_of
 from uqdet.study.stages.paths import ABLATIONS, PREDICTIONS, RAW, RAW_SHIFTS, WEIGHTS, shift_manifest
 from uqdet.study.stages.validation import MissingInput, validate_params
 from uqdet.tables.names import is_image
@@ -46,6 +50,7 @@ class _Input(NamedTuple):
 def run(params: Params) -> None:
     try:
         validate_params(params)
+        _check_outside(params)
         _write_weights(params)
         write_manifests(params)
         _write_shift_manifests(params)
@@ -54,6 +59,19 @@ def run(params: Params) -> None:
         if PREDICTIONS.is_dir():
             raise UqdetError(f"{error} To rerun only the analyses, which need no images: `{RERUN_ANALYSES}`") from None
         raise
+
+
+def _check_outside(params: Params) -> None:
+    """So that a mistake shows before anything is trained."""
+    variants, baseline = params.get("variants", Variants), params.get("statistics", Statistics).baseline
+    for name, variant in variants.items():
+        with under_key(f"variants.{name}"):
+            Stated.of(cast(ReadOptions, variant.reading_options))
+        if absent := [path for path in files_of(variant) if not path.exists()]:
+            raise MissingInput(f"variants.{name}: {absent[0]} does not exist. Check the path, or fetch the file.")
+    if baseline not in variants and len(variants) > 1:
+        remedy = f"For paired differences, choose from {some(variants)}."
+        log_remarks([f"statistics.baseline: there is no variant {baseline}. {remedy}"])
 
 
 def write_manifests(params: Params) -> None:

@@ -19,6 +19,11 @@ def training_list(variant: Variant) -> Path | None:
     return None if variant.trained_on in (None, _NONE) else local_path(str(variant.trained_on))
 
 
+def files_of(variant: Variant) -> list[Path]:
+    """Its results, and the list of its training frames."""
+    return list(filter(None, [*map(local_path, variant.results_files), training_list(variant)]))
+
+
 def unseen_frames(variant: Variant, split: str, labels: Labels) -> tuple[Labels, Coverage]:
     """The split without the detector's training frames.
 

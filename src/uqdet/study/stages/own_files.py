@@ -16,6 +16,7 @@ from uqdet.core.params import Entries, Params, entries
 from uqdet.core.variants import Ablation, Variant, Variants
 from uqdet.datasets.shifts import named_shifts
 from uqdet.inference.params import Inference
+from uqdet.study.stages.outside import files_of
 
 Used = str | Path
 """The name of a method, uqdet's own or not, or a file or folder of data."""
@@ -29,6 +30,8 @@ def own_listing(address: str, values: Mapping[str, Any]) -> str:
             return _of_entries(stage, entries(values, stage))
         if stage == "shifts":
             return _of_shifts(Params(values))
+        if stage == "results":
+            return _of_results(Params(values))
         if stage == "own_analysis":
             return _of_entries("analyses", {key: entries(values, "analyses").get(key, {})})
         return "".join(dict.fromkeys(_lines(_used_by(stage, key, Params(values)))))
@@ -48,6 +51,13 @@ def _of_shifts(params: Params) -> str:
     return "".join([*_options("shifts", named), *dict.fromkeys(_lines(used))])
 
 
+def _of_results(params: Params) -> str:
+    """The variants' files, and the shifts' class maps, by which they are read."""
+    variants = [variant for variant in params.get("variants", Variants).values() if variant.results]
+    maps = {name: own.class_map for name, own in named_shifts(params.values).items() if own.class_map}
+    return "".join([*_options("shifts", maps), *_lines(file for variant in variants for file in files_of(variant))])
+
+
 def _options(section: str, named: Mapping[str, object]) -> list[str]:
     return [f"{sha256(repr(own).encode()).hexdigest()[:16]} {section}.{name}\n" for name, own in named.items()]
 
@@ -56,7 +66,7 @@ def _used_by(stage: str, key: str, params: Params) -> Iterator[Used]:
     if stage in ("train", "infer", "study_train", "study_infer"):
         is_ablation = stage.startswith("study_")
         variant = params.get(f"studies.{key}", Ablation) if is_ablation else params.get(f"variants.{key}", Variant)
-        if not variant.of:
+        if not (variant.of or variant.results):
             yield from _to_train(variant) if stage.endswith("train") else _to_infer(variant, params)
     elif stage == "derive":
         variants = params.get("variants", Variants)

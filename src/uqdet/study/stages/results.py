@@ -17,9 +17,9 @@ from uqdet.core.files import write_text
 from uqdet.core.params import Params
 from uqdet.core.variants import Variant
 from uqdet.datasets.params import Text
-from uqdet.datasets.shifts import NamedShift
+from uqdet.datasets.shifts import named_shifts
 from uqdet.datasets.splits import is_second_data_set
-from uqdet.inference.params import Frames
+from uqdet.inference.params import Inference
 from uqdet.io.images.source import local_path
 from uqdet.io.labels.classes import ClassMap
 from uqdet.io.read import read
@@ -67,10 +67,10 @@ DataSets = dict[str | None, tuple[Labels, dict[str, Labels]]]
 
 def _data_sets(params: Params) -> DataSets:
     """The splits hold the frames that the other variants predict on."""
-    seed, prepared = params.get("inference.seed", int), load_labels(PREPARED / "labels.parquet")
+    settings, prepared = params.get("inference", Inference), load_labels(PREPARED / "labels.parquet")
     splits = {
-        name: load_labels(split_file(name)).sample(limit, seed, "inference")
-        for name, limit in params.get("inference.frames", Frames).model_dump().items()
+        name: load_labels(split_file(name)).sample(limit, settings.seed, "inference")
+        for name, limit in settings.frames.model_dump().items()
     }
     is_second = is_second_data_set(prepared.frames)
     found: DataSets = {None: (prepared.select(prepared.frames.loc[~is_second, "image"]), splits)}
@@ -103,7 +103,7 @@ def _on_splits(params: Params, variant: Variant, data_sets: DataSets) -> dict[st
 
 def _class_map(params: Params, shift: str | None) -> ClassMap:
     """The one that the data set's labels were read with. Results that go by their ids need it too."""
-    own = {} if shift in (None, "shifted") else params.get(f"shifts.{shift}", NamedShift).class_map
+    own = {} if shift is None or shift == "shifted" else named_shifts(params.values)[shift].class_map
     return params.get("data.class_map", dict[Text, Text | None]) | own
 
 
@@ -131,7 +131,7 @@ def _cut(
     covered = {name: _covered(variant, passes, name, split) for name, split in splits.items()}
     frames = pd.concat([own.frames for own, _ in covered.values()], ignore_index=True)
     scored = replace(labels, frames=frames.drop_duplicates("image"))
-    found, prior = passes[0], params.get("inference.box_prior", Any)
+    found, prior = passes[0], params.get("inference", Inference).box_prior
     if len(passes) > 1 and len(scored.frames):
         whole = [_on(each, scored, Coverage()) for each in passes]
         found = merge_passes(whole, variant.sampled_by, _MERGE_IOU, BOX_PRIOR if prior == "fitted" else prior, {})
