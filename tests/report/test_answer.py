@@ -100,13 +100,13 @@ def test_the_first_screen_names_the_worst_classes_and_the_frames_of_each_d_ece(t
     for number, car in enumerate(list(labels["annotations"])):
         bus = car | {"category_id": 2, "bbox": [car["bbox"][0], 200, 50, 50]}
         labels["annotations"].append(bus)
-        results.append(bus | {"score": 0.9} | ({"bbox": [0, 400, 50, 50]} if number % 4 else {}))
+        results.append(bus | {"score": 0.9} | ({"bbox": [car["bbox"][0], 400, 50, 50]} if number % 4 else {}))
     labels["annotations"].append({"image_id": 0, "category_id": 3, "bbox": [0, 600, 50, 50]})
     results.append({"image_id": 0, "category_id": 4, "bbox": [0, 600, 50, 50], "score": 0.1})
     page = page_of(tmp_path, labels, results, analyses=["calibration", "repairs"])
     top = section(page, "top")
     assert re.search(r"Of the 2 classes with 10 objects or more, AP is worst for bus \(0\.0\d+\)\.", top)
-    assert re.search(r"beyond chance is worst for bus \(0\.6[45]\d\)\.", top)
+    assert re.search(r"D-ECE is worst for bus \(0\.6[45]\d\)\.", top)
     whole = json.loads((tmp_path / "summary.json").read_text())["d_ece"]
     assert f"On all frames, the error (D-ECE) is {whole:.3f}. On 30 of the 60 test frames, calibration" in top
     footnotes = re.findall(r"footnote.*?</sup> (.*?)</p>", section(page, "ap_test"))

@@ -142,7 +142,7 @@ def _analyse(run: Run, settings: Calibration, added: Sequence[Score]) -> Finding
         for errors in (errors_when_perfect, high_score_errors):
             findings.add_all(split.name, errors(split, split.score, settings))
         rows = split.judged(settings.min_score)
-        _add_bands(findings, split, rows, settings.high_score)
+        _add_bands(findings, split, rows, settings)
         findings.curve(
             "reliability", split.name, **reliability(split.score[rows], split.match.correct[rows], settings.bins)
         )
@@ -158,7 +158,7 @@ def _analyse(run: Run, settings: Calibration, added: Sequence[Score]) -> Finding
     return findings
 
 
-def _add_bands(findings: Findings, split: MatchedDetections, rows: np.ndarray, high_score: float) -> None:
+def _add_bands(findings: Findings, split: MatchedDetections, rows: np.ndarray, settings: Calibration) -> None:
     frame, score, variance = split.frame[rows], split.score[rows], split.column("score_var")
 
     def mean(values: np.ndarray, low: float, high: float) -> Estimate:
@@ -169,9 +169,13 @@ def _add_bands(findings: Findings, split: MatchedDetections, rows: np.ndarray, h
     gap = score - split.match.correct[rows]
     for low, high in _BANDS:
         findings.pooled(split.name, "overconfidence", mean(gap, low, high), f"score:{low:g}-{high:g}")
-    for group, band in {"high": (high_score, np.inf), "low": (0, high_score)}.items():
+    for group, band in {"high": (settings.high_score, np.inf), "low": (0, settings.high_score)}.items():
         findings.add(split.name, "mean_score", mean(score, *band), group)
         findings.add(split.name, "score_minus_precision", mean(gap, *band), group)
+    is_low = score < settings.high_score
+    low_scores = Forecasts(frame[is_low], score[is_low], split.match.correct[rows[is_low]])
+    error = calibration_error(split.resamples, low_scores, settings.bins)
+    findings.add(split.name, f"d_ece_below{percent(settings.high_score)}", error)
     if variance is not None:
         findings.pooled(split.name, "mid_score_std", mean(np.sqrt(variance[rows].clip(min=0)), *_MIDDLE))
 

@@ -253,6 +253,7 @@ def _add_box_quality(findings: Findings, run: Run, given: float | None) -> None:
         scores = split_pdq(split, threshold) | {"nll_per_box": split_probdet_nll(split, threshold)}
         _add(findings, split, {(metric, ""): estimate for metric, estimate in scores.items()})
         findings.add(split.name, "pdq_threshold", threshold)
+        findings.add(split.name, "pdq_frames", len(split.images))
 
 
 def _add(findings: Findings, split: MatchedDetections, scores: Scores) -> None:

@@ -91,7 +91,7 @@ def _worst_scores(results: Results, variant: str) -> str:
         name: results.cell("calibration", variant, "test", "d_ece", name) for name in common_classes(results, "test")
     }
     shown = {name: error for name, error in errors.items() if error.low >= _MATTERS}
-    return worst("By class, the D-ECE that is beyond chance", shown, sign=-1, among=len(errors)).strip()
+    return worst("Among the classes, D-ECE", shown, sign=-1, among=len(errors)).strip()
 
 
 def _after_calibration(results: Results, variant: str) -> str:

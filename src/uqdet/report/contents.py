@@ -6,6 +6,7 @@ from pathlib import Path
 
 from uqdet.report.answer import answer
 from uqdet.report.blocks import Block, NothingToShow, Table
+from uqdet.report.held_out import caption_on_a_part
 from uqdet.report.page import Item, Page, write_page
 from uqdet.report.results import Results
 from uqdet.report.sections import (
@@ -224,6 +225,7 @@ def _make(item: Item, results: Results) -> Block:
     if results.left_out and item.module in {*results.left_out, "advice", "claims"}:
         raise NothingToShow("it needs an analysis that was not chosen")
     block = item.make(results)
+    block = replace(block, caption=block.caption + caption_on_a_part(results, item.make))
     if isinstance(block, Table) and not results.is_study:
         return replace(block, header=["detector" if name in ("variant", "method") else name for name in block.header])
     return block

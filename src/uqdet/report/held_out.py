@@ -3,7 +3,17 @@
 from collections.abc import Callable, Iterable
 
 from uqdet.report.results import Results
-from uqdet.report.sections import accuracy, calibration, comparison, referral, regression, repairs, shift, thresholds
+from uqdet.report.sections import (
+    accuracy,
+    calibration,
+    comparison,
+    referral,
+    regression,
+    repairs,
+    severity,
+    shift,
+    thresholds,
+)
 from uqdet.report.wording import listed
 
 _ALL = "These figures"
@@ -15,7 +25,15 @@ _SUBJECTS: dict[Callable[..., object], str] = {
     **dict.fromkeys([thresholds.thresholds, thresholds.threshold_curves], _ALL),
     **dict.fromkeys([referral.corrections, referral.correction_gains], _ALL),
     **dict.fromkeys(
-        [shift.shift_subnets, shift.shift_backbone, shift.shift_others, shift.ks, shift.ks_floors, shift.ks_checks],
+        [
+            shift.shift_subnets,
+            shift.shift_backbone,
+            shift.shift_others,
+            shift.shift_named,
+            shift.ks,
+            shift.ks_floors,
+            shift.ks_checks,
+        ],
         "Any figures of the adjusted variance",
     ),
     regression.box_baselines: "The figures of the size baseline and of the two families",
@@ -26,6 +44,7 @@ _SUBJECTS: dict[Callable[..., object], str] = {
     **dict.fromkeys([repairs.alarm, repairs.alarm_rates], _ALL),
 }
 """For each figure or table, what in it is scored on `Run.held_out`."""
+_OF_CORRUPTIONS = " All but the mAP leave out the test frames that were set aside for fitting."
 
 
 def held_out_frames(results: Results, variants: Iterable[str], splits: Iterable[str] = ("test",)) -> str:
@@ -50,6 +69,9 @@ def on_a_part(results: Results, subject: str) -> str:
 
 def caption_on_a_part(results: Results, make: Callable[..., object]) -> str:
     """The same, for the figure or table that this function makes."""
+    if make in (severity.severity_curves, severity.severity_table):
+        # A corruption has frames of its own, so the counts of the test split would be wrong here.
+        return _OF_CORRUPTIONS if held_out_frames(results, results.variants) else ""
     if make not in _SUBJECTS:
         return ""
     # With a threshold that the user gives, PDQ fits nothing.

@@ -103,6 +103,11 @@ class DetectorComparer:
         test = alike.first.splits["test"]
         independent = f"Each of the {len(test.images):,} test frames counts as independent."
         self.cautions += alike.cautions
+        if fits and (kept := len(alike.first.held_out["test"].images)) < len(test.images):
+            self.cautions.append(
+                f"A metric with a fitted threshold (LaECE0, LaACE0, PDQ) is on {kept:,} of the {len(test.images):,} "
+                "test frames. The others set the threshold."
+            )
         self.grounds.append(test.sequences.describe(test.images) or independent)
         self.data_kind = alike.first.provenance.data_kind
         return alike
