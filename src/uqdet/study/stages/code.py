@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,10 @@ class Source:
 
     def listing(self, stage: str, values: Mapping[str, Any]) -> str:
         """A line for each file that the stage uses, directly or not: its hash and its path in the package."""
-        waiting = {file for module in entry_modules(stage, values) for file in _files_of(module)}
+        return self.listing_of(*entry_modules(stage, values))
+
+    def listing_of(self, *modules: str) -> str:
+        waiting = {file for module in modules for file in _files_of(module)}
         hashes = {}
         while waiting:
             if (file := waiting.pop()) not in self._read:
@@ -109,7 +113,8 @@ def refresh_code(deps: list[Path], values: Mapping[str, Any]) -> None:
 
 def _listings(deps: list[Path], values: Mapping[str, Any]) -> dict[Path, str]:
     """What those of the deps that are lists should hold."""
-    makers = {CODE: Source().listing, OWN: own_listing}
+    source = Source()
+    makers = {CODE: source.listing, OWN: partial(own_listing, list_module=source.listing_of)}
     return {dep: makers[dep.parent](dep.name, values) for dep in sorted(set(deps)) if dep.parent in makers}
 
 

@@ -3,7 +3,7 @@
 The lists are made before params.yaml is validated, and without running any method.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -16,26 +16,49 @@ from uqdet.core.params import Entries, Params, entries
 from uqdet.core.variants import Ablation, Variant, Variants
 from uqdet.datasets.shifts import named_shifts
 from uqdet.inference.params import Inference
-from uqdet.study.stages.outside import files_of
+from uqdet.models.weights import weights_files, weights_path
+from uqdet.study.stages.models import class_map_of
+from uqdet.study.stages.outside import files_of, training_list
 
 Used = str | Path
 """The name of a method, uqdet's own or not, or a file or folder of data."""
 
 
-def own_listing(address: str, values: Mapping[str, Any]) -> str:
-    """A line for each file: its hash and its name."""
+def own_listing(address: str, values: Mapping[str, Any], list_module: Callable[[str], str]) -> str:
+    """A line for each file: its hash and its name. `list_module` gives those of a module of uqdet."""
     stage, _, key = address.partition("@")
     with suppress(UqdetError):  # the stage `download` reports it
-        if stage in ("scores", "analyses"):
-            return _of_entries(stage, entries(values, stage))
-        if stage == "shifts":
-            return _of_shifts(Params(values))
-        if stage == "results":
-            return _of_results(Params(values))
-        if stage == "own_analysis":
-            return _of_entries("analyses", {key: entries(values, "analyses").get(key, {})})
-        return "".join(dict.fromkeys(_lines(_used_by(stage, key, Params(values)))))
+        return _of_detectors(stage, key, Params(values), list_module) + _listing(stage, key, values)
     return ""
+
+
+def _of_detectors(stage: str, key: str, params: Params, list_module: Callable[[str], str]) -> str:
+    """What only a variant with a `detector` uses. In dvc.yaml it would rerun the stage for every variant."""
+    if stage not in ("train", "infer", "derive", "shifts"):
+        return ""
+    variants = params.get("variants", Variants)
+    members = [name for each in variants.values() for name in each.of]
+    names = {"derive": members, "shifts": list(variants)}.get(stage, [key])
+    if not (wrapped := [variants[name] for name in names if name in variants and variants[name].detector]):
+        return ""
+    if stage != "train":  # its model file holds the hashes of its weights and its own code
+        lists = filter(None, map(training_list, wrapped))
+        return list_module("uqdet.inference.wrapped.predictor") + "".join(_lines(lists))
+    (variant,) = wrapped
+    used = [str(variant.detector), *(weights_files(path) if (path := weights_path(variant)) else ())]
+    return "".join([*_options("data", {"class_map": class_map_of(variant, params)}), *_lines(used)])
+
+
+def _listing(stage: str, key: str, values: Mapping[str, Any]) -> str:
+    if stage in ("scores", "analyses"):
+        return _of_entries(stage, entries(values, stage))
+    if stage == "shifts":
+        return _of_shifts(Params(values))
+    if stage == "results":
+        return _of_results(Params(values))
+    if stage == "own_analysis":
+        return _of_entries("analyses", {key: entries(values, "analyses").get(key, {})})
+    return "".join(dict.fromkeys(_lines(_used_by(stage, key, Params(values)))))
 
 
 def _of_entries(section: str, named: Entries) -> str:

@@ -6,12 +6,14 @@ from typing import Any
 
 from uqdet.analysis.params import ANALYSIS_SECTIONS, Names, Report, Statistics
 from uqdet.core.errors import UqdetError
+from uqdet.core.methods import method_file
 from uqdet.core.params import Entries, Params, validate
-from uqdet.core.variants import Ablations, Rate, Variants
+from uqdet.core.variants import LIBRARY_DETECTORS, Ablations, Rate, Variants
 from uqdet.datasets.params import Data, Splits, Synthetic
 from uqdet.datasets.shifts import Shifts, named_shifts
 from uqdet.inference.params import Features, Inference
 from uqdet.models.params import Model, Runtime
+from uqdet.models.weights import weights_path
 from uqdet.novelty.params import Autoencoder
 from uqdet.study.stages.models import trains_any
 from uqdet.training.params import Base, Train
@@ -89,6 +91,7 @@ def validate_values(params: Params) -> None:
         raise UqdetError("statistics.sequences: in a study, this key is splits.sequences. Move it there.")
     _validate_rates(params)
     _validate_members(params)
+    _validate_detectors(params)
     _validate_shifts(params)
     if trains_any(params):
         _validate_base(params)
@@ -119,6 +122,13 @@ def _validate_members(params: Params) -> None:
                 raise UqdetError(f"{where}: {key} is itself made of others. Name those.")
             if key in variants and variants[key].results:
                 raise UqdetError(f"{where}: {key} is a file of results. To merge several, list them under `results`.")
+        if any(member.detector for member in members):
+            if not all(member.detector for member in members):
+                raise UqdetError(f"{where}: either all members have a `detector`, or the study trains all.")
+            if len(members) == 1 == len(variant.of) or variant.merge == "before_nms":
+                raise UqdetError(f"{where}: a `detector` runs its own NMS. Name several, and set `merge: after_nms`.")
+            if len({member.model_dump_json(exclude={"group", "trained_on"}) for member in members}) < len(members):
+                raise UqdetError(f"{where}: two members are the same detector. Give each its own weights.")
         if len({(member.head, member.chance, member.augment) for member in members}) > 1:
             raise UqdetError(f"{where}: the members of an ensemble need the same head, chance and augment.")
         if len(members) > 1 and members[0].augment and variant.merge == "before_nms":
@@ -140,6 +150,19 @@ def _validate_shifts(params: Params) -> None:
             raise UqdetError(f"shifts.{name}: {title} is already what the report calls a split. Give another `title`.")
         titles.add(title)
         validate({"classes": data.classes, "class_map": shift.class_map}, Data, f"shifts.{name}")
+
+
+def _validate_detectors(params: Params) -> None:
+    """Nothing is loaded here. A library would take the name of a missing file for one to download."""
+    for name, variant in params.get("variants", Variants).items():
+        if variant.detector not in (None, *LIBRARY_DETECTORS) and not method_file(str(variant.detector)).is_file():
+            raise UqdetError(
+                f"variants.{name}.detector: there is no {variant.detector}. Write "
+                f"{method_file(str(variant.detector)).as_posix()}, which git must track for an experiment, or choose "
+                f"from {', '.join(LIBRARY_DETECTORS)}."
+            )
+        if (weights := weights_path(variant)) and not weights.exists():
+            raise MissingInput(f"variants.{name}.weights: {variant.weights} does not exist. Give a file on this disk.")
 
 
 def _validate_base(params: Params) -> None:
