@@ -125,7 +125,9 @@ def answer(results: Results) -> Answer:
     accuracy = _accuracy(results)
     links |= {verdict: {"By class": "ap_test"} for verdict, _ in accuracy}
     findings += [*accuracy, *([] if results.is_study else _boxes(results, judged))]
-    findings = [*_against_the_first(results), *findings]
+    changes = list(_against_the_first(results))
+    links |= {verdict: {"By class": "change_by_class"} for verdict, _ in changes}
+    findings = [*changes, *findings]
     if results.left_out or results.baseline not in judged:
         return Answer(findings, None, [], thresholds, links)
     shown = [(task, choice) for task, choice in choices(results) if task.name not in (RAW_SCORE, SHIFT)]

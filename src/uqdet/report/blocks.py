@@ -26,7 +26,7 @@ def _remarks(note: str) -> list[str]:
 
 def marks(cell: Measured, notes: Mapping[str, str]) -> str:
     """The marks of a cell's footnotes, from its table's `notes`."""
-    return ",".join(notes[remark] for remark in _remarks(cell.note))
+    return ",".join(sorted(notes[remark] for remark in _remarks(cell.note)))
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ class Table:
     @property
     def name_columns(self) -> int:
         """How many of the first columns it takes to tell the rows apart. They stay in view when the table scrolls."""
-        counts = range(1, min(_MOST_NAMES + 1, len(self.header)))
+        least = 2 if len(self.rows) == 1 and not any(self.numeric[:2]) else 1  # a split alone names nothing
+        counts = range(least, min(_MOST_NAMES + 1, len(self.header)))
         return next((n for n in counts if len({tuple(map(str, row[:n])) for row in self.rows}) == len(self.rows)), 1)
 
     @property

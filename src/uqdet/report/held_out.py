@@ -6,6 +6,7 @@ from uqdet.report.results import Results
 from uqdet.report.sections import (
     accuracy,
     calibration,
+    claims,
     comparison,
     referral,
     regression,
@@ -21,6 +22,7 @@ GAINS = "The gains from a fitted calibration, threshold or model"
 _SUBJECTS: dict[Callable[..., object], str] = {
     comparison.comparison: "The figures of LaECE0{and_pdq}",
     comparison.recommendation: GAINS,
+    claims.claims: "Figures that rest on a fitted threshold, scale or model",
     calibration.beyond_score: _ALL,
     **dict.fromkeys([thresholds.thresholds, thresholds.threshold_curves], _ALL),
     **dict.fromkeys([referral.corrections, referral.correction_gains], _ALL),

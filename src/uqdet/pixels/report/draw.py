@@ -105,7 +105,7 @@ def _sheet(
     for column, (title, panels) in enumerate(columns.items()):
         for row, panel in enumerate(panels):
             left, top = column % across * (size[0] + _GAP), (row * lines + column // across) * step
-            if is_narrow or not row:
+            if (panel is not None) if is_narrow else row == 0:
                 font.write(pen, (left, top + 1), title, "black")
             if panel is not None:
                 method = Image.Resampling.BICUBIC if title == "input" else Image.Resampling.NEAREST

@@ -33,7 +33,7 @@ def cautions(results: PixelResults) -> Iterator[str]:
     yield from _on_the_models(results)
     yield from _on_the_images(results)
     if results.statistics.resamples:
-        seeds = "They leave out the chance of training, which `uqdet replicates 3` measures."
+        seeds = "They leave out the chance of training, which “uqdet replicates 3” measures."
         if results.replicated:
             seeds = f"They cover the chance of training too, if each model in a figure has {MIN_SEEDS} seeds or more."
         yield f"Brackets hold {results.statistics.level:.0%} intervals {_over(results)} {seeds}"
