@@ -73,7 +73,7 @@ def test_the_gpu_check_runs_on_a_cpu():
     command = [sys.executable, REPOSITORY / "benchmarks/gpu_check.py", "--device", "cpu", "--small"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    for part in ("plain", "dense", "sparse", "moments", "gradient", "nyu-depth", "training: at most"):
+    for part in ("plain", "dense", "sparse", "moments", "gradient", "DINOv2", "detr", "training: at most"):
         assert part in result.stdout
 
 
