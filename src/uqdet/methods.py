@@ -4,6 +4,14 @@ import importlib
 
 # Imported on first use, so that a method loads only the part of uqdet that it belongs to.
 _MODULES = {
+    "BoxHead": "models.heads",
+    "Family": "core.families",
+    "Fusion": "fusion.fusions",
+    "box_family": "core.families",
+    "box_head": "models.heads",
+    "box_loss": "models.box_losses",
+    "fusion": "fusion.fusions",
+    "noise": "models.noise",
     "detector": "inference.wrapped.model",
     "score": "analysis.scores",
     "Score": "analysis.scores",

@@ -3,7 +3,7 @@ import pytest
 
 from uqdet.core.covariance import to_matrices, to_rows
 from uqdet.fusion.candidates import Candidates
-from uqdet.fusion.fusions import FUSIONS, clusters_around
+from uqdet.fusion.fusions import clusters_around, fusion
 from uqdet.fusion.nms import nms
 
 BOXES = np.array([[0, 0, 100, 100], [4, 0, 104, 100], [2, 6, 102, 106], [25, 0, 125, 100], [300, 0, 360, 60]], float)
@@ -14,7 +14,7 @@ SCORES = np.array([[0.9, 0], [0.6, 0], [0.01, 0.5], [0.7, 0], [0.4, 0]])
 def fuse(name, boxes=BOXES, scores=SCORES, **variances):
     candidates = Candidates(np.arange(len(boxes)), boxes, scores, **variances)
     centres = nms(candidates, 0.05, 0.5, 100)
-    return FUSIONS[name](centres, candidates, clusters_around(centres, candidates, 0.05, 0.7), 0.7).candidates
+    return fusion[name].value(centres, candidates, clusters_around(centres, candidates, 0.05, 0.7), 0.7).candidates
 
 
 def test_a_cluster_gives_its_mean_and_adds_its_spread():

@@ -4,9 +4,7 @@ import torch
 from torchvision.ops import nms as torchvision_nms
 
 from uqdet.fusion.candidates import Candidates
-from uqdet.fusion.fusions import FUSIONS
 from uqdet.fusion.nms import nms
-from uqdet.inference.params import Inference
 
 
 @pytest.mark.parametrize("count", [0, 1, 40, 1500])
@@ -30,7 +28,3 @@ def test_it_keeps_what_torchvision_keeps_in_each_class(count, iou, limit):
 def test_of_equal_scores_the_first_candidate_wins():
     boxes = np.array([[0, 0, 10, 10], [1, 0, 11, 10]], np.float32)
     assert nms(Candidates(np.arange(2), boxes, np.full((2, 1), 0.5)), 0.1, 0.5, 9).candidates.origin.tolist() == [0]
-
-
-def test_params_can_choose_every_fusion_and_no_other():
-    assert Inference.model_fields["fusion"].annotation.__args__ == tuple(FUSIONS)

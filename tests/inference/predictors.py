@@ -8,6 +8,7 @@ DROPOUTS = {
     "subnet channels": {"dropout": "subnets", "rate": 0.2, "whole_channels": True},
     "backbone": {"dropout": "backbone", "rate": 0.2},
     "backbone channels": {"dropout": "backbone", "rate": 0.2, "whole_channels": True},
+    "subnet noise": {"dropout": "subnets", "rate": 0.4, "noise": "gaussian"},  # a tenth of its factors are negative
 }
 
 

@@ -37,10 +37,12 @@ def test_a_relu_without_variance_is_a_relu():
     assert variance.tolist() == [0, 0, 0]
 
 
+@pytest.mark.parametrize("noise", ["bernoulli", "gaussian"])
 @torch.no_grad()
-def test_propagation_is_exact_where_activations_are_independent():
+def test_propagation_is_exact_where_activations_are_independent(noise):
     """With one weight per output and biases that keep the ReLUs open, no two paths meet, so nothing is approximate."""
     chosen = predictor()
+    chosen.model.spec = chosen.model.spec.model_copy(update={"noise": noise})
     subnet = chosen.model.box_subnet
     for conv in subnet.convs:
         conv.weight.zero_()

@@ -6,14 +6,17 @@ from scipy.stats import multivariate_normal
 
 from tests.models.models import small_spec
 from uqdet.core.covariance import to_matrices
-from uqdet.models.heads import HEADS
+from uqdet.models.heads import box_head
 from uqdet.models.params import Learning
 
 COVARIANCE = np.array([[1, 0, 0.7, 0], [0, 4, 0, -1.2], [0.7, 0, 1, 0], [0, -1.2, 0, 1]])
 
 
 def test_the_full_gaussians_loss_is_the_joint_nll_under_its_covariance():
-    outputs, head = torch.randn(14, generator=torch.Generator().manual_seed(0)).double(), HEADS["full_gaussian"]
+    outputs, head = (
+        torch.randn(14, generator=torch.Generator().manual_seed(0)).double(),
+        box_head["full_gaussian"].value,
+    )
     target = torch.tensor([0.3, -1, 2, 0]).double()
     law = multivariate_normal(outputs[:4], to_matrices(head.variance(outputs).numpy()))
     assert float(head.loss(outputs, target, Learning()).sum()) == pytest.approx(-law.logpdf(target))

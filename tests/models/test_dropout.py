@@ -1,12 +1,14 @@
 import pytest
 import torch
+from scipy import stats
 
 from tests.models.models import CPU, lively_model, small_spec
 from uqdet.models.dropout import Masks, mask_keys
+from uqdet.models.noise import noise
 
 
-def draw(rate=0.2, site="a", whole_channels=False):
-    return Masks(mask_keys(range(40), CPU), rate, whole_channels).at(site, torch.arange(400), 64, torch.float32)
+def draw(rate=0.2, site="a", kind=None):
+    return Masks(mask_keys(range(40), CPU), rate, noise=kind).at(site, torch.arange(400), 64, torch.float32)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.2, 0.5])
@@ -14,6 +16,16 @@ def test_masks_drop_at_the_rate_and_keep_the_mean(rate):
     masks = draw(rate)
     assert (masks == 0).float().mean().item() == pytest.approx(rate, abs=0.002)
     assert masks.mean().item() == pytest.approx(1, abs=0.004)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.2, 0.5])
+def test_the_fast_way_to_bernoulli_masks_gives_those_of_the_registry(rate):
+    assert torch.equal(draw(rate), draw(rate, kind=noise["bernoulli"]))
+
+
+def test_gaussian_noise_is_normal_with_the_variance_of_dropout():
+    factors = draw(0.2, kind=noise["gaussian"]).flatten()[:200_000]
+    assert stats.kstest(factors, stats.norm(1, (0.2 / 0.8) ** 0.5).cdf).statistic < 0.004
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])

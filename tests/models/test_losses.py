@@ -3,8 +3,8 @@ import torch
 from torch.distributions import Laplace, Normal
 from torchvision.ops import sigmoid_focal_loss
 
-from uqdet.metrics.families import FAMILIES
-from uqdet.models.heads import HEADS
+from uqdet.core.families import family_named
+from uqdet.models.heads import box_head
 from uqdet.models.params import Learning
 from uqdet.models.retinanet.losses import focal_loss, sampled_focal_loss
 
@@ -20,11 +20,11 @@ OUTPUTS = torch.cat([VALUES.view(-1, 4), SPREADS.view(-1, 4)], dim=1)
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_a_head_is_trained_read_and_scored_as_one_distribution(name):
-    head, distribution = HEADS[name], DISTRIBUTIONS[name](OUTPUTS[:, 4:])
+    head, distribution = box_head[name].value, DISTRIBUTIONS[name](OUTPUTS[:, 4:])
     nll = -distribution.log_prob(OUTPUTS[:, :4])
     torch.testing.assert_close(head.loss(OUTPUTS, torch.zeros(50, 4), Learning()), nll)
     torch.testing.assert_close(head.variance(OUTPUTS), distribution.variance)
-    family, std = FAMILIES[head.family], distribution.stddev
+    family, std = family_named(head.family), distribution.stddev
     torch.testing.assert_close(torch.tensor(family.nll(OUTPUTS[:, :4].numpy(), std.numpy())), nll)
     torch.testing.assert_close(family.half_width(0.9) * std, distribution.icdf(torch.tensor(0.95)))
 
@@ -33,7 +33,9 @@ def test_a_head_is_trained_read_and_scored_as_one_distribution(name):
 def test_under_noisy_outputs_a_head_gives_its_mean_variance(name):
     drawn = OUTPUTS[0] + 0.3 * torch.randn(200_000, 8, generator=torch.Generator().manual_seed(0))
     expected = DISTRIBUTIONS[name](drawn[:, 4:]).variance.mean(dim=0)
-    torch.testing.assert_close(HEADS[name].variance(OUTPUTS[0], torch.full((8,), 0.09)), expected, rtol=0.01, atol=0)
+    torch.testing.assert_close(
+        box_head[name].value.mean_variance(OUTPUTS[0], torch.full((8,), 0.09)), expected, rtol=0.01, atol=0
+    )
 
 
 def test_focal_loss_is_torchvisions_also_at_extreme_logits():

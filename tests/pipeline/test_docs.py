@@ -18,9 +18,11 @@ from ruamel.yaml import YAML
 
 import uqdet
 from tests.data.writers import coco_content
+from tests.methods.examples import file_of
 from tests.pipeline.study import REPOSITORY
 from tests.report.pages import without_meanings
 from uqdet.cli.main import app
+from uqdet.core.files import write_text
 from uqdet.core.params import Params, read_yaml
 from uqdet.report.sections import accuracy
 from uqdet.study.stages.validation import validate_params
@@ -31,8 +33,8 @@ PAGES = {
     for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md")))
     if (blocks := re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text()))
 }
-RUN_ELSEWHERE = {"pixels.md", "tutorials/audit.md"}
-"""In test_pixels.py and tests/cli/test_audit.py."""
+RUN_ELSEWHERE = {"pixels.md", "tutorials/audit.md", "tutorials/student-t.md"}
+"""In test_pixels.py, tests/cli/test_audit.py and tests/methods/test_tutorial.py."""
 
 
 def stand_in(words):
@@ -126,12 +128,15 @@ def test_the_pages_examples_run(study, page, capsys):
                 typer.main.get_command(app).commands[verb].make_context(verb, words)
         elif language == "py":  # a part of the reader's own program
             compile(code, page, "exec")
+            if name := file_of(code):
+                write_text(study.folder / "methods" / name, code)
         elif language == "text":  # what the last command printed, or wrote into its report
             report = study.folder / "evaluation/index.html"
             assert all(line in printed + without_meanings(report.read_text()) for line in code.splitlines())
         elif language == "yaml":
             values, shown = read_yaml(REPOSITORY / "params.yaml"), YAML(typ="safe").load(code)
-            validate_params(Params(values | {section: values[section] | shown[section] for section in shown}))
+            with study.here():
+                validate_params(Params(values | {section: values[section] | shown[section] for section in shown}))
         elif code.startswith("def "):
             run_as_report_section(study, code)
         else:

@@ -49,7 +49,7 @@ def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
 def test_analysis_params_code_and_a_removed_variant_run_no_network(checkout):
     study = checkout
     study.set({"calibration.bins": 12, "autoencoder.code": 2, "variants.bb10": ...})
-    study.edit("analysis/referral.py", "report/page.py", "metrics/families.py", "stats/estimate.py")
+    study.edit("analysis/referral.py", "report/page.py", "metrics/box_scores.py", "stats/estimate.py")
     stages = study.stages_run("repro", "summary", "autoencoder")
     assert {"calibration", "referral", "autoencoder"} <= stages
     assert network_stages(stages) == set()

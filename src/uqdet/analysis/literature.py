@@ -11,6 +11,7 @@ from uqdet.analysis.params import Regression, Statistics
 from uqdet.analysis.referral import best_threshold
 from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import to_matrices
+from uqdet.core.families import box_family
 from uqdet.core.params import Params
 from uqdet.metrics.average_precision import mean_ap, noted_mean_ap
 from uqdet.metrics.box_errors import NO_BOX_STD
@@ -90,6 +91,8 @@ def split_pdq(split: MatchedDetections, threshold: float) -> dict[str, Estimate]
     elif count := _count_sharp_at_border(detections, covariance, sizes):
         caution = "boxes that score low for a certain side on the image's right or bottom border"
         scores["pdq"] = scores["pdq"].noting(f"{caution}: {count:,} of {len(rows):,}")
+    if (family := split.detections.provenance.box_family) and family not in box_family.own:
+        scores["pdq"] = scores["pdq"].noting(f"PDQ is defined on Gaussians, so it reads only the SDs of {family}")
     if count := len(object_label) - len(split.objects):
         scores["pdq"] = scores["pdq"].noting(f"crowds count as objects: {count:,}")
     return scores

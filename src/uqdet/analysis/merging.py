@@ -33,7 +33,8 @@ from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, VariancePart, 
 from uqdet.tables.names import renamed, respelled
 from uqdet.tables.provenance import Merge, Provenance
 
-_SHARED = {"dropout", "whole_channels", "rate", "head", "loss", "box_family", "chance", "members", "views", "fusion"}
+_SHARED = {"dropout", "whole_channels", "rate", "noise", "head", "loss", "box_family"}
+_SHARED |= {"chance", "members", "views", "fusion"}
 """The merged provenance keeps each of these, and the kind of data, where all passes agree."""
 _FEW_IMAGES = 0.8
 _CONFIDENT, _ENOUGH = 0.5, 10

@@ -15,7 +15,6 @@ from uqdet.core.variants import BoxFamily
 from uqdet.metrics import box_scores
 from uqdet.metrics.box_errors import FEW_MATCHES, NO_BOX_STD, BoxErrors, fit_scale
 from uqdet.metrics.box_scores import NO_MATCHES, gaussian_box_nll
-from uqdet.metrics.families import FAMILIES
 from uqdet.metrics.matched import MatchedDetections, class_slices, findings_on, object_slices
 from uqdet.stats.estimate import POSITIVE, Estimate, divide
 from uqdet.stats.findings import Findings
@@ -144,7 +143,7 @@ def _gaussian_minus_laplace(
     if fitted_std is None or std is None:
         return Estimate.missing(FEW_MATCHES)
     losses = {}
-    for family in FAMILIES:
+    for family in ("laplace", "gaussian"):
         if (scale := fit_scale(fitted.residual, fitted_std, family)) is None:
             return Estimate.missing(FEW_MATCHES)
         losses[family] = box_scores.nll(errors.residual, scale * std, family).mean(axis=1)

@@ -26,7 +26,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.params import OpenShare, Section
 from uqdet.core.progress import step
 from uqdet.core.stored import Stored
-from uqdet.core.variants import BoxFamily, FusionName
+from uqdet.core.variants import BoxFamily, MethodName
 from uqdet.monitoring.reference import Alarm
 from uqdet.tables.provenance import Form
 
@@ -95,7 +95,7 @@ class FittedCalibration(Stored):
     box_scale: _Factor | None
     conformal: Conformal
     alarm: Alarm
-    fusion: FusionName = "nms"
+    fusion: MethodName = "nms"
     iou: float | None = None
     """The overlap at which a detection counted as right."""
     frames: int | None = None

@@ -13,9 +13,9 @@ import scipy  # it loads `optimize`, which is slow to import, on first use
 
 from uqdet.calibration.features import BOX_FEATURES, MATCH_FEATURES, OWN_STD, DetectionArrays, logit
 from uqdet.calibration.parts import PLAIN_MAPS, LinearModel, ScoreMap, ScoreMapName, ScoreMaps, Term, term_value
+from uqdet.core.families import family_named
 from uqdet.core.variants import BoxFamily
 from uqdet.metrics.box_errors import MIN_MATCHES
-from uqdet.metrics.families import FAMILIES
 from uqdet.metrics.matching import rows_by_key
 from uqdet.stats.logistic import can_fit, fit_logistic
 from uqdet.stats.resampling import count_frames
@@ -109,12 +109,12 @@ def held_out_stds(
     splits = _cross_validation(found, unit, SAMPLED_MATCHES)
     if not splits or any(residual[seen].any(axis=1).sum() < MIN_MATCHES for seen, _ in splits):
         return None
-    basis, rival = (found.lengths, FAMILIES["laplace"]) if found.std is None else (found.std, FAMILIES[family])
+    basis, rival = (found.lengths, family_named("laplace")) if found.std is None else (found.std, family_named(family))
     learned, plain = np.empty_like(residual), np.empty_like(residual)
     for seen, new in splits:
         learned[new] = fit_box_model(found.take(seen), residual[seen]).std(found.take(new))
         plain[new] = rival.fit_std(residual[seen] / basis[seen]) * basis[new]
-    wins = _is_gain((rival.nll(residual, plain) - FAMILIES["laplace"].nll(residual, learned)).mean(axis=1), unit)
+    wins = _is_gain((rival.nll(residual, plain) - family_named("laplace").nll(residual, learned)).mean(axis=1), unit)
     return wins, learned if wins else plain
 
 

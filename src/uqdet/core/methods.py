@@ -89,6 +89,16 @@ class Kind(Generic[T]):
             raise UqdetError(f"{method_file(name)} adds no {self.noun} named {name}. See docs/own-method.md.")
         return self._added[file]
 
+    def stored(self, name: str, digest: str | None) -> Method[T]:
+        """The method as it was when a file recorded this digest. Another version would give other numbers."""
+        known = (each for each in self._added.values() if (each.name, each.digest) == (name, digest))
+        if (method := next(known, None) or self[name]).digest != digest and digest is not None:
+            raise UqdetError(
+                f"this was made with another version of the {self.noun} in {method_file(name)}. Restore that version, "
+                "or make it anew with `dvc repro`. A running Python keeps the version that it loaded first."
+            )
+        return method
+
     def _require_free(self, name: str, file: Path) -> None:
         if name in self.own:
             raise UqdetError(f"{name} is the name of a {self.noun} of uqdet's. Choose another.")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, StringConstraints, model_validator
 
+from uqdet.core.methods import NAME
 from uqdet.core.params import Section
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -20,11 +21,10 @@ Name = Annotated[str, AfterValidator(_plain_name)]
 """Of a variant or an ablation. It becomes part of a stage name and of file names."""
 
 DropoutPlace = Literal["none", "backbone", "subnets", "decoder", "inserted"]
-BoxFamily = Literal["laplace", "gaussian"]
-HeadName = Literal["smooth_l1", BoxFamily, "full_gaussian"]
-"""A box head gives a point estimate, or learns a distribution of each side, or of all four together."""
-BoxLoss = Literal["nll", "energy"]
-FusionName = Literal["nms", "cluster", "bayesod"]
+MethodName = Annotated[str, StringConstraints(pattern=f"^{NAME}$")]
+"""Of a method in the registry: uqdet's own, or a study's."""
+BoxFamily = Annotated[str, StringConstraints(pattern=rf"^{NAME}(\([\d.]+\)|@[0-9a-f]+)?$")]
+"""The distribution of a box side's error; see `core/families.py`."""
 MergePoint = Literal["before_nms", "after_nms"]
 ScoreForm = Literal["published", "corrected"]
 """`corrected` undoes the low weight that a detector's training gave to "no object"."""
@@ -104,8 +104,9 @@ class Variant(Section):
     dropout: DropoutPlace = "none"
     whole_channels: bool = False
     rate: Annotated[str, StringConstraints(pattern=r"^dropout\.\w+$")]
-    head: HeadName = "smooth_l1"
-    loss: BoxLoss = "nll"
+    noise: MethodName = "bernoulli"
+    head: MethodName = "smooth_l1"
+    loss: MethodName = "nll"
     logit_noise: bool = False
     chance: bool = False
     members: PositiveInt = 1
@@ -113,7 +114,7 @@ class Variant(Section):
     of: tuple[Name, ...] = ()
     """The variants that it is made of. Then it trains nothing itself."""
     merge: MergePoint = "before_nms"
-    fusion: FusionName | None = None
+    fusion: MethodName | None = None
     optional: bool = False
     """It is left out, and no error, if one of those variants is removed."""
     seed: int = 0
@@ -213,6 +214,8 @@ class Variant(Section):
     def _rate_needs_a_place(self) -> Self:
         if self.dropout == "none" and (self.rate != "dropout.none" or self.whole_channels):
             raise ValueError("with `dropout: none`, the rate must be dropout.none and whole_channels false.")
+        if self.dropout == "none" and self.noise != "bernoulli":
+            raise ValueError("`noise` is what dropout multiplies by. Set `dropout` and `rate` too.")
         return self
 
     @model_validator(mode="after")

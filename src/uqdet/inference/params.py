@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import PositiveFloat, PositiveInt
 
 from uqdet.core.params import OpenShare, Section, Share
-from uqdet.core.variants import BoxPrior, FusionName, ScoreForm
+from uqdet.core.variants import BoxPrior, MethodName, ScoreForm
 from uqdet.models.params import Precision
 
 Method = Literal["dense", "sparse", "moments"]
@@ -24,7 +24,7 @@ class Inference(Section):
     min_score: OpenShare = 0.05
     scores: ScoreForm = "published"
     box_prior: BoxPrior | Literal["fitted"] = 0.0
-    fusion: FusionName = "nms"
+    fusion: MethodName = "nms"
     nms_iou: Share = 0.5
     cluster_iou: OpenShare = 0.7
     max_detections: PositiveInt = 100

@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 
 from uqdet.core.defaults import BOX_PRIOR
-from uqdet.core.variants import FusionName
 from uqdet.fusion.candidates import Candidates, Fused
-from uqdet.fusion.fusions import FUSIONS, clusters_around
+from uqdet.fusion.fusions import clusters_around, fusion
 from uqdet.fusion.nms import nms
 from uqdet.fusion.passes import SAME_OBJECT_IOU, merge_views
 from uqdet.fusion.shrinkage import shrunk
@@ -31,8 +30,6 @@ from uqdet.tables.provenance import Form, Provenance
 
 PLAIN = 0
 """As a number of passes: one pass with dropout off."""
-
-_FUSION_TITLES = {"cluster": "Cluster", "bayesod": "BayesOD"}
 
 LoadFrames = Callable[[Sequence[str]], Iterable[Frame]]
 """From names to their frames."""
@@ -73,7 +70,7 @@ class Predictor(ABC):
         return self.model.spec.box_head.family is not None or self.passes > 1 or self.method == "moments"
 
     @property
-    def fusion(self) -> FusionName:
+    def fusion(self) -> str:
         """The fusion that runs. BayesOD weighs boxes by their variance, so without one NMS runs."""
         return "nms" if self.settings.fusion == "bayesod" and not self.has_box_variance else self.settings.fusion
 
@@ -84,8 +81,8 @@ class Predictor(ABC):
 
     @property
     def box_prior(self) -> float:
-        """What it shrinks toward. A learned variance, or BayesOD's fitted one, already stands for the whole error."""
-        if not self.pools_boxes or self.model.spec.box_head.family or self.fusion == "bayesod":
+        """What it shrinks toward. A learned variance, or one that a fusion states, stands for the whole error."""
+        if not self.pools_boxes or self.model.spec.box_head.family or self.fusion not in ("nms", "cluster"):
             return 0.0
         return BOX_PRIOR if self.settings.box_prior == "fitted" else self.settings.box_prior
 
@@ -204,7 +201,7 @@ class Predictor(ABC):
         made = Provenance(
             **spec.model_dump(include=set(Provenance.model_fields)),
             title=spec.title,
-            box_family=spec.box_head.family or (None if method == "plain" else "gaussian"),
+            box_family=spec.box_family or (None if method == "plain" else "gaussian"),
             passes=max(passes, 1) * views,
             views=views,
             method=method,
@@ -220,12 +217,14 @@ class Predictor(ABC):
         if self.fusion == "nms":
             return made
         unscaled = "-unscaled" if self.fusion == "bayesod" and self.fusion_scale is None else ""
+        method = fusion[self.fusion]
+        version = f"{method.name} {method.digest}" if method.digest else method.name
         fused = {
             "fusion": self.fusion,
-            "title": f"{made.title}+{_FUSION_TITLES[self.fusion]}{unscaled}".removeprefix("noDrop+"),
+            "title": f"{made.title}+{method.title}{unscaled}".removeprefix("noDrop+"),
             "box_family": made.box_family or "gaussian",
             "selection": made.selection | {"cluster_iou": self.settings.cluster_iou},
-            "model_hash": hashlib.sha256(f"{made.model_hash} {self.fusion}".encode()).hexdigest(),
+            "model_hash": hashlib.sha256(f"{made.model_hash} {version}".encode()).hexdigest(),
         }
         return made.model_copy(update=fused)
 
@@ -235,7 +234,7 @@ class Predictor(ABC):
         inside = replace(candidates, boxes=boxes).take((boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1]))
         settings = self.settings
         centres = nms(inside, settings.min_score, settings.nms_iou, settings.max_detections)
-        if (fusion := FUSIONS[self.fusion]) is None:
+        if self.fusion == "nms":  # it needs no clusters
             return centres
         clusters = clusters_around(centres, inside, settings.min_score, settings.cluster_iou)
-        return fusion(centres, inside, clusters, settings.cluster_iou)
+        return fusion[self.fusion].value(centres, inside, clusters, settings.cluster_iou)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from uqdet.core.boxes import box_lengths
+from uqdet.core.families import family_named
 from uqdet.core.variants import BoxFamily
-from uqdet.metrics.families import FAMILIES
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.metrics.matching import Match
 from uqdet.tables.detections import VariancePart
@@ -59,4 +59,4 @@ def fit_scale(residual: np.ndarray, std: np.ndarray, family: BoxFamily) -> float
     """The maximum-likelihood factor on `std`. None on too few boxes, or if they have no error."""
     if len(residual) < MIN_MATCHES or not residual.any():
         return None
-    return FAMILIES[family].fit_std(residual / std)
+    return family_named(family).fit_std(residual / std)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from uqdet.core.families import family_named
 from uqdet.core.variants import BoxFamily
 from uqdet.metrics.average_precision import mean_ap
-from uqdet.metrics.families import FAMILIES
 from uqdet.metrics.matching import Boxes, find_overlaps
 from uqdet.stats.estimate import POSITIVE, UNIT, Estimate, divide
 from uqdet.stats.resampling import Resamples, count_frames, maximum, sum_of_magnitudes
@@ -26,12 +26,12 @@ _PROBDET_VARIANCE = 0.01
 
 def nll(residual: np.ndarray, std: np.ndarray, family: BoxFamily) -> np.ndarray:
     """The negative log-likelihood of each side."""
-    return FAMILIES[family].nll(residual, std)
+    return family_named(family).nll(residual, std)
 
 
 def covered(residual: np.ndarray, std: np.ndarray, family: BoxFamily, level: float) -> np.ndarray:
     """Whether each side lies within the central interval of that level."""
-    return np.abs(residual) <= FAMILIES[family].half_width(level) * std
+    return np.abs(residual) <= family_named(family).half_width(level) * std
 
 
 def energy_score(
@@ -44,7 +44,7 @@ def energy_score(
     rng = np.random.default_rng(seed)
 
     def draw() -> np.ndarray:
-        unit = FAMILIES[family].sample(rng, std.shape)
+        unit = family_named(family).sample(rng, std.shape)
         return std * unit if root is None else np.einsum("nij,nj->ni", root, unit)
 
     total, previous = np.zeros(len(std)), draw()

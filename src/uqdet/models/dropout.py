@@ -11,8 +11,10 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from uqdet.core.methods import Method
 from uqdet.core.seeds import stable_seed
 from uqdet.models.devices import sent
+from uqdet.models.noise import LEVELS, Noise, factors
 
 # The constants of SplitMix64 (Steele et al. 2014), as signed integers.
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
@@ -33,18 +35,29 @@ class Masks:
     keys: Tensor
     rate: float
     whole_channels: bool = False
+    noise: Method[Noise] | None = None
+    """None is Bernoulli dropout."""
+
+    @property
+    def equivalent_rate(self) -> float:
+        """The rate at which Bernoulli dropout has the same variance."""
+        return self.rate if self.noise is None else 1 - 1 / (1 + float(factors(self.noise, self.rate).var()))
 
     def at(self, site: str, cells: Tensor, channels: int, dtype: torch.dtype) -> Tensor:
-        """`(passes, cells, channels)` of 0 and 1 / (1 - rate); `(passes, 1, channels)` for whole channels."""
+        """`(passes, cells, channels)` factors with mean 1; `(passes, 1, channels)` for whole channels."""
         if self.whole_channels:
             cells = cells.new_zeros(1)
         rows = _mix((self.keys ^ stable_seed(site))[:, None] + cells * _GOLDEN)
         # Both operands are well mixed already, so one short round is enough, and this part touches every element.
         words = (rows[:, :, None] ^ _channel_keys(channels, cells.device)).mul_(_MIX_1)
         draws = words.bitwise_xor_(words >> 32).mul_(_MIX_2).view(torch.int16)
-        lowest_kept = min(round(self.rate * 2**16), 2**16 - 1) - 2**15
         # bfloat16 would round 1 / (1 - rate), and so bias every layer the same way.
-        return draws.ge_(lowest_kept).to(torch.float32 if dtype == torch.bfloat16 else dtype).mul_(1 / (1 - self.rate))
+        dtype = torch.float32 if dtype == torch.bfloat16 else dtype
+        if self.noise is not None:
+            table = _factors(self.noise, self.rate, dtype, cells.device)
+            return table.index_select(0, draws.int().add_(LEVELS // 2).flatten()).view(draws.shape)
+        lowest_kept = min(round(self.rate * LEVELS), LEVELS - 1) - LEVELS // 2
+        return draws.ge_(lowest_kept).to(dtype).mul_(1 / (1 - self.rate))
 
     def drop(self, features: Tensor, site: str) -> Tensor:
         """`(passes or 1, channels, height, width)` features to `(passes, channels, height, width)`."""
@@ -69,6 +82,11 @@ def _mix(words: Tensor) -> Tensor:
 def _shift_right(words: Tensor, bits: int) -> Tensor:
     """A logical shift; torch's own copies the sign bit."""
     return (words >> bits) & (2 ** (64 - bits) - 1)
+
+
+@cache
+def _factors(noise: Method[Noise], rate: float, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.from_numpy(factors(noise, rate)).to(device, dtype)
 
 
 @cache

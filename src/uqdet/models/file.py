@@ -38,7 +38,12 @@ def read_model(path: Path) -> TrainableDetector:
         name = str(description.get("architecture", _UNNAMED))
         if (architecture := architecture_named(name)) is None:
             raise UqdetError(f"{path} holds a {name} model, and this uqdet has no such architecture. Upgrade uqdet.")
-        model = architecture.restore(architecture.spec_type.model_validate(description["spec"]), tensors)
+        spec = architecture.spec_type.model_validate(description["spec"])
+        try:
+            spec.require_methods()
+        except UqdetError as error:
+            raise UqdetError(f"{path}: {error}") from None
+        model = architecture.restore(spec, tensors)
     require_finite(tensors, str(path))
     return model
 

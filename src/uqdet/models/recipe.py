@@ -10,7 +10,7 @@ from safetensors.numpy import save
 from uqdet.core.files import write_bytes
 from uqdet.core.params import Section
 from uqdet.core.stored import Format
-from uqdet.core.variants import FusionName, MergePoint, Name, Variant
+from uqdet.core.variants import MergePoint, MethodName, Name, Variant
 from uqdet.tables.conventions import DataKind
 
 FORMAT = Format("a uqdet model", 1, "Restore it with `dvc checkout`.")
@@ -23,7 +23,7 @@ class Recipe(Section):
     group: str | None
     of: tuple[Name, ...]
     merge: MergePoint
-    fusion: FusionName | None
+    fusion: MethodName | None
     """None follows `inference.fusion`."""
 
     def files(self, own: Path) -> list[Path]:

@@ -1,12 +1,29 @@
 """Everything about a model but its weights. An architecture adds its own fields in a subclass."""
 
+from typing import Any, Self
+
 from torch import Tensor
 
+from uqdet.core.errors import UqdetError
+from uqdet.core.methods import Kind, Method, method_file
 from uqdet.core.params import Section
-from uqdet.core.variants import Augment, BoxLoss, DropoutPlace, HeadName, Rate
-from uqdet.models.heads import HEADS, BoxHead, ImageSeeds, energy_loss
+from uqdet.core.variants import Augment, BoxFamily, DropoutPlace, MethodName, Rate
+from uqdet.models.box_losses import BoxBatch, ImageSeeds, box_loss
+from uqdet.models.dropout import Masks
+from uqdet.models.heads import BoxHead, box_head, family_of, require_scored_as_trained
+from uqdet.models.noise import noise
 from uqdet.models.params import Learning
 from uqdet.tables.labels import DataKind
+
+_KINDS: dict[str, Kind[Any]] = {"noise": noise, "head": box_head, "loss": box_loss}
+"""By the field that names one."""
+
+
+class Added(Section):
+    """A study's own method, as it was when the model was made."""
+
+    title: str
+    digest: str
 
 
 class ModelSpec(Section):
@@ -15,8 +32,11 @@ class ModelSpec(Section):
     dropout: DropoutPlace = "none"
     whole_channels: bool = False
     rate: Rate = 0.0
-    head: HeadName = "smooth_l1"
-    loss: BoxLoss = "nll"
+    noise: MethodName = "bernoulli"
+    head: MethodName = "smooth_l1"
+    loss: MethodName = "nll"
+    added: dict[str, Added] = {}
+    """Those of these three that are a study's own."""
     logit_noise: bool = False
     chance: bool = False
     members: int = 1
@@ -40,14 +60,38 @@ class ModelSpec(Section):
 
     @property
     def box_head(self) -> BoxHead:
-        return HEADS[self.head]
+        return self._method("head").value
+
+    @property
+    def box_family(self) -> BoxFamily | None:
+        return family_of(self._method("head"))
+
+    def masks(self, keys: Tensor) -> Masks:
+        return Masks(keys, self.rate, self.whole_channels, None if self.noise == "bernoulli" else self._method("noise"))
+
+    def with_methods_recorded(self) -> Self:
+        """For a model that is being made. It then runs only with these versions of the study's methods."""
+        used = {key: kind[getattr(self, key)] for key, kind in _KINDS.items()}
+        added = {key: Added(title=each.title, digest=each.digest) for key, each in used.items() if each.digest}
+        if "head" in added:
+            require_scored_as_trained(self.head)
+        return self.model_copy(update={"added": added})
+
+    def require_methods(self) -> None:
+        """Those that inference runs. A loss is not among them."""
+        for key in ("head", "noise"):
+            self._method(key)
+
+    def _method(self, key: str) -> Method[Any]:
+        return _KINDS[key].stored(getattr(self, key), self.added[key].digest if key in self.added else None)
 
     def box_loss(self, outputs: Tensor, target: Tensor, settings: Learning, images: ImageSeeds) -> Tensor:
         """Summed over boxes and sides."""
-        if self.loss == "energy":
-            # The norm of four like errors is twice one of them, so this is as large as four sides' L1.
-            return 2 * energy_loss(self.box_head, outputs, target, images).sum()
-        return self.box_head.loss(outputs, target, settings).sum()
+        loss = self._method("loss").value(BoxBatch(self.box_head, self.box_family, outputs, target, settings, images))
+        # A mean over the batch would make the result depend on how it is divided among processes.
+        if not isinstance(loss, Tensor) or loss.shape not in (target.shape, target.shape[:-1]):
+            raise UqdetError(f"{method_file(self.loss)}: a box loss must return a tensor (boxes,) or (boxes, 4).")
+        return loss.sum()
 
     @property
     def title(self) -> str:
@@ -56,10 +100,7 @@ class ModelSpec(Section):
         if self.dropout != "none":
             place = {"backbone": "BB", "subnets": "SN", "decoder": "DEC", "inserted": "UntrainedDrop"}[self.dropout]
             parts.append(f"{place}{'2D' if self.whole_channels else ''}-{100 * self.rate:g}")
-        if self.box_head.title:
-            parts.append(self.box_head.title)
-        if self.loss == "energy":
-            parts.append("Energy")
+        parts += filter(None, ((self.added.get(key) or self._method(key)).title for key in _KINDS))
         if self.logit_noise:
             parts.append("LogitNoise")
         if self.chance:

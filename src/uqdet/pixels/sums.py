@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from uqdet.metrics.families import Laplace
+from uqdet.core.families import Laplace
 from uqdet.pixels.prediction import PixelPrediction
 from uqdet.pixels.studies import VOID
 

@@ -11,6 +11,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS, SIDES
 from uqdet.core.covariance import DIAGONAL, FULL, PAIRS, to_matrices
 from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.core.families import CHOICES, spelled
 from uqdet.core.variants import BoxFamily
 from uqdet.tables.boxes import BoxTable, Frames, Rows, listed, plain, table_of_arrays, take
 from uqdet.tables.conventions import Listing
@@ -24,8 +25,7 @@ VARIANCE_PARTS: tuple[VariancePart, ...] = get_args(VariancePart)
 REQUIRED_COLUMNS = ["image", "label", *CORNERS, "score"]
 FRAME_TYPES = {"image": "str", "width": "float64", "height": "float64", "brightness": "float64"}
 
-_FAMILIES: dict[str, BoxFamily] = {"laplace": "laplace", "laplacian": "laplace"}
-_FAMILIES |= {"gaussian": "gaussian", "gauss": "gaussian", "normal": "gaussian"}
+_OTHER_SPELLINGS = {"laplacian": "laplace", "gauss": "gaussian", "normal": "gaussian"}
 
 
 @dataclass(frozen=True)
@@ -231,11 +231,15 @@ def listing_of(rows: pd.DataFrame, frames: pd.DataFrame) -> Listing:
 
 def box_family(names: set[str], where: str) -> BoxFamily | None:
     """The one family that the values of `bbox_family` name."""
-    if unknown := [name for name in sorted(names) if name.strip().lower() not in _FAMILIES]:
-        raise UqdetError(f"{where}: bbox_family is {unknown[0]!r:.40}; it must be laplace or gaussian. Correct it.")
-    families = {_FAMILIES[name.strip().lower()] for name in names}
+    families = set()
+    for name in sorted(names):
+        lower = name.strip().lower()
+        if (family := spelled(name) or spelled(_OTHER_SPELLINGS.get(lower, lower))) is None:
+            raise UqdetError(f"{where}: bbox_family is {name!r:.40}; it must be {CHOICES}. Correct it.")
+        families.add(family)
     if len(families) > 1:
-        raise UqdetError(f"{where}: bbox_family is laplace for some detections and gaussian for others. Give one.")
+        one, other = sorted(families, reverse=True)[:2]
+        raise UqdetError(f"{where}: bbox_family is {one} for some detections and {other} for others. Give one.")
     return next(iter(families), None)
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.stored import Stored
-from uqdet.core.variants import BoxFamily, BoxLoss, BoxPrior, DropoutPlace, FusionName, HeadName, ScoreForm
+from uqdet.core.variants import BoxFamily, BoxPrior, DropoutPlace, MethodName, ScoreForm
 from uqdet.tables.conventions import BoxFormat, ClassNumbers, DataKind, Listing
 
 if TYPE_CHECKING:  # loading a calibration imports this module
@@ -84,8 +84,9 @@ class Provenance(BaseModel):
     """`unstated`: another tool's passes had dropout somewhere."""
     whole_channels: bool = False
     rate: float = 0.0
-    head: HeadName | None = None
-    loss: BoxLoss = "nll"
+    noise: MethodName = "bernoulli"
+    head: MethodName | None = None
+    loss: MethodName = "nll"
     box_family: BoxFamily | None = None
     """The distribution to score box errors under. Variance from passes alone is read as Gaussian."""
     chance: bool = False
@@ -102,7 +103,7 @@ class Provenance(BaseModel):
     """Over all views and members."""
     method: Literal["plain", "dense", "sparse", "moments"] | None = None
     """The method that ran, after any fallback. `plain` is one pass with dropout off."""
-    fusion: FusionName = "nms"
+    fusion: MethodName = "nms"
     selection: dict[str, int | float] = {}
     """`min_score`, `nms_iou` and `max_detections`; with another fusion than NMS also `cluster_iou`."""
     form: Form | None = Form()
@@ -145,8 +146,9 @@ class Provenance(BaseModel):
     @property
     def goes_past_the_thesis(self) -> bool:
         """Whether it differs by more than dropout and a box head, which would confound a claim about those."""
-        other_boxes = self.head == "full_gaussian" or self.loss != "nll" or self.fusion != "nms"
-        return self.outside or self.chance or self.views > 1 or self.members > 1 or other_boxes
+        other_head = self.head not in (None, "smooth_l1", "laplace", "gaussian")
+        other_methods = other_head or (self.loss, self.fusion, self.noise) != ("nll", "nms", "bernoulli")
+        return self.outside or self.chance or self.views > 1 or self.members > 1 or other_methods
 
     @property
     def learns_box_std(self) -> bool:

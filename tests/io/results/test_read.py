@@ -96,7 +96,7 @@ def test_probdet_covariance_is_over_position_and_size(read, results):
         ({"bbox": [9, 9, 5]}, "detection 3: bbox is"),
         ({"bbox_std": [1, 1, 1, 1]}, "detection 1: box_var_left is missing"),
         ({"bbox_std": [1, 1, 1, -1]}, "detection 3: bbox_std is negative"),
-        ({"bbox_family": "cauchy"}, "must be laplace or gaussian"),
+        ({"bbox_family": "cauchy"}, "must be laplace, gaussian, logistic"),
     ],
 )
 def test_one_bad_detection_is_named(read, results, change, message):

@@ -11,7 +11,8 @@ from uqdet.tables.provenance import Provenance
 
 SCORED = ("test", "shifted")
 _LEAST_LEFT = 0.25
-_BUILD = {"dropout", "whole_channels", "rate", "head", "loss", "chance", "members", "networks", "views", "fusion"}
+_BUILD = {"dropout", "whole_channels", "rate", "noise", "head", "loss"}
+_BUILD |= {"chance", "members", "networks", "views", "fusion"}
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from uqdet.fusion.candidates import Candidates, Fused
 from uqdet.inference.frames import Frame, PassOutputs, once
 from uqdet.inference.params import Inference
 from uqdet.inference.predictor import Predictor
-from uqdet.models.dropout import Masks
 from uqdet.models.pretrained.checkpoint import Checkpoint
 from uqdet.models.pretrained.decoder import Decoded, decode
 from uqdet.models.pretrained.detector import Pretrained
@@ -68,7 +67,7 @@ class EncodedQueries:
         if not spec.drops:
             return Decoded(*(part.expand(len(keys), -1, -1) for part in self._plain))
         with self._float32():
-            return decode(self.model.published.network, [self._inputs], Masks(keys, spec.rate, spec.whole_channels))
+            return decode(self.model.published.network, [self._inputs], spec.masks(keys))
 
     def _outputs(self, decoded: Decoded, first: int) -> PassOutputs:
         model, spec = self.model, self.model.spec

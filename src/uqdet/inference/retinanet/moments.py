@@ -12,14 +12,15 @@ from torch import Tensor, nn
 from uqdet.inference.accumulate import BoxMoments, ScoreMoments, binary_entropy
 from uqdet.inference.params import MomentsScale
 from uqdet.inference.retinanet.encoded import EncodedPyramid, Offsets, Scores, expectation, sigmoid_at_nodes
+from uqdet.models.heads import HeadWithMoments
 from uqdet.models.retinanet.cells import Plan, as_matrix, convolve, with_zero_padding
 from uqdet.models.retinanet.pyramid import Subnet
 from uqdet.models.spec import ModelSpec
 
 
 def supports_moments(spec: ModelSpec) -> bool:
-    has_more = spec.whole_channels or spec.logit_noise or spec.augment or spec.box_head.is_correlated
-    return spec.drops and spec.dropout == "subnets" and not has_more
+    has_more = spec.whole_channels or spec.logit_noise or spec.augment
+    return spec.drops and spec.dropout == "subnets" and isinstance(spec.box_head, HeadWithMoments) and not has_more
 
 
 def estimate_moments(
@@ -29,7 +30,9 @@ def estimate_moments(
     cells = scores.cells_reaching(min_score)
     mean, variance = propagate(image, image.model.box_subnet, cells)
     variance = variance * scale.box**2
-    aleatoric = image.model.spec.box_head.variance(mean, noise=variance)
+    head = image.model.spec.box_head
+    assert isinstance(head, HeadWithMoments)
+    aleatoric = head.mean_variance(mean, variance)
     return scores, Offsets(cells, BoxMoments(mean[..., :4], variance[..., :4], aleatoric))
 
 
@@ -43,7 +46,7 @@ def score_moments(cells: Tensor, logit_mean: Tensor, logit_variance: Tensor, sca
 def propagate(image: EncodedPyramid, subnet: Subnet, cells: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and variance of the subnet's outputs, each `(cells, anchors, values)`."""
     plan = Plan(image.shapes, cells)
-    rate = image.model.spec.rate
+    rate = image.model.spec.masks(cells[:0]).equivalent_rate
     mean = plan.first_features(image.levels).float()
     variance = torch.zeros_like(mean)
     with torch.autocast(mean.device.type, enabled=False):

@@ -56,7 +56,7 @@ class Wrapped(DetectionModel):
             **outside.model_dump(include={"name", "rate", "classes", "data_kind"}),
             initial_weights=f"{variant.detector}:{outside.weights_sha256 or variant.weights or ''}",
             corrected_by_default=True,
-        )
+        ).with_methods_recorded()
         weights = found_weights(path, outside)
         method = detector[variant.detector]
         if method.digest != outside.digest:

@@ -14,7 +14,6 @@ from uqdet.inference.frames import Frame
 from uqdet.inference.predictor import PLAIN, Predictor
 from uqdet.inference.wrapped.canvas import on_canvas, unscaled
 from uqdet.inference.wrapped.model import Wrapped
-from uqdet.models.dropout import Masks
 from uqdet.models.threads import Result
 from uqdet.tables.provenance import Form, Provenance
 
@@ -60,7 +59,7 @@ class WrappedPredictor(Predictor):
     def _pass(self, frame: Frame, key: Tensor | None) -> Fused:
         spec, settings = self.model.spec, self.settings
         view, size = frame.resized.numpy(), (frame.width, frame.height)
-        masks = None if key is None else Masks(key, spec.rate, spec.whole_channels)
+        masks = None if key is None else spec.masks(key)
         boxes, score, label = self.model.detect(
             frame.name, on_canvas(view, size), settings.min_score, settings.max_detections, masks
         )

@@ -12,7 +12,7 @@ from uqdet.core.boxes import iou
 from uqdet.core.seeds import stable_seed
 from uqdet.models.cache import FrozenCache
 from uqdet.models.detector import Sample, TrainableDetector
-from uqdet.models.dropout import Masks, mask_keys
+from uqdet.models.dropout import mask_keys
 from uqdet.models.params import InitialWeights, Learning, Model
 from uqdet.models.pretrained.checkpoint import Checkpoint, open_checkpoint
 from uqdet.models.pretrained.decoder import Decoded
@@ -111,7 +111,7 @@ class Pretrained(TrainableDetector):
         """The heads' losses do not reach the detector, so a learned spread costs it no accuracy."""
         spec, masks = self.spec, None
         if dropout and spec.drops:
-            masks = Masks(mask_keys([sample.seed for sample in samples], self.device), spec.rate, spec.whole_channels)
+            masks = spec.masks(mask_keys([sample.seed for sample in samples], self.device))
         logits, queries = self.queries(self.published.decoded([sample.image for sample in samples], masks))
         fixed = Queries(*(part.detach() for part in queries))
         clues = clues_of(fixed) if self.heads else None

@@ -48,7 +48,7 @@ class Network(nn.Module):
     def masks(self, place: str, keys: Tensor | None) -> Masks | None:
         if keys is None or not self.spec.is_stochastic or place != self.spec.dropout:
             return None
-        return Masks(keys, self.spec.rate, self.spec.whole_channels)
+        return self.spec.masks(keys)
 
     def trunk(self, prefix: tuple[Tensor, Tensor], keys: Tensor | None = None) -> list[Tensor]:
         """P3 to P7, from `backbone.prefix`."""

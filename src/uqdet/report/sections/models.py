@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 
 from uqdet.analysis.flags import STILL_FALLING
 from uqdet.core.errors import some
+from uqdet.core.methods import method_file
 from uqdet.report.blocks import NothingToShow, Row, Table
 from uqdet.report.results import Results
 from uqdet.report.tabular import trimmed
@@ -23,7 +24,10 @@ DATA_KINDS = {
 }
 _PLACES = {"backbone": " in the backbone", "subnets": " in the class and box subnets", "decoder": " in the decoder"}
 _PLACES["inserted"] = " that was inserted after its training"
+_NOISES = {"bernoulli": "dropout", "gaussian": "Gaussian dropout"}
+_LOSSES = {"energy": "the energy score"}
 _HEADS = {
+    "smooth_l1": "a point estimate of each box side",
     "laplace": "a learned Laplace distribution of each box side",
     "gaussian": "a learned Gaussian distribution of each box side",
     "full_gaussian": "a learned Gaussian distribution of all four box sides together",
@@ -63,7 +67,7 @@ def _fallback(made: Provenance, asked: str | None) -> str:
     if made.screen and made.screen.get("threshold") == 0:
         return "no screen was shown to be both safe and faster, so every cell was computed"
     if asked == "moments" and made.method == "sparse":
-        return "moments needs element-wise subnet dropout without logit noise"
+        return "moments needs element-wise subnet dropout, without logit noise, a full covariance or your own head"
     return ""
 
 
@@ -139,6 +143,10 @@ def names(results: Results) -> Table:
     return Table(["name", "key", "what it is"], rows, "Files and tables go by the key.")
 
 
+def _in_words(own: dict[str, str], name: str, noun: str) -> str:
+    return own.get(name) or f"the {noun} of {method_file(name).as_posix()}"
+
+
 def meaning(model: Provenance) -> str:
     """What the model is, in words that follow "X is". Empty for another tool's single pass."""
     if model.read_from:
@@ -147,16 +155,18 @@ def meaning(model: Provenance) -> str:
         return f"{model.passes} passes of a detector, merged" if model.passes > 1 else ""
     parts = []
     if model.has_dropout:
-        kind = "dropout of whole channels" if model.whole_channels else "dropout"
+        kind = _in_words(_NOISES, model.noise, "noise") + (" of whole channels" if model.whole_channels else "")
         how = "in closed form" if model.method == "moments" else f"{model.passes} passes"
         parts.append(f"{100 * model.rate:g}% {kind}{_PLACES.get(model.dropout, '')} ({how})")
-    if model.head in _HEADS:
-        parts.append(_HEADS[model.head] + (", trained by the energy score" if model.loss == "energy" else ""))
+    if model.learns_box_std or model.loss != "nll":
+        head = _in_words(_HEADS, model.head or "smooth_l1", "box head")
+        parts.append(head if model.loss == "nll" else f"{head}, trained by {_in_words(_LOSSES, model.loss, 'loss')}")
     if model.chance:
         parts.append("a learned chance of being right as its score")
     if model.views > 1:
         parts.append(f"{model.views} mirrored or resized views of each image")
-    parts += [_FUSIONS[model.fusion]] if model.fusion in _FUSIONS else []
+    if model.fusion != "nms":
+        parts.append(_in_words(_FUSIONS, model.fusion, "fusion"))
     subject = "the detector"
     if model.outside and model.networks == 1:
         subject = f"the detector {str(model.initial_weights).partition(':')[0]}"

@@ -70,7 +70,7 @@ def fit_variant(
     variant, base = planned.variant(params), read_model(base_file)
     own = {key: getattr(variant, key) for key in (*MODEL_KEYS, "group")}
     own |= {"name": planned.name, "classes": train.classes, "rate": params.get(variant.rate, float)}
-    model = base.build(base.spec.model_copy(update=own), variant.seed)
+    model = base.build(base.spec.model_copy(update=own).with_methods_recorded(), variant.seed)
     model.inherit(base)
     settings, checkpoint = params.get("train", Train), context.scratch / "checkpoint"
     _require_gpu(context, params, settings)

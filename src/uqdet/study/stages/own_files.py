@@ -99,11 +99,11 @@ def _used_by(stage: str, key: str, params: Params) -> Iterator[Used]:
 
 
 def _to_train(variant: Variant) -> Iterator[Used]:
-    yield from (variant.head, variant.loss)
+    yield from (variant.head, variant.loss, variant.noise)
 
 
 def _to_infer(variant: Variant, params: Params, fusion: str | None = None) -> Iterator[Used]:
-    yield from (variant.head, fusion or params.get("inference", Inference).fusion)
+    yield from (variant.head, variant.noise, fusion or params.get("inference", Inference).fusion)
 
 
 def _lines(used: Iterable[Used]) -> Iterator[str]:

@@ -9,6 +9,7 @@ import numpy as np
 from uqdet.core.boxes import CORNERS, iou
 from uqdet.core.defaults import BOX_PRIOR
 from uqdet.core.errors import UqdetError
+from uqdet.core.families import family_named
 from uqdet.core.files import sha256_of
 from uqdet.fusion.candidates import Candidates, Fused
 from uqdet.fusion.shrinkage import fitted_prior
@@ -119,7 +120,7 @@ def _with_box_prior(context: RunContext, model: PipelineModel, predictor: Predic
 def _with_moments_scale(context: RunContext, model: PipelineModel, predictor: Predictor, val: Labels) -> Predictor:
     distributed, settings = context.distributed, predictor.settings
     if settings.method == "moments" and predictor.method == "sparse":
-        needs = "element-wise subnet dropout, without logit noise or a full covariance"
+        needs = "element-wise subnet dropout, without logit noise, a full covariance or a head of your own"
         print(f"{model.name}: moments needs {needs}, so it runs sparse")
     if predictor.with_settings(method="moments").method != "moments":
         return predictor
@@ -178,8 +179,7 @@ def scale_of(detections: Detections, labels: Labels) -> float | None:
     if variance is None or len(rows) < _MIN_MATCHES:
         return None
     ratio = errors / np.sqrt(variance[rows].clip(min=1e-8))
-    is_laplace = detections.provenance.box_family == "laplace"
-    return float(np.sqrt(2) * np.abs(ratio).mean() if is_laplace else np.sqrt(np.mean(ratio**2)))
+    return family_named(detections.provenance.box_family or "gaussian").fit_std(ratio)
 
 
 def _matched(detections: Detections, labels: Labels) -> tuple[np.ndarray, np.ndarray]:

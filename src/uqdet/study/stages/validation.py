@@ -6,12 +6,18 @@ from typing import Any
 
 from uqdet.analysis.params import ANALYSIS_SECTIONS, Names, Report, Statistics
 from uqdet.core.errors import UqdetError
+from uqdet.core.families import require_consistent
 from uqdet.core.methods import method_file
 from uqdet.core.params import Entries, Params, validate
 from uqdet.core.variants import LIBRARY_DETECTORS, Ablations, Rate, Variants
 from uqdet.datasets.params import Data, Splits, Synthetic
 from uqdet.datasets.shifts import Shifts, named_shifts
+from uqdet.fusion.fusions import fusion
 from uqdet.inference.params import Features, Inference
+from uqdet.io.text import under_key
+from uqdet.models.box_losses import box_loss
+from uqdet.models.heads import box_head, family_of
+from uqdet.models.noise import factors, noise
 from uqdet.models.params import Model, Runtime
 from uqdet.models.weights import weights_path
 from uqdet.novelty.params import Autoencoder
@@ -90,6 +96,7 @@ def validate_values(params: Params) -> None:
     if "sequences" in params.get("statistics", Statistics).model_fields_set:
         raise UqdetError("statistics.sequences: in a study, this key is splits.sequences. Move it there.")
     _validate_rates(params)
+    _validate_methods(params)
     _validate_members(params)
     _validate_detectors(params)
     _validate_shifts(params)
@@ -109,6 +116,21 @@ def _validate_rates(params: Params) -> None:
             if model.rate.removeprefix("dropout.") not in rates:
                 similar = difflib.get_close_matches(model.rate, [f"dropout.{key}" for key in rates], n=1, cutoff=0)
                 raise UqdetError(f"{section}.{name}.rate: there is no {model.rate}. Did you mean {similar[0]}?")
+
+
+def _validate_methods(params: Params) -> None:
+    """This loads those of the study's methods that a model names, and no other."""
+    with under_key("inference.fusion"):
+        fusion[params.get("inference", Inference).fusion]
+    for section in ("variants", "studies"):
+        for name, model in params.get(section, SCHEMAS[section]).items():
+            with under_key(f"{section}.{name}"):
+                box_loss[model.loss]
+                fusion[model.fusion or "nms"]
+                if (method := noise[model.noise]).digest:
+                    factors(method, params.get(model.rate, float))
+                if "@" in (family_of(box_head[model.head]) or ""):
+                    require_consistent(model.head)
 
 
 def _validate_members(params: Params) -> None:
