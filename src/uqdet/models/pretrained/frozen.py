@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
@@ -56,7 +57,7 @@ class CutNetwork(nn.Module):
             parts = []
             for _, run in groupby(range(len(images)), key=lambda index: images[index].shape):
                 rows = list(run)
-                own = masks and Masks(masks.keys[rows], masks.rate, masks.whole_channels)
+                own = masks and replace(masks, keys=masks.keys[rows])
                 parts.append(decode(self.network, [self.encoded(images[row]) for row in rows], own))
         return Decoded(*map(torch.cat, zip(*parts, strict=True)))
 
