@@ -28,7 +28,7 @@ def test_a_users_own_stages_change_no_heading_and_an_unknown_stage_is_named(tmp_
     shutil.copy(REPOSITORY / "tests/released_params.yaml", "params.yaml")
     (tmp_path / "dvc.yaml").write_text((REPOSITORY / "dvc.yaml").read_text() + OWN_STAGES)
     main("train", "bb10")
-    assert capsys.readouterr().out == "[8/48] train@bb10: Train one variant from the base\n"
+    assert capsys.readouterr().out == "[8/51] train@bb10: Train one variant from the base\n"
     for wrong in (["train"], ["train", "nobody"], ["split", "sn"], ["sweep"]):
         with pytest.raises(UqdetError, match=f"no stage {'@'.join(wrong)} "):
             main(*wrong)

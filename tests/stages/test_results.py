@@ -1,18 +1,24 @@
 """Variants that are another tool's results. A detector that finds every object shows which frames were scored."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 import uqdet
 from tests.data import writers
-from tests.pipeline.study import REPOSITORY
+from tests.pipeline.study import REPOSITORY, Study
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
+from uqdet.study.replicates import set_replicates
 from uqdet.study.stages import download, prepare, results, split
 from uqdet.study.stages.inputs import CachedInputs
+from uqdet.study.stages.own_files import own_listing
 from uqdet.study.stages.paths import split_file
 from uqdet.study.stages.validation import validate_values
 from uqdet.tables.labels import load_labels
@@ -198,6 +204,70 @@ def test_ids_that_fit_as_well_as_file_names_are_not_guessed():
     found = [{"image_id": number, "category_id": 1, "bbox": [1, 1, 9, 9], "score": 0.5} for number in range(300)]
     with pytest.raises(UqdetError, match="60 by their id, and 60 by the number"):
         results.read(labels, found, leave_unlabelled=True)
+
+
+def test_the_stage_reruns_for_new_content_and_finds_its_files_from_a_temporary_copy(folder, tmp_path, monkeypatch):
+    Path("trained.txt").write_text("f0001")
+    values = params_with(own={"results": perfect(), "trained_on": "trained.txt"}).values
+    listings = [own_listing("results", values, None)]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DVC_ROOT", str(folder))
+    assert own_listing("results", values, None) == listings[0] and str(folder) not in listings[0]
+    for name in ("found.json", "trained.txt"):
+        (folder / name).write_text("changed")
+        listings.append(own_listing("results", values, None))
+    assert len(set(listings)) == 3
+
+
+def test_each_stage_that_scores_the_derived_variants_depends_on_the_results_too():
+    stages = {name: entry.get("do", entry) for name, entry in read_yaml(REPOSITORY / "dvc.yaml")["stages"].items()}
+    scoring = {name for name, stage in stages.items() if "data/derived" in stage.get("deps", ())} - {"shifts"}
+    assert scoring == {name for name, stage in stages.items() if "data/results" in stage.get("deps", ())}
+
+
+def test_replicates_leave_an_outside_detector_alone(tmp_path):
+    path = tmp_path / "params.yaml"
+    path.write_text(json.dumps(params_with({"source": "synthetic"}, nodrop={}, own={"results": "found.json"}).values))
+    set_replicates(path, 2)
+    assert list(read_yaml(path)["variants"]) == ["nodrop", "nodrop_seed1", "own"]
+    with pytest.raises(UqdetError, match="does not train own"):
+        set_replicates(path, 2, ["own"])
+
+
+STAGES_WITHOUT_TORCH = """
+import sys
+from pathlib import Path
+from uqdet.core.params import read_yaml
+from uqdet.study.stages import declared, entry
+
+for address in declared.declared_stages(read_yaml(Path("params.yaml"))):
+    if address != "report":
+        entry.main(*address.split("@"))
+assert "torch" not in sys.modules
+"""
+
+
+@pytest.mark.slow
+def test_a_study_of_real_results_alone_trains_nothing_and_gives_the_ap_of_pycocotools(shared_data, tmp_path):
+    study, coco = Study(tmp_path / "study"), shared_data / "coco200"
+    study.folder.mkdir()
+    study.uqdet("init", ".")
+    variants = f"variants={{frcnn: {{rate: dropout.none, results: {coco / 'faster_rcnn.json'}}}}}"
+    study.uqdet(
+        "profile", "tiny", f"data.images={coco / 'images.zip'}", f"data.labels={coco / 'labels.json'}", variants
+    )
+    study.run(sys.executable, "-c", STAGES_WITHOUT_TORCH)
+
+    truth = COCO(coco / "labels.json")
+    truth.dataset.setdefault("info", {})
+    reference = COCOeval(truth, truth.loadRes(str(coco / "faster_rcnn.json")), "bbox")
+    reference.params.imgIds = list(map(int, load_labels(study.folder / split_file("test")).image_ids))
+    reference.evaluate()
+    reference.accumulate()
+    reference.summarize()
+    row = pd.read_csv(study.folder / "metrics/accuracy.csv").query("split == 'test' and metric == 'coco_ap'").iloc[0]
+    assert row["value"] == pytest.approx(reference.stats[0], abs=1e-6) and "may have been trained on" in row["note"]
+    assert pd.read_csv(study.folder / "metrics/training.csv").empty
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,10 @@ def _analyse(run: Run, fitted: FittedCalibration, params: Params) -> Findings:
     findings.skip(run.unusable, "d_ece", group="platt")
     findings.skip(run.unusable, "conformal_coverage")
     for split in run.held_out.values():
+        if reason := run.uncovered.get(split.name):
+            rates = [f"alarm_rate_{window}" for window in params.get("repairs", Repairs).windows]
+            findings.skip({split.name: reason}, *rates, group="score")
+            continue
         alarm = fitted.alarm
         if run.omits_empty_frames:
             alarm, images = alarm.without_empty_frames(split.detections, split.sequences)

@@ -169,7 +169,15 @@ def _accuracy(results: Results) -> list[tuple[str, str]]:
         words += f" Its {100 * results.statistics.level:g}% interval is {number(test.low)} to {number(test.high)}."
     if shifted.known:
         words += f" On {results.names.shifted} frames it is {shifted.text}."
-    return [(f"{results.title(results.baseline)} has a mAP of {test.text}.", words + worst_classes(results, "test"))]
+    words += worst_classes(results, "test")
+    others = [name for name, model in results.variants.items() if model.outside and name != results.baseline]
+    for name in others[:_OUTSIDE_SHOWN] if results.is_study else ():
+        own, count = (results.cell("accuracy", name, "test", metric) for metric in ("map", "frames"))
+        if own.known:
+            words += (
+                f" {results.title(name)} has {own.text}{'' if count.text == frames else f', on {count.text} frames'}."
+            )
+    return [(f"{results.title(results.baseline)} has a mAP of {test.text}.", words)]
 
 
 def _boxes(results: Results, names: list[str]) -> Iterator[tuple[str, str]]:

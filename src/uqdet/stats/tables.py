@@ -119,7 +119,7 @@ def _cautioned(key: Key, cell: Measured, found: Findings, baseline: Findings | N
     """A difference from the baseline bears its caution too. A mere count bears none."""
     sides = [found, baseline] if baseline and "_minus_baseline" in key[1] else [found]
     cautions = [side.cautions[key[0]] for side in sides if key[0] in side.cautions]
-    if not (cautions and cell.known and (cell.has_interval or key in found.replicated)):
+    if not (cautions and cell.known and (cell.has_interval or cell.note or key in found.replicated)):
         return key, cell
     return key, replace(cell, note="; ".join(filter(None, [cell.note, *cautions])))
 

@@ -72,7 +72,7 @@ def _outside(results: Results) -> list[str]:
         lines.insert(
             0,
             f"{listed(list(unsure))} may have been trained on the {splits} frames, which uqdet drew from frames that "
-            "the data set does not hold out. Its figures would then be too good. Name its training frames with "
+            "the data set does not hold out. The figures would then be too good. Name its training frames with "
             "trained_on, or set that to none.",
         )
     return lines
@@ -163,7 +163,7 @@ def _detection_limit(results: Results) -> list[str]:
         f"Up to {max(shares):.0%} of a split's frames reach the limit on detections, so scores under about "
         f"{max(lowest):.2f} may be cut. Calibration, shift and recall describe what is left, and a full frame's number "
         "of detections tells the alarm nothing. Verdicts that rest on low scores are withheld. Raise the limit, which "
-        "in a study is inference.max_detections."
+        "for a model that the study runs is inference.max_detections."
     ]
 
 
