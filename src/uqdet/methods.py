@@ -1,6 +1,7 @@
 """What a file in a study's `methods/` imports. See docs/own-method.md."""
 
 import importlib
+from typing import Any
 
 # Imported on first use, so that a method loads only the part of uqdet that it belongs to.
 _MODULES = {
@@ -21,7 +22,7 @@ _MODULES = {
 __all__ = list(_MODULES)
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'uqdet.methods' has no attribute {name!r}")
     return getattr(importlib.import_module(f"uqdet.{_MODULES[name]}"), name)

@@ -200,6 +200,22 @@ def test_a_noise_has_its_own_distribution_and_sparse_equals_dense(examples):
     np.testing.assert_allclose(sparse.candidates.epistemic, dense.candidates.epistemic, rtol=1e-2)
 
 
+@pytest.mark.slow
+def test_a_pretrained_detector_learns_and_predicts_with_a_studys_head_and_noise(examples, write, tmp_path):
+    from tests.pretrained.published import photo
+    from tests.pretrained.test_learning import base_of, sample_of, variant_of
+
+    write("ones.py", "from uqdet.methods import noise\nnoise('ones')(lambda draws, rate: 1 + 0 * draws)")
+    base = base_of(tmp_path / "detr")
+    model = variant_of(base, head="student_t", dropout="decoder", rate=0.5, noise="ones")
+    samples = [sample_of(model, photo(), [[10, 10, 90, 70]], [0])]
+    with_noise, without = (model.loss(samples, Learning(), dropout).summed.item() for dropout in (True, False))
+    assert with_noise == pytest.approx(without, rel=1e-3)
+    write_model(model, path := tmp_path / "model.safetensors")
+    found = uqdet.load_model(path).predict([photo()], passes=3)
+    assert found.provenance.box_family == "t(4)" and found.rows["score_var"].max() < 1e-9
+
+
 def test_a_noise_whose_mean_is_not_1_is_refused(examples, write):
     write("uniform.py", EXAMPLES["uniform.py"].replace("return 1 + ", "return 0.9 + "))
     with pytest.raises(UqdetError, match=r"^variants\.noisy: methods/uniform\.py: .* with mean 0\.9"):

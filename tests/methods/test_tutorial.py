@@ -91,6 +91,7 @@ def away_from_the_study(study, tmp_path, monkeypatch):
     calibration = shutil.copy(study.folder / "data/calibration/student.json", tmp_path)
     assert json.loads(Path(calibration).read_text())["box_family"] == "t(4)"
     assert len(uqdet.Calibrator.load(calibration).apply(found).rows) == len(found.rows)
+    uqdet.export(calibration, "calibrator.onnx")
 
 
 def with_another_tail(study, before):

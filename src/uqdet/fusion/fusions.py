@@ -38,7 +38,8 @@ class Fusion:
     def __call__(self, centres: Fused, candidates: Candidates, clusters: Groups, iou: float) -> Fused:
         """The same detections, with boxes and variances from the clusters, which were formed at `iou`."""
         parts = [values[:, :4] for values in candidates.box_variances.values() if not np.isnan(values).any()]
-        stated, (boxes, variance) = sum(parts) if parts else None, np.empty((2, len(centres.label), 4))
+        stated = np.sum(parts, axis=0) if parts else None
+        boxes, variance = np.empty((2, len(centres.label), 4))
         for index, label in enumerate(centres.label):
             rows = clusters.row[clusters.group == index]
             rows = rows[np.argsort(-candidates.scores[rows, label], kind="stable")]

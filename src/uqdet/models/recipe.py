@@ -45,6 +45,8 @@ class Outside(Section):
     weights_sha256: str | None = None
     digest: str | None = None
     """Of its file in `methods/`."""
+    noise_digest: str | None = None
+    """The same for a noise of the study's own."""
 
 
 _METADATA_KEYS: dict[type, str] = {Recipe: "uqdet.derived", Outside: "uqdet.outside"}

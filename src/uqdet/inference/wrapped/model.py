@@ -24,6 +24,7 @@ from uqdet.io.entries import Entry, entry_of, per_image
 from uqdet.io.labels.classes import map_key, resolve
 from uqdet.models.detector import DetectionModel
 from uqdet.models.dropout import Masks
+from uqdet.models.noise import noise
 from uqdet.models.recipe import Outside
 from uqdet.models.spec import ModelSpec
 from uqdet.models.weights import found_weights
@@ -57,6 +58,7 @@ class Wrapped(DetectionModel):
             initial_weights=f"{variant.detector}:{outside.weights_sha256 or variant.weights or ''}",
             corrected_by_default=True,
         ).with_methods_recorded()
+        noise.stored(variant.noise, outside.noise_digest)
         weights = found_weights(path, outside)
         method = detector[variant.detector]
         if method.digest != outside.digest:

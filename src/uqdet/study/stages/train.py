@@ -9,6 +9,7 @@ from uqdet.core.files import write_bytes, write_json
 from uqdet.core.methods import method_digest
 from uqdet.core.params import Params
 from uqdet.core.variants import LIBRARY_DETECTORS, Variant
+from uqdet.models.noise import noise
 from uqdet.models.recipe import Outside, Recipe, write_recipe
 from uqdet.models.weights import weights_digest, weights_path
 from uqdet.study.stages.models import PipelineModel, class_map_of, has_base, mark_off
@@ -80,6 +81,7 @@ def _of_detector(params: Params, variant: Variant) -> dict[str, Any]:
         "data_kind": labels.kind,
         "weights_sha256": weights and weights_digest(weights),
         "digest": None if variant.detector in LIBRARY_DETECTORS else method_digest(str(variant.detector)),
+        "noise_digest": noise[variant.noise].digest,
     }
 
 
