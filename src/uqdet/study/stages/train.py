@@ -52,14 +52,14 @@ def run(params: Params, stage: str, key: str | None) -> None:
 
 
 def _write_no_base() -> None:
-    """DVC wants the file that the variants depend on."""
+    """DVC wants the file that the variants depend on, and warns of an empty one."""
     print("No variant is trained, so there is no base.")
     train = load_labels(split_file("train")).frames
     if len(train) and (train["part"] != "train").all():
         print(
             f"The {len(train):,} frames of the train split are not used. To score them too, set splits.held_out to 1."
         )
-    write_bytes(_SHARED_BASE.base_file, b"")
+    write_bytes(_SHARED_BASE.base_file, b"No variant is trained.\n")
 
 
 def _write_untrained(params: Params, model: PipelineModel, variant: Variant) -> None:
