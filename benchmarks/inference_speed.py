@@ -120,7 +120,7 @@ def _shares(predictor: RetinaNetPredictor, pixels: np.ndarray) -> tuple[float, f
         cells = image.all_cells[image.best_plain_score >= predictor.screen_threshold]
         _, offsets = predictor.with_settings(method="moments").estimate(image, ())[1]
         return len(cells) / len(image.all_cells), *(
-            Plan(image.shapes, own).work_share for own in (cells, offsets.cells)
+            Plan(image.model.class_subnet, image.shapes, own).work_share for own in (cells, offsets.cells)
         )
 
 

@@ -6,7 +6,7 @@ import torch
 from torch.distributions import Bernoulli
 
 from tests.inference.predictors import DROPOUTS, columns, detect, origins, predictor
-from tests.models.models import CPU, lively_model, noise_image
+from tests.models.models import CPU, SMALL, lively_model, noise_image
 from uqdet.inference.params import MomentsScale
 from uqdet.inference.predictor import PLAIN
 from uqdet.inference.retinanet import sparse
@@ -50,9 +50,11 @@ def test_moments_equal_a_plain_loop_over_stored_passes(dropout):
 
 
 @pytest.mark.parametrize("dropout", DROPOUTS)
-@pytest.mark.parametrize("size", [(75, 205), (75, 97), (205, 9)])
-def test_sparse_equals_dense_at_the_borders_of_every_level(dropout, size):
-    chosen = predictor(dropout)
+@pytest.mark.parametrize(("size", "layers"), [((75, 205), 4), ((75, 97), 2), ((205, 9), 5)])
+def test_sparse_equals_dense_at_the_borders_of_every_level(dropout, size, layers):
+    network = SMALL.model_copy(update={"subnet_layers": layers})
+    chosen = replace(predictor(dropout), model=lively_model(**DROPOUTS[dropout], head="laplace", model=network))
+    assert len(chosen.model.class_subnet.convs) == len(chosen.model.box_subnet.convs) == layers
     with chosen.encode(chosen.frame("", noise_image(0, *size))) as image:
         ends = np.cumsum([0] + [height * width for height, width in image.shapes])
         cells = torch.tensor([*ends[:-1], *(ends[1:] - 1), image.shapes[0][1] - 1, ends[1] // 2]).unique()

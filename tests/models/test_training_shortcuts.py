@@ -34,6 +34,7 @@ def loss_and_gradients(dropout):
     [{}, {"dropout": "subnets", "rate": 0.2}, {"dropout": "subnets", "rate": 0.2, "whole_channels": True}],
 )
 def test_a_shortcut_changes_nothing_but_rounding(monkeypatch, shortcut, dropout):
+    monkeypatch.setattr(cells, "_LEAST_WORK", 0)
     monkeypatch.setattr(cells, "gathering_pays", lambda *_: False)
     plain = loss_and_gradients(dropout)
     monkeypatch.setattr(*shortcut, lambda *_: True)

@@ -19,6 +19,7 @@ class RetinaNetParams(Section):
     depth: Literal[10, 18, 34, 50] = 50
     width: Channels = 64
     pyramid_channels: Channels = 256
+    subnet_layers: PositiveInt = 4
     smallest_anchor: PositiveFloat = 32
     anchor_scales: PositiveInt = 3
     anchor_ratios: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.5, 1.0, 2.0)

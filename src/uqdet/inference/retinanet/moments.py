@@ -45,7 +45,7 @@ def score_moments(cells: Tensor, logit_mean: Tensor, logit_variance: Tensor, sca
 
 def propagate(image: EncodedPyramid, subnet: Subnet, cells: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and variance of the subnet's outputs, each `(cells, anchors, values)`."""
-    plan = Plan(image.shapes, cells)
+    plan = Plan(subnet, image.shapes, cells)
     rate = image.model.spec.masks(cells[:0]).equivalent_rate
     mean = plan.first_features(image.levels).float()
     variance = torch.zeros_like(mean)

@@ -43,7 +43,7 @@ class SubnetRun:
     def __init__(self, image: EncodedPyramid, subnet: Subnet, cells: Tensor) -> None:
         self.image, self.subnet, self.cells = image, subnet, cells
         self.is_everywhere = len(cells) == len(image.all_cells)
-        plan = None if self.is_everywhere else Plan(image.shapes, cells)
+        plan = None if self.is_everywhere else Plan(subnet, image.shapes, cells)
         self.plan = plan if plan is not None and gathering_pays(plan.work_share, subnet.output.in_channels) else None
         self.levels_needed = levels_holding(cells, image.shapes)
         self._gathered: tuple[list[Tensor], Tensor] | None = None
@@ -64,8 +64,11 @@ def screening_pays(images: Sequence[EncodedPyramid], threshold: float, passes: i
 
     With backbone dropout, those include a run of the trunk.
     """
-    shares = [Plan(each.shapes, each.all_cells[each.best_plain_score >= threshold]).work_share for each in images]
     model = images[0].model
+    shares = [
+        Plan(model.class_subnet, each.shapes, each.all_cells[each.best_plain_score >= threshold]).work_share
+        for each in images
+    ]
     own_cost = (1 + (_TRUNK_AND_SUBNET if model.spec.dropout == "backbone" else 1)) / passes
     return gathering_pays(fmean(shares) / max(1 - own_cost, 1e-9), model.class_subnet.output.in_channels)
 

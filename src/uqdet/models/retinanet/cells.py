@@ -4,6 +4,7 @@ An output cell reads its 3x3 neighbours in the layer below, which read theirs. S
 cells, grown by one ring for every layer above it: gather each cell's nine neighbours, then one matrix product.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -14,26 +15,28 @@ from torch import Tensor, nn
 
 from uqdet.models.dropout import Masks
 from uqdet.models.retinanet.anchors import levels_holding
-from uqdet.models.retinanet.pyramid import HIDDEN_LAYERS, Subnet, flatten_levels
+from uqdet.models.retinanet.pyramid import Subnet, flatten_levels
 
 Shapes = tuple[tuple[int, int], ...]
 # On a CPU the gathered block should stay in the cache until it is multiplied.
 _CPU_BLOCK_VALUES = 2**21
+_LEAST_WORK = 2**20
+"""Cells times squared channels. Below this, planning for each image costs more than the dense run that it saves."""
 
 
 class Plan:
-    """For each of a subnet's five convolutions, the cells it reads and where each output's neighbours lie in them.
+    """For each of a subnet's convolutions, the cells it reads and where each output's neighbours lie in them.
 
     Every set of input cells ends with one cell past the pyramid. It stands for the zero padding.
     """
 
-    def __init__(self, shapes: Shapes, cells: Tensor) -> None:
+    def __init__(self, subnet: Subnet, shapes: Shapes, cells: Tensor) -> None:
         neighbours = _neighbours(shapes, cells.device)
         self.cells = cells
         self.inputs: list[Tensor] = []
         self.gathers: list[Tensor] = []
         outputs = cells
-        for _ in range(HIDDEN_LAYERS + 1):
+        for _ in range(len(subnet.convs) + 1):
             read = neighbours[outputs]
             is_read = torch.zeros(len(neighbours), dtype=torch.bool, device=cells.device)
             is_read[read] = is_read[-1] = True
@@ -101,9 +104,10 @@ class AnchorRun:
         self.levels_needed = levels_holding(torch.cat(list(anchors)) // subnet.anchors, shapes)
         self.plans: list[Plan] = []
         # A plan waits for its device at each layer, which has been timed only on a CPU.
-        if anchors[0].device.type == "cpu":
-            plans = [Plan(shapes, (each // subnet.anchors).unique()) for each in anchors]
-            if gathering_pays(sum(plan.work_share for plan in plans) / len(plans), subnet.output.in_channels):
+        channels = subnet.output.in_channels
+        if anchors[0].device.type == "cpu" and sum(map(math.prod, shapes)) * channels**2 >= _LEAST_WORK:
+            plans = [Plan(subnet, shapes, (each // subnet.anchors).unique()) for each in anchors]
+            if gathering_pays(sum(plan.work_share for plan in plans) / len(plans), channels):
                 self.plans = plans
 
     def __call__(self, levels: list[Tensor], masks: Masks | None) -> Tensor:

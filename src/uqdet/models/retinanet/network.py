@@ -40,8 +40,9 @@ class Network(nn.Module):
         anchors = model.anchor_scales * len(model.anchor_ratios)
         self.backbone = ResNet(model.depth, model.width)
         self.pyramid = Pyramid(self.backbone.output_channels, channels)
-        self.class_subnet = Subnet("class", channels, anchors, len(spec.classes) * (2 if spec.logit_noise else 1))
-        self.box_subnet = Subnet("box", channels, anchors, spec.box_head.values)
+        class_values = len(spec.classes) * (2 if spec.logit_noise else 1)
+        self.class_subnet = Subnet("class", channels, model.subnet_layers, anchors, class_values)
+        self.box_subnet = Subnet("box", channels, model.subnet_layers, anchors, spec.box_head.values)
         self._initialise(torch.Generator().manual_seed(seed))
         self.eval()
 

@@ -7,8 +7,6 @@ from torch import Tensor, nn
 from uqdet.models.dropout import Masks
 from uqdet.models.retinanet.convolution import Convolution
 
-HIDDEN_LAYERS = 4
-
 
 class Pyramid(nn.Module):
     def __init__(self, input_channels: list[int], channels: int) -> None:
@@ -37,10 +35,10 @@ def flatten_levels(levels: list[Tensor]) -> Tensor:
 
 
 class Subnet(nn.Module):
-    def __init__(self, name: str, channels: int, anchors: int, values: int) -> None:
+    def __init__(self, name: str, channels: int, layers: int, anchors: int, values: int) -> None:
         super().__init__()
         self.anchors, self.values = anchors, values
-        self.sites = [f"{name}.{index}" for index in range(HIDDEN_LAYERS)]
+        self.sites = [f"{name}.{index}" for index in range(layers)]
         self.convs = [Convolution(channels, channels, 3) for _ in self.sites]
         self.hidden = nn.ModuleList(self.convs)
         self.output = Convolution(channels, anchors * values, 3)

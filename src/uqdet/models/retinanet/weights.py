@@ -11,7 +11,7 @@ from torch import Tensor
 from uqdet.core.errors import UqdetError
 from uqdet.models.file import METADATA_KEY, read_model, read_tensors
 from uqdet.models.retinanet.network import Network
-from uqdet.models.retinanet.pyramid import HIDDEN_LAYERS, Subnet
+from uqdet.models.retinanet.pyramid import Subnet
 
 _COCO_NAMES = {"bike": "bicycle", "motor": "motorcycle", "pedestrian": "person"}
 _IN_DETR = r"^(model\.)?backbone\.(conv_encoder\.)?model\."
@@ -26,7 +26,7 @@ _FROM_TORCHVISION = {
     **{
         rf"head\.{theirs}_head\.conv\.{2 * layer}\.(?=weight|bias)": f"{ours}_subnet.hidden.{layer}."
         for theirs, ours in (("classification", "class"), ("regression", "box"))
-        for layer in range(HIDDEN_LAYERS)
+        for layer in range(4)
     },
     r"head\.classification_head\.cls_logits\.": "class_subnet.output.",
 }
@@ -107,7 +107,7 @@ def _copy(model: Network, tensors: Mapping[str, Tensor], prefix: str) -> None:
         if name not in own or name not in given or own[name].shape != given[name].shape:
             raise UqdetError(
                 f"base.weights: they do not fit the network at {name}. "
-                "Set model.depth, model.width and model.pyramid_channels to match them."
+                "Set model.depth, model.width, model.pyramid_channels and model.subnet_layers to match them."
             )
         own[name].copy_(given[name])
 
