@@ -1,7 +1,12 @@
 import numpy as np
+import pytest
 
+from uqdet.core.boxes import iou
+from uqdet.core.errors import UqdetError
+from uqdet.core.params import validate
 from uqdet.datasets.params import Synthetic
 from uqdet.datasets.synthetic.archives import make_frame, write_archives
+from uqdet.datasets.synthetic.scene import Camera, place_things
 from uqdet.io.labels.read import read_labels
 
 SMALL = Synthetic(width=96, height=64, pretrain=30, train=60, val=2, night=2)
@@ -36,3 +41,20 @@ def test_night_is_dark_but_for_its_lights():
     day, night = (np.asarray(make_frame(SMALL, "a", night)[0]) for night in (False, True))
     assert night.mean() < 0.6 * day.mean()
     assert night.max() > 200
+
+
+def test_scenes_keep_to_their_number_of_objects_their_distances_and_their_overlap():
+    settings = Synthetic(objects=(2, 3), distance=(6, 7), max_overlap=0.1)
+    camera = Camera(192, 80, horizon=30, centre=96)
+    scenes = [place_things(np.random.default_rng(seed), camera, settings, ()) for seed in range(50)]
+    assert max(map(len, scenes)) == 3
+    cars = [thing.distance for things in scenes for thing in things if thing.kind == "car"]
+    assert 6 <= min(cars) < max(cars) <= 7
+    for things in scenes:
+        boxes = np.array([thing.box for thing in things])
+        assert np.triu(iou(boxes, boxes), 1).max() < 0.1
+
+
+def test_a_range_must_start_with_its_lower_limit():
+    with pytest.raises(UqdetError, match=r"synthetic\.objects: 5 is above 2"):
+        validate({"objects": [5, 2]}, Synthetic, "synthetic")

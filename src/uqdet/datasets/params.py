@@ -96,6 +96,10 @@ class Splits(Section):
     """False is for models that were trained before it existed, and must keep their splits."""
 
 
+_Metres = Annotated[float, Field(ge=3, le=30)]
+"""Nearer things leave the frame, and farther ones shrink to a pixel or two."""
+
+
 class Synthetic(Section):
     seed: int = 0
     width: int = Field(default=192, ge=64)
@@ -104,6 +108,16 @@ class Synthetic(Section):
     train: PositiveInt = 600
     val: PositiveInt = 160
     night: NonNegativeInt = 40
+    objects: tuple[NonNegativeInt, PositiveInt] = (4, 9)
+    distance: tuple[_Metres, _Metres] = (5.5, 15.0)
+    max_overlap: float = Field(default=0.55, gt=0, le=1)
     label_noise: NonNegativeFloat = 0.015
     occlusion_noise: NonNegativeFloat = 0.1
     noise_correlation: float = Field(default=0.0, ge=-1, le=1)
+
+    @field_validator("objects", "distance")
+    @classmethod
+    def _is_a_range(cls, value: tuple[float, float]) -> tuple[float, float]:
+        if value[0] > value[1]:
+            raise ValueError(f"{value[0]:g} is above {value[1]:g}. Give the lower limit first.")
+        return value

@@ -58,7 +58,7 @@ def make_frame(
     rng = np.random.default_rng(stable_seed(settings.seed, name))
     width, height = settings.width, settings.height
     camera = Camera(width, height, horizon=rng.uniform(0.32, 0.4) * height, centre=rng.uniform(0.44, 0.56) * width)
-    things = place_things(rng, camera, without)
+    things = place_things(rng, camera, settings, without)
     weather = str(rng.choice(list(_WEATHER), p=list(_WEATHER.values())))
     image = paint(rng, camera, things, night, weather)
     objects = [

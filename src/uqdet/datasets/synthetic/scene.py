@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uqdet.datasets.params import Synthetic
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -59,22 +61,24 @@ class Thing:
     """xyxy in pixels, hidden parts and parts outside the frame included."""
 
 
-def place_things(rng: np.random.Generator, camera: Camera, without: tuple[str, ...] = ()) -> list[Thing]:
+def place_things(
+    rng: np.random.Generator, camera: Camera, settings: Synthetic, without: tuple[str, ...]
+) -> list[Thing]:
     """Far to near, which is the order to paint them in."""
     names = [name for name in KINDS if name not in without]
     rates = np.array([KINDS[name].rate for name in names])
     things: list[Thing] = []
-    for name in rng.choice(names, size=rng.integers(4, 10), p=rates / rates.sum()):
-        candidates = (_place(rng, camera, str(name)) for _ in range(6))
-        free = (thing for thing in candidates if all(_shared(thing, other) < 0.55 for other in things))
+    for name in rng.choice(names, size=rng.integers(*settings.objects, endpoint=True), p=rates / rates.sum()):
+        candidates = (_place(rng, camera, str(name), settings.distance) for _ in range(6))
+        free = (thing for thing in candidates if all(_shared(thing, other) < settings.max_overlap for other in things))
         if (thing := next(free, None)) is not None:
             things.append(thing)
     return sorted(things, key=lambda thing: -thing.distance)
 
 
-def _place(rng: np.random.Generator, camera: Camera, name: str) -> Thing:
+def _place(rng: np.random.Generator, camera: Camera, name: str, distances: tuple[float, float]) -> Thing:
     kind = KINDS[name]
-    distance = rng.uniform(5.5, 15) * (1.35 if kind.height > 2.5 else 1)
+    distance = rng.uniform(*distances) * (1.35 if kind.height > 2.5 else 1)
     scale = camera.pixels_per_metre(distance)
     reach = 0.48 * camera.width / scale
     across = rng.uniform(0.35, 1) * rng.choice([-reach, reach]) if kind.on_pavement else rng.uniform(-reach, reach)

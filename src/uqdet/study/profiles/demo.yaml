@@ -2,32 +2,33 @@
 data: {source: synthetic}
 shifts:
   fog: {corruption: fog, variants: [nodrop, gauss, combined]}
-model: {depth: 10, width: 16, pyramid_channels: 32, smallest_anchor: 18, anchor_scales: 2, shorter_side: 80, longer_side: 192}
+# A few near objects in a small frame are quick to learn. With so few training frames, a variant soon has nothing left to learn.
+synthetic: {width: 128, height: 64, train: 160, val: 240, night: 60, objects: [3, 6], distance: [5, 9.5], max_overlap: 0.4, label_noise: 0.04}
+model: {depth: 10, width: 16, pyramid_channels: 32, subnet_layers: 2, smallest_anchor: 20, anchor_scales: 2, shorter_side: 64, longer_side: 128}
 base:
   weights: scratch
   split: pretrain
-  steps: 800
+  steps: 1200
   batch: 8
   optimizer: adamw
-  learning_rate: 3.0e-3
+  learning_rate: 5.0e-3
   weight_decay: 1.0e-2
   clip_norm: 5.0
   schedule: one_cycle
-  check_every: 400
+  check_every: 150
   batch_norm: trained
   best_anchor: true
-train:
-  steps: 100
+train: # until the validation loss has not fallen for three epochs
+  steps: 480
   batch: 8
   optimizer: adamw
-  learning_rate: 1.5e-3
-  backbone_factor: 0.5
+  learning_rate: 2.0e-3
   weight_decay: 1.0e-2
   clip_norm: 5.0
-  schedule: one_cycle
-  check_every: 50
-  check_frames: 32
-  frozen_stages: 1
+  schedule: plateau
+  check_every: 20
+  halve_after: 1
+  frozen_stages: 2
   best_anchor: true
 inference:
   method: sparse
