@@ -21,17 +21,19 @@ const faults = [];
 const fault = (what, element) => faults.push(`${what}: ${element.closest("[id]")?.id}`);
 if (document.documentElement.scrollWidth > innerWidth) faults.push("the page scrolls sideways");
 for (const image of all("img")) {
-  await image.decode();
   const { width, right } = image.getBoundingClientRect();
   if (right > innerWidth) fault("a picture is cut off", image);
   if (!image.closest("figure") && width < 0.5 * image.naturalWidth) fault("a picture is too small", image);
   if (!image.currentSrc.startsWith("data:image/svg")) continue;
   const holder = document.body.appendChild(document.createElement("div"));
   holder.style = "position: fixed; contain: strict";
-  holder.innerHTML = await (await fetch(image.currentSrc)).text();
-  const frame = holder.querySelector("svg").getBoundingClientRect();
+  // In the page itself, a chart's own style sheet would restyle every cell.
+  const chart = holder.attachShadow({ mode: "open" });
+  const bytes = Uint8Array.from(atob(image.currentSrc.split(",")[1]), (letter) => letter.charCodeAt(0));
+  chart.innerHTML = new TextDecoder().decode(bytes);
+  const frame = chart.querySelector("svg").getBoundingClientRect();
   if (width < 0.75 * frame.width) fault("a chart's text is under 9 pixels", image);
-  for (const text of all("text", holder)) {
+  for (const text of all("text", chart)) {
     const box = text.getBoundingClientRect();
     const beyond = [frame.left - box.left, box.right - frame.right, frame.top - box.top, box.bottom - frame.bottom];
     if (Math.max(...beyond) > 2) fault(`"${text.textContent}" is cut off`, image);
