@@ -16,7 +16,7 @@ from tests.pipeline.study import REPOSITORY, Study
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
 from uqdet.study.replicates import set_replicates
-from uqdet.study.stages import download, prepare, results, split
+from uqdet.study.stages import download, prepare, results, shifts, split
 from uqdet.study.stages.inputs import CachedInputs
 from uqdet.study.stages.own_files import own_listing
 from uqdet.study.stages.paths import split_file
@@ -188,6 +188,16 @@ def test_a_second_data_set_with_the_same_names_and_ids_has_a_file_of_its_own(tmp
     assert "shift_results" in run_of(data, results=perfect()).unusable["shifted"]
     run = run_of(data, results="found.json", shift_results={"shifted": perfect("there.json", labels=other)})
     assert len(run.splits["shifted"].images) == 8 and [recall(each) for each in run.labelled] == [1, 1]
+
+    named = {"town": {"images": "second", "labels": "second.json"}, "fog": {"corruption": "fog"}}
+    entry = {"results": "found.json", "shift_results": {"town": "there.json"}}
+    params = Params(params_with(data, own=entry).values | {"shifts": named})
+    download.run(params)
+    shifts.run(params)
+    results.run(params)
+    (run,) = CachedInputs(params).runs()
+    assert len(run.splits["town"].images) == 8 and recall(run.splits["town"]) == 1
+    assert run.unusable.keys() == {"shifted", "fog"}
 
 
 def test_a_frame_of_an_unlabelled_video_is_not_taken_for_its_namesake():

@@ -119,6 +119,9 @@ def _split_alike(
     if shared.empty:
         return None
     own, theirs = first.labels.select(shared), later.labels.select(shared)
+    for name, side in zip(names, (first, later), strict=True):
+        if (model := side.detections.provenance).coverage.maybe_trained_on and split != "val":
+            cautions.append(f"In {name}, {model.name} may have been trained on the {split} frames.")
     if {len(side.detections.frames) for side in (first, later)} != {len(shared)}:
         cautions.append(
             f"The {split} frames differ: {names[0]} has {len(first.detections.frames):,} and {names[1]} has "

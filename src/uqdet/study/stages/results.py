@@ -57,7 +57,8 @@ def run(params: Params) -> None:
             own = replace(own, provenance=own.provenance.model_copy(update=identity))
             save_detections(own, model.predictions_file(split))
             coverage = own.provenance.coverage
-            print(f"{model.name}: {len(own):,} detections on {len(own.frames):,} {split} frames")
+            if len(own.frames):
+                print(f"{model.name}: {len(own):,} detections on {len(own.frames):,} {split} frames")
             log_remarks(f"{model.name}: {line}." for line in (coverage.skipped, *coverage.remarks) if line)
 
 
@@ -149,8 +150,10 @@ def _renamed(found: Detections, names: Mapping[str, str]) -> Detections:
 def _covered(variant: Variant, passes: Sequence[Detections], split: str, labels: Labels) -> tuple[Labels, Coverage]:
     """The frames of a split that the results are scored on."""
     labels, coverage = unseen_frames(variant, split, labels)
-    remarks, total = list(coverage.remarks), len(labels.frames)
-    for found in passes if total else ():
+    if labels.frames.empty:
+        return labels, coverage
+    remarks = list(coverage.remarks)
+    for found in passes:
         images = labels.frames["image"]
         absent = images[~is_among(images, found.frames["image"])]
         lists_all = found.provenance.origin.listing == "every" or variant.frames == "named"
