@@ -99,8 +99,10 @@ def check_pixel_models(encoder: str, device: torch.device, *pairs: str) -> int:
 def check_pretrained(title: str, source: str, device: torch.device, *pairs: str) -> int:
     own = "model.architecture=pretrained", f"base.weights={source}", "base.tune=decoder", "train.tune=decoder"
     brief = "base.steps=4", "inference.frames={val: 2, test: 2, shifted: 2}", "inference.min_score=0.001"
+    # A random detector finds no object at the usual IoU, and then its heads would learn nothing to compare.
+    lenient = "train.positive_iou=0.02", "train.negative_iou=0.01"
     variants = as_variants({"nodrop": VARIANTS["nodrop"]} | PRETRAINED_VARIANTS)
-    with new_study(None, "tiny", *pairs, *own, *brief, variants):
+    with new_study(None, "tiny", *pairs, *own, *brief, *lenient, variants):
         run_stages("synthetic", "download", "prepare", "split", "base")
         failures = 0
         for name in PRETRAINED_VARIANTS:

@@ -10,6 +10,9 @@ from scipy import stats
 
 from tests.pixels.files import save_dinov2
 from tests.pixels.test_stages import PARAMS, make, run, summary
+from uqdet.analysis.compare.differences import Side
+from uqdet.api.compare.pixels import PixelComparer
+from uqdet.api.compare.sources import Source
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
 from uqdet.pixels.analysis.claims import claims_of, verdicts
@@ -160,3 +163,14 @@ def test_replicates_from_the_command_to_the_report(tmp_path, monkeypatch):
     assert [row["low"], row["high"]] == pytest.approx([claim["low"], claim["high"]], rel=1e-4)
     page = Path("report/index.html").read_text()
     assert "3 for baseline, combined and quarter" in page and f"{rel['combined'].mean():.3f}" in page
+
+    # A revision whose `combined` is this one's `baseline` changes it by the same difference, the other way round.
+    def source(file):
+        values = read_yaml(PARAMS)
+        groups = Roles.of(Params(values)).groups
+        return Source(Side("", "", {}), {"statistics": values["statistics"]}, groups, None, SimpleNamespace(file=file))
+
+    swapped = source(lambda path: Path(str(path).replace("combined", "baseline")))
+    (change,) = PixelComparer(source(Path), 1, ["rel"], ["combined"], "depth").changes(swapped)
+    assert (change.variant, change.difference.seeds) == ("combined", 3)
+    assert change.difference.interval(0.95) == pytest.approx((-claim["high"], -claim["low"]), rel=1e-4)
