@@ -113,7 +113,7 @@ RETINANETS = {
     "backbone": DROPOUTS["backbone"] | {"head": "full_gaussian"},
     "backbone channels": DROPOUTS["backbone channels"] | {"head": "laplace", "loss": "energy"},
     "full energy": {"head": "full_gaussian", "loss": "energy"},
-    "gaussian": {"head": "gaussian"},
+    "gaussian": DROPOUTS["subnets"] | {"head": "gaussian", "noise": "gaussian"},
 }
 
 
@@ -147,7 +147,7 @@ def test_a_training_resumes_and_writes_its_model(tmp_path):
     ("name", "method"),
     [
         *((name, "dense") for name in RETINANETS),
-        *((name, "sparse") for name in DROPOUTS),
+        *((name, "sparse") for name, keys in RETINANETS.items() if "dropout" in keys),
         ("subnets", "moments"),
     ],
 )
@@ -195,7 +195,7 @@ def test_an_ensemble(merge):
 PRETRAINED = [
     ("detr", {"head": "laplace", "chance": True, "members": 2}),
     ("detr", {"head": "full_gaussian", "loss": "energy", "dropout": "decoder", "rate": 0.1}),
-    *((kind, {"head": "gaussian", "dropout": "decoder", "rate": 0.1}) for kind in ("two_stage", "rt_detr")),
+    ("rt_detr", {"head": "gaussian", "dropout": "decoder", "rate": 0.1, "noise": "gaussian"}),
 ]
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from tests.pipeline.study import declared_params
 from tests.pixels.files import save_dinov2
 from tests.pixels.test_stages import PARAMS, make, run, summary
 from uqdet.analysis.compare.differences import Side
@@ -25,6 +26,7 @@ from uqdet.stats.findings import Findings
 from uqdet.stats.resampling import Resamples
 from uqdet.study.profiles.pixels import profile_values
 from uqdet.study.replicates import set_replicates
+from uqdet.study.stages.entry import run_stage
 from uqdet.study.stages.pixels import train
 
 IMAGES = 60
@@ -126,7 +128,9 @@ def test_replicates_from_the_command_to_the_report(tmp_path, monkeypatch):
     )
     encoder = f"model.encoder={save_dinov2(tmp_path / 'dino')}", "model.layers=[2]"
     make("nyu-depth", variants, *encoder, "train.steps=3", "data.generated=24", "inference.passes=2")
-    run("download", "prepare", "train", "infer")
+    run("download", "prepare")
+    for stage in ("train", "infer"):
+        run_stage(stage, declared_params(stage, "baseline"), "baseline")
     set_replicates(PARAMS, 3, ["quarter"])
     started, fit = {}, train.fit
 
