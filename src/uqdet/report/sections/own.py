@@ -7,6 +7,7 @@ from typing import Any
 from uqdet.analysis.own_analysis import WHOLE, FrameAnalysis
 from uqdet.analysis.scores import Score
 from uqdet.report.blocks import Block, NothingToShow, Plot, Table
+from uqdet.report.held_out import on_a_part
 from uqdet.report.page import Item
 from uqdet.report.panels import GUIDE, dot_panels, dots
 from uqdet.report.results import Results
@@ -35,12 +36,14 @@ def _gains(score: Score, results: Results) -> Plot:
     cells = {
         "fall in log loss": results.across("calibration", "test", "log_loss_gain", score.name),
         "F1 gain from corrections": results.across("referral", "test", referred, score.name),
-        f"KS to {results.names.shifted}": results.across("shift", "shifted", "ks_minus_score", score.name),
     }
+    for split, name in results.splits.items():
+        if split != "test":
+            cells[f"KS to {name}"] = results.across("shift", split, "ks_minus_score", score.name)
     caption = (
         f"Each variant with {score.title}, against the same variant with its score alone, on {results.names.test}. "
         "Right of the dotted line it helps. Its own figures are under Calibration, Referral and Shift."
-    )
+    ) + on_a_part(results, "The log loss and F1")
     return _dots(results, cells, "gain over the score", caption, set(cells))
 
 
@@ -61,7 +64,8 @@ def _dots(
         notes = (cell.note for own in cells.values() for cell in own.values() if cell.note)
         raise NothingToShow(next(notes, "nothing has a value"))
     figure, axes = dot_panels(results, list(shown), x, {})
-    for panel, (title, own) in zip(axes, shown.items(), strict=True):
+    for index, (panel, (title, own)) in enumerate(zip(axes, shown.items(), strict=True)):
+        panel.tick_params(labelleft=index % 3 == 0)
         dots(panel, results, own)
         if title in differences:
             panel.axvline(0, **GUIDE)
