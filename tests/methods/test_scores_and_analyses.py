@@ -11,6 +11,7 @@ from scipy.stats import ks_2samp, mannwhitneyu
 
 from tests.analysis.simulate import QUICK, simulate, simulated_run, simulated_split, write_study
 from tests.api.compare.studies import commit_study, git
+from tests.methods.examples import EXAMPLES
 from tests.pipeline.study import declared_params
 from uqdet.analysis.calibration import calibration
 from uqdet.analysis.inputs import Inputs
@@ -23,8 +24,11 @@ from uqdet.api.compare.run import compare
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
 from uqdet.metrics.matched import MatchedDetections
+from uqdet.report import contents
 from uqdet.report.compare.words import markdown
 from uqdet.stats.sequences import find_sequences
+from uqdet.study.profiles.detection import apply_profile
+from uqdet.study.stages import report
 from uqdet.study.stages.code import record_code
 from uqdet.study.stages.declared import declared_stages
 from uqdet.study.stages.entry import run_stage
@@ -74,6 +78,7 @@ def set_params(**sections):
     YAML().dump(read_yaml(Path("params.yaml")) | sections, Path("params.yaml"))
 
 
+@pytest.mark.slow
 def test_a_copy_of_the_variance_gets_its_figures_and_changes_no_other(write):
     added = [a_score(write, "rows['score'] = 0.0; return rows.sort_values('x1')['score_var']", "needs = ['score_var']")]
     runs = [simulated_run(frames=20, per_frame=8, name=name, dropout=name) for name in ("none", "subnets")]
@@ -99,6 +104,23 @@ def test_what_a_score_adds_does_not_depend_on_its_scale_and_is_nothing_for_the_d
     mirror, spread, steep = (numbers["nodrop", "test", "log_loss_gain", each.name] for each in added)
     assert abs(mirror.value) < 0.005 and spread.low > 0.03 and steep.value == pytest.approx(spread.value)
     assert len({each.title for each in added}) == 3
+
+
+def test_the_examples_of_the_docs(write):
+    for name in ("score_sd.py", "count_error.py"):
+        write(name, EXAMPLES[name])
+    split = simulated_split(frames=5, dropout="subnets")
+    (score,) = named_scores({"scores": {"score_sd": {"power": 0.5}}})
+    assert score.of(split) == pytest.approx(np.sqrt(split.column("score_var") / split.score))
+    errors = np.bincount(split.frame, split.score >= 0.5) - np.bincount(split.object_frame)
+    assert named_analysis("count_error", {}).estimates(split)[""].value == pytest.approx(np.abs(errors).mean())
+
+
+@pytest.mark.parametrize(("value", "is_share"), [("rare", True), ("1.0 * rare", False)])
+def test_the_interval_of_a_share_ends_at_0(write, value, is_share):
+    analysis = an_analysis(write, f"rare = frame.attributes['image'].endswith('0'); return {value}")
+    low = analysis.estimates(simulated_split(frames=10))[""].measured(0.95).low
+    assert low == 0 if is_share else low < 0
 
 
 def test_a_score_sees_the_detections_alone(write):
@@ -152,6 +174,13 @@ def test_a_wrong_entry_stops_the_study_before_it_trains(write, sections, said):
         validate_params(Params(read_yaml(Path("params.yaml")) | sections))
 
 
+def test_a_profile_keeps_the_entries(write):
+    own = {"scores": {"spread": {"power": 1}}, "analyses": {"mistakes": {}}}
+    set_params(**own)
+    apply_profile(Path("params.yaml"), "tiny")
+    assert read_yaml(Path("params.yaml")).items() >= own.items()
+
+
 def test_an_analysis_counts_empty_frames_and_gets_the_interval_of_a_mean(write):
     labels, detections = simulate(200, 1)
     counts = detections.rows["image"].value_counts().reindex(detections.frames["image"], fill_value=0).to_numpy()
@@ -182,6 +211,7 @@ def test_an_analysis_combines_means_and_is_paired_and_pooled_over_seeds(write):
     assert numbers["a", "shifted", "mine", ""].note == "there are no shifted frames"
 
 
+@pytest.mark.slow
 def test_an_edit_or_an_option_reaches_only_the_stages_that_use_the_method(write):
     def reached(change):
         record_code()
@@ -221,9 +251,6 @@ def test_both_reach_the_tables_the_summary_the_page_and_the_advice(write, tmp_pa
     # The other analyses and sections would only take time.
     for name in ("data", "training", "claims", "regression", "literature"):
         Path(f"metrics/{name}.csv").write_text("variant,split,metric,group,value,low,high,data,note\n")
-    from uqdet.report import contents
-    from uqdet.study.stages import report
-
     monkeypatch.setattr(report, "ANALYSES", {name: report.ANALYSES[name] for name in ran})
     monkeypatch.setattr(report, "frame_reader", lambda _: type("NoImages", (), {"read": None}))
     monkeypatch.setattr(contents, "OPENING", {"Advice": contents.OPENING["Quality and cost"][-1:]})

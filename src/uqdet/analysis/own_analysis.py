@@ -16,13 +16,14 @@ from uqdet.analysis.named import named
 from uqdet.core.params import Params, entries
 from uqdet.metrics.matched import MatchedDetections, findings_on
 from uqdet.metrics.matching import rows_by_key
-from uqdet.stats.estimate import Estimate, divide
+from uqdet.stats.estimate import ANY, UNIT, Bounds, Estimate, divide
 from uqdet.stats.findings import Findings
 from uqdet.stats.params import Statistics
-from uqdet.stats.tables import Tables, tabulate
+from uqdet.stats.tables import tabulate
 
 WHOLE = ""
 """The group of an analysis's own figure. Each key of a dict that it returns is a group too."""
+_ByGroup = dict[str, np.ndarray]
 _NO_VALUES = "no frame gives a value"
 
 
@@ -78,7 +79,7 @@ class FrameAnalysis(Analysis):
             raise self.fault(f"`least_gain` must be a number from 0, not {self.least_gain!r:.80}.")
 
     def run(self, inputs: Inputs, params: Params) -> Result:
-        tables: Tables = tabulate(map(self._findings, inputs.runs()), params.get("statistics", Statistics), {})
+        tables = tabulate(map(self._findings, inputs.runs()), params.get("statistics", Statistics), {})
         return Result(replace(tables, metrics=tables.metrics.assign(heading=self.heading)))  # for its chart
 
     def estimates(self, split: MatchedDetections) -> dict[str, Estimate]:
@@ -86,7 +87,7 @@ class FrameAnalysis(Analysis):
         if reason := self.lacking(split.detections):
             return {WHOLE: Estimate.missing(reason)}
         variant, resamples = split.detections.provenance.name, split.resamples
-        sums, counts = self._totals(split, variant)
+        sums, counts, bounds = self._totals(split, variant)
         every = np.arange(len(split.images))
         totals = {key: (resamples.total(every, sums[key]), resamples.total(every, counts[key])) for key in sums}
         means, frames = {key: divide(*each) for key, each in totals.items()}, [np.flatnonzero(counts[k]) for k in sums]
@@ -94,13 +95,15 @@ class FrameAnalysis(Analysis):
             return {WHOLE: Estimate.missing(_NO_VALUES)}
         if type(self).combine is FrameAnalysis.combine:
             mean = divide(*np.sum(list(totals.values()), axis=0))
-            whole = resamples.estimate(mean, np.concatenate(frames), _NO_VALUES)
+            whole = resamples.estimate(mean, np.concatenate(frames), _NO_VALUES, bounds)
         else:
             with self.running(f"on the {split.name} frames of {variant}"), np.errstate(all="ignore"):
                 columns = zip(*means.values(), strict=True)
                 combined = np.array([float(self.combine(dict(zip(means, each, strict=True)))) for each in columns])
             whole = resamples.estimate_of_kinds(combined, frames, "`combine` gives no finite number")
-        parts = {key: resamples.estimate(means[key], own, _NO_VALUES) for key, own in zip(means, frames, strict=True)}
+        parts = {
+            key: resamples.estimate(means[key], own, _NO_VALUES, bounds) for key, own in zip(means, frames, strict=True)
+        }
         return {WHOLE: whole} | {key: parts[key] for key in parts if key != WHOLE}
 
     def _findings(self, run: Run) -> Findings:
@@ -111,16 +114,19 @@ class FrameAnalysis(Analysis):
         findings.skip(run.unusable, self.name)
         return findings
 
-    def _totals(self, split: MatchedDetections, variant: str) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        """By group, the sum and the count of each frame's values."""
-        sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(split.images)))
-        counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(split.images)))
+    def _totals(self, split: MatchedDetections, variant: str) -> tuple[_ByGroup, _ByGroup, Bounds]:
+        """By group, the sum and the count of each frame's values. The mean of True and False is a share."""
+        bounds = UNIT
+        sums: _ByGroup = defaultdict(lambda: np.zeros(len(split.images)))
+        counts: _ByGroup = defaultdict(lambda: np.zeros(len(split.images)))
         for number, frame in enumerate(_frames(split)):
             where = f"on the {split.name} frame {split.images[number]} of {variant}"
             with self.running(where):
                 result = self.measure(frame)
                 parts = result if isinstance(result, Mapping) else {WHOLE: result}
                 arrays = {str(key): np.asarray([] if each is None else each, float) for key, each in parts.items()}
+            if any(np.size(each) and np.asarray(each).dtype != bool for each in parts.values() if each is not None):
+                bounds = ANY
             for key, values in arrays.items():
                 if not np.isfinite(values).all():
                     raise self.fault(
@@ -129,7 +135,7 @@ class FrameAnalysis(Analysis):
                     )
                 if key != WHOLE or result is not None:
                     sums[key][number], counts[key][number] = values.sum(), values.size
-        return sums, counts
+        return sums, counts, bounds
 
 
 def named_analysis(name: str, options: Mapping[str, Any]) -> FrameAnalysis:

@@ -99,8 +99,8 @@ def score_bands(results: Results) -> Table:
 
 
 def score_looks(results: Results) -> dict[str, Look]:
-    """The lines of the scores that rank detections. Each of the study's own has one more dot than the last."""
-    added = {each.name: {"dashes": (5, 1.5, *(1, 1.5) * count)} for count, each in enumerate(results.scores, start=1)}
+    """The lines of the scores that rank detections. The study's own get two dots or more: the oracle has one."""
+    added = {each.name: {"dashes": (5, 1.5, *(1, 1.5) * count)} for count, each in enumerate(results.scores, start=2)}
     return {"score": SOLID, "variance": DASHED, **added}
 
 
