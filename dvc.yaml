@@ -89,7 +89,7 @@ stages:
     # data/code/own/shifts tracks the section `shifts`, which params.yaml need not have
     deps: [data/code/shifts, data/code/own/shifts, data/raw_shifts, data/prepared, data/splits, data/models,
       data/predictions, data/derived]
-    params: [variants, inference, splits.sequences, data.source, data.classes, data.class_map, data.max_left_out,
+    params: [variants, inference, splits, data.source, data.classes, data.class_map, data.max_left_out,
       data.shifted.attribute, data.shifted.values]
     outs:
       - data/shifts: {persist: true} # a shift that did not change keeps its predictions

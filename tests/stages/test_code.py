@@ -111,7 +111,8 @@ def test_an_edit_reaches_the_stages_that_run_it(values, pattern, rerun):
 
 @pytest.mark.parametrize("name", ANALYSES)
 def test_an_edit_to_one_analysis_reruns_no_other_that_does_not_call_it(name):
-    callers = {"calibration": {"epistemic", "repairs"}, "referral": {"literature"}}.get(name, set())
+    callers = {"calibration": {"epistemic", "repairs", "severity"}, "referral": {"literature"}}
+    callers = (callers | {"accuracy": {"severity"}, "repairs": {"severity"}}).get(name, set())
     (lists,) = reached(RETINANET, f"analysis/{name}.py").values()
     assert (lists & set(ANALYSES)) - callers == {name} and "report" in lists
     assert stage_module(name, RETINANET) == "uqdet.study.stages.analysis"

@@ -52,6 +52,7 @@ DETAILS = {
     "Accuracy": [
         Item(accuracy.ap_test, "Average precision on the test frames", "thesis table 5.2"),
         Item(accuracy.ap_shifted, "Average precision on the shifted frames", "thesis table 5.3"),
+        Item(accuracy.ap_named_shifts, "Average precision under the named shifts"),
         Item(accuracy.map_differences, "Differences in mAP"),
         Item(accuracy.coco_ap, "COCO AP"),
         Item(accuracy.precision_recall, "Precision against recall"),

@@ -20,6 +20,21 @@ def ap_shifted(results: Results) -> Table:
     return _class_table(results, "shifted")
 
 
+def ap_named_shifts(results: Results) -> Table:
+    metrics = {"mAP": ("map", ""), "its fall": ("map_drop", "")}
+    metrics |= {f"AP of {name}": ("ap", name) for name in results.distinct("accuracy", "group", "ap")}
+    rows: list[Row] = [
+        [shift.title, heading, *results.across("accuracy", split, *key).values()]
+        for split, shift in results.named_shifts.items()
+        for heading, key in metrics.items()
+    ]
+    caption = (
+        f"The fall is from the same frames uncorrupted, or else from the {results.names.test} frames that are not "
+        "shifted in that way."
+    )
+    return trimmed(["shift", "metric", *map(results.title, results.variants)], rows, caption, "`shifts` names none")
+
+
 def _class_table(results: Results, split: str) -> Table:
     def row(name: str, metric: str, group: str = "") -> Row:
         objects = results.cell("accuracy", results.baseline, split, "objects", group)
@@ -58,7 +73,8 @@ def map_differences(results: Results) -> Plot:
         for split, name in results.splits.items()
     }
     drop = results.across("accuracy", "shifted", "map_drop")
-    shown[f"{results.names.test} minus {results.names.shifted}"] = drop
+    for split, name in results.shifts.items():
+        shown[f"{results.names.test} minus {name}"] = results.across("accuracy", split, "map_drop")
     shown = {title: cells for title, cells in shown.items() if any(cell.known for cell in cells.values())}
     if not shown:
         raise NothingToShow("there is no baseline and no labelled shifted split to compare with")

@@ -28,6 +28,8 @@ from uqdet.study.stages.shift_frames import shift_reader, write_frames
 from uqdet.tables.labels import load_labels
 
 _CODE = Path("data/code/shifts")
+_ALSO_INFERS = ("datasets/corruptions.py", "stages/shift_frames.py", "stages/shifts.py")
+"""Beside the code of the stage `infer`. An edit to a reader of labels then infers nothing again."""
 _KEYS_OF_FRAMES = [
     *("data.classes", "data.class_map", "data.max_left_out", "data.shifted.attribute", "data.shifted.values"),
     *("splits.sequences", "inference.seed", "inference.frames.test"),
@@ -113,8 +115,9 @@ def _jobs(params: Params, model: PipelineModel, shift: NamedShift, stored: Store
     members = [PipelineModel(name).model_file for name in model.variant(params).of]
     fitted = [path for path in sorted(model.predictions.glob("*.json")) if path != model.cost_file]
     own = _CODE.parent / "own" / ("derive" if model.is_derived else f"infer@{model.name}")
-    files = [_CODE, own, stored.labels_file, model.model_file, *members, *fitted]
-    shared = digest_of(params, ["data.source", "inference"], files)
+    files = [_CODE.with_name("infer"), own, stored.labels_file, model.model_file, *members, *fitted]
+    code = [line for line in _CODE.read_text().splitlines() if line.endswith(_ALSO_INFERS)]
+    shared = stable_seed(digest_of(params, ["data.source", "inference"], files), *code)
     return [
         _Job(
             model,
