@@ -25,6 +25,8 @@ from uqdet.study.stages.own_files import own_listing
 PACKAGE = Path(__file__).parents[2]
 CODE = Path("data/code")
 OWN = CODE / "own"
+_NO_FILE = "none\n"
+"""DVC warns of a dep that is empty."""
 VERSION_FILE = Path("uqdet-version.json")
 
 _OWN_MODULES = (
@@ -87,8 +89,9 @@ def record_code() -> None:
     listings = _listings([dep for stage in declared_stages(values).values() for dep in stage.deps], values)
     changed: set[str] = set()
     for path, listing in listings.items():
-        if (before := _stored(path)) != listing or not path.exists():
-            changed |= {line.partition(" ")[2] for line in listing.splitlines() if before and line not in before}
+        if (before := _stored(path)) != listing:
+            lines = listing.removeprefix(_NO_FILE).splitlines()
+            changed |= {line.partition(" ")[2] for line in lines if before and line not in before}
             write_text(path, listing)
     for path in set(OWN.glob("*")) - listings.keys():  # of a variant that was removed
         path.unlink()
@@ -107,7 +110,7 @@ def refresh_code(deps: list[Path], values: Mapping[str, Any]) -> None:
 
     DVC hashes a stage's deps again when it has ended, and so records it under the code that really ran.
     """
-    if any(_stored(path) != listing or not path.exists() for path, listing in _listings(deps, values).items()):
+    if any(_stored(path) != listing for path, listing in _listings(deps, values).items()):
         record_code()
 
 
@@ -115,7 +118,7 @@ def _listings(deps: list[Path], values: Mapping[str, Any]) -> dict[Path, str]:
     """What those of the deps that are lists should hold."""
     source = Source()
     makers = {CODE: source.listing, OWN: partial(own_listing, list_module=source.listing_of)}
-    return {dep: makers[dep.parent](dep.name, values) for dep in sorted(set(deps)) if dep.parent in makers}
+    return {dep: makers[dep.parent](dep.name, values) or _NO_FILE for dep in sorted(set(deps)) if dep.parent in makers}
 
 
 def _stored(path: Path) -> str:
