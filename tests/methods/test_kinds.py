@@ -27,6 +27,7 @@ from uqdet.models.dropout import mask_keys
 from uqdet.models.file import read_model, write_model
 from uqdet.models.params import Learning
 from uqdet.report.sections.models import meaning
+from uqdet.study.stages.code import Source
 from uqdet.study.stages.own_files import own_listing
 from uqdet.study.stages.validation import validate_params
 from uqdet.tables.provenance import detector_difference
@@ -265,7 +266,7 @@ def test_a_variant_that_differs_only_in_a_method_is_no_replicate_and_another_det
 
 def test_each_stage_lists_the_files_of_the_methods_that_it_runs_and_no_other(examples):
     addresses = [f"{stage}@{name}" for stage in ("train", "infer") for name in VARIANTS] + ["derive"]
-    listed = {address: own_listing(address, values()).split()[1::2] for address in addresses}
+    listed = {address: own_listing(address, values(), Source().listing_of).split()[1::2] for address in addresses}
     assert {address: files for address, files in listed.items() if files} == {
         **{f"{stage}@student": ["methods/student_t.py"] for stage in ("train", "infer")},
         **{f"{stage}@noisy": ["methods/uniform.py"] for stage in ("train", "infer")},
