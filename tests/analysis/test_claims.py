@@ -70,6 +70,15 @@ def test_every_claim_reaches_each_verdict(claim):
     assert verdicts == ["holds", "does not hold", "inconclusive"]
 
 
+def test_inserted_dropout_is_judged_against_its_own_detector_alone_and_with_a_note():
+    yolo = {"head": None, "outside": True, "initial_weights": "ultralytics:1f"}
+    inserted, plain = model("sn", dropout="inserted", rate=0.1, **yolo), model("nodrop", **yolo)
+    row = judge("1", 0.0, models=[plain, inserted])
+    assert row["verdict"] == "holds" and "not trained for it" in row["note"]
+    for other in (NODROP, plain.model_copy(update={"initial_weights": "ultralytics:2e"})):
+        assert judge("1", 0.0, models=[other, inserted])["note"] == "not tested: the baseline is another detector"
+
+
 def test_without_an_interval_there_is_no_verdict():
     assert judge("1", 0.0, np.nan)[["verdict", "paper", "scope"]].tolist() == ["inconclusive", 0.001, "this checkpoint"]
 

@@ -55,6 +55,8 @@ def _as_trained(model: Provenance) -> bool:
 
 def _dropout_alone(model: Provenance) -> bool:
     """A learned standard deviation changes the loss as well, which would confound a claim about dropout."""
+    if model.dropout == "inserted":  # its verdicts say that it was not trained for it
+        model = model.model_copy(update={"outside": False})
     return model.has_dropout and not model.learns_box_std and not model.goes_past_the_thesis
 
 

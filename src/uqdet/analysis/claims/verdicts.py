@@ -151,7 +151,7 @@ def _are_other_detectors(one: Provenance, other: Provenance) -> bool:
     """A study's own variants share a base. Those from outside are one detector only with the same weights."""
     if not (one.outside or other.outside):
         return False
-    return one.initial_weights is None or one.initial_weights != other.initial_weights
+    return one.initial_weights is None or (one.initial_weights, one.networks) != (other.initial_weights, other.networks)
 
 
 def _at_budget(budget: str) -> Iterator[Claim]:

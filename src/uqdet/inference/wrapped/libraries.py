@@ -33,6 +33,8 @@ class Adapter:
     """Whether id 0 is no class. None: that depends on how it was trained."""
     has_own_cut: bool = False
     """It cannot be told which scores to keep, and how many."""
+    is_function: bool = False
+    """The user's, which may give its boxes in a wrong form."""
 
 
 def adapter_of(loaded: Any, device: torch.device) -> Adapter:
@@ -53,7 +55,7 @@ def adapter_of(loaded: Any, device: torch.device) -> Adapter:
     network = function if network is None and isinstance(function, nn.Module) else network
     if network is not None:
         network.to(device).eval()
-    return Adapter(lambda pixels, *_: function(pixels), network, has_own_cut=True)
+    return Adapter(lambda pixels, *_: function(pixels), network, has_own_cut=True, is_function=True)
 
 
 def of_torchvision(model: Any, device: torch.device) -> Adapter:

@@ -91,7 +91,7 @@ class Wrapped(DetectionModel):
             if not (np.isfinite(boxes).all() and np.isfinite(score).all()):
                 raise UqdetError("a box or a score is no finite number. Check the weights.")
             score = as_probabilities(score, lambda row: f"box {row}", "", may_be_few=True)[0]
-            if self.adapter.has_own_cut and masks is None:
+            if self.adapter.is_function and masks is None:
                 _require_corners(boxes[score >= min_score])
             names = entry.columns.get("class_name") or [None] * len(entry)
             label = np.array(list(map(self._index, entry.columns["label"], names)), int)
