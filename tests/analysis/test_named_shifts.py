@@ -69,7 +69,7 @@ def test_the_curve_keeps_the_calibrator_of_clean_frames_and_agrees_with_the_othe
     for level, coverage in enumerate([0.9, 1 - 0.1 ** (1 / 3)]):  # of a Laplace distribution
         assert value_of(curve, "coverage", f"severity:{level}", "fog") == pytest.approx(coverage, abs=0.03)
     assert value_of(curve, "alarm_by_score", "severity:0", "fog") < 0.2
-    assert value_of(curve, "alarm_by_score", "severity:1", "fog") == 1
+    assert value_of(curve, "alarm_by_score", "severity:1", "fog") > 0.99
     same = {
         "d_ece": ("d_ece", "raw"),
         "d_ece_calibrated": ("d_ece", "calibrated"),

@@ -144,8 +144,8 @@ def dot_panels(
     height = max(1.0, len(names) * (0.15 + 0.1 * per_variant))
     left = min(0.35 + LETTER * max(map(len, names)), 3)
     figure, axes = panels(titles, x, "", key, height=height, left=left, across=0.4)
-    for panel in axes:
-        name_rows(panel, names, is_shown=panel is axes[0])
+    for index, panel in enumerate(axes):
+        name_rows(panel, names, is_shown=index % 3 == 0)
     return figure, axes
 
 

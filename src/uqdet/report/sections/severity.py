@@ -13,7 +13,7 @@ _NO_CORRUPTION = "no entry under `shifts` is a corruption that a variant was run
 _RAW: Look = {**DASHED, "marker": "o", "markerfacecolor": "white", "linewidth": 1.1}
 _CALIBRATED: Look = {**SOLID, "marker": "o"}
 _PANELS = {
-    "Accuracy": ("mAP", {"map": _CALIBRATED}),
+    "Accuracy": ("mAP", {"map": {**SOLID, "marker": "s"}}),
     "Calibration": ("D-ECE", {"d_ece": _RAW, "d_ece_calibrated": _CALIBRATED}),
     "Coverage": ("share of box sides covered", {"coverage": _RAW, "coverage_calibrated": _CALIBRATED}),
     "Alarm": ("share of windows that fire", {"alarm_by_score": _CALIBRATED}),
