@@ -124,6 +124,22 @@ def test_boxes_go_back_in_the_formats_own_terms(tmp_path, name, before, after, a
     assert (tmp_path / "copy" / name).read_bytes().decode() == after
 
 
+def test_roboflows_root_category_is_kept_and_never_given_to_a_box(tmp_path):
+    names = [("cars", "none"), ("cars", "cars"), ("bus", "cars")]
+    content = {
+        "categories": [{"id": key, "name": name, "supercategory": above} for key, (name, above) in enumerate(names)],
+        "images": [{"id": 0, "file_name": "a.jpg", "width": 100, "height": 100}],
+        "annotations": [{"id": 0, "image_id": 0, "category_id": 2, "bbox": [5, 6, 20, 30]}],
+    }
+    labels = writers.write_json(tmp_path / "_annotations.coco.json", content)
+    renamed = decision("a", "rename", ("bus", [5, 6, 25, 36]), ("cars", NEW))
+    added = decision("a", "add", predicted=("bus", [50, 50, 60, 70]))
+    uqdet.correct(saved(tmp_path, labels, renamed, added), labels, tmp_path / "copy.json")
+    copy = json.loads((tmp_path / "copy.json").read_text())
+    assert [box["category_id"] for box in copy["annotations"]] == [1, 2]
+    assert copy["categories"] == content["categories"]
+
+
 def test_other_labels_the_original_and_other_files_are_refused(tmp_path, command):
     folder = writers.write_coco(writers.random_labels(), tmp_path / "labels")
     others = writers.write_coco(writers.random_labels(seed=1), tmp_path / "others")

@@ -26,7 +26,8 @@ def edit_coco(content: bytes, edits: Sequence[Edit], category_ids: dict[str, set
             next_id += 1
         box = boxes[-1 if edit.entry is None else edit.entry - 1]
         if edit.category is not None:
-            own = [each for each in categories if edit.category in category_ids[id_of(each["id"])]]
+            # Roboflow's root category is no class, and so is not in `category_ids`.
+            own = [each for each in categories if edit.category in category_ids.get(id_of(each["id"]), ())]
             exact = [each for each in own if identifier(each["name"], "name") == edit.category]
             if not own:
                 raise ValueError(f"it has no category {edit.category}")
