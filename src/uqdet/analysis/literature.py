@@ -18,7 +18,7 @@ from uqdet.metrics.box_errors import NO_BOX_STD
 from uqdet.metrics.box_scores import NO_MATCHES, probdet_matches, probdet_nll
 from uqdet.metrics.lrp import (
     SUFFIXES,
-    Outcomes,
+    LrpRows,
     laace0,
     laece0,
     laece0_when_perfect,
@@ -142,7 +142,7 @@ def optimal_errors(split: MatchedDetections) -> Scores:
     """`olrp` and its parts, and each class's `olrp_threshold`."""
     errors = {}
     scores: Scores = {}
-    for name, own, object_frame in _by_class(split, _outcomes(split, TAU)):
+    for name, own, object_frame in _by_class(split, _lrp_rows(split, TAU)):
         errors[name] = optimal_lrp(split.resamples, own, object_frame, TAU)
         scores |= {(f"olrp{suffix}", name): each for suffix, each in zip(SUFFIXES, errors[name], strict=True)}
         threshold = Estimate(optimal_threshold(own, len(object_frame), TAU))
@@ -152,8 +152,8 @@ def optimal_errors(split: MatchedDetections) -> Scores:
 
 def fit_thresholds(splits: Sequence[MatchedDetections], tau: float) -> np.ndarray:
     """`(classes,)` LRP-optimal thresholds on these frames together. NaN for a class without a true positive."""
-    parts = [vars(_outcomes(split, tau)) for split in splits]
-    found = Outcomes(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    parts = [vars(_lrp_rows(split, tau)) for split in splits]
+    found = LrpRows(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     objects = np.bincount(np.concatenate([split.object_label for split in splits]), minlength=len(splits[0].classes))
     classes = zip(rows_by_key(found.label, len(objects)), objects, strict=True)
     return np.array([optimal_threshold(found.where(rows), count, tau) for rows, count in classes])
@@ -161,7 +161,7 @@ def fit_thresholds(splits: Sequence[MatchedDetections], tau: float) -> np.ndarra
 
 def errors_at(split: MatchedDetections, thresholds: np.ndarray, tau: float) -> Scores:
     """`lrp` and its parts; at a `tau` of 0, `lrp0`, `laece0` and `laace0`. A class without a threshold keeps all."""
-    found, present = _outcomes(split, tau), np.unique(split.object_label)
+    found, present = _lrp_rows(split, tau), np.unique(split.object_label)
     found = found.where(~(found.score < thresholds[found.label]) & np.isin(found.label, present))
     errors = {name: lrp(split.resamples, own, frame, tau) for name, own, frame in _by_class(split, found)}
     metric = "lrp" if tau else "lrp0"
@@ -181,7 +181,7 @@ def errors_at(split: MatchedDetections, thresholds: np.ndarray, tau: float) -> S
     return scores | {(f"{metric}_threshold", split.classes[n]): Estimate(float(thresholds[n])) for n in fitted}
 
 
-def _outcomes(split: MatchedDetections, tau: float) -> Outcomes:
+def _lrp_rows(split: MatchedDetections, tau: float) -> LrpRows:
     classes = len(split.classes)
     key = split.frame * classes + split.label
     counted = among_best(key, split.score, _MOST_DETECTIONS)
@@ -193,10 +193,10 @@ def _outcomes(split: MatchedDetections, tau: float) -> Outcomes:
         match = match_at_zero(Boxes(split.boxes, key), split.score, objects, regions.key * classes + label)
         counted &= match.correct | ~excused(split)
     false = ~match.correct & ~match.ignored
-    return Outcomes(split.frame, split.label, split.score, match.correct, false, match.iou).where(counted)
+    return LrpRows(split.frame, split.label, split.score, match.correct, false, match.iou).where(counted)
 
 
-def _by_class(split: MatchedDetections, found: Outcomes) -> Iterator[tuple[str, Outcomes, np.ndarray]]:
+def _by_class(split: MatchedDetections, found: LrpRows) -> Iterator[tuple[str, LrpRows, np.ndarray]]:
     """The name, the detections and the objects' frames of each class that has objects."""
     rows = rows_by_key(found.label, len(split.classes))
     for number in np.unique(split.object_label):

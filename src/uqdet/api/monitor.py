@@ -20,7 +20,7 @@ from uqdet.monitoring.alarm import Watch, Window, watch
 from uqdet.monitoring.reference import Alarm, AlarmSettings, Statistic, fit_alarm, in_sequences
 from uqdet.monitoring.spread import Series, is_smooth
 from uqdet.stats.sequences import MIN_SEQUENCES, Sequences, find_sequences, natural_order
-from uqdet.tables.detections import Detections
+from uqdet.tables.detections import Detections, unlisted_frames_remark
 from uqdet.tables.provenance import require_same_detector
 
 _MARK = "uqdet.monitor"
@@ -191,7 +191,7 @@ def _with_known_empty_frames(files: list[Detections]) -> tuple[list[Detections],
     if not gaps:
         return files, 0
     if None in gaps.values():
-        log_remarks(files[index].unlisted_frames_remark for index in gaps)
+        log_remarks(unlisted_frames_remark(files[index]) for index in gaps)
         return files, np.inf
     log_remarks(
         f"{files[index].source} cannot list frames without detections, so the alarm sees them only as a gap of "

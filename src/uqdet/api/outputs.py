@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import require_writable, sha256_of, write_json
-from uqdet.core.outputs import FORCE_ADVICE, is_among
+from uqdet.core.outputs import FORCE_ADVICE, is_input
 
 RECORD = ".uqdet.json"
 """The files that uqdet wrote, each with the checksums that it may have. A file with another is the user's."""
@@ -117,4 +117,4 @@ class OutputFolder:
                 )
 
     def _is_input(self, name: str) -> bool:
-        return is_among(self.path / name, self.inputs)
+        return is_input(self.path / name, self.inputs)

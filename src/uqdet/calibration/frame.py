@@ -13,7 +13,7 @@ from uqdet.core.boxes import is_box
 from uqdet.core.errors import UqdetError, log_remarks, some
 from uqdet.io.labels.classes import resolve
 from uqdet.tables.conventions import HIGHEST_FUSED
-from uqdet.tables.outputs import frame_arrays, is_ultralytics
+from uqdet.tables.frame_objects import frame_arrays, is_ultralytics
 
 _CALL = "Give one frame's boxes, scores and classes, supervision's Detections, or one of Ultralytics' Results."
 

@@ -31,6 +31,11 @@ def as_bounded_xywh(boxes: np.ndarray) -> np.ndarray:
     return np.hstack([np.minimum(low, (low + high) / 2), (high - low).clip(min=0)])
 
 
+def in_order(boxes: np.ndarray) -> np.ndarray:
+    """The boxes with reversed corners swapped, so that x1 <= x2 and y1 <= y2."""
+    return np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+
+
 def is_box(boxes: np.ndarray) -> np.ndarray:
     """`(n,)` whether each has finite corners in the right order."""
     extent = boxes[:, 2:] - boxes[:, :2]

@@ -25,7 +25,7 @@ def output_file(out: str | Path, kind: OutputKind, *inputs: object, force: bool 
     A path among `inputs` is never replaced, not even with `force`.
     """
     path = Path(out).expanduser()
-    if is_among(path, inputs):
+    if is_input(path, inputs):
         raise UqdetError(f"{path} is one of the inputs, and would be overwritten. Give another name.")
     require_replaceable(path, kind, force)
     require_writable(path.parent)
@@ -45,7 +45,7 @@ def require_replaceable(path: Path, kind: OutputKind, force: bool) -> None:
         )
 
 
-def is_among(path: Path, inputs: Iterable[object]) -> bool:
+def is_input(path: Path, inputs: Iterable[object]) -> bool:
     """Whether this file is one of the inputs, under any name. Inputs in memory are passed over."""
     given = (Path(each).expanduser() for each in inputs if isinstance(each, str | os.PathLike))
     return path.is_file() and any(each.exists() and path.samefile(each) for each in given)

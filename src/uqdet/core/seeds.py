@@ -1,7 +1,7 @@
 """Randomness that depends on names and a seed, never on the order of files."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 def stable_seed(*parts: object) -> int:
@@ -10,9 +10,12 @@ def stable_seed(*parts: object) -> int:
     return int.from_bytes(digest, "little") >> 1
 
 
-def shuffled(names: Iterable[str], *seed: object) -> list[str]:
-    """The names in a random order. Prefixes of it are nested random subsets."""
-    return sorted(names, key=lambda name: stable_seed(*seed, name))
+def shuffled(names: Iterable[str], *seed: object, drawn_by: Mapping[str, str] | None = None) -> list[str]:
+    """Put the names in a seeded random order, whose prefixes are nested random subsets.
+
+    `drawn_by` gives each name another that decides its place. Names that share that one stay together.
+    """
+    return sorted(names, key=lambda name: stable_seed(*seed, name if drawn_by is None else drawn_by[name]))
 
 
 def random_rows(rows: int, count: int, *seed: object) -> list[int]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.seeds import stable_seed
+from uqdet.core.seeds import shuffled
 from uqdet.io.images.files import ImageFiles
 from uqdet.io.labels.classes import meaning
 from uqdet.io.labels.geometry import within_frames
@@ -57,7 +57,7 @@ def make_splits(
     is_picked = has_value(main, attribute, values)
 
     all_train, held = _train_and_held_out(labels, sequences, main, ~is_picked, held_out, seed)
-    train = labels.shuffled(all_train, seed, "train")[:max_train_frames]
+    train = shuffled(all_train, seed, "train", drawn_by=labels.short_names)[:max_train_frames]
     if labels.kind == "full" and len(train) < len(all_train):
         labels = replace(labels, kind="sample")
     _require_exact_names(withheld, labels.classes)
@@ -148,7 +148,7 @@ def _divide(
 ) -> tuple[list[str], list[str]]:
     """About `count` frames in whole sequences, and the rest."""
     units = sequences.unit_names(names, labels.short_names)
-    order = sorted(units, key=lambda image: stable_seed(*seed, units[image]))
+    order = shuffled(units, *seed, drawn_by=units)
     taken = dict.fromkeys(take_about(units, order, count))
     return list(taken), [image for image in order if image not in taken]
 

@@ -12,8 +12,8 @@ from uqdet.core.boxes import CORNERS
 from uqdet.io.results.jsonrows import stated_covariance
 from uqdet.tables.boxes import columns_of, plain
 from uqdet.tables.detections import covariance_columns
+from uqdet.tables.frame_objects import frame_arrays, is_frame_object
 from uqdet.tables.names import identifier
-from uqdet.tables.outputs import frame_arrays, is_frame_object
 
 _KEYS = {
     "score": ("scores", "confidence"),

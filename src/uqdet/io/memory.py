@@ -17,7 +17,7 @@ from uqdet.io.results.form import FORM_FIELD, form_of
 from uqdet.io.results.options import BoxFormat
 from uqdet.io.results.raw import RawDetections
 from uqdet.io.text import at, flag
-from uqdet.tables.boxes import PLACE
+from uqdet.tables.boxes import PLACE, with_corners
 from uqdet.tables.detections import checked_detections
 from uqdet.tables.labels import Labels, checked_labels
 from uqdet.tables.names import identifier, respelled
@@ -33,11 +33,11 @@ def is_path(given: object) -> bool:
     return isinstance(given, str | os.PathLike)
 
 
-def is_per_image(given: object, scored: bool = True) -> bool:
-    return per_image(given, scored) is not None
+def is_per_image(given: object) -> bool:
+    return per_image(given) is not None
 
 
-def is_coco(given: object) -> bool:
+def is_coco_results(given: object) -> bool:
     """Whether results in memory are COCO's dict or list."""
     return isinstance(given, Mapping | list | tuple) and not is_per_image(given)
 
@@ -85,7 +85,7 @@ def table_labels(
     """With remarks."""
     if box_format != "xyxy":
         corners = np.column_stack([pd.to_numeric(table[name], errors="coerce").astype(float) for name in CORNERS])
-        table = table.assign(**dict(zip(CORNERS, to_corners(corners, box_format).T, strict=True)))
+        table = with_corners(table, to_corners(corners, box_format))
     with at("labels"):
         flags = {
             name: [flag(value, name) for value in column.to_numpy(object, na_value=None).tolist()]

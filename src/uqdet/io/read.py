@@ -28,8 +28,7 @@ from uqdet.io.checks.precedent import Precedent, classes_like, require_boxes_lik
 from uqdet.io.checks.rotation import require_same_way_up, with_labels_turned
 from uqdet.io.checks.targets import labels_for
 from uqdet.io.checks.videos import fitted_to_videos, on_whole_videos, require_same_first_frame, unknown_videos
-from uqdet.io.images.files import ImageFiles
-from uqdet.io.images.source import open_source
+from uqdet.io.images.files import open_images
 from uqdet.io.jsonfile import JsonInMemory
 from uqdet.io.labels.classes import ClassMap
 from uqdet.io.labels.orientation import with_orientations
@@ -201,7 +200,7 @@ def _read_labels(given: GivenLabels, fallback: Fallback | None) -> tuple[Labels,
 def _as_in_a_file(labels: Labels, remarks: list[str], fallback: Fallback | None) -> tuple[Labels, list[str]]:
     """Labels in memory, with the orientations of their images and without empty boxes."""
     if isinstance(fallback, str | Path):
-        labels = with_orientations(labels, ImageFiles(open_source(Path(fallback).expanduser())))
+        labels = with_orientations(labels, open_images(fallback))
     if not (empty := area(labels.boxes[CORNERS].to_numpy(float)) == 0).any():
         return labels, remarks
     return labels[~empty], [*remarks, f"labels: boxes left out, no width or no height: {empty.sum():,}"]
@@ -231,7 +230,7 @@ def _as_stated(
     """Without labels there is nothing to check against, and only the user's word changes the standard meaning."""
     stated = _stated_for(raw, stated)
     if images and (raw.in_fractions or stated.box_scale):  # other boxes need no size, so no image is opened
-        files = ImageFiles(open_source(Path(images).expanduser()))
+        files = open_images(images)
         sizes = [files.size_of(files.find(name) or "") or (math.nan, math.nan) for name in raw.frames["image"]]
         raw = replace(raw, frames=raw.frames.fillna(pd.DataFrame(sizes, raw.frames.index, ["width", "height"], float)))
     raw = by_name_or_id(raw, [*like.classes, *like.class_aliases] if like and like.classes else None, stated)

@@ -27,7 +27,7 @@ BINS = 25
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class LrpRows:
     """One entry per detection, after matching at τ."""
 
     frame: np.ndarray
@@ -39,18 +39,18 @@ class Outcomes:
     iou: np.ndarray
     """With its object; 0 without one."""
 
-    def where(self, keep: np.ndarray) -> "Outcomes":
-        return Outcomes(**{name: column[keep] for name, column in vars(self).items()})
+    def where(self, keep: np.ndarray) -> "LrpRows":
+        return LrpRows(**{name: column[keep] for name, column in vars(self).items()})
 
 
-def lrp(resamples: Resamples, found: Outcomes, object_frame: np.ndarray, tau: float) -> list[Estimate]:
+def lrp(resamples: Resamples, found: LrpRows, object_frame: np.ndarray, tau: float) -> list[Estimate]:
     """Of one class, over all of these detections."""
     true, false, overlap = (resamples.total(found.frame, column) for column in (found.true, found.false, found.iou))
     values = _error_and_parts(true, false, overlap, resamples.total(object_frame), tau)
     return _estimates(resamples, values, object_frame)
 
 
-def optimal_lrp(resamples: Resamples, found: Outcomes, object_frame: np.ndarray, tau: float) -> list[Estimate]:
+def optimal_lrp(resamples: Resamples, found: LrpRows, object_frame: np.ndarray, tau: float) -> list[Estimate]:
     """Of one class, at the score threshold with the least error. Each resample finds its own threshold."""
     if not found.true.any():
         return lrp(resamples, found, object_frame, tau)
@@ -70,7 +70,7 @@ def optimal_lrp(resamples: Resamples, found: Outcomes, object_frame: np.ndarray,
     return [allowing_for_bias(each, own, _BIAS_FACTOR) for each, own in zip(estimates, values, strict=True)]
 
 
-def optimal_threshold(found: Outcomes, objects: int, tau: float) -> float:
+def optimal_threshold(found: LrpRows, objects: int, tau: float) -> float:
     """The score from which one class has the least error; of equals, the highest. NaN without a true positive.
 
     Detections with equal scores enter together, as they must under a threshold.
@@ -115,16 +115,16 @@ def match_at_zero(detections: Boxes, score: np.ndarray, objects: Boxes, crowd_ke
     return assign(overlaps, np.where(np.isin(detections.key, crowd_key), 1.0, -1.0), 0)
 
 
-def laece0(resamples: Resamples, found: Outcomes) -> Estimate:
+def laece0(resamples: Resamples, found: LrpRows) -> Estimate:
     """Σ (n_b / N) |mean IoU_b - mean score_b| over BINS. `found` holds only classes with objects."""
     return calibration_error(resamples, _forecasts(found), BINS)
 
 
-def laece0_when_perfect(found: Outcomes, seed: int, unit: np.ndarray) -> Estimate:
+def laece0_when_perfect(found: LrpRows, seed: int, unit: np.ndarray) -> Estimate:
     return error_when_perfect(_forecasts(found), BINS, seed, unit)
 
 
-def laace0(resamples: Resamples, found: Outcomes) -> Estimate:
+def laace0(resamples: Resamples, found: LrpRows) -> Estimate:
     """The mean |IoU - score|. As in the authors' code, a detection that a crowd excuses counts here, with IoU 0."""
     gap, labels = np.abs(found.iou - found.score), np.unique(found.label[found.true | found.false])
     if not len(labels):
@@ -133,7 +133,7 @@ def laace0(resamples: Resamples, found: Outcomes) -> Estimate:
     return mean_ap(resamples.mean(found.frame[rows], gap[rows], NO_DETECTIONS, UNIT) for rows in of_class)
 
 
-def _forecasts(found: Outcomes) -> Forecasts:
+def _forecasts(found: LrpRows) -> Forecasts:
     judged = found.where(found.true | found.false)
     # The authors' bins hold their upper edge, and ours their lower one.
     return Forecasts(judged.frame, np.nextafter(judged.score, 0), judged.iou, judged.label)

@@ -14,8 +14,8 @@ from uqdet.analysis.review.frame_ranking import rank_frames, ranked_by
 from uqdet.analysis.review.label_errors import match_tables
 from uqdet.core.boxes import iou
 from uqdet.core.files import atomic_path
+from uqdet.core.seeds import shuffled
 from uqdet.metrics.matched import MatchedDetections
-from uqdet.stats.splitting import in_random_order
 from uqdet.tables.detections import Detections
 from uqdet.tables.provenance import Coverage, Provenance
 
@@ -84,7 +84,7 @@ def survey(run: Run, settings: Report, pictured: Collection[str] = ()) -> Survey
 def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]:
     """By fixed rules, so that no picture is picked for looking good."""
     count = settings.pictures
-    drawn = in_random_order(split.short_names, "gallery", split.statistics.seed)[: -(-count // 2)]
+    drawn = shuffled(split.short_names, "gallery", split.statistics.seed, drawn_by=split.short_names)[: -(-count // 2)]
     shots = {"random": [_shot(split, image) for image in drawn]}
     if split.name != "test":
         return shots

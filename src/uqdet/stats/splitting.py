@@ -9,27 +9,22 @@ from itertools import groupby
 
 import numpy as np
 
-from uqdet.core.seeds import stable_seed
+from uqdet.core.seeds import shuffled
 
 FOLDS = 5
-
-
-def in_random_order(names: Mapping[str, str], purpose: str, seed: int) -> list[str]:
-    """Prefixes of the result are nested random subsets of the frames."""
-    return sorted(names, key=lambda image: stable_seed(purpose, seed, names[image]))
 
 
 def halves(names: Mapping[str, str], seed: int = 0) -> tuple[list[str], list[str]]:
     """Each frame or sequence in turn goes to the smaller half, or to the first of two equal ones."""
     both: tuple[list[str], list[str]] = [], []
-    for _, frames in groupby(in_random_order(names, "half", seed), names.get):
+    for _, frames in groupby(shuffled(names, "half", seed, drawn_by=names), names.get):
         min(both, key=len).extend(frames)
     return both
 
 
 def share_of(names: Mapping[str, str], share: float, seed: int) -> list[str]:
     count = int(share * len(names))
-    return take_about(names, in_random_order(names, "borrow", seed), count) if count else []
+    return take_about(names, shuffled(names, "borrow", seed, drawn_by=names), count) if count else []
 
 
 def take_about(names: Mapping[str, str], order: Sequence[str], count: int) -> list[str]:

@@ -10,7 +10,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.tables.names import identifier, is_among
-from uqdet.tables.odd_rows import ODD_LABEL, counted, require_few
+from uqdet.tables.odd_rows import ODD_LABEL, how_many, require_few
 
 Rows: TypeAlias = int | slice | Sequence[int] | Sequence[bool] | np.ndarray | pd.Series
 Frames: TypeAlias = Iterable[str | int] | pd.DataFrame
@@ -82,7 +82,11 @@ class BoxTable:
             return self, is_negative, []
         kept = np.flatnonzero(~is_odd)
         sound = replace(self, rows=take(self.rows, kept), place=lambda row: self.place(int(kept[row])), faults={})
-        return sound, is_negative[kept], [f"odd rows are left out: {counted(is_odd, self.place, where, fault)}."]
+        return (
+            sound,
+            is_negative[kept],
+            [f"odd rows are left out: {how_many(is_odd, self.place, where, fault)}."],
+        )
 
 
 def plain(value: Any) -> Any:
@@ -123,6 +127,11 @@ def table_of_arrays(
     by_id = not any(isinstance(image, str) for image in ([images] if is_one else images))
     names = {"images": "image_id" if by_id else "image", "labels": "label", "scores": "score"}
     return table.assign(images=images).rename(columns=names), [images] if is_one and frames is None else frames
+
+
+def with_corners(table: pd.DataFrame, corners: np.ndarray) -> pd.DataFrame:
+    """A copy of the table whose columns x1, y1, x2 and y2 hold these `(rows, 4)` corners."""
+    return table.assign(**dict(zip(CORNERS, corners.T, strict=True)))
 
 
 def take(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from uqdet.core.variants import BoxFamily
 from uqdet.tables.boxes import BoxTable, Frames, Rows, listed, plain, table_of_arrays, take
 from uqdet.tables.conventions import Listing
 from uqdet.tables.names import is_among, is_number, loose_steps, respelled
-from uqdet.tables.odd_rows import as_probabilities, counted
+from uqdet.tables.odd_rows import as_probabilities, how_many
 from uqdet.tables.provenance import Origin, Provenance
 
 VariancePart = Literal["aleatoric", "epistemic", "box"]
@@ -115,7 +115,7 @@ class Detections:
             rows = take(rows, is_negative.sum(axis=1) != 1)
             remarks.append(
                 "boxes with a negative side are left out, and those with two count as empty: "
-                f"{counted(np.asarray(is_reversed), given.place, name)}."
+                f"{how_many(np.asarray(is_reversed), given.place, name)}."
             )
         log_remarks(f"{name}: {remark}" for remark in [*remarks, *on_scores])
         return cls(rows, given.frames, Provenance.of_rows(name, rows, family, origin), name)
@@ -126,14 +126,6 @@ class Detections:
     def __getitem__(self, rows: Rows) -> "Detections":
         """The detections at an integer, a slice, a mask or an array of integers, on the same frames."""
         return replace(self, rows=take(self.rows, rows))
-
-    @property
-    def unlisted_frames_remark(self) -> str:
-        """For the shift alarm, where the origin's listing is "none"."""
-        return (
-            f"{self.source} cannot list frames without detections, so the alarm compares only frames that have some, "
-            "and misses a shift that empties frames. Parquet, Scalabel JSON and uqdet's CSV can list them."
-        )
 
     @property
     def boxes(self) -> np.ndarray:
@@ -220,7 +212,7 @@ def checked_detections(
         class_ids="array" if any(map(str.isdecimal, rows["label"].unique())) else None,
         may_have_copies=True,
     )
-    family = box_family(set(rows["bbox_family"].dropna().astype("str") if "bbox_family" in rows else ()), where)
+    family = stated_family(set(rows["bbox_family"].dropna().astype("str") if "bbox_family" in rows else ()), where)
     return replace(given, rows=rows, frames=given.frames.reindex(columns=list(FRAME_TYPES))), origin, family
 
 
@@ -229,7 +221,15 @@ def listing_of(rows: pd.DataFrame, frames: pd.DataFrame) -> Listing:
     return "none" if is_among(frames["image"], rows["image"]).all() else "stated"
 
 
-def box_family(names: set[str], where: str) -> BoxFamily | None:
+def unlisted_frames_remark(found: Detections) -> str:
+    """The shift alarm's warning about results that cannot list their frames without detections."""
+    return (
+        f"{found.source} cannot list frames without detections, so the alarm compares only frames that have some, "
+        "and misses a shift that empties frames. Parquet, Scalabel JSON and uqdet's CSV can list them."
+    )
+
+
+def stated_family(names: set[str], where: str) -> BoxFamily | None:
     """The one family that the values of `bbox_family` name."""
     families = set()
     for name in sorted(names):

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from uqdet.core.boxes import CORNERS
+from uqdet.core.boxes import CORNERS, in_order
 from uqdet.core.errors import UqdetError, log_remarks
-from uqdet.core.seeds import stable_seed
-from uqdet.tables.boxes import BoxTable, Frames, Rows, listed, table_of_arrays, take
+from uqdet.core.seeds import shuffled
+from uqdet.tables.boxes import BoxTable, Frames, Rows, listed, table_of_arrays, take, with_corners
 from uqdet.tables.conventions import ANY_CLASS as ANY_CLASS
 from uqdet.tables.conventions import DataKind
 from uqdet.tables.names import id_of, is_among, respelled
@@ -142,11 +142,6 @@ class Labels:
         images = self.frames["image"]
         return dict(zip(images.tolist(), self.frames.get("short_name", images).tolist(), strict=True))
 
-    def shuffled(self, images: Iterable[str], *seed: object) -> list[str]:
-        """These frames in a seeded order, whose prefixes are nested random subsets."""
-        short_names = self.short_names
-        return sorted(images, key=lambda image: stable_seed(*seed, short_names[image]))
-
     def select(self, images: Iterable[str | int]) -> "Labels":
         """These frames alone, in their present order. Integers are ids, and names are as in `Detections.select`."""
         given = listed(images)
@@ -157,7 +152,9 @@ class Labels:
 
     def sample(self, count: int | None, *seed: object) -> "Labels":
         """At most `count` frames (None: all). With one seed, a smaller sample lies within a larger one."""
-        return self if count is None else self.select(self.shuffled(self.frames["image"], *seed)[:count])
+        if count is None:
+            return self
+        return self.select(shuffled(self.frames["image"], *seed, drawn_by=self.short_names)[:count])
 
     def half(self, name: Literal["fit", "cal"]) -> "Labels":
         return self.select(self.frames.loc[self.frames["half"] == name, "image"])
@@ -170,8 +167,7 @@ def checked_labels(
     given, is_negative, remarks = BoxTable.of(table, frames, "labels", CORNERS).without_odd("labels")
     rows, seen = given.rows, given.frames
     if is_negative.any():
-        corners = np.sort(rows[CORNERS].to_numpy().reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-        rows = rows.assign(**dict(zip(CORNERS, corners.T, strict=True)))
+        rows = with_corners(rows, in_order(rows[CORNERS].to_numpy()))
         remarks.append(f"boxes kept, reversed corners put in order: {is_negative.any(axis=1).sum():,}")
     if seen.empty:
         raise UqdetError("labels holds no frames. Give at least one.")

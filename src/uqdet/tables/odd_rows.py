@@ -32,7 +32,7 @@ def require_few(odd: np.ndarray, place: Place, fault: str, advice: str, earlier:
         raise UqdetError(f"{place(int(odd.argmax()))}: {fault}{more}. {advice}")
 
 
-def counted(which: np.ndarray, place: Place, where: str, fault: str = "") -> str:
+def how_many(which: np.ndarray, place: Place, where: str, fault: str = "") -> str:
     """As in `2 of 206 (first: line 8)`."""
     first = place(int(which.argmax())).removeprefix(where).lstrip(",:/ ")
     return f"{which.sum():,} of {len(which):,} (first: {': '.join(filter(None, [first, fault]))})"
@@ -61,5 +61,5 @@ def as_probabilities(
             f"{place(int(outside.argmax()))}: the score is not from 0 to 1. Give probabilities, not logits or sums."
         )
     kinds = {"above 1 count as 1, and keep their order": above, "below 0 count as 0": negative}
-    remarks = [f"scores {what}: {counted(which, place, where)}." for what, which in kinds.items() if which.any()]
+    remarks = [f"scores {what}: {how_many(which, place, where)}." for what, which in kinds.items() if which.any()]
     return np.where(score >= 1, 1 - _BELOW_ONE / score.clip(min=1), score.clip(min=0)), remarks

@@ -11,6 +11,7 @@ import uqdet
 from uqdet.api.evaluate.gate import gates_for, judge
 from uqdet.api.evaluate.inputs import load_runs
 from uqdet.core.params import Params
+from uqdet.core.seeds import shuffled
 from uqdet.stats.params import Statistics
 from uqdet.stats.tables import look_up, measured
 from uqdet.study.stages import split
@@ -120,7 +121,7 @@ def test_a_study_splits_by_video_unless_it_must_keep_its_splits(tmp_path, monkey
     assert len(clips(pd.concat(frames)["image"])) == 30 and "near copies" not in capsys.readouterr().err
     assert load_sequences(frames["test"]["image"]).count(frames["test"]["image"]) == 3
 
-    by_frame = uqdet.Labels.from_table(objects).shuffled(objects["image"], 0, "held out")[60:]
+    by_frame = shuffled(objects["image"], 0, "held out")[60:]
     assert set(study_splits(objects, by_sequence=False)["train"]["image"]) == set(by_frame)
     assert "30 test frames have near copies in train" in capsys.readouterr().err
 

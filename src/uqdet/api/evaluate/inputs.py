@@ -13,7 +13,7 @@ from uqdet.io.read import GivenLabels, GivenPredictions, read
 from uqdet.io.results.options import ReadOptions
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.stats.sequences import rule_for_other_data
-from uqdet.tables.detections import Detections
+from uqdet.tables.detections import Detections, unlisted_frames_remark
 from uqdet.tables.labels import Labels
 from uqdet.tables.names import is_among
 from uqdet.tables.provenance import require_same_detector
@@ -71,7 +71,7 @@ def load_runs(
             found = results[index]
             require_same_detector(f"{role}: the file for {title}", found.provenance, test)
             if found.provenance.origin.listing == "none":
-                remarks.append(found.unlisted_frames_remark)
+                remarks.append(unlisted_frames_remark(found))
                 omits_empty_frames = True
             found = replace(found, provenance=found.provenance.model_copy(update={"name": name, "title": title}))
             first = firsts.get(role)

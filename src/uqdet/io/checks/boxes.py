@@ -94,15 +94,15 @@ def _changes(scale: Scale, sizes: np.ndarray) -> bool:
     return bool((abs(np.log(factor)) > _SPREAD).any() or (padding > _SPREAD * np.tile(sizes, 2)).any())
 
 
-class Layout(NamedTuple):
+class BoxLayout(NamedTuple):
     box_format: BoxFormat
     box_scale: Scale
 
 
-def plain_layout(raw: RawDetections, stated: Stated) -> Layout:
+def plain_layout(raw: RawDetections, stated: Stated) -> BoxLayout:
     """As stated, or else as the format defines it. Numbers that all stay below 2 can only be fractions."""
     if not raw.origin.foreign:
-        return Layout(raw.origin.box_format, PIXELS)
+        return BoxLayout(raw.origin.box_format, PIXELS)
     if stated.box_scale is not None:
         scale = Scale.parse(stated.box_scale)
     elif raw.rows.empty:
@@ -111,7 +111,7 @@ def plain_layout(raw: RawDetections, stated: Stated) -> Layout:
         # The first rows mostly settle it.
         reaches = (np.abs(as_written(corner_array(rows), raw)) >= 2 for rows in (raw.rows.head(100), raw.rows))
         scale = PIXELS if any(each.any() for each in reaches) else FRACTIONS
-    return Layout(stated.box_format or raw.origin.box_format, scale)
+    return BoxLayout(stated.box_format or raw.origin.box_format, scale)
 
 
 def stated_boxes(raw: RawDetections, stated: Stated) -> RawDetections:
@@ -208,7 +208,7 @@ def _review_own(raw: RawDetections, labels: Labels) -> list[str]:
         raise UqdetError(f"{raw.where}: the boxes look normalised, as none reaches 2. Give them in pixels.")
     if raw.provenance and raw.provenance.model_hash:
         return []
-    plain = Layout("xywh", PIXELS)  # as COCO results; other files fail to read if their boxes are not corners
+    plain = BoxLayout("xywh", PIXELS)  # as COCO results; other files fail to read if their boxes are not corners
     meetings = _meetings(raw.with_origin(box_format=plain.box_format), labels, plain)
     if (best := _best(meetings, plain)) is None:
         return _on_other_frames(meetings[plain])
@@ -226,7 +226,7 @@ def _on_other_frames(meeting: Meeting) -> list[str]:
     ]
 
 
-def _best(meetings: dict[Layout, Meeting], plain: Layout) -> Layout | None:
+def _best(meetings: dict[BoxLayout, Meeting], plain: BoxLayout) -> BoxLayout | None:
     """Of those that clearly beat the plain layout. Of layouts that fit about equally, the first is the simplest."""
     better = {
         layout: meeting
@@ -236,19 +236,19 @@ def _best(meetings: dict[Layout, Meeting], plain: Layout) -> Layout | None:
     return next((each for each in better if not any(_outdoes(other, better[each]) for other in better.values())), None)
 
 
-def _finding(meetings: dict[Layout, Meeting], best: Layout, plain: Layout) -> str:
+def _finding(meetings: dict[BoxLayout, Meeting], best: BoxLayout, plain: BoxLayout) -> str:
     return (
         f"the boxes look like {_words(best, plain)}: read so, the most confident meet "
         f"{len(meetings[best].found())} objects, against {len(meetings[plain].found())}"
     )
 
 
-def _meetings(raw: RawDetections, labels: Labels, plain: Layout) -> dict[Layout, Meeting]:
+def _meetings(raw: RawDetections, labels: Labels, plain: BoxLayout) -> dict[BoxLayout, Meeting]:
     """The plain layout, the other formats, and each format at the scales that would suit it best."""
     rows = confident(raw.rows, labels, _PAIRS)
     pairs, sizes, corners = Pairs(rows["image"], labels), sizes_of(rows, raw.frames), corner_array(rows)
     formats = list(dict.fromkeys([plain.box_format, *BOX_FORMATS]))
-    layouts = [Layout(box_format, plain.box_scale) for box_format in formats]
+    layouts = [BoxLayout(box_format, plain.box_scale) for box_format in formats]
     is_fraction = plain.box_scale in (FRACTIONS, *OF_SQUARE)
     exact = [*(OF_SQUARE if is_fraction else MISSCALED)] if _has_oblong_images(sizes) else []
     for box_format in formats:
@@ -256,7 +256,7 @@ def _meetings(raw: RawDetections, labels: Labels, plain: Layout) -> dict[Layout,
         scales = [] if is_fraction else [PIXELS]
         if not _is_reversed(boxes):
             scales += exact if is_fraction else [*exact, *likely_scales(boxes, sizes, pairs)]
-        layouts += [Layout(box_format, scale) for scale in scales]
+        layouts += [BoxLayout(box_format, scale) for scale in scales]
     return {layout: pairs.meet(boxes_as(corners, raw, *layout, sizes)) for layout in dict.fromkeys(layouts)}
 
 
@@ -265,7 +265,7 @@ def _has_oblong_images(sizes: np.ndarray) -> bool:
     return not np.isnan(sizes).any() and bool((abs(sizes[:, 0] / sizes[:, 1] - 1) > _SPREAD).any())
 
 
-def _beats(layout: Layout, meeting: Meeting, as_read: Meeting, plain: Layout) -> bool:
+def _beats(layout: BoxLayout, meeting: Meeting, as_read: Meeting, plain: BoxLayout) -> bool:
     if _is_reversed(meeting.boxes):
         return False
     if layout.box_scale == plain.box_scale:
@@ -293,12 +293,12 @@ def _is_reversed(boxes: np.ndarray) -> bool:
     return bool((boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > ODD_SHARE * len(boxes))
 
 
-def _is_guess(plain: Layout, raw: RawDetections, stated: Stated) -> bool:
+def _is_guess(plain: BoxLayout, raw: RawDetections, stated: Stated) -> bool:
     """Whether the scale is neither the user's nor the format's."""
     return stated.box_scale is None and not raw.rows.empty and (plain.box_scale == FRACTIONS) != raw.in_fractions
 
 
-def _unclear_scale(plain: Layout, raw: RawDetections) -> UqdetError:
+def _unclear_scale(plain: BoxLayout, raw: RawDetections) -> UqdetError:
     looks = "normalised, as none reaches 2" if plain.box_scale == FRACTIONS else "like pixels, and YOLO's are fractions"
     sizes = " with --image-size" if plain.box_scale == FRACTIONS and raw.frames["width"].isna().any() else ""
     return UqdetError(
@@ -307,16 +307,18 @@ def _unclear_scale(plain: Layout, raw: RawDetections) -> UqdetError:
     )
 
 
-def _read_as(raw: RawDetections, layout: Layout) -> RawDetections:
+def _read_as(raw: RawDetections, layout: BoxLayout) -> RawDetections:
     raw = with_boxes_as(raw, *layout)
     if raw.origin.foreign:
         raw = with_ordered_corners(raw, layout.box_format)
-    own = Layout(raw.origin.box_format, FRACTIONS if raw.in_fractions else PIXELS)
-    changed = {key: str(value) for key, value, usual in zip(Layout._fields, layout, own, strict=True) if value != usual}
+    own = BoxLayout(raw.origin.box_format, FRACTIONS if raw.in_fractions else PIXELS)
+    changed = {
+        key: str(value) for key, value, usual in zip(BoxLayout._fields, layout, own, strict=True) if value != usual
+    }
     return raw.read_as(**changed).with_origin(box_format=layout.box_format)
 
 
-def _words(layout: Layout, other: Layout) -> str:
+def _words(layout: BoxLayout, other: BoxLayout) -> str:
     scale = "pixels of the original image" if layout.box_scale == PIXELS else "pixels of a resized image"
     scale = (MISSCALED | dict.fromkeys(OF_SQUARE, "fractions of a padded square")).get(layout.box_scale, scale)
     if layout.box_scale == other.box_scale:
@@ -324,7 +326,7 @@ def _words(layout: Layout, other: Layout) -> str:
     return scale if layout.box_format == other.box_format else f"{BOX_FORMATS[layout.box_format]}, as {scale}"
 
 
-def _flags(layout: Layout, other: Layout) -> str:
+def _flags(layout: BoxLayout, other: BoxLayout) -> str:
     """The options that pick this layout over the other."""
     flags = [f"--box-format {layout.box_format}"] if layout.box_format != other.box_format else []
     return " ".join([*flags, f"--box-scale {layout.box_scale}"] if layout.box_scale != other.box_scale else flags)

@@ -17,6 +17,7 @@ from uqdet.io.labels.orientation import turned
 from uqdet.io.results.boxformats import corner_array, sizes_of, with_boxes_as
 from uqdet.io.results.options import Stated
 from uqdet.io.results.raw import RawDetections
+from uqdet.tables.boxes import with_corners
 from uqdet.tables.labels import Labels
 from uqdet.tables.names import is_among, positions
 
@@ -111,7 +112,7 @@ def _turned(labels: Labels, turn: Turn | None) -> Labels:
     before, after = (upright, stored) if turn.by_detector else (stored, upright)
     fractions = corners / before if turn.by_both else turned(corners / before, orientation, back=turn.by_detector)
     boxes = np.where((orientation > 1)[:, None], fractions * after, corners)
-    return replace(labels, boxes=labels.boxes.assign(**dict(zip(CORNERS, boxes.T, strict=True))))
+    return replace(labels, boxes=with_corners(labels.boxes, boxes))
 
 
 def require_same_way_up(raw: RawDetections, labels: Labels) -> None:

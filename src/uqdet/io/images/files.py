@@ -1,13 +1,14 @@
 """The images of a data set: which file a label means, and how large it is."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from PIL import ExifTags, Image
 
 from uqdet.core.errors import UqdetError
 from uqdet.io.images.reader import IMAGE_FORMATS
-from uqdet.io.images.source import Source, opened
+from uqdet.io.images.source import Source, open_source, opened
 from uqdet.io.names import NameIndex, folder_of, part_of
 from uqdet.tables.names import is_image, steps
 
@@ -92,3 +93,8 @@ class ImageFiles:
                 )
         except (OSError, ValueError, SyntaxError, RuntimeError, UqdetError, Image.DecompressionBombError):
             return None
+
+
+def open_images(path: str | Path) -> ImageFiles:
+    """List the images of a folder or a zip that the user named."""
+    return ImageFiles(open_source(Path(path).expanduser()))

@@ -10,6 +10,7 @@ from uqdet.core.boxes import CORNERS, area
 from uqdet.io.labels.orientation import on_their_side
 from uqdet.io.labels.raw import Tally
 from uqdet.io.text import number
+from uqdet.tables.boxes import with_corners
 from uqdet.tables.labels import Labels
 
 _EMPTY = 1e-6  # pixels; a zero width rarely survives a format's arithmetic exactly
@@ -65,8 +66,7 @@ def within_frames(labels: Labels, tally: Tally, *, clip: bool, overhang: bool = 
 
 
 def _with_boxes(labels: Labels, corners: np.ndarray, keep: np.ndarray) -> Labels:
-    boxes = labels.boxes.assign(**dict(zip(CORNERS, corners.T, strict=True)))
-    return replace(labels, boxes=boxes[keep].reset_index(drop=True))
+    return replace(labels, boxes=with_corners(labels.boxes, corners)[keep].reset_index(drop=True))
 
 
 def _count(tally: Tally, boxes: pd.DataFrame, which: np.ndarray, reason: str, fault: bool = True) -> None:

@@ -16,7 +16,7 @@ from uqdet.io.images.files import ImageFiles
 from uqdet.tables.odd_rows import are_few
 
 Unit = Literal["files", "frames", "boxes"]
-Format = Literal["BDD100K", "COCO", "YOLO", "KITTI", "VOC", "MOTChallenge", "VisDrone", "CVAT", "Label Studio"]
+LabelFormat = Literal["BDD100K", "COCO", "YOLO", "KITTI", "VOC", "MOTChallenge", "VisDrone", "CVAT", "Label Studio"]
 
 FRAME_COLUMNS = (
     *("image", "part", "width", "height", "source", "file", "checksum", "half", "short_name", "boxes"),
@@ -26,7 +26,7 @@ _BOX_COLUMNS = ["category", *CORNERS, "ignore", "occluded", "noise", "track_id",
 
 
 @dataclass
-class Entry:
+class TallyEntry:
     unit: Unit
     reason: str
     fault: bool
@@ -40,17 +40,17 @@ class Entry:
 
 class Tally:
     def __init__(self) -> None:
-        self._entries: dict[tuple[Unit, str], Entry] = {}
+        self._entries: dict[tuple[Unit, str], TallyEntry] = {}
         self.totals: dict[Unit, int] = {}
         """The frames, and the boxes of the study's classes, that faults are a share of."""
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[TallyEntry]:
         return [self._entries[key] for key in sorted(self._entries)]
 
     def add(self, unit: Unit, reason: str, count: int = 1, example: str = "", *, fault: bool = False) -> None:
         if count:
-            self._entries.setdefault((unit, reason), Entry(unit, reason, fault, 0, example)).count += int(count)
+            self._entries.setdefault((unit, reason), TallyEntry(unit, reason, fault, 0, example)).count += int(count)
 
     def refuse_above(self, share: float, where: object, remedy: str) -> None:
         for unit, total in self.totals.items():
@@ -63,7 +63,7 @@ class Tally:
                 )
 
     def table(self) -> pd.DataFrame:
-        return pd.DataFrame([vars(entry) for entry in self.entries], columns=list(Entry.__annotations__))
+        return pd.DataFrame([vars(entry) for entry in self.entries], columns=list(TallyEntry.__annotations__))
 
 
 def attribute_column(name: str) -> str:
@@ -93,7 +93,7 @@ class RawLabels:
     """Boxes are packed as they come, at 100 bytes each, so that millions fit."""
 
     def __init__(self) -> None:
-        self.format: Format = "BDD100K"
+        self.format: LabelFormat = "BDD100K"
         self.frames: list[RawFrame] = []
         self.declared: list[str] = []
         """The classes, where the format lists them."""

@@ -14,8 +14,7 @@ import pandas as pd
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.progress import step
-from uqdet.io.images.files import ImageFiles
-from uqdet.io.images.source import open_source
+from uqdet.io.images.files import open_images
 from uqdet.io.jsonfile import JsonInMemory
 from uqdet.io.labels.classes import (
     BDD_CLASSES,
@@ -150,7 +149,7 @@ def read_label_files(
     fallback: Fallback | None = None,
 ) -> tuple[Labels, list[str]]:
     """As `read_labels`, but the remarks on faulty frames and boxes are returned and not logged."""
-    image_files = _image_files(images) if images else None
+    image_files = open_images(images) if images else None
     source, path = (path, path.name) if isinstance(path, JsonInMemory) else (open_labels(Path(path)), path)
     if Path(path).suffix.lower() == ".parquet":
         if classes or class_map:
@@ -168,16 +167,12 @@ def read_label_files(
         reason = "left out, no readable image to give YOLO boxes their size"
         raw.tally.add("frames", reason, len(unsized), min(unsized, default=""), fault=True)
         labels = labels.select(labels.frames["image"].drop(unsized.index))
-    if pictured := raw.images or image_files or (isinstance(fallback, str | Path) and _image_files(fallback)):
+    if pictured := raw.images or image_files or (isinstance(fallback, str | Path) and open_images(fallback)):
         labels = with_orientations(labels, pictured)
     labels = within_frames(labels, raw.tally, clip=False, overhang=raw.overhang)
     raw.tally.refuse_above(max_left_out, path, "Check that the labels follow their format, and fit their images.")
     remarks += [f"{path}: {entry}" for entry in raw.tally.entries if entry.fault or entry.unit == "frames"]
     return labels, remarks + leak_remarks(raw)
-
-
-def _image_files(path: str | Path) -> ImageFiles:
-    return ImageFiles(open_source(Path(path).expanduser()))
 
 
 def leak_remarks(raw: RawLabels) -> list[str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.progress import counted
-from uqdet.io.images.files import ImageFiles
+from uqdet.io.images.files import ImageFiles, open_images
 from uqdet.io.images.source import Folder, SingleFile, Source, open_source
 from uqdet.io.jsonfile import JsonFile
 from uqdet.io.labels.classes import class_key, meaning
@@ -13,7 +13,7 @@ from uqdet.io.labels.cvat import is_cvat, read_cvat
 from uqdet.io.labels.kitti import is_kitti, read_kitti, read_kitti_tracking
 from uqdet.io.labels.labelstudio import is_label_studio, read_label_studio
 from uqdet.io.labels.mot import read_mot
-from uqdet.io.labels.raw import Format, RawLabels
+from uqdet.io.labels.raw import LabelFormat, RawLabels
 from uqdet.io.labels.scalabel import is_scalabel, is_single_frame, read_scalabel
 from uqdet.io.labels.textlabels import label_files, rows_of
 from uqdet.io.labels.videos import read_videos
@@ -138,7 +138,7 @@ def _read_masks_as_regions(raw: RawLabels) -> None:
 
 
 def _read_json(source: Source, names: list[str], raw: RawLabels) -> None:
-    first_of: dict[Format, str] = {}
+    first_of: dict[LabelFormat, str] = {}
     skipped, per_image_folders = [], set()
     for name in counted(names, "reading labels", "file"):
         file = (
@@ -173,7 +173,7 @@ def _read_json(source: Source, names: list[str], raw: RawLabels) -> None:
             raw.tally.add("files", "not read, JSON without detection labels", example=name)
 
 
-def _text_format(source: Source, names: list[str]) -> Format:
+def _text_format(source: Source, names: list[str]) -> LabelFormat:
     files, has_classes = label_files(source, names), any(name.endswith(CLASS_FILES) for name in names)
     has_xml = any(name.lower().endswith(".xml") for name in names)
     if not has_xml and (other := next(filter(text_format, files), None)):
@@ -193,7 +193,7 @@ def _images_beside(source: Source, fallback: Fallback | None) -> ImageSizes:
             f"{source.path}: YOLO boxes are fractions of their images, and there are no images here. Give the "
             "folder that holds data.yaml, `images` and `labels`, or --image-size if all images have one size."
         )
-    return fallback if isinstance(fallback, tuple) else ImageFiles(open_source(Path(fallback).expanduser()))
+    return fallback if isinstance(fallback, tuple) else open_images(fallback)
 
 
 def _not_read(finding: str) -> UqdetError:

@@ -23,7 +23,7 @@ from uqdet.core.files import atomic_path
 from uqdet.core.progress import counted, step
 from uqdet.io.images.source import SingleFile, read_bytes
 from uqdet.io.jsonfile import JsonFile, JsonInMemory
-from uqdet.io.memory import is_coco, is_path
+from uqdet.io.memory import is_coco_results, is_path
 from uqdet.io.results.csv import opened_csv, with_numeric_accepted
 from uqdet.io.results.write import calibrated_columns, calibrated_fields, coco_results, write_predictions
 from uqdet.tables.detections import Detections
@@ -40,7 +40,7 @@ def write_annotated(given: Any, detections: Detections, added: pd.DataFrame, out
     In their own format that is a copy of them. In another, it is uqdet's form of that format.
     """
     file = SingleFile(Path(given).expanduser()) if is_path(given) else None
-    own = _KINDS.get(Path(file.name).suffix.lower(), "text") if file else "json" if is_coco(given) else None
+    own = _KINDS.get(Path(file.name).suffix.lower(), "text") if file else "json" if is_coco_results(given) else None
     kind, score = _KINDS[out.suffix.lower()], detections.rows["score"].to_numpy(float)
     if own not in (kind, "parquet", None):
         log_remarks([f"{out} is in another format than the results, so it keeps only the fields that uqdet reads."])

@@ -22,7 +22,7 @@ from uqdet.io.results.form import FORM_FIELD, form_field, form_of
 from uqdet.io.results.raw import RawDetections, foreign
 from uqdet.io.text import read_text
 from uqdet.tables.csv import unescape_formulas, write_csv_parts
-from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, box_family, listing_of
+from uqdet.tables.detections import REQUIRED_COLUMNS, Detections, listing_of, stated_family
 from uqdet.tables.detections_file import FORMAT, NUMBER_COLUMNS, stored_provenance
 from uqdet.tables.names import positions
 
@@ -114,7 +114,7 @@ def read_csv(path: Path) -> RawDetections:
         lambda row: f"{path}, line {lines[row]}",
         origin,
         provenance,
-        box_family(found.families - {""}, str(path)),
+        stated_family(found.families - {""}, str(path)),
         form=form_of(sorted(found.forms), str(path)),
         remarks=tuple(remarks),
         faults={lines.get_loc(line): fault for line, fault in found.faults.items()},

@@ -13,7 +13,7 @@ from uqdet.core.boxes import CORNERS
 from uqdet.core.covariance import FULL, from_xywh, products
 from uqdet.io.results.raw import RawDetections, frames_named
 from uqdet.io.text import number, numbers
-from uqdet.tables.detections import box_family, covariance_columns, variance_columns
+from uqdet.tables.detections import covariance_columns, stated_family, variance_columns
 from uqdet.tables.provenance import Origin
 
 _OPTIONAL = ["score_var", "track_id", *variance_columns("box")]
@@ -57,7 +57,7 @@ class JsonRows:
             where,
             place or (lambda row: f"{where}, detection {row + 1}"),
             origin,
-            family=box_family(self.families, where),
+            family=stated_family(self.families, where),
             has_covariance=self.has_covariance,
             faults=self._faults,
         )

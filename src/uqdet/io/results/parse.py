@@ -11,7 +11,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.io.images.source import SingleFile
 from uqdet.io.jsonfile import JsonFile, JsonInMemory
 from uqdet.io.labels.scalabel import is_scalabel
-from uqdet.io.memory import is_coco, is_per_image, table_results
+from uqdet.io.memory import is_coco_results, is_per_image, table_results
 from uqdet.io.results.coco import read_coco, read_plain_coco
 from uqdet.io.results.csv import read_csv
 from uqdet.io.results.raw import RawDetections
@@ -63,7 +63,7 @@ def parse_memory(given: Any, where: str, order: Sequence[str] | None) -> RawDete
         ]
     if isinstance(given, list | tuple) and given and not isinstance(given[0], Mapping):
         raise _no_form(given, where)
-    if is_coco(given):
+    if is_coco_results(given):
         return _read_json(JsonFile(JsonInMemory(given, where), where))
     raise _no_form(given, where)
 

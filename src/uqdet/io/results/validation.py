@@ -12,7 +12,7 @@ from uqdet.io.results.boxformats import BOX_FORMATS
 from uqdet.io.results.options import BoxFormat
 from uqdet.io.results.raw import RawDetections
 from uqdet.tables.detections import REQUIRED_COLUMNS, VARIANCE_PARTS, covariance_columns, variance_columns
-from uqdet.tables.odd_rows import ODD_LABEL, ROUNDING, as_probabilities, counted, require_few
+from uqdet.tables.odd_rows import ODD_LABEL, ROUNDING, as_probabilities, how_many, require_few
 
 _HIGHEST = {"score_var(_.+)?": 0.5, "score_mean_.+": 1, "expected_entropy": np.log(2) + 1e-3, "logit_var": np.inf}
 """Of columns that cannot be negative. The scores 0 and 1 have a sample variance of 0.5."""
@@ -45,7 +45,7 @@ def with_ordered_corners(raw: RawDetections, box_format: BoxFormat) -> RawDetect
     if (both := narrow & low).any():
         rows = raw.rows.assign(x2=np.where(both, x1, x2), y2=np.where(both, y1, y2))
         raw = replace(raw, rows=rows).remarking(
-            f"boxes of negative width and height count as empty: {counted(both, raw.place, raw.where)}."
+            f"boxes of negative width and height count as empty: {how_many(both, raw.place, raw.where)}."
         )
     return _with_odd(raw, narrow ^ low, fault, advice)
 
@@ -58,7 +58,7 @@ def _with_odd(raw: RawDetections, odd: np.ndarray, fault: str, advice: str) -> R
     if not odd.any():
         return raw
     require_few(odd, raw.place, fault, advice, raw.odd)
-    remark = f"odd rows are left out: {counted(odd, raw.place, raw.where, fault)}."
+    remark = f"odd rows are left out: {how_many(odd, raw.place, raw.where, fault)}."
     rows = raw.rows.assign(label=raw.rows["label"].mask(odd, ODD_LABEL))
     return replace(raw, rows=rows, odd=raw.odd + int(odd.sum())).remarking(remark)
 

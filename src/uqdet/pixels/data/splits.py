@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.seeds import stable_seed
+from uqdet.core.seeds import shuffled, stable_seed
 from uqdet.pixels.data.files import Dataset, Example
 from uqdet.pixels.data.params import Splits
 from uqdet.pixels.split import fitted
 from uqdet.pixels.studies import Task
 from uqdet.stats.dependence import centred
 from uqdet.stats.sequences import Sequences, find_sequences
-from uqdet.stats.splitting import in_random_order, take_about
+from uqdet.stats.splitting import take_about
 
 _RUNS = 8
 """A split that is cut from frames is this many runs of neighbours, since neighbours often show the same scene."""
@@ -66,9 +66,8 @@ def _by_sequence(
     for number in np.unique(classes):
         own = names[classes == number].tolist()
         units = sequences.unit_names(own)
-        taken = take_about(
-            units, in_random_order(units, split, seed), min(max(1, round(share * len(own))), len(own) - 1)
-        )
+        count = min(max(1, round(share * len(own))), len(own) - 1)
+        taken = take_about(units, shuffled(units, split, seed, drawn_by=units), count)
         cut += taken
         near += sequences.near(own, taken)
     return np.isin(names, cut), ~np.isin(names, cut + near)

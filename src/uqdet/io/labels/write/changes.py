@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
-from uqdet.core.boxes import CORNERS
+from uqdet.core.boxes import CORNERS, in_order
 from uqdet.core.errors import UqdetError
 from uqdet.io.images.source import Source, opened
 from uqdet.io.labels.classes import Target, class_key, resolve
@@ -22,6 +22,7 @@ from uqdet.io.labels.textlabels import labels_of
 from uqdet.io.labels.write.edit import Corners, Edit
 from uqdet.io.labels.write.lines import edit_lines
 from uqdet.io.labels.write.trees import edit_coco, edit_scalabel, edit_voc
+from uqdet.tables.boxes import with_corners
 from uqdet.tables.labels import Labels
 from uqdet.tables.names import is_image
 
@@ -91,9 +92,8 @@ def changed_files(
 def _boxes(raw: RawLabels) -> pd.DataFrame:
     """With their corners in order."""
     boxes = raw.boxes()
-    corners = np.sort(boxes[CORNERS].to_numpy(float).reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     table = boxes[["frame", "category", "ignore"]].astype({"category": object})
-    return table.assign(**dict(zip(CORNERS, corners.T, strict=True)))
+    return with_corners(table, in_order(boxes[CORNERS].to_numpy(float)))
 
 
 def _row_of(old: tuple[str, Corners], boxes: pd.DataFrame, meaning: Mapping[str, Target], where: str) -> int:
