@@ -1,6 +1,6 @@
 """How often the intervals hold the truth, on simulated frames whose detections are not independent.
 
-`python -m tests.analysis.coverage` prints the table in docs/metrics.md.
+`python -m tests.analysis.coverage` prints the table in docs/validation.md.
 """
 
 from collections.abc import Callable

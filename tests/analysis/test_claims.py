@@ -18,7 +18,7 @@ LAPLACE = model("laplace", "laplace", box_family="laplace")
 BOTH = model("both", "laplace", box_family="laplace", dropout="subnets", rate=0.2)
 MODELS = [NODROP, SN, BB, LAPLACE, BOTH]
 
-# Written from docs/metrics.md: the table, variant, split, metric and group, and a value on each side of the margin.
+# Written from docs/claims.md: the table, variant, split, metric and group, and a value on each side of the margin.
 CASES = {
     "1": ("accuracy", "sn", "test", "map_minus_baseline", "", -0.015, -0.025),
     "2": ("accuracy", "nodrop", "shifted", "map_drop", "", 0.005, -0.005),
