@@ -58,7 +58,7 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """`(n,)` of two `(n, 4)` arrays. 0 for a box that is reversed or unknown."""
+    """`(n,)` the IoU of each box of `first` with the same row of `second`. 0 for a box that is reversed or NaN."""
     width = np.minimum(first[:, 2], second[:, 2]) - np.maximum(first[:, 0], second[:, 0])
     height = np.minimum(first[:, 3], second[:, 3]) - np.maximum(first[:, 1], second[:, 1])
     meets, overlap = (width > 0) & (height > 0), width * height

@@ -1,4 +1,4 @@
-"""Python's garbage collector, where it only costs time."""
+"""Pausing Python's garbage collector where it only costs time."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For imports and parsing. They make many objects that stay, and each full collection would visit them all."""
+    """Pause the collector during imports or parsing.
+
+    Those make many objects that stay, and each full collection would visit them all.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

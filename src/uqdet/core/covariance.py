@@ -37,7 +37,7 @@ def to_matrices(rows: np.ndarray) -> np.ndarray:
 
 
 def widened(rows: np.ndarray, width: int) -> np.ndarray:
-    """Sides that were independent stay so."""
+    """Pad rows of variances to `width` with zeros, so that the sides stay independent."""
     return np.pad(rows, [(0, 0), (0, width - rows.shape[1])])
 
 
@@ -47,16 +47,16 @@ def mapped(rows: np.ndarray, linear: np.ndarray) -> np.ndarray:
 
 
 def mirrored(rows: np.ndarray) -> np.ndarray:
-    """In the image flipped left to right."""
+    """The covariance of the same boxes in the image flipped left to right."""
     return mapped(rows, _MIRROR)
 
 
 def from_xywh(matrices: np.ndarray) -> np.ndarray:
-    """Full rows, from `(n, 4, 4)` over x, y, width and height. The right side is x + width."""
+    """Convert `(n, 4, 4)` covariances over x, y, width and height to full rows over the four sides."""
     return to_rows(_FROM_XYWH @ matrices @ _FROM_XYWH.T)
 
 
 def to_xywh(matrices: np.ndarray) -> np.ndarray:
-    """`(n, 4, 4)` over the sides, as the same over x, y, width and height."""
+    """Convert `(n, 4, 4)` covariances over the four sides to ones over x, y, width and height."""
     inverse = np.linalg.inv(_FROM_XYWH)
     return inverse @ matrices @ inverse.T

@@ -3,4 +3,4 @@
 MIN_PER_CLASS = 50
 MIN_STD = 0.01
 BOX_PRIOR = 0.08
-"""What the variance of few passes is shrunk toward, where there are no labels to fit that."""
+"""The share of a box's size that the spread of few passes is shrunk toward, where no labels can fit it."""

@@ -30,7 +30,7 @@ def exit_on_bad_input() -> Iterator[None]:
 
 
 def log_remarks(remarks: Iterable[str]) -> None:
-    """As warnings of the `uqdet` logger, each once."""
+    """Log each distinct remark once, as a warning of the `uqdet` logger."""
     for remark in dict.fromkeys(remarks):
         logging.getLogger("uqdet").warning("warning: %s", remark)
 

@@ -23,20 +23,22 @@ _EDGE = 1e-12
 
 
 class Family(ABC):
+    """A distribution of a box side's error that is symmetric about 0, and scaled by its standard deviation."""
+
     @abstractmethod
     def nll(self, residual: np.ndarray, std: np.ndarray) -> np.ndarray:
         """The negative log-likelihood of each residual."""
 
     @abstractmethod
     def quantile(self, chance: np.ndarray) -> np.ndarray:
-        """In standard deviations."""
+        """The residual below which each `chance` of the errors lie, in standard deviations."""
 
     def half_width(self, level: float) -> float:
-        """Of the central interval at that level, in standard deviations."""
+        """Half the width of the central interval at that level, in standard deviations."""
         return float(self.quantile(np.array([(1 + level) / 2]))[0])
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        """Draws with variance 1."""
+        """Draw errors with variance 1."""
         return self.quantile(rng.uniform(_EDGE, 1 - _EDGE, shape))
 
     def fit_std(self, residual: np.ndarray) -> float:
@@ -55,7 +57,7 @@ box_family: Kind[Family] = Kind("box family", Family)
 
 @box_family("laplace")
 class Laplace(Family):
-    """Its scale b is std / √2."""
+    """The Laplace distribution, whose scale b is std / √2."""
 
     def nll(self, residual: np.ndarray, std: np.ndarray) -> np.ndarray:
         return math.sqrt(2) * np.abs(residual) / std + np.log(math.sqrt(2) * std)

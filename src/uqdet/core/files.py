@@ -46,7 +46,7 @@ def _partial_prefix(path: Path) -> str:
 
 
 def require_writable(folder: Path) -> None:
-    """For a command to call before its work. Nothing is left behind, not even the folder."""
+    """Refuse a folder that cannot be written to, before a command starts its work. It creates nothing."""
     present = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
     if not present.is_dir():
         raise UqdetError(f"{present} is a file. Give a folder for the results.")

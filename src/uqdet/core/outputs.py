@@ -34,7 +34,7 @@ def output_file(out: str | Path, kind: OutputKind, *inputs: object, force: bool 
 
 
 def require_replaceable(path: Path, kind: OutputKind, force: bool) -> None:
-    """The rule alone, for each of a command's many files. An empty file holds nothing to lose."""
+    """Refuse to replace a file that uqdet did not write as this kind, unless it is empty or `force` is set."""
     if not path.exists():
         return
     if not path.is_file():

@@ -19,6 +19,11 @@ OpenShare = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Section(BaseModel):
+    """The base of the schema of every section of params.yaml.
+
+    It refuses unknown keys and numbers that are not finite.
+    """
+
     model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid", allow_inf_nan=False)
 
     @field_validator("*")
@@ -62,12 +67,12 @@ Entries = dict[str, dict[str, Any]]
 
 
 def entries(values: Mapping[str, Any], section: str) -> Entries:
-    """`values` are those of params.yaml, which need not have the section."""
+    """The validated section `scores` or `analyses` of params.yaml's `values`. Empty if they lack it."""
     return validate(values.get(section, {}), Entries, section)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """A study's params.yaml or dvc.yaml."""
+    """Read a study's params.yaml or dvc.yaml."""
     try:
         values = load_yaml(path.read_bytes(), path)
     except FileNotFoundError:

@@ -55,7 +55,7 @@ def step(name: str, unit: str = "", *, total: int | None = None, resumed_at: int
 
 
 def counted(items: Iterable[T], name: str, unit: str, total: int | None = None) -> Iterator[T]:
-    """The items, as a step that counts them."""
+    """Yield the items within a step that counts them."""
     with step(name, unit, total=len(items) if isinstance(items, Sized) else total) as current:
         for item in items:
             yield item
@@ -91,7 +91,10 @@ def showing_progress(wanted: bool = True) -> Iterator[None]:
 
 
 class _Log:
-    """Its clock starts with the first step, so that slow imports add no line to a refusal."""
+    """Reports progress to a log, a line at a time.
+
+    Its clock starts with the first step, so that slow imports add no line to a refusal.
+    """
 
     def __init__(self, stream: TextIO) -> None:
         self._stream, self._due = stream, DELAY
@@ -123,7 +126,7 @@ class _Terminal:
             self._draw("")
 
     def write(self, stream: TextIO, text: str) -> int:
-        """Other output takes the line's place."""
+        """Erase the line of progress, and write other output in its place."""
         with self._lock:
             self.erase()
             count = stream.write(text)

@@ -23,7 +23,10 @@ def load_yaml(text: str | bytes, where: object) -> Any:
 
 
 def _require_bounded(text: str | bytes, where: object) -> None:
-    """Measure the value before it is built. Ten levels of ten aliases stand for ten billion items."""
+    """Refuse YAML that is too deep or expands too far, before it is built.
+
+    Ten levels of ten aliases stand for ten billion items.
+    """
     sizes: dict[str | None, float] = {}
     unfinished: list[tuple[str | None, float]] = []
     size = repeated = 0.0

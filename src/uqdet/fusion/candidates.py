@@ -34,7 +34,11 @@ class Candidates:
 
     @classmethod
     def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
-        """Beside parts that were sampled, one that was not has no spread. What only some have learned is left out."""
+        """Concatenate candidates.
+
+        Beside parts that were sampled, one that was not gets a spread of 0. A learned variance that only some parts
+        have is left out.
+        """
         if any(part.score_variance is not None for part in parts):
             parts = [part._as_sampled() if part.score_variance is None else part for part in parts]
         names = [name for name in vars(parts[0]) if all(getattr(part, name) is not None for part in parts)]
@@ -51,18 +55,18 @@ class Candidates:
 
     @property
     def entropy(self) -> np.ndarray:
-        """The expected one, which for a single pass is that of its scores."""
+        """The expected entropy of the scores over the passes. For a single pass, it is the entropy of its scores."""
         return entr(self.scores) + entr(1 - self.scores) if self.expected_entropy is None else self.expected_entropy
 
     def mirrored(self, width: int) -> "Candidates":
-        """As they lie in the image flipped left to right."""
+        """The candidates as they lie in the image flipped left to right."""
         boxes = self.boxes[:, [2, 1, 0, 3]]
         boxes[:, [0, 2]] = width - boxes[:, [0, 2]]
         variances: dict[str, Any] = {name: covariance.mirrored(each) for name, each in self.box_variances.items()}
         return replace(self, boxes=boxes, **variances)
 
     def scaled(self, factor: float) -> "Candidates":
-        """With `factor` times the standard deviations of the boxes."""
+        """The candidates with the standard deviations of their boxes multiplied by `factor`."""
         return replace(self, **{name: values * factor**2 for name, values in self.box_variances.items()})
 
     def take(self, rows: np.ndarray) -> "Candidates":
@@ -85,12 +89,12 @@ class Fused(NamedTuple):
 
 
 class Groups(NamedTuple):
-    """One entry for each member of each group. No group is empty."""
+    """Groups of candidates, with one entry for each member of each group. No group is empty."""
 
     group: np.ndarray
-    """Ascending from 0."""
+    """The member's group, ascending from 0."""
     row: np.ndarray
-    """Of the candidates."""
+    """The member's row among the candidates."""
 
     @property
     def sizes(self) -> np.ndarray:
@@ -98,7 +102,7 @@ class Groups(NamedTuple):
         return np.bincount(self.group)[:, None]
 
     def sum(self, values: np.ndarray) -> np.ndarray:
-        """From one value for each entry to one for each group."""
+        """Sum one value for each entry within each group."""
         return np.add.reduceat(values, np.flatnonzero(np.diff(self.group, prepend=-1)), axis=0)
 
     def mean(self, of_candidates: np.ndarray) -> np.ndarray:

@@ -28,6 +28,8 @@ def clusters_around(centres: Fused, candidates: Candidates, min_score: float, io
 
 
 class Fusion:
+    """Turns each cluster of overlapping boxes into one box with a variance. Override `fuse`, or all of `__call__`."""
+
     def fuse(self, boxes: np.ndarray, scores: np.ndarray, variances: np.ndarray | None) -> tuple[ArrayLike, ArrayLike]:
         """One cluster's box, and the variance of its four sides.
 

@@ -40,7 +40,7 @@ def cluster(
 
 
 def pool(rows: Candidates, members: np.ndarray, iou: float) -> Candidates:
-    """One candidate for each line of `members`.
+    """Pool the rows of each line of `members` into one candidate.
 
     A pass that missed the object counts as a score of 0, and has no say in the box. The variance among the passes is
     added to the mean of what each states itself.

@@ -13,7 +13,7 @@ from uqdet.tables.provenance import Form
 
 
 def shrunk(pooled: Candidates, prior: float) -> Candidates:
-    """With (`prior` x the side's length)² x 4 / (n + 2) added to the variance of n boxes: in full for two.
+    """Add (`prior` x the side's length)² x 4 / (n + 2) to the variance of n pooled boxes. Two boxes get it in full.
 
     The measured variance keeps its whole weight, since boxes that disagree do show a larger error.
     """
@@ -37,7 +37,7 @@ def fitted_prior(pooled: Candidates, errors: np.ndarray) -> float:
 def shrunk_merge(
     pooled: Candidates, forms: Sequence[Form | None], prior: float, keeps_variances: bool
 ) -> tuple[Candidates, Form]:
-    """The pooled passes of `merge`, and their form, given the form of each pass.
+    """Shrink the pooled passes of `merge` toward the prior, and work out their Form from that of each pass.
 
     If it keeps the passes' own variances, and these were shrunk or stand for the whole error, it is not shrunk.
     """

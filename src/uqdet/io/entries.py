@@ -64,7 +64,7 @@ def per_image(given: Any, scored: bool = True) -> Sequence[Any] | None:
 
 
 def entry_of(item: Any, scored: bool) -> Entry:
-    """Without the rows that only pad a batch. Raises ValueError."""
+    """Convert one image's boxes to an Entry, without the rows that only pad a batch. Raises ValueError."""
     if isinstance(item, Entry):
         return item
     if not _is_entry(item, scored):
@@ -104,7 +104,7 @@ def _is_entry(item: Any, scored: bool) -> bool:
 
 
 def _is_per_class(item: Any) -> bool:
-    """As in mmdetection 2 and cleanlab: for each class, an array of x1, y1, x2, y2, score."""
+    """Whether it holds an array of x1, y1, x2, y2, score for each class, as in mmdetection 2 and cleanlab."""
     is_nested = len(_shape(item)) == 3 or (isinstance(item, np.ndarray) and item.dtype == object and item.ndim == 1)
     shapes = [_shape(each) for each in item] if is_nested or isinstance(item, list | tuple) else []
     return any(shape[1:] == (5,) for shape in shapes) and all(shape[1:] == (5,) or shape == (0,) for shape in shapes)
@@ -115,7 +115,7 @@ def _is_tracked(rows: np.ndarray) -> bool:
 
 
 def _is_coco_array(item: Any) -> bool:
-    """pycocotools' array has seven columns too, but holds all images: image_id, x, y, width, height, score, class."""
+    """Whether seven columns are pycocotools' array of all images: image_id, x, y, width, height, score, class."""
     if isinstance(item, Mapping) or _shape(item)[1:] != (7,):
         return False
     rows = np.array(plain(item), float).reshape(-1, 7)
@@ -124,7 +124,7 @@ def _is_coco_array(item: Any) -> bool:
 
 
 def _unbatched(batch: Mapping[str, Any]) -> list[dict[str, Any]] | None:
-    """A dict whose `boxes` are `(images, rows, 4)`."""
+    """Split a dict whose `boxes` are `(images, rows, 4)` into a dict for each image. None for any other dict."""
     shape = _shape(batch.get("boxes"))
     if len(shape) != 3:
         return None
@@ -144,7 +144,7 @@ def _of_dict(item: Mapping[str, Any], scored: bool) -> Entry:
 
 
 def _box_spreads(item: Mapping[str, Any], count: int) -> dict[str, list[Any]]:
-    """From `bbox_std`, `bbox_covar` and `bbox_family`, which mean what they do in COCO results."""
+    """The columns of the box variance, from `bbox_std`, `bbox_covar` and `bbox_family` as in COCO results."""
     std, matrices = _array(item, "bbox_std", (count, 4)), _array(item, "bbox_covar", (count, 4, 4))
     if not count or (std is None and matrices is None):
         return {}
@@ -178,7 +178,7 @@ def _single(value: Any) -> Any:
 
 
 def _without_padding(entry: Entry) -> Entry:
-    """A batch is filled up with rows of 0 or of -1. Some tools fill in only the class, with -1, and a score of 0."""
+    """Drop the rows of 0 or -1 that fill up a batch. Some tools set only the class, to -1, and a score of 0."""
     boxes = entry.numbers(*CORNERS)
     is_padding = np.isin(boxes[:, 0], _PADDING) & (boxes == boxes[:, :1]).all(axis=1)
     has_no_class = np.array([label == -1 for label in entry.columns["label"]], bool)

@@ -46,7 +46,7 @@ class JsonInMemory(SingleFile):
 
 
 def _as_json(value: Any) -> Any:
-    """A mask's `counts` may be bytes, and a field that no reader looks at may hold anything."""
+    """Convert what `json` cannot write: a mask's `counts` in bytes, and arrays. Anything else becomes null."""
     if isinstance(value, bytes):
         return value.decode("latin-1")
     return value.tolist() if hasattr(value, "tolist") else None
@@ -81,7 +81,7 @@ class JsonFile:
         return item if isinstance(item, dict) else {}
 
     def batches(self, *, flat: bool = False) -> Iterator[bytes]:
-        """A list of objects as several shorter lists, unparsed and unchecked. None unless the file is a list.
+        """Yield a list of objects as several shorter lists, unparsed and unchecked. Any other file yields nothing.
 
         `flat` is faster, but gives invalid JSON if an object holds a list of objects, or text that looks like one.
         """

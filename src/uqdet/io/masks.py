@@ -10,7 +10,10 @@ _Corners = tuple[float, float, float, float]
 
 
 def around_mask(item: dict[str, Any]) -> _Corners | None:
-    """For an object with a `segmentation` and no `bbox`, or one of four zeros. Else None. Raises ValueError."""
+    """The box around an object's `segmentation`, if its `bbox` is missing or all zeros.
+
+    Else None. Raises ValueError.
+    """
     mask = item.get("segmentation")
     if not mask or item.get("bbox") not in (None, [], [0, 0, 0, 0]):
         return None
@@ -25,7 +28,7 @@ def _around_polygons(polygons: list[Any]) -> _Corners:
 
 
 def _around_runs(mask: dict[str, Any]) -> _Corners:
-    """COCO's run-length code goes down the columns, and starts with background."""
+    """The box around a mask in COCO's run-length code, which goes down the columns and starts with background."""
     (height, width), counts = numbers(mask.get("size"), 2, "the size of its mask"), mask.get("counts")
     runs = _unpacked(counts) if isinstance(counts, str) else [number(n, "a run") for n in sequence(counts, "counts")]
     if min(height, width) < 1 or min(runs, default=-1) < 0 or sum(runs) != height * width:
@@ -42,7 +45,10 @@ def _around_runs(mask: dict[str, Any]) -> _Corners:
 
 
 def _unpacked(counts: str) -> list[float]:
-    """Each character holds five bits and a flag for more. From the fourth on, a run is relative to the last but one."""
+    """Decode COCO's compressed run lengths.
+
+    Each character holds five bits and a flag for more. From the fourth on, a run is relative to the last but one.
+    """
     runs: list[float] = []
     value = shift = 0
     for character in counts:

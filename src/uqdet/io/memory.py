@@ -65,7 +65,10 @@ class Targets:
 
     @classmethod
     def of(cls, given: Any, results: Sequence[Any]) -> "Targets | None":
-        """None for labels of another form. Without ids, only the `results` can show that a frame is repeated."""
+        """Read labels that are a list with one entry per image.
+
+        None for labels of another form. Without ids, only the `results` can show that a frame is repeated.
+        """
         if (items := per_image(given, scored=False)) is None:
             return None
         entries = entries_of(items, "labels", scored=False)
@@ -82,7 +85,7 @@ class Targets:
 def table_labels(
     table: pd.DataFrame, frames: pd.DataFrame | None = None, box_format: BoxFormat = "xyxy"
 ) -> tuple[Labels, list[str]]:
-    """With remarks."""
+    """Check a DataFrame of labels, and return it as Labels with remarks."""
     if box_format != "xyxy":
         corners = np.column_stack([pd.to_numeric(table[name], errors="coerce").astype(float) for name in CORNERS])
         table = with_corners(table, to_corners(corners, box_format))
@@ -95,7 +98,10 @@ def table_labels(
 
 
 def table_results(given: Any, where: str, order: Sequence[str] | None) -> RawDetections:
-    """`order` names the images of a list whose entries have no image_id."""
+    """Parse a DataFrame, or a list with one entry per image.
+
+    `order` names the images of entries without an image_id.
+    """
     table, frames, repeats = given, None, 0
     if (items := None if isinstance(given, pd.DataFrame) else per_image(given)) is not None:
         entries = entries_of(items, where, scored=True)
@@ -123,7 +129,10 @@ def image_table(items: Sequence[Any], where: str) -> tuple[pd.DataFrame, pd.Data
 
 
 def _with_names_of_ids(raw: RawDetections) -> RawDetections:
-    """The labels decide later whether classes go by id or by name, unless one id has several names."""
+    """Move `class_name` out of the rows, into a table by id.
+
+    The labels decide later whether classes go by id or by name. If one id has several names, they go by name.
+    """
     rows, names = raw.rows.drop(columns="class_name"), raw.rows["class_name"].fillna(raw.rows["label"])
     names = names.astype("str").str.strip().replace("", NO_NAME)
     pairs = set(zip(rows["label"].tolist(), names.tolist(), strict=True))
@@ -160,7 +169,7 @@ def _table(
 
 
 def _with_blanks_named(table: pd.DataFrame) -> pd.DataFrame:
-    """A detector that takes prompts, such as Grounding DINO, leaves some classes blank."""
+    """Give blank classes the name NO_NAME. A detector that takes prompts, such as Grounding DINO, leaves some blank."""
     if list(table.columns).count("label") != 1:
         return table  # which the table's own check refuses
     label = table["label"]
@@ -203,7 +212,7 @@ def _by_position(count: int, order: Sequence[str] | None, where: str) -> Sequenc
 
 
 def _by_content(targets: list[Entry], results: Sequence[Any]) -> list[str]:
-    """Names by position, but one name for frames whose objects and detections are the same to the last digit."""
+    """Name the frames by position, with one name for those whose objects and detections are exactly the same."""
     names = list(_by_position(len(targets), None, "labels"))
     items = per_image(results[0]) if results else None
     boxes = [repr(target.columns) for target in targets]

@@ -68,7 +68,10 @@ class NameIndex:
                 self._by_ending[ending].append((name, path))
 
     def find(self, name: str) -> list[str]:
-        """Those that share the longest ending with it. Case, leading zeros and the extension only break ties."""
+        """The known names that share the longest ending with it.
+
+        Case, leading zeros and the extension only break ties.
+        """
         path = video_steps(name)
         known = next(filter(None, map(self._by_ending.get, _endings(name))), [])
         scores = [(shared_folders(path, other), other[-1] == path[-1], other == path) for _, other in known]
@@ -79,7 +82,10 @@ class NameIndex:
 
 
 def _endings(name: str) -> list[tuple[str, ...]]:
-    """With the folder and without. Every video may have a frame 0001, and the folder spares a search of them all."""
+    """The keys that a name is indexed by: with its folder, and without.
+
+    Every video may have a frame 0001, and the folder spares a search of them all.
+    """
     path = loose_steps(name)
     return [path[-2:], path[-1:]]
 

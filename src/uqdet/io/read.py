@@ -57,9 +57,9 @@ class Reading:
     results: dict[str, list[Detections]]
     """By role, one entry for each detector."""
     labels: dict[str, Labels]
-    """Of each role that has any."""
+    """The labels of each role that has any."""
     remarks: list[str]
-    """They have been logged."""
+    """What was said about the input. It has been logged already."""
     given_labels: Labels | None = None
     """All of the labels, before they were fitted to the results."""
 
@@ -209,7 +209,10 @@ def _as_in_a_file(labels: Labels, remarks: list[str], fallback: Fallback | None)
 def _parse(
     sources: Mapping[str, Sequence[GivenPredictions]], order: list[str] | None, may_be_few: bool = False
 ) -> _ByRole:
-    """A file in two roles is read once. Only the test frames can be paired with the labels by their position."""
+    """Parse each role's results.
+
+    A file in two roles is read once, and only the test frames can be paired with the labels by their position.
+    """
     parse_once = cache(parse_file)
 
     def parse(given: GivenPredictions, role: str) -> RawDetections:
@@ -227,7 +230,7 @@ def _as_stated(
     like: Precedent | None = None,
     keep_all: bool = False,
 ) -> RawDetections:
-    """Without labels there is nothing to check against, and only the user's word changes the standard meaning."""
+    """Read results without labels. With nothing to check against, only the options change the standard meaning."""
     stated = _stated_for(raw, stated)
     if images and (raw.in_fractions or stated.box_scale):  # other boxes need no size, so no image is opened
         files = open_images(images)
@@ -278,7 +281,7 @@ def _align(parsed: _ByRole, labels: Labels, stated: Stated) -> tuple[_ByRole, di
 
 
 def _with_labels(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
-    """One rule for images, boxes and classes alike.
+    """Align the results' images, boxes and classes with the labels, all by one rule.
 
     What the user states is used. Otherwise the format's standard meaning is, unless another fits the labels clearly
     better, which is refused. Where the standard one is impossible or undetermined, the one other that fits is used.

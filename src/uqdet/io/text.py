@@ -20,7 +20,7 @@ def read_text(source: Source, name: str) -> str:
 
 
 def decode_text(content: bytes, where: str) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
@@ -41,7 +41,10 @@ def with_plain_numbers(text: str) -> str:
 
 
 def _groups_thousands(mark: str, text: str) -> bool:
-    """As a decimal mark, it would be in all four numbers of a box, or in a score such as 0.95 or 1.000."""
+    """Whether `mark` separates thousands in this text.
+
+    As a decimal mark, it would be in all four numbers of a box, or in a score such as 0.95 or 1.000.
+    """
     if not 0 < text.count(mark) < 4 * (text.strip().count("\n") + 1):
         return False
     are_ones = True
@@ -88,14 +91,14 @@ def flag(value: object, what: str) -> bool | None:
 
 
 def mapping(value: object, what: str) -> dict[str, Any]:
-    """Null counts as empty."""
+    """Check that a JSON value is an object. Null counts as empty. Raises ValueError."""
     if value is not None and not isinstance(value, dict):
         raise ValueError(f"{what} is {value!r:.40}; it must be an object in braces")
     return value or {}
 
 
 def sequence(value: object, what: str) -> list[Any]:
-    """Null counts as empty."""
+    """Check that a JSON value is a list. Null counts as empty. Raises ValueError."""
     if value is not None and not isinstance(value, list):
         raise ValueError(f"{what} is {value!r:.40}; it must be a list")
     return value or []
@@ -103,7 +106,7 @@ def sequence(value: object, what: str) -> list[Any]:
 
 @contextmanager
 def at(place: str) -> Iterator[None]:
-    """Say where a bad value is."""
+    """Turn a ValueError in the block into an error that says where the bad value is."""
     try:
         yield
     except ValueError as error:

@@ -25,7 +25,10 @@ Lines = dict[int, list[str]]
 FIRST_FRAME: dict[Layout, int] = {"MOTChallenge": 1, "KITTI tracking": 0}
 SCORE_FIELD: dict[Layout, int] = {"MOTChallenge": 6, "VisDrone": 4, "KITTI tracking": 17}
 MAX_FRAMES = 2_000_000
-"""Of all videos together. Each frame up to the last gets a row, so one wrong number could fill the memory."""
+"""The limit for all videos together.
+
+Each frame up to the last gets a row, so one wrong number could fill the memory.
+"""
 _BOX_FIELD: dict[Layout, int] = {"MOTChallenge": 2, "VisDrone": 0, "KITTI tracking": 6}
 _LEAST_FIELDS: dict[Layout, int] = {"MOTChallenge": 7, "VisDrone": 6, "KITTI tracking": 17}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -70,7 +73,7 @@ def _split(text: str, most: int | None = None) -> tuple[Lines, bool]:
 
 
 def _less_blank_columns(lines: Lines) -> Lines:
-    """A spreadsheet may leave some, and they would shift the fields."""
+    """Drop the columns that are blank in every line. A spreadsheet may leave some, and they would shift the fields."""
     first = next(iter(lines.values()), [])
     blank = [
         at
@@ -83,7 +86,7 @@ def _less_blank_columns(lines: Lines) -> Lines:
 
 
 def layout_of(source: Source, names: Sequence[str]) -> Layout | None:
-    """That of most lines at the start of the first file with any. None for other text, such as YOLO's."""
+    """The layout of most lines at the start of the first file that has any. None for other text, such as YOLO's."""
     for name in names:
         lines, has_commas = _split(read_text(source, name), _SAMPLE)
         if lines:
@@ -109,7 +112,7 @@ def _layout(fields: list[str], has_commas: bool) -> Layout | None:
 
 
 def parse(fields: list[str], layout: Layout) -> Row:
-    """Raises ValueError."""
+    """Parse the fields that all layouts share. Raises ValueError."""
     if len(fields) < _LEAST_FIELDS[layout]:
         raise ValueError(f"it has {len(fields)} fields, and a line of {layout} has at least {_LEAST_FIELDS[layout]}")
     start, at_score = _BOX_FIELD[layout], SCORE_FIELD[layout]
@@ -125,7 +128,7 @@ def parse(fields: list[str], layout: Layout) -> Row:
 
 
 def whole_number(fields: list[str], position: int) -> int | None:
-    """None if the field is missing or holds anything else."""
+    """The integer in a field, or None if the field is missing or holds anything else."""
     text = fields[position].strip() if position < len(fields) else ""
     return int(value) if _NUMBER.fullmatch(text) and (value := float(text)).is_integer() else None
 
@@ -144,7 +147,10 @@ def _is_named(name: str, kind: str) -> bool:
 
 
 def video_names(source: Source, names: Sequence[str]) -> list[str]:
-    """`MOT17-02/gt/gt.txt` and `MOT17-02.txt` both give `MOT17-02`. Namesakes keep the folder that tells them apart."""
+    """Name each file's video: `MOT17-02/gt/gt.txt` and `MOT17-02.txt` both give `MOT17-02`.
+
+    Namesakes keep the folder that tells them apart.
+    """
     top = source.path.absolute()
     paths = []
     for name in names:

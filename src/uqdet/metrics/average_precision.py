@@ -15,7 +15,7 @@ _BIAS_FACTOR = 3
 def average_precision(
     resamples: Resamples, frame: np.ndarray, score: np.ndarray, correct: np.ndarray, object_frame: np.ndarray
 ) -> Estimate:
-    """Of one class. Detections with equal scores enter together, so their order does not matter."""
+    """The AP of one class. Detections with equal scores enter together, so their order does not matter."""
     return average_precisions(resamples, frame, score, correct[None], np.zeros((1, len(score)), bool), object_frame)[0]
 
 
@@ -27,7 +27,7 @@ def average_precisions(
     ignored: np.ndarray,
     object_frame: np.ndarray,
 ) -> list[Estimate]:
-    """Of one class under several matches. `correct` and `ignored` are `(matches, detections)`.
+    """The AP of one class under each of several matches. `correct` and `ignored` are `(matches, detections)`.
 
     Most detections are wrong under every match, and resampling those once is most of the work.
     """
@@ -59,7 +59,7 @@ def average_precisions(
 
 
 def allowing_for_bias(estimate: Estimate, values: np.ndarray, factor: float) -> Estimate:
-    """With `factor` times the bias that the bootstrap's `values` show. Leaving out a sequence shows none."""
+    """Set the estimate's bias to `factor` times what the bootstrap's `values` show. The jackknife shows none."""
     if not estimate.known or estimate.sequences is not None:
         return estimate
     return replace(estimate, bias=factor * float(np.nanmean(values) - estimate.value))
@@ -79,7 +79,7 @@ def mean_ap(aps: Iterable[Estimate]) -> Estimate:
 
 
 def _with_borrowed_spread(aps: list[Estimate]) -> list[Estimate]:
-    """A class in a single sequence shows no spread of its own. It gets that of one sequence of the other classes."""
+    """Give a class in a single sequence the spread of one sequence of the other classes, as it shows none itself."""
     lenders = [
         np.nan_to_num(ap.draws - ap.value) * np.sqrt(ap.sequences)
         for ap in aps

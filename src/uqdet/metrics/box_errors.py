@@ -19,7 +19,10 @@ FEW_MATCHES = f"the fit frames have fewer than {MIN_MATCHES} matches, or no box 
 
 @dataclass(frozen=True)
 class BoxErrors:
-    """One entry per matched detection, in the order of the objects. Sides are `(n, 4)` pixels."""
+    """The errors of the matched detections, one entry for each, in the order of the objects.
+
+    Sides are `(n, 4)` pixels.
+    """
 
     split: MatchedDetections
     rows: np.ndarray
@@ -43,7 +46,10 @@ class BoxErrors:
 
     @property
     def lengths(self) -> np.ndarray:
-        """Of the predicted box, which is all that a user has."""
+        """The width or height that each side's error is measured against.
+
+        It is the predicted box's, as a user has no other.
+        """
         return box_lengths(self.split.boxes[self.rows])
 
     @property

@@ -20,7 +20,10 @@ _NORMAL_FROM = 5
 
 @dataclass(frozen=True)
 class Forecasts:
-    """One entry per detection. With `label`, errors are taken within each class and averaged."""
+    """Each detection's score, and the target that it forecasts.
+
+    With `label`, errors are taken within each class and averaged.
+    """
 
     frame: np.ndarray
     score: np.ndarray
@@ -92,7 +95,10 @@ def _cells(forecasts: Forecasts, bins: int) -> tuple[np.ndarray, int, np.ndarray
 
 
 def _variance_over_sequences(gap: np.ndarray, cell: np.ndarray, cells: int, sequence: np.ndarray) -> np.ndarray:
-    """`(cells,)` of each cell's summed gap. It is taken about the cell's mean, so miscalibration adds nothing to it."""
+    """`(cells,)` the variance of each cell's summed gap, estimated from its sequences.
+
+    It is taken about the cell's mean, so miscalibration adds nothing to it.
+    """
     pairs, pair = np.unique(sequence * cells + cell, return_inverse=True)
     own, size = pairs % cells, np.bincount(cell, minlength=cells)
     deviation = np.bincount(pair, gap - np.bincount(cell, gap)[cell] / size[cell])

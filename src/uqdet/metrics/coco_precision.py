@@ -12,7 +12,7 @@ from uqdet.metrics.matching import Overlaps, among_best, greedy
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MOST_DETECTIONS = 100
-"""Of one class in one frame."""
+"""COCO scores at most this many detections of one class in one frame."""
 _AREAS = ((0, 1e10), (0, 32**2), (32**2, 96**2), (96**2, 1e10))
 """All, small, medium and large, each with both its ends."""
 _RECALLS = np.linspace(0, 1, 101)
@@ -44,7 +44,10 @@ def coco_precision(split: MatchedDetections) -> np.ndarray:
 
 
 def _pairs(split: MatchedDetections, place: np.ndarray) -> tuple[Overlaps, np.ndarray]:
-    """Of each detection's `place` and an object or a distractor, and the areas of those. A distractor has none."""
+    """The overlaps of detections, by their `place`, with objects and distractors, and the areas of those.
+
+    A distractor's area is NaN.
+    """
     own, other = split.overlaps_from(THRESHOLDS[0]), split.distractor_overlaps
     detection, iou = place[np.append(own.detection, other.detection)], np.append(own.iou, other.iou)
     target = np.append(own.object, other.object + len(split.objects))

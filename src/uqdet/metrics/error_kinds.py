@@ -29,7 +29,7 @@ def overlaps_across_classes(split: MatchedDetections) -> Overlaps:
 
 
 def nearest(own: np.ndarray, other: np.ndarray, iou: np.ndarray, count: int) -> Nearest:
-    """From pairs, for each of `count` rows."""
+    """Find what each of `count` rows overlaps most, given pairs of a row (`own`) and an `other` with their IoU."""
     best = best_of_each(own, iou)
     index, overlap = np.full(count, -1), np.zeros(count)
     index[own[best]], overlap[own[best]] = other[best], iou[best]
@@ -64,6 +64,7 @@ class Errors:
 
 
 def classify(split: MatchedDetections) -> Errors:
+    """Give each wrong detection its kind of error, and find which objects were missed or almost found."""
     pairs, match, threshold = overlaps_across_classes(split), split.match, split.statistics.iou
     is_same = split.label[pairs.detection] == split.object_label[pairs.object]
     own, other = (
@@ -134,7 +135,10 @@ def map_lost(split: MatchedDetections, errors: Errors) -> dict[str, Estimate]:
 
 
 def _mended(split: MatchedDetections, errors: Errors, plain: _Outcome) -> Iterator[tuple[str, _Outcome]]:
-    """Errors are dropped, except that a free object's best near miss becomes its match."""
+    """For each kind of error, the outcome without it.
+
+    Errors are dropped, except that a free object's best near miss becomes its match.
+    """
     near = np.flatnonzero(errors.almost_found_by != UNMATCHED)
     for kind in OF_DETECTIONS:
         wrong = errors.rows_of(kind)

@@ -47,7 +47,10 @@ def plain_cells(spans: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def gaussian_heat_map(box: list[float], std: list[float], correlation: list[float], size: list[int]) -> HeatMap:
-    """Of two independent Gaussian corners. `correlation` is that of left with top, and of right with bottom."""
+    """The heat map of a box with two independent Gaussian corners.
+
+    `correlation` is that of left with top, and of right with bottom.
+    """
     (x1, y1, x2, y2), (width, height) = box, size
     left, top = _corner_sides((x1, y1), std[:2], size)
     right, bottom = _corner_sides((width - 1 - x2, height - 1 - y2), std[2:], size)
@@ -101,7 +104,10 @@ def _corner_sides(mean: tuple[float, float], std: list[float], size: list[int]) 
 
 
 def _corner(across: _Side, down: _Side, correlation: float, u: np.ndarray, v: np.ndarray) -> np.ndarray:
-    """Correlated sides are independent given a shared normal factor, so their map is a mixture of separable ones."""
+    """The chance that a corner lies before each pixel.
+
+    Correlated sides are independent given a shared normal factor, so their map is a mixture of separable ones.
+    """
     shared = min(abs(correlation), _MAX_CORRELATION)
     loading, spread = math.sqrt(shared), math.sqrt(1 - shared)
     factor, weight = _normal_grid(math.ceil(5.5 / (0.7 * spread)) if shared else 0)

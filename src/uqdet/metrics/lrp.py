@@ -20,7 +20,7 @@ from uqdet.stats.estimate import UNIT, Estimate, divide
 from uqdet.stats.resampling import Resamples, running
 
 SUFFIXES = ("", "_loc", "_fp", "_fn")
-"""Of the error and its parts, in the order in which the functions here give them."""
+"""The suffixes of the error and its parts, in the order in which the functions here give them."""
 _BIAS_FACTOR = 2
 """A minimum over thresholds is too low on few objects. In simulation, resampling reproduces about half of that."""
 BINS = 25
@@ -28,7 +28,7 @@ BINS = 25
 
 @dataclass(frozen=True)
 class LrpRows:
-    """One entry per detection, after matching at τ."""
+    """What LRP needs to know of the detections after matching at τ, with one entry for each."""
 
     frame: np.ndarray
     label: np.ndarray
@@ -44,14 +44,17 @@ class LrpRows:
 
 
 def lrp(resamples: Resamples, found: LrpRows, object_frame: np.ndarray, tau: float) -> list[Estimate]:
-    """Of one class, over all of these detections."""
+    """One class's LRP error and its three parts, over all of these detections."""
     true, false, overlap = (resamples.total(found.frame, column) for column in (found.true, found.false, found.iou))
     values = _error_and_parts(true, false, overlap, resamples.total(object_frame), tau)
     return _estimates(resamples, values, object_frame)
 
 
 def optimal_lrp(resamples: Resamples, found: LrpRows, object_frame: np.ndarray, tau: float) -> list[Estimate]:
-    """Of one class, at the score threshold with the least error. Each resample finds its own threshold."""
+    """One class's LRP error and its parts at the score threshold with the least error.
+
+    Each resample finds its own threshold.
+    """
     if not found.true.any():
         return lrp(resamples, found, object_frame, tau)
     # The error falls only at a true positive, so a detection joins the first one at or below its score.

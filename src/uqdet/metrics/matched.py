@@ -118,7 +118,7 @@ class MatchedDetections:
 
     @cached_property
     def fingerprint(self) -> int:
-        """Equal for splits of the same frames."""
+        """A hash of the frames' names, which is equal for splits of the same frames."""
         return stable_seed(*sorted(self.short_names.values()))
 
     @property
@@ -277,7 +277,7 @@ def class_slices(split: MatchedDetections, label: np.ndarray) -> Masks:
 
 
 def object_slices(split: MatchedDetections) -> Masks:
-    """Over `split.objects`, by size, frame attribute and occlusion. Empty slices are left out."""
+    """Masks over `split.objects`, by size, frame attribute and occlusion. Empty slices are left out."""
     masks = _by_size(split, split.object_boxes) | _by_attribute(split, split.object_frame)
     occluded = split.objects["occluded"].astype("boolean")
     masks["occluded:yes"] = occluded.fillna(False).to_numpy(bool)
@@ -286,7 +286,7 @@ def object_slices(split: MatchedDetections) -> Masks:
 
 
 def detection_slices(split: MatchedDetections) -> Masks:
-    """Over the detections, by their own size and by frame attribute. Only an object can be occluded."""
+    """Masks over the detections, by their own size and by frame attribute. Only an object can be occluded."""
     return _by_size(split, split.boxes) | _by_attribute(split, split.frame)
 
 

@@ -67,7 +67,7 @@ class Overlaps:
 
 @dataclass(frozen=True)
 class Match:
-    """One entry per detection."""
+    """Which object each detection found, with one entry for each detection."""
 
     object: np.ndarray
     """The index of its object, or UNMATCHED."""
@@ -106,7 +106,7 @@ def share_inside(detections: Boxes, regions: Boxes) -> np.ndarray:
 
 
 def assign(overlaps: Overlaps, inside_ignored: np.ndarray, min_iou: float) -> Match:
-    """From the highest score down, each detection takes the free object that it overlaps most.
+    """Match detections to objects: from the highest score down, each takes the free object that it overlaps most.
 
     No detection affects one with a higher score, so one match serves every score threshold.
     """

@@ -27,7 +27,10 @@ PARTS = ("spatial", "label", "foreground", "background")
 
 @dataclass(frozen=True)
 class Assignment:
-    """One entry per detection. The qualities are 0 without an object."""
+    """PDQ's assignment of detections to objects, with one entry per detection.
+
+    Its qualities are 0 without an object.
+    """
 
     object: np.ndarray
     """The index of its object, or UNMATCHED."""
@@ -49,7 +52,9 @@ def assign_by_quality(
     label_quality: Callable[[np.ndarray, np.ndarray], np.ndarray],
     sizes: np.ndarray,
 ) -> Assignment:
-    """The boxes' keys are frames, and `sizes` is `(frames, 2)` width and height.
+    """Assign detections to objects for the highest total quality in each frame.
+
+    The boxes' keys are frames, and `sizes` is `(frames, 2)` width and height.
 
     `covariance` is `(detections, 4, 4)` square pixels over left, top, right and bottom, or None for plain boxes. PDQ's
     corners are independent, so only their two blocks count. `label_quality(detection, object)` takes two arrays of

@@ -72,7 +72,7 @@ class Sparsification:
     def of(
         cls, resamples: Resamples, frame: np.ndarray, uncertainty: np.ndarray, error: np.ndarray
     ) -> "Sparsification":
-        """Of one or more rows. With the error as its own uncertainty, this is the oracle."""
+        """Compute the curve from one or more rows. With the error as its own uncertainty, this is the oracle."""
 
         def mean_of_rest(totals: np.ndarray) -> np.ndarray:
             rows, total = leading_totals(totals, 1 - REMOVED)
@@ -93,7 +93,9 @@ class Sparsification:
 def cross_validated_auroc(
     resamples: Resamples, frame: np.ndarray, fold: np.ndarray, features: np.ndarray, positive: np.ndarray, reason: str
 ) -> Estimate:
-    """Each row is predicted by a fit on the other folds. `reason` says that a fit has too few rows of one kind.
+    """The AUROC of a logistic regression on `features`, with each row predicted by a fit on the other folds.
+
+    `reason` says that a fit has too few rows of one kind.
 
     Every resample is fitted anew: what a weak feature gains is mostly the luck of its fitted weight.
     """

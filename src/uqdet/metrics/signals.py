@@ -25,7 +25,7 @@ def _box_signals(frame: np.ndarray, boxes: np.ndarray, frames: int) -> np.ndarra
 
 
 def detection_signals(detections: Detections) -> np.ndarray:
-    """Those of the detections' boxes, and their mean score, in the order of `detections.frames`."""
+    """`(frames, 5)` the signals of the detections' boxes, and their mean score, in the order of `detections.frames`."""
     images = detections.frames["image"]
     frame = positions(detections.rows["image"], images)
     score = frame_means(frame, detections.rows["score"].to_numpy(float), len(images))
@@ -34,7 +34,7 @@ def detection_signals(detections: Detections) -> np.ndarray:
 
 
 def without_longest_gap(values: np.ndarray, frame: np.ndarray, images: list[str]) -> np.ndarray:
-    """With NaN in the longest run of consecutive frames that have no row.
+    """Set the values to NaN in the longest run of consecutive frames that have no row.
 
     A file of results that was cut short ends in such a run. That is one event, and no sign of a video.
     """
@@ -49,7 +49,7 @@ def without_longest_gap(values: np.ndarray, frame: np.ndarray, images: list[str]
 
 
 def label_signals(labels: Labels, errors: np.ndarray | None = None) -> np.ndarray:
-    """Those of the objects' boxes, and any `(frames, k)` of a detector's errors, in the order of `labels.frames`.
+    """The signals of the objects' boxes, then any `(frames, k)` errors of a detector, in the order of `labels.frames`.
 
     What the frame's part and class explain is taken out, since photos are often named or filed by those.
     """

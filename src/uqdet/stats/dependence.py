@@ -58,7 +58,10 @@ def centred(values: np.ndarray, group: np.ndarray) -> np.ndarray:
 
 
 def _standardised(deviations: np.ndarray) -> np.ndarray:
-    """With a variance of 1. A missing value is 0, and so is a signal that varies only by rounding."""
+    """Scale each signal to a variance of 1.
+
+    A missing value becomes 0, as does a signal that varies only by rounding.
+    """
     filled = np.nan_to_num(deviations)
     spread = filled.std(axis=0)
     return filled / np.where(spread > 1e-9, spread, np.inf)

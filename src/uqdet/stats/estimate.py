@@ -71,12 +71,12 @@ class Measured:
         return replace(self, value=-self.value, low=-self.high, high=-self.low)
 
     def interval(self, level: float, rows: int = 1, ratio: bool = False) -> tuple[float, float]:
-        """Over seeds and frames, as one of `rows` intervals that hold together at `level`."""
+        """The interval over seeds and frames, widened so that `rows` such intervals hold together at `level`."""
         down, up, seeds = self._arms(level, rows, ratio)
         return self.value - math.hypot(down, seeds), self.value + math.hypot(up, seeds)
 
     def growth_to_settle(self, side: Side, level: float, rows: int = 1, ratio: bool = False) -> float:
-        """How many times the frames give a verdict, if the value stays. Infinite if frames alone cannot."""
+        """The factor by which the frames must grow to give a verdict, if the value stays. Infinite if none would do."""
         down, up, seeds = self._arms(level, rows, ratio)
         if self.value <= side.above:
             gaps = [(up, side.above - self.value)]
@@ -87,7 +87,7 @@ class Measured:
         return max(arm**2 / (gap**2 - seeds**2) if gap > seeds else math.inf for arm, gap in gaps)
 
     def _arms(self, level: float, rows: int, ratio: bool) -> tuple[float, float, float]:
-        """Down and up over frames, and either way over seeds."""
+        """How far the interval over frames reaches down and up, and how far that over seeds reaches either way."""
         low, high = adjust(self.value, self.low, self.high, level, rows, ratio, self.sequences)
         t = scipy.special.stdtrit(self.seeds - 1, 1 - (1 - level) / (2 * rows)) if self.seeds >= MIN_SEEDS else 0.0
         return self.value - low, high - self.value, float(t * self.seed_error)
@@ -95,7 +95,7 @@ class Measured:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Estimates from the same frames share their resamples, so arithmetic on them is paired."""
+    """A value with its resampled draws. Estimates from the same frames share resamples, so arithmetic is paired."""
 
     value: float
     """NaN where there is none; `note` then says why."""
@@ -123,7 +123,10 @@ class Estimate:
 
     @classmethod
     def of(cls, values: np.ndarray, frames: int, reason: str, bounds: Bounds = ANY) -> "Estimate":
-        """From `(1 + resamples,)` values, the first on the data as it is. `reason` explains an undefined one."""
+        """Make an estimate from `(1 + resamples,)` values, the first on the data as it is.
+
+        `reason` explains a value that is not defined.
+        """
         return cls(float(values[0]), values[1:], frames, bounds) if np.isfinite(values[0]) else cls.missing(reason)
 
     @property

@@ -79,4 +79,5 @@ class Findings:
                 self.add(split, metric, Estimate.missing(reason), group)
 
     def curve(self, name: str, split: str, **columns: ArrayLike) -> None:
+        """Add points to the curve `name`, one value for each point in each of the `columns`."""
         self.curves[name].append(pd.DataFrame({"split": split, **columns}))

@@ -50,7 +50,7 @@ class Logistic:
         return self._standardise(features) @ self.fit[:-1] + self.fit[-1]
 
     def refitted_log_odds(self, weights: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """`(new rows, fits)`, from one fit for each column of `(rows, fits)` weights."""
+        """`(new rows, fits)` the log odds of `features` under one new fit for each column of `(rows, fits)` weights."""
         fits = self._fits(weights, self.fit)
         return self._standardise(features) @ fits[:, :-1].T + fits[:, -1]
 

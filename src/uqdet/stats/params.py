@@ -6,7 +6,7 @@ from uqdet.core.params import OpenShare, Section
 
 
 class Statistics(Section):
-    """What all analyses share."""
+    """The settings that all analyses share: resampling, the baseline, matching and slices."""
 
     resamples: NonNegativeInt = 1000
     """0 leaves out the intervals."""

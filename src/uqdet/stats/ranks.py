@@ -24,7 +24,10 @@ class ClusteredValues:
 
 
 def ks_statistic(first: ClusteredValues, second: ClusteredValues, one_sided: bool = False) -> Estimate:
-    """From the raw values. `one_sided` gives sup (F - G), which is large when `first` lies lower."""
+    """The Kolmogorov-Smirnov statistic of two samples.
+
+    `one_sided` gives sup (F - G), which is large when `first` lies lower.
+    """
     cell, cells = rank_cells(np.concatenate([first.values, second.values]))
     cut = len(first.values)
     exact = _cdf(np.bincount(cell[:cut], minlength=cells)) - _cdf(np.bincount(cell[cut:], minlength=cells))

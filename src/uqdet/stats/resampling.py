@@ -27,7 +27,9 @@ SURE = 2.5
 
 
 class Resamples:
-    """`weights` is `(frames, 1 + resamples)`: how often each frame is drawn. The first column is the data as it is.
+    """The bootstrap of some frames.
+
+    `weights` is `(frames, 1 + resamples)`: how often each frame is drawn. The first column is the data as it is.
 
     `unit` is each frame's sequence, or the frame itself.
     Methods take `frame`, the index of each row's frame, and their last axis runs over those columns.
@@ -41,7 +43,7 @@ class Resamples:
             self.weights[:, column] = np.bincount(rng.integers(frames, size=frames), minlength=frames)
 
     def draws(self, values: np.ndarray) -> np.ndarray:
-        """From a statistic's value under each column of `weights` to its value and its draws, on the last axis."""
+        """Turn a statistic's values under the columns of `weights` into its value and draws. Here they are the same."""
         return values
 
     def sequences_in(self, *frames: np.ndarray) -> int | None:
@@ -49,7 +51,10 @@ class Resamples:
         return None
 
     def estimate(self, values: np.ndarray, frame: np.ndarray, reason: str, bounds: Bounds = ANY) -> Estimate:
-        """From a statistic's value under each column of `weights`. `frame` is of the rows that it rests on."""
+        """Make an Estimate from a statistic's value under each column of `weights`.
+
+        `frame` holds the frames of the rows that it rests on, and `reason` explains a value that is not defined.
+        """
         return self.estimate_of_kinds(values, [frame], reason, bounds)
 
     def estimate_of_kinds(
@@ -161,7 +166,9 @@ class Resamples:
 
 
 class Jackknife(Resamples):
-    """Each resample leaves out one sequence. A bootstrap of few, unequal sequences gives intervals that are too narrow.
+    """The jackknife over sequences: each resample leaves one out.
+
+    A bootstrap of few, unequal sequences gives intervals that are too narrow.
 
     `draws` turns those few values into `count` normal draws with the jackknife's variances and covariances. So
     estimates are subtracted and averaged as the bootstrap's are, also those of other frames.
@@ -189,7 +196,10 @@ class Jackknife(Resamples):
 
 
 def resamples_of(unit: np.ndarray, fingerprint: int, count: int, seed: int) -> Resamples:
-    """From each frame's unit. The same frames get the same resamples, which pairs variants; others get their own."""
+    """The bootstrap of independent frames, or the jackknife if frames share a `unit`.
+
+    The same frames get the same resamples, which pairs variants. Other frames get their own.
+    """
     is_grouped = unit.max(initial=-1) + 1 < len(unit)
     units = unit.astype(np.int64).tobytes() if is_grouped else len(unit)
     return _resamples(units, count, stable_seed("resamples", fingerprint, seed))

@@ -27,7 +27,7 @@ class Pooled:
 
 
 def pool(replicates: Sequence[Estimate]) -> Pooled:
-    """Of estimates from the same frames. Replicates that agree in every resample are one model, and count once."""
+    """Average replicates' estimates from the same frames. Those that agree in every resample count as one seed."""
     mean = mean_of(replicates)
     if not mean.known:
         return Pooled(mean, math.nan, math.nan, len(replicates))
@@ -39,7 +39,9 @@ def pool(replicates: Sequence[Estimate]) -> Pooled:
 
 
 def pool_difference(own: Sequence[Estimate], theirs: Sequence[Estimate]) -> Pooled:
-    """Equally many replicates are paired in order, which cancels a base that a pair shares.
+    """The mean difference between two groups of replicates.
+
+    Equally many are paired in order, which cancels a base that a pair shares.
 
     Otherwise the two sides' errors add, and the side with fewer seeds sets the degrees of freedom.
     """

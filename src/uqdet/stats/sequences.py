@@ -57,7 +57,7 @@ class Sequences:
         return np.zeros(len(wanted), int) if self.names is None else pd.factorize(self.names.loc[wanted])[0]
 
     def units(self, images: Iterable[str]) -> np.ndarray:
-        """What is resampled and split, from 0: the sequence, a block of frames, or an independent frame itself."""
+        """Number each frame's unit of resampling from 0: its sequence, its block of frames, or the frame itself."""
         wanted = _index(images)
         if self.independent:
             return np.arange(len(wanted))
@@ -169,6 +169,7 @@ def find_sequences(frames: pd.DataFrame, rule: str = "auto", signals: Signals | 
 
 
 def _from_names(images: list[str], signals: Signals) -> Sequences:
+    """Find sequences in the frames' names, and keep the first grouping that the signals confirm."""
     sources = _sources(images)
     order = natural_order(sources)
     values = signals()[order]
@@ -194,7 +195,7 @@ def _from_names(images: list[str], signals: Signals) -> Sequences:
 
 
 def _sequences(images: list[str], names: Iterable[str | None], basis: str) -> Sequences:
-    """A frame without a sequence is one by itself."""
+    """Build Sequences from each frame's sequence name. A frame without one is a sequence by itself."""
     own = [f"/{image}" if name is None else name for image, name in zip(images, names, strict=True)]
     return Sequences() if len(set(own)) == len(own) else Sequences(pd.Series(own, _index(images)), basis)
 

@@ -15,7 +15,10 @@ FOLDS = 5
 
 
 def halves(names: Mapping[str, str], seed: int = 0) -> tuple[list[str], list[str]]:
-    """Each frame or sequence in turn goes to the smaller half, or to the first of two equal ones."""
+    """Divide the frames into two seeded halves.
+
+    Each frame or sequence in turn goes to the smaller half, or to the first of two equal ones.
+    """
     both: tuple[list[str], list[str]] = [], []
     for _, frames in groupby(shuffled(names, "half", seed, drawn_by=names), names.get):
         min(both, key=len).extend(frames)
@@ -23,13 +26,16 @@ def halves(names: Mapping[str, str], seed: int = 0) -> tuple[list[str], list[str
 
 
 def share_of(names: Mapping[str, str], share: float, seed: int) -> list[str]:
+    """Draw about this share of the frames, in whole sequences."""
     count = int(share * len(names))
     return take_about(names, shuffled(names, "borrow", seed, drawn_by=names), count) if count else []
 
 
 def take_about(names: Mapping[str, str], order: Sequence[str], count: int) -> list[str]:
-    """Whole sequences with about `count` frames: each in turn that brings the number nearer. Of independent frames,
-    these are the first `count`. It takes at least one sequence if `count` is positive, and leaves one if it can.
+    """Take whole sequences with about `count` frames in all.
+
+    In `order`, it takes each one that brings the total nearer to `count`, so of independent frames the first `count`.
+    It takes at least one sequence if `count` is positive, and leaves one if it can.
     """
     units = [list(frames) for _, frames in groupby(order, names.get)]
     taken: list[str] = []

@@ -34,7 +34,7 @@ CURVE_COLUMNS = ["variant", "title", "colour", "data", "split"]
 
 
 def legend(titles: Mapping[str, str]) -> pd.DataFrame:
-    """`variant`, `title` and `colour`, from each variant's title. A title that repeats gets its variant's name."""
+    """Build the table of each `variant`, `title` and `colour`. A title that repeats gets its variant's name."""
     uses = Counter(titles.values())
     spare = cycle(_SPARE_COLOURS + [colour for name, colour in _COLOURS.items() if name not in titles])
     rows = [
@@ -54,7 +54,10 @@ class Tables:
 
 
 def tabulate(findings: Iterable[Findings], statistics: Statistics, curves: Mapping[str, Sequence[str]]) -> Tables:
-    """`curves` names each curve's own columns, so that a curve without points still has its header."""
+    """Turn all variants' findings into tables, with differences from the baseline and means over replicates.
+
+    `curves` names each curve's own columns, so that a curve without points still has its header.
+    """
     everything = list(findings)
     by_name = {found.subject.name: found for found in everything}
     sections = []
@@ -90,7 +93,7 @@ def look_up(metrics: pd.DataFrame, variant: str, split: str, metric: str, group:
 
 
 def measured(metrics: pd.DataFrame, name: str, key: Key, is_group: bool = False) -> Measured | None:
-    """A variant's row, or what the rows of a group of replicates say together."""
+    """Read a variant's number from a tidy table, or the pooled number of a group of replicates."""
     split, metric, group = key
     row = look_up(metrics, name, split, f"{metric}_checkpoint_mean" if is_group else metric, group)
     if row is None:
@@ -116,7 +119,7 @@ def _measure(estimate: Estimate, statistics: Statistics) -> Measured:
 
 
 def _cautioned(key: Key, cell: Measured, found: Findings, baseline: Findings | None) -> tuple[Key, Measured]:
-    """A difference from the baseline bears its caution too. A mere count bears none."""
+    """Add the split's caution to a number's note, and the baseline's to a difference from it. A count gets none."""
     sides = [found, baseline] if baseline and "_minus_baseline" in key[1] else [found]
     cautions = [side.cautions[key[0]] for side in sides if key[0] in side.cautions]
     if not (cautions and cell.known and (cell.has_interval or cell.note or key in found.replicated)):
@@ -152,7 +155,7 @@ def _rivals_estimate(found: Findings, contrast: Contrast, name: str, rival: Find
 
 
 def _minus(own: Estimate, theirs: Estimate, role: str) -> Estimate:
-    """Notes that differ may name other classes, so both are kept."""
+    """Subtract two estimates, and keep both notes if they differ, since they may name other classes."""
     difference = own - theirs
     if not difference.known or own.note == theirs.note:
         return difference
@@ -170,7 +173,7 @@ def _groups(everything: list[Findings]) -> dict[str, list[Findings]]:
 def _pooled(
     members: list[Findings], groups: Mapping[str, list[Findings]], by_name: Mapping[str, Findings], baseline: str
 ) -> dict[Key, Pooled]:
-    """A difference is taken from the rival's whole group."""
+    """Pool each estimate and contrast over a group's replicates. A difference is from the rival's whole group."""
     keys = dict.fromkeys(key for member in members for key in member.replicated)
     pooled = {key: pool(_of_each(members, key)) for key in keys}
     for contrast in dict.fromkeys(contrast for member in members for contrast in member.contrasts):
@@ -184,7 +187,7 @@ def _pooled(
 
 
 def _of_each(members: list[Findings], key: Key) -> list[Estimate]:
-    """Of the replicates that were measured so: a study of less data may have fewer."""
+    """The estimate at `key` of each replicate that has one. A study of less data may have fewer replicates."""
     having = [member for member in members if key in member.estimates]
     if len({member.fingerprints.get(key[0]) for member in having}) > 1:
         return [Estimate.missing("the replicates saw other frames")]

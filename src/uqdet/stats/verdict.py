@@ -18,7 +18,7 @@ class Side:
     below: float = math.inf
 
     def verdict(self, low: float, high: float) -> Verdict:
-        """Without an interval, or with one that touches a margin, it is inconclusive."""
+        """Judge the claim by an interval. Without one, or with one that touches a margin, it is inconclusive."""
         if self.above < low and high < self.below:
             return "holds"
         if high < self.above or self.below < low:
@@ -50,4 +50,4 @@ def adjust(
 
 
 ABOUT_LEVEL = Side(above=0.8, below=1.25)
-"""For a ratio."""
+"""The range within which a ratio counts as about 1."""

@@ -36,7 +36,10 @@ class BoxTable:
 
     @classmethod
     def of(cls, table: pd.DataFrame, frames: Frames | None, where: str, numbers: Sequence[str]) -> "BoxTable":
-        """A row with only its image lists an image without boxes."""
+        """Check a user's table, and convert its names to text and its `numbers` to floats.
+
+        A row with only its image lists an image without boxes.
+        """
         if not isinstance(table, pd.DataFrame):
             raise UqdetError(f"{where} must be a DataFrame, not a {type(table).__name__}.")
         by_id, index = "image" not in table and "image_id" in table, table.index
@@ -90,7 +93,7 @@ class BoxTable:
 
 
 def plain(value: Any) -> Any:
-    """Tensors and NumPy's values as lists and numbers. `tolist` works on any device, and needs no import of torch."""
+    """Convert tensors and NumPy's values to lists and numbers. `tolist` works on any device, and needs no torch."""
     if isinstance(value, list | tuple):
         return [plain(each) for each in value]
     return value.tolist() if hasattr(value, "tolist") else value
@@ -117,7 +120,10 @@ def columns_of(boxes: Any, columns: Mapping[str, Any]) -> dict[str, list[Any]]:
 def table_of_arrays(
     boxes: Any, images: Any, frames: Frames | None, columns: Mapping[str, Any]
 ) -> tuple[pd.DataFrame, Frames | None]:
-    """The arguments of `from_table`. Images that are given as integers go by `image_id`."""
+    """Turn the arguments of `from_arrays` into the table and frames of `from_table`.
+
+    Images that are given as integers go by `image_id`.
+    """
     images = plain(images)
     is_one = isinstance(images, str | int)
     try:
@@ -135,7 +141,7 @@ def with_corners(table: pd.DataFrame, corners: np.ndarray) -> pd.DataFrame:
 
 
 def take(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
-    """By position, as NumPy indexes. An integer gives a table of one row."""
+    """Select rows by position, as NumPy indexes. An integer gives a table of one row."""
     if isinstance(rows, pd.Series) and pd.api.types.is_bool_dtype(rows):
         rows = rows.to_numpy(bool, na_value=False)
     if not isinstance(rows, slice):
@@ -160,7 +166,7 @@ def _frame_table(given: Frames, where: str) -> pd.DataFrame:
 
 
 def _names(values: pd.Series, place: Callable[[int], str]) -> pd.Series:
-    """As text. 7 and 7.0 become "7", and "007" stays as it is."""
+    """Convert names and ids to text: 7 and 7.0 become "7", and "007" stays as it is."""
     given, names = values.tolist(), dict[Any, str]()
     for row, value in enumerate(given):
         if isinstance(value, list) or value not in names:

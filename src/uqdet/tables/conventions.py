@@ -4,8 +4,11 @@ from typing import Literal
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 Listing = Literal["every", "videos", "stated", "none"]
-"""Of the frames without detections, results list every one, those that their tool stated, or none. With a file
-per video, they list the videos that were seen, but not the frames after a video's last detection."""
+"""Which frames without detections the results list: every one, those that their tool stated, or none.
+
+`videos` is for a file per video, which lists the videos that were seen, but not the frames after a video's last
+detection.
+"""
 ClassNumbers = Literal["coco", "yolo", "array", "text"]
 """Numbers in `label` are COCO's category_id, or YOLO's class numbers. In an `array` they are ids unless the labels
 have a class named by each of them, and in `text` unless the labels have a class named by any."""

@@ -200,7 +200,7 @@ class Detections:
 def checked_detections(
     table: pd.DataFrame, frames: Frames | None, where: str
 ) -> tuple[BoxTable, Origin, BoxFamily | None]:
-    """A user's table with the columns of Detections, what its names mean, and its `bbox_family`."""
+    """Check a user's table of detections. Returns it with the columns of Detections, its Origin and its box family."""
     given = BoxTable.of(table, frames, where, [*CORNERS, "score"])
     rows = given.rows[[*REQUIRED_COLUMNS, *given.rows.columns.drop(REQUIRED_COLUMNS)]]
     spreads = [name for name in rows if re.search("^score_(mean|var)|_var(_|$)|_cov_|^expected_entropy$", name)]
@@ -217,7 +217,10 @@ def checked_detections(
 
 
 def listing_of(rows: pd.DataFrame, frames: pd.DataFrame) -> Listing:
-    """For a format that has a place for an empty frame. Few tools use that place, so the results have to show one."""
+    """Whether results list frames without detections, in a format that can.
+
+    Few tools do, so the results count as listing them only if they show one.
+    """
     return "none" if is_among(frames["image"], rows["image"]).all() else "stated"
 
 
@@ -248,5 +251,5 @@ def variance_columns(part: VariancePart) -> list[str]:
 
 
 def covariance_columns(part: VariancePart) -> list[str]:
-    """In the order of a full row of `core.covariance`."""
+    """The columns of a part's covariance, in the order of a full row of `core.covariance`."""
     return [*variance_columns(part), *(f"{part}_cov_{SIDES[first]}_{SIDES[second]}" for first, second in PAIRS)]

@@ -59,7 +59,7 @@ def load_detections(path: Path) -> Detections:
 
 
 def _with_own_types(rows: pd.DataFrame, frames: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """A user's script may have changed the columns, and kept the metadata."""
+    """Check the columns' types, and restore them. A user's script may have changed them and kept the metadata."""
     for name in rows.select_dtypes(exclude="number"):
         if NUMBER_COLUMNS.fullmatch(name):
             if rows[name].notna().any():
@@ -75,7 +75,10 @@ def _with_own_types(rows: pd.DataFrame, frames: pd.DataFrame, path: Path) -> pd.
 
 
 def stored_provenance(fields: dict[str, Any], rows: pd.DataFrame, frames: pd.DataFrame) -> Provenance:
-    """Version 1 has no `origin`. It keeps those facts in `merge` for another tool's passes, and else at the top."""
+    """Build the Provenance from a file's fields, in any format version.
+
+    Version 1 has no `origin`: it keeps those facts in `merge` for another tool's passes, and else at the top.
+    """
     if "origin" not in fields:
         old = {"image_ids": fields.pop("image_ids", False), "every_frame": fields.pop("every_frame", True)}
         origin = {}

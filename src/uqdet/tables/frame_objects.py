@@ -15,7 +15,7 @@ def is_ultralytics(output: object) -> bool:
 
 
 def frame_arrays(output: Any) -> dict[str, Any] | None:
-    """The fields of such an object, less those that it lacks. None for any other object.
+    """The boxes and other fields of such an object as arrays, by name. None for any other object.
 
     `boxes` is `(n, 4)` x1, y1, x2, y2, around the box if that is rotated. `scores`, `labels` (class ids), `names` (of
     the classes) and `track_id` are `(n,)`. `image` is the path that the library gives, and `size` is width and height.

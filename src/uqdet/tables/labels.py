@@ -138,7 +138,10 @@ class Labels:
 
     @property
     def short_names(self) -> dict[str, str]:
-        """By `image`. Seeded draws go by these, so they stay the same if the data set is moved into another folder."""
+        """From each image to its short name.
+
+        Seeded draws go by these, so they stay the same if the data set is moved into another folder.
+        """
         images = self.frames["image"]
         return dict(zip(images.tolist(), self.frames.get("short_name", images).tolist(), strict=True))
 
@@ -157,13 +160,17 @@ class Labels:
         return self.select(shuffled(self.frames["image"], *seed, drawn_by=self.short_names)[:count])
 
     def half(self, name: Literal["fit", "cal"]) -> "Labels":
+        """The frames of a study's `val` split that are in its half `fit` or `cal`."""
         return self.select(self.frames.loc[self.frames["half"] == name, "image"])
 
 
 def checked_labels(
     table: pd.DataFrame, frames: Frames | None, classes: Sequence[str | int] | None = None
 ) -> tuple[Labels, list[str]]:
-    """With remarks. As in a file, a few reversed boxes are put in order, and a few that are no numbers left out."""
+    """Check a user's table, and return it as Labels with remarks.
+
+    As in a file, a few reversed boxes are put in order, and a few that are not numbers are left out.
+    """
     given, is_negative, remarks = BoxTable.of(table, frames, "labels", CORNERS).without_odd("labels")
     rows, seen = given.rows, given.frames
     if is_negative.any():
@@ -193,7 +200,7 @@ def checked_labels(
 
 
 def is_distractor(boxes: pd.DataFrame) -> np.ndarray:
-    """For each row of `Labels.boxes`. The column may be absent, or null on the rows of a second data set."""
+    """Whether each row of `Labels.boxes` is a distractor. The column may be absent, or null on a second data set."""
     return boxes["distractor"].isin([True]).to_numpy() if "distractor" in boxes else np.zeros(len(boxes), bool)
 
 
@@ -206,7 +213,7 @@ def id_table(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
 
 
 def save_labels(labels: Labels, path: Path) -> None:
-    """One Parquet row per frame, with its boxes as a nested list."""
+    """Write labels as Parquet: one row per frame, with its boxes as a nested list."""
     frame_of_box = pd.Index(labels.frames["image"]).get_indexer(labels.boxes["image"])
     # Less optional columns that only other frames need, so that adding a second data set changes no training file.
     unused = [name for name, column in labels.boxes.filter(["track_id", "area"]).items() if column.isna().all()]

@@ -1,4 +1,4 @@
-"""Names and ids of images and classes, and columns of them, on which pandas' own methods are slow."""
+"""Names and ids of images and classes, and fast operations on columns of them."""
 
 import unicodedata
 from collections import defaultdict
@@ -19,7 +19,10 @@ def is_image(name: str) -> bool:
 
 
 def steps(name: str) -> tuple[str, ...]:
-    """The folders and the name, less an image's extension: `./a\\b.JPG` gives ("a", "b")."""
+    """Split a path into its folders and its name, without an image's extension.
+
+    Either kind of slash separates: `./a/b.JPG` gives ("a", "b").
+    """
     name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")  # macOS stores accents decomposed
     if is_image(name):
         name = name.rpartition(".")[0]
@@ -46,7 +49,7 @@ def suffix_of(name: str) -> str:
 
 
 def respelled(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
-    """From each name to the `known` one with more or fewer of its folders and extension, or else to itself."""
+    """Map each name to the `known` one that differs only in leading folders or the extension, or else to itself."""
     spelled, others = {name: name for name in names}, set(known)
     unknown, namesakes = sorted(spelled.keys() - others), defaultdict(list)
     for other in sorted(others - spelled.keys()) if unknown else ():
@@ -83,7 +86,7 @@ def identifier(value: object, what: str) -> str:
 
 
 def id_of(value: object, what: str = "an id") -> str:
-    """The same for 7, "7" and "007"."""
+    """An id as the text that tables are keyed by, which is the same for 7, "7" and "007"."""
     text = identifier(value, what)
     return text if type(value) is int else text.lstrip("0") or "0" if text.isdigit() else text
 
@@ -101,7 +104,7 @@ def renamed(column: pd.Series, names: Mapping[str, str | None]) -> pd.Series:
 
 
 def is_among(column: pd.Series | pd.Index, names: Iterable[str]) -> np.ndarray:
-    """`column.isin(names)`"""
+    """Whether each entry of the column is one of the names. It is a faster `column.isin(names)`."""
     wanted = pd.Index(names if isinstance(names, pd.Index | pd.Series) else list(names), dtype="str")
     return positions(column, wanted.unique()) >= 0
 

@@ -33,7 +33,7 @@ def require_few(odd: np.ndarray, place: Place, fault: str, advice: str, earlier:
 
 
 def how_many(which: np.ndarray, place: Place, where: str, fault: str = "") -> str:
-    """As in `2 of 206 (first: line 8)`."""
+    """Say how many rows a mask has, and where the first is, as in `2 of 206 (first: line 8)`."""
     first = place(int(which.argmax())).removeprefix(where).lstrip(",:/ ")
     return f"{which.sum():,} of {len(which):,} (first: {': '.join(filter(None, [first, fault]))})"
 

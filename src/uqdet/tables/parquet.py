@@ -15,7 +15,10 @@ _CHECKSUM = "uqdet.checksum"
 
 
 class _Checksum:
-    """Parquet's own cover the pages, but not the footer that names the columns and says how to decode them."""
+    """A checksum of the floats, the column names and the metadata.
+
+    Parquet's own cover the pages, but not the footer that names the columns and says how to decode them.
+    """
 
     def __init__(self) -> None:
         self._rows = 0
@@ -41,7 +44,7 @@ class ParquetWriter:
         self._checksum.add(table)
 
     def finish(self, key: str, text: str) -> None:
-        """After the last table: the file's metadata."""
+        """Write the file's metadata and its checksum. Call it after the last table."""
         self._writer.add_key_value_metadata({key: text, _CHECKSUM: self._checksum.with_metadata(text.encode())})
 
 

@@ -50,7 +50,7 @@ class Form(Stored):
     """`sample_detections` put its smaller views on a canvas of the image's size."""
 
     def option(self, key: str) -> str:
-        """What a user gives to get this value of the field `key`."""
+        """The option that gives the field `key` this value, as a user would type it."""
         return f"canvas={self.canvas}" if key == "canvas" else f"--{key.replace('_', '-')} {getattr(self, key)}"
 
 
@@ -64,7 +64,7 @@ class Coverage(Stored):
     skipped: str | None = None
     """Why they hold none of its frames."""
     remarks: tuple[str, ...] = ()
-    """On frames that were left out, or taken to be empty."""
+    """Remarks on frames that were left out, or taken to be empty."""
     maybe_trained_on: int = 0
     """How many of the frames may be among the detector's training frames."""
 
@@ -94,13 +94,13 @@ class Provenance(BaseModel):
     frozen: bool = False
     """Its box head sits on a detector that the head's loss does not change."""
     members: int = 1
-    """Of an ensemble."""
+    """The number of an ensemble's members."""
     networks: int = 1
-    """Separately trained ones. The members of a pretrained detector's ensemble of heads share one."""
+    """The number of separately trained networks. An ensemble of heads on a pretrained detector has one."""
     views: int = 1
-    """Of test-time augmentation."""
+    """The number of views of test-time augmentation."""
     passes: int = 1
-    """Over all views and members."""
+    """The number of passes, over all views and members."""
     method: Literal["plain", "dense", "sparse", "moments"] | None = None
     """The method that ran, after any fallback. `plain` is one pass with dropout off."""
     fusion: MethodName = "nms"
@@ -126,7 +126,7 @@ class Provenance(BaseModel):
 
     @classmethod
     def of_rows(cls, name: str, rows: "pd.DataFrame", family: BoxFamily | None, origin: Origin) -> "Provenance":
-        """What another tool's rows tell of it."""
+        """Build the provenance of another tool's results from what their rows show."""
         has_variance = rows.filter(regex="_var_left$").notna().any(axis=None)
         family = (family or "gaussian") if has_variance else None
         classes = tuple(sorted(rows["label"].unique()))

@@ -38,7 +38,7 @@ _MANY = 50
 
 
 def likely_scales(boxes: np.ndarray, sizes: np.ndarray, pairs: Pairs) -> list[Scale]:
-    """One estimate for each way of resizing. `sizes` is `(boxes, 2)`, NaN where unknown."""
+    """Estimate how the image was resized, once for each way of resizing. `sizes` is `(boxes, 2)`, NaN where unknown."""
     detection, target = pairs.indices()
     boxes, sizes, objects = boxes[detection], sizes[detection], pairs.boxes[target]
     scales = []
@@ -84,7 +84,7 @@ def _evened(pair: tuple[float, float]) -> tuple[float, float]:
 
 
 def _pixels(estimate: float | np.floating) -> int:
-    """Detectors' inputs are mostly multiples of 32 or of 100."""
+    """Round an estimated input size to a multiple of 32 or 100 if one is near, as detectors' inputs mostly are."""
     rounded = min((step * round(estimate / step) for step in (32, 100)), key=lambda size: abs(size - estimate))
     return int(rounded if abs(rounded - estimate) < estimate * _SPREAD / 2 else max(round(estimate), 1))
 
@@ -100,7 +100,10 @@ class BoxLayout(NamedTuple):
 
 
 def plain_layout(raw: RawDetections, stated: Stated) -> BoxLayout:
-    """As stated, or else as the format defines it. Numbers that all stay below 2 can only be fractions."""
+    """The layout that the user states, or else the format's own.
+
+    Numbers that all stay below 2 can only be fractions.
+    """
     if not raw.origin.foreign:
         return BoxLayout(raw.origin.box_format, PIXELS)
     if stated.box_scale is not None:
@@ -188,7 +191,7 @@ def _with_stated_size(raw: RawDetections, stated: Stated) -> RawDetections:
 
 
 def _require_score_last(raw: RawDetections, labels: Labels) -> None:
-    """Some tools put the confidence of a YOLO line before its box. All five are fractions, so only the labels tell."""
+    """Refuse YOLO lines whose confidence comes before the box. All five are fractions, so only the labels tell."""
     written = np.column_stack([as_written(corner_array(raw.rows), raw), raw.rows["score"]])
     rows = confident(raw.rows.reset_index(drop=True).assign(score=written[:, 0]), labels, _PAIRS)
     pairs, sizes, written = Pairs(rows["image"], labels), sizes_of(rows, raw.frames), written[rows.index]
@@ -203,7 +206,10 @@ def _require_score_last(raw: RawDetections, labels: Labels) -> None:
 
 
 def _review_own(raw: RawDetections, labels: Labels) -> list[str]:
-    """uqdet's own table holds corners in pixels, but a file of version 1 may hold another tool's unchecked boxes."""
+    """Check the boxes of uqdet's own file, and return remarks.
+
+    They should be corners in pixels, but a file of version 1 may hold another tool's unchecked boxes.
+    """
     if np.abs(corner_array(raw.rows)).max() < 2:
         raise UqdetError(f"{raw.where}: the boxes look normalised, as none reaches 2. Give them in pixels.")
     if raw.provenance and raw.provenance.model_hash:
@@ -216,7 +222,10 @@ def _review_own(raw: RawDetections, labels: Labels) -> list[str]:
 
 
 def _on_other_frames(meeting: Meeting) -> list[str]:
-    """Some boxes meet an object of any frame, so results that are paired with the wrong frames do not meet none."""
+    """A remark if the boxes fit their own frames no better than others.
+
+    Results that are paired with the wrong frames still meet some objects.
+    """
     found, findable = len(meeting.found()), meeting.pairs.findable
     if findable < _MANY or found > 0.25 * findable or meeting.finds_objects:
         return []
@@ -227,7 +236,10 @@ def _on_other_frames(meeting: Meeting) -> list[str]:
 
 
 def _best(meetings: dict[BoxLayout, Meeting], plain: BoxLayout) -> BoxLayout | None:
-    """Of those that clearly beat the plain layout. Of layouts that fit about equally, the first is the simplest."""
+    """The best of the layouts that clearly beat the plain one, or None.
+
+    Of those that fit about equally, it takes the first, which is the simplest.
+    """
     better = {
         layout: meeting
         for layout, meeting in meetings.items()
@@ -261,7 +273,7 @@ def _meetings(raw: RawDetections, labels: Labels, plain: BoxLayout) -> dict[BoxL
 
 
 def _has_oblong_images(sizes: np.ndarray) -> bool:
-    """On square images, padding and swapping change nothing."""
+    """Whether the sizes are known and some are not square. On square images, padding and swapping change nothing."""
     return not np.isnan(sizes).any() and bool((abs(sizes[:, 0] / sizes[:, 1] - 1) > _SPREAD).any())
 
 
@@ -277,7 +289,10 @@ def _beats(layout: BoxLayout, meeting: Meeting, as_read: Meeting, plain: BoxLayo
 
 
 def mends_sizes(meeting: Meeting, as_read: Meeting) -> bool:
-    """Resizing changes the boxes' sizes too. A detector whose boxes are merely off to one side has them right."""
+    """Whether a guessed scale fits the boxes' sizes at least as well as before.
+
+    Resizing changes sizes too, while a detector whose boxes are merely off to one side has them right.
+    """
     found = meeting.object >= 0
     truth = side_lengths(meeting.pairs.boxes[meeting.object[found]])
     new, old = (abs(np.median(side_lengths(each.boxes[found]) / truth, axis=0) - 1) for each in (meeting, as_read))
@@ -289,7 +304,7 @@ def _outdoes(first: Meeting, second: Meeting) -> bool:
 
 
 def _is_reversed(boxes: np.ndarray) -> bool:
-    """More than a slip: the format cannot be this one."""
+    """Whether so many boxes have reversed corners that the format cannot be this one."""
     return bool((boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > ODD_SHARE * len(boxes))
 
 

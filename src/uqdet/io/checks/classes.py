@@ -40,7 +40,10 @@ class _Candidate:
 
 
 def stated_classes(raw: RawDetections, stated: Stated) -> RawDetections:
-    """Without labels, an id keeps its number unless COCO's numbering or the class map names it."""
+    """Name the classes of results that have no labels.
+
+    An id keeps its number unless COCO's numbering or the class map names it.
+    """
     if not stated.class_map and not stated.class_ids:
         return raw
     written = list(raw.rows["label"].unique())
@@ -55,7 +58,10 @@ def stated_classes(raw: RawDetections, stated: Stated) -> RawDetections:
 
 
 def by_name_or_id(raw: RawDetections, known: Collection[str] | None, stated: Stated) -> RawDetections:
-    """Results with both go by name, unless an option speaks of ids, or no name is among the `known` classes."""
+    """Give results that have both names and ids for classes their names.
+
+    They keep their ids if an option speaks of ids, or if no name is among the `known` classes.
+    """
     names = raw.class_names.values()
     is_known = known is None or any(resolve(name, list(known), stated.class_map).label for name in names)
     if not names or not is_known or stated.class_ids or not raw.class_names.keys().isdisjoint(stated.class_map):
@@ -66,7 +72,11 @@ def by_name_or_id(raw: RawDetections, known: Collection[str] | None, stated: Sta
 
 
 def with_settled_numbers(raw: RawDetections, labels: Labels) -> RawDetections:
-    """Numbers in an array are ids, unless each is a class's very name. Counted from 0 against 1, most of them are."""
+    """Decide whether the class numbers of an array are ids or names.
+
+    They are ids unless every one names a class: where one side counts from 0 and the other from 1, most numbers match
+    by chance.
+    """
     if raw.origin.class_ids != "array":
         return raw
     numbers = set(filter(str.isdecimal, raw.rows["label"].unique()))
@@ -126,7 +136,7 @@ def left_out(name: str) -> str:
 
 
 def _ids_among(names: list[str], raw: RawDetections, classes: tuple[str, ...], stated: Stated) -> list[str]:
-    """The class map overrules any id."""
+    """The names that are class ids. A number that the class map names is not among them."""
     numbers = [name for name in names if name.isdecimal() and name not in stated.class_map]
     are_names = raw.origin.class_ids == "text" and not stated.class_ids and not set(classes).isdisjoint(numbers)
     return [] if are_names or raw.origin.class_ids is None else numbers
@@ -166,7 +176,10 @@ def _with_aliases(raw: RawDetections, classes: ClassMap, stated: Stated) -> RawD
 
 
 def _classes_by_id(labels: Labels, chosen: str, stated: Stated, seen: dict[str, str]) -> dict[str, str]:
-    """For classes that were not detected. Where the numbering was inferred, all those that fit have to agree."""
+    """Map the ids that no detection has to their classes.
+
+    Where the numbering was inferred, all those that fit have to agree.
+    """
     ids = {key: name for key, name in seen.items() if key.isdecimal() and key not in stated.class_map}
     is_settled = chosen in ("labels", stated.class_ids)
     # Where the labels' files disagree on any id, they have no numbering to go by.
@@ -194,6 +207,7 @@ def _objects_met(rows: pd.DataFrame, labels: Labels) -> pd.DataFrame:
 def _choose(
     ids: list[str], met: pd.DataFrame, raw: RawDetections, labels: Labels, stated: Stated
 ) -> tuple[_Candidate, list[str]]:
+    """Pick the numbering that the ids follow, with remarks. Refuse if the boxes contradict it, or leave it open."""
     numberings = numberings_of(labels, ids)
     if stated.class_ids and stated.class_ids not in numberings:
         raise UqdetError(f"--class-ids {stated.class_ids}: these labels have no one id for each class. Use another.")
@@ -244,7 +258,10 @@ def _candidate(option: ClassIds, numbering: Numbering, ids: list[str], labels: L
 def _only_possible(
     candidates: list[_Candidate], plain: _Candidate | None, met: pd.DataFrame, is_numbered: bool
 ) -> _Candidate | None:
-    """Where the ids alone do not settle it. Labels without ids give no order to rely on, so every class has to fit."""
+    """The one numbering that the boxes support, where the ids alone do not settle it, or None.
+
+    Labels without ids give no order to rely on, so every class has to fit.
+    """
     if not is_numbered:
         agreeing = [each for each in candidates if _mostly_agrees(each, met) and not _strays(met, each.classes)]
         agreeing = [each for each in agreeing if not any(_leads(other, each, met) for other in agreeing)]
@@ -264,7 +281,7 @@ def _agrees(candidate: _Candidate, met: pd.DataFrame) -> np.ndarray:
 
 
 def _pairs(met: pd.DataFrame) -> list[tuple[str, str]]:
-    """As plain lists: on the few frames of a validation loop, pandas' overhead is most of the time."""
+    """Each box's class and its object's, as a list. On the few frames of a validation loop, pandas is too slow."""
     return list(zip(met["label"].tolist(), met["truth"].tolist(), strict=True))
 
 
@@ -273,7 +290,10 @@ def _mostly_agrees(candidate: _Candidate, met: pd.DataFrame) -> bool:
 
 
 def _tally(first: _Candidate, second: _Candidate, met: pd.DataFrame) -> tuple[int, int, int]:
-    """Wins, losses and all boxes, of the ids that the two read differently. So a common class hides no rare one."""
+    """Count the boxes that `first` names rightly, those that `second` does, and all boxes.
+
+    Only the ids that the two read differently count, so that a common class hides no rare one.
+    """
     pairs = [
         (*pair, n) for pair, n in Counter(_pairs(met)).items() if first.classes[pair[0]] != second.classes[pair[0]]
     ]

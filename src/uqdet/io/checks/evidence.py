@@ -19,7 +19,7 @@ _SORTED = 50_000
 
 
 def outweighs(wins: int, losses: int) -> bool:
-    """Three to one, and beyond chance by a sign test: it takes at least 7 to 0."""
+    """Whether the wins are three times the losses, and beyond chance by a sign test. It takes at least 7 to 0."""
     return bool(wins and wins >= 3 * losses and scipy.special.bdtrc(wins - 1, wins + losses, 0.5) < _LEVEL)
 
 
@@ -52,7 +52,10 @@ def _objects_of(images: pd.Index, labels: Labels) -> tuple[np.ndarray, np.ndarra
 
 
 def _earlier_alike(keys: np.ndarray) -> np.ndarray:
-    """`[7, 3, 7, 7]` gives `[0, 0, 1, 2]`. pandas' `cumcount` is too slow to start for a validation loop."""
+    """Count the equal keys before each: `[7, 3, 7, 7]` gives `[0, 0, 1, 2]`.
+
+    It starts faster than pandas' `cumcount`, which matters in a validation loop.
+    """
     sizes, counts = np.bincount(keys), np.empty(len(keys), int)
     order = np.argsort(keys.astype(np.min_scalar_type(len(sizes))), kind="stable")
     counts[order] = np.arange(len(keys)) - np.repeat(sizes.cumsum() - sizes, sizes)
@@ -60,7 +63,7 @@ def _earlier_alike(keys: np.ndarray) -> np.ndarray:
 
 
 class Pairs:
-    """Each of some detections with each object of its frame."""
+    """Every pair of a detection and an object of the same frame, for testing guesses at what the boxes mean."""
 
     def __init__(self, images: pd.Series, labels: Labels) -> None:
         self.frame, frames = pd.factorize(images)
@@ -90,7 +93,10 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Meeting:
-    """One guess's boxes against the objects, whatever their class. Objects are counted, as boxes cluster."""
+    """How the boxes under one guess overlap the objects, whatever their class.
+
+    Its methods count objects and not boxes, since several boxes often lie on one object.
+    """
 
     pairs: Pairs
     boxes: np.ndarray
@@ -100,9 +106,11 @@ class Meeting:
     """`(detections,)` that object, or -1 below HIT."""
 
     def found(self, which: np.ndarray | bool = True) -> np.ndarray:
+        """The distinct objects that the boxes meet, or that those of the mask `which` do."""
         return np.unique(self.object[(self.object >= 0) & which])
 
     def wins(self, other: "Meeting") -> np.ndarray:
+        """The objects that these boxes overlap clearly better than the other guess's do."""
         return self.found(self.iou > other.iou + _MARGIN)
 
     @cached_property
@@ -111,18 +119,26 @@ class Meeting:
 
     @cached_property
     def is_tight(self) -> bool:
+        """Whether the boxes fit at least half of the findable objects tightly."""
         return 2 * len(self.found(self.iou >= TIGHT)) >= max(self.pairs.findable, 1)
 
     @cached_property
     def finds_objects(self) -> bool:
-        """More than by luck. Any large box in the middle meets many objects, but as many in the wrong frame."""
+        """Whether the boxes meet more objects than by luck.
+
+        Any large box in the middle meets many objects, but it meets as many in the wrong frame.
+        """
         if self.is_tight or not len(self.found()):
             return self.is_tight
         control = self.pairs.meet(self.boxes, shift=(self.pairs.frame.max() + 1) // 2)
         return outweighs(len(self.wins(control)), len(control.wins(self)))
 
     def clearly_beats(self, other: "Meeting", share: float = 0.1, few: int = 2) -> bool:
-        """On at least this share of all objects, or twice that of one class's. A `few` will do where all are tight."""
+        """Whether this guess fits clearly better than the other.
+
+        It must win on `share` of all objects, or on twice that share of one class's. If its boxes are tight and it
+        never loses, `few` wins need no sign test.
+        """
         wins, losses = self.wins(other), len(other.wins(self))
         if not losses and self.is_tight and len(self.found((self.iou >= TIGHT) & (other.iou < HIT))) >= few:
             return len(wins) >= share * self.pairs.findable

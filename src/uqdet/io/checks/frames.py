@@ -92,6 +92,7 @@ def share_frames(labels: Labels, results: dict[str, list[RawDetections]]) -> tup
 def _by_attribute(
     free: pd.DataFrame, own: dict[str, pd.DataFrame], complete: set[str]
 ) -> tuple[dict[str, list[str]], str]:
+    """Assign the `free` frames to roles by a frame attribute that tells the roles apart. Refuse if there is none."""
     attributes = [name for name in free.columns.difference(FRAME_COLUMNS) if _separates(name, own)]
     if "timeofday" in attributes:
         attributes = ["timeofday"]
@@ -121,7 +122,10 @@ def _by_attribute(
 
 
 def _separates(attribute: str, own: dict[str, pd.DataFrame]) -> bool:
-    """Two roles have no value in common. Values must repeat: an id or a time stamp would separate any frames."""
+    """Whether some two roles share no value of an attribute.
+
+    Its values must repeat, since an id or a time stamp would separate any frames.
+    """
     values = [_values(each, attribute) for each in own.values()]
     repeats = all(0 < each.nunique() <= max(len(each) // 2, 1) for each in values)
     return repeats and any(not first.isin(second).any() for first, second in combinations(values, 2))

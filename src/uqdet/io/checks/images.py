@@ -18,7 +18,7 @@ from uqdet.tables.names import id_of, is_among, renamed, steps, suffix_of, video
 _Matches = dict[str, list[str]]
 """From each name or id in the results to the frames that it may mean."""
 _Pairing = dict[str, str]
-"""To the one frame that it is taken for."""
+"""From each name or id in the results to the one frame that it is taken for."""
 _PAIRS = 100_000
 _NAMES = 1_000
 """Where every id is known, so many are enough to show whether they fit better as names."""
@@ -76,7 +76,7 @@ def has_labels(raw: RawDetections, labels: Labels) -> bool:
 
 
 def with_sizes_of(labels: Labels, frames: pd.DataFrame, where: str) -> pd.DataFrame:
-    """Fill in the sizes that the labels know, and refuse others. `frames` bears the labels' names."""
+    """Fill in the sizes that the labels know, and refuse sizes that differ. `frames` has the labels' image names."""
     sides, frames = ["width", "height"], frames.reset_index(drop=True)
     sizes = frames[sides].to_numpy(float)
     labelled = sizes_of(frames, labels.frames.reindex(columns=["image", *sides]))
@@ -112,7 +112,7 @@ def _by_name(names: list[str], labels: Labels) -> _Matches:
 def _id_or_stem(
     by_id: _Matches, by_name: _Matches, raw: RawDetections, labels: Labels, stated: Stated
 ) -> tuple[_Pairing, list[str]]:
-    """Ultralytics writes the number in a file's name as its image_id, whatever id the labels give it."""
+    """Decide whether image_id is the labels' id or the number in a file's name, as Ultralytics writes it."""
     if stated.image_ids == "stems":
         return _in_one_part(by_name, raw, labels, stated)
     stems_fit = all(by_name.values())
@@ -143,7 +143,7 @@ def _id_or_stem(
 
 
 def _in_one_part(found: _Matches, raw: RawDetections, labels: Labels, stated: Stated) -> tuple[_Pairing, list[str]]:
-    """Where parts number their frames alike, the results are taken to be of one part."""
+    """Pick one frame for each image. Where parts number their frames alike, the results are taken to be of one part."""
     if unknown := [name for name, matches in found.items() if not matches]:
         raise UqdetError(
             f"{raw.where}: {len(unknown):,} of its {len(found):,} images are not in the labels, such as {unknown[0]} "
@@ -179,7 +179,7 @@ def _per_part(found: _Matches, labels: Labels) -> dict[str, _Pairing]:
 
 
 def _clearly_better(first: _Pairing, second: _Pairing, raw: RawDetections, labels: Labels, stated: Stated) -> bool:
-    """Judged on the images that both pairings know, and read differently."""
+    """Whether the boxes fit the first pairing clearly better, on the images that the two pair differently."""
     differing = [name for name, image in first.items() if second.get(name, image) != image]
     rows = raw.rows[raw.rows["image"].isin(differing)].reset_index(drop=True)
     if rows.empty:
@@ -197,7 +197,7 @@ def _clearly_better(first: _Pairing, second: _Pairing, raw: RawDetections, label
 
 
 def _require_distinct(pairing: _Pairing, where: str) -> None:
-    """Two spellings of one name may share a frame. Two folders or two extensions may not."""
+    """Refuse images in two folders, or with two extensions, that match one frame. Two spellings of one name may."""
     taken: dict[str, str] = {}
     for name, image in pairing.items():
         if (other := taken.setdefault(image, name)) == name:

@@ -28,7 +28,10 @@ def coco_numberings(names: list[str] = _COCO) -> dict[ClassIds, Numbering]:
 
 
 def numberings_of(labels: Labels, used: list[str]) -> dict[ClassIds, Numbering]:
-    """The likelier come first. `labels` is absent where they have no ids, or their files disagree on one in use."""
+    """The numberings that results on these labels may follow, the likelier first.
+
+    `labels` is absent where they have no ids, or their files disagree on one that is `used`.
+    """
     ids = {int(key): names for key, names in labels.category_ids.items() if key.isdecimal()}
     is_clear = all(len(ids.get(int(key), ())) <= 1 for key in used)
     own = {key: min(ids[key]) for key in sorted(ids)} if is_clear else {}
@@ -41,7 +44,7 @@ def numberings_of(labels: Labels, used: list[str]) -> dict[ClassIds, Numbering]:
 
 
 def numberings_by_order(classes: list[str]) -> dict[ClassIds, Numbering]:
-    """Those that need no more than the classes, in the order of their ids."""
+    """The numberings that follow from a list of classes alone, given in the order of their ids."""
     counted: dict[ClassIds, Numbering] = {
         "from-0": dict(enumerate(classes)),
         "from-1": dict(enumerate(classes, start=1)),
@@ -60,6 +63,6 @@ def renumberings(ids: list[str]) -> list[dict[str, str]]:
 
 
 def _is_coco_in_other_words(names: list[str]) -> bool:
-    """80 classes, none of which has the name that COCO gives another position."""
+    """Whether these are COCO's classes renamed: 80 of them, and none with the name that COCO gives another position."""
     position = {meaning(name): index for index, name in enumerate(_COCO)}
     return len(names) == 80 and all(position.get(meaning(name), index) == index for index, name in enumerate(names))

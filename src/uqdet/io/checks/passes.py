@@ -78,7 +78,7 @@ class _Comparison:
 
     @cached_property
     def swapped(self) -> dict[str, str]:
-        """The classes that the reference calls otherwise. A pass that merely takes one class for another has none."""
+        """From each class that the reference calls otherwise to that name. Merely confusing two classes gives none."""
         pairs, totals = Counter(zip(self.met["label"], self.met["truth"], strict=True)), Counter(self.met["label"])
         moved = {
             name: truth
@@ -142,7 +142,7 @@ class _Comparison:
 def in_one_numbering(
     passes: Mapping[str, Detections], settled: Collection[str]
 ) -> tuple[dict[str, Detections], list[str]]:
-    """Give a pass that counts classes otherwise the ids that most passes use. With remarks.
+    """Renumber the classes of a pass that counts them otherwise than most. Returns the passes and remarks.
 
     The user has `settled` the classes of some passes.
     """
@@ -218,7 +218,7 @@ def score_cuts(passes: Mapping[str, Detections]) -> dict[str, float]:
 
 
 def with_classes_renamed(found: Detections, names: Mapping[str, str | None]) -> Detections:
-    """A target of None leaves a class out."""
+    """Rename the classes in the rows and the provenance. A target of None leaves a class out."""
     if not names:
         return found
     label = renamed(found.rows["label"], {name: name for name in found.rows["label"].unique()} | dict(names))

@@ -87,7 +87,7 @@ def classes_like(raw: RawDetections, like: Precedent, stated: Stated, keep_all: 
 
 
 def _other_numbering(raw: RawDetections, like: Precedent, stated: Stated, has_ids: bool) -> Numbering | None:
-    """None where ids mean what they did in the calibration's results."""
+    """The numbering that the user stated, or None where ids mean what they did in the calibration's results."""
     then = like.read_as.get("class_ids")
     # Ultralytics counts classes from 0 in its text files, and from 1 in its JSON.
     is_same_kind = (raw.origin.class_ids == "yolo") == (like.read_as.get("ids_from") == "YOLO text")

@@ -29,7 +29,7 @@ _ENOUGH_FRAMES, _ENOUGH_SHARE = 3, 0.01
 
 
 class Turn(NamedTuple):
-    """One side has boxes on the image as it is stored."""
+    """How labels must be turned to fit results, where one of the two has boxes on the image as it is stored."""
 
     by_detector: bool
     in_fractions: bool
@@ -86,7 +86,7 @@ def turn_between(given: Labels, fitted: Labels) -> Turn | None:
 
 
 def turned_back(boxes: pd.DataFrame, fitted: Labels, turn: Turn, prefix: str = "") -> pd.DataFrame:
-    """From boxes that fit the results to boxes as the labels' files have them. `prefix` starts the corners' columns."""
+    """Undo the turn, so that boxes lie as the labels' files have them. `prefix` starts the corners' column names."""
     columns = [prefix + side for side in CORNERS]
     own = boxes[["image", *columns]].set_axis(["image", *CORNERS], axis="columns")
     back = _turned(replace(fitted, boxes=own), turn._replace(by_detector=not turn.by_detector))

@@ -25,7 +25,7 @@ _GAIN = 0.05
 
 
 def unknown_videos(raw: RawDetections, labels: Labels) -> list[str]:
-    """Those of the results that the labels lack. Frames are numbered alike in all, so their names cannot tell."""
+    """The videos of the results that the labels lack. Frames are numbered alike in all, so their names cannot tell."""
     if raw.origin.listing != "videos":
         return []
     own, known = set(_videos(raw.frames["image"])), set(_videos(labels.frames["image"]))
@@ -71,7 +71,10 @@ def fitted_to_videos(labels: Labels, results: Sequence[RawDetections]) -> Labels
 
 
 def on_whole_videos(raw: RawDetections, labels: Labels) -> RawDetections:
-    """The detector saw every frame of each video that has a file, and no other. `raw` bears the labels' names."""
+    """List every frame of each video that has a file of results as seen, and no other.
+
+    `raw` must have the labels' image names.
+    """
     if raw.origin.listing != "videos":
         return raw
     images = labels.frames["image"]

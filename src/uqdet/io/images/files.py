@@ -72,7 +72,10 @@ class ImageFiles:
         return header.size if header else None
 
     def header_of(self, path: str, part: str = "") -> Header | None:
-        """Of an image as the labels name it. None if no one file is that image."""
+        """Read the size and orientation of an image as the labels name it.
+
+        None unless exactly one file is that image.
+        """
         try:
             file = self.find(path, part) or ""
         except UqdetError:
@@ -80,7 +83,7 @@ class ImageFiles:
         return self._headers.get(file) or self._read_header(file, whole=False)
 
     def _read_header(self, file: str, whole: bool) -> Header | None:
-        """A PNG's tag may follow its pixels. Finding it there takes decoding the `whole` image."""
+        """Read an image's size and EXIF tag. A PNG's tag may follow its pixels, and is found only with `whole`."""
         if not is_image(file):
             return None
         try:

@@ -18,7 +18,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.core.files import study_root
 
 MAX_FILE_BYTES = 512 * 2**20
-"""Of a file that is read whole, such as an image."""
+"""The limit for a file that is read whole, such as an image."""
 MAX_MEMBER_BYTES = 16 * 2**30
 MAX_ARCHIVE_BYTES = 2**40
 MAX_COMPRESSION = 500
@@ -44,7 +44,10 @@ class Source(Protocol):
 
 
 class Folder:
-    """Gzipped text goes by the name of its content: `labels.json.gz` is `labels.json`, unless that is there too."""
+    """The files below a folder.
+
+    Gzipped text goes by the name of its content: `labels.json.gz` is `labels.json`, unless that is there too.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -53,7 +56,7 @@ class Folder:
         return sorted(set(map(_unzipped, _walk(str(self.path), "", frozenset()))))
 
     def size(self, name: str) -> int:
-        """Of a gzipped file, the unpacked size. It is counted, since the one in the file may be false."""
+        """The file's size, unpacked if it is gzipped. That size is counted, since the one in the file may be false."""
         file = self._file(name)
         if _unzipped(file.name) == file.name:
             return file.stat().st_size
@@ -160,7 +163,7 @@ def with_file(source: Source, path: str) -> str | None:
 
 @contextmanager
 def opened(source: Source, name: str) -> Iterator[IO[bytes]]:
-    """A file of the source, with damage to an archive reported as bad input."""
+    """Open a file of the source, and report damage to an archive as bad input."""
     try:
         with source.stream(name) as file:
             yield file
@@ -192,7 +195,10 @@ def _is_clutter(name: str) -> bool:
 
 
 def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
-    """Links are followed, since data sets are often put together from them, but not round in a circle."""
+    """Yield the files below a folder.
+
+    Links are followed, since data sets are often put together from them, but not round in a circle.
+    """
     real = os.path.realpath(folder)
     if real in above:
         return

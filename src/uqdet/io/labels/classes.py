@@ -38,18 +38,24 @@ class Target(NamedTuple):
 
 @lru_cache(maxsize=2**14)
 def class_key(name: str) -> str:
-    """The same for `Traffic_Light` and `traffic light`, and for an accent that macOS stored decomposed."""
+    """Normalise a class name, so that `Traffic_Light` equals `traffic light`.
+
+    Accents that macOS stored decomposed are composed.
+    """
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name).strip().casefold())
 
 
 @lru_cache(maxsize=2**14)
 def meaning(name: str) -> str:
-    """The same for `Pedestrian` and `person`."""
+    """As `class_key`, with synonyms made equal too, such as `Pedestrian` and `person`."""
     return _SYNONYMS.get(class_key(name), class_key(name))
 
 
 def resolve(name: str, classes: Sequence[str], class_map: ClassMap, *, kitti: bool = False) -> Target:
-    """The first that applies: `class_map`, the class of that name, a synonym, a known kind of ignore region."""
+    """Find the class for a name in a file.
+
+    It tries `class_map`, the class of that name, a synonym, and then the known kinds of ignore region.
+    """
     key = class_key(name)
     if (mapped := map_key(name, class_map)) is not None:
         target = class_map[mapped]
@@ -75,7 +81,7 @@ def map_key(name: str, class_map: ClassMap) -> str | None:
 
 
 def keeping_apart(declared: Iterable[str], class_map: ClassMap, classes: Sequence[str] | None = None) -> ClassMap:
-    """The map, with entries that keep a class or a key `K` from also taking in a declared `k`."""
+    """Extend the class map so that declared names that differ only in spelling, as `K` and `k`, stay two classes."""
     spellings = defaultdict(set)
     for name in declared:
         spellings[class_key(name)].add(name)

@@ -69,7 +69,10 @@ def read_coco(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
 
 
 def _add_plain_box(item: Any, by_id: list[dict[int, Any]], entry: int, raw: RawLabels) -> bool:
-    """Nearly all annotations are a box with two ids, and need none of the checks that take most of the time."""
+    """Add an annotation that is only a box with two ids, and return whether it was one.
+
+    Nearly all are, and need none of the checks that take most of the time.
+    """
     try:
         image, category, (x, y, width, height) = item["image_id"], item["category_id"], item["bbox"]
         is_plain = item.keys() <= _PLAIN and item.get("iscrowd", 0) == 0 and type(image) is type(category) is int
@@ -105,7 +108,7 @@ def _read_box(item: dict[str, Any], frame: int, category: str, entry: int, raw: 
 
 
 def _own_area(stated: object, corners: tuple[float, float, float, float]) -> float:
-    """NaN where `area` says nothing that the box does not. Converters leave it out, or write 0 or the box's."""
+    """The stated `area`, or NaN where it adds nothing to the box. Converters leave it out, or write 0 or the box's."""
     try:
         area = math.nan if stated is None else number(stated, "area")
     except ValueError:
@@ -130,7 +133,10 @@ def _read_categories(file: JsonFile) -> tuple[dict[str, str], str | None]:
 
 
 def _declare(categories: dict[str, str], raw: RawLabels) -> None:
-    """`K` and `k` in one file are two classes. `Car` in one file and `car` in the next are one."""
+    """Record a file's categories.
+
+    `K` and `k` in one file are two classes; `Car` in one and `car` in the next are one.
+    """
     earlier = {class_key(name): name for name in raw.declared}
     spellings = Counter(map(class_key, set(categories.values())))
     for key in sorted(categories, key=lambda key: (len(key), key)):

@@ -77,12 +77,12 @@ def _corners(shape: Element) -> tuple[float, float, float, float]:
 
 
 def cvat_labels(classes: Sequence[str]) -> list[dict[str, object]]:
-    """What the tab "Raw" of a new task takes."""
+    """The classes as the JSON that a new CVAT task takes in its tab "Raw"."""
     return [{"name": name, "type": "rectangle", "attributes": []} for name in classes]
 
 
 def cvat_annotations(sizes: Mapping[str, tuple[float, float] | None], boxes: pd.DataFrame) -> bytes:
-    """`sizes` lists the images by their files' names, which `boxes` has as `image`."""
+    """Write boxes as CVAT's XML. `sizes` lists the images by their files' names, which `boxes` has as `image`."""
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
     for count, file in enumerate(sorted(sizes)):  # the order in which CVAT numbers a task's frames

@@ -61,5 +61,5 @@ def read_kitti_tracking(source: Source, videos: list[Video], raw: RawLabels) -> 
 
 
 def tracking_class(name: str, used: Collection[str]) -> str:
-    """Beside `Pedestrian`, the tracking set's `Person` is one who sits."""
+    """Rename KITTI tracking's `Person`, which beside `Pedestrian` means one who sits."""
     return "Person_sitting" if name == "Person" and "Pedestrian" in used else name

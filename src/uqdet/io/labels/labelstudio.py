@@ -28,7 +28,7 @@ def _first_task(file: JsonFile) -> dict[str, Any]:
 
 
 def read_label_studio(file: JsonFile, name: str, part: str, raw: RawLabels) -> None:
-    """A task that was skipped or never submitted is no frame without objects, and is left out."""
+    """Add the submitted tasks to `raw`. A skipped or unsubmitted task is left out, and not taken to be empty."""
     for count, entry in enumerate([file.whole] if isinstance(file.whole, dict) else file.items(), start=1):
         where = f"{file.where}, task {count}"
         with at(where):
@@ -90,7 +90,10 @@ def _read_result(result: dict[str, Any], results: list[dict[str, Any]], frame: i
 
 
 def _points(value: dict[str, Any], across: float, down: float) -> list[tuple[float, float]]:
-    """In pixels, of which a percent has `across` and `down`. A rectangle turns about its top left corner."""
+    """A region's corners in pixels, given the pixels `across` and `down` of one percent.
+
+    A rectangle turns about its top left corner.
+    """
     if value.get("points"):
         points = (numbers(point, 2, "a point") for point in sequence(value["points"], "points"))
         return [(x * across, y * down) for x, y in points]
@@ -114,7 +117,7 @@ def label_studio_config(classes: Sequence[str]) -> str:
 def label_studio_task(
     file: str, size: tuple[float, float] | None, classes: Sequence[str], boxes: pd.DataFrame
 ) -> dict[str, object]:
-    """The frame's name and the classes travel in `data`, which an export gives back unchanged."""
+    """Build the task for one image. Its name and the classes go into `data`, which an export gives back unchanged."""
     data = {"image": f"/data/local-files/?d=images/{quote(file)}", "uqdet_frame": file, "uqdet_classes": [*classes]}
     if size is None or boxes.empty:
         return {"data": data}

@@ -19,7 +19,10 @@ _NOT_SCORED = "left out, not scored in MOTChallenge"
 
 
 def read_mot(source: Source, videos: list[Video], raw: RawLabels) -> None:
-    """The benchmark scores pedestrians alone. Other data in its format may have classes of its own."""
+    """Add the videos' boxes to `raw`.
+
+    The benchmark scores pedestrians alone, and other data in its format may have classes of its own.
+    """
     boxes = [(video, *box) for video in videos for box in _boxes(video, source.describe(video.file), raw)]
     scored = {key for _, _, row, key, _ in boxes if row.score}
     names = {video.file: _class_names(source, video.file) for video in videos}
@@ -70,7 +73,7 @@ def _boxes(video: Video, where: str, raw: RawLabels) -> Iterator[tuple[int, Row,
 
 
 def _class_names(source: Source, file: str) -> dict[int, str]:
-    """CVAT lists the classes in labels.txt beside gt.txt, and counts them from 1."""
+    """Read the class names by id from CVAT's labels.txt beside gt.txt, which counts them from 1."""
     listing = with_file(source, f"{folder_of(file) or '.'}/labels.txt")
     lines = read_text(source, listing).splitlines() if listing and listing != file else []
     return dict(enumerate(filter(None, map(str.strip, lines)), start=1))

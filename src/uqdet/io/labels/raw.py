@@ -39,6 +39,8 @@ class TallyEntry:
 
 
 class Tally:
+    """Counts the files, frames and boxes that were left out or changed, by reason."""
+
     def __init__(self) -> None:
         self._entries: dict[tuple[Unit, str], TallyEntry] = {}
         self.totals: dict[Unit, int] = {}
@@ -90,7 +92,7 @@ class RawFrame:
 
 
 class RawLabels:
-    """Boxes are packed as they come, at 100 bytes each, so that millions fit."""
+    """The frames and boxes that a reader collects. Boxes are packed at 100 bytes each, so that millions fit."""
 
     def __init__(self) -> None:
         self.format: LabelFormat = "BDD100K"
@@ -122,7 +124,7 @@ class RawLabels:
         size: tuple[float, float] | None = None,
         coco_id: str | None = None,
     ) -> int:
-        """Returns the frame's number, for `add_box`."""
+        """Add a frame, and return its number for `add_box`."""
         texts = {
             sys.intern(attribute_column(key)): sys.intern(
                 value.strip() if isinstance(value, str) else str(value).lower()
@@ -146,7 +148,7 @@ class RawLabels:
         distractor: bool = False,
         entry: int = 0,
     ) -> None:
-        """`corners` are x1, y1, x2, y2 in continuous pixels."""
+        """Add a box to the frame of that number. `corners` are x1, y1, x2, y2 in continuous pixels."""
         code = self._categories.setdefault(category, len(self._categories))
         occlusion = math.nan if occluded is None else occluded
         self._values.extend((frame, code, *corners, ignore, occlusion, noise, track, area, distractor))
@@ -172,7 +174,7 @@ class RawLabels:
 
     @property
     def categories(self) -> list[str]:
-        """Those that have a box."""
+        """The categories that have a box."""
         return list(self._categories)
 
     def rename(self, category: str, name: str) -> None:

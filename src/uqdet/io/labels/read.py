@@ -221,7 +221,10 @@ def _unlisted(raw: RawLabels, boxes: pd.DataFrame) -> frozenset[str]:
 def _complete_classes(
     frames: list[RawFrame], declared: list[str], classes: Sequence[str], class_map: ClassMap
 ) -> Iterator[str | None]:
-    """For each frame, as JSON. A class that takes in several categories is complete where all of them are."""
+    """Yield each frame's completely labelled classes, as JSON.
+
+    A class that takes in several categories is complete where all of them are.
+    """
     members = defaultdict(set)
     for name in declared:
         if (target := resolve(name, classes, class_map)).label and not target.ignore:

@@ -12,7 +12,7 @@ from uqdet.tables.names import identifier
 
 
 def is_single_frame(file: JsonFile) -> bool:
-    """One file per image, as the official mirror has them."""
+    """Whether the file labels one image, as those of the official mirror do."""
     whole = file.whole
     if not isinstance(whole, dict) or "name" in file.first("frames"):
         return False
@@ -41,7 +41,7 @@ def frames_of(file: JsonFile) -> Iterator[tuple[str, dict[str, Any], list[Any]]]
 
 
 def corners_of(item: dict[str, Any]) -> tuple[float, float, float, float]:
-    """BDD100K's boxes include their last pixel, so width = x2 - x1 + 1."""
+    """An object's box in continuous pixels. BDD100K's boxes include their last pixel, so width = x2 - x1 + 1."""
     box = mapping(item["box2d"], "box2d")
     x1, y1, x2, y2 = (number(box.get(corner), corner) for corner in ("x1", "y1", "x2", "y2"))
     (x1, x2), (y1, y2) = _with_last_pixel(x1, x2), _with_last_pixel(y1, y2)
@@ -49,7 +49,10 @@ def corners_of(item: dict[str, Any]) -> tuple[float, float, float, float]:
 
 
 def _with_last_pixel(first: float, second: float) -> tuple[float, float]:
-    """Reversed ends stay reversed, to be counted or refused later. An extent from 0 to 1 pixel is not reversed."""
+    """Extend a span by its last pixel.
+
+    Reversed ends stay reversed, to be counted or refused later. An extent from 0 to 1 pixel is not reversed.
+    """
     return (first + 1, second) if second + 1 < first else (first, second + 1)
 
 

@@ -58,7 +58,7 @@ def label_names(source: Source) -> list[str]:
 
 
 def scan(source: Source, images: ImageSizes | None = None, fallback: Fallback | None = None) -> RawLabels:
-    """`images` give YOLO's boxes their size, and videos their length.
+    """Detect the format of the labels, and read them. `images` give YOLO's boxes their size, and videos their length.
 
     By default they are those beside the labels, or else the `fallback`.
     """
@@ -126,7 +126,7 @@ def _read_tracking(source: Source, files: list[str], layout: Layout, images: lis
 
 
 def _read_masks_as_regions(raw: RawLabels) -> None:
-    """CrowdHuman calls its ignore regions `mask`. A class of face masks has objects, and not only crowds."""
+    """Make CrowdHuman's class `mask` ignore regions. A class of face masks differs: it has more than crowds."""
     names = raw.categories
     mask = next((name for name in names if class_key(name) == "mask"), None)
     if mask is None or "person" not in map(meaning, names) or "ignore" in names:

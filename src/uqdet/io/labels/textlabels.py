@@ -37,7 +37,7 @@ def image_of(label_file: str) -> str:
 
 
 def labels_of(image_folder: str) -> str:
-    """The other way round, for a folder: its last step `images` becomes `labels`."""
+    """The folder of labels for a folder of images, by convention: its last step `images` becomes `labels`."""
     return re.sub(r"^(.*/)images(?=/|$)", r"\1labels", image_folder)
 
 

@@ -21,7 +21,7 @@ _Line = tuple[int, Row, list[str]]
 
 
 def is_visdrone(videos: Sequence[Video]) -> bool:
-    """MOT15 has ten fields too, but ends them with -1 or with a position in the world."""
+    """Whether the lines end as VisDrone's do. MOT15 has ten fields too, but ends them with -1 or a position."""
     ends = [
         [whole_number(fields, at) for at in range(7, len(fields))]
         for video in videos
@@ -56,7 +56,7 @@ def _declare(raw: RawLabels) -> None:
 
 
 def _read_frame(lines: Iterable[_Line], frame: int, where: str, raw: RawLabels) -> None:
-    """An object that lies half within an ignored region is not one to find."""
+    """Add one frame's boxes, and leave out objects that lie at least half within an ignored region."""
     boxes = []
     for line, row, fields in lines:
         key, occlusion = whole_number(fields, 0), whole_number(fields, 2)

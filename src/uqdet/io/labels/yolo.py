@@ -79,7 +79,7 @@ def is_yolo(fields: list[str]) -> bool:
 
 
 def read_yolo(source: Source, names: list[str], images: ImageFiles | tuple[float, float], raw: RawLabels) -> None:
-    """`images` gives the sizes that turn fractions into pixels, or is one width and height for all."""
+    """Add YOLO labels to `raw`. `images` gives the sizes that turn fractions into pixels, or one size for all."""
     config = find_config(source, names)
     raw.images = None if isinstance(images, tuple) else images
     raw.declared += config.classes.values()
@@ -135,7 +135,10 @@ def _read_boxes(source: Source, name: str, config: YoloConfig, shape: Shape, fra
 def _label_file_of_each_image(
     files: list[str], images: ImageFiles | tuple[float, float], raw: RawLabels
 ) -> dict[str, str]:
-    """A folder of images takes its labels from the folder whose path is most like its own, not from a stray copy."""
+    """Map each image to its label file.
+
+    A folder of images takes its labels from the folder whose path is most like its own, not from a stray copy.
+    """
     if isinstance(images, tuple):
         return {image_of(name): name for name in files}
     pairs = [(image, name) for name in files for image in images.find_all(image_of(name)) or [image_of(name)]]

@@ -35,7 +35,10 @@ class YoloConfig:
 
 
 def find_config(source: Source, names: list[str]) -> YoloConfig:
-    """A YAML file comes before Darknet's, and an outer file before an inner one."""
+    """Find and read the data set's config.
+
+    A YAML file comes before Darknet's, and an outer file before an inner one.
+    """
     names = sorted(names, key=lambda name: (name.count("/"), name.rpartition("/")[2] != "data.yaml"))
     for name in names:
         if name.lower().endswith(YAML_FILES) and (config := read_yaml_config(source, name)):
@@ -53,7 +56,7 @@ def find_config(source: Source, names: list[str]) -> YoloConfig:
 
 
 def read_yaml_config(source: Source, name: str) -> YoloConfig | None:
-    """None for another kind of YAML file, such as a run's args.yaml."""
+    """Read Ultralytics' data.yaml. None for another kind of YAML file, such as a run's args.yaml."""
     settings = load_yaml(read_text(source, name), source.describe(name))
     if not isinstance(settings, dict) or not ("names" in settings or ("nc" in settings and _parts(settings))):
         return None
@@ -114,7 +117,7 @@ class _Selection(Folder):
 
 
 def open_yaml(path: Path) -> Folder:
-    """The folders that the file's parts lie in. If one is not on this machine, all of the file's own folder."""
+    """Open the folders that a data.yaml's parts lie in. If one is not on this machine, open the file's own folder."""
     path = path.parent.resolve() / path.name
     config = read_yaml_config(SingleFile(path), path.name)
     if not config or not (found := _entries(path, config)):
@@ -141,14 +144,17 @@ def open_subfolder(path: Path) -> Folder | None:
 
 
 def root_of(path: Path, config: YoloConfig) -> Path:
-    """Ultralytics looks for `path` in the working folder, and in a folder `datasets` in or beside the project."""
+    """Find the folder that the config's `path` means.
+
+    Ultralytics looks for it in the working folder, and in a folder `datasets` in or beside the project.
+    """
     here = path.parent
     starts = [here, Path.cwd(), here / "datasets", here.parent / "datasets"]
     return next(((start / config.root).resolve() for start in starts if (start / config.root).is_dir()), here)
 
 
 def _entries(path: Path, config: YoloConfig) -> list[Path]:
-    """Each part's folders and lists. None if val is missing, or if train is and may lie beside the file."""
+    """Each part's folders and lists. Empty if val is missing, or if train is and may lie beside the file."""
     config, found, missing = replace(config, root=root_of(path, config).as_posix()), [], set()
     for part, entries in config.parts.items():
         for entry in entries:
@@ -161,7 +167,7 @@ def _entries(path: Path, config: YoloConfig) -> list[Path]:
 
 
 def _listed_folders(listing: Path) -> set[Path]:
-    """The folders of a list's images. None if they are not where it says."""
+    """The folders of a list's images. Empty if they are not where it says."""
     lines = decode_text(listing.read_bytes(), str(listing)).replace("\\", "/").splitlines()
     named = {folder_of(line.strip()) for line in lines if line.strip()}
     folders = {Path(os.path.normpath(listing.parent / folder)) for folder in named}

@@ -17,7 +17,10 @@ _ENOUGH = 5
 
 
 def shape_of(rows: list[list[float]], task: str, where: str) -> Shape:
-    """Judge a sample of the lines, each less its class. `task` is data.yaml's: "pose", another, or "" if unknown."""
+    """Decide from a sample of lines, each without its class, which shape they hold.
+
+    `task` is data.yaml's: "pose", another, or "" if unknown.
+    """
     rows = [row for row in rows if len(row) > 5]
     if not rows or task not in ("", "pose"):
         return "polygon"
@@ -34,7 +37,10 @@ def shape_of(rows: list[list[float]], task: str, where: str) -> Shape:
 
 
 def _are_keypoints(pairs: np.ndarray, where: str) -> bool:
-    """`(rows, pairs, 2)`. A box lies within the image and around its keypoints. Its size is no point near them."""
+    """Whether `(rows, pairs, 2)` numbers are boxes with keypoints, and not polygons.
+
+    A box lies within the image and around its keypoints, and its size is no point near them.
+    """
     centre, size, points = pairs[:, :1], pairs[:, 1:2], pairs[:, 2:]
     is_unlabelled = np.asarray((points <= 0).all(axis=2))
     is_within = ((abs(points - centre) <= 0.75 * size).all(axis=2) | is_unlabelled).mean(axis=1) >= 0.75

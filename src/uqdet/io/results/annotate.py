@@ -58,7 +58,7 @@ def write_annotated(given: Any, detections: Detections, added: pd.DataFrame, out
 
 
 def _json_batches(source: SingleFile) -> Iterator[bytes]:
-    """A list in several parts, and anything else whole."""
+    """Yield a JSON list in several parts, and any other JSON whole."""
     batches = JsonFile(source, source.name).batches()
     yield next(batches, None) or read_bytes(source, source.name)
     yield from batches
@@ -66,7 +66,7 @@ def _json_batches(source: SingleFile) -> Iterator[bytes]:
 
 @collector_paused()
 def _annotate_json(source: str, batches: Iterable[bytes], score: np.ndarray, added: pd.DataFrame, out: Path) -> None:
-    """`batches` are lists that make one list together, or a single JSON value."""
+    """Write JSON results with the added fields. `batches` are the parts of one list, or a single JSON value."""
     with (
         step("writing", "detection", total=len(score)) as done,
         atomic_path(out) as partial,
@@ -132,14 +132,14 @@ def _rewritten(source: str, batch: bytes, added: Mapping[str, np.ndarray]) -> tu
 
 
 def _json_fields(added: Mapping[str, np.ndarray], count: int) -> dict[str, list[Any]]:
-    """Of the first `count` detections, in the order of `_Added`."""
+    """The added fields of the first `count` detections, in the order of `_Added`."""
     names = [name for name in _Added.__struct_fields__ if name != "accepted" or name in added]
     fields = calibrated_fields(added, slice(count))
     return {name: fields[name] if name in fields else [None] * count for name in names}
 
 
 def _annotate_csv(given: SingleFile, score: np.ndarray, columns: pd.DataFrame, out: Path) -> None:
-    """Each line stays as it is, and gains cells with the file's own separator and decimal mark."""
+    """Copy a CSV file with the added cells on each line, in the file's own separator and decimal mark."""
     source = given.describe(given.name)
     with opened_csv(given, newline="") as (text, above, separator, _):
         layout = _CsvLayout.of(islice(text, above, None), separator, source)
@@ -225,7 +225,7 @@ def _is_detection(item: object) -> bool:
 
 
 def _require_same_rows(source: str | Path, written: Sequence[Any], score: np.ndarray) -> None:
-    """The reader and this walk through the file must agree, or fields would land on other detections."""
+    """Refuse a file whose scores differ from those that were read, or the fields would land on other detections."""
     values = np.asarray(written) if isinstance(written, array) else np.fromiter(written, object)
     found = pd.to_numeric(values, errors="coerce").astype(float)
     if len(found) != len(score) or (np.abs(found.clip(0, 1) - score) > 2e-6).any():  # an odd row's may be NaN

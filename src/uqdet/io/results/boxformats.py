@@ -137,7 +137,7 @@ def sizes_of(rows: pd.DataFrame, frames: pd.DataFrame) -> np.ndarray:
 
 
 def with_boxes_as(raw: RawDetections, box_format: BoxFormat, scale: Scale) -> RawDetections:
-    """With boxes and their variances in pixels of the original images."""
+    """Convert boxes in this format and scale, and their variances, to pixels of the original images."""
     if (box_format, scale) == (raw.origin.box_format, PIXELS) or raw.rows.empty:
         return raw
     if raw.has_covariance and box_format != "xywh":

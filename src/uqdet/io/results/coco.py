@@ -29,7 +29,10 @@ _PACKED_BOX = np.dtype([("tag", "u1"), ("numbers", [("tag", "u1"), ("value", ">f
 
 
 class _Plain(msgspec.Struct, gc=False):
-    """Every other field that `read_coco` heeds must be absent or null. A name must be on all detections, or none."""
+    """A COCO result that the fast parser takes.
+
+    Every other field that `read_coco` heeds must be absent or null. A name must be on all detections, or none.
+    """
 
     image_id: int | str
     category_id: int | str
@@ -90,7 +93,7 @@ def _plain_columns(batch: bytes) -> tuple[tuple[bool, bool], tuple[np.ndarray, .
 
 
 def _names(values: list[Any]) -> np.ndarray | None:
-    """None if there is none. Equal names become one object, so that millions fit."""
+    """The names as an array, or None if no detection has one. Equal names become one object, so that millions fit."""
     if (absent := values.count(None)) == len(values):
         return None
     if absent:
@@ -106,7 +109,10 @@ def _ids(values: list[Any]) -> np.ndarray:
 
 
 def read_coco(file: JsonFile, key: str | None) -> RawDetections:
-    """Names count for more than ids. Ids that the file has no table for are left for the labels to settle."""
+    """Read COCO results of any layout, from the list at `key` or the file's own.
+
+    Names count for more than ids. Ids that the file has no table for are left for the labels to settle.
+    """
     rows, numbers_are_ids, forms = JsonRows(file.where), True, list[Any]()
     images = _Column("image_id", _own_table(file, "images", "file_name"), "images")
     classes = _Column("category_id", _own_table(file, "categories", "name"), "categories")
@@ -138,7 +144,7 @@ def _without_class(item: dict[str, Any]) -> NoReturn:
 
 
 def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:
-    """Ultralytics' oriented boxes are `rbox`: the centre, the size, and an angle in radians."""
+    """A result's corners. Ultralytics' oriented boxes are `rbox`: the centre, the size, and an angle in radians."""
     if "bbox" in item or "rbox" not in item:
         return corners_of(item)
     x, y, width, height, angle = numbers(item["rbox"], 5, "rbox")
@@ -190,7 +196,7 @@ def merged_fields(provenance: Provenance) -> dict[str, Any]:
 
 
 def _with_merged_fields(raw: RawDetections, first: dict[str, Any]) -> RawDetections:
-    """`first` is the file's first detection."""
+    """Restore the provenance that `uqdet merge` wrote, from the fields of the file's `first` detection."""
     if first.get("merged_passes") is None:
         return raw
     try:

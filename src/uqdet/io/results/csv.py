@@ -60,7 +60,7 @@ def save_csv(detections: Detections, path: Path) -> None:
 
 
 def with_numeric_accepted(rows: pd.DataFrame) -> pd.DataFrame:
-    """As 1, 0 or nothing, since CSV predictions keep only numbers."""
+    """Write the column `accepted` as 1, 0 or nothing, since CSV predictions keep only numbers."""
     if "accepted" not in rows or pd.api.types.infer_dtype(rows["accepted"]) not in ("boolean", "empty"):
         return rows
     return rows.assign(accepted=rows["accepted"].astype("boolean").astype("Int8"))
@@ -226,7 +226,7 @@ def _numbers(cells: pd.DataFrame, path: Path, found: _Found) -> tuple[pd.DataFra
 
 
 def _plain_numbers(text: pd.Series) -> np.ndarray | None:
-    """None unless each cell is empty, or a finite number with at most a decimal point."""
+    """Parse a column fast, if each cell is empty or a finite number with at most a decimal point. Else None."""
     is_empty = (text == "").to_numpy(bool)
     try:
         values = _as_floats(text.mask(is_empty, "nan") if is_empty.any() else text)
@@ -236,12 +236,12 @@ def _plain_numbers(text: pd.Series) -> np.ndarray | None:
 
 
 def _as_floats(text: pd.Series) -> np.ndarray:
-    """Arrow rounds as Python does, and is many times faster."""
+    """Parse text as floats with Arrow, which rounds as Python does and is many times faster."""
     return np.array(pa.array(text, pa.large_string()).cast(pa.float64()))
 
 
 def _require_one_mark(uses: list[tuple[str, str]], path: Path) -> None:
-    """`uses` are decimal marks, each with a place where it is used."""
+    """Refuse a file with two decimal marks. `uses` are the marks, each with a place where it is used."""
     first_with = dict(reversed(uses))
     if len(first_with) > 1:
         raise UqdetError(

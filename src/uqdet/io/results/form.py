@@ -11,12 +11,15 @@ FORM_FIELD = "uqdet_form"
 
 
 def form_field(provenance: Provenance) -> dict[str, Any]:
-    """Empty if nothing was corrected."""
+    """The value of FORM_FIELD for these detections. Empty if nothing was corrected."""
     return provenance.form.model_dump(exclude_defaults=True) if provenance.form else {}
 
 
 def form_of(values: Sequence[Any], where: str) -> Form | None:
-    """From the field's values, which may be JSON text. None if no detection has it."""
+    """Read the one Form that the detections' values of FORM_FIELD state, which may be JSON text.
+
+    None if no detection has the field.
+    """
     if not any(values):
         return None
     try:

@@ -76,7 +76,10 @@ class JsonRows:
 
 
 def stated_covariance(variance: np.ndarray, matrices: np.ndarray) -> np.ndarray:
-    """probdet's matrices are over x, y, width and height. Beside a known `variance`, only their correlations count."""
+    """Convert probdet's matrices over x, y, width and height to full rows over the sides.
+
+    Where the `variance` is known, only their correlations are used.
+    """
     own = from_xywh((matrices + matrices.transpose(0, 2, 1)) / 2)
     with np.errstate(divide="ignore", invalid="ignore"):
         rescaled = own * products(np.sqrt(variance / own[:, :4]), FULL)
@@ -85,13 +88,13 @@ def stated_covariance(variance: np.ndarray, matrices: np.ndarray) -> np.ndarray:
 
 
 def _track(item: dict[str, Any]) -> float:
-    """An id that is no number is not kept."""
+    """The detection's track id, or NaN if it is no number."""
     track = item.get("track_id")
     return float(track) if isinstance(track, int | float) and 0 <= track < 2**53 else math.nan
 
 
 def _stated_variance(item: dict[str, Any]) -> list[float]:
-    """Left, top, right, bottom, in square pixels."""
+    """The variance of left, top, right and bottom from `bbox_std`, in square pixels. NaN without that field."""
     if item.get("bbox_std") in (None, []):
         return [math.nan] * 4
     stds = numbers(item["bbox_std"], 4, "bbox_std")

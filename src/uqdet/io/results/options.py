@@ -16,7 +16,7 @@ MAX_SIDE = 10_000_000
 
 
 class Conventions(TypedDict, total=False):
-    """None leaves the choice to the file and the labels."""
+    """The options that say what results mean. None leaves the choice to the file and the labels."""
 
     class_ids: ClassIds | None
     image_ids: ImageIds | None

@@ -29,7 +29,7 @@ _FORMATS = (
 
 
 def parse_file(path: str | Path) -> RawDetections:
-    """The extension picks the format. A folder or a zip holds text results."""
+    """Parse a file of results in the format that its extension names. A folder or a zip holds text results."""
     path = Path(path).expanduser()
     if not path.exists():
         raise UqdetError(f"{path} does not exist. Check the path of the predictions.")
@@ -48,7 +48,7 @@ def parse_file(path: str | Path) -> RawDetections:
 
 
 def parse_memory(given: Any, where: str, order: Sequence[str] | None) -> RawDetections:
-    """The type picks the format. `order` names the images of a list whose entries have no image_id."""
+    """Parse results in memory, by their type. `order` names the images of a list whose entries have no image_id."""
     if isinstance(given, Detections):
         # A copy, with the index and the column types that its Parquet file would be read with.
         rows = _as_stored(given.rows.astype({"image": "str", "label": "str"}))

@@ -23,7 +23,7 @@ class RawDetections:
     """Where in it a row is."""
     origin: Origin
     provenance: Provenance | None = None
-    """Of results that uqdet made, or has read before."""
+    """Set only for results that uqdet made, or has read before."""
     family: BoxFamily | None = None
     offset: tuple[int, int, int, int] = (0, 0, 0, 0)
     """Added to corners that count whole pixels, as BDD100K's and VOC's do."""
@@ -33,16 +33,16 @@ class RawDetections:
     """Whether the variances come from a covariance over x, y, width and height."""
     remarks: tuple[str, ...] = ()
     form: Form | None = None
-    """Where the results state it without a provenance."""
+    """Set where the results state their form without a provenance."""
     faults: Mapping[int, str] = field(default_factory=dict)
     """Why a row could not be read, by its position. Its box and score are NaN."""
     class_names: Mapping[str, str] = field(default_factory=dict)
-    """By id, where the results give both."""
+    """From each class id to its name, where the results give both."""
     odd: int = 0
     """How many odd rows have been found so far."""
 
     def only(self, keep: np.ndarray) -> Self:
-        """The rows of a mask, which messages still name by their place in the file."""
+        """Keep the rows of a mask. Messages still name them by their place in the file."""
         kept, place = np.flatnonzero(keep), self.place
         return replace(self, rows=self.rows[keep].reset_index(drop=True), place=lambda row: place(int(kept[row])))
 
@@ -57,7 +57,10 @@ class RawDetections:
 
 
 def foreign(**fields: Any) -> Origin:
-    """Another tool's results. Unless its format says otherwise, it omits empty frames, and may repeat rows."""
+    """The Origin of another tool's results.
+
+    Unless `fields` say otherwise, they omit empty frames, and may repeat rows.
+    """
     usual = {"foreign": True, "listing": "none", "class_ids": "text", "may_have_copies": True}
     return Origin.model_validate(usual | fields)
 

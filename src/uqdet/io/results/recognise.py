@@ -28,7 +28,7 @@ def _is_own(path: Path) -> bool:
 
 
 def _is_applied(path: Path) -> bool:
-    """`apply` keeps the results' own layout, and adds its fields. In JSON they may follow a long list of images."""
+    """Whether the file has the fields that `apply` adds. In JSON they may follow a long list of images."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         # One search, which ends at the first detection. What a search passes counts as the process's memory.
         return content.find(b"calibrated_score") >= 0 and bool(re.search(rb'outer_(bbox"|x1)', content))

@@ -20,7 +20,7 @@ _LAST_PIXEL = (0, 0, 1, 1)
 
 
 def read_scalabel(file: JsonFile) -> RawDetections:
-    """A frame that is listed twice alike is read once."""
+    """Read Scalabel frames. A frame that is listed twice alike is read once."""
     rows, images, positions, boxless = JsonRows(file.where), [], array("i"), 0
     seen: dict[tuple[str, ...], int] = {}
     for image, _, objects in scalabel.frames_of(file):
@@ -66,7 +66,7 @@ def _category(item: dict[str, Any]) -> str:
 
 
 def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:
-    """BDD100K's boxes include their last pixel, so width = x2 - x1 + 1."""
+    """A result's box in continuous pixels. BDD100K's boxes include their last pixel, so width = x2 - x1 + 1."""
     field = "bbox" if "bbox" in item and not item.get("box2d") else "box2d"
     box = item.get(field)
     x1, y1, x2, y2 = (number(box.get(key), key) for key in CORNERS) if isinstance(box, dict) else numbers(box, 4, field)

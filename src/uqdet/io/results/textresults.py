@@ -86,7 +86,7 @@ def _no_text(source: Source) -> UqdetError:
 
 
 def _kind(sample: list[list[str]]) -> _Kind | None:
-    """That of most lines. None without any."""
+    """The format that most of the sampled lines are in. None without any line."""
     kinds: list[_Kind] = [
         "YOLO" if re.fullmatch(r"\d+(\.0*)?", fields[0]) else "KITTI" if len(fields) >= 15 else "VOC"
         for fields in sample

@@ -37,7 +37,10 @@ def tracking_files(source: Source) -> tuple[list[str], Layout | None]:
 
 
 def read_tracking_results(source: Source, files: Sequence[str], layout: Layout, where: str) -> RawDetections:
-    """A video's frames are listed up to its last detection, as the files have no place for an empty frame."""
+    """Read results in one of these layouts.
+
+    A video's frames are listed up to its last detection, as the files have no place for an empty frame.
+    """
     is_video, at_class = layout != "VisDrone", _CLASS_FIELD[layout]
     names = video_names(source, files) if is_video else [file[: -len(".txt")] for file in files]
     frames, images, classes, places, values = list[str](), [], [], list[tuple[str, int]](), []

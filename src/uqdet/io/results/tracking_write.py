@@ -38,7 +38,7 @@ class TrackingOutput:
 
     @classmethod
     def of(cls, results: object, out: str | Path, *inputs: object, force: bool) -> "TrackingOutput":
-        """Call it before the work: it refuses what cannot be written, or may not be replaced."""
+        """Plan the output, and refuse what cannot be written or may not be replaced. Call it before the work."""
         source = open_source(Path(results).expanduser()) if isinstance(results, str | os.PathLike) else None
         files, layout = tracking_files(source) if source else ([], None)
         if source is None or layout is None:
@@ -56,7 +56,10 @@ class TrackingOutput:
         return output
 
     def write(self, added: pd.DataFrame) -> None:
-        """`added` has `calibrated_score`, and perhaps `accepted`, for every line of the results in order."""
+        """Write the calibrated lines.
+
+        `added` has `calibrated_score`, and perhaps `accepted`, for each line in order.
+        """
         scores = added["calibrated_score"].to_numpy(float)
         accepted = added["accepted"].to_numpy(bool, na_value=True) if "accepted" in added else np.ones(len(added), bool)
         kept = accepted & np.isfinite(scores)

@@ -15,7 +15,7 @@ from uqdet.tables.detections import REQUIRED_COLUMNS, VARIANCE_PARTS, covariance
 from uqdet.tables.odd_rows import ODD_LABEL, ROUNDING, as_probabilities, how_many, require_few
 
 _HIGHEST = {"score_var(_.+)?": 0.5, "score_mean_.+": 1, "expected_entropy": np.log(2) + 1e-3, "logit_var": np.inf}
-"""Of columns that cannot be negative. The scores 0 and 1 have a sample variance of 0.5."""
+"""The upper limits of the columns that cannot be negative. The scores 0 and 1 have a sample variance of 0.5."""
 
 
 def with_valid_values(raw: RawDetections, may_be_few: bool = False) -> RawDetections:
@@ -34,7 +34,10 @@ def with_valid_values(raw: RawDetections, may_be_few: bool = False) -> RawDetect
 
 
 def with_ordered_corners(raw: RawDetections, box_format: BoxFormat) -> RawDetections:
-    """pycocotools ignores a box of negative area. One with two negative sides it counts as a false positive."""
+    """Treat boxes with negative sides as pycocotools does.
+
+    One of negative area is left out, and one with two negative sides becomes empty, and so a false positive.
+    """
     x1, y1, x2, y2 = (raw.rows[name].to_numpy(float) for name in CORNERS)
     narrow, low = x2 < x1, y2 < y1
     if not (narrow | low).any():

@@ -33,7 +33,7 @@ _CALIBRATED = {
 
 
 def validate_output_name(path: str | Path) -> None:
-    """For a command to call before it spends time predicting."""
+    """Refuse a name whose extension is no format. A command calls it before it spends time predicting."""
     if Path(path).suffix.lower() not in _WRITERS:
         raise UqdetError(f"{path}: the extension picks the format. End the name with .parquet, .csv or .json.")
 
@@ -83,7 +83,7 @@ def coco_results(detections: Detections) -> Iterator[dict[str, Any]]:
 
 
 def calibrated_columns(rows: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Those of the columns that a calibration adds, as floats."""
+    """The columns of `rows` that a calibration added, as floats."""
     names = [name for group in _CALIBRATED.values() for name in group if name in rows]
     return {name: rows[name].to_numpy(float, na_value=np.nan) for name in names}
 
@@ -102,7 +102,7 @@ def calibrated_fields(columns: Mapping[str, np.ndarray], rows: slice) -> dict[st
 
 
 def _image_fields(detections: Detections) -> dict[str, dict[str, Any]]:
-    """Another tool's ids stay ids, since a name would overrule them when the file is read."""
+    """Each image's fields in COCO results. Another tool's ids stay ids, as a name would overrule them on reading."""
     images = list(detections.frames["image"])
     if detections.provenance.origin.image_ids:
         return {image: {"image_id": int(image) if is_number(image) else image} for image in images}

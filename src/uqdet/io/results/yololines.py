@@ -13,7 +13,7 @@ _NO_CONFIDENCE = "no confidence, which Ultralytics writes with save_conf=True"
 
 @dataclass(frozen=True)
 class YoloLines:
-    """The shape is a box, a polygon (a rotated box has four corners), or a box and keypoints."""
+    """How to read a file's lines. The shape is a box, a polygon (as of a rotated box), or a box and keypoints."""
 
     is_tracked: bool = False
     keypoints: int = 0
@@ -21,7 +21,7 @@ class YoloLines:
 
     @classmethod
     def of(cls, sample: Sequence[list[str]]) -> "YoloLines":
-        """Judge by some lines, as one does not tell a polygon from keypoints, or a track's id from a confidence."""
+        """Infer the layout from a sample. One line cannot tell a polygon from keypoints, or an id from a confidence."""
         whole = [fields for fields in sample if len(fields) > 5 and fields[-1].isdecimal()]
         # An id of 1 may be a confidence, unless the line is one number too long for a box or a polygon.
         are_ids = any(float(fields[-1]) > 1 or len(fields) % 2 for fields in whole)

@@ -90,14 +90,14 @@ def changed_files(
 
 
 def _boxes(raw: RawLabels) -> pd.DataFrame:
-    """With their corners in order."""
+    """The raw labels' boxes, with their corners in order."""
     boxes = raw.boxes()
     table = boxes[["frame", "category", "ignore"]].astype({"category": object})
     return with_corners(table, in_order(boxes[CORNERS].to_numpy(float)))
 
 
 def _row_of(old: tuple[str, Corners], boxes: pd.DataFrame, meaning: Mapping[str, Target], where: str) -> int:
-    """Of exact copies, the last."""
+    """Find the row of the label that a change is about. Of exact copies, it takes the last."""
     fits = (np.abs(boxes[CORNERS].to_numpy() - old[1]) <= _SAME).all(axis=1) & ~boxes["ignore"].to_numpy(bool)
     rows = [row for row in boxes.index[fits] if meaning[boxes.loc[row, "category"]] == Target(old[0])]
     if not rows:
@@ -112,13 +112,13 @@ def _spelling(label: str, meaning: Mapping[str, Target]) -> str:
 
 
 def _within(box: Corners, frame: RawFrame) -> Corners:
-    """A box that lies mostly beyond the stated size is of a photo on its side, and stays."""
+    """Clip a box to its frame. One that lies mostly beyond the stated size is of a photo on its side, and stays."""
     x1, y1, x2, y2 = np.clip(box, 0, np.tile(frame.size or (np.inf, np.inf), 2)).tolist()
     return (x1, y1, x2, y2) if 2 * (x2 - x1) * (y2 - y1) > (box[2] - box[0]) * (box[3] - box[1]) else box
 
 
 def _file_of(frame: RawFrame, raw: RawLabels) -> str:
-    """A YOLO image without objects may have no file yet."""
+    """The name of the frame's label file. A YOLO image without objects may have none yet, and gets a new name."""
     if raw.format == "YOLO" and is_image(frame.origin):
         folder, _, name = f"/{frame.origin}".rpartition("/")
         return f"{labels_of(folder)}/{name.rpartition('.')[0]}.txt".lstrip("/")
@@ -152,7 +152,10 @@ def _require_as_meant(
     kept: pd.DataFrame,
     wanted: list[tuple[object, ...]],
 ) -> None:
-    """Files come in more layouts than the writers know, and a wrong label is worse than a refusal."""
+    """Read the new files back, and refuse them unless they hold the decided boxes.
+
+    Files come in more layouts than the writers know, and a wrong label is worse than a refusal.
+    """
     again = scan(_with_files(source, files), fallback=fallback)
     new = pd.DataFrame(wanted, columns=["frame", "category", *CORNERS])
     meant, found = _by_frame(raw, [kept, new], files), _by_frame(again, [_boxes(again)], files)

@@ -22,7 +22,7 @@ _WORD = re.compile(r"[^\d.+-]")
 
 
 def edit_lines(content: bytes, edits: Sequence[Edit], raw: RawLabels) -> bytes:
-    """Other lines stay byte for byte, and so do an edited line's other fields."""
+    """Apply the edits to a text file. Other lines stay byte for byte, and so do an edited line's other fields."""
     encoding = json.detect_encoding(content)
     text = content.decode(encoding)
     lines, end = text.splitlines(keepends=True), "\r\n" if "\r\n" in text else "\n"
@@ -60,14 +60,14 @@ def edit_lines(content: bytes, edits: Sequence[Edit], raw: RawLabels) -> bytes:
 
 
 def _separator(row: str, raw: RawLabels) -> str | None:
-    """None for white space."""
+    """The separator of a row's fields. None for white space."""
     if ";" in row:
         return ";"
     return None if raw.format in ("YOLO", "KITTI") or re.search(r"\d\s+[-\w]", row) else ","
 
 
 def _new_fields(blank: list[str], last: list[str], raw: RawLabels) -> list[str]:
-    """As many as the file's other lines have."""
+    """The fields of a new line, as many as the file's other lines have."""
     if raw.format == "YOLO":
         return blank + ["-1"] * (len(last) - len(blank))  # no track
     if raw.format == "MOTChallenge" and last:
@@ -77,7 +77,7 @@ def _new_fields(blank: list[str], last: list[str], raw: RawLabels) -> list[str]:
 
 
 def _lacks_classes(fields: list[str]) -> bool:
-    """MOT15 has -1 or a position in the world in their place."""
+    """Whether a MOTChallenge line has no class. MOT15 has -1 or a position in the world there."""
     return len(fields) < 8 or (fields[7] != "class" and not track_of(fields[7].strip()) >= 0)
 
 

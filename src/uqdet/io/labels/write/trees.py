@@ -82,7 +82,7 @@ def _next_id(items: Sequence[dict[str, Any]]) -> int:
 
 
 def _dumped(whole: object, original: bytes) -> bytes:
-    """Indented and encoded as the original, so that a diff shows only the edits."""
+    """Write JSON indented and encoded as the original was, so that a diff shows only the edits."""
     start = original[:400].decode(encoding := json.detect_encoding(original), "ignore")
     indent = found[1] if (found := re.match(r"\s*[\[{]\r?\n([ \t]*)", start)) else None
     separators = None if indent is not None or '": ' in start else (",", ":")
@@ -114,7 +114,10 @@ def edit_voc(content: bytes, edits: Sequence[Edit]) -> bytes:
 
 
 def _in_place_of_root(root: ElementTree.Element, original: bytes) -> bytes:
-    """ElementTree drops what surrounds the root, such as a licence in a comment, and knows one kind of line end."""
+    """Put the edited root back into the original's text.
+
+    ElementTree drops what surrounds the root, such as a licence in a comment, and knows one kind of line end.
+    """
     tag = re.escape(root.tag.encode())
     if not (
         around := re.fullmatch(rb"(?s)((?:<!--.*?-->|[^<]|<[?!][^-])*+)<%b\b.*</%b\s*>(.*)" % (tag, tag), original)
