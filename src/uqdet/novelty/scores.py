@@ -17,7 +17,7 @@ from uqdet.training.optimizer import Adam, Plateau
 
 
 def fit_autoencoder(train: Tensor, val: Tensor, settings: Autoencoder, options: Options) -> nn.Module:
-    """`train` and `val` are `(detections, features)`. It keeps the step that is best on `val`, or else the last."""
+    """Train an autoencoder on `(detections, features)`. It keeps the step that is best on `val`, or else the last."""
     torch.manual_seed(settings.seed)
     network = _network(train.shape[1], settings, options)
     optimizer = Adam(network.parameters())
@@ -57,6 +57,8 @@ def _network(inputs: int, settings: Autoencoder, options: Options) -> nn.Module:
 
 
 class Mahalanobis:
+    """The distance of a detection's features from the nearest class mean."""
+
     def __init__(self, features: np.ndarray, labels: np.ndarray) -> None:
         """`features` is `(detections, features)`, and `labels` their predicted classes."""
         names, index = np.unique(labels, return_inverse=True)

@@ -27,7 +27,7 @@ def schemas_for(task: Task) -> dict[str, type]:
 
 
 def validate_params(params: Params) -> None:
-    """Sections of the user's own, for stages of their own, are left alone."""
+    """Check every section that uqdet reads. Sections for the user's own stages are left alone."""
     task = task_of(params)
     for section, schema in schemas_for(task).items():
         params.get(section, schema)
@@ -44,14 +44,13 @@ def validate_params(params: Params) -> None:
         raise UqdetError(f"statistics.baseline: there is no variant {baseline}. Choose from {', '.join(variants)}.")
     if task == "segmentation" and len(params.get("labels", LabelCoding).classes) < 2:
         raise UqdetError("labels.classes: name two classes or more, in the order of their ids.")
-    if params.get("runtime", Runtime).processes * params.get("runtime", Runtime).machines > params.get(
-        "train.batch", int
-    ):
+    runtime = params.get("runtime", Runtime)
+    if runtime.processes * runtime.machines > params.get("train.batch", int):
         raise UqdetError("train.batch is smaller than the number of processes. Raise it, or lower runtime.processes.")
 
 
 def _require_true_replicates(variants: Variants) -> None:
-    """A group's spread counts as the chance of training, so its members must differ in their seed and nothing else."""
+    """Refuse replicates that differ in more than their seed, since their spread counts as the chance of training."""
     seen: dict[tuple[str, int], str] = {}
     for name, variant in variants.items():
         group = variant.group or name

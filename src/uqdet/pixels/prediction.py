@@ -28,7 +28,7 @@ class PixelPrediction:
         return PixelPrediction(self.prediction[index], self.aleatoric[index], epistemic, probabilities)
 
     def maps(self) -> dict[str, np.ndarray]:
-        """Those that have one value for each pixel. `confidence` is the probability of the predicted class."""
+        """The maps that have one value for each pixel, by name. `confidence` is the predicted class's probability."""
         found = {"prediction": self.prediction, "aleatoric": self.aleatoric, "epistemic": self.epistemic}
         if self.probabilities is not None:
             found["confidence"] = self.probability_of(self.prediction)

@@ -30,7 +30,7 @@ class _Pixels:
         self.image = np.arange(len(chosen)).repeat(chosen.sum(axis=(1, 2)))
 
     def summed(self, quantity: str, values: np.ndarray | None = None, cell: np.ndarray | None = None) -> pd.DataFrame:
-        """Without values it counts the pixels."""
+        """Sum the values by image and cell. Without values, count the pixels."""
         cells = 1 if cell is None else int(cell.max(initial=0)) + 1
         sums = np.bincount(self.image if cell is None else self.image * cells + cell, values).astype(float)
         image, own = np.divmod(kept := np.flatnonzero(sums), cells)
@@ -38,7 +38,10 @@ class _Pixels:
 
 
 def sums_of(predicted: PixelPrediction, targets: np.ndarray | None, first_image: int) -> pd.DataFrame:
-    """Of a batch. Quantities that end in `_anywhere` take in void pixels, as they must where there are no labels."""
+    """The table of sums for a batch.
+
+    Quantities that end in `_anywhere` include void pixels, so that they can be compared with images without labels.
+    """
     maps = predicted.maps()
     kinds: dict[str, np.ndarray] = {kind: maps[kind] for kind in ("aleatoric", "epistemic") if kind in maps}
     everywhere = _Pixels(np.ones(predicted.prediction.shape, bool), first_image)
@@ -53,7 +56,7 @@ def sums_of(predicted: PixelPrediction, targets: np.ndarray | None, first_image:
 
 
 def errors_after(by_passes: Mapping[int, PixelPrediction], targets: np.ndarray, first_image: int) -> pd.DataFrame:
-    """Of classes. The cell is the count of passes."""
+    """The table of sums of a classifier's errors after each number of passes, which is the cell."""
     pixels, columns = _Pixels(targets != VOID, first_image), defaultdict(list)
     for predicted in by_passes.values():
         columns["pixels_after"].append(np.ones(len(pixels.image)))

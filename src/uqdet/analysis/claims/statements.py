@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from uqdet.analysis.claims import papers
+from uqdet.analysis.claims.claim import Claim
 from uqdet.analysis.claims.papers import NO_DROP, ThesisRow
 from uqdet.stats.verdict import ABOUT_LEVEL, Side
 from uqdet.tables.provenance import Provenance
 
 
 @dataclass(frozen=True)
-class Claim:
-    name: str
-    text: str
-    statistic: str
-    side: Side
+class DetectionClaim(Claim):
+    """A claim, with where the analyses' tables hold its statistic, and which variants can test it."""
+
     source: tuple[str, str, str, str]
     """The analysis, split, metric and group of its rows. The group is a regular expression.
 
@@ -26,9 +25,6 @@ class Claim:
     """Which variants it names. None: whichever models have such a row."""
     paper: Callable[[ThesisRow], float] = lambda _: math.nan
     negate: bool = False
-    ratio: bool = False
-    positive: bool = False
-    """Its statistic cannot lie below 0."""
     first_only: bool = False
     """Of a model's rows that fit the group, only the first counts."""
     caution: str = ""
@@ -67,7 +63,7 @@ def _head_alone(model: Provenance) -> bool:
 _QUARTER = r"fraction:0\.25(:.*)?"
 
 CLAIMS = (
-    Claim(
+    DetectionClaim(
         "1",
         "MC dropout costs little accuracy on test",
         "mAP minus the baseline's",
@@ -77,7 +73,7 @@ CLAIMS = (
         paper=lambda row: row.map_test - NO_DROP.map_test,
         ahead=1,
     ),
-    Claim(
+    DetectionClaim(
         "2",
         "The shift lowers accuracy",
         "mAP on test minus on shifted",
@@ -86,7 +82,7 @@ CLAIMS = (
         lambda _: True,
         paper=lambda row: row.map_test - row.map_shifted,
     ),
-    Claim(
+    DetectionClaim(
         "3",
         "MC dropout does not improve calibration",
         "Brier score per object minus the baseline's",
@@ -96,7 +92,7 @@ CLAIMS = (
         low_scores=("test",),
         ahead=-1,
     ),
-    Claim(
+    DetectionClaim(
         "4",
         "For referral the score beats dropout variance",
         "F1 gain from {budget} corrections a frame: by the score minus by the variance",
@@ -106,7 +102,7 @@ CLAIMS = (
         negate=True,
         low_scores=("test",),
     ),
-    Claim(
+    DetectionClaim(
         "5a",
         "With subnet dropout, adjusted variance shows the shift better than the score",
         "KS of adjusted variance minus KS of the score",
@@ -116,7 +112,7 @@ CLAIMS = (
         paper=lambda row: row.ks_adjusted - row.ks_score,
         low_scores=("test", "shifted"),
     ),
-    Claim(
+    DetectionClaim(
         "5b",
         "With backbone dropout, adjusted variance shows the shift less well than the score",
         "KS of adjusted variance minus KS of the score",
@@ -126,7 +122,7 @@ CLAIMS = (
         paper=lambda row: row.ks_adjusted - row.ks_score,
         low_scores=("test", "shifted"),
     ),
-    Claim(
+    DetectionClaim(
         "6a",
         "A learned Laplace scale fits the box errors",
         "largest gap between a level and its coverage",
@@ -135,7 +131,7 @@ CLAIMS = (
         lambda model: model.box_family == "laplace" and not model.sampled_by and _as_trained(model),
         positive=True,
     ),
-    Claim(
+    DetectionClaim(
         "6b",
         "Box errors look Laplace rather than Gaussian",
         "NLL of one model's errors as Gaussian minus as Laplace",
@@ -143,7 +139,7 @@ CLAIMS = (
         ("regression", "test", "nll_gaussian_minus_laplace", ""),
         _head_alone,
     ),
-    Claim(
+    DetectionClaim(
         "6c",
         "Dropout variance is too small for the box errors",
         "standard deviation of the normalised residuals",
@@ -152,7 +148,7 @@ CLAIMS = (
         _dropout_alone,
         ratio=True,
     ),
-    Claim(
+    DetectionClaim(
         "7a",
         "Box uncertainty adds nothing to the score in finding novel classes",
         "cross-validated AUROC with it minus the score's alone",
@@ -160,7 +156,7 @@ CLAIMS = (
         ("novelty", "novel", "auroc_gain", "box_std"),
         caution="a standard deviation in pixels follows the size of the box, so compare the gain of box size",
     ),
-    Claim(
+    DetectionClaim(
         "7b",
         "Autoencoder error adds nothing to the score in finding novel classes",
         "cross-validated AUROC with it minus the score's alone",
@@ -168,7 +164,7 @@ CLAIMS = (
         ("novelty", "novel", "auroc_gain", "reconstruction_error_.*"),
         first_only=True,
     ),
-    Claim(
+    DetectionClaim(
         "8",
         "Averaging passes beats one pass with dropout off",
         "the difference in mAP",
@@ -176,7 +172,7 @@ CLAIMS = (
         ("epistemic", "test", "map_minus_plain", ""),
         lambda model: model.has_dropout and _as_trained(model),
     ),
-    Claim(
+    DetectionClaim(
         "9a",
         "Epistemic uncertainty falls with more data",
         "relative epistemic box variance: a quarter of the data over all",
@@ -188,7 +184,7 @@ CLAIMS = (
         retraining=ABOUT_LEVEL,
         ratio=True,
     ),
-    Claim(
+    DetectionClaim(
         "9b",
         "Epistemic uncertainty rises out of distribution",
         "relative epistemic box variance: shifted over test",
@@ -198,7 +194,7 @@ CLAIMS = (
         paper=lambda _: papers.EPISTEMIC_SHIFTED_OVER_TEST,
         ratio=True,
     ),
-    Claim(
+    DetectionClaim(
         "9c",
         "Aleatoric box variance stays about level with more data",
         "relative aleatoric box variance: a quarter of the data over all",
@@ -209,7 +205,7 @@ CLAIMS = (
         nms_only=True,
         ratio=True,
     ),
-    Claim(
+    DetectionClaim(
         "10a",
         "Removing the most uncertain predictions lowers the error",
         "relative box error of all minus that of the more certain half",
@@ -217,7 +213,7 @@ CLAIMS = (
         ("epistemic", "test", "box_error_drop", "total"),
         lambda model: model.box_family is not None or model.has_dropout,
     ),
-    Claim(
+    DetectionClaim(
         "10b",
         "Modelling both kinds of uncertainty improves accuracy",
         "mAP minus the baseline's",
@@ -227,7 +223,7 @@ CLAIMS = (
         paper=lambda _: papers.BOTH_KINDS_GAIN,
         ahead=1,
     ),
-    Claim(
+    DetectionClaim(
         "11",
         "Subnet dropout gives more variance than backbone dropout",
         "standard deviation of middling scores minus that with backbone dropout",
@@ -238,7 +234,7 @@ CLAIMS = (
         against_twin=True,
         absent="no variant has the same dropout in its backbone",
     ),
-    Claim(
+    DetectionClaim(
         "12a",
         "Scores below 0.4 are overconfident",
         "between 0.2 and 0.4, mean score minus precision",
@@ -246,7 +242,7 @@ CLAIMS = (
         ("calibration", "test", "overconfidence", r"score:0\.2-0\.4"),
         lambda model: not model.goes_past_the_thesis,
     ),
-    Claim(
+    DetectionClaim(
         "12b",
         "Scores above 0.4 are underconfident",
         "between 0.4 and 0.6, mean score minus precision",
@@ -254,7 +250,7 @@ CLAIMS = (
         ("calibration", "test", "overconfidence", r"score:0\.4-0\.6"),
         lambda model: not model.goes_past_the_thesis,
     ),
-    Claim(
+    DetectionClaim(
         "13",
         "A learned box distribution costs about 0.02 mAP",
         "the baseline's mAP minus this",

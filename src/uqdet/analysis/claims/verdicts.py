@@ -4,28 +4,22 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pandas as pd
 
+from uqdet.analysis.claims.claim import COLUMNS
 from uqdet.analysis.claims.papers import ThesisRow, thesis_row
-from uqdet.analysis.claims.statements import CLAIMS, Claim
+from uqdet.analysis.claims.statements import CLAIMS, DetectionClaim
 from uqdet.analysis.flags import OFTEN_FULL, Flags
 from uqdet.analysis.matching.run import backbone_twin, members_by_group, methods
 from uqdet.analysis.referral import main_budget
 from uqdet.stats.estimate import MIN_SEEDS, Measured
 from uqdet.stats.tables import METRIC_COLUMNS, look_up, measured
-from uqdet.stats.verdict import Side
 from uqdet.tables.provenance import Provenance
 
-COLUMNS = [
-    *("claim", "variant", "verdict", "value", "low", "high", "paper", "claimed", "data", "note", "text", "statistic"),
-    *("scope", "frames_to_settle", "withheld"),
-]
 SOURCES = tuple(dict.fromkeys(claim.source[0] for claim in CLAIMS))
 _EMPTY = pd.DataFrame(columns=METRIC_COLUMNS)
 _UNTRAINED = "its dropout was inserted, and the model was not trained for it"
-_MOST_GROWTH = 1000
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,7 @@ class ClaimRow:
     """The statistic again, from each higher floor on the score that has an interval."""
 
 
-def claim_rows(claim: Claim, table: pd.DataFrame, methods: Mapping[str, Sequence[str]]) -> list[ClaimRow]:
+def claim_rows(claim: DetectionClaim, table: pd.DataFrame, methods: Mapping[str, Sequence[str]]) -> list[ClaimRow]:
     """At least one. `methods` holds those that the claim names, or all that it may."""
     _, split, metric, pattern = claim.source
     table = table[(table["split"] == split) & table["metric"].astype("str").str.startswith(metric)]
@@ -62,7 +56,9 @@ def claim_rows(claim: Claim, table: pd.DataFrame, methods: Mapping[str, Sequence
     return rows or [ClaimRow("", (), Measured(note="no variant is of this kind" if claim.applies else claim.absent))]
 
 
-def obstacle(claim: Claim, row: ClaimRow, interval: tuple[float, float], flags: Flags, baseline: Sequence[str]) -> str:
+def obstacle(
+    claim: DetectionClaim, row: ClaimRow, interval: tuple[float, float], flags: Flags, baseline: Sequence[str]
+) -> str:
     """Why the row may have no verdict, or nothing. `baseline` is what the claim compares it with, if anything."""
     value, side = row.found.value, claim.side
     if flags.learned_nothing([*row.members, *baseline]) or flags.learned_nothing(row.members, row.group):
@@ -114,37 +110,31 @@ def claims(
             having = set(table.loc[table["metric"] == claim.source[2], "variant"]) - set(by_name)
             named = variants | members_by_group({name: group for name, group in groups.items() if name in having})
         rows, rivals = claim_rows(claim, table, named), baselines if claim.ahead else []
-        if rivals and by_name[rivals[0]].has_dropout:
-            rows = [replace(row, found=Measured(note="the baseline has dropout itself")) for row in rows]
-        if rivals:
-            others = {model.name for model in models if _are_other_detectors(model, by_name[rivals[0]])}
-            unlike = Measured(note="the baseline is another detector")
-            rows = [replace(row, found=unlike) if others & {*row.members} else row for row in rows]
-        if claim.nms_only:
-            fused = {model.name for model in models if model.fusion != "nms"}
-            other_fusion = Measured(note="the fusion is not NMS, and changes the box variance")
-            rows = [replace(row, found=other_fusion) if fused & {*row.members} else row for row in rows]
-        if claim.trains_detector:
-            frozen = {model.name for model in models if model.frozen}
-            out_of_reach = Measured(note="the detector is frozen, so the box head's loss cannot change it")
-            rows = [replace(row, found=out_of_reach) if frozen & {*row.members} else row for row in rows]
+        rival = by_name[rivals[0]] if rivals else None
+        for index, row in enumerate(rows):
+            if reason := _why_untestable(claim, [by_name[name] for name in row.members if name in by_name], rival):
+                rows[index] = replace(row, found=Measured(note=reason))
         tested = max(sum(row.found.known for row in rows), 1)
         for row in rows:
             model = by_name.get(row.members[0]) if row.members else None
             if claim.against_twin and model:
                 rivals = replicates.get(backbone_twin(model, models) or "", [])
-            about = {
-                "claim": claim.name,
-                "variant": row.name,
-                "paper": round(claim.paper(thesis_row(model) if model else ThesisRow()), 3),
-                "claimed": str(claim.side),
-                "data": models[0].data_kind if models else "",
-                "text": claim.text,
-                "statistic": claim.statistic,
-            }
+            paper = claim.paper(thesis_row(model) if model else ThesisRow())
+            about = claim.describe(row.name, paper, models[0].data_kind if models else "")
             own = replace(claim, caution=_UNTRAINED) if model and model.dropout == "inserted" else claim
             result.append(about | _judge(own, row, level, tested, flags, rivals, _frames(tables, claim, row)))
     return pd.DataFrame(result, columns=COLUMNS)
+
+
+def _why_untestable(claim: DetectionClaim, models: Sequence[Provenance], baseline: Provenance | None) -> str:
+    """Why these models cannot test the claim, or nothing. `baseline` is given if the claim compares them with it."""
+    if claim.trains_detector and any(model.frozen for model in models):
+        return "the detector is frozen, so the box head's loss cannot change it"
+    if claim.nms_only and any(model.fusion != "nms" for model in models):
+        return "the fusion is not NMS, and changes the box variance"
+    if baseline and any(_are_other_detectors(model, baseline) for model in models):
+        return "the baseline is another detector"
+    return "the baseline has dropout itself" if baseline and baseline.has_dropout else ""
 
 
 def _are_other_detectors(one: Provenance, other: Provenance) -> bool:
@@ -154,7 +144,7 @@ def _are_other_detectors(one: Provenance, other: Provenance) -> bool:
     return one.initial_weights is None or (one.initial_weights, one.networks) != (other.initial_weights, other.networks)
 
 
-def _at_budget(budget: str) -> Iterator[Claim]:
+def _at_budget(budget: str) -> Iterator[DetectionClaim]:
     for claim in CLAIMS:
         analysis, split, metric, group = claim.source
         source = analysis, split, metric.format(budget=budget), group
@@ -162,9 +152,15 @@ def _at_budget(budget: str) -> Iterator[Claim]:
 
 
 def _judge(
-    claim: Claim, row: ClaimRow, level: float, tested: int, flags: Flags, baseline: Sequence[str], frames: float
+    claim: DetectionClaim,
+    row: ClaimRow,
+    level: float,
+    tested: int,
+    flags: Flags,
+    baseline: Sequence[str],
+    frames: float,
 ) -> dict[str, object]:
-    judged = judge(row.found, claim.side, level, tested, frames, claim.ratio, claim.positive)
+    judged = claim.judge(row.found, level, tested, frames)
     if not row.found.known:
         return judged
     reason = obstacle(claim, row, (judged["low"], judged["high"]), flags, baseline)
@@ -175,51 +171,14 @@ def _judge(
     return judged | {"note": "; ".join(filter(None, notes)), "scope": _scope(row, flags)}
 
 
-def judge(
-    found: Measured, side: Side, level: float, tested: int, frames: float, ratio: bool, positive: bool = False
-) -> dict[str, Any]:
-    """The columns that the interval alone decides, as one of `tested` rows."""
-    if not found.known:
-        return {"verdict": "inconclusive", "note": f"not tested: {found.note}", "scope": "", "withheld": ""}
-    low, high = found.interval(level, tested, ratio)
-    if ratio or positive:
-        low = max(low, 0.0)
-    verdict, needed, note = side.verdict(low, high), math.nan, ""
-    if verdict == "inconclusive" and found.has_interval:
-        needed, note = _outlook(found.growth_to_settle(side, level, tested, ratio), frames, found)
-    return {
-        "verdict": verdict,
-        "value": found.value,
-        "low": low,
-        "high": high,
-        "note": note,
-        "frames_to_settle": needed,
-        "withheld": "",
-    }
-
-
 def _scope(row: ClaimRow, flags: Flags) -> str:
     if row.found.seeds < MIN_SEEDS:
         return "this checkpoint" if len(row.members) == 1 else "these checkpoints"
     return f"{row.found.seeds} seeds" + (" of one base" if flags.share_a_base(row.members) else "")
 
 
-def _frames(tables: Mapping[str, pd.DataFrame], claim: Claim, row: ClaimRow) -> float:
+def _frames(tables: Mapping[str, pd.DataFrame], claim: DetectionClaim, row: ClaimRow) -> float:
     """The test frames, or those with a novel object. Shifted frames are taken to grow with the test frames."""
     analysis, split = ("novelty", "novel") if claim.source[0] == "novelty" else ("accuracy", "test")
     count = look_up(tables.get(analysis, _EMPTY), row.members[0], split, "frames") if row.members else None
     return math.nan if count is None else float(count["value"])
-
-
-def _outlook(growth: float, frames: float, found: Measured) -> tuple[float, str]:
-    """The frames to two digits, rounded up; or else a note that says why there is no such number."""
-    if growth > _MOST_GROWTH:
-        is_seeds = math.isinf(growth) and found.seeds >= MIN_SEEDS
-        return (
-            math.nan,
-            "more frames alone cannot settle it: add seeds" if is_seeds else "too near the margin to settle",
-        )
-    if math.isnan(frames):
-        return math.nan, f"about {growth:.2g} times the frames would settle it"
-    unit = 10 ** max(math.floor(math.log10(growth * frames)) - 1, 0)
-    return math.ceil(growth * frames / unit) * unit, ""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from uqdet.analysis.claims.verdicts import COLUMNS, judge
+from uqdet.analysis.claims.claim import COLUMNS, Claim
 from uqdet.pixels.analysis import papers
 from uqdet.pixels.analysis.measures import KINDS, SCALED_GROUP
 from uqdet.pixels.analysis.roles import Roles
@@ -22,25 +22,22 @@ _ENOUGH_PASSES = 20
 
 
 @dataclass(frozen=True)
-class Row:
+class _Row:
     variant: str
     pooled: Pooled
     paper: float = math.nan
 
 
 @dataclass(frozen=True)
-class Claim:
-    name: str
-    text: str
-    statistic: str
-    side: Side
-    rows: list[Row]
-    ratio: bool = False
+class PixelClaim(Claim):
+    """A claim, with its statistic for each variant that tests it."""
+
+    rows: list[_Row]
 
 
 @dataclass(frozen=True)
 class _Evidence:
-    """Gives a figure once for each seed of a variant."""
+    """Looks up a variant's figure, as a list with one estimate for each of its seeds."""
 
     findings: Mapping[str, Findings]
     roles: Roles
@@ -54,19 +51,19 @@ class _Evidence:
         key, missing = (split, metric, group), Estimate.missing(reason)
         return [self.findings[member].estimates.get(key, missing) for member in self.roles.members[name]]
 
-    def row(self, role: str, pooled: Pooled, paper: float = math.nan, detail: str = "") -> Row:
-        return Row(", ".join(filter(None, [self.roles.full(role) or role, detail])), pooled, paper)
+    def row(self, role: str, pooled: Pooled, paper: float = math.nan, detail: str = "") -> _Row:
+        return _Row(", ".join(filter(None, [self.roles.full(role) or role, detail])), pooled, paper)
 
 
-def claims_of(study: Study, findings: Mapping[str, Findings], roles: Roles) -> list[Claim]:
+def claims_of(study: Study, findings: Mapping[str, Findings], roles: Roles) -> list[PixelClaim]:
     evidence = _Evidence(findings, roles)
     return list(_gal_and_ghahramani(evidence) if roles.is_lenet else _kendall_and_gal(evidence, study))
 
 
-def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
+def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[PixelClaim]:
     metric, is_depth = MAIN_METRIC[TASKS[study]], TASKS[study] == "depth"
     *theirs, best = papers.ACCURACY[study][metric]
-    yield Claim(
+    yield PixelClaim(
         "1",
         "Both kinds of uncertainty together are the most accurate",
         f"{'rel' if is_depth else 'mIoU'} with both, minus the variant's",
@@ -79,7 +76,7 @@ def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
         ],
     )
     for name, kind in zip(("2a", "2b"), KINDS, strict=True):
-        yield Claim(
+        yield PixelClaim(
             name,
             f"Removing pixels by {kind} uncertainty " + ("lowers the error" if is_depth else "raises the precision"),
             f"{'pooled RMS' if is_depth else 'error'} of all pixels, minus that of the more certain half",
@@ -95,9 +92,11 @@ def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
         if quarter := evidence.roles.on_a_quarter("combined"):
             ratio = pool_ratio(evidence.named(quarter, figure), evidence.of("combined", figure))
         row = evidence.row("combined", ratio, papers.QUARTER_OVER_ALL[kind].get(study, math.nan))
-        yield Claim(name, text, f"mean {kind} uncertainty: a quarter of the data over all", side, [row], ratio=True)
+        yield PixelClaim(
+            name, text, f"mean {kind} uncertainty: a quarter of the data over all", side, [row], ratio=True
+        )
     rise = pool(evidence.of("combined", "epistemic_over_test", split="other"))
-    yield Claim(
+    yield PixelClaim(
         "4",
         "Epistemic uncertainty rises on another data set",
         "mean epistemic variance: the other data set over test",
@@ -107,11 +106,11 @@ def _kendall_and_gal(evidence: _Evidence, study: Study) -> Iterator[Claim]:
     )
 
 
-def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
+def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[PixelClaim]:
     def error(role: str, group: str = "") -> list[Estimate]:
         return evidence.of(role, "error", group)
 
-    yield Claim(
+    yield PixelClaim(
         "5a",
         "Dropout after every layer is poor with scaled weights",
         "error of all with scaled weights, minus that of ip",
@@ -119,7 +118,7 @@ def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
         [evidence.row("all", pool_difference(error("all", SCALED_GROUP), error("ip", SCALED_GROUP)))],
     )
     rivals = [("none", "", ""), ("ip", SCALED_GROUP, "scaled"), ("ip", "", "MC"), ("all", SCALED_GROUP, "scaled")]
-    yield Claim(
+    yield PixelClaim(
         "5b",
         "Dropout after every layer is the best with MC passes",
         "error of all with MC passes, minus the variant's",
@@ -137,8 +136,8 @@ def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
         if pair := evidence.roles.short_and_long(role):
             rise = pool_difference(evidence.named(pair[1], "error", group), evidence.named(pair[0], "error", group))
         row = evidence.row(role, rise, detail="scaled" if group else "MC")
-        yield Claim(name, text, "error after the long training, minus after the short one", side, [row])
-    yield Claim(
+        yield PixelClaim(name, text, "error after the long training, minus after the short one", side, [row])
+    yield PixelClaim(
         "7",
         f"MC passes gain from about {_ENOUGH_PASSES} on",
         f"error after {_ENOUGH_PASSES} passes, minus that with scaled weights",
@@ -150,26 +149,17 @@ def _gal_and_ghahramani(evidence: _Evidence) -> Iterator[Claim]:
     )
 
 
-def verdicts(claims: Iterable[Claim], level: float, test_images: int, data_kind: str) -> pd.DataFrame:
+def verdicts(claims: Iterable[PixelClaim], level: float, test_images: int, data_kind: str) -> pd.DataFrame:
     rows = [
-        {
-            "claim": claim.name,
-            "variant": row.variant,
-            "paper": round(row.paper, 3),
-            "claimed": str(claim.side),
-            "data": data_kind,
-            "text": claim.text,
-            "statistic": claim.statistic,
-            **_judge(claim, row, level, test_images),
-        }
+        claim.describe(row.variant, row.paper, data_kind) | _judge(claim, row, level, test_images)
         for claim in claims
         for row in claim.rows
     ]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _judge(claim: Claim, row: Row, level: float, test_images: int) -> dict[str, object]:
+def _judge(claim: PixelClaim, row: _Row, level: float, test_images: int) -> dict[str, object]:
     found, tested = row.pooled.measured(level), sum(each.pooled.mean.known for each in claim.rows)
-    judged = judge(found, claim.side, level, tested, test_images, claim.ratio)
+    judged = claim.judge(found, level, tested, test_images)
     scope = f"{found.seeds} seeds" if found.seeds >= MIN_SEEDS else "these checkpoints"
     return judged | {"note": judged["note"] or found.note, "scope": scope if found.known else ""}

@@ -1,4 +1,4 @@
-"""From one variant's sums to its metrics: of classes, of depth (Eigen et al., 2014), and of its uncertainty."""
+"""Turning one variant's sums into its metrics: of classes, of depth (Eigen et al., 2014), and of its uncertainty."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from uqdet.stats.resampling import Resamples, count_frames, leading_totals, sum_
 
 NO_PIXELS = "every pixel is void"
 SCALED_GROUP = "scaled"
-"""Beside `passes:N`: one pass with dropout off."""
+"""The group of one pass with dropout off and the weights scaled. The other groups are `passes:N`."""
 _LEAST_IN_BIN = 10
 """A bin with fewer pixels is not drawn."""
 _LEVELS = np.arange(1, COVERAGE_BINS) / COVERAGE_BINS
@@ -24,7 +24,10 @@ RANKINGS = (*KINDS, "doubt")
 
 
 class Totals:
-    """The last axis of every result is `(1 + resamples,)`, and starts with the data as it is."""
+    """Adds up a table of sums over its images, once for each resample.
+
+    The last axis of a result is `(1 + resamples,)`, and starts with the data as it is.
+    """
 
     def __init__(self, sums: pd.DataFrame, resamples: Resamples) -> None:
         self.resamples, self._rows = resamples, dict(list(sums.groupby("quantity", observed=True)))
@@ -46,7 +49,7 @@ class Totals:
         return self.resamples.totals(image, cell, cells, values)
 
     def by_image(self, quantity: str) -> np.ndarray:
-        """`(images,)`, of the data as it is."""
+        """Each image's own sum, `(images,)`, without resampling."""
         image, _, values = self._of(quantity)
         return np.bincount(image, values, len(self.resamples.weights))
 
@@ -57,7 +60,7 @@ class Totals:
         return self.resamples.estimate(values, self.frame, NO_PIXELS, bounds)
 
     def mean(self, quantity: str, bounds: Bounds = ANY, over: str = "pixels") -> Estimate:
-        """Over the pixels of all images together."""
+        """The quantity's mean over the pixels of all images together."""
         return self.estimate(divide(self.total(quantity), self.total(over)), bounds)
 
     def _of(self, quantity: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -66,7 +69,7 @@ class Totals:
 
 
 def add_segmentation(found: Findings, split: str, totals: Totals, classes: Sequence[str]) -> None:
-    """IoU is right / (truth + predicted - right) over all pixels.
+    """Add IoU, pixel accuracy and calibration. IoU is right / (truth + predicted - right) over all pixels.
 
     Its mean is over the classes that have labelled pixels, so that it is over the same ones for every model.
     """
@@ -86,6 +89,7 @@ def add_segmentation(found: Findings, split: str, totals: Totals, classes: Seque
 
 
 def add_classification(found: Findings, split: str, totals: Totals) -> None:
+    """Add the error rate and calibration, and the error and NLL after each number of passes."""
     wrong = totals.estimate(1 - divide(totals.total("right"), totals.total("pixels")), UNIT)
     found.headline(split, "error", replace(wrong, trials=count_frames(totals.frame)))
     counts = totals.cells("pixels_after")
@@ -103,7 +107,7 @@ def add_classification(found: Findings, split: str, totals: Totals) -> None:
 
 
 def _add_calibration(found: Findings, split: str, totals: Totals) -> None:
-    """ECE is that of the predicted class's probability, in equal bins."""
+    """Add the NLL, and the ECE of the predicted class's probability in equal bins."""
     found.headline(split, "nll", totals.mean("nll", POSITIVE))
     pixels, stated, right = (
         totals.by_cell(f"band_{name}", CONFIDENCE_BINS) for name in ("pixels", "confidence", "right")
@@ -121,7 +125,10 @@ def _add_calibration(found: Findings, split: str, totals: Totals) -> None:
 
 
 def add_depth(found: Findings, split: str, totals: Totals) -> None:
-    """`rms` is the mean of each image's own RMS. `rms_pooled` takes all pixels together, and is larger."""
+    """Add the errors of the depths, and how well their intervals cover.
+
+    `rms` is the mean of each image's own RMS. `rms_pooled` takes all pixels together, and is larger.
+    """
     pixels, squares = totals.by_image("pixels"), totals.by_image("squared_error")
     scored = np.flatnonzero(pixels)
     found.headline(split, "rel", totals.mean("relative_error", POSITIVE))
@@ -142,7 +149,10 @@ def add_depth(found: Findings, split: str, totals: Totals) -> None:
 
 
 def add_learned_variance(found: Findings, scale_factor: float) -> None:
-    """The aleatoric variance as the head learned it. The fitted factor takes in any error, also that from less data."""
+    """Add the aleatoric variance as the head learned it, without the factor that was fitted on `val`.
+
+    That factor absorbs any error, also the error that comes from less data.
+    """
     fitted = found.estimates["test", "aleatoric", ""]
     draws = None if fitted.draws is None else fitted.draws / scale_factor**2
     found.add("train", "scale_factor", scale_factor)
@@ -150,7 +160,10 @@ def add_learned_variance(found: Findings, scale_factor: float) -> None:
 
 
 def add_uncertainty(found: Findings, totals: Mapping[str, Totals]) -> None:
-    """The other data set has no labels, so it is held against all test pixels, void ones too."""
+    """Add the mean of each kind of uncertainty, on the test images and on the other data set.
+
+    The other data set has no labels, so it is compared with all test pixels, void ones too.
+    """
     test, other = totals["test"], totals.get("other")
     for kind in KINDS:
         if test.has(kind):
@@ -162,7 +175,7 @@ def add_uncertainty(found: Findings, totals: Mapping[str, Totals]) -> None:
 
 
 def add_sparsification(found: Findings, totals: Totals, is_depth: bool) -> None:
-    """The error is the share of wrong pixels, or the pooled RMS in metres."""
+    """Add how the error falls as uncertain pixels are removed: the share of wrong pixels, or the pooled RMS in m."""
 
     def curve(ranking: str) -> Sparsification:
         sums = np.stack([totals.by_cell(f"{ranking}_rank_{part}", RANK_BINS) for part in ("pixels", "error")])

@@ -17,7 +17,7 @@ QUARTER_OVER_ALL: dict[str, dict[Study, float]] = {
     "aleatoric": {"camvid": 0.106 / 0.111, "make3d": 0.506 / 0.485},
 }
 NYU_OVER_TEST: dict[Study, float] = {"camvid": 11.8 / 1.36, "make3d": 4.87 / 2.78}
-"""Of the epistemic variance."""
+"""The epistemic variance on NYUv2 over that on the study's own test images."""
 
 
 class Published(NamedTuple):
@@ -26,7 +26,7 @@ class Published(NamedTuple):
     train: int
     test: int
     size: tuple[int, int]
-    """At which the paper scores it."""
+    """The height and width at which the paper scores its images."""
     is_jpeg: bool = False
 
 

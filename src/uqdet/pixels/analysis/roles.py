@@ -14,9 +14,9 @@ QUARTER = 0.25
 @dataclass(frozen=True)
 class Roles:
     variants: Mapping[str, Variant]
-    """Without their replicates."""
+    """The variants without their replicates."""
     rates: Mapping[str, float]
-    """By variant."""
+    """Each variant's dropout rate."""
     is_lenet: bool
     members: Mapping[str, list[str]]
     """By variant: itself, and then its replicates."""
@@ -60,7 +60,7 @@ class Roles:
         return next((name for name, each in self.variants.items() if each.is_full and self.role_of(name) == role), None)
 
     def on_less_data(self, full: str) -> list[str]:
-        """The variants that differ from it only in their data and their steps, the least trained first."""
+        """The variants that differ from `full` only in their data and their steps, the least trained first."""
         own = self.variants[full]
         alike = own.model_dump(include={"fraction", "length", "augment"})
         names = [
@@ -69,7 +69,7 @@ class Roles:
         return sorted(names, key=lambda name: (self.variants[name].fraction, self.variants[name].length))
 
     def on_a_quarter(self, role: str) -> str | None:
-        """The variant that differs from the full one in nothing else."""
+        """The variant that differs from the role's full one only in having a quarter of the data."""
         if (full := self.full(role)) is None:
             return None
         wanted = self.variants[full].model_copy(update={"fraction": QUARTER})
@@ -89,7 +89,7 @@ class Roles:
         return None
 
     def compared_with(self, name: str) -> set[str]:
-        """For a variant on less data: the full one, and the other of a short and a long training."""
+        """What the claims compare a variant on less data with: the full one, and its shorter or longer twin."""
         fulls = [full for full, each in self.variants.items() if each.is_full and name in self.on_less_data(full)]
         pair = self.short_and_long(self.role_of(name)) or ()
         return {*fulls, *(pair if name in pair else ())}

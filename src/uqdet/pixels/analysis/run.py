@@ -52,7 +52,7 @@ class _Subject:
 
 
 def sequences_of(split: Split, sums: pd.DataFrame, rule: str) -> Sequences:
-    """Found by one variant's errors and uncertainty on each image."""
+    """Find the split's video sequences, from one variant's errors and uncertainty on each image."""
 
     def signals() -> np.ndarray:
         totals = Totals(sums, Resamples(len(split), 0, 0))
@@ -75,7 +75,7 @@ def analyse(
     units: Mapping[str, np.ndarray] | None = None,
     group: str | None = None,
 ) -> Findings:
-    """`sums` has `test`, and may have `val` and `other`. All variants of a study saw the same images.
+    """Measure one variant. `sums` has `test`, and may have `val` and `other`; all variants saw the same images.
 
     `units` numbers each image's sequence, by split. Without it, the images are independent.
     Models of one `group` are replicates.
@@ -99,7 +99,7 @@ def analyse(
 
 
 def summary(found: Findings, task: Task) -> dict[str, object]:
-    """On the test split, but for the keys that start with `val_`. What a variant lacks is null."""
+    """The variant's row of `dvc metrics`. Keys without `val_` are of the test split, and what it lacks is null."""
     keys = {metric: ("test", metric, "") for metric in (*SUMMARY[task], *KINDS)}
     if task == "classification":
         keys |= {f"{metric}_scaled": ("test", metric, SCALED_GROUP) for metric in ("error", "nll")}

@@ -27,7 +27,7 @@ class File:
     source: Source
     member: str
     path: PurePosixPath
-    """With the name of its folder or archive in front, which may be all that says `train` or `test`."""
+    """Its path, starting with the name of its folder or archive, which may be all that says `train` or `test`."""
 
     def read(self) -> bytes:
         return read_bytes(self.source, self.member)
@@ -44,7 +44,7 @@ class File:
 
 
 class _Tar(Archive):
-    """A compressed tar can only be read from its start, so it is copied once into a zip in `.downloads/`."""
+    """A tar file, copied once into a zip in `.downloads/`, since a compressed tar can only be read from its start."""
 
     def __init__(self, path: Path) -> None:
         stat = path.stat()
@@ -56,7 +56,10 @@ class _Tar(Archive):
 
 
 def list_files(locations: Iterable[str]) -> list[File]:
-    """URLs must have been fetched. The archives that lie directly in a folder are opened too."""
+    """List the files in these folders and archives, and in the archives that lie directly in a folder.
+
+    URLs must have been fetched.
+    """
     return [file for location in locations for file in _files_at(local_path(location))]
 
 
@@ -73,7 +76,7 @@ def _files_at(path: Path) -> list[File]:
 
 
 def require_modest(unpacked: int, packed: int, name: object) -> None:
-    """Refuse a size that a header states, before that much is unpacked. Real data is not so compressible."""
+    """Refuse an archive whose header states an implausible size, before that much is unpacked."""
     if unpacked > max(_ALWAYS_UNPACKED, _MOST_COMPRESSION * packed):
         raise UqdetError(
             f"{name} unpacks to {unpacked / 1e6:,.0f} MB or more, over {_MOST_COMPRESSION} times its own size. "
@@ -126,7 +129,7 @@ def split_named(folder: str) -> str:
 
 
 def require_one_folder(folders: Collection[str]) -> None:
-    """Of the images that no folder assigns to a split. One of several folders may be the user's test set."""
+    """Refuse images in several folders that name no split, since one of those may be the user's test set."""
     if len(folders) > 1:
         first, second, *_ = sorted(folders)
         raise UqdetError(

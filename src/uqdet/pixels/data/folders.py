@@ -71,7 +71,10 @@ def read_folders(files: Sequence[File], task: Task, labels: LabelCoding) -> Data
 
 
 def _place_of(file: File) -> _Place | None:
-    """From `train/images/`, `images/train/` or `images/`, or from SegNet's `train/` and `trainannot/`."""
+    """Tell a file's split, role and name from its folders. None for a file that is no part of the data.
+
+    It knows `train/images/`, `images/train/` and `images/`, and SegNet's `train/` and `trainannot/`.
+    """
     if not is_image(file.path.name) and file.path.suffix.lower() != ".npy":
         return None
     *folders, name = steps(str(file.path.with_suffix("")) + ".png")

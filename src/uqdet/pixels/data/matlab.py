@@ -23,7 +23,7 @@ MAKE3D_DEPTH = "depth_sph_corr-"
 
 
 def read_nyu(files: Sequence[File], task: Task, labels: LabelCoding) -> Dataset:
-    """The HDF5 arrays are `(frames, channels, width, height)`, and MATLAB's indices count from 1."""
+    """Read NYUv2. Its HDF5 arrays are `(frames, channels, width, height)`, and MATLAB's indices count from 1."""
     import h5py
 
     file, splits = _named(files, NYU_FRAMES), _named(files, "splits.mat")
@@ -53,7 +53,10 @@ def read_nyu(files: Sequence[File], task: Task, labels: LabelCoding) -> Dataset:
 
 
 def read_make3d(files: Sequence[File], labels: LabelCoding) -> Dataset:
-    """`img-ID.jpg` with `depth_sph_corr-ID.mat`. The laser's grid spans the whole image, at another resolution."""
+    """Read Make3D, which pairs `img-ID.jpg` with `depth_sph_corr-ID.mat`.
+
+    The laser's grid spans the whole image, at another resolution.
+    """
     images = {file.path.stem.removeprefix("img-"): file for file in files if is_image(file.path.name)}
     splits = defaultdict(list)
     for file in sorted(files, key=lambda file: file.path.name):

@@ -1,4 +1,4 @@
-"""`data`, `labels` and `splits`."""
+"""The sections `data`, `labels` and `splits` of a pixel study's params.yaml."""
 
 from typing import Annotated, Literal, Self
 

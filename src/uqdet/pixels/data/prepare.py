@@ -29,7 +29,10 @@ DESCRIPTION = "description.json"
 def write_splits(
     dataset: Dataset, task: Task, labels: LabelCoding, size: tuple[int, int] | None, kind: DataKind, folder: Path
 ) -> list[str]:
-    """All images get `size`, or else that of the first training image. Returns the remarks, which are stored too."""
+    """Store each split, with all images at `size`, or else at that of the first training image.
+
+    Returns the remarks for the report, which are stored too.
+    """
     first = dataset.splits["train"][0].image()
     shape, remarks = (*(size or first.shape[:2]), first.shape[2]), list(dataset.remarks)
     dataset = replace(dataset, splits=dict(dataset.splits))
@@ -59,7 +62,7 @@ def write_splits(
 
 
 def _not_trained_on(examples: list[Example], trained: np.ndarray, remarks: list[str]) -> list[Example]:
-    """By their pixels as they are stored. Adds a remark on those that are left out."""
+    """Leave out the examples whose stored pixels equal a training image's, and add a remark that counts them."""
     known = {hashlib.sha256(image.tobytes()).digest() for image in trained}
     pixels = (fitted(example.image(), trained.shape[1:]).tobytes() for example in examples)
     kept = [each for each, own in zip(examples, pixels, strict=True) if hashlib.sha256(own).digest() not in known]
@@ -88,7 +91,7 @@ def _on_classes(dataset: Dataset, labels: LabelCoding, folder: Path) -> list[str
 
 
 def _write_arrays(examples: list[Example], task: Task, shape: tuple[int, ...], folder: Path) -> int:
-    """Returns how many images were resized."""
+    """Store the images and the targets, and return how many images were resized."""
     images, targets, resized = open_memmap(folder / IMAGES, "w+", np.uint8, (len(examples), *shape)), None, 0
     size = (1, 1) if task == "classification" else shape[:2]
     if examples[0].target:
@@ -105,7 +108,7 @@ def _write_arrays(examples: list[Example], task: Task, shape: tuple[int, ...], f
 
 
 def _limit_depths(examples: list[Example], labels: LabelCoding, folder: Path) -> None:
-    """Once the unit is known to be right, void what lies too far, and what is not scored."""
+    """Check the unit of the stored depths. Then mark as void what lies too far, or outside `labels.crop`."""
     targets = np.load(folder / TARGETS, mmap_mode="r+")
     medians = {
         example.target_file or example.name: float(np.median(target[target != VOID]))
@@ -127,7 +130,7 @@ def _targets(folder: Path) -> np.ndarray:
 
 
 def read_dataset(files: Sequence[File], task: Task, labels: LabelCoding) -> Dataset:
-    """The layout is told from the names of the files. Images and targets are read only when they are asked for."""
+    """Read a data set in the layout that its file names show. Images and targets are loaded only when asked for."""
     names = {file.path.name for file in files}
     if task == "classification":
         dataset = read_classes(files, labels)

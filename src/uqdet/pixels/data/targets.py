@@ -65,7 +65,10 @@ def valid_depths(metres: np.ndarray, labels: LabelCoding, name: str) -> np.ndarr
 
 
 def require_plausible_depths(medians: dict[str, float], labels: LabelCoding) -> None:
-    """One map in centimetres can pass for a close-up; a data set of them cannot. `medians` are by file."""
+    """Refuse depths whose unit looks wrong, from each file's median.
+
+    One map in centimetres can pass for a close-up, but a data set of them cannot.
+    """
     if medians:
         name = sorted(medians, key=medians.__getitem__)[len(medians) // 2]
         _require_plausible(medians[name], _ALL_MAPS, labels, f"{name}, a typical depth map, has")
@@ -81,7 +84,7 @@ def _require_plausible(median: float, shares: tuple[float, float], labels: Label
 
 
 def _stored_values(file: File, size: tuple[int, ...] | None = None) -> np.ndarray:
-    """`(height, width)`. A palette image gives its indices."""
+    """The file's values as `(height, width)`. A palette image gives its indices."""
     content = io.BytesIO(file.read())
     try:
         if file.path.suffix.lower() == ".npy":

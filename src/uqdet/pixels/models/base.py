@@ -88,7 +88,7 @@ class Sample:
     window: tuple[slice, slice] = (slice(None), slice(None))
     """The rows and columns of patches that count."""
     encoded: Encoded | None = None
-    """If the encoder is frozen."""
+    """What a frozen encoder gave for the image. None if the encoder learns."""
 
 
 class PixelModel(TrainableModel):
@@ -96,7 +96,7 @@ class PixelModel(TrainableModel):
 
     @abstractmethod
     def start(self, images: np.ndarray) -> Pass:
-        """Run what all passes share, on `(images, height, width, channels)` uint8 pixels."""
+        """Run the layers that all passes share, on `(images, height, width, channels)` uint8 pixels."""
 
     @abstractmethod
     def start_training(self, samples: Sequence[Sample]) -> Pass: ...

@@ -17,7 +17,7 @@ from uqdet.pixels.models.params import Dense, Spec, Train
 from uqdet.pixels.split import fitted
 
 ENCODER_PREFIX = "encoder."
-"""Of the encoder's weights in a model file, which have their published names after it."""
+"""In a model file, the encoder's weights have this before their published names."""
 _FIRST_LOG_STD = -1.0
 _WHOLE = (slice(None), slice(None))
 
@@ -55,7 +55,10 @@ class Decoder(nn.Module):
             nn.init.zeros_(weight)
 
     def trunk(self, tokens: Tensor, summary: Tensor, places: Tensor, colours: Tensor) -> Trunk:
-        """A batch of each part of `Encoded`. `places` is `(images, rows, columns, 2)`, from -1 to 1 in the image."""
+        """Compute what all passes share, from a batch of each part of `Encoded`.
+
+        `places` is `(images, rows, columns, 2)`, from -1 to 1 across the image.
+        """
         patches = self.project(tokens.float()) + self.context(summary.float())[:, None, None] + self.place(places)
         return Trunk(gelu(patches).permute(0, 3, 1, 2), self.colours(colours.permute(0, 3, 1, 2) / 63.75 - 2))
 
@@ -91,7 +94,7 @@ class DenseModel(PixelModel):
         return encoder | self.decoder.state_dict(prefix="decoder.")
 
     def encode(self, image: np.ndarray) -> Encoded:
-        """A frozen encoder's tokens are rounded to half precision, whether or not they pass through the cache."""
+        """Encode one image. A frozen encoder's tokens are rounded to half precision, with or without a cache."""
         colours = torch.tensor(fitted(image, (*self.cells, 3)), device=self.device)
         if not self.is_frozen:
             return Encoded(*self._tokens(image), colours)

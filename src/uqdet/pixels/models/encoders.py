@@ -21,19 +21,19 @@ class Encoder(Protocol):
 
     @property
     def fingerprint(self) -> str | None:
-        """Of its weights, or None if its results are not worth keeping on disk."""
+        """A hash of its weights, or None if its results are not worth keeping on disk."""
 
     def __call__(self, image: Tensor) -> tuple[Tensor, Tensor]:
         """`(3, height, width)` in 0 to 1, to `(rows, columns, channels)` and `(channels,)`."""
 
     def thaw(self, device: torch.device) -> nn.Module:
-        """From now on its weights learn. Returns the module that holds them."""
+        """Let its weights learn from now on, and return the module that holds them."""
 
     def stored_tensors(self) -> dict[str, Tensor]: ...
 
 
 class Patches:
-    """A patch's own colours. It has no weights."""
+    """An encoder without weights, whose features are each patch's own colours."""
 
     patch, channels, fingerprint = PATCH_SIDE, 3 * PATCH_SIDE**2, None
 

@@ -22,7 +22,7 @@ FORMAT = Format("a uqdet model", 1, "Restore it.")
 
 
 def build_model(spec: Spec, encoder_weights: dict[str, Tensor]) -> PixelModel:
-    """All else is drawn from the variant's seed."""
+    """Build a model around the encoder's weights. All other weights are drawn from the variant's seed."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(stable_seed("weights", spec.variant.seed))
         if isinstance(spec.network, LeNet):

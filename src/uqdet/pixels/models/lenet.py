@@ -51,7 +51,7 @@ class LeNetModel(PixelModel):
 
 
 def _dropped(features: Tensor, masks: Masks | None, site: str) -> Tensor:
-    """A whole feature map counts as one cell, since `Masks` draws its channels in fours and LeNet has 50."""
+    """Apply dropout. A feature map counts as one cell, since `Masks` draws channels in fours and LeNet has 50."""
     if masks is None:
         return features
     row = features.permute(0, 2, 3, 1)

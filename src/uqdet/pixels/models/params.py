@@ -54,9 +54,9 @@ class Variant(Section):
     sites: Literal["all", "ip"] = "all"
     """Where LeNet has dropout: after every layer, or only after the inner-product layer."""
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """Of the training images."""
+    """The share of the training images that it learns from."""
     length: PositiveFloat = 1.0
-    """Times `train.steps`."""
+    """Its number of steps, as a multiple of `train.steps`."""
     augment: bool = True
     """False turns `train.flip` and `train.shift` off for it."""
     seed: int = 0
@@ -72,6 +72,8 @@ Variants = dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]*$")], Variant]
 
 
 class Spec(Section):
+    """What a model file says about its model: all that it takes to build it again."""
+
     name: str
     task: Task
     classes: tuple[str, ...]
@@ -86,7 +88,7 @@ class Spec(Section):
     encoder_is_trained: bool = False
     logit_samples: int = 10
     class_shares: tuple[float, ...] = ()
-    """Of the training pixels. The untrained model predicts them."""
+    """Each class's share of the training pixels. The untrained model predicts these."""
     typical_depth: float = 1.0
     """In metres, the geometric mean of the training pixels."""
     relative_scale: float = 0.15

@@ -23,7 +23,7 @@ _EXAMPLE = "hf:facebook/dinov2-small"
 
 
 def open_encoder(source: str) -> Checkpoint:
-    """`source` is `hf:OWNER/NAME`, which may end in `@REVISION`, or a folder that `save_pretrained` wrote."""
+    """Find a DINOv2 checkpoint: `hf:OWNER/NAME`, which may end in `@REVISION`, or a folder of `save_pretrained`."""
     require_extra()
     on_hub = source.startswith(HUB_PREFIX)
     folder = (study_root() / Path(source).expanduser()).resolve()

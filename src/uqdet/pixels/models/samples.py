@@ -74,7 +74,10 @@ class DenseSamples:
 
 
 def class_shares(split: Split, rows: Sequence[int]) -> tuple[float, ...]:
-    """A class without pixels counts as the rarest one that has some, so that its logarithm is finite."""
+    """Each class's share of the labelled pixels.
+
+    A class without pixels counts as the rarest one that has some, so that its logarithm is finite.
+    """
     assert split.targets is not None
     counts = np.zeros(len(split.classes))
     for row in rows:
@@ -90,7 +93,7 @@ def typical_depth(split: Split, rows: Sequence[int]) -> float:
 
 
 def relative_scale(model: PixelModel, val: Split) -> float:
-    """The likeliest `Spec.relative_scale`, with dropout off. A learned scale alone follows the training errors."""
+    """Fit `Spec.relative_scale` on `val`, with dropout off. A learned scale alone follows the training errors."""
     assert val.targets is not None
     total, pixels = 0.0, 0
     for image, truth in zip(val.images, val.targets, strict=True):

@@ -71,16 +71,16 @@ class PixelResults(Lookup):
     study: Study
     roles: Roles
     description: Mapping[str, Any]
-    """Of the prepared data."""
+    """The prepared data's description.json."""
     splits: Mapping[str, Split]
     statistics: Statistics
     network: Dense | None
     encoder_is_trained: bool
     passes: int
     maps: Mapping[tuple[str, int], Maps]
-    """Of `roles.richest`, by split and row."""
+    """The maps that `roles.richest` predicted for the pictures, by split and row."""
     sums: pd.DataFrame
-    """Of `roles.richest`, on the test split."""
+    """The sums of `roles.richest` on the test split."""
 
     @property
     def titles(self) -> Mapping[str, str]:
@@ -102,13 +102,13 @@ class PixelResults(Lookup):
 
     @property
     def has_published_splits(self) -> bool:
-        """Judged by their sizes."""
+        """Whether the splits have as many images as the published ones."""
         published, counts = PUBLISHED[self.study], self.description["counts"]
         is_whole = published.train in (counts["train"], counts["train"] + counts["val"])
         return self.splits["test"].data_kind == "real" and is_whole and counts["test"] == published.test
 
     def figure(self, variant: str, metric: str, group: str = "", split: str = "test") -> Measured:
-        """Of a variant that has replicates, their mean, with its interval over seeds and images."""
+        """One figure of a variant. With replicates it is their mean, with an interval over seeds and images."""
         is_pooled = len(self.roles.members[variant]) > 1 and split != "train"
         found = self.cell("results", variant, split, f"{metric}_replicate_mean" if is_pooled else metric, group)
         # The page gives the number of seeds once. A cell keeps its note if it rests on fewer.
