@@ -97,7 +97,7 @@ def test_only_what_was_left_out_of_the_study_is_skipped(study):
     names = [item.name for items in (OPENING | DETAILS).values() for item in items]
     assert len(set(names)) == len(names)
     skipped = {name for name in names if f'<section id="{name}">' not in study[1]}
-    of_named_shifts = {"shift_named", "severity_curves", "severity_table"}
+    of_named_shifts = {"ap_named_shifts", "shift_named", "severity_curves", "severity_table"}
     assert skipped == {"splits", "training", "coco_ap", "covariance"} | of_named_shifts
 
 
