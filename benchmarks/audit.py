@@ -26,6 +26,7 @@ from scipy.special import betaincinv, ndtri, stdtrit
 
 import uqdet
 from uqdet.calibration.applying import with_columns
+from uqdet.calibration.calibrator import fit_matched
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.monitoring.audit.draw import USUAL_RECALL, Draw, Forecast, frame_shares
 from uqdet.monitoring.audit.estimate import expected_reach, precision_of, recall_of
@@ -56,7 +57,7 @@ def sites(split: MatchedDetections, count: int, rng: np.random.Generator) -> Ite
 
 
 def settings_of(fit: MatchedDetections, new: MatchedDetections, rng: np.random.Generator) -> dict[str, Site]:
-    fitted, frames, match = uqdet.Calibrator(best_f1=True).fit_matched(fit).fitted, len(new.images), new.match
+    fitted, frames, match = fit_matched(uqdet.Calibrator(best_f1=True), fit).fitted, len(new.images), new.match
     rows = with_columns(fitted, new.detections).rows
     chance, best_f1 = rows["calibrated_score"].to_numpy(), rows["accepted"].fillna(False).to_numpy(bool)
     recalls = {name: group.recall or USUAL_RECALL for group in fitted.thresholds.groups for name in group.classes}

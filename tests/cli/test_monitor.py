@@ -157,3 +157,25 @@ def test_results_that_a_service_has_cut_are_no_shift(tmp_path, reference, cut):
         new = simulate(100, difficulty=difficulty)[1]
         write_predictions(new[new.rows["score"] >= cut], tmp_path / "new.csv")
         assert bool(api.monitor(tmp_path / reference, tmp_path / "new.csv").shift) == bool(difficulty)
+
+
+def cut_files(folder, reference_cut, new_cut):
+    labels, known = simulate(200, split="val")
+    known, new = known[known.rows["score"] >= reference_cut], simulate(200)[1]
+    write_predictions(known, folder / "reference.csv")
+    Calibrator(score_map="platt").fit(labels, known).save(folder / "calibration.json")
+    write_predictions(new[new.rows["score"] >= new_cut], folder / "new.csv")
+
+
+@pytest.mark.parametrize("cut", [0.5, 0.6])
+def test_a_stated_cut_of_the_reference_cuts_the_new_results_too(tmp_path, cut):
+    cut_files(tmp_path, reference_cut=cut, new_cut=0)
+    for reference in ("reference.csv", "calibration.json"):
+        assert api.monitor(tmp_path / reference, tmp_path / "new.csv", min_score=cut).shift is None
+
+
+def test_a_cut_above_all_stored_ones_is_refused_also_if_the_reference_was_cut(tmp_path):
+    cut_files(tmp_path, reference_cut=0.5, new_cut=0.7)
+    assert api.monitor(tmp_path / "reference.csv", tmp_path / "new.csv").shift is None
+    with pytest.raises(UqdetError, match="no reference for so high a cut"):
+        api.monitor(tmp_path / "calibration.json", tmp_path / "new.csv")

@@ -128,7 +128,13 @@ def test_a_rate_that_the_reference_is_too_small_for_is_refused():
 
 
 @pytest.mark.parametrize(
-    "damage", [{"reference": {}}, {"reference": {"score": [0.5], "detections": []}}, {"sequence_starts": [2]}]
+    "damage",
+    [
+        {"reference": {}},
+        {"reference": {"score": [0.5], "detections": []}},
+        {"sequence_starts": [2]},
+        {"under_cuts": [{"min_score": 0.5, "reference": {"score": [0.6]}}]},
+    ],
 )
 def test_a_damaged_reference_is_refused(damage):
     with pytest.raises(ValueError, match="one value of each statistic"):

@@ -13,7 +13,7 @@ from uqdet.analysis.calibration import FEW_OUTCOMES, errors_when_perfect, high_s
 from uqdet.analysis.inputs import Analysis, Inputs, Result, analysis
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Regression, Repairs, Shift, Statistics
-from uqdet.calibration.calibrator import Calibrator
+from uqdet.calibration.calibrator import Calibrator, fit_matched
 from uqdet.calibration.conformal import coverage_range, fit_conformal, sequences_of
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.fitted import NEEDS_STD, FittedCalibration
@@ -38,7 +38,7 @@ _CURVE_BINS = 10
 def repairs(inputs: Inputs, params: Params) -> Result:
     everything, calibrators = [], {}
     for run in inputs.runs():
-        calibrator = Calibrator(**calibrator_settings(params)).fit_matched(run.val, params.get("shift", Shift))
+        calibrator = fit_matched(Calibrator(**calibrator_settings(params)), run.val, params.get("shift", Shift))
         calibrators[run.provenance.name] = calibrator
         everything.append(_analyse(run, calibrator.fitted, params))
     return Result(tabulate(everything, params.get("statistics", Statistics), CURVES), calibrators)

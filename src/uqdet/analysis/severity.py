@@ -14,7 +14,7 @@ from uqdet.analysis.matching.average_precision import class_aps
 from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Calibration, Regression, Repairs, Shift, Statistics
 from uqdet.analysis.repairs import add_alarm, add_conformal, calibrator_settings
-from uqdet.calibration.calibrator import Calibrator
+from uqdet.calibration.calibrator import Calibrator, fit_matched
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.params import Params
@@ -31,7 +31,7 @@ _LEAST_WINDOWS = 5
 
 
 def _analyse(run: Run, corrupted: Iterable[tuple[int, MatchedDetections]], params: Params) -> Findings:
-    fitted = Calibrator(**calibrator_settings(params)).fit_matched(run.val, params.get("shift", Shift)).fitted
+    fitted = fit_matched(Calibrator(**calibrator_settings(params)), run.val, params.get("shift", Shift)).fitted
     fingerprints: dict[str, int] = {}
     findings, clean = Findings(run.provenance, fingerprints), {}
     for level, split in corrupted:

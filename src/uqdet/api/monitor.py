@@ -1,37 +1,32 @@
 """`monitor`: the shift alarm on a file of results, against a calibration or other results."""
 
 import math
-import re
-from collections import Counter
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from uqdet.calibration.calibrator import Calibrator, is_calibration
+from uqdet.calibration.calibrator import CALIBRATION_FILE, Calibrator
 from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.outputs import OutputKind, head
 from uqdet.io.read import read
 from uqdet.io.results.options import ReadOptions
 from uqdet.metrics.signals import detection_signals
 from uqdet.monitoring.alarm import Watch, Window, watch
+from uqdet.monitoring.empty_frames import with_known_empty_frames
 from uqdet.monitoring.reference import Alarm, AlarmSettings, Statistic, fit_alarm, in_sequences
 from uqdet.monitoring.spread import Series, is_smooth
-from uqdet.stats.sequences import MIN_SEQUENCES, Sequences, find_sequences, natural_order
-from uqdet.tables.detections import Detections, unlisted_frames_remark
+from uqdet.stats.sequences import MIN_SEQUENCES, Sequences, find_sequences
+from uqdet.tables.detections import Detections
 from uqdet.tables.provenance import require_same_detector
 
 _MARK = "uqdet.monitor"
-"""In the JSON's `format` and in the chart's metadata, by which a later run knows the files as its own."""
+"""Written into the JSON's `format` and the chart's metadata, so that a later run knows the files as its own."""
 RESULT = OutputKind("a result of monitor", lambda path: f'"format": "{_MARK}"'.encode() in head(path)[:100])
 CHART = OutputKind(
     "a chart of monitor", lambda path: not RESULT.recognises(path) and _MARK.encode() in path.read_bytes()
 )
-_SHORTEST_GAP = 5
-"""Fewer missing frames in a row may as well have been left out of the run."""
-_NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9/]*)")
 
 
 @dataclass(frozen=True)
@@ -110,27 +105,11 @@ def monitor(
     **options: Unpack[ReadOptions],
 ) -> Monitored:
     """Test the frames of `predictions` against those of `reference`. Logs remarks."""
-    if is_calibration(reference):
-        # Its reference holds only its labels' classes, so detections of others would look like a shift.
-        fitted = Calibrator.load(reference).fitted
-        files = read(None, predictions, like=fitted, **options).results["test"]
-        require_same_detector(str(reference), fitted, files[0].provenance)
+    if CALIBRATION_FILE.recognises(reference):
+        new, alarm, shortest_gap = _against_calibration(reference, predictions, min_score, options)
     else:
-        fitted, files = None, read(None, predictions, reference, **options).results["test"]
-        require_same_detector(str(reference), files[1].provenance, files[0].provenance)
-    files, shortest_gap = _with_known_empty_frames(files)
-    new, videos = files[0], _sequences_of(files[0], sequences)
-    if fitted is None:
-        usual = float(files[1].rows["score"].to_numpy(float).min(initial=1))
-    else:
-        usual = fitted.score_range.lowest if fitted.score_range else 0
-    cut = _cut_of(new, usual) if min_score is None else min_score
-    if fitted is None:
-        adjusted = statistic == "adjusted_variance"
-        alarm = fit_alarm(files[1], AlarmSettings(), _sequences_of(files[1], sequences), adjusted, cuts=[cut])
-    else:
-        alarm = fitted.alarm
-    alarm = _under_cut(alarm, cut, reference, predictions)
+        new, alarm, shortest_gap = _against_results(reference, predictions, min_score, options, statistic, sequences)
+    videos = _sequences_of(new, sequences)
     if shortest_gap:
         alarm, images = alarm.without_empty_frames(new, videos, shortest_gap)
         new = new.select(images)
@@ -153,26 +132,55 @@ def monitor(
     return Monitored(statistic, false_alarms, known, [names[each].tolist() for each in ordered], stream, result, found)
 
 
-def _cut_of(found: Detections, usual: float) -> float:
-    """The lowest score, if it is above the reference's `usual` one and many lie just over it. Otherwise 0."""
+def _against_calibration(
+    reference: Path, predictions: Path, min_score: float | None, options: ReadOptions
+) -> tuple[Detections, Alarm, float]:
+    """The new results, the calibration's alarm at their cut, and the shortest run of empty frames that they show."""
+    fitted = Calibrator.load(reference).fitted
+    # Its reference holds only its labels' classes, so detections of others would look like a shift.
+    new = read(None, predictions, like=fitted, **options).detections
+    require_same_detector(str(reference), fitted, new.provenance)
+    [new], shortest_gap = with_known_empty_frames([new])
+    lowest = fitted.score_range.lowest if fitted.score_range else 0
+    cut = _cut_of(new, lowest) if min_score is None else min_score
+    return new, _under_cut(fitted.alarm, cut, lowest, reference), shortest_gap
+
+
+def _against_results(
+    reference: Path, predictions: Path, min_score: float | None, options: ReadOptions, statistic: Statistic, rule: str
+) -> tuple[Detections, Alarm, float]:
+    """As `_against_calibration`, with an alarm that is fitted on the reference's results."""
+    new, known = read(None, predictions, reference, **options).results["test"]
+    require_same_detector(str(reference), known.provenance, new.provenance)
+    [new, known], shortest_gap = with_known_empty_frames([new, known])
+    lowest = float(known.rows["score"].to_numpy(float).min(initial=1))
+    cut = _cut_of(new, lowest) if min_score is None else min_score
+    alarm = fit_alarm(known, AlarmSettings(), _sequences_of(known, rule), statistic == "adjusted_variance", cuts=[cut])
+    return new, _under_cut(alarm, cut, lowest, reference), shortest_gap
+
+
+def _cut_of(found: Detections, reference_lowest: float) -> float:
+    """The score at which the results were cut, or 0 if that is no higher than the reference's lowest score.
+
+    A cut shows as a sharp edge: many scores lie just above the lowest one.
+    """
     score = found.rows["score"].to_numpy(float)
     lowest = float(score.min(initial=1))
-    is_cut = lowest > usual + 0.01 and (score < lowest + 0.03).sum() >= max(5, 0.005 * len(score))
+    is_cut = lowest > reference_lowest + 0.01 and (score < lowest + 0.03).sum() >= max(5, 0.005 * len(score))
     return math.floor(lowest * 100 + 1e-6) / 100 if is_cut else 0
 
 
-def _under_cut(alarm: Alarm, cut: float, reference: Path, predictions: Path) -> Alarm:
-    """Without its low scores a frame's mean is higher, which would pass for a shift."""
-    if (own := alarm.under_cut(cut)) is not None:
-        if own is not alarm:
-            log_remarks(
-                [f"{predictions} is cut at a score of {cut:g}, so both sides count scores from {own.min_score:g}."]
-            )
-        return own
-    raise UqdetError(
-        f"{predictions} is cut at a score of {cut:g}, and {reference} has no reference for so high a cut. Give results "
-        "as --reference, or --min-score 0 if both were cut alike."
-    )
+def _under_cut(alarm: Alarm, cut: float, lowest: float, reference: Path) -> Alarm:
+    """Cut both sides alike. Without its low scores a frame's mean is higher, which would pass for a shift."""
+    cause = f"the results are cut at a score of {cut:g}"
+    if (own := alarm.under_cut(cut, lowest)) is None:
+        raise UqdetError(
+            f"{cause}, and {reference} has no reference for so high a cut. Give results as --reference, or "
+            "--min-score 0 if both were cut alike."
+        )
+    if own is not alarm:
+        log_remarks([f"{cause}, so both sides count scores from {own.min_score:g}."])
+    return own
 
 
 def _sequences_of(found: Detections, rule: str) -> Sequences:
@@ -183,43 +191,6 @@ def _remark_on_few_sequences(reference: Series) -> None:
     if len(reference) < MIN_SEQUENCES and is_smooth([each[~np.isnan(each)] for each in reference]):
         remark = f"the reference has fewer than {MIN_SEQUENCES} sequences, so it cannot show how much scenes differ."
         log_remarks([f"{remark} Another scene may count as a shift."])
-
-
-def _with_known_empty_frames(files: list[Detections]) -> tuple[list[Detections], float]:
-    """The files, and how many empty frames in a row all of them can show. That is 0 if they list every frame."""
-    gaps = {index: _gaps(file) for index, file in enumerate(files) if file.provenance.origin.listing == "none"}
-    if not gaps:
-        return files, 0
-    if None in gaps.values():
-        log_remarks(unlisted_frames_remark(files[index]) for index in gaps)
-        return files, np.inf
-    log_remarks(
-        f"{files[index].source} cannot list frames without detections, so the alarm sees them only as a gap of "
-        f"{_SHORTEST_GAP} or more in the frames' numbers."
-        for index in gaps
-    )
-    files = list(files)
-    for index, missing in gaps.items():
-        if missing:
-            file = files[index]
-            log_remarks([f"{file.source} skips {len(missing):,} frames, such as {missing[0]}. They count as empty."])
-            frames = file.frames.set_index("image").reindex([*file.frames["image"], *missing])
-            files[index] = replace(file, frames=frames.reset_index())
-    return files, _SHORTEST_GAP
-
-
-def _gaps(found: Detections) -> list[str] | None:
-    """The frames in the long gaps of a running number. None unless nearly all frames follow each other by one step."""
-    names = found.frames["image"].tolist()
-    parts = [_NUMBERED.fullmatch(names[index]) for index in natural_order(names)]
-    pairs = [(a, int(b[2]) - int(a[2])) for a, b in pairwise(parts) if a and b and (a[1], a[3]) == (b[1], b[3])]
-    step, count = max(Counter(step for _, step in pairs).items(), key=lambda each: each[1], default=(0, 0))
-    if step < 1 or count < 0.9 * len(pairs) or len(pairs) < len(names) / 2:
-        return None
-    # A leap beyond all the frames there are starts another series of numbers.
-    gaps = [(last, size) for last, size in pairs if _SHORTEST_GAP < size // step <= len(names)]
-    numbers = ((last, int(last[2]) + ahead) for last, size in gaps for ahead in range(step, size, step))
-    return [f"{last[1]}{number:0{len(last[2])}d}{last[3]}" for last, number in numbers]
 
 
 def _direction(higher: bool) -> str:

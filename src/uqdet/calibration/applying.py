@@ -1,11 +1,11 @@
-"""A calibration on a table of detections: the columns that it adds, what it refuses, and what it warns of."""
+"""Applying a calibration to a table of detections, with its checks and warnings."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from uqdet.calibration.cuts import FIT_AGAIN, thresholds_under
+from uqdet.calibration.cuts import judge_unstated_cut
 from uqdet.calibration.features import DetectionArrays
 from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.errors import UqdetError, log_remarks, some
@@ -21,8 +21,6 @@ _PARTS = {
     "calibrated_std_left": "standard deviations",
     "inner_x1": "conformal boxes",
 }
-_ENOUGH_DETECTIONS, _ENOUGH_FRAMES = 30, 10
-"""With so many, and none in the calibration's lowest quarter of scores, the results were cut."""
 
 
 def apply_to_results(
@@ -33,13 +31,16 @@ def apply_to_results(
     images: str | Path | None,
     options: ReadOptions,
 ) -> Detections:
-    """`source` is what messages call the calibration, and `min_score` the cut that the user has stated."""
+    """Read the results, check that the calibration suits them, and add its columns.
+
+    `source` is what messages call the calibration, and `min_score` the cut that the user has stated.
+    """
     given = read(None, results, like=fitted, keep_all=True, images=images, **options).detections
     require_same_detector(source, fitted, given.provenance)
     if len(taken := added_columns(given).columns):
         raise UqdetError(f"{given.source} already has the column {taken[0]}. Give results without it.")
     if min_score is None:
-        _judge_cut(fitted, given)
+        judge_unstated_cut(fitted, given)
     applied = with_columns(fitted, given)
     log_remarks(f"{given.source}: {remark}" for remark in _remarks(fitted, applied))
     return applied
@@ -57,34 +58,12 @@ def with_columns(fitted: FittedCalibration, detections: Detections) -> Detection
 
 
 def added_columns(detections: Detections) -> pd.DataFrame:
+    """The columns of `detections` that a calibration adds."""
     return detections.rows.filter(regex=_ADDED)
 
 
-def _judge_cut(fitted: FittedCalibration, detections: Detections) -> None:
-    """Refuse results whose scores show a cut that `require_allowed_cut` would refuse. Warn if they only suggest it."""
-    rows, seen = detections.rows, fitted.score_range
-    if seen is None or not (lowest := rows["score"].min()) > seen.lowest:
-        return
-    # Low scores are the most common, so at least this share of the calibration's lay under the lowest of these.
-    lacking = min((lowest - seen.lowest) / max(seen.quartile - seen.lowest, 1e-9), 1) / 4
-    if lowest <= seen.quartile and lacking * len(rows) < _ENOUGH_DETECTIONS / 4:
-        return
-    if fitted.reads_weaker:
-        harm = f"It reads each detection's weaker neighbours, so a cut changes its values. {FIT_AGAIN}"
-    elif fitted.thresholds and fitted.thresholds.goal == "miss_rate" and (under := thresholds_under(fitted, lowest)):
-        harm = f"A cut above the threshold of {some(under)} misses more objects than it promises. Cut lower."
-    else:
-        return
-    message = (
-        f"{detections.source} has no score under {lowest:.3g}, and the calibration was fitted on scores from "
-        f"{seen.lowest:.3g}. {harm} If the results were cut lower, state that with --min-score."
-    )
-    if lowest > seen.quartile and len(rows) >= _ENOUGH_DETECTIONS and rows["image"].nunique() >= _ENOUGH_FRAMES:
-        raise UqdetError(message)
-    log_remarks([message])
-
-
 def _remarks(fitted: FittedCalibration, applied: Detections) -> list[str]:
+    """Warnings about the detections that got null, or for which nothing is promised."""
     rows, remarks = applied.rows, []
     counts, classes = rows["label"].value_counts().drop(ODD_LABEL, errors="ignore").sort_index(), fitted.classes
     known = [name for name in counts.index if classes is None or name in classes]

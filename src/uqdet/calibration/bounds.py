@@ -1,4 +1,4 @@
-"""The upper confidence bound on a pooled error rate, which thresholds and the boxes of video rest on."""
+"""An upper confidence bound on a pooled error rate. Thresholds, and conformal boxes on video, are fitted with it."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _SHORTEST_RUN = 5
 
 @dataclass(frozen=True)
 class Units:
-    """Which rows are one piece of evidence: those of a frame, or on video those of a sequence."""
+    """Groups rows into independent pieces of evidence: by frame, or on video by sequence."""
 
     of_row: np.ndarray
     """`(rows,)` numbers from 0."""
@@ -27,7 +27,7 @@ class Units:
 
     @classmethod
     def of(cls, frame: np.ndarray, unit: np.ndarray) -> Self:
-        """From each row's frame, and each frame's unit."""
+        """`frame` is `(rows,)` each row's frame, and `unit` is `(frames,)` each frame's unit."""
         return cls(unit[frame], min(_SHORTEST_RUN, len(unit) / (unit.max() + 1)) if len(unit) else 1)
 
     def take(self, rows: np.ndarray | slice) -> "Units":

@@ -24,8 +24,13 @@ if TYPE_CHECKING:
     from uqdet.metrics.matched import MatchedDetections
     from uqdet.tables.detections import Detections
 
-_NAME = "uqdet.calibration"
-FORMAT = Format("a calibration file", 3, "Give a file that `uqdet calibrate` wrote, or one from data/calibration.")
+FORMAT = Format(
+    "a calibration file",
+    3,
+    "Give a file that `uqdet calibrate` wrote, or one from data/calibration.",
+    "uqdet.calibration",
+)
+CALIBRATION_FILE = OutputKind(FORMAT.kind, FORMAT.is_marked)
 
 
 class Calibrator:
@@ -82,7 +87,7 @@ class Calibrator:
 
     @property
     def fitted(self) -> FittedCalibration:
-        """What its file holds."""
+        """The content of its file. This is internal, and may change."""
         if self._fitted is None:
             raise UqdetError("this Calibrator is not fitted. Call its `fit` first, or get one from `Calibrator.load`.")
         return self._fitted
@@ -127,14 +132,7 @@ class Calibrator:
 
         split = labelled_frames(labels, predictions, frames, sequences, images, options, self.settings.iou)
         self.sequences = split.sequences.describe(split.images)
-        return self.fit_matched(split)
-
-    def fit_matched(self, split: "MatchedDetections", alarm: AlarmSettings | None = None) -> Self:
-        """`fit` for the analyses, which have matched the detections at this `iou`, and take any number of frames."""
-        from uqdet.calibration.fitting import fit_calibration
-
-        self._fitted, self.source = fit_calibration(split, self.settings, alarm or AlarmSettings()), "the calibration"
-        self.min_score = self._of_frame = None
+        fit_matched(self, split)
         return self
 
     def __call__(self, boxes: Any, scores: Any = None, classes: Any = None, *, box_std: Any = None) -> Calibrated:
@@ -195,7 +193,7 @@ class Calibrator:
             >>> uqdet.Calibrator().fit("labels.json", "results.json").save("plain.json")
         """
         file = output_file(Path(path), CALIBRATION_FILE, force=force)
-        write_json(file, {"format": _NAME, **FORMAT.stamped(self.fitted.model_dump(mode="json"))})
+        write_json(file, FORMAT.stamped(self.fitted.model_dump(mode="json")))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, min_score: float | None = None) -> Self:
@@ -214,9 +212,7 @@ class Calibrator:
         Example:
             >>> promises = uqdet.Calibrator.load("calibration.json").promises
         """
-        with FORMAT.opened(file := Path(path).expanduser()) as content:
-            if content.pop("format", None) != _NAME:
-                raise UqdetError(f"{file} is not {FORMAT.kind}. {FORMAT.advice}")
+        with FORMAT.opened(Path(path).expanduser()) as content:
             fitted = FittedCalibration.model_validate(content)
             calibrator = cls()
             calibrator.settings = CalibratorSettings.model_validate(dict(calibrator.settings) | fitted.settings_shown)
@@ -232,15 +228,13 @@ class Calibrator:
         return cut
 
 
-def is_calibration(path: Path) -> bool:
-    """Judged by the file's start, since another tool's predictions may be a large JSON file too."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return f'"{_NAME}"'.encode() in file.read(200)
+def fit_matched(calibrator: Calibrator, split: "MatchedDetections", alarm: AlarmSettings | None = None) -> Calibrator:
+    """Fit on detections that are already matched at the calibrator's `iou`. Unlike `fit`, it accepts few frames."""
+    from uqdet.calibration.fitting import fit_calibration
 
-
-CALIBRATION_FILE = OutputKind(FORMAT.kind, is_calibration)
+    calibrator._fitted = fit_calibration(split, calibrator.settings, alarm or AlarmSettings())
+    calibrator.source, calibrator.min_score, calibrator._of_frame = "the calibration", None, None
+    return calibrator
 
 
 def as_calibrator(given: object, min_score: float | None = None) -> Calibrator:

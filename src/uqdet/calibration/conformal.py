@@ -23,9 +23,10 @@ def fit_conformal(
     sequences: Units | None = None,
     model: LinearModel | None = None,
 ) -> Conformal:
-    """The unit is the `model`'s standard deviation, or else the detector's own, or else the size of the box.
+    """Fit the quantile of the box errors that gives the inner and outer boxes.
 
-    `sequences` is None for independent frames.
+    Errors are measured in the `model`'s standard deviation, or else in the detector's own, or else in the size of the
+    box. `sequences` is None for independent frames.
     """
     blank = Conformal(
         level=level,
@@ -42,7 +43,7 @@ def fit_conformal(
 
 
 def sequences_of(split: MatchedDetections, frame: np.ndarray) -> Units | None:
-    """The units of rows in these frames of `split`, or None if its frames are independent."""
+    """Group rows by sequence, given each row's `frame` in `split`. None if the frames are independent."""
     if split.sequences.independent:
         return None
     frames, position = np.unique(frame, return_inverse=True)
@@ -67,12 +68,13 @@ def fewest_frames(level: float) -> int:
 
 
 def conformal_rank(count: int, level: float) -> int:
+    """The rank, from 1, of the conformal quantile among `count` sorted scores."""
     # The allowance keeps a product that is whole, but for rounding, from going up by one.
     return max(math.ceil((count + 1) * level - 1e-9), 1)
 
 
 def coverage_range(conformal: Conformal, confidence: float) -> tuple[float, float]:
-    """Where the coverage of one calibration set may lie. The level holds only on average over such sets.
+    """The range in which one calibration set's coverage lies. The level holds only on average over such sets.
 
     This is the beta law for one object a frame (Vovk, 2012). Further objects narrow the spread.
     """

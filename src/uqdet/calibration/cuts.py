@@ -1,11 +1,17 @@
-"""What a score cut does to a calibration: the results lack every detection under `min_score`."""
+"""Checks on a score cut: results that lack every detection under some score may break a calibration's promises."""
 
 import numbers
+from typing import TYPE_CHECKING
 
 from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.errors import UqdetError, log_remarks, some
 
-FIT_AGAIN = (
+if TYPE_CHECKING:
+    from uqdet.tables.detections import Detections
+
+_ENOUGH_DETECTIONS, _ENOUGH_FRAMES = 30, 10
+"""Results with this many, none of them in the calibration's lowest quarter of scores, were surely cut."""
+_FIT_AGAIN = (
     "Apply it first and filter afterwards, or fit it again: a new calibration gives the same values under any cut."
 )
 
@@ -18,9 +24,9 @@ def require_allowed_cut(fitted: FittedCalibration, source: str, min_score: objec
     if fitted.reads_weaker and cut > fitted.lowest_neighbour:
         raise UqdetError(
             f"{source} reads each detection's weaker neighbours down to a score of {fitted.lowest_neighbour:.4g}, so "
-            f"a cut at {cut:g} would change its values. {FIT_AGAIN}"
+            f"a cut at {cut:g} would change its values. {_FIT_AGAIN}"
         )
-    if not fitted.thresholds or not (under := thresholds_under(fitted, cut)):
+    if not fitted.thresholds or not (under := _thresholds_under(fitted, cut)):
         return
     where = f"a cut at {cut:g} is above the threshold of {some(under)} in {source}"
     lower = f"Cut at {min(under.values())} or lower"
@@ -29,13 +35,38 @@ def require_allowed_cut(fitted: FittedCalibration, source: str, min_score: objec
     log_remarks([f"{where}. Their precision and recall will not be those that were measured. {lower} to get them."])
 
 
-def thresholds_under(fitted: FittedCalibration, cut: float) -> dict[str, float]:
+def judge_unstated_cut(fitted: FittedCalibration, detections: "Detections") -> None:
+    """Refuse results whose scores show a cut that `require_allowed_cut` would refuse. Warn if they only suggest it."""
+    rows, seen = detections.rows, fitted.score_range
+    if seen is None or not (lowest := rows["score"].min()) > seen.lowest:
+        return
+    # Low scores are the most common, so at least this share of the calibration's lay under the lowest of these.
+    lacking = min((lowest - seen.lowest) / max(seen.quartile - seen.lowest, 1e-9), 1) / 4
+    if lowest <= seen.quartile and lacking * len(rows) < _ENOUGH_DETECTIONS / 4:
+        return
+    if fitted.reads_weaker:
+        harm = f"It reads each detection's weaker neighbours, so a cut changes its values. {_FIT_AGAIN}"
+    elif fitted.thresholds and fitted.thresholds.goal == "miss_rate" and (under := _thresholds_under(fitted, lowest)):
+        harm = f"A cut above the threshold of {some(under)} misses more objects than it promises. Cut lower."
+    else:
+        return
+    message = (
+        f"{detections.source} has no score under {lowest:.3g}, and the calibration was fitted on scores from "
+        f"{seen.lowest:.3g}. {harm} If the results were cut lower, state that with --min-score."
+    )
+    if lowest > seen.quartile and len(rows) >= _ENOUGH_DETECTIONS and rows["image"].nunique() >= _ENOUGH_FRAMES:
+        raise UqdetError(message)
+    log_remarks([message])
+
+
+def _thresholds_under(fitted: FittedCalibration, cut: float) -> dict[str, float]:
+    """The classes whose threshold is below the cut, with their thresholds."""
     by_class = fitted.thresholds.by_class if fitted.thresholds else {}
     return {name: score for name, score in by_class.items() if score < cut}
 
 
 def require_stated_cut(fitted: FittedCalibration, source: str, min_score: float | None) -> None:
-    """For a caller that sees one frame at a time, which cannot show a cut."""
+    """Refuse a calibration that reads weaker neighbours unless the cut is stated. One frame cannot show a cut."""
     if min_score is None and fitted.reads_weaker:
         raise UqdetError(
             f"{source} reads each detection's weaker neighbours, so it holds only for detections that were cut at "

@@ -44,7 +44,7 @@ class Features:
 
     @classmethod
     def of(cls, own: Table, near: Totals, std: np.ndarray | None, of_sides: bool) -> Self:
-        """`std` is `(4, n)`. This too uses only operations that `tracing.Symbol` has."""
+        """Compute the features, using only operations that `tracing.Symbol` has. `std` is `(4, n)`."""
         odds, length = logit(own.score), np.log(own.lengths)
         width, height, best, mass = length[:1], length[1:2], near.of_frame[:1], near.of_frame[1:2]
         disagreement = near.summed[2:6] / (near.summed[1:2] + _FAINT)
@@ -90,7 +90,7 @@ class Features:
 
 @dataclass(frozen=True)
 class DetectionArrays:
-    """What a calibration reads of `n` detections."""
+    """`n` detections as the arrays that a calibration reads."""
 
     boxes: np.ndarray
     """`(n, 4)` xyxy pixels."""
@@ -116,11 +116,11 @@ class DetectionArrays:
         return box_lengths(self.boxes)
 
     def per_class(self, values: Sequence[float]) -> np.ndarray:
-        """`(n,)` from one value for each of `classes`."""
+        """Give each detection its class's value. `values` has one for each of `classes`."""
         return np.array(values, float)[self.label]
 
     def feature_batches(self) -> Iterable[Features]:
-        """The features of so few detections at a time that their terms stay in the processor's cache."""
+        """The features in batches that are small enough to stay in the processor's cache."""
         assert self.features is not None
         if len(self.score) <= _ROWS_AT_ONCE:
             return [self.features]

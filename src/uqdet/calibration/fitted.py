@@ -1,4 +1,4 @@
-"""A calibrator's settings, and what it has fitted: the content of a calibration file, and the values that it gives."""
+"""A calibrator's settings, and the fitted calibration: what its file holds, and how that is applied to arrays."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -79,9 +79,10 @@ class CalibratorSettings(Section):
 
 
 class FittedCalibration(Stored):
-    """A part is None where the frames were too few to fit it, or the detector lacks what it calibrates.
+    """The content of a calibration file.
 
-    The fields after `alarm` are new in version 2, and those from `score_map` on in version 3.
+    A part is None where the frames were too few to fit it, or the detector lacks what it calibrates. The fields after
+    `alarm` are new in version 2, and those from `score_map` on in version 3.
     """
 
     variant: str
@@ -111,13 +112,13 @@ class FittedCalibration(Stored):
     """The distribution that the calibrated standard deviations belong to."""
     match_model: LinearModel | None = None
     box_model: LinearModel | None = None
-    """Where they are present, they stand in for `scores` and for the two scales."""
+    """The learned models. Where present, they replace `scores`, and `box_scale` or `size_scale`."""
     score_range: ScoreRange | None = None
     thresholds: Thresholds | None = None
     score_map: ScoreMapName
     """What gives `calibrated_score`."""
     neighbours: Neighbours = "all"
-    """Those that the learned models read. Every new fit takes "stronger"."""
+    """Which neighbours the learned models read. Every new fit takes "stronger"."""
     sequences: PositiveInt | None = None
     """The number of sequences that the promises rest on. None if the frames were taken as independent."""
     form: Form | None = Form()
@@ -148,7 +149,7 @@ class FittedCalibration(Stored):
 
     @property
     def settings_shown(self) -> dict[str, object]:
-        """The arguments of `Calibrator` that these parts show."""
+        """The arguments of `Calibrator` that can be recovered from the fitted parts."""
         shown = {"level": self.conformal.level, "iou": self.iou, "score_map": self.score_map, "min_std": self.min_std}
         settings: dict[str, object] = {key: value for key, value in shown.items() if value is not None}
         if self.thresholds:
@@ -166,16 +167,16 @@ class FittedCalibration(Stored):
 
     @property
     def lowest_neighbour(self) -> float:
-        """Neighbours with a lower score than the fit saw would make a detection look other than it is."""
+        """The lowest score that the fit saw. Weaker detections are not read as neighbours, since it knows none such."""
         return self.score_range.lowest if self.score_range else 0.0
 
     @property
     def reads_weaker(self) -> bool:
-        """Whether a cut changes the values of the detections that stay."""
+        """Whether its models read weaker neighbours, so that a cut changes the values of the detections that stay."""
         return self.neighbours == "all" and bool(self.models)
 
     def calibrate(self, found: DetectionArrays) -> Calibrated:
-        """The values of whole frames, with sound boxes, the labels' class names, and `std` if it `needs_std`."""
+        """Calibrate whole frames. They need valid boxes, the labels' class names, and `std` if it `needs_std`."""
         of_sides = bool(self.box_model or self.conformal.model)
         if of_sides or self.match_model:
             found = found.with_features(None, found.score >= self.lowest_neighbour, of_sides, self.neighbours)
@@ -184,7 +185,7 @@ class FittedCalibration(Stored):
         return Calibrated(found.boxes, *chances, self.std(found), *self.conformal.boxes(found), margin)
 
     def columns(self, found: DetectionArrays) -> dict[str, np.ndarray]:
-        """`Calibrated.columns` of any number of frames.
+        """Calibrate any number of frames, in batches, and return `Calibrated.columns`.
 
         They are NaN where a part could not be fitted, for a class that the labels did not have, and for an odd box.
         """
@@ -224,7 +225,7 @@ class FittedCalibration(Stored):
         return None if found.std is None else found.std * (self.box_scale or np.nan)
 
     def _with_std(self, found: DetectionArrays) -> DetectionArrays:
-        """Refuse detections that lack the standard deviations that it reads. No detections lack nothing."""
+        """Refuse detections that lack the standard deviations that it reads. An empty set of detections passes."""
         if found.std is not None or not self.needs_std:
             return found
         if len(found.score):
@@ -235,11 +236,13 @@ class FittedCalibration(Stored):
         return replace(found, std=np.empty((0, 4)))
 
     def _named(self, found: DetectionArrays) -> DetectionArrays:
+        """Replace class ids and aliases by the labels' class names."""
         names = [name if name in (self.classes or ()) else self.class_aliases.get(name, name) for name in found.classes]
         classes, number = np.unique(np.array(names, object), return_inverse=True)
         return replace(found, label=number[found.label], classes=list(classes))
 
     def _knows(self, found: DetectionArrays) -> np.ndarray:
+        """`(n,)` whether the labels had each detection's class."""
         return np.array([self.classes is None or name in self.classes for name in found.classes], bool)[found.label]
 
 

@@ -93,7 +93,7 @@ def labelled_frames(
 
 @step("fitting the calibration")
 def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alarm: AlarmSettings) -> FittedCalibration:
-    """The result depends on these frames and the settings alone, so every verb gets the same from them."""
+    """Fit every part. The result depends only on these frames and settings, so every verb gets the same one."""
     unseen = split.select(split.images.difference(split.fit_half)) if split.fit_half else split
     thresholds, provenance = _thresholds(split if settings.best_f1 else unseen, settings), split.detections.provenance
     found = replace(DetectionArrays.of(split.detections, settings.min_std), frame=split.frame)
@@ -135,7 +135,7 @@ def fit_calibration(split: MatchedDetections, settings: CalibratorSettings, alar
 def _score_map(
     found: DetectionArrays, judged: np.ndarray, correct: np.ndarray, unit: np.ndarray, settings: CalibratorSettings
 ) -> tuple[ScoreMapName, LinearModel | None]:
-    """The map that the settings name, or else the best in cross-validation; and the learned model if it is that."""
+    """Choose the score map, by the settings or by cross-validation. The model is None unless it is "learned"."""
     name = settings.score_map
     if name == "platt" or name == "isotonic":
         return name, None
@@ -155,7 +155,7 @@ def _score_map(
 def _box_model(
     matches: DetectionArrays, residual: np.ndarray, family: BoxFamily, unit: np.ndarray
 ) -> LinearModel | None:
-    """None unless it beats its rival in cross-validation."""
+    """Fit the model of box errors. None unless it beats a plain scale in cross-validation."""
     rows = sample(matches.frame, SAMPLED_MATCHES, SAMPLED_FRAMES)
     sampled, residual = matches.take(rows), residual[rows]
     wins, _ = held_out_stds(sampled, residual, family, unit[sampled.frame]) or (False, None)
@@ -163,7 +163,11 @@ def _box_model(
 
 
 def _conformal(matches: DetectionArrays, errors: BoxErrors, level: float) -> Conformal:
-    """Half of the frames or sequences fit the boxes' unit, and the rest give the quantile. If few, none is fitted."""
+    """Fit the conformal boxes.
+
+    Half of the frames or sequences fit a model of box errors, and the other half give the quantile. With few frames
+    there is no model, and all give the quantile.
+    """
     split, residual = errors.split, errors.residual
     names = {image: split.unit_names[image] for image in split.images[errors.frame].unique()}
     first = split.images.isin(split.fit_half or halves(names)[0])[errors.frame]
@@ -180,7 +184,7 @@ def _conformal(matches: DetectionArrays, errors: BoxErrors, level: float) -> Con
 
 
 def _thresholds(split: MatchedDetections, settings: CalibratorSettings) -> Thresholds | None:
-    """Refuse a target that a class which was asked for by name cannot reach, or that no class can."""
+    """Fit the thresholds. Refuse a target that no class can reach, or that a class asked for by name cannot."""
     if settings.goal is None:
         return None
     for name in settings.classes:

@@ -1,4 +1,4 @@
-"""A calibration on one frame at a time: the frame's arrays are checked, and its classes named, with NumPy alone."""
+"""Applying a calibration to one frame's arrays, with NumPy alone."""
 
 import math
 from dataclasses import replace
@@ -19,7 +19,7 @@ _CALL = "Give one frame's boxes, scores and classes, supervision's Detections, o
 
 
 class FrameCalibrator:
-    """It keeps only the classes and the warnings that it has met, which threads may share."""
+    """Checks and calibrates one frame. Threads may share it: it keeps only class look-ups and warnings given."""
 
     def __init__(self, fitted: FittedCalibration, source: str) -> None:
         self.fitted, self._source, self._needs_std = fitted, source, fitted.needs_std
@@ -42,10 +42,13 @@ class FrameCalibrator:
             usable &= found.label != found.classes.index("")
         elif not odd:
             return self.fitted.calibrate(found)
-        return _spread(self.fitted.calibrate(found.take(usable)), usable, found.boxes)
+        return _with_nan_rows(self.fitted.calibrate(found.take(usable)), usable, found.boxes)
 
     def _arrays_of(self, output: Any) -> tuple[Any, Any, Any]:
-        """Names count for more than ids, which differ between a library's files and its objects."""
+        """The boxes, scores and classes of a library's object.
+
+        Class names are preferred to ids, which differ between a library's files and its objects.
+        """
         if (arrays := frame_arrays(output)) is None:
             raise UqdetError(f"this {type(output).__name__} alone is not a frame. {_CALL}")
         is_named = not all(map(str.isdecimal, self.fitted.classes or ()))
@@ -59,7 +62,7 @@ class FrameCalibrator:
         return arrays.get("boxes"), arrays.get("scores"), arrays.get("names" if has_names else "labels")
 
     def _checked(self, boxes: Any, scores: Any, classes: Any, box_std: Any) -> DetectionArrays:
-        """A class that the calibration does not know has the empty name."""
+        """Validate the frame's arrays. A class that the calibration does not know is named ""."""
         boxes = _numbers(boxes, "boxes")
         if boxes.shape[1:] != (4,) and boxes.shape != (0,):
             raise UqdetError(f"boxes has the shape {boxes.shape}. Give one frame's, as rows of x1, y1, x2, y2.")
@@ -100,7 +103,7 @@ class FrameCalibrator:
         return name
 
     def _look_up(self, key: object) -> str:
-        """As `apply` reads a class: a number is an id of the calibration's results, and text is first a name."""
+        """The calibration's class for an id or a name, or "". As in `apply`, text is tried as a name first."""
         fitted, classes = self.fitted, list(self.fitted.classes or ())
         if isinstance(key, bool) or not (isinstance(key, str) or (isinstance(key, int | float) and key % 1 == 0)):
             raise UqdetError(f"classes: {key!r:.40} is neither an id nor a name. Are scores and classes swapped?")
@@ -120,14 +123,14 @@ class FrameCalibrator:
         return target.label
 
     def _warn(self, remark: str) -> None:
-        """Once, and not on every frame."""
+        """Log a remark once, and not on every frame."""
         if remark not in self._told:
             self._told.add(remark)
             log_remarks([f"{self._source}: {remark}"])
 
 
 def _numbers(given: Any, name: str) -> np.ndarray:
-    """A copy, since a service may fill its buffers again. NumPy is faster with each column in one piece."""
+    """Copy to a float array, since a service may reuse its buffers. Column order is faster for what follows."""
     if given is None:
         raise UqdetError(f"there are no {name}. {_CALL}")
     try:
@@ -137,8 +140,8 @@ def _numbers(given: Any, name: str) -> np.ndarray:
         raise UqdetError(f"{name} is not an array of numbers. {_CALL}") from None
 
 
-def _spread(some_rows: Calibrated, usable: np.ndarray, boxes: np.ndarray) -> Calibrated:
-    """With NaN in the rows that are not `usable`."""
+def _with_nan_rows(some_rows: Calibrated, usable: np.ndarray, boxes: np.ndarray) -> Calibrated:
+    """Expand the values of the `usable` rows to all rows, with NaN in the others."""
     arrays: dict[str, Any] = {}
     for name, values in vars(some_rows).items():
         if values is not None:

@@ -37,7 +37,7 @@ class _TracedArrays(DetectionArrays):
         of_sides: bool = True,
         neighbours: Neighbours = "stronger",
     ) -> DetectionArrays:
-        """A graph compares every pair, where `neighbours.totals` picks those that meet."""
+        """Compute the features from every pair of boxes. `neighbours.totals` skips those that do not overlap."""
         written = np.concatenate([self.boxes.T, self.score[None], self.label[None]])
         is_copy = np.logical_and.reduce(written[..., None] == written[:, None])
         original = -np.maximum.reduce(np.where(is_copy, -self.frame[None], -np.inf), -1)
@@ -54,7 +54,7 @@ class _TracedArrays(DetectionArrays):
 
 
 def as_onnx(fitted: FittedCalibration, class_of_id: Mapping[int, str]) -> ModelProto:
-    """Its inputs are the call's arguments, and its outputs the columns of `apply` and `decided`."""
+    """Build the graph. It takes the arguments of a `Calibrator`'s call, and gives `apply`'s columns and `decided`."""
     graph = Graph()
     inputs: dict[str, list[Any]] = {"boxes": ["n", 4], "scores": ["n"], "classes": ["n"]}
     if fitted.needs_std:

@@ -29,7 +29,7 @@ _MAX_CLASSES, _MIN_ROWS_OF_CLASS = 100, 20
 _NEWTON_STEPS, _CONVERGED = 100, 1e-3
 
 _Derivatives = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From each row's linear sum and target to the first and second derivative of its loss."""
+"""Takes each row's linear sum and target, and returns the first and second derivative of its loss."""
 
 
 def fit_score_maps(found: DetectionArrays, correct: np.ndarray, min_per_class: int) -> ScoreMaps:
@@ -87,9 +87,10 @@ def held_out_chances(
 
 
 def best_score_map(chances: dict[ScoreMapName, np.ndarray], correct: np.ndarray, unit: np.ndarray) -> ScoreMapName:
-    """The learned model challenges Platt's map by log loss, and the isotonic map the winner by the Brier score.
+    """Choose a score map by its held-out chances.
 
-    The isotonic map gives chances of exactly 0 and 1, whose log loss may be infinite.
+    The learned model must beat Platt's map by log loss. The isotonic map must beat the winner by the Brier score, since
+    it gives chances of exactly 0 and 1, whose log loss may be infinite.
     """
     of_outcome = {name: np.where(correct, chance, 1 - chance).clip(min=1e-9) for name, chance in chances.items()}
     best: ScoreMapName = "learned" if _is_gain(np.log(of_outcome["learned"] / of_outcome["platt"]), unit) else "platt"

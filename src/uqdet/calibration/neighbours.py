@@ -1,4 +1,4 @@
-"""What a detection's neighbours, the other detections of its frame, say about it.
+"""Comparing each detection with its neighbours, the other detections of its frame, for the learned models' features.
 
 Detections run along the last axis, since NumPy is several times slower over a last axis of four. `packed`, `of_frame`
 and `of_pairs` use only operations that `tracing.Symbol` has, so the ONNX graph is made from the same code.
@@ -21,7 +21,7 @@ _PAIRS_AT_ONCE = 2**16
 
 
 class Table(NamedTuple):
-    """The rows of a `packed` array. The first two and `opposite` have four rows, for left, top, right and bottom."""
+    """Named views of the rows of a `packed` array. `outward`, `lengths` and `opposite` have a row for each side."""
 
     outward: np.ndarray
     """-x1, -y1, x2, y2: a side that lies further out is larger."""
@@ -56,7 +56,7 @@ class Totals(NamedTuple):
 def packed(
     corners: np.ndarray, score: np.ndarray, label: np.ndarray, original: np.ndarray, counted: np.ndarray
 ) -> np.ndarray:
-    """A `Table` as one array, so that one step picks detections. `corners` is `(4, n)`, and the others `(1, n)`."""
+    """Stack a `Table` into one array, so that one `take` selects detections. `corners` is `(4, n)`, others `(1, n)`."""
     outward = corners * _OUTWARD
     extent, inward = outward[:2] + outward[2:], -outward
     lengths, area = np.maximum(extent, 1.0), np.maximum(extent[:1] * extent[1:], 1e-30)
@@ -111,7 +111,7 @@ def of_pairs(own: Table, other: Table, of_sides: bool) -> tuple[np.ndarray, np.n
 def totals(
     table: np.ndarray, frame: np.ndarray, rows: np.ndarray | None, neighbours: Neighbours, of_sides: bool
 ) -> Totals:
-    """For the detections of the `packed` table at `rows`, or for all. `frame` numbers their frames from 0."""
+    """Compute the `Totals` of the `packed` detections at `rows`, or of all. `frame` numbers their frames from 0."""
     if rows is None and 0 < len(frame) ** 2 <= _PAIRS_AT_ONCE and not np.count_nonzero(frame):
         return _totals_of_block(table[:, None], table[:, None], neighbours, of_sides)
     rows = np.arange(len(frame)) if rows is None else rows
@@ -125,7 +125,10 @@ def totals(
 
 
 def originals(frame: np.ndarray, label: np.ndarray, boxes: np.ndarray, score: np.ndarray) -> np.ndarray:
-    """For each detection the index of the first that is exactly like it. Reading with labels leaves copies out too."""
+    """For each detection, the index of the first that is exactly like it.
+
+    Copies do not count as neighbours, since a fit, which reads with labels, never sees them.
+    """
     original = np.arange(len(score))
     # One number rules most detections out, so that few are compared in full.
     digest = score + boxes[:, 0] + np.pi * frame
@@ -138,9 +141,10 @@ def originals(frame: np.ndarray, label: np.ndarray, boxes: np.ndarray, score: np
 
 
 def _blocks(frame: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Stacks of frames with equally many detections: `(frames, k)` places in `rows`, and all their detections.
+    """Stack frames with equally many detections, so that their pairs are computed together.
 
-    A frame with fewer than k of `rows` repeats its last.
+    Yields `(frames, k)` places in `rows`, and `(frames, n)` the indices of all detections of those frames. A frame with
+    fewer than k of `rows` repeats its last.
     """
     sizes = np.bincount(frame)
     asked = np.bincount(frame[rows], minlength=len(sizes))
@@ -159,7 +163,7 @@ def _blocks(frame: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, n
 
 
 def _totals_of_block(own: np.ndarray, others: np.ndarray, neighbours: Neighbours, of_sides: bool) -> Totals:
-    """`own` is `(table, frames, k)` and `others` `(table, frames, n)`. Only boxes that meet go to `of_pairs`."""
+    """The totals of one stack: `own` is `(table, frames, k)`, and `others` is `(table, frames, n)`."""
     (_, frames, asked), size = own.shape, others.shape[2]
     left, right = Table.of(own[..., None]), Table.of(others[:, :, None])
     in_frame, reads = of_frame(left, right, neighbours, of_sides)

@@ -27,7 +27,7 @@ _LOG_ROOT_2 = math.log(2) / 2
 
 
 class _Caching(Stored):
-    """A part that caches what it is applied with. That is never a bare array, which would break `==` of two parts."""
+    """A part with cached properties, which a copy drops. None may be a bare array, which would break `==`."""
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copied = super().model_copy(update=update, deep=deep)
@@ -37,6 +37,8 @@ class _Caching(Stored):
 
 
 class ScoreMap(_Caching):
+    """Two maps from a raw score to the chance of being right: Platt's, and the isotonic one."""
+
     slope: float
     intercept: float
     """Platt (1999): sigmoid(slope * logit(score) + intercept)."""
@@ -85,6 +87,8 @@ class ScoreMaps(Stored):
 
 
 class Term(Stored):
+    """The weight of one feature in a `LinearModel`."""
+
     weight: Annotated[float, Field(gt=-HUGE, lt=HUGE)]
     low: float | None
     high: float | None
@@ -92,7 +96,7 @@ class Term(Stored):
 
     @property
     def highest(self) -> float:
-        """Only the logit is stored without a limit, and `logit` keeps it within 14."""
+        """The most that this term can add. Only the logit is stored without a limit, and it lies within ±14."""
         low, high = -14 if self.low is None else self.low, 14 if self.high is None else self.high
         return max(self.weight * low, self.weight * high)
 
@@ -113,12 +117,14 @@ class _Terms:
         return cls(np.array([[term.weight for term in listed]]), np.array(low), np.array(high))
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        """`(1, m)` from `(names, m)`."""
+        """Clip the `(features, m)` values, and return their `(1, m)` weighted sum."""
         raised = np.maximum(values, self.low)
         return np.dot(self.weight, np.minimum(raised, self.high, out=raised))
 
 
 class LinearModel(_Caching):
+    """A weighted sum of features. It predicts whether a detection is right, or how far off its sides are."""
+
     intercept: float
     terms: dict[str, Term]
     """By the name of a feature, or `a*b` for the product of two."""
@@ -172,6 +178,8 @@ class LinearModel(_Caching):
 
 
 class Conformal(Stored):
+    """The conformal boxes: each side moves in and out by `quantile` times its `unit`."""
+
     level: OpenShare
     unit: Literal["deviation", "size", "model"]
     """What a side's error is divided by: the detector's standard deviation, the box's width or height, or `model`'s."""
@@ -188,7 +196,7 @@ class Conformal(Stored):
         return self
 
     def units(self, found: DetectionArrays) -> np.ndarray:
-        """`(n, 4)` pixels."""
+        """`(n, 4)` each side's `unit`, in pixels."""
         if self.model:
             return self.model.std(found)
         return found.std if self.unit == "deviation" and found.std is not None else found.lengths
@@ -200,6 +208,8 @@ class Conformal(Stored):
 
 
 class Threshold(Stored):
+    """The threshold of one class, or of several that share one."""
+
     classes: list[ClassName]
     """The promise is for these together."""
     score: Share | None
@@ -207,7 +217,7 @@ class Threshold(Stored):
     best: float | None
     """The best target that these frames can promise. None if they are too few for any."""
     frames: int
-    """The number with an object of the classes."""
+    """The number of frames with an object of the classes."""
     precision: float | None
     recall: float | None
     """Pooled over the calibration frames: at `score`, or without one over all detections."""

@@ -36,6 +36,7 @@ def promises_of(fitted: FittedCalibration) -> list[str]:
 
 
 def on_threshold(thresholds: Thresholds, group: Threshold, all_classes: int, is_video: bool) -> str:
+    """Say what a threshold promises, or why there is none."""
     if len(group.classes) == 1:
         subject = group.classes[0]
     else:

@@ -24,7 +24,7 @@ _STRIDE = 1.04
 
 @dataclass(frozen=True)
 class Outcomes:
-    """How labelled detections and their objects fared. It is all that thresholds depend on."""
+    """Which labelled detections were right, and at which score each object was found. Thresholds need no more."""
 
     score: np.ndarray
     correct: np.ndarray
@@ -70,7 +70,10 @@ class Outcomes:
 def fit_thresholds(
     everything: Outcomes, goal: Goal, target: float | None, classes: Sequence[str] = (), per_image: bool = False
 ) -> Thresholds:
-    """A threshold for each of `classes`. Without any, for each class with enough objects, and for the rest together."""
+    """Fit a threshold for each of `classes`.
+
+    Without `classes`, each class with enough objects gets its own, and the rest share one.
+    """
     groups = []
     for names in [[name] for name in classes] or _groups(everything, goal, target if per_image else None):
         outcomes, best, near_limit = everything.of_classes(set(names)), None, False
@@ -100,7 +103,7 @@ def fit_thresholds(
 
 
 def _groups(outcomes: Outcomes, goal: Goal, rate_per_image: float | None) -> list[list[str]]:
-    """They depend on the labels alone: choosing them by their results would void the promise."""
+    """The classes that share a threshold. This goes by the labels alone: going by results would void the promise."""
     label, frame, count = outcomes.object_label, outcomes.object_frame, len(outcomes.classes)
     seen = np.bincount(label, minlength=count) if goal == "best_f1" else frames_by_key(label, frame, count)
     units = frames_by_key(label, outcomes.unit[frame], count)
@@ -182,6 +185,6 @@ def may_miss_more(outcomes: Outcomes, target: float) -> bool:
 
 
 def _weights(outcomes: Outcomes) -> np.ndarray:
-    """`(objects,)` A unit shares the weight 1 among its frames that have objects, and each frame among its objects."""
+    """`(objects,)` weights. Each unit divides 1 among its frames that have objects, and each frame among those."""
     frame, unit = outcomes.object_frame, outcomes.unit
     return np.asarray(1 / (np.bincount(frame)[frame] * np.bincount(unit[np.unique(frame)])[unit[frame]]))

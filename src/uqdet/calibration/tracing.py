@@ -26,12 +26,17 @@ _DERIVED: dict[str, Callable[..., Any]] = {
 
 
 class Graph:
+    """The ONNX nodes and constants recorded so far."""
+
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
     def add(self, operator: str, inputs: Sequence[Any], ndim: int, **attributes: Any) -> "Symbol":
-        """Inputs that are no symbols become constants: int64 from a list, and float64 from anything else."""
+        """Add a node, and return its output.
+
+        Inputs that are not symbols become constants: int64 from a list, and float64 from anything else.
+        """
         names = [each.name if isinstance(each, Symbol) else self._constant(each) for each in inputs]
         self.nodes.append(helper.make_node(operator, names, [name := f"value_{len(self.nodes)}"], **attributes))
         return Symbol(self, name, ndim)
@@ -77,7 +82,7 @@ class Symbol(NDArrayOperatorsMixin):
         return NotImplemented
 
     def __getitem__(self, index: Any) -> Any:
-        """By integers, slices, None and `...`. A mask keeps every element, for `__setitem__` to choose among."""
+        """Index by integers, slices, None and `...`. A mask keeps every element, for `__setitem__` to choose among."""
         if isinstance(index, Symbol):
             return self
         parts = list(index) if isinstance(index, tuple) else [index]
@@ -111,5 +116,5 @@ class Symbol(NDArrayOperatorsMixin):
         return self
 
     def cast(self, kind: int) -> "Symbol":
-        """To one of ONNX's types, for an operator or an output that needs it."""
+        """Convert to one of ONNX's types, for an operator or an output that needs it."""
         return self.graph.add("Cast", [self], self.ndim, to=kind)

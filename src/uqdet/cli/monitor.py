@@ -22,9 +22,9 @@ def monitor(
     ] = "score",
     sequences: Annotated[str, SEQUENCES] = "auto",
     min_score: Annotated[
-        float | None, typer.Option(help="The score at which the results were cut. Their scores show it otherwise.")
+        float | None, typer.Option(help="The score at which the results were cut. By default it is detected.")
     ] = None,
-    out: Annotated[Path | None, typer.Option("--out", "--json", help="Write the result to this JSON file.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the result to this JSON file.")] = None,
     chart: Annotated[Path | None, typer.Option(help="Draw the result in this PNG, SVG or PDF file.")] = None,
     force: Annotated[bool, FORCE] = False,
     *,

@@ -27,9 +27,18 @@ class Format:
     version: int
     advice: str
     """What to do about a file that is missing or damaged."""
+    mark: str = ""
+    """If given, the JSON starts with it as its `format`, by which the file is told from any other."""
 
     def stamped(self, content: dict[str, Any]) -> dict[str, Any]:
-        return {"format_version": self.version, **content}
+        return ({"format": self.mark} if self.mark else {}) | {"format_version": self.version, **content}
+
+    def is_marked(self, path: Path) -> bool:
+        """Whether this file has the `mark`. Only its start is read, since it may be a large file of another kind."""
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return f'"{self.mark}"'.encode() in file.read(200)
 
     @contextmanager
     def opened(self, path: Path, text: str | bytes | None = None) -> Iterator[dict[str, Any]]:
@@ -47,6 +56,8 @@ class Format:
         if not isinstance(content, dict) or "format_version" not in content:
             raise UqdetError(f"{path} is not {self.kind}. {self.advice}")
         self._require_readable(path, content.pop("format_version"))
+        if self.mark and content.pop("format", None) != self.mark:
+            raise UqdetError(f"{path} is not {self.kind}. {self.advice}")
         try:
             yield content
         except ValidationError as error:

@@ -1,1 +1,1 @@
-"""Watching a deployed detector: the shift alarm."""
+"""Watching a deployed detector: the shift alarm, and the audit."""

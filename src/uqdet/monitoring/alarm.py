@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uqdet.core.errors import UqdetError
-from uqdet.monitoring.shifts import Comparison, Shift, first_shift
+from uqdet.monitoring.shifts import Comparison, ShiftStart, first_shift
 from uqdet.monitoring.spread import Series
 from uqdet.stats.estimate import Estimate
 
@@ -26,14 +26,16 @@ class Window(NamedTuple):
     start: int
     stop: int
     fired: bool
-    """It differs from the reference, as some do by chance."""
+    """Whether it differs from the reference. Some windows do so by chance."""
     higher: bool
 
 
 @dataclass(frozen=True)
 class Watch:
+    """The test of each window, and the start of the first shift, if there is one."""
+
     windows: list[Window]
-    shift: Shift | None
+    shift: ShiftStart | None
 
 
 def watch(reference: Series, stream: Series, window: int, rate: float) -> Watch:
@@ -73,7 +75,10 @@ def alarm_rate(reference: Series, stream: Series, window: int, rate: float, seed
 
 
 def _too_few_frames(reference: int, window: int, rate: float) -> str | None:
-    """Why no test can keep this rate: even the most extreme order of the frames is more likely."""
+    """Why the reference is too small for this false-alarm rate, or None if it is large enough.
+
+    It is too small if even the most extreme order of the frames is more likely than the rate.
+    """
 
     def suffices(frames: int) -> bool:
         log_orders = math.lgamma(frames + window + 1) - math.lgamma(frames + 1) - math.lgamma(window + 1)

@@ -24,7 +24,8 @@ STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 _SHORTEST_SEQUENCE = 4
 _USUAL_CUTS = (0.25, 0.5)
 _NEGLIGIBLE = 0.02
-"""A share of the detections."""
+"""A cut that removes at most this share of the reference's detections leaves the reference as it is."""
+_Reference = dict[Statistic, list[float | None]]
 
 
 class AlarmSettings(Section):
@@ -34,7 +35,10 @@ class AlarmSettings(Section):
 
 
 class VarianceBins(Stored):
-    """They give the adjusted variance: how unusual a variance is for a detection with that score."""
+    """The mean and spread of the score variance, by bin of the score.
+
+    They give the adjusted variance: how unusual a variance is for a detection with that score.
+    """
 
     edges: list[float]
     """The scores at which one bin ends and the next starts."""
@@ -46,20 +50,31 @@ class VarianceBins(Stored):
         return (variance - np.array(self.mean)[index]) / np.array(self.std)[index]
 
 
+class CutReference(Stored):
+    """The statistics that a cut changes, from the detections with at least `min_score`."""
+
+    min_score: float
+    reference: _Reference
+
+
 class Alarm(Stored):
+    """The alarm's reference frames, and what is needed to compute the same statistics of new frames."""
+
     min_score: float
     bins: VarianceBins | None
-    reference: dict[Statistic, list[float | None]]
+    reference: _Reference
     """One value per reference frame, in order; None for a frame without detections."""
     sequence_starts: list[PositiveInt] = []
     """Where each sequence after the first starts in those lists."""
-    under_cuts: list["Alarm"] = []
-    """The same for higher values of `min_score`, to watch results that a service has cut."""
+    under_cuts: list[CutReference] = []
+    """The reference for higher values of `min_score`, in rising order, to watch results that a service has cut."""
 
     @model_validator(mode="after")
     def _lists_agree(self) -> Self:
-        ends = [*self.sequence_starts, *{len(values) for values in self.reference.values()}]
-        if "score" not in self.reference or len(ends) > len(self.sequence_starts) + 1 or ends != sorted(set(ends)):
+        references = [self.reference, *(each.reference for each in self.under_cuts)]
+        lengths = {len(values) for each in references for values in each.values()}
+        ends = [*self.sequence_starts, *lengths]
+        if any("score" not in each for each in references) or len(lengths) > 1 or ends != sorted(set(ends)):
             raise ValueError("its reference needs the scores, and one value of each statistic for every frame")
         return self
 
@@ -91,23 +106,30 @@ class Alarm(Stored):
         """The reference's values, sequence by sequence."""
         return np.split(np.array(self.reference[statistic], float), self.sequence_starts)
 
-    def under_cut(self, cut: float) -> "Alarm | None":
-        """The alarm for results that lack the scores under `cut`. None if it holds no such reference."""
+    def under_cut(self, cut: float, lowest: float) -> "Alarm | None":
+        """The alarm that counts no score under `cut` on either side. None if it holds no reference for so high a cut.
+
+        `lowest` is the lowest score of the reference's detections.
+        """
         if cut <= self.min_score:
             return self
         higher = next((each for each in self.under_cuts if each.min_score >= cut), None)
-        nearest = higher or (self.under_cuts[-1] if self.under_cuts else None)
-        return self if nearest and nearest._count() >= (1 - _NEGLIGIBLE) * self._count() else higher
-
-    def _count(self) -> float:
-        return sum(filter(None, self.reference.get("detections", [])))
+        is_negligible = higher is not None and _count(higher.reference) >= (1 - _NEGLIGIBLE) * _count(self.reference)
+        if is_negligible or cut <= lowest + 1e-6:
+            min_score, reference = cut, self.reference
+        elif higher is None:
+            return None
+        else:
+            min_score, reference = higher.min_score, self.reference | higher.reference
+        return self.model_copy(update={"min_score": min_score, "reference": reference, "under_cuts": []})
 
     def without_empty_frames(
         self, detections: "Detections", sequences: "Sequences", but_runs_of: float = math.inf
     ) -> tuple["Alarm", list[str]]:
-        """The alarm without the reference frames that lack detections, and the frames of `detections` that remain.
+        """Leave out the frames without detections, except those in runs of at least `but_runs_of`.
 
-        Empty frames rank lowest, so windows would fire if only one side listed them.
+        Returns the alarm without them, and the frames of `detections` that remain. Empty frames rank lowest, so windows
+        would fire if only one side listed them.
         """
 
         def stay(scores: np.ndarray) -> np.ndarray:
@@ -121,6 +143,11 @@ class Alarm(Stored):
         assert scores is not None
         left = [image for each in in_sequences(images, sequences) for image in images[each[stay(scores[each])]]]
         return self.model_copy(update={"reference": reference, "sequence_starts": starts}), left
+
+
+def _count(reference: _Reference) -> float:
+    """The number of detections in the reference."""
+    return sum(filter(None, reference.get("detections", [])))
 
 
 def in_sequences(images: Iterable[str], sequences: "Sequences") -> list[np.ndarray]:
@@ -143,10 +170,11 @@ def fit_alarm(
     seen: Sequence[str] = (),
     cuts: Sequence[float] = _USUAL_CUTS,
 ) -> Alarm:
-    """For the `adjusted` variance, half of the frames fit its bins, and only the other half are the reference.
+    """Compute the reference from detections without a shift, also under each of the `cuts`.
 
-    New frames would not be exchangeable with a reference that the bins were fitted on.
-    `names` are as in `halves`. Frames that the model has `seen` are that first half, with or without bins.
+    For the `adjusted` variance, half of the frames fit its bins, and only the other half are the reference: new frames
+    would not be exchangeable with those that the bins were fitted on. Frames that the model has `seen` are that first
+    half, with or without bins. `names` are as in `halves`.
     """
     for_bins = seen or halves(names or sequences.unit_names(known.frames["image"]))[0]
     bins = fit_variance_bins(known.select(for_bins), settings) if adjusted and known.has("score_var") else None
@@ -155,21 +183,30 @@ def fit_alarm(
     starts = np.cumsum([len(each) for each in ordered[:-1]], dtype=int).tolist()
     order = np.concatenate(ordered)
 
-    def from_score(min_score: float) -> Alarm:
+    def from_score(min_score: float, statistics: Sequence[Statistic]) -> _Reference:
         blank = Alarm(min_score=min_score, bins=bins, reference={"score": []})
-        stored = {
+        return {
             statistic: [None if math.isnan(value) else value for value in values[order].tolist()]
-            for statistic in STATISTICS
+            for statistic in statistics
             if (values := blank.values(reference, statistic)) is not None
         }
-        return blank.model_copy(update={"reference": stored, "sequence_starts": starts})
 
-    higher = [from_score(cut) for cut in cuts if cut > settings.min_score]
-    return from_score(settings.min_score).model_copy(update={"under_cuts": higher})
+    of_detections = [statistic for statistic in STATISTICS if statistic != "brightness"]
+    return Alarm(
+        min_score=settings.min_score,
+        bins=bins,
+        reference=from_score(settings.min_score, STATISTICS),
+        sequence_starts=starts,
+        under_cuts=[
+            CutReference(min_score=cut, reference=from_score(cut, of_detections))
+            for cut in cuts
+            if cut > settings.min_score
+        ],
+    )
 
 
 def fit_variance_bins(detections: "Detections", settings: AlarmSettings) -> VarianceBins | None:
-    """Neighbouring bins are merged until each has `min_bin_count` detections. None if the variance allows no bin."""
+    """Fit the bins, merging neighbours until each has `min_bin_count` detections. None if no bin can be fitted."""
     if not detections.has("score_var"):
         return None
     min_score, min_count = settings.min_score, settings.min_bin_count

@@ -13,21 +13,21 @@ from uqdet.monitoring.spread import Series, Spread, drift_variance, is_smooth, n
 _CHANCE_OF_ALL, _CHANCE_OF_STRETCH = 0.009, 0.0015
 """The chance of a false alarm from the mean of all frames, and from any stretch of them."""
 _CHANCE_OF_JUMP = 0.01
-"""That a step outdoes the reference's by so much. A jump must meet two more conditions, so it is far rarer."""
+"""The chance that a step passes the limit without a shift. A jump must meet two more conditions, so it is far rarer."""
 _ALWAYS_A_SHIFT = 4.0
-"""In standard deviations of the reference. A reference of few or short videos would otherwise allow any distance."""
+"""The largest limit, in standard deviations of the reference. Few or short videos would otherwise set none."""
 _BEYOND_RECORD = 1.02
-"""So that a rounded score or a repeated row does not take the reference's own frames beyond it."""
+"""A margin on the reference's most extreme mean, so that a rounded score or a repeated row does not pass it."""
 
 
-class Shift(NamedTuple):
+class ShiftStart(NamedTuple):
     """Where a shift begins."""
 
     sequence: int
     frame: int
     higher: bool
     in_empty_frames: bool = False
-    """What has changed is the share of frames without detections, not the value of the others."""
+    """Whether it is the share of frames without detections that changed, and not the value of the others."""
 
 
 class Comparison:
@@ -46,12 +46,14 @@ class Comparison:
 
     @classmethod
     def of_ranks(cls, reference: Series, stream: Series) -> Self:
+        """Compare the frames' ranks in the reference, on a normal scale, in place of their values."""
         parts = [*reference, *stream]
         scores = normal_scores(np.concatenate(reference), np.concatenate(parts))
         parts = np.split(scores, np.cumsum([len(each) for each in parts[:-1]]))
         return cls(parts[: len(reference)], parts[len(reference) :])
 
-    def first_shift(self, window: int) -> Shift | None:
+    def first_shift(self, window: int) -> ShiftStart | None:
+        """Test stretches of one window, two, four and so on, and then the mean of all frames."""
         filled = [each for each in self.distances if len(each)]
         lengths = tuple(map(len, filled))
         frames, scales = sum(lengths), len(_stretch_lengths(max(lengths), window))
@@ -67,7 +69,7 @@ class Comparison:
                     found += [(start + length, means[start]) for start in starts[:1]]
             if found:
                 stop, mean = min(found)
-                return Shift(number, _onset(distances[:stop], mean), bool(mean > 0))
+                return ShiftStart(number, _onset(distances[:stop], mean), bool(mean > 0))
         # No stretch stands out, so the new frames too can tell how much frames vary.
         pooled, everything = Spread(self.spread.series, filled), np.concatenate(filled)
         mean, limit = everything.mean(), self._limit(pooled, lengths, _CHANCE_OF_ALL, _CHANCE_OF_ALL)
@@ -75,10 +77,10 @@ class Comparison:
             return None
         onset, starts = _onset(everything, mean), np.cumsum([0, *map(len, self.distances)])
         number = int(np.searchsorted(starts, onset, "right")) - 1
-        return Shift(number, int(onset - starts[number]), bool(mean > 0))
+        return ShiftStart(number, int(onset - starts[number]), bool(mean > 0))
 
     def _is_new(self, means: np.ndarray, length: int) -> np.ndarray:
-        """Whether these means of `length` frames go clearly beyond all such of the reference.
+        """Whether each of these means of `length` frames lies clearly beyond every such mean of the reference.
 
         Real videos have rare long events, such as an empty road, that the limits take for a shift.
         """
@@ -96,12 +98,12 @@ class Comparison:
         return min(limit, self._farthest)
 
 
-def first_shift(reference: Series, stream: Series, window: int) -> Shift | None:
+def first_shift(reference: Series, stream: Series, window: int) -> ShiftStart | None:
     """The earliest shift that any test finds."""
     return min(_shifts(reference, stream, window), default=None)
 
 
-def _shifts(reference: Series, stream: Series, window: int) -> Iterator[Shift]:
+def _shifts(reference: Series, stream: Series, window: int) -> Iterator[ShiftStart]:
     # Empty frames are tested apart, as a reference that has many would hide any fall of the others' values.
     known, new = ([np.isnan(each) for each in side] for side in (reference, stream))
     if shift := Comparison(*([each.astype(float) for each in side] for side in (known, new))).first_shift(window):
@@ -114,8 +116,8 @@ def _shifts(reference: Series, stream: Series, window: int) -> Iterator[Shift]:
                 yield shift._replace(frame=int(np.flatnonzero(~new[shift.sequence])[shift.frame]))
 
 
-def _first_jump(reference: Series, stream: Series, window: int) -> Shift | None:
-    """A sudden step to or from a window that is unlike any of the reference.
+def _first_jump(reference: Series, stream: Series, window: int) -> ShiftStart | None:
+    """Find the first sudden step to or from a window that is unlike any of the reference.
 
     Videos drift and differ so much that a short collapse is within the limits of the mean. But they do not jump.
     """
@@ -136,14 +138,14 @@ def _first_jump(reference: Series, stream: Series, window: int) -> Shift | None:
             is_sudden = np.maximum(rise, -np.roll(rise, -window))[: len(means)] > limit
             for start in np.flatnonzero(is_sudden & (sign * means > (sign * levels).max()))[:1]:
                 onset = _onset(values[: start + window] - levels.mean(), means[start] - levels.mean())
-                found.append(Shift(number, onset, sign > 0))
+                found.append(ShiftStart(number, onset, sign > 0))
         if found:
             return min(found)
     return None
 
 
 def _stretch_lengths(frames: int, window: int) -> list[int]:
-    """One window, two, four and so on."""
+    """The lengths of the stretches to test: one window, two, four and so on."""
     shortest = min(window, frames)
     return [shortest * 2**power for power in range((frames // max(shortest, 1)).bit_length())]
 

@@ -9,13 +9,13 @@ Series = Sequence[np.ndarray]
 """For each sequence, `(frames,)` one value per frame in order. Independent frames are one sequence."""
 
 _MIN_VARIANCE = 0.25
-"""A fair coin's. It keeps a reference that hardly varies, as one without any empty frame, from firing at one frame."""
+"""A fair coin's variance. With less, as in a reference without any empty frame, a single frame would fire the alarm."""
 _FARTHEST = 10.0
 _LAGS = 5
 
 
 class Spread:
-    """The variation of a series within its sequences, and between them. `more` sequences add to the former only."""
+    """How much values vary within their sequences, and between them. `more` sequences count only for the former."""
 
     def __init__(self, sequences: Series, more: Series = ()) -> None:
         self.series = sequences
@@ -39,9 +39,10 @@ class Spread:
         return float(2 * near @ (1 - np.arange(len(near)) / frames) - near[0]) / frames
 
     def limit(self, lengths: np.ndarray, chance: float, chance_between: float) -> float:
-        """The distance from `mean` that the mean over stretches of these `lengths`, each of another sequence, exceeds.
+        """The distance from `mean` beyond which the mean of some new stretches is unlikely.
 
-        It does so with the two-sided `chance` by variation within sequences, and `chance_between` by their levels.
+        The stretches have these `lengths`, and each is from another sequence. Variation within sequences passes the
+        limit with the two-sided `chance`, and variation between them with `chance_between`.
         """
         within, between = self._variances_of_mean(lengths) + self._own_variances
         degrees = [self._degrees(lengths.max()), max(len(self.lengths) - 1, 1)]
@@ -83,7 +84,10 @@ def normal_scores(reference: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def is_smooth(sequences: Series) -> bool:
-    """Whether a frame is nearer to the next than to a later one. Unlike a correlation, a shift does not cause that."""
+    """Whether the values look like video: a frame is nearer to the next than to a later one.
+
+    A correlation would not do, since a shift causes one too.
+    """
     long = [each for each in sequences if len(each) > _LAGS]
     gaps = [np.abs(each[_LAGS:] - each[:-_LAGS]) - np.abs(np.diff(each)[: 1 - _LAGS]) for each in long]
     signs = np.sign(np.concatenate([[0], *gaps]))
@@ -91,13 +95,16 @@ def is_smooth(sequences: Series) -> bool:
 
 
 def drift_variance(sequences: Series) -> float:
-    """A frame's variance, from the median gap to one a sixteenth of its sequence later. Steps hardly add to it."""
+    """Estimate a frame's variance in a way that a sudden shift hardly raises.
+
+    It comes from the median gap between a frame and the one a sixteenth of its sequence later.
+    """
     gaps = [np.abs(each[lag:] - each[:-lag]) for each in sequences if (lag := len(each) // 16)]
     return float((np.median(np.concatenate(gaps)) / scipy.special.ndtri(0.75)) ** 2 / 2) if gaps else 0.0
 
 
 def _autocovariance(residuals: Series) -> np.ndarray:
-    """Up to the first lag at which it, and its mean over the next lags, are no more than chance explains."""
+    """The autocovariance, up to the first lag at which it and its mean over the next lags are within chance."""
     frames = sum(map(len, residuals))
     total = np.zeros(max(map(len, residuals)))
     for each in residuals:

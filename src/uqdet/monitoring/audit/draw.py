@@ -13,19 +13,22 @@ _EVEN_PART = 0.2
 USUAL_RECALL = 0.8
 """Stands in where a calibration does not know the recall at the thresholds."""
 _LEAST_UNSEEN = 0.1
-"""Objects without any detection are taken to be at least this share of those with a rejected one."""
+"""The objects without any detection number at least this share of those with a rejected one."""
 _IN_BLANK_FRAMES, _BLANK = 0.3, 0.05
-"""The share of those that lies where the detector sees next to nothing, and how many objects that is."""
+"""The share of undetected objects that are in blank frames, and the expected objects under which a frame is blank."""
 _POWER = 0.6
-"""Of a variance. Its root would be best if the errors within a frame were independent."""
+"""A frame's share grows with its variance to this power. 0.5 would be best if its errors were independent."""
 _NEARBY = 6
-"""The standard deviation, in frames, of the weights that the frames around a frame get."""
+"""The standard deviation, in frames, of the Gaussian that averages over nearby frames."""
 _TINY = 1e-9
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """What the calibrated chances expect, `(frames,)` each. It only makes an audit precise, and never biases it."""
+    """Each frame's counts, as the calibrated scores predict them: `(frames,)` each.
+
+    A good forecast makes an audit more precise, and a bad one never biases it.
+    """
 
     accepted: np.ndarray
     right: np.ndarray
@@ -48,7 +51,7 @@ class Forecast:
         recall: np.ndarray,
         frames: int,
     ) -> Self:
-        """The first four are `(detections,)`. `recall` is `(classes,)`, as it was on the calibration's frames."""
+        """The first four arguments are `(detections,)`. `recall` is `(classes,)`, from the calibration's frames."""
         right, rejected, doubt = chance * accepted, chance * ~accepted, chance * (1 - chance)
         found, under = (np.bincount(label, each, len(recall)) for each in (right, rejected))
         missed = found * (1 / np.clip(recall, 0.05, 1) - 1)
@@ -62,18 +65,21 @@ class Forecast:
 
     @cached_property
     def of_precision(self) -> list[np.ndarray]:
-        """What foretells by how much a frame's precision departs from that of all."""
+        """The covariates for precision: they predict how far a frame's departs from that of all frames."""
         return [_less_part_of(self.right, self.accepted)]
 
     @cached_property
     def of_recall(self) -> list[np.ndarray]:
-        """Likewise. On video, a frame with fewer detections than the frames around it has probably lost an object."""
+        """The covariates for recall.
+
+        On video, a frame with fewer detections than the frames around it has probably lost an object.
+        """
         dip = gaussian_filter1d(self.right, _NEARBY) - self.right
         return [_less_part_of(self.missed, self.right), dip]
 
     @property
     def variances(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of what a frame's labels will add to the error of precision, and to that of recall."""
+        """`(frames,)` each: the variance that a frame adds to the estimate of precision, and to that of recall."""
         recall = self.right.sum() / (self.right.sum() + self.missed.sum() + _TINY)
         # A frame in which the detector sees next to nothing may be empty, or one in which it fails altogether.
         blank = self.unseen.sum() * _shares(1 / (_BLANK + self.right + self.rejected))
@@ -82,7 +88,7 @@ class Forecast:
 
 
 def frame_shares(forecasts: Sequence[Forecast]) -> np.ndarray:
-    """`(frames,)` each frame's share of a draw for these detectors: by how much its labels may vary."""
+    """`(frames,)` each frame's share of a draw for these detectors. It grows with the doubt about its labels."""
     # The number of objects stands for the errors that no chance foretells, such as the misses in a crowd.
     variances = [variance for each in forecasts for variance in (*each.variances, each.right + each.missed)]
     spread = np.sqrt(sum(_shares(variance**_POWER) ** 2 for variance in variances))
@@ -97,18 +103,18 @@ class Draw:
     """
 
     shares: np.ndarray
-    """`(frames,)`"""
+    """`(frames,)` from `frame_shares`."""
     batches: tuple[np.ndarray, ...] = ()
     """The rising numbers of the frames that were drawn at first, and in each extension."""
 
     @cached_property
     def frames(self) -> np.ndarray:
-        """`(drawn,)` batch after batch."""
+        """`(drawn,)` the numbers of the drawn frames, batch after batch."""
         return np.concatenate([np.empty(0, int), *self.batches])
 
     @cached_property
     def probability(self) -> np.ndarray:
-        """`(frames,)` of being in any of the batches."""
+        """`(frames,)` each frame's probability of being in any of the batches."""
         return _probabilities(self.shares, len(self.frames))
 
     @property
@@ -123,7 +129,7 @@ class Draw:
         return Draw(self.shares, (*self.batches, rest[_spread_sample(chance, rng)]))
 
     def even(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The numbers of `count` frames, among which every frame is equally likely and most drawn ones are kept."""
+        """Choose `count` frames so that every frame is equally likely, while reusing most of the drawn ones."""
         # A drawn frame's lot lies under its probability, and any other's above it. So each lot is uniform from 0 to 1.
         chance, luck = self.probability, rng.random(len(self.shares))
         lots = chance + luck * (1 - chance)
@@ -131,7 +137,7 @@ class Draw:
         return np.sort(np.argsort(lots)[:count])
 
     def contrasts(self, values: np.ndarray) -> np.ndarray:
-        """Of `(drawn, ...)` values whose mean is 0: terms whose squares add up to the variance of their sum.
+        """Turn `(drawn, ...)` values with a mean of 0 into terms whose squares add up to the variance of their sum.
 
         They are the differences of neighbours in a batch, since a spread draw leaves only local luck.
         """
@@ -140,7 +146,7 @@ class Draw:
 
 
 def _probabilities(shares: np.ndarray, count: int) -> np.ndarray:
-    """In proportion to the shares but at most 1, and adding up to `count`."""
+    """Probabilities that add up to `count`, in proportion to the shares but at most 1."""
     if count >= len(shares):
         return np.ones(len(shares))
     sure = np.zeros(len(shares), bool)

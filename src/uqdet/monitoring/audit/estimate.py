@@ -22,6 +22,8 @@ _CLUMPING = 1.0, 1.4
 
 @dataclass(frozen=True)
 class Ratio:
+    """An estimated precision or recall, and what its interval is computed from."""
+
     value: float
     size: float
     """The number of independent trials that would be as precise. Infinite if every frame was labelled."""
@@ -44,17 +46,20 @@ class Ratio:
 
 
 def precision_of(draw: Draw, forecast: Forecast, right: np.ndarray, judged: np.ndarray) -> Ratio | None:
-    """From the `(drawn,)` counts of accepted detections: those that are right, and those that are right or wrong."""
+    """Estimate precision from `(drawn,)` counts of accepted detections: the right ones, and all that were judged."""
     return ratio_of(draw, right, judged, forecast.of_precision)
 
 
 def recall_of(draw: Draw, forecast: Forecast, found: np.ndarray, objects: np.ndarray) -> Ratio | None:
-    """From the `(drawn,)` counts of objects: those that an accepted detection found, and all."""
+    """Estimate recall from `(drawn,)` counts of objects: those that an accepted detection found, and all."""
     return ratio_of(draw, found, objects, forecast.of_recall)
 
 
 def ratio_of(draw: Draw, hits: np.ndarray, trials: np.ndarray, covariates: Sequence[np.ndarray]) -> Ratio | None:
-    """`hits` and `trials` are `(drawn,)`, and the covariates `(frames,)`. None if the drawn frames have no trial."""
+    """Estimate the share of trials that are hits, over all frames. None if the drawn frames have no trial.
+
+    `hits` and `trials` are `(drawn,)`, and the covariates `(frames,)`.
+    """
     if not trials.any():
         return None
     chance = draw.probability[draw.frames]
@@ -107,9 +112,10 @@ def expected_reach(draw: Draw, forecast: Forecast, risk: float) -> list[float]:
 
 
 def _effective_size(value: float, variance: float, step: float) -> float:
-    """`step` is how far one typical detection or object moves the value.
+    """The number of independent trials that would give this variance.
 
-    A rare outcome may be missing from the sample, and its variance with it. So one more is taken to have been seen.
+    `step` is how far one typical detection or object moves the value. A rare outcome may be missing from the sample,
+    and its variance with it. So one more is taken to have been seen.
     """
     return (value * (1 - value) + step) / (variance + step**2)
 

@@ -10,7 +10,6 @@ from pydantic import Field, PositiveInt, model_validator
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_json
-from uqdet.core.outputs import head
 from uqdet.core.params import OpenShare, Share
 from uqdet.core.stored import Format, Stored
 from uqdet.io.names import NameIndex
@@ -19,16 +18,17 @@ from uqdet.tables.labels import Labels
 from uqdet.tables.names import id_of
 
 PLAN = "audit.json"
-_NAME = "uqdet.audit"
-FORMAT = Format("an audit's plan", 1, "Give a folder that `uqdet audit plan` wrote.")
+FORMAT = Format("an audit's plan", 1, "Give a folder that `uqdet audit plan` wrote.", "uqdet.audit")
 
 
 class Promise(Stored):
+    """The calibration's target, on which the audit gives a verdict."""
+
     goal: Literal["precision", "miss_rate"]
     target: OpenShare
     per_image: bool
     groups: list[list[str]] = Field(min_length=1)
-    """It was made for the classes of each group together."""
+    """The promise is for the classes of each group together."""
 
 
 class Deployed(Stored):
@@ -36,12 +36,12 @@ class Deployed(Stored):
 
     name: str
     checksum: str
-    """Of those detections."""
+    """The SHA-256 of the file with those detections."""
     classes: list[str]
     thresholds: dict[str, Share] = Field(min_length=1)
     """On the raw score. Classes without one are not audited."""
     recalls: dict[str, Share]
-    """At those thresholds on the calibration's frames, where known. They only guide the draw."""
+    """Each class's recall on the calibration's frames, where known. They only guide the draw."""
     promise: Promise | None
 
     @model_validator(mode="after")
@@ -53,6 +53,8 @@ class Deployed(Stored):
 
 
 class Plan(Stored):
+    """The content of audit.json."""
+
     seed: int
     iou: OpenShare
     detectors: list[Deployed] = Field(min_length=1, max_length=2)
@@ -86,11 +88,11 @@ class Plan(Stored):
         return Draw(np.array(list(self.shares.values())), batches)
 
     def looked_at(self) -> Self:
-        """Scoring the same frames again is no new look."""
+        """The plan with a look at its current frames recorded. Scoring the same frames again is no new look."""
         return self.model_copy(update={"looks": sorted({*self.looks, len(self.drawn)})})
 
     def labelled_as(self, names: Iterable[str], labels: Labels) -> dict[str, set[str]]:
-        """From each of these frames to the labelled ones that may be it. Another video's namesake is not among them."""
+        """Map each frame to the labelled frames that may be it. A frame of that name in another video is not one."""
         labelled, own = NameIndex(labels.frames["image"]), NameIndex(self.shares)
         found = {name: {each for each in labelled.find(name) if name in own.find(each)} for name in names}
         if not self.by_id:
@@ -99,13 +101,11 @@ class Plan(Stored):
         return {name: each | (labels.image_ids.get(id_of(name), set()) & present) for name, each in found.items()}
 
     def save(self, folder: Path) -> None:
-        write_json(folder / PLAN, {"format": _NAME, **FORMAT.stamped(self.model_dump(mode="json"))})
+        write_json(folder / PLAN, FORMAT.stamped(self.model_dump(mode="json")))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         with FORMAT.opened(folder / PLAN) as content:
-            if content.pop("format", None) != _NAME:
-                raise UqdetError(f"{folder / PLAN} is not {FORMAT.kind}. {FORMAT.advice}")
             plan = cls.model_validate(content)
             if not plan.batches:
                 raise ValueError
@@ -113,11 +113,11 @@ class Plan(Stored):
 
 
 def plans_in(folders: Iterable[Path]) -> dict[Path, Plan]:
-    """Of those folders that hold a sound one."""
+    """The plans in these folders, by folder. A folder without a readable one is left out."""
     plans = {}
     for folder in dict.fromkeys(folders):
         with suppress(OSError, UqdetError):
-            if f'"{_NAME}"'.encode() in head(folder / PLAN)[:100]:
+            if FORMAT.is_marked(folder / PLAN):
                 plans[folder] = Plan.load(folder)
     return plans
 

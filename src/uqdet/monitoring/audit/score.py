@@ -57,7 +57,10 @@ class Evidence:
 
     @classmethod
     def of(cls, draw: Draw, expected: Expected, split: MatchedDetections, images: Sequence[str]) -> "Evidence":
-        """`images` are the drawn frames under the labels' names. The labels' classes start with the detector's."""
+        """Count the matches in `split`.
+
+        `images` are the drawn frames under the labels' names. The labels' classes start with the detector's.
+        """
         place, classes = positions(split.images, images), len(expected.deployed.classes)
 
         def counts(frame: np.ndarray, label: np.ndarray, counted: np.ndarray) -> np.ndarray:
@@ -80,7 +83,7 @@ class Evidence:
         }
 
     def promised(self, promise: Promise, groups: Sequence[Sequence[str]]) -> Ratio | None:
-        """What the promise is about, for these of its groups together: a precision, or 1 less the miss rate."""
+        """Estimate what was promised for these groups together: the precision, or 1 less the miss rate."""
         classes = [name for group in groups for name in group]
         if not promise.per_image:
             return self.ratios(classes, MIN_FRAMES)["precision" if promise.goal == "precision" else "recall"]
@@ -117,7 +120,10 @@ def paired_difference(first: Evidence, second: Evidence, risk: float) -> dict[st
 
 
 def _verdicts(evidence: Evidence, risk: float) -> dict[str, Any]:
-    """The promise is broken if it is for all classes together or for any group. The groups share their risk."""
+    """Judge the promise. It is broken if it is broken for all classes together, or for any group of them.
+
+    The groups share the risk among them.
+    """
     if (promise := evidence.expected.deployed.promise) is None:
         return {"promise": None, "goal": None, "target": None, "groups": []}
     least = promise.target if promise.goal == "precision" else 1 - promise.target
