@@ -145,7 +145,7 @@ def test_the_pages_examples_run(study, page, capsys):
 
 
 @pytest.mark.parametrize(
-    "page", [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))], ids=lambda page: page.name
+    "page", sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")]), ids=lambda page: page.name
 )
 def test_every_link_has_its_target(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
@@ -154,6 +154,20 @@ def test_every_link_has_its_target(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.+)", path.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], f"{target}#{anchor}"
+
+
+def test_every_page_is_in_the_readme():
+    linked = set(re.findall(r"\]\((docs/[^)#]+)", (REPOSITORY / "README.md").read_text()))
+    pages = [*REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("docs/tutorials/*.md")]
+    assert {page.relative_to(REPOSITORY).as_posix() for page in pages} <= linked
+
+
+def test_the_pages_that_messages_and_comments_name_exist():
+    patterns = ("src/**/*.py", "src/**/*.yaml", "*.yaml", "plots/*.yaml", "data/*.md", "slim/*.md")
+    text = "".join(file.read_text() for pattern in patterns for file in REPOSITORY.glob(pattern))
+    named = set(re.findall(r"docs/[\w/-]+\.md", text))
+    assert named
+    assert not [name for name in named if not (REPOSITORY / name).exists()]
 
 
 def run_as_report_section(study, code):
