@@ -14,7 +14,7 @@ from uqdet.models.detector import IGNORE_REGION, DetectionModel, Sample
 from uqdet.models.inputs import pinned
 from uqdet.tables.labels import Labels
 
-_KEPT_BYTES = 2**27
+_KEPT_BYTES = 2**30
 
 
 class SampleSource:
