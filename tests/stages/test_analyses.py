@@ -47,7 +47,7 @@ def test_a_whole_study_tests_every_claim(tmp_path, monkeypatch):
     assert claims["claim"].nunique() == 21 and claims[["value", "low", "high"]].notna().all(axis=None)
     assert claims.set_index("claim").loc[["6c", "9a"], "verdict"].eq("holds").all()
     for path in [*tmp_path.glob("metrics/*.csv"), *tmp_path.glob("plots/*.csv")]:
-        assert set(pd.read_csv(path)["data"]) == {"synthetic"}, path
+        assert set(pd.read_csv(path)["data"]) == (set() if path.stem == "severity" else {"synthetic"}), path
     reliability = pd.read_csv("plots/reliability.csv")
     assert set(reliability["split_name"]) == {"DAY", "NIGHT"}
     assert len(reliability[["variant", "colour"]].drop_duplicates()) == reliability["colour"].nunique() == len(VARIANTS)

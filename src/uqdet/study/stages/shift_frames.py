@@ -6,9 +6,9 @@ from functools import partial
 import pandas as pd
 
 from uqdet.core.errors import UqdetError, some
-from uqdet.core.params import Params
+from uqdet.core.params import Params, validate
 from uqdet.datasets.corruptions import corrupt
-from uqdet.datasets.params import Text, Texts
+from uqdet.datasets.params import Shifted, Text, Texts
 from uqdet.datasets.prepare import prepare
 from uqdet.datasets.shifts import NamedShift
 from uqdet.datasets.splits import has_value, is_second_data_set
@@ -33,10 +33,10 @@ from uqdet.tables.parquet import read_parquet
 def write_frames(params: Params, stored: StoredShift, shift: NamedShift) -> StoredShift:
     """Choose the shift's frames, and write their labels. It returns `stored` with what was found."""
     settings, test = params.get("inference", Inference), load_labels(split_file("test"))
-    name = stored.name
+    name, shifted, remarks = stored.name, list[str](), list[str]()
     if shift.corruption:
         # Only frames that the variants saw uncorrupted, which is severity 0.
-        labels, shifted, remarks = test.sample(settings.frames.test, settings.seed, "inference"), [], []
+        labels = test.sample(settings.frames.test, settings.seed, "inference")
     elif shift.attribute:
         labels, shifted, remarks = _with_attribute(params, name, shift.attribute, shift.values, test)
     else:
@@ -63,9 +63,10 @@ def _with_attribute(
     everything, in_test = load_labels(PREPARED / "labels.parquet"), having(test)
     main = everything.select(everything.frames.loc[~is_second_data_set(everything.frames), "image"])
     train, pretrain, val = (load_labels(split_file(split)) for split in ("train", "pretrain", "val"))
-    chosen, remarks, rule = main.select(in_test), [], params.get("data.shifted.attribute", Text | None)
-    if rule and attribute_column(rule) == attribute_column(attribute):
-        is_withheld = has_value(main.frames, rule, params.get("data.shifted.values", Texts))
+    chosen, remarks = main.select(in_test), list[str]()
+    rule = validate({key: params.get(f"data.shifted.{key}", object) for key in ("attribute", "values")}, Shifted)
+    if rule.attribute and attribute_column(rule.attribute) == attribute_column(attribute):
+        is_withheld = has_value(main.frames, rule.attribute, rule.values)
         chosen = main.select([*in_test, *having(main.select(main.frames.loc[is_withheld, "image"]))])
         chosen, remarks = without_trained_on(chosen, train, pretrain, key=f"shifts.{name}")
     which = f"{attribute} is {' or '.join(values)}"

@@ -75,8 +75,12 @@ def run(params: Params) -> None:
     for name, shift in named_shifts(params.values).items():
         stored, frames = _frames(params, name, shift)
         models, remarks = _variants(params, name, shift)
-        own = {"title": shift.title_as(name), "corruption": shift.corruption, "severities": shift.curve}
-        own |= {"severity": shift.main_severity, "variants": [model.name for model in models]}
+        own: dict[str, object] = {"title": shift.title_as(name), "corruption": shift.corruption}
+        own |= {
+            "severities": shift.curve,
+            "severity": shift.main_severity,
+            "variants": [model.name for model in models],
+        }
         listed.append(stored := stored.model_copy(update=own | {"remarks": stored.remarks + remarks}))
         jobs += [job for model in models if not model.is_read for job in _jobs(params, model, shift, stored)]
         kept += [*frames.files, frames.note]
