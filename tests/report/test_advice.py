@@ -59,10 +59,13 @@ def test_a_gain_over_a_variants_own_score_is_not_called_one_over_the_default():
     assert choose(task, 0.95).reason.startswith("1 of 1 rivals beat its own score.")
 
 
-def referral_advice(gains, models):
+def referral_advice(gains, models, on_other_frames=()):
     table = pd.DataFrame(gains, columns=["variant", "metric", "group", "value"])
     table = table.assign(split="test", low=table["value"] - 0.01, high=table["value"] + 0.01)
-    surveys = [Survey({"test": simulate(2, **model)[1].provenance}, [], {}) for model in models]
+    surveys = [
+        Survey({"test": simulate(2, **model)[1].provenance}, [], {}, fingerprint=model["name"] in on_other_frames)
+        for model in models
+    ]
     (row,) = recommendation(Results({"referral": table}, {}, None, surveys, Names(), QUICK)).rows
     return row
 
@@ -94,3 +97,9 @@ def test_a_model_that_learned_nothing_or_is_cut_by_the_limit_is_not_advised(flag
     metric = "corrected_gain4.3_minus_score"
     gains = [("sn", metric, "variance", 0.3), ("bb", metric, "variance", 0.07), ("sn", flag, "", value)]
     assert referral_advice(gains, [{"name": name} for name in ("nodrop", "sn", "bb")])[1] == "the variance of bb"
+
+
+def test_a_detector_whose_loss_of_accuracy_is_unknown_is_not_advised():
+    metric = "corrected_gain4.3_minus_score"
+    gains, models = [("sn", metric, "variance", 0.3), ("bb", metric, "variance", 0.07)], ("nodrop", "sn", "bb")
+    assert referral_advice(gains, [{"name": name} for name in models], ["sn"])[1] == "the variance of bb"

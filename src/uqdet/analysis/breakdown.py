@@ -28,7 +28,7 @@ MIN_OBJECTS = 10
 """A class with fewer distinct objects is not judged by itself. On video, many frames may show just one."""
 
 
-class Side:
+class DetectorFigures:
     """One detector's part of a breakdown. Each figure is computed when first needed, and once."""
 
     def __init__(self, split: MatchedDetections) -> None:
@@ -59,8 +59,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Breakdown:
-    first: Side
-    later: Side
+    first: DetectorFigures
+    later: DetectorFigures
 
     @property
     def before(self) -> Parts:
@@ -111,14 +111,14 @@ class Breakdown:
 
 def breakdown(first: MatchedDetections, later: MatchedDetections) -> Breakdown:
     """The two have the same frames, labels and classes."""
-    return Breakdown(Side(first), Side(later))
+    return Breakdown(DetectorFigures(first), DetectorFigures(later))
 
 
 def breakdowns(runs: Sequence[Run]) -> dict[tuple[str, str], Breakdown]:
     """By later detector and split, wherever it saw the labelled frames that the first saw."""
-    firsts = {split.name: Side(split) for split in runs[0].labelled if not split.objects.empty}
+    firsts = {split.name: DetectorFigures(split) for split in runs[0].labelled if not split.objects.empty}
     return {
-        (run.provenance.name, split.name): Breakdown(firsts[split.name], Side(split))
+        (run.provenance.name, split.name): Breakdown(firsts[split.name], DetectorFigures(split))
         for run in runs[1:]
         for split in run.labelled
         if split.name in firsts and split.fingerprint == firsts[split.name].split.fingerprint

@@ -8,7 +8,7 @@ import numpy as np
 from uqdet.analysis.calibration import score_errors
 from uqdet.analysis.inputs import Analysis, Inputs, Result, analysis
 from uqdet.analysis.matching.average_precision import class_aps, split_map, weighted_ap
-from uqdet.analysis.matching.run import Run
+from uqdet.analysis.matching.run import SCORED, Run
 from uqdet.analysis.matching.uncertainty_parts import relative_box_variance, uncertainty_parts
 from uqdet.analysis.params import Calibration, Epistemic, Statistics
 from uqdet.core.boxes import box_lengths
@@ -160,8 +160,8 @@ def _add_fractions(findings: Findings, full: Run, fractions: Iterable[tuple[floa
             for metric, ratio in _ratios(split, full.splits[split.name]).items():
                 add = findings.pooled if metric in _BOX_PARTS else findings.add
                 add(split.name, f"{metric}_over_full", ratio, groups[-1])
-    if groups:
-        for split in full.labelled:
+    for split in full.labelled if groups else ():
+        if split.name in SCORED:  # a model on less data is not run on the named shifts
             _add_fraction(findings, split, 1.0, "fraction:1")
 
 

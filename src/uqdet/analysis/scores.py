@@ -61,7 +61,7 @@ class Score(Named):
         """
         values, known = self.of(split), np.sort(fitted)
         assert values is not None
-        below = sum(np.searchsorted(known, values[rows], side) for side in ("left", "right")) / 2
+        below = (np.searchsorted(known, values[rows], "left") + np.searchsorted(known, values[rows], "right")) / 2
         return (logit((below + 0.5) / (len(known) + 1)),)
 
     @cached_property
@@ -134,7 +134,7 @@ class _BuiltIn(Score):
 
 @score(PLAIN)
 class _Plain(_BuiltIn):
-    uses = ("ranking", "referral", "shift")
+    uses: Collection[Use] = ("ranking", "referral", "shift")
 
     def compute(self, detections: Detections) -> np.ndarray:
         return -detections.rows["score"].to_numpy(float)
@@ -154,13 +154,13 @@ class _Variance(_BuiltIn):
 
 @score("adjusted_variance", title="adjusted variance")
 class _AdjustedVariance(_Variance):
-    uses = ("shift",)
+    uses: Collection[Use] = ("shift",)
     is_adjusted = True
 
 
 @score("mean_variance", title="mean variance")
 class _MeanVariance(_BuiltIn):
-    uses = ("referral",)
+    uses: Collection[Use] = ("referral",)
 
     def compute(self, detections: Detections) -> np.ndarray | None:
         variances = _class_variances(detections)
@@ -169,7 +169,7 @@ class _MeanVariance(_BuiltIn):
 
 @score("mean_std", title="mean SD")
 class _MeanStd(_BuiltIn):
-    uses = ("referral",)
+    uses: Collection[Use] = ("referral",)
 
     def compute(self, detections: Detections) -> np.ndarray | None:
         variances = _class_variances(detections)
@@ -180,7 +180,7 @@ class _MeanStd(_BuiltIn):
 class _BoxStd(_BuiltIn):
     """The logarithm of the sides' variances, averaged. They grow with the box, so its size is given to both models."""
 
-    uses = ("gain",)
+    uses: Collection[Use] = ("gain",)
 
     def compute(self, detections: Detections) -> np.ndarray | None:
         variance = detections.box_variance()

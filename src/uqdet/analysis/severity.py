@@ -37,6 +37,7 @@ def _analyse(run: Run, corrupted: Iterable[tuple[int, MatchedDetections]], param
     for level, split in corrupted:
         group, aps, held_out = f"severity:{level}", class_aps(split, split.match), run.hold_out(split)
         fingerprints[split.name] = split.fingerprint
+        findings.cautions |= findings_on(split).cautions
         findings.headline(split.name, "map", noted_mean_ap(aps), group)
         if level == 0:
             clean = aps

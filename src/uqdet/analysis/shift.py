@@ -67,7 +67,8 @@ class _Pair:
         return [_sample(self.splits[name], quantity, self.bins, settings) for name in ("test", self.name)]
 
     def ks(self, quantity: Score, settings: Shift) -> Estimate:
-        return ks_statistic(*self.samples(quantity, settings))
+        test, shifted = self.samples(quantity, settings)
+        return ks_statistic(test, shifted)
 
     def obstacle(self, quantity: Score, settings: Shift) -> str | None:
         for name in ("test", self.name):

@@ -165,10 +165,6 @@ def _option(results: Results, method: str, estimate: str, gain: Measured = NO_GA
     pair = results.breakdowns.get((method, "test"))
     worse = tuple(pair.classes.worse) if pair else ()
     cost, change = results.relative_cost(method), own.value - baseline.value
-    first = results.methods[method][0]
-    frames = [results.cell("accuracy", name, "test", "frames").value for name in (first, results.baseline)]
-    if max(frames) > min(frames):
-        change = math.nan  # they were scored on different frames
     return Option(words, passes, gain, method, cost, change, worse_classes=worse)
 
 
@@ -192,12 +188,16 @@ def _measured(results: Results, analysis: str, method: str, split: str, metric: 
 
 
 def _contenders(results: Results, low_scores: Collection[str]) -> dict[str, list[str]]:
-    """The methods whose figures are not our protocol's, for a task that reads the low scores of these splits."""
+    """The methods that may be advised, for a task that reads the low scores of these splits.
+
+    One on other test frames than the baseline's is not among them, since the accuracy that it loses is unknown.
+    """
     flags = results.flags
     return {
         name: members
         for name, members in results.methods.items()
-        if not flags.learned_nothing(members) and flags.share_at_limit(members, low_scores) <= OFTEN_FULL
+        if not (flags.learned_nothing(members) or any(map(results.saw_other_frames, members)))
+        and flags.share_at_limit(members, low_scores) <= OFTEN_FULL
     }
 
 

@@ -49,7 +49,7 @@ def score_finding(results: Results, variant: str) -> tuple[str, str]:
         band: results.cell("calibration", variant, "test", f"d_ece_{side}{percent(results.calibration.high_score)}")
         for band, side in {"high": "from", "low": "below"}.items()
     }
-    units = "sequences" if "test" in results.models[0].sequences else "frames"
+    units = "sequences" if "test" in results.surveys[variant].sequences else "frames"
     verdict = _verdict(gaps, errors, units) if results.statistics.resamples else f"are {NO_INTERVALS}"
     sentences += [_worst_scores(results, variant), _after_calibration(results, variant)]
     return f"{subject} {verdict}.", " ".join(filter(None, sentences))
@@ -136,7 +136,7 @@ def answer(results: Results) -> Answer:
 
 def _against_the_first(results: Results) -> Iterator[tuple[str, str]]:
     for (name, split), pair in results.breakdowns.items():
-        later = results.title(name) if split == "test" else f"On {results.names.shifted} frames, {results.title(name)}"
+        later = results.title(name) if split == "test" else f"On {results.splits[split]} frames, {results.title(name)}"
         yield breakdown_finding(pair, results.title(results.baseline), later)
 
 

@@ -50,8 +50,9 @@ def _latin_folder() -> TemporaryDirectory[str]:
 
     folder = TemporaryDirectory(ignore_cleanup_errors=True)
     atexit.register(folder.cleanup)
-    options = subset.Options(glyph_names=True, name_IDs=["*"], name_legacy=True, notdef_outline=True)
-    options.drop_tables += ["FFTM", "MATH"]
+    options = subset.Options(glyph_names=True, name_IDs=["*"], name_legacy=True, notdef_outline=True, legacy_kern=True)
+    # Each PDF would subset the layout tables again. The plain table `kern` spaces Latin letters just as well.
+    options.drop_tables += ["FFTM", "MATH", "GDEF", "GPOS", "GSUB"]
     with subset.load_font(OWN_FONT, options) as font:
         subsetter = subset.Subsetter(options)
         subsetter.populate(text="".join(_LATIN))

@@ -51,11 +51,11 @@ _OF_CORRUPTIONS = " All but the mAP leave out the test frames that were set asid
 
 def held_out_frames(results: Results, variants: Iterable[str], splits: Iterable[str] = ("test",)) -> str:
     """As in "100 of the 200 test frames". Empty if none of these splits' frames was fitted on."""
-    surveys, variants, parts = {model.provenance.name: model for model in results.models}, list(variants), []
+    variants, parts = list(variants), []
     for split in splits:
         having: dict[tuple[int, int], list[str]] = {}
         for name in variants:
-            if counts := surveys[name].held_out.get(split):
+            if counts := results.surveys[name].held_out.get(split):
                 having.setdefault(counts, []).append(results.title(name))
         for (kept, total), titles in having.items():
             who = f" for {listed(titles)}" if len(titles) < len(variants) else ""

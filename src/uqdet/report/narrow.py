@@ -79,5 +79,5 @@ def _wrap_rows(undo: ExitStack, panel: Axes) -> tuple[float, float]:
 
 def _reach(panel: Axes) -> tuple[float, float]:
     """To the right and up, as multiples of the panel's size."""
-    corners = [(1.0, 1.0), *(panel.transAxes.inverted().transform(inset.bbox.max) for inset in panel.child_axes)]
-    return max(x for x, _ in corners), max(y for _, y in corners)
+    insets = [inset.bbox.transformed(panel.transAxes.inverted()) for inset in panel.child_axes]
+    return max([1.0, *(box.xmax for box in insets)]), max([1.0, *(box.ymax for box in insets)])

@@ -83,11 +83,13 @@ class Item:
     """What it is the counterpart of."""
     folded: bool = False
     """It opens on a click."""
+    own_name: str = ""
+    """Given where one function makes several items."""
 
     @property
     def name(self) -> str:
-        """Of its file, and of its anchor on the page."""
-        return self.make.__name__
+        """The name of its file, and of its anchor on the page."""
+        return self.own_name or self.make.__name__
 
     @property
     def module(self) -> str:

@@ -13,6 +13,7 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from uqdet.report.blocks import NothingToShow
 from uqdet.report.lookup import Lookup
 from uqdet.report.results import Results
 from uqdet.stats.estimate import Measured
@@ -162,6 +163,29 @@ def dots(panel: Axes, results: Results, cells: Mapping[str, Measured], offset: f
     y, colours = np.arange(len(cells)) + offset, [results.colour(name) for name in results.variants]
     panel.hlines(y, [cell.low for cell in cells.values()], [cell.high for cell in cells.values()], colours)
     panel.scatter([cell.value for cell in cells.values()], y, 24, colours, marker=marker, zorder=3)
+
+
+def dot_figure(
+    results: Results,
+    cells: Mapping[str, Mapping[str, Measured]],
+    x: str,
+    differences: Collection[str],
+    reason: str = "",
+) -> Figure:
+    """A panel of `dots` for each title in `cells` that has a value. Those in `differences` get a line at 0.
+
+    Without any value there is nothing to show, for `reason` or else for the one that a cell gives.
+    """
+    shown = {title: own for title, own in cells.items() if any(cell.known for cell in own.values())}
+    if not shown:
+        notes = (cell.note for own in cells.values() for cell in own.values() if cell.note)
+        raise NothingToShow(reason or next(notes, "nothing has a value"))
+    figure, axes = dot_panels(results, list(shown), x, {})
+    for panel, (title, own) in zip(axes, shown.items(), strict=True):
+        if title in differences:
+            panel.axvline(0, **GUIDE)
+        dots(panel, results, own)
+    return figure
 
 
 def logarithmic(panel: Axes, axis: Axis, ticks: Sequence[float] | None = None) -> None:

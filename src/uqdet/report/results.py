@@ -62,7 +62,11 @@ class Results(Lookup):
 
     @cached_property
     def variants(self) -> dict[str, Provenance]:
-        return {model.provenance.name: model.provenance for model in self.models}
+        return {name: model.provenance for name, model in self.surveys.items()}
+
+    @cached_property
+    def surveys(self) -> dict[str, Survey]:
+        return {model.provenance.name: model for model in self.models}
 
     @property
     def titles(self) -> Mapping[str, str]:
@@ -107,6 +111,15 @@ class Results(Lookup):
         """Whether any variant gives a variance of its scores or boxes."""
         of_scores = (self.cell("calibration", name, "test", "auroc", "variance") for name in self.variants)
         return any(model.box_family for model in self.variants.values()) or any(cell.known for cell in of_scores)
+
+    def sequences(self, split: str) -> str:
+        """The sequences that were found in a split, in words. Empty if its frames count as independent."""
+        having = (model for model in (self.surveys[self.baseline], *self.models) if split in model.by_split)
+        return next((model.sequences.get(split, "") for model in having), "")
+
+    def saw_other_frames(self, variant: str) -> bool:
+        """Whether its test frames differ from the baseline's, so that their figures cannot be compared."""
+        return self.surveys[variant].fingerprint != self.surveys[self.baseline].fingerprint
 
     def score_titles(self, use: Use) -> dict[str, str]:
         """By name, of uqdet's scores and then the study's."""

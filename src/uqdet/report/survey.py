@@ -46,6 +46,8 @@ class Survey:
     """Of every split, `val` too."""
     held_out: dict[str, tuple[int, int]] = field(default_factory=dict)
     """For each split that lost frames to fitting, how many are left to score on, and how many it has."""
+    fingerprint: int = 0
+    """A hash of its test frames' names."""
 
     @property
     def provenance(self) -> Provenance:
@@ -78,7 +80,7 @@ def survey(run: Run, settings: Report, pictured: Collection[str] = ()) -> Survey
     counts = {name: (len(run.held_out[name].images), len(split.images)) for name, split in present.items()}
     held_out = {name: (kept, total) for name, (kept, total) in counts.items() if kept < total}
     by_split = {name: split.detections.provenance for name, split in present.items()}
-    return Survey(by_split, files, shots, found, coverage, held_out)
+    return Survey(by_split, files, shots, found, coverage, held_out, run.splits["test"].fingerprint)
 
 
 def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]:

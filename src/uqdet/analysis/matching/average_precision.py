@@ -86,7 +86,11 @@ def _own_limit(split: MatchedDetections, present: np.ndarray) -> str:
 
 
 def _all_point_maps(split: MatchedDetections) -> list[Estimate]:
-    """At each of COCO's thresholds."""
+    """The all-point mAP at each of COCO's thresholds, from one pass over the resamples.
+
+    That at 0.5 is not shared with `split_map`: this pass bins the scores differently, so the interval of the mAP would
+    change with `accuracy.coco`.
+    """
     flags = [(match.correct, match.ignored) for match in map(split.match_at, THRESHOLDS)]
     correct, ignored = (np.array(each) for each in zip(*flags, strict=True))
     by_class = [

@@ -1,6 +1,6 @@
 """The page of `uqdet compare`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from uqdet.analysis.compare.differences import Change, Comparison, Side
 from uqdet.analysis.compare.sweeps import sweeps
-from uqdet.report.blocks import Answer, Block, NothingToShow, Plot, Row, Table
+from uqdet.report.blocks import Answer, NothingToShow, Plot, Row, Table
 from uqdet.report.compare.words import by_row, findings, heading, on_intervals, params_of
 from uqdet.report.page import Item, Page, write_page
 from uqdet.report.panels import GREY, GUIDE, logarithmic, name_rows, panels, whiskers
@@ -56,7 +56,7 @@ def _contents(comparison: Comparison, read: Reader | None) -> dict[str, list[Ite
     swept = sweeps(comparison.sides)
     return {
         "Sweeps": [
-            _item(f"{name}_{number}", f"{title} against {key}", partial(_sweep, key, sides, is_paired))
+            Item(partial(_sweep, key, sides, is_paired), f"{title} against {key}", own_name=f"{name}_{number}")
             for number, (key, sides) in enumerate(swept.items(), start=1)
             for name, title, is_paired in (
                 ("sweep", "Each metric", False),
@@ -71,14 +71,6 @@ def _contents(comparison: Comparison, read: Reader | None) -> dict[str, list[Ite
         "Where it changed": [*breakdown_items(comparison.breakdowns, read), Item(class_iou, "IoU by class")],
         "Params": [Item(params, "The params that differ")],
     }
-
-
-def _item(name: str, title: str, make: Callable[[Comparison], Block]) -> Item:
-    def named(comparison: Comparison) -> Block:
-        return make(comparison)
-
-    named.__name__ = name
-    return Item(named, title)
 
 
 def difference_plot(comparison: Comparison) -> Plot:

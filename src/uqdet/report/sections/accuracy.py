@@ -1,8 +1,8 @@
 """Average precision, and the metrics that papers print."""
 
 from uqdet.analysis.claims.papers import thesis_row
-from uqdet.report.blocks import NothingToShow, Plot, Row, Table
-from uqdet.report.panels import GUIDE, dot_panels, dots, lines, split_panels
+from uqdet.report.blocks import Plot, Row, Table
+from uqdet.report.panels import dot_figure, lines, split_panels
 from uqdet.report.results import Results
 from uqdet.report.tabular import per_slice, per_variant, trimmed
 from uqdet.report.wording import sides, spread, worst
@@ -37,7 +37,7 @@ def ap_named_shifts(results: Results) -> Table:
 
 def _class_table(results: Results, split: str) -> Table:
     def row(name: str, metric: str, group: str = "") -> Row:
-        objects = results.cell("accuracy", results.baseline, split, "objects", group)
+        objects = results.count(split, "objects", group)
         cells = results.across("accuracy", split, metric, group).values()
         return [name, objects if objects.value else Measured(), *cells]
 
@@ -68,20 +68,16 @@ def worst_classes(results: Results, split: str, what: str = "AP") -> str:
 
 
 def map_differences(results: Results) -> Plot:
+    baseline = results.title(results.statistics.baseline)  # even if it lacks the test frames
     shown = {
-        f"{name}: minus {results.title(results.baseline)}": results.across("accuracy", split, "map_minus_baseline")
+        f"{name}: minus {baseline}": results.across("accuracy", split, "map_minus_baseline")
         for split, name in results.splits.items()
     }
     drop = results.across("accuracy", "shifted", "map_drop")
     for split, name in results.shifts.items():
         shown[f"{results.names.test} minus {name}"] = results.across("accuracy", split, "map_drop")
-    shown = {title: cells for title, cells in shown.items() if any(cell.known for cell in cells.values())}
-    if not shown:
-        raise NothingToShow("there is no baseline and no labelled shifted split to compare with")
-    figure, axes = dot_panels(results, list(shown), "difference in mAP", {})
-    for panel, cells in zip(axes, shown.values(), strict=True):
-        panel.axvline(0, **GUIDE)
-        dots(panel, results, cells)
+    reason = "there is no baseline and no labelled shifted split to compare with"
+    figure = dot_figure(results, shown, "difference in mAP", differences=shown, reason=reason)
     caption = "A bar is an interval. Where it crosses 0, the sign of the difference is open."
     caption += sides(
         f"On {results.names.test}, mAP minus the baseline's", results.across("accuracy", "test", "map_minus_baseline")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from uqdet.analysis.breakdown import Breakdown, Side
+from uqdet.analysis.breakdown import Breakdown, DetectorFigures
 from uqdet.core.boxes import CORNERS
 from uqdet.core.errors import UqdetError
 from uqdet.metrics.matching import UNMATCHED
@@ -182,7 +182,7 @@ def _crops(pairs: Mapping[str, Breakdown], change: str, read: Reader | None, cou
     return Pictures(pictures, caption)
 
 
-def _crop(pixels: np.ndarray, side: Side, row: int) -> Image.Image:
+def _crop(pixels: np.ndarray, side: DetectorFigures, row: int) -> Image.Image:
     split, nearest = side.split, max(side.errors.found_by[row], side.errors.almost_found_by[row])
     rows = split.detections.rows.iloc[[] if nearest == UNMATCHED else [nearest]][["label", "score", *CORNERS]]
     return draw_close_up(

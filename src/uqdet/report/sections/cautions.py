@@ -31,7 +31,7 @@ def grounds(results: Results) -> list[str]:
         if (cell := results.count(split, "frames")).known
     ]
     statistics = results.statistics
-    found = results.models[0].sequences
+    found = {split: words for split in results.splits if (words := results.sequences(split))}
     method = f"{statistics.resamples:,} resamples of whole frames, which count as independent"
     if "test" in found:
         method = "leaving out one sequence, or one block of frames, at a time"
@@ -55,7 +55,7 @@ def grounds(results: Results) -> list[str]:
 
 def _outside(results: Results) -> list[str]:
     """On the detectors that the study did not train. `evaluate` scores any file on its own terms."""
-    lines, unsure = [], {}
+    lines, unsure = [], dict[str, list[str]]()
     for model in results.models if results.is_study else ():
         title = results.title(model.provenance.name)
         for split, coverage in model.coverage.items():
@@ -98,8 +98,8 @@ def _inferring(results: Results) -> list[str]:
 
 def _sequences(results: Results) -> list[str]:
     lines = []
-    if results.cell("accuracy", results.models[0].provenance.name, "test", "sequences").value < FEW_SEQUENCES:
-        lines.append(f"In {results.names.test}, {results.models[0].sequences['test']}")
+    if results.cell("accuracy", results.baseline, "test", "sequences").value < FEW_SEQUENCES:
+        lines.append(f"In {results.names.test}, {results.sequences('test')}")
     counts = results.metrics.get("data")
     if counts is not None and (beside := counts.loc[counts["metric"] == "frames_beside_training", "value"].sum()):
         lines.append(

@@ -1,6 +1,7 @@
 """Every method side by side: what it gives, what it costs, and the reasons behind the advice."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import cycle
 
@@ -27,6 +28,7 @@ _PANELS = {
     "score error: D-ECE, lower is better": ("calibration", "d_ece"),
     _COVERAGE: ("regression", "coverage90"),
 }
+_OTHER_FRAMES = "not scored on the same test frames as the baseline"
 _MARKERS = "osD^v<>PXph"
 _REPEATED = {"backbone": "whole network", "subnets": "subnets", "decoder": "decoder", "inserted": "whole network"}
 
@@ -36,8 +38,9 @@ def comparison(results: Results) -> Table:
     for name, members in results.methods.items():
         model, cost = results.variants[members[0]], Measured(results.relative_cost(name))
         cells = [results.of_method(analysis, name, metric) for analysis, metric in _COLUMNS.values()]
-        note = f"the mean of {len(members)} replicates" if len(members) > 1 else ""
-        cells = [replace(cell, note=note if cell.known else "") for cell in cells]
+        notes = [f"the mean of {len(members)} replicates"] if len(members) > 1 else []
+        notes += [_OTHER_FRAMES] if results.saw_other_frames(members[0]) else []
+        cells = [replace(cell, note="; ".join(notes) if cell.known else "") for cell in cells]
         rows.append([results.method_title(name), *cells, cost, *_cost(model)])
     header = ["method", *_COLUMNS, "compute", "models trained", "passes", "a pass repeats"]
     has_bayesod = any(model.fusion == "bayesod" for model in results.variants.values())
@@ -88,7 +91,13 @@ def quality_against_cost(results: Results) -> Plot:
         caption += " The dotted line marks the share that 90% intervals should cover."
     if unknown:
         caption += f" Left out, as their cost is unknown: {listed([results.method_title(name) for name in unknown])}."
-    return Plot(figure, caption)
+    return Plot(figure, caption + _on_other_frames(results, costs, "not comparable"))
+
+
+def _on_other_frames(results: Results, methods: Iterable[str], effect: str) -> str:
+    """A sentence that names those of the methods whose test frames are not the baseline's, or nothing."""
+    titles = [results.method_title(name) for name in methods if results.saw_other_frames(results.methods[name][0])]
+    return f" {listed(titles)}: {_OTHER_FRAMES}, and so {effect}." if titles else ""
 
 
 def _cost(model: Provenance) -> Row:
@@ -121,6 +130,6 @@ def recommendation(results: Results) -> Table:
         + ("It must not be worse in any class. " if results.breakdowns else "")
         + "Of the rivals that are about as good as the best, the cheapest is "
         "chosen. The intervals are widened for the number of rivals. The choice is made on the scored frames, so its "
-        "gain is optimistic."
+        "gain is optimistic." + _on_other_frames(results, results.methods, "not advised")
     )
     return Table(["task", "use", "measure", "gain", "least that matters", "why"], rows, caption)

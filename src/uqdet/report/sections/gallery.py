@@ -15,7 +15,8 @@ _BARS = "A bar reaches one standard deviation each way from its side."
 
 
 def example_frames(results: Results) -> Pictures:
-    shots = [replace(shot, detections=_nothing(shot.detections)) for shot in results.models[0].shots.get("random", [])]
+    drawn = results.surveys[results.baseline].shots.get("random", [])
+    shots = [replace(shot, detections=_nothing(shot.detections)) for shot in drawn]
     return _pictures(results, shots, "Random frames with their labels.")
 
 
@@ -67,12 +68,13 @@ def _kinds(model: Provenance) -> tuple[bool, bool]:
 
 
 def _richest(results: Results) -> Survey:
-    return max(results.models, key=lambda model: _kinds(model.provenance))
+    """Of the variants that have test frames, the first with the most kinds of box variance."""
+    return max(results.models, key=lambda model: (not model.provenance.coverage.skipped, _kinds(model.provenance)))
 
 
 def _learned(results: Results) -> Survey:
     """As in the thesis, a learned SD alone if there is one."""
-    alone = [model for model in results.models if _kinds(model.provenance) == (False, True)]
+    alone = [model for model in results.models if model.shots and _kinds(model.provenance) == (False, True)]
     return alone[0] if alone else _richest(results)
 
 

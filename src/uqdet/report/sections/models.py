@@ -91,6 +91,8 @@ def training(results: Results) -> Table:
 def replicates(results: Results) -> Table:
     rows: list[Row] = []
     for analysis, table in results.metrics.items():
+        # A corruption's title names its main severity, and `severity` has rows for each.
+        titles = {} if analysis == "severity" else results.names.model_dump() | results.splits
         means = table[table["metric"].str.endswith("_replicate_mean") & table["value"].notna()] if len(table) else table
         for row in means.itertuples():
             metric = row.metric.removesuffix("_replicate_mean")
@@ -101,7 +103,7 @@ def replicates(results: Results) -> Table:
                 Measured(results.cell(analysis, row.variant, row.split, f"{metric}_{part}", row.group).value)
                 for part in ("seeds", "replicate_std")
             )
-            what = row.variant, getattr(results.names, row.split), plain(f"{metric} {row.group}".strip())
+            what = row.variant, titles.get(row.split, row.split), plain(f"{metric} {row.group}".strip())
             extremes = (Measured(extreme(values, default=math.nan)) for extreme in (min, max))
             rows.append([*what, seeds, Measured(row.value, row.low, row.high), std, *extremes])
     if not rows:

@@ -22,7 +22,8 @@ def shift_backbone(results: Results) -> Plot:
 
 
 def shift_others(results: Results) -> Plot:
-    return _cumulative(results, {"none", "decoder", "unstated"}, "every variant has subnet or backbone dropout")
+    places = {str(model.dropout) for model in results.variants.values()} - {"subnets", "backbone"}
+    return _cumulative(results, places, "every variant has subnet or backbone dropout")
 
 
 def _cumulative(results: Results, places: set[str], reason: str) -> Plot:
@@ -50,7 +51,7 @@ def shift_named(results: Results) -> Plot:
 
 def _distributions(results: Results, variants: list[str], shifts: list[str]) -> Figure:
     """A panel for each shift and quantity. Each has the variants that were run on that shift."""
-    points = results.curve("shift", "", variant=variants)
+    points = results.curve("shift", "", variant=variants, split=shifts)
     parts = [
         (shift, quantity, own)
         for shift in shifts
