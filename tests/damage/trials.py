@@ -17,10 +17,10 @@ import typer
 from tests.damage.edits import HUGE, WORDS, damaged
 from tests.damage.files import FILES, IN_A_STUDY, VERBS
 from tests.pixels.files import prepared
-from uqdet.api.evaluate.settings import dotted, resolve_settings
+from uqdet.api.evaluate.settings import resolve_settings
 from uqdet.cli.main import app, main
 from uqdet.core.errors import exit_on_bad_input
-from uqdet.core.params import read_yaml
+from uqdet.core.params import flattened, read_yaml
 
 CPU_SECONDS = 20
 COMMANDS = {
@@ -67,7 +67,7 @@ def _odd_value(option, verb, folder, rng):
     """No value is an address, or a path that leads out of the folder."""
     if option.name == "pairs":
         values = resolve_settings(None, None) if verb == "evaluate" else read_yaml(folder / "study/params.yaml")
-        return f"{rng.choice(sorted(dotted(values)))}={rng.choice(WORDS + _NUMBERS + ['[0]', '[-1,2]', '[x]'])}"
+        return f"{rng.choice(sorted(flattened(values)))}={rng.choice(WORDS + _NUMBERS + ['[0]', '[-1,2]', '[x]'])}"
     kind = option.type_descriptor.annotation
     kind = get_args(kind)[0] if get_origin(kind) is list else kind
     if get_origin(kind) is Literal:

@@ -1,4 +1,4 @@
-"""`apply`: a calibrator on new results."""
+"""`apply`: add a calibration's values to new results, and write them."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -47,7 +47,7 @@ def correct(
         labels: The file, folder or zip that was reviewed. It is never changed.
         out: The copy: a file if the labels are one, and otherwise a folder or a zip.
         images: For YOLO labels without their images, as it was given to `review`.
-        image_size: Likewise.
+        image_size: The size of all images, in place of `images`.
         force: Let `out` replace what is there, unless that is an input.
 
     Returns:
@@ -98,7 +98,7 @@ def _require_apart(source: Source, out: Path) -> None:
 
 
 def _configs_for(out: Path | None, source: Source) -> dict[str, bytes]:
-    """YOLO's `path`, moved to the copy. As it stands, it would train on the original."""
+    """YOLO's configuration files, with `path` pointing at the copy. Unchanged, they would train on the original."""
     files = {}
     for name in (name for name in source.names() if name.lower().endswith(YAML_FILES)):
         with suppress(UqdetError, ValueError):  # another kind of YAML, or a path that does not lead to these labels
@@ -112,7 +112,7 @@ def _configs_for(out: Path | None, source: Source) -> dict[str, bytes]:
 
 
 def _members(source: Source, files: Mapping[str, bytes]) -> dict[str, bytes | str]:
-    """By its name in the copy, each file's new content, or its name in the source if it stays as it is."""
+    """The files of the copy, by name: each one's new content, or its name in the source if it is unchanged."""
     members: dict[str, bytes | str] = {}
     for name in sorted({*source.names(), *files}):
         inner = posixpath.basename(name) if name.startswith("../") else name  # a data.yaml may lie outside its folder

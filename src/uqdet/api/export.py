@@ -1,4 +1,4 @@
-"""`export`: a calibrator for a service without Python."""
+"""`export`: write a calibration for a service without Python."""
 
 import json
 import re
@@ -89,7 +89,7 @@ def _write_thresholds(calibrator: Calibrator, path: Path) -> None:
 
 
 def _class_of_id(fitted: FittedCalibration) -> dict[int, str]:
-    """The ids that the calibration's results had."""
+    """The class of each id that the calibration's results had."""
     classes = fitted.classes or {}
     names = {name: name for name in classes} | fitted.class_aliases
     return dict(sorted((int(key), name) for key, name in names.items() if key.isdecimal() and name in classes))

@@ -1,4 +1,4 @@
-"""Frames for people to label, as CVAT and Label Studio take them."""
+"""Exporting frames for people to label, in the formats of CVAT and Label Studio."""
 
 import zipfile
 from collections.abc import Sequence

@@ -105,7 +105,7 @@ def _entries(batch: Any, where: str, scored: bool) -> list[Entry]:
 
 
 def _gather_bytes(state: Tensor, group: Any = None) -> list[Tensor]:
-    """For a process without batches, torchmetrics makes up an empty tensor of floats."""
+    """Gather the state as bytes. For a process without batches, torchmetrics would send an empty float tensor."""
     return gather_all_tensors(state.to(torch.uint8), group)
 
 
@@ -125,7 +125,10 @@ def _in_sampler_order(by_process: list[list[_Frame]]) -> list[_Frame]:
 
 
 def _repeats(frame: _Frame, first: _Frame, frames: list[_Frame]) -> bool:
-    """Outputs may differ from run to run, so objects that no other frame has are proof enough."""
+    """Whether `frame` is a repeat of `first`.
+
+    Outputs may differ from run to run, so it is enough that they share objects which no other frame has.
+    """
     if frame.target.columns != first.target.columns:
         return False
     is_unique = len(first.target) > 0 and sum(each.target.columns == first.target.columns for each in frames) == 1

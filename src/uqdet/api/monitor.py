@@ -40,7 +40,7 @@ class Monitored:
     values: Series
     result: Watch
     sequences: str
-    """Which sequences the new frames have. "" if they are independent."""
+    """A line on the new frames' sequences. It is "" if they are independent."""
 
     def ends(self, window: Window) -> tuple[str, str]:
         return self.images[window.sequence][window.start], self.images[window.sequence][window.stop - 1]
@@ -104,7 +104,7 @@ def monitor(
     min_score: float | None = None,
     **options: Unpack[ReadOptions],
 ) -> Monitored:
-    """Test the frames of `predictions` against those of `reference`. Logs remarks."""
+    """Test the frames of `predictions` against `reference`, which holds results or a calibration."""
     if CALIBRATION_FILE.recognises(reference):
         new, alarm, shortest_gap = _against_calibration(reference, predictions, min_score, options)
     else:

@@ -21,12 +21,14 @@ _LOCK, _WORK = ".uqdet.lock", ".uqdet.partial"
 
 @dataclass(frozen=True)
 class OutputFolder:
+    """A command's output folder. A run replaces the files of the last one together, and never the user's."""
+
     path: Path
     main: str
     """The file that every run of the command writes, and no other command does."""
     force: bool = False
     inputs: Sequence[object] = ()
-    """Those that are paths are never replaced or removed."""
+    """The command's inputs. Those that are paths are never replaced or removed."""
 
     def require_free(self, names: Iterable[str]) -> None:
         """Refuse these files if they cannot be written, or would replace one of the user's."""
@@ -39,7 +41,7 @@ class OutputFolder:
 
     @contextmanager
     def replacing(self, keeps: Callable[[str], bool] = lambda _: False) -> Iterator[Path]:
-        """Yield an empty folder. If the block succeeds, its files replace the last run's, but for those it `keeps`."""
+        """Yield an empty folder. If the block succeeds, its files replace the last run's, except those it `keeps`."""
         self.path.mkdir(parents=True, exist_ok=True)
         work = self.path / _WORK
         with FileLock(self.path / _LOCK):

@@ -13,6 +13,8 @@ from uqdet.tables.labels import Labels
 
 
 class FramePictures:
+    """The image file of each named frame, and remarks on the frames that have none."""
+
     def __init__(self, images: str | Path, names: Iterable[str], labels: Labels | None = None) -> None:
         """`images` is a folder or a zip. It must hold at least one of `names`."""
         path, names = Path(images).expanduser(), list(names)

@@ -1,4 +1,4 @@
-"""`review`: what is most worth a person's look."""
+"""`review`: queue the likely label errors, or the frames to label next."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -93,8 +93,10 @@ def review(
     else:
         split = MatchedDetections("test", detections, known, statistics)
         queue, fitted = review_queue(split)
-        remarks += [found] if (found := split.sequences.describe(split.images)) else []
-        remarks += [] if fitted else [_UNFITTED]
+        if found := split.sequences.describe(split.images):
+            remarks.append(found)
+        if not fitted:
+            remarks.append(_UNFITTED)
         decided = reduce(Decisions.with_those_of, earlier, Decisions(labels=checksum(reading.given_labels)))
         # Decisions hold boxes as the labels' files do, and pictures are upright.
         as_labelled, upright, boxes = queue, queue, known.boxes[~known.boxes["ignore"]]

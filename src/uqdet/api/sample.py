@@ -1,4 +1,4 @@
-"""`sample_detections`: passes of any function from an image to its detections."""
+"""`sample_detections`: run any detector several times on each image, and merge the passes."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -101,7 +101,7 @@ def sample_detections(
 def _detected(
     detect: Detect, pixels: np.ndarray, scale: float, mirrored: bool, canvas: bool, where: str
 ) -> pd.DataFrame:
-    """In the pixels of the original. The function gets a copy, which it may draw on."""
+    """Run `detect` on one view, and map its boxes back to the original. It gets a copy, which it may draw on."""
     size, view = pixels.shape[1::-1], scaled(pixels, scale)
     view = view[:, ::-1] if mirrored else view
     table, frames = image_table([detect(on_canvas(view, size) if canvas else view.copy())], where)

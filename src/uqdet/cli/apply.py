@@ -5,11 +5,8 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.options import FORCE, with_read_options
+from uqdet.cli.options import CALIBRATION, FORCE, MIN_SCORE, with_read_options
 from uqdet.io.results.options import ReadOptions
-
-CALIBRATION = typer.Argument(help="A file from `uqdet calibrate`, `uqdet evaluate` or the pipeline.")
-MIN_SCORE = typer.Option(help="The score at which the detections are cut. A cut that would do harm is refused.")
 
 
 @with_read_options

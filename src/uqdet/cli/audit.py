@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.apply import CALIBRATION
-from uqdet.cli.options import FORCE, LABELS, parsed_class_map, parsed_size, with_read_options
+from uqdet.cli.options import CALIBRATION, FORCE, LABELS, parsed_class_map, parsed_size, with_read_options
 from uqdet.core.errors import UqdetError
 from uqdet.io.results.options import ReadOptions
 

@@ -15,7 +15,7 @@ def correct(
     labels: Annotated[Path, typer.Option(help="The labels that were reviewed. They are never changed.")],
     out: Annotated[Path, typer.Option(help="The copy: a file if the labels are one, else a folder or a zip.")],
     images: Annotated[Path | None, typer.Option(help="For YOLO labels without images, as given to review.")] = None,
-    image_size: Annotated[str | None, typer.Option(metavar="WxH", help="Likewise.")] = None,
+    image_size: Annotated[str | None, typer.Option(metavar="WxH", help="For YOLO labels, as given to review.")] = None,
     force: Annotated[bool, FORCE] = False,
 ) -> None:
     """Apply a review's decisions to a copy of the labels, in their own format."""

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uqdet.cli.apply import CALIBRATION, MIN_SCORE
-from uqdet.cli.options import FORCE
+from uqdet.cli.options import CALIBRATION, FORCE, MIN_SCORE
 
 
 def export(

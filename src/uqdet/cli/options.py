@@ -15,6 +15,8 @@ LABELS = typer.Option(
     help="A file, folder or zip of labels: COCO, YOLO, VOC, BDD100K, KITTI, MOTChallenge or VisDrone."
 )
 PREDICTIONS = typer.Option(help="COCO results, CSV, BDD100K JSON, uqdet's own file, or a folder of text results.")
+CALIBRATION = typer.Argument(help="A file from `uqdet calibrate`, `uqdet evaluate` or the pipeline.")
+MIN_SCORE = typer.Option(help="The score at which the detections are cut. A cut that would do harm is refused.")
 FORCE = typer.Option("--force", help="Also replace files that are not earlier outputs of the same kind.")
 IOU = typer.Option(help="The overlap from which a detection matches an object.")
 SEQUENCES = typer.Option(
@@ -24,7 +26,7 @@ SEQUENCES = typer.Option(
 
 
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command these options, which reach it as its last parameter, `options`."""
+    """Give a command the options of `_read_options`. They reach it together, as its last parameter `options`."""
     own, added = inspect.signature(command), inspect.signature(_read_options).parameters
 
     @functools.wraps(command)

@@ -62,6 +62,14 @@ def validate(value: object, kind: type[T], key: str = "") -> T:
         raise UqdetError(_describe(first, key, kind)) from None
 
 
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested values by dotted key: `{"a": {"b": 1}}` gives `{"a.b": 1}`."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
 Entries = dict[str, dict[str, Any]]
 """`scores` and `analyses`: from the name of a file in the study's `methods/` to its options."""
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.installation import require_git
+from uqdet.core.params import flattened
 from uqdet.core.yaml import load_yaml
 
 WORKSPACE = "workspace"
@@ -167,14 +168,6 @@ def experiments_of(revision: Revision) -> list[Revision]:
     base = revision.commit or _commit_of("HEAD", revision.folder)
     found = _experiments(revision.folder)
     return [Revision(name, revision.folder, commit, name) for own, name, commit in found if own == base]
-
-
-def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """By dotted key, however deep."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat
 
 
 def _is_study(folder: Path) -> bool:

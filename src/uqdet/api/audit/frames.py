@@ -1,4 +1,4 @@
-"""All the frames that an audit speaks for, and a detector's results on them."""
+"""The list of all frames that an audit is about, and aligning a detector's results to it."""
 
 import json
 from dataclasses import replace
@@ -20,7 +20,7 @@ def holds_images(path: Path) -> bool:
 
 
 def listed_frames(path: Path | None, found: Detections) -> tuple[list[str], dict[str, str]]:
-    """The frames' names in natural order, and from any image id that the list states to its name."""
+    """The names of all frames in natural order, and the name of each image id if the list is a COCO file."""
     ids: dict[str, str] = {}
     if path is None:
         if found.provenance.origin.listing != "every":
@@ -43,7 +43,7 @@ def listed_frames(path: Path | None, found: Detections) -> tuple[list[str], dict
 
 
 def on_frames(found: Detections, names: list[str], ids: dict[str, str]) -> Detections:
-    """The results with exactly these frames, under these names. A frame that they do not name has no detection."""
+    """Give the results exactly these frames, under these names. A frame that they lack has no detection."""
     origin, own = found.provenance.origin, found.frames["image"].tolist()
     by_id = origin.image_ids and not ids and all(name.isdecimal() for name in names)
     stated = {name: ids[id_of(name)] for name in own if id_of(name) in ids} if origin.image_ids else {}

@@ -91,7 +91,7 @@ def extend_audit(path: Path, frames: int, images: Path | None = None, force: boo
 
 
 def even_sample(path: Path, frames: int, images: Path | None = None, force: bool = False) -> list[str]:
-    """Choose frames to calibrate on, with all equally likely and as many as can be from the audit's."""
+    """Choose frames to calibrate on. All are equally likely, and the audit's are reused where possible."""
     plan = Plan.load(path)
     every, drawn = list(plan.shares), set(plan.drawn)
     rng = np.random.default_rng(stable_seed("even", plan.seed))
@@ -112,7 +112,7 @@ def even_sample(path: Path, frames: int, images: Path | None = None, force: bool
 
 
 def stored_detections(path: Path, plan: Plan) -> list[Detections]:
-    """Each detector's on all frames, as they were when the frames were drawn."""
+    """Load each detector's detections on all frames. Refuse any that changed since the frames were drawn."""
     found = []
     for deployed, name in zip(plan.detectors, _DETECTIONS, strict=False):
         is_sound = (path / name).is_file() and sha256_of(path / name) == deployed.checksum
@@ -152,7 +152,7 @@ def _deployed(fitted: FittedCalibration, found: Detections, path: Path, threshol
 
 
 def _with_chances(fitted: FittedCalibration, found: Detections) -> Detections:
-    """With what the calibration knows of their class ids, which a new one that is fitted on them takes over."""
+    """Add the calibrated scores, and the calibration's class ids, which a new one fitted on these takes over."""
     chance = with_columns(fitted, found).rows[CHANCE].fillna(found.rows["score"])
     rows = found.rows.drop(columns=added_columns(found).columns).assign(**{CHANCE: chance})
     origin = found.provenance.origin
@@ -184,7 +184,7 @@ def _draw_batch(plan: Plan, expected: Expected, count: int, images: Path | None,
 
 
 def _export(plan: Plan, names: list[str], images: Path | None, new: Path, path: Path, folder: str) -> list[str]:
-    """Without the detector's boxes, since people who see them accept its mistakes."""
+    """Export the frames to label. They get no boxes, since people who see a detector's accept its mistakes."""
     if images is None or not names:
         return []
     classes = list(dict.fromkeys(name for each in plan.detectors for name in each.classes))

@@ -1,4 +1,4 @@
-"""`audit score`: the labels of an audit's frames, matched to its stored detections, and the result in words."""
+"""`audit score`: match the labels of the drawn frames to the stored detections, and put the result in words."""
 
 from dataclasses import replace
 from itertools import compress
@@ -26,7 +26,7 @@ from uqdet.tables.labels import ANY_CLASS, Labels
 from uqdet.tables.names import renamed, video_steps
 
 _SURELY_NOT_EMPTY = 3
-"""So many right detections are expected of a frame that, without a labelled box, it was probably skipped."""
+"""A frame without a labelled box was probably skipped if this many right detections are expected in it."""
 _GOALS = {
     "precision": "a precision of at least",
     "miss_rate": "a miss rate of at most",
@@ -86,7 +86,10 @@ def _require_drawn_frames(plan: Plan, labels: Labels, where: Path, path: Path) -
 
 
 def _require_listed_frames(plan: Plan, expected: Expected, labels: Labels, where: Path) -> None:
-    """Some formats cannot tell an empty frame from one that was skipped, whose detections would all count as wrong."""
+    """Refuse drawn frames that the labels have no file or line for.
+
+    Some formats cannot tell an empty frame from one that was skipped, whose detections would all count as wrong.
+    """
     found = plan.labelled_as(plan.drawn, labels)
     is_unlisted = np.array([found[name] <= labels.unlisted for name in plan.drawn])
     listed = len(labels.frames) - len(labels.unlisted)
@@ -100,7 +103,7 @@ def _require_listed_frames(plan: Plan, expected: Expected, labels: Labels, where
 
 
 def _surely_not_empty(plan: Plan, expected: Expected) -> np.ndarray:
-    """`(drawn,)`"""
+    """`(drawn,)` whether several objects are expected in each frame."""
     return np.asarray(expected.forecast(expected.deployed.thresholds).right[plan.draw.frames] >= _SURELY_NOT_EMPTY)
 
 
@@ -125,7 +128,10 @@ def _evidence(plan: Plan, deployed: Deployed, stored: Detections, labels: Labels
 
 
 def _in_classes(labels: Labels, deployed: Deployed, where: Path) -> Labels:
-    """With the calibration's classes first. A class of which a few frames have no object still has wrong detections."""
+    """The labels with all of the calibration's classes, and those first.
+
+    A class of which the drawn frames have no object may still have wrong detections.
+    """
     targets = {name: resolve(name, deployed.classes, {}) for name in labels.classes}
     names = {name: own.label if own.label and not own.ignore else name for name, own in targets.items()}
     others = [name for name in dict.fromkeys(names.values()) if name not in deployed.classes]

@@ -1,4 +1,4 @@
-"""The changes of each detector, from the predictions that two sources hold."""
+"""Comparing detectors: the changes of each variant, from the predictions that two sources hold."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -44,15 +44,12 @@ class DetectorComparer:
 
     @property
     def breakdowns(self) -> dict[str, Breakdown]:
-        """Of the pairs with a worse class, and then of those whose mAP fell most."""
+        """The breakdowns for the page: first the pairs with a worse class, then those whose mAP fell most."""
         return {title: pair for _, title, pair in self._worst}
 
     def changes(self, later: Source) -> list[Change]:
-        rivals, groups, changes = (
-            paired_variants(self.first, later, self.variants, self.cautions),
-            defaultdict(list),
-            [],
-        )
+        rivals = paired_variants(self.first, later, self.variants, self.cautions)
+        groups, changes = defaultdict(list), []
         for name in rivals:
             groups[later.groups[name]].append(name)
         for group, names in counted(list(groups.items()), f"comparing {later.name}", "variant"):
@@ -126,7 +123,7 @@ class DetectorComparer:
         return scores(run, self.metrics, params) | own_scores(run, self.metrics, params, self.own)
 
     def _scores_of_first(self, run: Run, later: Source) -> dict[Key, Estimate]:
-        """Computed once for all the later sources that leave it the same frames, classes and labels."""
+        """Score the first source, once for all later sources that share the same frames, classes and labels with it."""
         splits = [(each.fingerprint, each.classes, each.unit.tobytes()) for each in (*run.splits.values(), run.val)]
         key = run.provenance.name, later.name if self.first.has_only_matches else "", *splits
         if key not in self._known:

@@ -1,7 +1,8 @@
 """`compare --fail-if-worse`: is any variant worse than it was at the first revision?"""
 
 from uqdet.analysis.compare.differences import Comparison
-from uqdet.core.errors import UqdetError, some
+from uqdet.api.evaluate.gate import verdict_against
+from uqdet.core.errors import UqdetError
 
 OF_CLASSES = ("map", "coco_ap", "miou")
 """A gate on one of these also fails if a single class is worse."""
@@ -23,13 +24,9 @@ def judge(name: str, split: str, metric: str, comparison: Comparison) -> list[tu
         if not change.difference.has_interval:
             raise UqdetError(f"{where}: {who} cannot be compared with {first}: {change.difference.note}.")
         own = change.among(len(changed), comparison.level, comparison.metrics[metric].better)
-        shown, worse = own.shown, own.verdict == "worse"
-        figures = f"{shown.value:+.4f} [{shown.low:+.4f}, {shown.high:+.4f}]"
         classes = comparison.classes.get((change.revision, change.variant, split)) if metric in OF_CLASSES else None
-        if classes and classes.worse and not worse:
-            worse, line = True, f"is worse than in {first} on {some(classes.worse)}. Over all classes: {figures}"
-        else:
-            line = f"{'is worse than' if worse else 'is not shown to be worse than'} in {first}: {figures}"
+        difference = own.shown.value, own.shown.low, own.shown.high
+        worse, line = verdict_against(f"in {first}", own.verdict == "worse", difference, classes)
         reasons = classes.lines() if classes and (classes.worse or classes.gone) else []
         verdicts.append((worse, "\n  ".join([f"{name}: {who} {line}", *reasons])))
     return verdicts or [(False, f"{name}: all predictions are identical to those of {first}")]

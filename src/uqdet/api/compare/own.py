@@ -13,7 +13,10 @@ from uqdet.core.params import entries, read_yaml
 
 
 def own_methods(sources: Sequence[Source], cautions: list[str]) -> Own:
-    """Every revision is measured with the workspace's files and options. `cautions` says where it had others."""
+    """Load the workspace's scores and analyses, with which every revision is measured.
+
+    It adds to `cautions` where a revision had other files or options.
+    """
     revisions = [source.revision for source in sources if source.revision]
     values = read_yaml(path) if revisions and (path := Path("params.yaml")).is_file() else {}
     for revision in revisions:

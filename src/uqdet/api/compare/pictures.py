@@ -22,7 +22,10 @@ from uqdet.study.stages.frames import sources
 def image_reader(
     images: Path | None, first: Source, pairs: Collection[Breakdown]
 ) -> Callable[[str], np.ndarray] | None:
-    """From the user's `images`, or else from a study's own data where that is still what the revision saw."""
+    """A function that reads a frame's image, or None if there are no images.
+
+    It reads the user's `images`, or else a study's own data, if a file is still what the revision saw.
+    """
     if not pairs:
         return None
     frames = pd.concat([pair.first.split.labels.frames for pair in pairs]).drop_duplicates("image").set_index("image")

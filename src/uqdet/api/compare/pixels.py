@@ -41,6 +41,8 @@ PIXEL_METRICS: dict[Task, dict[str, Metric]] = {
 
 @dataclass
 class PixelComparer:
+    """Compares later revisions of a pixel study with `first`."""
+
     first: Source
     revisions: int
     """How many later sources there are."""
@@ -118,7 +120,7 @@ class PixelComparer:
 
 
 def _judge_classes(ious: Sequence[Change], often_found: set[str], level: float, comparisons: int) -> ClassVerdicts:
-    """As for detectors: by intervals that hold together, or because a class that was often found is gone."""
+    """Find the worse classes, as for detectors: by intervals that hold together, or as a common class is gone."""
     tested = [each.group for each in ious if each.difference.has_interval]
     worse, gone = {}, []
     for each in sorted(ious, key=lambda each: each.difference.value):
@@ -136,14 +138,14 @@ def _judge_classes(ious: Sequence[Change], often_found: set[str], level: float, 
 
 
 def _test_split(source: Source) -> Split:
-    """Without its images, which no metric reads."""
+    """Load the test split without its images, which no metric reads."""
     about = json.loads(_file(source, PREPARED / "test" / ABOUT).read_bytes())
     targets = np.load(_file(source, PREPARED / "test" / TARGETS), mmap_mode="r")
     return Split(about["names"], np.empty(0), targets, tuple(about["classes"]), about["data_kind"])
 
 
 def _sums(source: Source, variant: str, rows: np.ndarray) -> pd.DataFrame:
-    """Of these images, numbered anew in their order."""
+    """Load a variant's sums for the images at `rows`, and number those from 0 in that order."""
     sums = read_parquet(_file(source, PREDICTIONS / variant / "test.parquet"))[0].to_pandas()
     sums = sums.assign(image=pd.Index(rows).get_indexer(sums["image"]))
     return sums[sums["image"] >= 0].sort_values(["image", "quantity", "cell"], ignore_index=True)

@@ -109,7 +109,7 @@ def _row(change: Change) -> tuple[object, ...]:
 
 
 def _task(sources: Sequence[Source]) -> Task | None:
-    """None for detection."""
+    """The sources' pixel task, or None for detection. Refuse sources of different tasks."""
     tasks = [
         task_of(Params(each.revision.params)) if each.revision and "study" in each.revision.params else None
         for each in sources
@@ -124,14 +124,14 @@ def _task(sources: Sequence[Source]) -> Task | None:
 
 
 def _metric(option: str, name: str, known: Mapping[str, Metric], iou: float) -> str:
-    """mAP also goes by its name in summary.json."""
+    """The key of a metric that the user named. mAP may also be named as in summary.json."""
     if (metric := "map" if name == f"map{percent(iou)}" else name) not in known:
         raise UqdetError(f"{option}: {name} is not compared. Choose from {', '.join(known)}.")
     return metric
 
 
 def _gated(name: str, known: Mapping[str, Metric], iou: float, named_shifts: Sequence[str]) -> tuple[str, str]:
-    """The split and the metric. A name that ends with that of a shift, as `map50_fog` does, is of that shift."""
+    """The split and the metric that a name means. One that ends with a shift's, as `map50_fog`, is on that shift."""
     endings = [] if name in known else [shift for shift in ("shifted", *named_shifts) if name.endswith(f"_{shift}")]
     split = max(endings, key=len, default="test")
     plain = name.removesuffix(f"_{split}") if endings else name

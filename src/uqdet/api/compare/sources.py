@@ -13,9 +13,9 @@ from uqdet.analysis.params import ANALYSIS_SECTIONS
 from uqdet.api.evaluate.scored import SCORED, read_scored, scored_detectors
 from uqdet.core.errors import UqdetError, some
 from uqdet.core.installation import require_dvc
-from uqdet.core.params import Params, validate
+from uqdet.core.params import Params, flattened, validate
 from uqdet.stats.sequences import Sequences
-from uqdet.study.revisions import Revision, experiments_of, find_revision, flattened
+from uqdet.study.revisions import Revision, experiments_of, find_revision
 from uqdet.study.stages.inputs import load_named
 from uqdet.study.stages.models import PipelineModel
 from uqdet.study.stages.paths import split_file
@@ -30,12 +30,14 @@ _UNUSED = {"statistics.baseline", "regression.reference"}
 
 @dataclass(frozen=True)
 class Source:
+    """One side of a comparison: a revision of a study, or a folder of `evaluate`."""
+
     side: Side
     settings: dict[str, dict[str, Any]]
     groups: dict[str, str]
     """Each variant's group of replicates, or its own name."""
     load: Callable[[str, str], Stored | None]
-    """From a variant and a split."""
+    """Loads a variant's predictions and labels on a split."""
     revision: Revision | None = None
     has_only_matches: bool = False
     named_shifts: Sequence[str] = ()
@@ -69,7 +71,7 @@ def open_sources(names: Sequence[str], with_experiments: bool) -> list[Source]:
 
 
 def cautions_on(sources: Sequence[Source]) -> list[str]:
-    """Where settings differ, and where params.yaml is ahead of the predictions."""
+    """Warn where the sources' settings differ, and where params.yaml changed after the predictions were made."""
     first, cautions = flattened(sources[0].settings), []
     for source in sources:
         own = flattened(source.settings)
@@ -88,7 +90,7 @@ def cautions_on(sources: Sequence[Source]) -> list[str]:
 
 
 def paired_variants(first: Source, later: Source, chosen: Sequence[str], cautions: list[str]) -> dict[str, str]:
-    """From each compared variant of `later` to that of `first`. Two lone detectors need not share their name."""
+    """Map each compared variant of `later` to its rival in `first`. Two lone detectors need not share a name."""
     own, theirs = (
         [name for name, group in source.groups.items() if not chosen or {name, group} & set(chosen)]
         or (list(source.groups) if len(source.groups) == 1 else [])

@@ -1,8 +1,9 @@
-"""Is a later detector worse than the first, beyond what the sampling of frames or sequences explains?"""
+"""`evaluate --fail-if-worse`: is a later detector worse than the first, by more than chance explains?"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from uqdet.analysis.breakdown import ClassVerdicts
 from uqdet.api.evaluate.run import Evaluation
 from uqdet.core.errors import UqdetError, some
 from uqdet.stats.estimate import NoInterval
@@ -11,7 +12,7 @@ from uqdet.stats.tables import percent
 
 @dataclass(frozen=True)
 class Gate:
-    """Where the paired difference of a metric is, and which way is better."""
+    """A metric that `--fail-if-worse` can judge: where its paired difference is, and which way is better."""
 
     name: str
     analysis: str
@@ -64,13 +65,17 @@ def judge(gate: Gate, evaluation: Evaluation) -> list[tuple[bool, str]]:
         elif not found.has_interval:
             raise UqdetError(f"{where} minus {first} has {found.no_interval}.")
         worse = high < 0 if gate.higher_is_better else low > 0
-        figures = f"{value:+.4f} [{low:+.4f}, {high:+.4f}]"
         classes = evaluation.classes.get((name, gate.split)) if gate.analysis == "accuracy" else None
-        if classes and classes.worse and not worse:
-            worse, line = True, f"is worse than {first} on {some(list(classes.worse))}. Over all classes: {figures}"
-        else:
-            line = f"{'is worse than' if worse else 'is not shown to be worse than'} {first}: {figures}"
-        verdicts.append(
-            (bool(worse), "\n  ".join([f"{gate.name}: {name} {line}", *(classes.lines() if classes else ())]))
-        )
+        worse, line = verdict_against(first, bool(worse), (value, low, high), classes)
+        verdicts.append((worse, "\n  ".join([f"{gate.name}: {name} {line}", *(classes.lines() if classes else ())])))
     return verdicts
+
+
+def verdict_against(
+    rival: str, worse: bool, difference: tuple[float, float, float], classes: ClassVerdicts | None
+) -> tuple[bool, str]:
+    """Whether a gate fails, overall or by one class, and the words for it. `difference` is its value, low and high."""
+    figures = "{:+.4f} [{:+.4f}, {:+.4f}]".format(*difference)
+    if classes and classes.worse and not worse:
+        return True, f"is worse than {rival} on {some(classes.worse)}. Over all classes: {figures}"
+    return worse, f"{'is worse than' if worse else 'is not shown to be worse than'} {rival}: {figures}"

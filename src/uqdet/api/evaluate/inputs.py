@@ -1,4 +1,4 @@
-"""From the files or objects that `evaluate` is given to one Run per detector."""
+"""Reading what `evaluate` is given into one `Run` for each detector."""
 
 import re
 from collections.abc import Sequence
@@ -53,10 +53,10 @@ def load_runs(
     options: ReadOptions | None = None,
     images: str | Path | None = None,
 ) -> tuple[list[Run], list[str]]:
-    """The runs, and the remarks on their files, which have been logged.
+    """Read and match all inputs. Returns the runs, and the remarks on their files, which it has logged.
 
-    `sources` holds one entry per detector under the role `test`, and as many or none under `shifted` and `fit`.
-    Unless an analysis `fits`, no frames are set aside for that.
+    `sources` holds one entry per detector under the role `test`, and as many or none under `shifted` and `fit`. Test
+    frames are set aside to fit on only if an analysis `fits`.
     """
     if labels is None:
         raise UqdetError("there are no labels. Give those of the predictions' frames.")
@@ -93,7 +93,7 @@ def load_runs(
 def _matched(
     role: str, found: Detections, labels: Labels | None, statistics: Statistics, first: MatchedDetections | None
 ) -> MatchedDetections:
-    """The sequences are those that the `first` detector's frames have, so that differences from it stay paired."""
+    """Match one detector's results. It takes the `first` detector's sequences, so that differences stay paired."""
     if role == "shifted":
         rule = rule_for_other_data(found.frames if labels is None else labels.frames, statistics.sequences)
         statistics = statistics.model_copy(update={"sequences": rule})

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,86 @@ from uqdet.core.errors import log_remarks
 from uqdet.core.files import write_json, write_text
 from uqdet.core.params import Params
 from uqdet.core.progress import step
+from uqdet.io.memory import is_path
+from uqdet.io.read import GivenLabels, GivenPredictions
+from uqdet.io.results.options import ReadOptions
 from uqdet.report.survey import survey, write_matches
 from uqdet.tables.csv import write_csv
 from uqdet.tables.provenance import Provenance
+
+_DIGITS = "%.9g"
+
+
+class Output:
+    """The folder, and the arguments of `evaluate` that its report mentions. Making one checks the folder."""
+
+    def __init__(
+        self,
+        path: Path,
+        force: bool,
+        labels: GivenLabels,
+        sources: Mapping[str, Sequence[GivenPredictions]],
+        images: str | Path | None,
+        options: ReadOptions,
+    ) -> None:
+        self._folder = open_output(path, force, [labels, images, *chain.from_iterable(sources.values())])
+        self._labels, self._sources, self._images, self._options = labels, sources, images, options
+        self._pictures: FramePictures | None = None
+
+    def find_pictures(self, runs: list[Run]) -> None:
+        """Look for the frames' images. Call it before the analyses, so that a wrong folder costs no time."""
+        if self._images is not None:
+            names = dict.fromkeys(name for run in runs for split in run.labelled for name in split.images)
+            self._pictures = FramePictures(self._images, names, runs[0].splits["test"].labels)
+            log_remarks(self._pictures.remarks)
+
+    def write(
+        self,
+        runs: list[Run],
+        analyses: dict[str, Result],
+        params: Params,
+        summary: Summary,
+        tables: Mapping[str, pd.DataFrame],
+        pairs: Mapping[tuple[str, str], Breakdown],
+        warnings: Sequence[str],
+        is_partial: bool,
+    ) -> None:
+        """Replace the last run's files. `is_partial` says that the user chose the analyses."""
+        remarks = [f"Warning: {each}" for each in (*warnings, *(self._pictures.remarks if self._pictures else ()))]
+        if "settings" in summary:
+            remarks.append(f"Settings that are not the defaults: {summary['settings']}.")
+        if is_partial:
+            remarks.append(f"Only these analyses were run: {', '.join(analyses)}.")
+        borrows = any(ANALYSES[name].fits for name in analyses) and not self._sources["fit"]
+        about = {
+            "remarks": remarks,
+            "grounds": [_on_borrowed_frames(runs[0])] if borrows else [],
+            "fit_options": self._fit_options(runs, params),
+            "read_options": self._options,
+            "breakdowns": pairs,
+        }
+        with self._folder.replacing() as new:
+            write_page(new, runs, analyses, params, self._pictures, **about)
+            for name, table in tables.items():
+                write_csv(new / "metrics" / f"{name}.csv", table, float_format=_DIGITS)
+            for (name, split), pair in pairs.items():
+                write_csv(new / "matches" / name / f"{split}_changed.csv", pair.objects, float_format=_DIGITS)
+            _write_calibrations(new, runs, analyses)
+            write_json(new / "summary.json", summary)
+            write_json(new / "settings.json", params.values)
+
+    def _fit_options(self, runs: list[Run], params: Params) -> dict[str, dict[str, Any]]:
+        """By detector, the options with which `uqdet calibrate`, run in the folder, fits what was scored."""
+        folder, options = self._folder.path.resolve(), {}
+        for run, results in zip(runs, self._sources["fit"] or self._sources["test"], strict=True):
+            if is_path(self._labels) and is_path(results):  # a command cannot name what is in memory
+                given: dict[str, Any] = {"labels": self._labels, "predictions": results, "images": self._images}
+                own: dict[str, Any] = {key: _seen_from(folder, path) for key, path in given.items() if path}
+                own["frames"] = _frames_file(run)
+                if (rule := run.val.statistics.sequences) != "auto":
+                    own["sequences"] = rule
+                options[run.provenance.name] = own | calibrator_settings(params)
+        return options
 
 
 def open_output(path: Path, force: bool = False, inputs: Sequence[object] = ()) -> OutputFolder:
@@ -37,42 +115,26 @@ def open_output(path: Path, force: bool = False, inputs: Sequence[object] = ()) 
     return folder
 
 
-def pictures_of(images: str | Path, runs: list[Run]) -> FramePictures:
-    names = dict.fromkeys(name for run in runs for split in run.labelled for name in split.images)
-    pictures = FramePictures(images, names, runs[0].splits["test"].labels)
-    log_remarks(pictures.remarks)
-    return pictures
+def _on_borrowed_frames(run: Run) -> str:
+    test = run.splits["test"]
+    whole = "" if test.sequences.independent else ", in whole sequences or blocks"
+    return (
+        f"Calibrations are fitted on a seeded {len(run.val.images) / len(test.images):.0%} of the frames{whole}, and "
+        "scored on the rest. Without --frames, uqdet calibrate fits on all."
+    )
 
 
-def write_results(folder: Path, runs: list[Run], analyses: dict[str, Result], summary: Summary) -> None:
-    for name, result in analyses.items():
-        write_csv(folder / "metrics" / f"{name}.csv", result.tables.metrics, float_format="%.9g")
-        for run in runs:
-            if calibrator := result.calibrations.get(run.provenance.name):
-                calibrator.save(folder / "calibration" / f"{run.provenance.name}.json")
-                write_text(folder / _frames_file(run), "".join(f"{image}\n" for image in run.val.images))
-    write_json(folder / "summary.json", summary)
+def _write_calibrations(folder: Path, runs: list[Run], analyses: dict[str, Result]) -> None:
+    """Write each detector's calibration, and the list of the frames that it was fitted on."""
+    for result, run in product(analyses.values(), runs):
+        if calibrator := result.calibrations.get(run.provenance.name):
+            calibrator.save(folder / "calibration" / f"{run.provenance.name}.json")
+            write_text(folder / _frames_file(run), "".join(f"{image}\n" for image in run.val.images))
 
 
-def write_breakdowns(folder: Path, table: pd.DataFrame, pairs: Mapping[tuple[str, str], Breakdown]) -> None:
-    write_csv(folder / "metrics" / "breakdown.csv", table, float_format="%.9g")
-    for (name, split), pair in pairs.items():
-        write_csv(folder / "matches" / name / f"{split}_changed.csv", pair.objects, float_format="%.9g")
-
-
-def fit_options(
-    out: Path, run: Run, labels: str | Path, predictions: str | Path, images: str | Path | None, params: Params
-) -> dict[str, Any]:
-    """The options with which `uqdet calibrate`, run in the folder `out`, fits the calibration that was scored."""
-    given = {"labels": labels, "predictions": predictions, "images": images}
-    files = {key: _seen_from(out.resolve(), Path(path).expanduser().absolute()) for key, path in given.items() if path}
-    rule = run.val.statistics.sequences
-    stated = {} if rule == "auto" else {"sequences": rule}
-    return files | {"frames": _frames_file(run)} | stated | calibrator_settings(params)
-
-
-def _seen_from(folder: Path, path: Path) -> str:
-    """On Windows, no relative path leads to another drive."""
+def _seen_from(folder: Path, given: str | os.PathLike[str]) -> str:
+    """The path relative to `folder`. On Windows, one on another drive stays absolute."""
+    path = Path(given).expanduser().absolute()
     return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
 
 
@@ -90,7 +152,7 @@ def write_page(
     pictures: FramePictures | None,
     **about: Any,
 ) -> None:
-    """`about` holds the fields of `Results` that tell how `evaluate` was run."""
+    """Write the report and the match tables. `about` holds the fields of `Results` on how `evaluate` was run."""
     with ThreadPoolExecutor(1) as pool:
         matches = [pool.submit(write, run, folder) for run in runs for write in (write_matches, write_scored)]
         # matplotlib is slow to import, which a caller who wants only numbers need not wait for.

@@ -19,23 +19,24 @@ from uqdet.analysis.matching.run import Run
 from uqdet.analysis.params import Statistics
 from uqdet.analysis.summary import Summary, evaluation_summary
 from uqdet.api.evaluate.inputs import load_runs
-from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, dotted, resolve_settings
-from uqdet.core.files import write_json
-from uqdet.core.params import Params
+from uqdet.api.evaluate.settings import Settings, changed_settings, chosen_analyses, resolve_settings
+from uqdet.core.params import Params, flattened
 from uqdet.core.progress import counted
-from uqdet.io.memory import is_path, per_detector
+from uqdet.io.memory import per_detector
 from uqdet.io.read import GivenLabels, GivenPredictions
 from uqdet.io.results.options import ReadOptions
 from uqdet.stats.estimate import Measured
 
 _MOST_THREADS = 4
-"""Each holds an analysis's arrays, and more would mostly wait for the interpreter."""
+"""Each thread holds an analysis's arrays, and more threads would mostly wait for the interpreter."""
 _SLOW = ("repairs", "accuracy", "calibration", "literature")
-"""They start first, so that no thread is left alone with one at the end."""
+"""These analyses start first, so that none of them is left running alone at the end."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `evaluate` returns."""
+
     summary: Summary
     """What summary.json holds."""
     tables: dict[str, pd.DataFrame]
@@ -101,29 +102,29 @@ def evaluate(
         >>> map50 = result.summary["map50"]
     """
     sources = {"test": per_detector(predictions), "shifted": per_detector(shifted), "fit": per_detector(fit)}
-    inputs = [labels, images, *(each for given in sources.values() for each in given)]
-    folder = None
+    output = None
     if out is not None:
-        from uqdet.api.evaluate import output  # a caller who wants only numbers need not wait for its imports
+        from uqdet.api.evaluate.output import Output  # a caller who wants only numbers need not wait for its imports
 
-        folder = output.open_output(Path(out).expanduser(), force, inputs)
+        output = Output(Path(out).expanduser(), force, labels, sources, images, options)
     values, chosen = resolve_settings(settings, iou, intervals, sequences), chosen_analyses(analyses)
-    if folder is not None:
+    if output:
         chosen = chosen_analyses([*chosen, "accuracy"])  # the report says what was scored
     changed = {key: json.dumps(value, ensure_ascii=False) for key, value in changed_settings(values).items()}
     fits = any(ANALYSES[name].fits for name in chosen)
     statistics = Statistics(**values["statistics"])
     # Sequences matter only to intervals and fits, and looking for them takes time.
-    is_moot = not (fits or statistics.resamples or folder) and statistics.sequences == "auto"
+    is_moot = not (fits or statistics.resamples or output) and statistics.sequences == "auto"
     statistics = statistics.model_copy(update={"sequences": "none"}) if is_moot else statistics
     runs, remarks = load_runs(labels, sources, statistics, fits, options, images)
-    pictures = None if images is None or folder is None else output.pictures_of(images, runs)
+    if output:
+        output.find_pictures(runs)
     names = [run.provenance.name for run in runs]
     values["statistics"]["baseline"] = names[0]
-    if "regression.reference" not in dotted(settings or {}):
+    if "regression.reference" not in flattened(settings or {}):
         values["regression"]["reference"] = names[0]
     params = Params(values)
-    results = _side_by_side(chosen, Inputs(runs), params, has_report=folder is not None)
+    results = _side_by_side(chosen, Inputs(runs), params, has_report=output is not None)
     tables = {name: each.tables.metrics for name, each in results.items()}
     summary = evaluation_summary(tables, names, runs[0].provenance.data_kind, values["statistics"]["iou"])
     pairs = breakdowns(runs) if len(runs) > 1 and "accuracy" in chosen else {}
@@ -131,29 +132,9 @@ def evaluate(
         tables["breakdown"] = breakdown_table(pairs)
     if changed:
         summary["settings"] = ", ".join(f"{key}={value}" for key, value in changed.items())
+    if output:
+        output.write(runs, results, params, summary, tables, pairs, remarks, is_partial=analyses is not None)
     test = runs[0].splits["test"]
-    if folder is not None:
-        remarks = [f"Warning: {remark}" for remark in (*remarks, *(pictures.remarks if pictures else ()))]
-        share = f"{len(runs[0].val.images) / len(test.images):.0%} of the frames"
-        whole = "" if test.sequences.independent else ", in whole sequences or blocks"
-        halved = f"Calibrations are fitted on a seeded {share}{whole}, and scored on the rest."
-        grounds = [f"{halved} Without --frames, uqdet calibrate fits on all."] if fits and not sources["fit"] else []
-        if changed:
-            remarks.append(f"Settings that are not the defaults: {summary['settings']}.")
-        if analyses is not None:
-            remarks.append(f"Only these analyses were run: {', '.join(chosen)}.")
-        commands = {
-            run.provenance.name: output.fit_options(folder.path, run, labels, given, images, params)
-            for run, given in zip(runs, sources["fit"] or sources["test"], strict=True)
-            if is_path(labels) and is_path(given)  # a command cannot name what is in memory
-        }
-        with folder.replacing() as new:
-            about = {"remarks": remarks, "grounds": grounds, "fit_options": commands, "read_options": options}
-            output.write_page(new, runs, results, params, pictures, breakdowns=pairs, **about)
-            output.write_results(new, runs, results, summary)
-            if pairs:
-                output.write_breakdowns(new, tables["breakdown"], pairs)
-            write_json(new / "settings.json", values)
     found = test.sequences.describe(test.images) or f"Each of the {len(test.images):,} frames counts as independent."
     found = "No figure depends on sequences, so none were looked for." if is_moot else found
     numbers = {name: each.tables.numbers for name, each in results.items()}
@@ -162,6 +143,7 @@ def evaluate(
 
 
 def _on_a_part(run: Run, summary: Summary, settings: Settings) -> str:
+    """A line that names the summary's figures which are scored on only a part of the frames, if any are."""
     kept, total = len(run.held_out["test"].images), len(run.splits["test"].images)
     fitted = (
         ["laece0", "laace0"] if settings["regression"]["pdq_min_score"] is not None else ["pdq", "laece0", "laace0"]
@@ -172,7 +154,7 @@ def _on_a_part(run: Run, summary: Summary, settings: Settings) -> str:
 
 
 def _side_by_side(names: list[str], inputs: Inputs, params: Params, has_report: bool) -> dict[str, Result]:
-    """Run the analyses in threads, as NumPy releases the interpreter. BLAS's own threads would compete."""
+    """Run the analyses in threads, as NumPy releases the interpreter. BLAS gets one thread, or it would compete."""
     if has_report or len(names) > 1:
         # SciPy loads its parts on first use, which two threads must not do at once.
         for part in ("special", "sparse"):

@@ -23,7 +23,7 @@ _SEQUENCE, _BASIS = "scored_sequence", "scored_basis"
 
 
 def write_scored(run: Run, folder: Path) -> None:
-    """Frames that were borrowed from the test frames to fit on are not stored again."""
+    """Store a detector's predictions and labels. Test frames that were borrowed to fit on are stored only once."""
     splits = {split.name: split for split in run.labelled} | ({"val": run.val} if run.val.name == "fit" else {})
     for name, split in splits.items():
         own, labels, found = folder / SCORED / run.provenance.name, split.labels, split.sequences
@@ -35,12 +35,12 @@ def write_scored(run: Run, folder: Path) -> None:
 
 
 def scored_detectors(folder: Path) -> list[str]:
-    """In the order in which they were given."""
+    """The names of the folder's detectors, in the order in which they were given."""
     return list(_frame_counts(folder)["variant"].unique())
 
 
 def read_scored(folder: Path, detector: str, split: str) -> Stored | None:
-    """None if it has no labelled frames of that split."""
+    """One detector's stored predictions and labels on a split. None if that has no labelled frames."""
     own = folder / SCORED / detector
     if not (folder / SCORED).is_dir():
         return _from_matches(folder, detector, split)
@@ -53,7 +53,7 @@ def read_scored(folder: Path, detector: str, split: str) -> Stored | None:
 
 
 def _from_matches(folder: Path, detector: str, split: str) -> Stored | None:
-    """Version 0.2 kept only the match tables. They hold every detection, and every object once."""
+    """Rebuild them from the match tables, which are all that version 0.2 kept. They hold every box once."""
     paths = [folder / "matches" / detector / f"{split}{suffix}.parquet" for suffix in ("", "_missed")]
     if split != "test" and not paths[0].exists():
         return None

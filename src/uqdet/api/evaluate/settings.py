@@ -7,7 +7,7 @@ from typing import Any
 from uqdet.analysis.analyses import ANALYSES
 from uqdet.analysis.params import ANALYSIS_SECTIONS, Report
 from uqdet.core.errors import UqdetError
-from uqdet.core.params import Section, validate
+from uqdet.core.params import Section, flattened, validate
 from uqdet.core.yaml import load_yaml
 
 Settings = dict[str, dict[str, Any]]
@@ -24,7 +24,9 @@ def resolve_settings(
     given: Mapping[str, Any] | None = None, iou: float | None = None, intervals: bool = True, sequences: str = "auto"
 ) -> Settings:
     """Every key, validated. `given` has dotted keys, as in {"calibration.bins": 15}, or a dict for a section."""
-    flat = dotted(given or {})
+    if given and not isinstance(given, Mapping):
+        raise UqdetError('settings must be a dict, as in {"calibration.bins": 15}.')
+    flat = flattened(given or {})
     shorthands = {
         "statistics.iou": iou,
         "statistics.resamples": None if intervals else 0,
@@ -52,9 +54,9 @@ def resolve_settings(
 
 
 def changed_settings(settings: Settings) -> dict[str, Any]:
-    """By dotted key, those that are not at their default."""
-    defaults = dotted(resolve_settings())
-    return {key: value for key, value in dotted(settings).items() if value != defaults[key]}
+    """The settings that are not at their default, by dotted key."""
+    defaults = flattened(resolve_settings())
+    return {key: value for key, value in flattened(settings).items() if value != defaults[key]}
 
 
 def chosen_analyses(given: str | Iterable[str] | None) -> list[str]:
@@ -66,7 +68,7 @@ def chosen_analyses(given: str | Iterable[str] | None) -> list[str]:
 
 
 def parse_pairs(pairs: Iterable[str]) -> dict[str, Any]:
-    """KEY=VALUE, with the value as params.yaml would hold it. A split's name stays text."""
+    """Parse KEY=VALUE pairs. A value is read as YAML, except a split's name, which stays text."""
     values = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
@@ -74,14 +76,3 @@ def parse_pairs(pairs: Iterable[str]) -> dict[str, Any]:
             raise UqdetError(f"--set {pair}: this is not KEY=VALUE, as in calibration.bins=15.")
         values[key] = text if key.startswith("names.") else load_yaml(text, f"--set {key}: the value")
     return values
-
-
-def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(settings, Mapping):
-        raise UqdetError('settings must be a dict, as in {"calibration.bins": 15}.')
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= (
-            {f"{key}.{name}": each for name, each in value.items()} if isinstance(value, Mapping) else {str(key): value}
-        )
-    return flat

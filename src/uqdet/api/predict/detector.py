@@ -1,4 +1,4 @@
-"""A model behind the few calls that users need."""
+"""`load_model`, and the `Detector` that it returns."""
 
 import hashlib
 import os

@@ -16,7 +16,7 @@ _MARK = "Software", "uqdet"
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:
-    """As a PNG that names uqdet as its maker."""
+    """Save a PNG that names uqdet as its maker, so that a later run may replace it."""
     (info := PngInfo()).add_text(*_MARK)
     with atomic_path(path) as partial:
         picture.save(partial, "PNG", pnginfo=info)

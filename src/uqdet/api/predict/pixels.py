@@ -83,7 +83,7 @@ def load_pixel_model(path: str | os.PathLike[str], *, device: str = "auto") -> P
 def write_pixel_predictions(
     model: PixelPredictor, pictures: Mapping[str, Picture], passes: int, out: Path, draw: Path | None
 ) -> list[UqdetError]:
-    """A row of TABLE for each image, and its maps unless it has only a class. Returns why images were left out."""
+    """Write a row of TABLE for each image, and its maps if it has any. Returns the errors of unreadable images."""
     rows, unreadable = [], []
     for name, picture in counted(pictures.items(), "predicting", "image"):
         try:

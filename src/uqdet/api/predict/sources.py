@@ -1,6 +1,5 @@
 """The models that `load_model` opens: one that a study trained, one made of such, and a published detector."""
 
-import logging
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import torch
 
 from uqdet.core.defaults import BOX_PRIOR
-from uqdet.core.errors import UqdetError
+from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.files import sha256_of
 from uqdet.inference.params import Inference
 from uqdet.inference.predictor import Predictor
@@ -23,6 +22,8 @@ from uqdet.tables.provenance import Form
 
 
 class ModelSource(ABC):
+    """An opened model, which makes a `Predictor` for any settings of inference."""
+
     model: DetectionModel
     default_passes = 30
     is_derived = False
@@ -49,9 +50,7 @@ class TrainedModel(ModelSource):
     def predictor(self, settings: Inference) -> Predictor:
         predictor = predictor_for(self.model, settings, self.hash)
         if settings.method == "moments" and predictor.method not in ("moments", "plain"):
-            logging.getLogger("uqdet").warning(
-                f"warning: moments needs element-wise subnet dropout, so {predictor.method} runs"
-            )
+            log_remarks([f"moments needs element-wise subnet dropout, so {predictor.method} runs"])
         if predictor.method == "moments":
             scale = load_scale(_fitted_file(self.path, "predictions", MOMENTS_FILE), self.hash)
             predictor = replace(predictor, scale=scale)
