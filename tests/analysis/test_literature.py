@@ -66,3 +66,13 @@ def test_the_joint_nll_reads_the_correlations_of_bbox_covar():
     assert look_up(table, name, "test", "joint_nll_minus_diagonal")["value"] == pytest.approx(
         joint - diagonal, rel=1e-4
     )
+
+
+def test_a_family_that_is_read_as_gaussian_is_named(caplog):
+    full = TEST.stating("full")
+    laplace = [each | {"bbox_family": "laplace"} for each in full.results]
+    table = uqdet.evaluate(full.labels, laplace, analyses=["regression"]).tables["regression"]
+    assert "as Gaussian, not as laplace" in look_up(table, table["variant"].iloc[0], "test", "joint_nll")["note"]
+    other = [each | {"score": 0.9 * each["score"]} for each in full.results]
+    assert uqdet.merge([laplace, other]).provenance.box_family == "gaussian"
+    assert "the box families gaussian, laplace" in caplog.text

@@ -14,23 +14,30 @@ import uqdet
 from tests.inference.predictors import columns, detect, origins
 from tests.methods.examples import EXAMPLES
 from tests.models.models import CPU, lively_model, noise_image, small_spec
+from uqdet.analysis.claims.statements import CLAIMS
 from uqdet.analysis.matching.run import methods
 from uqdet.core.errors import UqdetError
 from uqdet.core.families import family_named, require_consistent
 from uqdet.core.files import sha256_of
 from uqdet.core.params import Params, read_yaml
+from uqdet.core.variants import Variant
 from uqdet.fusion.candidates import Candidates, Fused, Groups
 from uqdet.fusion.fusions import fusion
 from uqdet.inference.params import Inference
 from uqdet.inference.retinanet.predictor import RetinaNetPredictor
+from uqdet.models.detector import Sample
+from uqdet.models.distributed import Distributed
 from uqdet.models.dropout import mask_keys
 from uqdet.models.file import read_model, write_model
-from uqdet.models.params import Learning
+from uqdet.models.params import Learning, Runtime
 from uqdet.report.sections.models import meaning
 from uqdet.study.stages.code import Source
 from uqdet.study.stages.own_files import own_listing
 from uqdet.study.stages.validation import validate_params
-from uqdet.tables.provenance import detector_difference
+from uqdet.tables.provenance import Provenance, detector_difference
+from uqdet.training.loop import fit
+from uqdet.training.params import Train
+from uqdet.training.trainer import Trainer
 
 OUTPUTS, TARGET = (torch.randn(50, width, generator=torch.Generator().manual_seed(width)) / 2 for width in (8, 4))
 VARIANTS = {
@@ -134,6 +141,9 @@ def test_the_energy_score_draws_from_the_heads_own_family(examples):
         ('f"t({DF})"', '"laplace"', "trained as one distribution and scored as another"),
         ('f"t({DF})"', '"t(2)"', r"family is 't\(2\)'. It must be laplace, gaussian"),
         ('f"t({DF})"', "None", "needs a `family`"),
+        ("values = 8", "values = 8.0", "`values` must be a whole number"),
+        ("(2 * log_scale).exp()", "log_scale.mul_(2).exp()", "in place"),
+        ("    def variance", "    def loss(self, o, t, _): return t\n    def variance", "trained as one distribution"),
         ("def variance", "def varianze", "line 13: TypeError: Can't instantiate abstract class StudentT"),
     ],
 )
@@ -217,10 +227,56 @@ def test_a_pretrained_detector_learns_and_predicts_with_a_studys_head_and_noise(
     assert found.provenance.box_family == "t(4)" and found.rows["score_var"].max() < 1e-9
 
 
-def test_a_noise_whose_mean_is_not_1_is_refused(examples, write):
-    write("uniform.py", EXAMPLES["uniform.py"].replace("return 1 + ", "return 0.9 + "))
-    with pytest.raises(UqdetError, match=r"^variants\.noisy: methods/uniform\.py: .* with mean 0\.9"):
+@pytest.mark.parametrize(
+    ("name", "old", "new", "said"),
+    [
+        ("uniform", "return 1 + ", "return 0.9 + ", r"with mean 0\.9"),
+        ("uniform", "(draws - 0.5)", "(__import__('numpy').random.permutation(draws) - 0.5)", "numbers of its own"),
+        ("uniform", "(draws, rate)", "(draws)", r"a function that takes \(draws, rate\)"),
+        ("beta_nll", "(boxes)", "(outputs, target)", r"a function that takes \(boxes\)"),
+        ("student_t", "nll(self, ", "nll(", r"StudentT\.nll must be a method that takes \(self, outputs, target\)"),
+        ("median", "scores, variances)", "scores)", r"takes \(self, boxes, scores, variances\)"),
+        ("median", "def fuse", "def fuse_boxes", "abstract method '?fuse"),
+    ],
+)
+def test_a_method_that_cannot_work_is_refused_before_any_training(examples, write, name, old, new, said):
+    write(f"{name}.py", EXAMPLES[f"{name}.py"].replace(old, new))
+    with pytest.raises(UqdetError, match=rf"^variants\.\w+: methods/{name}\.py.*{said}"):
         validate_params(Params(values()))
+
+
+def test_a_methods_name_is_not_its_files(examples):
+    with pytest.raises(UqdetError, match=r"^variants\.a\.head: 'student_t\.py' is no name .* without \.py"):
+        validate_params(Params(values() | {"variants": {"a": {"rate": "dropout.none", "head": "student_t.py"}}}))
+
+
+def test_a_loss_that_would_train_nothing_is_refused(write):
+    write("beta_nll.py", EXAMPLES["beta_nll.py"].replace("boxes.nll", "boxes.nll.detach()"))
+    spec = small_spec(head="gaussian", loss="beta_nll").with_methods_recorded()
+    with pytest.raises(UqdetError, match=r"no gradient passes .* Check methods/beta_nll\.py"):
+        spec.box_loss(OUTPUTS.clone().requires_grad_(), TARGET, Learning(), [])
+    point = Variant(rate="dropout.none", loss="beta_nll")
+    assert point.obstacle("pretrained") and not point.obstacle("retinanet")
+    assert not Variant(**VARIANTS["beta"]).obstacle("pretrained")
+
+
+def test_a_loss_that_is_not_finite_names_its_file(write, tmp_path):
+    write("beta_nll.py", EXAMPLES["beta_nll.py"].replace("boxes.nll", "(-boxes.variance).log()"))
+    model = model_with(head="gaussian", loss="beta_nll")
+    sample = Sample("a", model.resize(noise_image()), torch.tensor([[8.0, 8, 40, 40]]), torch.tensor([0]), 0)
+    frames = type("Frames", (list,), {"load": lambda *_: sample})([sample])
+    trainer = Trainer(model, Train(steps=1, best_anchor=True), Distributed(CPU))
+    with pytest.raises(UqdetError, match=r"not finite at step 1.* Check methods/beta_nll\.py, lower"):
+        fit(trainer, frames, frames, 0, tmp_path / "checkpoint", Runtime(workers=0))
+
+
+def test_no_claim_about_dropout_is_judged_on_another_noise():
+    dropout = Provenance(name="a", title="a", classes=(), dropout="subnets", rate=0.2, head="smooth_l1")
+    ours, theirs = (
+        {claim.name for claim in CLAIMS if claim.applies and claim.applies(model)}
+        for model in (dropout, dropout.model_copy(update={"noise": "uniform"}))
+    )
+    assert {"1", "5a", "8", "9b"} <= ours - theirs
 
 
 def test_a_fusion_gives_the_box_and_the_total_variance(examples):

@@ -90,6 +90,34 @@ def test_a_file_that_an_experiments_copy_lacks_is_named(write, tmp_path, monkeyp
             GREETINGS[name]
 
 
+def test_a_file_from_windows_loads_or_is_named(write):
+    write("mine.py", "")
+    Path("methods/mine.py").write_text(greeting("mine"), encoding="utf-16")
+    with pytest.raises(UqdetError, match=r"^methods/mine\.py, line 1: .*not in UTF-8"):
+        GREETINGS["mine"]
+    Path("methods/mine.py").write_text(greeting("mine"), encoding="utf-8-sig", newline="\r\n")
+    assert GREETINGS["mine"].value() == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "used"),
+    [
+        ("sys.path.insert(0, HERE); import helper", ["helper.py"]),
+        ("from methods.deep.b import x", ["deep/b.py"]),
+        ("import json, numpy", []),
+        ("HERE / 'deep' / 'my prior.npy'", ["deep/my prior.npy"]),
+        ("open('./methods/deep/my prior.npy')", ["deep/my prior.npy"]),
+        (r"open(r'C:\study\methods\deep\my prior.npy')", ["deep/my prior.npy"]),
+        ("open('data/my prior.npy'), '.', '..'", []),
+    ],
+)
+def test_an_edit_shows_however_the_file_is_reached(write, line, used):
+    write("mine.py", line)
+    for name in ("helper.py", "json.py", "deep/b.py", "deep/my prior.npy"):
+        write(name, "")
+    assert method_files("mine") == sorted(Path("methods", name) for name in ["mine.py", *used])
+
+
 def test_a_methods_files_are_those_that_it_imports_or_names(write):
     write("mine.py", "from . import a\ndef f():\n    from .deep.b import x\n    open('methods/table.csv')")
     write("a.py", "from .mine import f\nWEIGHTS = 'weights.v2.npy'")

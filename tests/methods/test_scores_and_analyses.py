@@ -142,7 +142,7 @@ def test_a_score_sees_the_detections_alone(write):
         (a_score, "return rows['score'] - rows['score'].mean()", "", "change when other frames are left out"),
         (a_score, "return np.random.default_rng().random(len(rows))", "", "without chance"),
         (a_score, "pass", "needs = 'score_var'", "must be a list"),
-        (a_score, "pass", "def compute(self): pass", "TypeError"),
+        (a_score, "pass", "def compute(self): pass", "compute must be a method that takes .self, detections."),
         (a_score, "pass", "compute = Score.compute", "needs a method `compute"),
         (an_analysis, "return rows['score'][:0].mean()", "", "NaN or infinite .on the test frame test-000000 of"),
         (an_analysis, "return 1 / 0", "", "line 6: ZeroDivisionError"),

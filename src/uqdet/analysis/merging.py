@@ -153,6 +153,8 @@ def _require_comparable(by_name: dict[str, Detections]) -> list[str]:
     ]
     if len({each.box_variance() is None for _, each in found}) > 1:
         remarks.append("only some passes state a variance of their boxes, so those variances are left out.")
+    elif len(families := sorted({str(each.provenance.box_family or "gaussian") for _, each in found})) > 1:
+        remarks.append(f"the passes state the box families {', '.join(families)}. The merged boxes count as Gaussian.")
     return remarks
 
 

@@ -34,8 +34,9 @@ def add_joint_scores(findings: Findings, errors: BoxErrors, std: np.ndarray, min
         return findings.pooled(split.name, "joint_nll", split.resamples.mean(frame, nll, NO_MATCHES))
     nll = gaussian_box_nll(residual, covariance, min_std**2)
     gain = nll - box_scores.nll(residual, std, "gaussian").sum(axis=1)
-    findings.pooled(split.name, "joint_nll", split.resamples.mean(frame, nll, NO_MATCHES))
-    findings.pooled(split.name, "joint_nll_minus_diagonal", split.resamples.mean(frame, gain, NO_MATCHES))
+    note = "" if errors.family == "gaussian" else f"a full covariance is scored as Gaussian, not as {errors.family}"
+    for metric, values in (("joint_nll", nll), ("joint_nll_minus_diagonal", gain)):
+        findings.pooled(split.name, metric, split.resamples.mean(frame, values, NO_MATCHES).noting(note))
     for first, second in PAIRS:
         pair, stated = f"{SIDES[first]}-{SIDES[second]}", covariance[:, first, second] / std[:, [first, second]].prod(1)
         findings.add(split.name, "stated_correlation", split.resamples.mean(frame, stated, NO_MATCHES), pair)

@@ -1,7 +1,7 @@
 """The distributions of a box side's error, on arrays. Each is symmetric about 0, and given by its standard deviation.
 
-Files store a family by its name. That of one of SciPy's says all about it, as `t(4)` does, so it can be scored
-anywhere. That of a study's own is `NAME@DIGEST`, and is scored only by the same version of methods/NAME.py.
+Files store a family by its name. A name of SciPy's, such as `t(4)`, describes the distribution in full, so it can be
+scored anywhere. A study's own family is `NAME@DIGEST`, and is scored only by the same version of methods/NAME.py.
 """
 
 import math
@@ -11,6 +11,7 @@ from functools import cache
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.methods import NAME, Kind, method_file
@@ -144,7 +145,7 @@ def require_consistent(name: str) -> None:
     far = np.geomspace(1e-6, 1e12, 20_000)
     with np.errstate(all="ignore"):
         variance = 2 * scipy.integrate.trapezoid(np.nan_to_num(far**2 * density(far)), far)
-    faults = {
+    faults: dict[str, tuple[ArrayLike, ArrayLike]] = {
         "it is not symmetric about 0": (at, -at[::-1]),
         "`nll` is not that of the distribution that `quantile` has": (density(at) * slope, 1),
         "`std` does not scale it": (3 * density(3 * at, 3), density(at)),

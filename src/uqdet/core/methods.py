@@ -12,16 +12,16 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import module_from_spec
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from types import CodeType
 from typing import Any, Generic, TypeVar
 
 from uqdet.core.errors import UqdetError
-from uqdet.core.files import study_root
+from uqdet.core.files import files_within, study_root
 
 T = TypeVar("T")
 Defined = TypeVar("Defined")
@@ -29,28 +29,30 @@ Defined = TypeVar("Defined")
 METHODS = Path("methods")
 NAME = r"[A-Za-z][A-Za-z0-9_]{0,63}"
 _PACKAGE = "_uqdet_methods_"
-"""With a hash of its path, the name under which a study's `methods/` is imported."""
+"""A study's `methods/` is imported under this name, followed by a hash of its path."""
 
 
 @dataclass(frozen=True)
 class Method(Generic[T]):
+    """An entry of the registry."""
+
     name: str
     title: str
     """For tables and plots."""
     value: T
     """The function, or an instance of the class."""
     digest: str | None = None
-    """Of a study's file and the files that it imports. None for uqdet's own methods."""
+    """Its `method_digest` when it was loaded. None for uqdet's own methods."""
 
 
 class Kind(Generic[T]):
     """One kind of method, and the decorator that adds one: `@fusion("median", title="Median")`.
 
-    It takes a subclass of `base`, or without one a function.
+    A study's method is a subclass of `base`, or without one a function, which is called with `arguments`.
     """
 
-    def __init__(self, noun: str, base: type | None = None) -> None:
-        self.noun, self._base = noun, base
+    def __init__(self, noun: str, base: type | None = None, arguments: Sequence[str] = ()) -> None:
+        self.noun, self._base, self._arguments = noun, base, arguments
         self.own: dict[str, Method[T]] = {}
         """uqdet's own, in the order in which they were added."""
         self._added: dict[Path, Method[T]] = {}
@@ -61,16 +63,13 @@ class Kind(Generic[T]):
         caller = sys._getframe(1).f_globals
 
         def add(defined: Any) -> Any:
-            if self._base and not (inspect.isclass(defined) and issubclass(defined, self._base)):
-                raise UqdetError(f"a {self.noun} must be a subclass of {self._base.__name__}.")
-            value = defined() if self._base else defined
             shown = name if title is None else title
             if caller["__name__"].startswith("uqdet."):
-                self.own[name] = Method(name, shown, value)
+                self.own[name] = Method(name, shown, defined() if self._base else defined)
             elif caller["__name__"].startswith(_PACKAGE):  # else the user's own test imports it
                 file = Path(caller["__file__"])
                 self._require_free(name, file)
-                self._added[file] = Method(name, shown or name, value, method_digest(name))
+                self._added[file] = Method(name, shown or name, self._checked(defined), method_digest(name))
             return defined
 
         return add
@@ -98,6 +97,25 @@ class Kind(Generic[T]):
                 "or make it anew with `dvc repro`. A running Python keeps the version that it loaded first."
             )
         return method
+
+    def _checked(self, defined: Any) -> Any:
+        """Return the function, or an instance of the class. Refuse one that could not be called as uqdet calls it.
+
+        That error would come late, and from a line of uqdet's.
+        """
+        if self._base is None:
+            if self._arguments and not _takes(defined, self._arguments):
+                raise UqdetError(f"a {self.noun} must be a function that takes ({', '.join(self._arguments)}).")
+            return defined
+        if not (inspect.isclass(defined) and issubclass(defined, self._base)):
+            raise UqdetError(f"a {self.noun} must be a subclass of {self._base.__name__}.")
+        instance = defined()
+        ours = next(base for base in defined.__mro__ if base.__module__.startswith("uqdet."))
+        for name, function in inspect.getmembers(ours, inspect.isfunction):
+            arguments = list(inspect.signature(function).parameters)
+            if not (name.startswith("_") or _takes(getattr(instance, name), arguments[1:])):
+                raise UqdetError(f"{defined.__name__}.{name} must be a method that takes ({', '.join(arguments)}).")
+        return instance
 
     def _require_free(self, name: str, file: Path) -> None:
         if name in self.own:
@@ -138,16 +156,23 @@ def method_file(name: str) -> Path:
 
 def method_files(name: str) -> list[Path]:
     """The study's file of that name, and the files in `methods/` that it imports or names in quotes. None is run."""
-    waiting, found = {method_file(name)} if _file_in_study(name) else set(), set()
+    if not _file_in_study(name):
+        return []
+    waiting, found, present = {method_file(name)}, set(), files_within(METHODS)
     while waiting:
         found.add(file := waiting.pop())
         if file.suffix == ".py":
-            waiting |= set(_used_by(file)) - found
+            waiting |= set(_used_by(file, present)) - found
     return sorted(found)
 
 
+def method_digest(name: str) -> str:
+    """A hash of all the files of a study's method, which tells its versions apart."""
+    return hashlib.sha256("".join(map(content_digest, method_files(name))).encode()).hexdigest()[:16]
+
+
 def content_digest(file: Path) -> str:
-    """Of a source file. Git may check it out with either kind of line end."""
+    """A hash of a source file without its kind of line end, since git may check it out with either."""
     return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
@@ -169,13 +194,15 @@ def naming_method_files() -> Iterator[None]:
 
 
 class _MethodError(UqdetError):
-    """It names its file already."""
+    """An error whose message names the method's file already."""
 
 
 class _Source(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        """Never from bytecode, which misses an edit of the same length within a second."""
-        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+        """Compile the source, and never read bytecode, which misses an edit of the same length within a second."""
+        if b"\0" in (source := self.get_data(self.path)):  # PowerShell writes UTF-16
+            raise SyntaxError("the file is not in UTF-8. Save it with that encoding.", (self.path, 1, 0, ""))
+        return compile(source, self.path, "exec", dont_inherit=True)
 
 
 class _Finder:
@@ -185,6 +212,14 @@ class _Finder:
         if spec and isinstance(spec.loader, SourceFileLoader):
             spec.loader = _Source(name, spec.loader.path)
         return spec
+
+
+def _takes(function: Any, arguments: Sequence[str]) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    return True
 
 
 def _is_added(module: dict[str, Any]) -> bool:
@@ -206,6 +241,7 @@ def _explained(error: BaseException) -> str:
 
 
 def _left_behind(file: Path) -> str | None:
+    """Advice on a file that the study has, and that an experiment's temporary copy lacks."""
     if (study_root() / file).is_file() and not file.is_file():
         return f"git does not track {file.as_posix()}, so this experiment's copy lacks it. Run `git add methods`."
     return None
@@ -225,26 +261,29 @@ def _mentions(file: Path, name: str) -> bool:
     return re.search(rf"""\(\s*["']{name}["']""", file.read_text(encoding="latin-1")) is not None
 
 
-def method_digest(name: str) -> str:
-    return hashlib.sha256("".join(map(content_digest, method_files(name))).encode()).hexdigest()[:16]
-
-
-def _used_by(file: Path) -> Iterator[Path]:
+def _used_by(file: Path, present: Sequence[Path]) -> Iterator[Path]:
+    """Those of the `present` files that this one imports, or names in quotes."""
     try:
         nodes = ast.walk(ast.parse(file.read_bytes()))
     except (SyntaxError, ValueError):  # loading it says so
         return
+    modules: set[Path] = set()
     for node in nodes:
-        paths = []
-        if isinstance(node, ast.ImportFrom) and 0 < node.level < len(file.parts):
-            parts = node.module.split(".") if node.module else []
-            for dotted in ([*parts, alias.name] for alias in node.names):
-                stems = (file.parents[node.level - 1].joinpath(*dotted[: end + 1]) for end in range(len(dotted)))
-                paths += [path for stem in stems for path in (stem / "__init__.py", stem.with_suffix(".py"))]
-        elif isinstance(node, ast.Constant) and re.fullmatch(r"([\w-]+/)*[\w-][\w.-]*\.\w+", str(node.value)):
-            named = Path(str(node.value))
-            paths = [named if named.is_relative_to(METHODS) else file.parent / named]
-        for path in paths:
-            with suppress(OSError):  # a text that is too long for a name
-                if path.is_file():
-                    yield path
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            modules.update(_imported(node, file))
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and "." in node.value:
+            # The code may put folders before the name, or give a whole path. Either kind of slash divides it.
+            named = [part for part in PureWindowsPath(node.value).parts if part != ".."][::-1]
+            yield from (each for each in present if named and all(map(str.__eq__, named, each.parts[::-1])))
+    yield from modules.intersection(present)
+
+
+def _imported(node: ast.Import | ast.ImportFrom, file: Path) -> Iterator[Path]:
+    """The files that an import may run. One without a dot finds the study's files once `sys.path` has their folder."""
+    level, module = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
+    for alias in node.names:
+        parts = f"{module}.{alias.name}".strip(".").split(".")
+        if level or parts[0] not in sys.stdlib_module_names:
+            for root in file.parents[level - 1 : level] if level else file.parents:
+                for stem in (root.joinpath(*parts[: end + 1]) for end in range(len(parts))):
+                    yield from (stem / "__init__.py", stem.with_suffix(".py"))

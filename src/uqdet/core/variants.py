@@ -17,12 +17,21 @@ def _plain_name(name: str) -> str:
     return name
 
 
+def _method_name(name: str) -> str:
+    if not re.fullmatch(NAME, name):
+        raise ValueError(
+            f"{name!r:.80} is no name of a method. Give its file's name without .py: letters, digits and _, "
+            "starting with a letter."
+        )
+    return name
+
+
 Name = Annotated[str, AfterValidator(_plain_name)]
-"""Of a variant or an ablation. It becomes part of a stage name and of file names."""
+"""The name of a variant or an ablation. It becomes part of a stage name and of file names."""
 
 DropoutPlace = Literal["none", "backbone", "subnets", "decoder", "inserted"]
-MethodName = Annotated[str, StringConstraints(pattern=f"^{NAME}$")]
-"""Of a method in the registry: uqdet's own, or a study's."""
+MethodName = Annotated[str, AfterValidator(_method_name)]
+"""The name of a method in the registry: uqdet's own, or a study's."""
 BoxFamily = Annotated[str, StringConstraints(pattern=rf"^{NAME}(\([\d.]+\)|@[0-9a-f]+)?$")]
 """The distribution of a box side's error; see `core/families.py`."""
 MergePoint = Literal["before_nms", "after_nms"]
@@ -254,6 +263,8 @@ class Variant(Section):
             lacks = {
                 f"dropout: {self.dropout}": self.dropout in ("backbone", "subnets"),
                 "logit_noise: true": self.logit_noise,
+                # It keeps its own boxes then, so the loss would train nothing.
+                f"head: smooth_l1, loss: {self.loss}": self.head == "smooth_l1" and self.loss != "nll",
             }
         elif architecture == "retinanet":
             lacks = {

@@ -3,6 +3,7 @@
 Each starts from what NMS keeps, with its scores. The boxes around a detection then say where it lies, and how surely.
 """
 
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import replace
 
@@ -27,18 +28,25 @@ def clusters_around(centres: Fused, candidates: Candidates, min_score: float, io
     return Groups(*np.nonzero(reaches & (is_near | is_itself)))
 
 
-class Fusion:
-    """Turns each cluster of overlapping boxes into one box with a variance. Override `fuse`, or all of `__call__`."""
+class FrameFusion(ABC):
+    """A fusion of all the clusters of a frame at once. uqdet's own are written so, for speed."""
 
+    @abstractmethod
+    def __call__(self, centres: Fused, candidates: Candidates, clusters: Groups, iou: float) -> Fused:
+        """Return the same detections, with boxes and variances from the clusters, which were formed at `iou`."""
+
+
+class Fusion(FrameFusion):
+    """The base of a study's fusion, which sees one cluster at a time."""
+
+    @abstractmethod
     def fuse(self, boxes: np.ndarray, scores: np.ndarray, variances: np.ndarray | None) -> tuple[ArrayLike, ArrayLike]:
         """One cluster's box, and the variance of its four sides.
 
         `boxes` is `(n, 4)` xyxy pixels, best score first, and `variances` what each states of itself, if anything.
         """
-        raise UqdetError(f"the fusion {type(self).__name__} has no method `fuse`. Add one.")
 
     def __call__(self, centres: Fused, candidates: Candidates, clusters: Groups, iou: float) -> Fused:
-        """The same detections, with boxes and variances from the clusters, which were formed at `iou`."""
         parts = [values[:, :4] for values in candidates.box_variances.values() if not np.isnan(values).any()]
         stated = np.sum(parts, axis=0) if parts else None
         boxes, variance = np.empty((2, len(centres.label), 4))
@@ -68,17 +76,17 @@ class Fusion:
         )
 
 
-fusion: Kind[Fusion] = Kind("fusion", Fusion)
+fusion: Kind[FrameFusion] = Kind("fusion", Fusion)
 
 
 @fusion("nms", title="")
-class Suppression(Fusion):
+class Suppression(FrameFusion):
     def __call__(self, centres: Fused, candidates: Candidates, clusters: Groups, iou: float) -> Fused:
         return centres
 
 
 @fusion("cluster", title="Cluster")
-class ClusterStatistics(Fusion):
+class ClusterStatistics(FrameFusion):
     """The mean box of each cluster. Its spread is added to the mean of what its boxes state themselves."""
 
     def __call__(self, centres: Fused, candidates: Candidates, clusters: Groups, iou: float) -> Fused:
@@ -86,7 +94,7 @@ class ClusterStatistics(Fusion):
 
 
 @fusion("bayesod", title="BayesOD")
-class BayesOD(Fusion):
+class BayesOD(FrameFusion):
     """BayesOD (Harakeh et al., 2020): Σ = (Σ_i Σ_i⁻¹)⁻¹, and the box is the mean with the weights W_i = Σ Σ_i⁻¹.
 
     As Σ = Σ_i W_i Σ_i W_iᵀ, its aleatoric and its epistemic part stay apart. It takes the boxes as independent, which

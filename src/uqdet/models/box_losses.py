@@ -72,8 +72,8 @@ class BoxBatch:
         return variance[:, None].sqrt() * variance.new_tensor(unit)
 
 
-box_loss: Kind[Callable[[BoxBatch], Tensor]] = Kind("box loss")
-"""It gives the loss of each box or of each side, which are summed."""
+box_loss: Kind[Callable[[BoxBatch], Tensor]] = Kind("box loss", arguments=["boxes"])
+"""A box loss returns the loss of each box or of each side, and training sums those."""
 
 
 @box_loss("nll", title="")

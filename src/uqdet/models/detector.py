@@ -85,6 +85,10 @@ class TrainableDetector(TrainableModel, DetectionModel):
         model.load_state_dict(tensors)
         return model
 
+    @property
+    def method_files(self) -> list[str]:
+        return self.spec.method_files
+
     def stored_tensors(self) -> dict[str, Tensor]:
         return self.state_dict()
 

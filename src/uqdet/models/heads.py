@@ -172,9 +172,13 @@ def require_scored_as_trained(name: str) -> None:
     import torch
 
     head, family, file = box_head[name].value, family_of(box_head[name]), method_file(name)
+    if not (isinstance(head.values, int) and head.values >= 4):
+        raise UqdetError(f"{file}: a box head's `values` must be a whole number from 4, not {head.values!r:.40}.")
     drawn = torch.randn(2, 32, head.values + 4, generator=torch.Generator().manual_seed(0))
     outputs, target = drawn[..., 4:] / 2, drawn[..., :4]
-    loss, variance = head.nll(outputs, target), head.variance(outputs)
+    loss, variance = head.loss(outputs, target, Learning()), head.variance(outputs)
+    if not torch.equal(outputs, drawn[..., 4:] / 2):
+        raise UqdetError(f"{file}: the head changes its `outputs` in place, and others read them. Make a new tensor.")
     if any(getattr(each, "shape", None) != target.shape for each in (loss, variance)) or family is None:
         raise UqdetError(f"{file}: a box head needs a `family`, and an `nll` and a `variance` of the shape (..., 4).")
     assert variance is not None

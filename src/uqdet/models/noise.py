@@ -14,7 +14,7 @@ Noise = Callable[[np.ndarray, float], np.ndarray]
 LEVELS = 2**16
 """A mask's draw has 16 bits."""
 
-noise: Kind[Noise] = Kind("kind of noise")
+noise: Kind[Noise] = Kind("kind of noise", arguments=["draws", "rate"])
 
 
 @noise("bernoulli", title="")
@@ -32,7 +32,12 @@ def gaussian(uniform: np.ndarray, rate: float) -> np.ndarray:
 @cache
 def factors(method: Method[Noise], rate: float) -> np.ndarray:
     """`(LEVELS,)` the factor for each draw."""
-    table = np.asarray(method.value((np.arange(LEVELS) + 0.5) / LEVELS, rate), float)
+    table, again = (np.asarray(method.value((np.arange(LEVELS) + 0.5) / LEVELS, rate), float) for _ in range(2))
+    if not np.array_equal(table, again, equal_nan=True):
+        raise UqdetError(
+            f"{method_file(method.name)}: the noise draws numbers of its own, so no run could be repeated. "
+            "Compute the factors from the uniform numbers that it is given."
+        )
     # The pass with dropout off, and the method moments, both take the mean to be 1.
     if table.shape != (LEVELS,) or not abs(table.mean() - 1) < 2e-3:
         raise UqdetError(

@@ -66,6 +66,11 @@ class ModelSpec(Section):
     def box_family(self) -> BoxFamily | None:
         return family_of(self._method("head"))
 
+    @property
+    def method_files(self) -> list[str]:
+        """The files of the study's own methods that it is trained with."""
+        return list(dict.fromkeys(method_file(getattr(self, key)).as_posix() for key in self.added))
+
     def masks(self, keys: Tensor) -> Masks:
         return Masks(keys, self.rate, self.whole_channels, None if self.noise == "bernoulli" else self._method("noise"))
 
@@ -91,6 +96,11 @@ class ModelSpec(Section):
         # A mean over the batch would make the result depend on how it is divided among processes.
         if not isinstance(loss, Tensor) or loss.shape not in (target.shape, target.shape[:-1]):
             raise UqdetError(f"{method_file(self.loss)}: a box loss must return a tensor (boxes,) or (boxes, 4).")
+        if len(outputs) and outputs.requires_grad and not loss.requires_grad:
+            raise UqdetError(
+                f"{self.name}: no gradient passes from the box loss to the network, so no box would be learned. "
+                f"Check {' and '.join(self.method_files) or self.loss} for `detach` or NumPy."
+            )
         return loss.sum()
 
     @property

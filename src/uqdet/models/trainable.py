@@ -45,6 +45,11 @@ class TrainableModel(nn.Module, ABC):
     def loss(self, samples: Sequence[Any], settings: Any, dropout: bool) -> BatchLoss: ...
 
     @property
+    def method_files(self) -> list[str]:
+        """The user's own files that take part in its loss."""
+        return []
+
+    @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 

@@ -153,7 +153,9 @@ def _validate(trainer: Trainer, val: Samples, progress: Progress, workers: int) 
 
 
 def _diverged(trainer: Trainer, what: str) -> UqdetError:
+    files = " and ".join(trainer.model.method_files)
+    advice = f"Check {files}, lower" if files else "Lower"
     return UqdetError(
-        f"{trainer.model.spec.name}: {what}. Lower learning_rate or set clip_norm. "
+        f"{trainer.model.spec.name}: {what}. {advice} learning_rate or set clip_norm. "
         "The last good checkpoint, if one was due, is kept in .scratch/."
     )

@@ -45,8 +45,8 @@ class DetectionClaim(Claim):
 
 
 def _as_trained(model: Provenance) -> bool:
-    """Another fusion, or an ensemble of networks, would be judged in place of the model."""
-    return model.fusion == "nms" and model.networks == 1
+    """Another fusion or noise, or an ensemble of networks, would be judged in place of what the claim is about."""
+    return model.fusion == "nms" and model.networks == 1 and model.noise == "bernoulli"
 
 
 def _dropout_alone(model: Provenance) -> bool:

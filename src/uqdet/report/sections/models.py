@@ -157,12 +157,13 @@ def meaning(model: Provenance) -> str:
         return f"{model.passes} passes of a detector, merged" if model.passes > 1 else ""
     parts = []
     if model.has_dropout:
-        kind = _in_words(_NOISES, model.noise, "noise") + (" of whole channels" if model.whole_channels else "")
+        kind = _NOISES.get(model.noise) or f"noise by {method_file(model.noise).as_posix()}"
+        kind += " of whole channels" if model.whole_channels else ""
         how = "in closed form" if model.method == "moments" else f"{model.passes} passes"
         parts.append(f"{100 * model.rate:g}% {kind}{_PLACES.get(model.dropout, '')} ({how})")
     if model.learns_box_std or model.loss != "nll":
         head = _in_words(_HEADS, model.head or "smooth_l1", "box head")
-        parts.append(head if model.loss == "nll" else f"{head}, trained by {_in_words(_LOSSES, model.loss, 'loss')}")
+        parts.append(head if model.loss == "nll" else f"{head} (trained by {_in_words(_LOSSES, model.loss, 'loss')})")
     if model.chance:
         parts.append("a learned chance of being right as its score")
     if model.views > 1:

@@ -1,8 +1,12 @@
 """Box errors against predicted SDs."""
 
+from collections.abc import Iterable
+from itertools import cycle
+
 import numpy as np
 from matplotlib.axes import Axes
 
+from uqdet.core.families import family_named
 from uqdet.metrics.box_scores import NO_MATCHES
 from uqdet.report.blocks import NothingToShow, Plot, Table
 from uqdet.report.panels import GUIDE, Look, diagonal, lines, logarithmic, panels, split_panels, variant_key
@@ -13,10 +17,8 @@ from uqdet.tables.provenance import Provenance
 
 NO_BOX_STD = "no detector gives box SDs for a matched detection"
 _AXES = {"residual": "side error, pixels", "std": "predicted SD, pixels", "normalised": "side error / predicted SD"}
-_DENSITIES: dict[str, Look] = {
-    "unit Laplace": {"color": "black", "linestyle": "--", "linewidth": 1},
-    "unit normal": {"color": "black", "linestyle": ":", "linewidth": 1},
-}
+_FAMILY_TITLES = {"laplace": "Laplace", "gaussian": "normal"}
+_DASHES = ("--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3)))
 
 
 def coverages(results: Results, analysis: str) -> dict[str, str]:
@@ -38,13 +40,15 @@ def residuals(results: Results) -> Plot:
         points = points[points["variant"].isin(list(kinds))]
     rows = points.groupby(points["variant"].map(lambda name: f"SD {kinds[name]}" if having else ""), sort=False)
     parts = [(title, group, own) for title, row in rows for group, own in row.groupby("group", sort=False)]
-    key = variant_key(results, points["variant"]) | (_DENSITIES if having else {})
+    densities = _unit_looks(results.variants[name].box_family for name in kinds) if having else {}
+    key = variant_key(results, points["variant"])
+    key |= {f"unit {_FAMILY_TITLES.get(name) or name.partition('@')[0]}": look for name, look in densities.items()}
     figure, axes = panels([title for title, _, _ in parts], "", "density", key, height=2.2)
     for panel, (_, group, own) in zip(axes, parts, strict=True):
         panel.set_xlabel(_AXES[group])
         if group == "normalised":
             lines(panel, results, own.assign(density=own["density"].where(own["density"] > 0)), "value", "density")
-            _unit_densities(panel)
+            _unit_densities(panel, densities)
         else:
             lines(panel, results, own, "value", "density")
             panel.set_ylim(bottom=0)
@@ -62,10 +66,19 @@ def _origin(model: Provenance) -> str:
     return sampled or "as given"
 
 
-def _unit_densities(panel: Axes) -> None:
+def _unit_looks(stated: Iterable[str | None]) -> dict[str, Look]:
+    """A line style for the Laplace and the normal distribution, and for each other family that a variant states."""
+    families = dict.fromkeys([*_FAMILY_TITLES, *filter(None, stated)])
+    return {
+        name: {"color": "black", "linestyle": dashes, "linewidth": 1}
+        for name, dashes in zip(families, cycle(_DASHES), strict=False)
+    }
+
+
+def _unit_densities(panel: Axes, looks: dict[str, Look]) -> None:
     z = np.linspace(-6, 6, 121)
-    panel.plot(z, np.exp(-np.sqrt(2) * np.abs(z)) / np.sqrt(2), **_DENSITIES["unit Laplace"])
-    panel.plot(z, np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi), **_DENSITIES["unit normal"])
+    for name, look in looks.items():
+        panel.plot(z, np.exp(-family_named(name).nll(z, np.ones_like(z))), **look)
     panel.set_ylim(5e-4, 2)
     logarithmic(panel, panel.yaxis)
 

@@ -7,7 +7,7 @@ A stage depends on its list, so it reruns exactly when code that it imports has 
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -117,7 +117,10 @@ def refresh_code(deps: list[Path], values: Mapping[str, Any]) -> None:
 def _listings(deps: list[Path], values: Mapping[str, Any]) -> dict[Path, str]:
     """What those of the deps that are lists should hold."""
     source = Source()
-    makers = {CODE: source.listing, OWN: partial(own_listing, list_module=source.listing_of)}
+    makers: dict[Path, Callable[[str, Mapping[str, Any]], str]] = {
+        CODE: source.listing,
+        OWN: partial(own_listing, list_module=source.listing_of),
+    }
     return {dep: makers[dep.parent](dep.name, values) or _NO_FILE for dep in sorted(set(deps)) if dep.parent in makers}
 
 
