@@ -277,7 +277,7 @@ stages:
   claims:
     desc: Test the papers' claims
     cmd: ${stage} claims
-    deps: [data/code/claims, data/predictions, data/derived, data/results, metrics/accuracy.csv,
+    deps: [data/code/claims, data/predictions, data/derived, data/results, data/shifts, metrics/accuracy.csv,
       metrics/calibration.csv, metrics/referral.csv, metrics/shift.csv, metrics/regression.csv, metrics/novelty.csv,
       metrics/epistemic.csv, metrics/training.csv]
     params: [variants, studies, statistics]

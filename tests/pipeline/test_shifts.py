@@ -11,6 +11,7 @@ from uqdet.core.errors import UqdetError
 from uqdet.datasets import corruptions
 from uqdet.datasets.params import Synthetic
 from uqdet.datasets.synthetic.archives import write_archives
+from uqdet.report.answer import answer
 from uqdet.study.stages import shifts
 from uqdet.study.stages.frames import frame_reader
 from uqdet.study.stages.inputs import CachedInputs
@@ -156,3 +157,96 @@ def test_a_shift_that_does_not_fit_the_study_gets_one_line(own, entry, message):
     with pytest.raises(UqdetError, match=message):
         own.stage("download")
         own.stage("shifts")
+
+
+FUNCTION = """from uqdet.methods import detector
+
+@detector("mine")
+def load(weights, device):
+    return lambda pixels: {"boxes": [[5, 20, 40, 50]], "scores": [pixels.mean() / 255], "labels": ["car"]}
+"""
+
+
+@pytest.fixture(scope="module")
+def without_main(tmp_path_factory):
+    """Videos, no main shift, and no training: a function whose score is the frame's brightness, and a perfect file."""
+    study = Study(tmp_path_factory.mktemp("named") / "study")
+    study.folder.mkdir()
+    study.uqdet("init", ".")
+    study.uqdet("profile", "tiny")
+    (study.folder / "methods").mkdir(exist_ok=True)
+    (study.folder / "methods/mine.py").write_text(FUNCTION)
+    variants = {
+        "mine": {"rate": "dropout.none", "detector": "mine", "trained_on": "seen.txt"},
+        "file": {"rate": "dropout.none", "results": "found.json", "trained_on": "none"},
+    }
+    named = {"grey": SHIFTS["grey"], "dim": {"corruption": "low_light", "severities": [4]}}
+    study.set({"variants": variants, "shifts": named, "studies": {}, "statistics.baseline": "mine"})
+    study.set({"synthetic.pretrain": 0, "synthetic.val": 40, "data.shifted.attribute": None, "synthetic.night": 0})
+    study.set({"splits.sequences": "(.)$"})
+    for name in ("seen.txt", "found.json"):
+        (study.folder / name).touch()
+    for stage in ("code", "synthetic", "download", "prepare", "split"):
+        study.stage(stage)
+    (study.folder / "seen.txt").write_text("\n".join(frames_of(study, "splits/test.parquet")["image"][:3]))
+    boxes = load_labels(study.folder / "data/prepared/labels.parquet").boxes.query("not ignore")
+    found = [
+        {"image_id": b.image, "category_id": b.label, "bbox": [b.x1, b.y1, b.x2 - b.x1, b.y2 - b.y1], "score": 0.9}
+        for b in boxes.itertuples()
+    ]
+    (study.folder / "found.json").write_text(json.dumps(found))
+    study.all_stages(but=("synthetic", "download", "prepare", "split", "report"))
+    return study
+
+
+def figures(study, analysis):
+    table = pd.read_csv(study.folder / f"metrics/{analysis}.csv").fillna({"group": ""})
+    return table.set_index(["variant", "split", "metric", "group"]).sort_index()
+
+
+def test_outside_detectors_are_scored_on_the_named_shifts_that_they_can_be(without_main):
+    accuracy, test = figures(without_main, "accuracy"), frames_of(without_main, "splits/test.parquet")
+    assert accuracy.loc[("file", "grey", "frames", ""), "value"] == (test["weather"] != "clear").sum()
+    assert list(accuracy.loc[("file", "grey", ["map", "map_drop"], ""), "value"]) == [1, 0]
+    assert "file of results" in accuracy.loc[("file", "dim", "map", ""), "note"]
+    assert accuracy.loc[("mine", "dim", "frames", ""), "value"] == len(test) - 3
+    assert accuracy.loc[("mine", "dim", "sequences", ""), "value"] == test["image"][3:].str[-1].nunique()
+    assert list(figures(without_main, "severity").loc[("mine", "dim", "frames"), "value"]) == [len(test) - 3] * 2
+
+
+def test_the_summary_has_each_named_shift(without_main):
+    mine, file = (json.loads((without_main.folder / f"metrics/summary/{n}.json").read_text()) for n in ("mine", "file"))
+    assert (file["map50_grey"], file["d_ece_grey"], file["map50_dim"], file["map50_shifted"]) == (1, 0.1, None, None)
+    assert mine["ks_score_dim"] == 1  # six stops darker, no frame is as bright as any clean one
+
+
+def test_a_named_shift_that_is_new_to_the_models_stands_in_for_the_main_one(without_main, tmp_path, monkeypatch):
+    def claim(study):
+        return pd.read_csv(study.folder / "metrics/claims.csv").query("claim == '2'").set_index("variant")
+
+    drop = figures(without_main, "accuracy").loc[("mine", "dim", "map_drop", ""), "value"]
+    assert claim(without_main).loc["mine", "value"] == drop
+    assert "on the named shift dim 4" in claim(without_main).loc["mine", "note"]
+
+    own, shown = without_main.copy(tmp_path / "study"), []
+    monkeypatch.setattr("uqdet.study.stages.report.write_report", lambda results, _: shown.append(answer(results)))
+    own.stage("report")
+    assert "On dim 4 frames it is" in str(shown[0].findings)
+
+    own.set({"shifts.dim": ...})
+    with pytest.raises(UqdetError, match=r"shifts.dim is gone from params.yaml"):
+        own.stage("report")
+    for stage in ("shifts", "accuracy", "claims"):
+        own.stage(stage)
+    assert claim(own)["note"].str.contains("not tested: .* have seen frames like those of GREY").all()
+
+
+def test_a_new_list_of_training_frames_runs_the_shift_again_and_may_leave_it_no_frame(without_main, tmp_path):
+    own = without_main.copy(tmp_path / "study")
+    own.set({"shifts.dim.frames": 2})
+    own.stage("shifts")
+    (own.folder / "seen.txt").write_text("\n".join(frames_of(own, "shifts/dim/labels.parquet")["image"]))
+    for stage in (["infer", "mine"], ["shifts"], ["accuracy"], ["severity"]):
+        own.stage(*stage)
+    assert figures(own, "accuracy").loc[("mine", "dim", "map", ""), "note"] == "it was trained on all 2 dim frames"
+    assert figures(own, "severity").loc[("mine", "dim", "map"), "value"].isna().all()

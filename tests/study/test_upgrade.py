@@ -100,7 +100,7 @@ def test_an_unedited_study_gets_the_files_of_a_new_one_and_keeps_its_values(tmp_
     assert not (tmp_path / "src").exists()
 
 
-def test_new_keys_come_with_their_comments_and_new_variants_do_not_come(first):
+def test_new_keys_come_with_their_comments_and_new_variants_and_shifts_do_not_come(first):
     first.upgrade()
     text, values = first.read("params.yaml"), read_yaml(first.path / "params.yaml")
     validate_params(Params(values))
@@ -108,7 +108,8 @@ def test_new_keys_come_with_their_comments_and_new_variants_do_not_come(first):
     assert "\n  fusion: nms # how overlapping boxes" in text
     assert values["inference"]["max_detections"] == 100
     missing = leaves(read_yaml(REPOSITORY / "params.yaml")).keys() - leaves(values).keys()
-    assert {key.split(".")[1] for key in missing} == {"laplace_seed1", "laplace_seed2", "ensemble", "bayesod"}
+    assert {key.split(".")[1] for key in missing} == {"laplace_seed1", "laplace_seed2", "ensemble", "bayesod", "fog"}
+    assert values["shifts"] == {}
 
 
 @pytest.mark.parametrize("release", RELEASES)

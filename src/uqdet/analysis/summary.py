@@ -33,11 +33,20 @@ def variant_summary(
 ) -> Summary:
     """From the tidy tables of SOURCES, rounded so that a row fits a terminal. `scores` are the study's own."""
     keys = {f"map{percent(iou)}_test": _MAP_TEST, f"map{percent(iou)}_shifted": _MAP_SHIFTED} | _IN_BOTH
+    for shift in tables["accuracy"]["split"].unique():
+        if shift not in ("test", "shifted"):
+            keys |= _of_named_shift(shift, iou)
     keys |= {f"scores.{name}": ("calibration", "test", "auroc", name) for name in scores}
     data: Summary = {"data": tables["accuracy"].set_index("variant").loc[[variant], "data"].iloc[0]}
     if look_up(tables["accuracy"], variant, "test", "frames_maybe_trained_on") is not None:
         data["caution"] = "may have been trained on the test frames"
     return data | _rounded(_values(tables, variant, keys))
+
+
+def _of_named_shift(shift: str, iou: float) -> _Keys:
+    """The keys end with the shift's name, as the gates of `compare` do."""
+    plain = {f"map{percent(iou)}": _MAP_TEST} | {key: _IN_BOTH[key] for key in ("d_ece", "box_coverage90", "ks_score")}
+    return {f"{key}_{shift}": (analysis, shift, metric, group) for key, (analysis, _, metric, group) in plain.items()}
 
 
 def analysis_summary(table: pd.DataFrame, variant: str, name: str) -> Summary:

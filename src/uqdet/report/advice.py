@@ -1,7 +1,7 @@
 """Which estimate to use for each task. The plainest stands until another is shown to be better by enough to matter."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from uqdet.analysis.flags import OFTEN_FULL
@@ -19,7 +19,6 @@ MOST_MAP_LOST = 0.02
 NO_GAIN = Measured()
 RAW_SCORE, SHIFT = "Get a calibrated score without fitting", "Measure a shift"
 """The first screen leaves these out: calibration and the alarm serve the same ends."""
-_LOW_SCORES = {"referral": ("test",), "shift": ("test", "shifted")}
 _OWN_SCORE = "the same variant's score alone"
 
 
@@ -137,10 +136,11 @@ def _tasks(results: Results) -> Iterator[Task]:
     yield _referral(results, score)
     yield _boxes(results)
 
-    rivals = _rivals(results, "shift", "shifted", "ks_minus_baseline", _words(scores_for("shift", results.scores)))
-    yield Task(
-        SHIFT, "KS", score, rivals, 0.05, "KS rises by {}", caution="This can change with the floor on the score."
-    )
+    quantities = _words(scores_for("shift", results.scores))
+    rivals = _rivals(results, "shift", results.main_shift, "ks_minus_baseline", quantities)
+    measure = "KS" if results.main_shift == "shifted" else f"KS on {results.shift_words}"
+    caution = "This can change with the floor on the score."
+    yield Task(SHIFT, measure, score, rivals, 0.05, "KS rises by {}", caution=caution)
     yield from _alarm(results, score)
     caution = "This gain takes labelled novel objects to learn from, and may reverse the measure's direction."
     default = Option("the score", 1)
@@ -174,7 +174,7 @@ def _rivals(
     """`groups` gives the words for each group of the metric."""
     gains = [
         (method, estimate, _measured(results, analysis, method, split, metric, group))
-        for method in _contenders(results, _LOW_SCORES.get(analysis, ()))
+        for method in _contenders(results, analysis)
         for group, estimate in groups.items()
     ]
     return [_option(results, method, estimate, -gain if lower else gain) for method, estimate, gain in gains]
@@ -187,12 +187,12 @@ def _measured(results: Results, analysis: str, method: str, split: str, metric: 
     return (known and measured(results.metrics[analysis], method, (split, metric, group), is_group)) or NO_GAIN
 
 
-def _contenders(results: Results, low_scores: Collection[str]) -> dict[str, list[str]]:
-    """The methods that may be advised, for a task that reads the low scores of these splits.
+def _contenders(results: Results, analysis: str) -> dict[str, list[str]]:
+    """The methods that may be advised, for a task that rests on this analysis.
 
     One on other test frames than the baseline's is not among them, since the accuracy that it loses is unknown.
     """
-    flags = results.flags
+    flags, low_scores = results.flags, {"referral": ["test"], "shift": ["test", results.main_shift]}.get(analysis, [])
     return {
         name: members
         for name, members in results.methods.items()
@@ -245,15 +245,15 @@ def _alarm(results: Results, default: Option) -> Iterator[Task]:
     """On the shortest window that the reference allows. These rates are not paired, which widens their differences."""
     for window in sorted(results.repairs.windows):
         metric = f"alarm_rate_{window}"
-        own = results.cell("repairs", results.baseline, "shifted", metric, "score")
+        own = results.cell("repairs", results.baseline, results.main_shift, metric, "score")
         if not own.has_interval:
             continue
         rivals = []
         # The rates have no resamples to pool, so one replicate stands for its group.
-        for method, members in _contenders(results, _LOW_SCORES["shift"]).items():
+        for method, members in _contenders(results, "shift").items():
             variant = results.baseline if results.baseline in members else members[0]
             for name in results.distinct("repairs", "group", metric):
-                gain = _unpaired(results.cell("repairs", variant, "shifted", metric, name), own)
+                gain = _unpaired(results.cell("repairs", variant, results.main_shift, metric, name), own)
                 rival = replace(
                     _option(results, method, _words(scores_for("shift")).get(name, "the number of detections"), gain),
                     monitor=f"--statistic {name} --window {window}",
@@ -268,9 +268,8 @@ def _alarm(results: Results, default: Option) -> Iterator[Task]:
         remark = f"it catches {own.value:.0%} of {window}-frame windows; {false.value:.0%} false alarms"
         if not _unpaired(own, false).low > 0:
             default, remark = Option("nothing tested here", 0), "the score is not shown to catch this shift"
-        yield Task(
-            "Raise an alarm on the shift", measure, default, rivals, 0.1, "the share caught rises by {}", remark=remark
-        )
+        task = f"Raise an alarm on {results.shift_words}"
+        yield Task(task, measure, default, rivals, 0.1, "the share caught rises by {}", remark=remark)
         return
 
 

@@ -158,7 +158,7 @@ def _which_threshold(results: Results, name: str) -> WhichThreshold | None:
 
 
 def _accuracy(results: Results) -> list[tuple[str, str]]:
-    test, shifted = (results.cell("accuracy", results.baseline, split, "map") for split in ("test", "shifted"))
+    test, shifted = (results.cell("accuracy", results.baseline, split, "map") for split in ("test", results.main_shift))
     if not test.known:
         return []
     frames = results.cell("accuracy", results.baseline, "test", "frames").text
@@ -168,7 +168,7 @@ def _accuracy(results: Results) -> list[tuple[str, str]]:
     if test.has_interval:
         words += f" Its {100 * results.statistics.level:g}% interval is {number(test.low)} to {number(test.high)}."
     if shifted.known:
-        words += f" On {results.names.shifted} frames it is {shifted.text}."
+        words += f" On {results.shifts[results.main_shift]} frames it is {shifted.text}."
     words += worst_classes(results, "test")
     others = [name for name, model in results.variants.items() if model.outside and name != results.baseline]
     for name in others[:_OUTSIDE_SHOWN] if results.is_study else ():

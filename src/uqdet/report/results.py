@@ -57,6 +57,8 @@ class Results(Lookup):
     analyses: Sequence[FrameAnalysis] = ()
     """The study's own."""
     named_shifts: Mapping[str, ShownShift] = field(default_factory=dict)
+    main_shift: str = "shifted"
+    """The split that the advice on shifts reads. In a study without `shifted`, a named shift stands in."""
     is_study: bool = True
     """False for `evaluate`, whose page is about the user's detectors and not about the papers."""
 
@@ -101,6 +103,11 @@ class Results(Lookup):
         """The display names of `shifted` and of the named shifts, if some variant was run on them."""
         titles = {"shifted": self.names.shifted} | {name: shift.title for name, shift in self.named_shifts.items()}
         return {name: title for name, title in titles.items() if any(name in each.by_split for each in self.models)}
+
+    @property
+    def shift_words(self) -> str:
+        """What a sentence calls `main_shift`."""
+        return "the shift" if self.main_shift == "shifted" else self.named_shifts[self.main_shift].title
 
     @property
     def baseline_method(self) -> str:

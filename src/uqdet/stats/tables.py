@@ -149,6 +149,8 @@ def _rivals_estimate(found: Findings, contrast: Contrast, name: str, rival: Find
     split, metric, _ = contrast.theirs
     if rival is None:
         return Estimate.missing(f"the {contrast.role} {name} is not among the variants")
+    if split in found.fingerprints and split not in rival.fingerprints:
+        return Estimate.missing(f"the {contrast.role} {name} was not run on the {split} frames")
     if rival.fingerprints.get(split) != found.fingerprints.get(split):
         return Estimate.missing(f"the {contrast.role} {name} saw other frames")
     return rival.estimates.get(contrast.theirs, Estimate.missing(f"the {contrast.role} {name} has no {metric}"))

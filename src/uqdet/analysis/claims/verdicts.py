@@ -23,6 +23,30 @@ _UNTRAINED = "its dropout was inserted, and the model was not trained for it"
 
 
 @dataclass(frozen=True)
+class StandIn:
+    """The named shift that tests the claims about a shift, in a study without a main one."""
+
+    split: str
+    title: str
+    is_known: bool = False
+    """Whether the models learned from frames like its own. Then it is no shift in the papers' sense."""
+
+    def adapted(self, claim: DetectionClaim) -> DetectionClaim:
+        analysis, split, metric, group = claim.source
+        if split != "shifted":
+            return claim
+        return replace(
+            claim,
+            source=(analysis, self.split, metric, group),
+            statistic=claim.statistic.replace("shifted", self.title),
+            low_scores=tuple(self.split if name == split else name for name in claim.low_scores),
+            paper=lambda _: math.nan,
+            caution=f"on the named shift {self.title}",
+            absent=f"it was not run on the named shift {self.title}",
+        )
+
+
+@dataclass(frozen=True)
 class ClaimRow:
     name: str
     """Of a model, or of a group of replicates."""
@@ -90,6 +114,7 @@ def claims(
     level: float,
     baseline: str | None = None,
     studies: Mapping[str, str] | None = None,
+    stand_in: StandIn | None = None,
 ) -> pd.DataFrame:
     """One row per claim and method that it names. A group of replicates is one method.
 
@@ -101,7 +126,8 @@ def claims(
     replicates = {name: members for members in variants.values() for name in members}
     baselines = replicates.get(baseline or "", [])
     result = []
-    for claim in _at_budget(main_budget(tables.get("referral", _EMPTY))):
+    stated = _at_budget(main_budget(tables.get("referral", _EMPTY)))
+    for claim in map(stand_in.adapted, stated) if stand_in else stated:
         table = tables.get(claim.source[0], _EMPTY)
         if claim.applies:
             named = {name: members for name, members in variants.items() if claim.applies(by_name[members[0]])}
@@ -112,7 +138,10 @@ def claims(
         rows, rivals = claim_rows(claim, table, named), baselines if claim.ahead else []
         rival = by_name[rivals[0]] if rivals else None
         for index, row in enumerate(rows):
-            if reason := _why_untestable(claim, [by_name[name] for name in row.members if name in by_name], rival):
+            reason = _why_untestable(claim, [by_name[name] for name in row.members if name in by_name], rival)
+            if stand_in and stand_in.is_known and claim.source[1] == stand_in.split:
+                reason = f"there is no main shift, and the models have seen frames like those of {stand_in.title}"
+            if reason:
                 rows[index] = replace(row, found=Measured(note=reason))
         tested = max(sum(row.found.known for row in rows), 1)
         for row in rows:
@@ -121,7 +150,8 @@ def claims(
                 rivals = replicates.get(backbone_twin(model, models) or "", [])
             paper = claim.paper(thesis_row(model) if model else ThesisRow())
             about = claim.describe(row.name, paper, models[0].data_kind if models else "")
-            own = replace(claim, caution=_UNTRAINED) if model and model.dropout == "inserted" else claim
+            untrained = _UNTRAINED if model and model.dropout == "inserted" else ""
+            own = replace(claim, caution="; ".join(filter(None, [claim.caution, untrained])))
             result.append(about | _judge(own, row, level, tested, flags, rivals, _frames(tables, claim, row)))
     return pd.DataFrame(result, columns=COLUMNS)
 

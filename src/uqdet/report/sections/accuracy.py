@@ -73,7 +73,7 @@ def map_differences(results: Results) -> Plot:
         f"{name}: minus {baseline}": results.across("accuracy", split, "map_minus_baseline")
         for split, name in results.splits.items()
     }
-    drop = results.across("accuracy", "shifted", "map_drop")
+    drop = results.across("accuracy", results.main_shift, "map_drop")
     for split, name in results.shifts.items():
         shown[f"{results.names.test} minus {name}"] = results.across("accuracy", split, "map_drop")
     reason = "there is no baseline and no labelled shifted split to compare with"
@@ -82,7 +82,7 @@ def map_differences(results: Results) -> Plot:
     caption += sides(
         f"On {results.names.test}, mAP minus the baseline's", results.across("accuracy", "test", "map_minus_baseline")
     )
-    return Plot(figure, caption + sides("The loss from the shift", drop))
+    return Plot(figure, caption + sides(f"The loss from {results.shift_words}", drop))
 
 
 def coco_ap(results: Results) -> Table:

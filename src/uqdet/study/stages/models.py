@@ -53,6 +53,10 @@ class PipelineModel:
             return params.get(f"studies.{self.name}", Ablation)
         return params.get(f"variants.{self.name}", Variant)
 
+    def model_files(self, params: Params) -> list[Path]:
+        """Its own model file, and those of the variants that it is made of."""
+        return [self.model_file, *map(model_file, self.variant(params).of)]
+
     def withholds_classes(self, params: Params) -> bool:
         return self.is_ablation and self._switch(params) == NOVELTY_SWITCH
 

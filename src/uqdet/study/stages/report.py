@@ -9,6 +9,7 @@ from uqdet.analysis.own_analysis import named_analyses
 from uqdet.analysis.params import Calibration, Names, Repairs, Report, Statistics
 from uqdet.analysis.repairs import calibrator_settings
 from uqdet.analysis.scores import named_scores
+from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params
 from uqdet.datasets.params import Splits
 from uqdet.datasets.shifts import named_shifts
@@ -20,7 +21,7 @@ from uqdet.study.stages.frames import frame_reader
 from uqdet.study.stages.inputs import CachedInputs
 from uqdet.study.stages.models import compared_variants
 from uqdet.study.stages.paths import REPORT, split_file
-from uqdet.study.stages.shift_files import load_shifts
+from uqdet.study.stages.shift_files import load_shifts, stand_in
 from uqdet.study.stages.shift_frames import shift_reader
 from uqdet.study.stages.tables import read_curve, read_metrics
 
@@ -29,6 +30,9 @@ def run(params: Params) -> None:
     settings, rule = params.get("report", Report), params.get("splits", Splits).sequences
     analyses = named_analyses(params.values)
     shifts, entries = load_shifts(), named_shifts(params.values)
+    if gone := [shift.name for shift in shifts if shift.name not in entries]:
+        raise UqdetError(f"shifts.{gone[0]} is gone from params.yaml, but not from data/shifts. Run `dvc repro`.")
+    main_shift = stand_in(read_metrics("accuracy"))
     results = Results(
         # `map` lets go of one variant before it loads the next.
         models=list(map(partial(_visit, settings=settings), CachedInputs(params).runs())),
@@ -59,6 +63,7 @@ def run(params: Params) -> None:
             shift.name: ShownShift(shift.title, shift_reader(params, entries[shift.name], shift, shift.severity))
             for shift in shifts
         },
+        main_shift=main_shift.name if main_shift else "shifted",
     )
     write_report(results, REPORT)
 

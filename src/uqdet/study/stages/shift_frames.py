@@ -33,12 +33,13 @@ from uqdet.tables.parquet import read_parquet
 def write_frames(params: Params, stored: StoredShift, shift: NamedShift) -> StoredShift:
     """Choose the shift's frames, and write their labels. It returns `stored` with what was found."""
     settings, test = params.get("inference", Inference), load_labels(split_file("test"))
-    name, shifted, remarks = stored.name, list[str](), list[str]()
+    name, shifted, remarks, known = stored.name, list[str](), list[str](), list[str]()
     if shift.corruption:
         # Only frames that the variants saw uncorrupted, which is severity 0.
         labels = test.sample(settings.frames.test, settings.seed, "inference")
     elif shift.attribute:
         labels, shifted, remarks = _with_attribute(params, name, shift.attribute, shift.values, test)
+        known = _known_to_models(name, shift.attribute, shift.values)
     else:
         labels, shifted, remarks = _of_data_set(params, stored, shift, test)
     if labels.frames.empty:
@@ -46,13 +47,15 @@ def write_frames(params: Params, stored: StoredShift, shift: NamedShift) -> Stor
     if shifted and len(shifted) == len(test.frames):
         remarks.append(f"shifts.{name}: it holds every test frame, so none is left to compare it with.")
     save_labels(labels.sample(shift.frames, settings.seed, "inference"), stored.labels_file)
-    return stored.model_copy(update={"among_test": sorted(shifted), "remarks": remarks})
+    return stored.model_copy(
+        update={"among_test": sorted(shifted), "is_known": bool(known), "remarks": remarks + known}
+    )
 
 
 def _with_attribute(
     params: Params, name: str, attribute: str, values: tuple[str, ...], test: Labels
 ) -> tuple[Labels, list[str], list[str]]:
-    """The frames, those of them that are in `test`, and remarks.
+    """Choose the frames with an attribute's values. Returns them, those of them that are in `test`, and remarks.
 
     The frames that `data.shifted` picks count only if it has the same attribute. Otherwise rain would be rain at night.
     """
@@ -62,14 +65,13 @@ def _with_attribute(
 
     everything, in_test = load_labels(PREPARED / "labels.parquet"), having(test)
     main = everything.select(everything.frames.loc[~is_second_data_set(everything.frames), "image"])
-    train, pretrain, val = (load_labels(split_file(split)) for split in ("train", "pretrain", "val"))
+    train, pretrain = (load_labels(split_file(split)) for split in ("train", "pretrain"))
     chosen, remarks = main.select(in_test), list[str]()
     rule = validate({key: params.get(f"data.shifted.{key}", object) for key in ("attribute", "values")}, Shifted)
     if rule.attribute and attribute_column(rule.attribute) == attribute_column(attribute):
         is_withheld = has_value(main.frames, rule.attribute, rule.values)
         chosen = main.select([*in_test, *having(main.select(main.frames.loc[is_withheld, "image"]))])
         chosen, remarks = without_trained_on(chosen, train, pretrain, key=f"shifts.{name}")
-    which = f"{attribute} is {' or '.join(values)}"
     if chosen.frames.empty:
         if (column := attribute_column(attribute)) in test.frames:
             known = f"Their values are {some(sorted(test.frames[column].dropna().unique()), 12)}."
@@ -77,20 +79,27 @@ def _with_attribute(
             known = (
                 f"Their attributes are: {some(each for each in test.frames if each not in FRAME_COLUMNS) or 'none'}."
             )
-        raise UqdetError(f"shifts.{name}: no test frame's {which}. {known}")
-    if (seen := len(having(train))) + (fitted := len(having(val))):
-        remarks.append(
-            f"shifts.{name}: frames whose {which} are not new to the models. {seen:,} of the {len(train.frames):,} "
-            f"training frames are such frames, and {fitted:,} of those that the calibrator and the alarm are fitted "
-            "on. Only data.shifted keeps a condition out of training."
-        )
+        raise UqdetError(f"shifts.{name}: no test frame's {attribute} is {' or '.join(values)}. {known}")
     return chosen, in_test, remarks
+
+
+def _known_to_models(name: str, attribute: str, values: tuple[str, ...]) -> list[str]:
+    """A remark, if `train` or `val` has frames with these values."""
+    train, val = (load_labels(split_file(split)).frames for split in ("train", "val"))
+    seen, fitted = (has_value(frames, attribute, values).sum() for frames in (train, val))
+    if not seen + fitted:
+        return []
+    return [
+        f"shifts.{name}: frames whose {attribute} is {' or '.join(values)} are not new to the models. {seen:,} of the "
+        f"{len(train):,} training frames are such frames, and {fitted:,} of those that the calibrator and the alarm "
+        "are fitted on. Only data.shifted keeps a condition out of training."
+    ]
 
 
 def _of_data_set(
     params: Params, stored: StoredShift, shift: NamedShift, test: Labels
 ) -> tuple[Labels, list[str], list[str]]:
-    """The frames, the test frames that they hold copies of, and remarks. It writes their sequences."""
+    """Prepare a data set and write its sequences. Returns its frames, the test frames that they copy, and remarks."""
     assert shift.images and shift.labels
     name, path = stored.name, local_path(shift.labels)
     listed = read_parquet(shift_manifest(name, "images"))[0].to_pandas()
@@ -121,9 +130,10 @@ def _of_data_set(
 
 
 def shift_reader(params: Params, shift: NamedShift, stored: StoredShift, severity: int) -> ReadFrame:
+    """Make the function that gives the pixels of the shift's frames, corrupted if it is a corruption."""
     if shift.images:
         return FrameReader({"shifted": local_path(shift.images)}).read
-    read, corruption, seed = frame_reader(params).read, shift.corruption, params.get("inference.seed", int)
+    read, corruption, seed = frame_reader(params).read, stored.corruption, params.get("inference.seed", int)
     if corruption is None:
         return read
     labels = load_labels(stored.labels_file)

@@ -5,14 +5,13 @@ as long as all that the file came from is unchanged.
 """
 
 import os
-import shutil
 import sys
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
 from uqdet.core.errors import some
-from uqdet.core.files import sha256_of, write_text
+from uqdet.core.files import write_text
 from uqdet.core.params import Params
 from uqdet.core.progress import step
 from uqdet.core.seeds import stable_seed
@@ -25,37 +24,16 @@ from uqdet.study.stages.paths import PREPARED, SHIFTS, SPLITS, shift_manifest
 from uqdet.study.stages.scratch import digest_of
 from uqdet.study.stages.shift_files import INDEX, StoredShift, save_shifts
 from uqdet.study.stages.shift_frames import shift_reader, write_frames
+from uqdet.study.stages.stamps import Stamped, remove_others
 from uqdet.tables.labels import load_labels
 
 _CODE = Path("data/code/shifts")
 _ALSO_INFERS = ("datasets/corruptions.py", "stages/shift_frames.py", "stages/shifts.py")
-"""Beside the code of the stage `infer`. An edit to a reader of labels then infers nothing again."""
+"""The code that a prediction depends on, besides that of the stage `infer`. The readers of labels are not in it."""
 _KEYS_OF_FRAMES = [
     *("data.classes", "data.class_map", "data.max_left_out", "data.shifted.attribute", "data.shifted.values"),
     *("splits.sequences", "inference.seed", "inference.frames.test"),
 ]
-
-
-@dataclass(frozen=True)
-class _Outputs:
-    """Files, and a stamp of all that they come from."""
-
-    files: list[Path]
-    stamp: int
-
-    @property
-    def note(self) -> Path:
-        return self.files[0].with_suffix(".inputs.txt")
-
-    def is_intact(self) -> bool:
-        return self.note.exists() and self.note.read_text() == self._text()
-
-    def record(self) -> None:
-        write_text(self.note, self._text())
-
-    def _text(self) -> str:
-        """DVC reruns the stage if a file was deleted or edited, and would then record what is left."""
-        return f"{self.stamp:x}\n" + "".join(f"{sha256_of(path)} {path.name}\n" for path in self.files if path.exists())
 
 
 @dataclass(frozen=True)
@@ -66,38 +44,46 @@ class _Job:
     shift: NamedShift
     stored: StoredShift
     severity: int
-    outputs: _Outputs
+    outputs: Stamped
 
 
 def run(params: Params) -> None:
-    is_first = "LOCAL_RANK" not in os.environ  # the process that starts torchrun has written all but the predictions
-    listed, jobs, kept = [], [], [INDEX]
+    listed, jobs, of_frames = [], [], []
     for name, shift in named_shifts(params.values).items():
-        stored, frames = _frames(params, name, shift)
+        chosen, outputs = _frames(params, name, shift)
         models, remarks = _variants(params, name, shift)
-        own: dict[str, object] = {"title": shift.title_as(name), "corruption": shift.corruption}
-        own |= {
-            "severities": shift.curve,
-            "severity": shift.main_severity,
-            "variants": [model.name for model in models],
-        }
-        listed.append(stored := stored.model_copy(update=own | {"remarks": stored.remarks + remarks}))
+        stored = chosen.model_copy(
+            update={
+                "title": shift.title_as(name),
+                "corruption": shift.corruption,
+                "severities": shift.curve,
+                "severity": shift.main_severity,
+                "variants": [model.name for model in models],
+                "remarks": chosen.remarks + remarks,
+            }
+        )
+        listed.append(stored)
         jobs += [job for model in models if not model.is_read for job in _jobs(params, model, shift, stored)]
-        kept += [*frames.files, frames.note]
-    if is_first:
+        of_frames.append(outputs)
+    if "LOCAL_RANK" not in os.environ:  # the process that starts torchrun has done this
         for remark in (remark for stored in listed for remark in stored.remarks):
             print(f"warning: {remark}", file=sys.stderr)
         save_shifts(listed)
-        _remove_all_but({*kept, *(path for job in jobs for path in (*job.outputs.files, job.outputs.note))})
+        remove_others(SHIFTS, INDEX, [*of_frames, *(job.outputs for job in jobs)])
     if stale := [job for job in jobs if not job.outputs.is_intact()]:
         _predict(params, sorted(stale, key=lambda job: job.model.name))
 
 
-def _frames(params: Params, name: str, shift: NamedShift) -> tuple[StoredShift, _Outputs]:
+def _stamped(files: list[Path], *inputs: object) -> Stamped:
+    return Stamped(files, stable_seed(*inputs), files[0].with_suffix(".inputs.txt"))
+
+
+def _frames(params: Params, name: str, shift: NamedShift) -> tuple[StoredShift, Stamped]:
+    """Choose the shift's frames, unless those on disk are up to date."""
     bare, about = StoredShift(name=name, title=name, is_data_set=bool(shift.images)), SHIFTS / name / "frames.json"
     shared = digest_of(params, _KEYS_OF_FRAMES, [_CODE, SPLITS, PREPARED, shift_manifest(name, "images").parent])
-    stamp = stable_seed(shared, shift.attribute, shift.values, shift.class_map, shift.frames, bare.is_data_set)
-    outputs = _Outputs([about, bare.labels_file, *([bare.sequences_file] if bare.is_data_set else [])], stamp)
+    files = [about, bare.labels_file, *([bare.sequences_file] if bare.is_data_set else [])]
+    outputs = _stamped(files, shared, shift.attribute, shift.values, shift.class_map, shift.frames, bare.is_data_set)
     if not outputs.is_intact():
         write_text(about, write_frames(params, bare, shift).model_dump_json())
         outputs.record()
@@ -105,7 +91,7 @@ def _frames(params: Params, name: str, shift: NamedShift) -> tuple[StoredShift, 
 
 
 def _variants(params: Params, name: str, shift: NamedShift) -> tuple[list[PipelineModel], list[str]]:
-    """A name that is no variant's gets only a remark, since removing a variant needs no other edit."""
+    """The variants to run on the shift, and remarks. An unknown name is no error, so a variant can just be removed."""
     models, variants = compared_variants(params), params.get("variants", Variants)
     if shift.variants is None:
         return models, []
@@ -116,30 +102,13 @@ def _variants(params: Params, name: str, shift: NamedShift) -> tuple[list[Pipeli
 
 
 def _jobs(params: Params, model: PipelineModel, shift: NamedShift, stored: StoredShift) -> list[_Job]:
-    members = [PipelineModel(name).model_file for name in model.variant(params).of]
     fitted = [path for path in sorted(model.predictions.glob("*.json")) if path != model.cost_file]
     own = _CODE.parent / "own" / ("derive" if model.is_derived else f"infer@{model.name}")
-    files = [_CODE.with_name("infer"), own, stored.labels_file, model.model_file, *members, *fitted]
+    files = [_CODE.with_name("infer"), own, stored.labels_file, *model.model_files(params), *fitted]
     code = [line for line in _CODE.read_text().splitlines() if line.endswith(_ALSO_INFERS)]
-    shared = stable_seed(digest_of(params, ["data.source", "inference"], files), *code)
-    return [
-        _Job(
-            model,
-            shift,
-            stored,
-            severity,
-            _Outputs([stored.predictions_file(model.name, severity)], stable_seed(shared, shift.corruption, severity)),
-        )
-        for severity in shift.curve or [0]
-    ]
-
-
-def _remove_all_but(kept: set[Path]) -> None:
-    for path in list(SHIFTS.rglob("*")):
-        if path.is_file() and path not in kept:
-            path.unlink()
-    for folder in {path for path in SHIFTS.rglob("*") if path.is_dir()} - {up for path in kept for up in path.parents}:
-        shutil.rmtree(folder, ignore_errors=True)
+    inputs = digest_of(params, ["data.source", "inference"], files), *code, shift.corruption
+    outputs = {level: stored.predictions_file(model.name, level) for level in shift.curve or [0]}
+    return [_Job(model, shift, stored, level, _stamped([path], *inputs, level)) for level, path in outputs.items()]
 
 
 def _predict(params: Params, jobs: list[_Job]) -> None:
@@ -147,8 +116,8 @@ def _predict(params: Params, jobs: list[_Job]) -> None:
     from uqdet.study.stages.context import run_context
     from uqdet.study.stages.predictor import frame_loader, reopen
 
-    labels = {job.stored.name: job.stored.labels_file for job in jobs}
-    frames = {name: load_labels(path) for name, path in labels.items()}
+    shifts = {job.stored.name: job.stored for job in jobs}
+    frames = {name: load_labels(shift.labels_file) for name, shift in shifts.items()}
     total = sum(len(frames[job.stored.name].frames) for job in jobs)
     with run_context(params, "shifts") as context, step("predicting under shifts", "frame", total=total) as progress:
         # No process may write before all have seen what is stale.
@@ -159,7 +128,7 @@ def _predict(params: Params, jobs: list[_Job]) -> None:
                 name, own = job.stored.name, replace(context, scratch=context.scratch / model.name / job.stored.name)
                 read = shift_reader(params, job.shift, job.stored, job.severity)
                 load, split = frame_loader(own, predictor, frames[name], read), f"{name} {job.severity or ''}".strip()
-                files = [(predictor.passes, job.outputs.files[0])]
+                files = [(predictor.passes, job.outputs.paths[0])]
                 scored, coverage = scored_frames(model.model_file, name, frames[name])
                 cache = SplitCache(own, split, load, [], False, progress, coverage)
                 cache.write(predictor, list(scored.frames["image"]), files)
