@@ -13,15 +13,19 @@ from pycocotools.cocoeval import COCOeval
 import uqdet
 from tests.data import writers
 from tests.pipeline.study import REPOSITORY, Study
+from uqdet.analysis.flags import add_limit
 from uqdet.core.errors import UqdetError
 from uqdet.core.params import Params, read_yaml
+from uqdet.core.variants import Variant
+from uqdet.metrics.matched import findings_on
 from uqdet.study.replicates import set_replicates
 from uqdet.study.stages import download, prepare, results, shifts, split
 from uqdet.study.stages.inputs import CachedInputs
+from uqdet.study.stages.outside import unseen_frames
 from uqdet.study.stages.own_files import own_listing
-from uqdet.study.stages.paths import split_file
+from uqdet.study.stages.paths import PREPARED, split_file
 from uqdet.study.stages.validation import validate_values
-from uqdet.tables.labels import load_labels
+from uqdet.tables.labels import load_labels, save_labels
 
 LABELS = writers.random_labels(60)
 LABELS.frames["part"] = ""
@@ -168,6 +172,90 @@ def test_named_training_frames_are_left_out_and_unnamed_ones_are_cautioned():
     assert cleared.splits["test"].images.equals(unknown.images) and not cleared.provenance.coverage.maybe_trained_on
 
 
+def saved_as(form, names):
+    """The ways in which users keep a list of training frames."""
+    if form == "coco":
+        images = [{"id": number, "file_name": f"{name}.jpg"} for number, name in enumerate(names, 101)]
+        Path("instances_train.json").write_text(json.dumps({"images": images}))
+        return "instances_train.json"
+    if form == "folder":
+        writers.write_images(LABELS.select(names), Path("own/train"), "{image}.jpg")
+        return "own/train"
+    Path("trained.txt").write_text("".join(f'"C:\\train\\{name}.jpg"\r\n' for name in names), encoding="utf-16")
+    return "trained.txt"
+
+
+@pytest.mark.parametrize("form", ["coco", "folder", "powershell"])
+def test_training_frames_are_read_as_users_keep_them(form):
+    test = set(load_labels(split_file("test")).frames["image"])
+    run = run_of(results=perfect(), trained_on=saved_as(form, sorted(test)[-2:]))
+    assert set(run.splits["test"].images) == set(sorted(test)[:-2])
+
+
+def test_a_list_that_names_no_frame_clears_nothing():
+    Path("trained.txt").write_text("".join(f"{name}.jpg,car\n" for name in frames_of("test")))
+    scored = run_of(results=perfect(), trained_on="trained.txt").splits["test"]
+    coverage = scored.detections.provenance.coverage
+    assert coverage.maybe_trained_on == len(scored.images) and "names no labelled frame" in coverage.remarks[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "left"),
+    [
+        ("a/1.jpg", ["b/1", "b/2"]),
+        ("b/1.jpg", ["b/2"]),
+        ("mine/train/3.jpg", ["b/1", "b/2"]),
+        ("train/4", ["b/1", "b/2"]),
+    ],
+)
+def test_a_training_frame_is_told_from_its_namesakes_in_other_splits(line, left, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["a/1", "b/1", "b/2", "val/3", "train/4", "val/4"]
+    labels = uqdet.Labels.from_arrays([[1, 1, 9, 9]] * 6, ["car"] * 6, names)
+    labels.frames["source"] = "main"
+    save_labels(labels, PREPARED / "labels.parquet")
+    Path("trained.txt").write_text(line)
+    variant = Variant(rate="dropout.none", results="found.json", trained_on="trained.txt")
+    unseen, _ = unseen_frames(variant, "test", labels.select(["b/1", "b/2", "val/3", "val/4"]))
+    others = ["val/4"] if line.startswith("mine") else ["val/3", "val/4"]
+    assert sorted(unseen.frames["image"]) == left + others
+
+
+@pytest.mark.parametrize("frames", [None, "labelled"])
+def test_a_part_that_the_detector_was_not_run_on_is_no_misses(frames, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    content, names = coco_labels(LABELS), list(LABELS.frames["image"])
+    Path("parts").mkdir()
+    for part, ids in {"train": range(101, 121), "val": range(121, 161)}.items():
+        own = {"images": [image for image in content["images"] if image["id"] in ids]}
+        own["annotations"] = [box for box in content["annotations"] if box["image_id"] in ids]
+        Path(f"parts/{part}.json").write_text(json.dumps(content | own))
+    prepare_data(labels="parts")
+    shifted = run_of({"labels": "parts"}, results=perfect(without=names[:20]), frames=frames).splits["shifted"]
+    assert set(shifted.images) == set(names[20::4]) and recall(shifted) == 1
+    assert "no frame of the train part, so 5 of the 15" in shifted.detections.provenance.coverage.remarks[0]
+
+
+def test_a_folder_with_empty_files_was_not_run_on_a_frame_without_one(tmp_path):
+    absent, empty = frames_of("test")[:2]
+    for name in set(LABELS.frames["image"]) - {absent}:
+        boxes = LABELS.boxes[(LABELS.boxes["image"] == name) & (name != empty)].itertuples()
+        lines = (f"{box.label} 0.9 {box.x1 + 1} {box.y1 + 1} {box.x2} {box.y2}\n" for box in boxes)
+        (tmp_path / f"{name}.txt").write_text("".join(lines))
+    scored = run_of(results=str(tmp_path)).splits["test"]
+    assert absent not in scored.images and empty in scored.images
+    assert absent in run_of(results=str(tmp_path), frames="labelled").splits["test"].images
+
+
+def test_a_cut_of_the_scores_shows_also_where_merging_has_lowered_them():
+    box = {"image_id": 101 + int(frames_of("test")[0][1:]), "category_id": 1, "bbox": [0, 0, 2, 2], "score": 0.4}
+    files = [perfect("a.json", moved=-0.1, more=[box]), perfect("b.json", moved=0.1)]
+    scored = run_of(results=files).splits["test"]
+    add_limit(findings := findings_on(scored), scored)
+    lowest = findings.estimates["test", "lowest_score", ""].value
+    assert scored.score.min() == pytest.approx(0.2) and lowest == pytest.approx(0.4)
+
+
 def test_classes_go_through_both_maps_and_a_hint_names_the_key():
     boxes = LABELS.boxes[["image", "label", "x1", "y1", "x2", "y2"]].assign(score=0.9)
     boxes.replace({"label": {"car": "thing", "bus": "vessel"}}).to_csv("found.csv", index=False)
@@ -227,6 +315,14 @@ def test_the_stage_reruns_for_new_content_and_finds_its_files_from_a_temporary_c
         (folder / name).write_text("changed")
         listings.append(own_listing("results", values, None))
     assert len(set(listings)) == 3
+
+
+def test_a_folder_of_training_images_counts_by_its_names_alone(tmp_path):
+    values, listings = params_with(own={"results": perfect(), "trained_on": str(tmp_path)}).values, []
+    for name, content in [("a.jpg", "one"), ("a.jpg", "other"), ("b.jpg", "one")]:
+        (tmp_path / name).write_text(content)
+        listings.append(own_listing("results", values, None))
+    assert listings[0] == listings[1] != listings[2]
 
 
 def test_each_stage_that_scores_the_derived_variants_depends_on_the_results_too():

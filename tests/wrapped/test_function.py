@@ -130,3 +130,10 @@ def test_a_model_file_alone_loads_no_pickle(study, entry, monkeypatch, tmp_path)
         monkeypatch.chdir(folder)
         with pytest.raises(UqdetError, match=r"may run code\. Run this in the study"):
             predicted(path)
+
+
+def test_a_model_file_runs_no_file_of_methods_that_params_do_not_name(study):
+    path = study(code=RED)
+    Path("params.yaml").write_text(json.dumps({"variants": {"mine": {"rate": "dropout.none"}}}))
+    with pytest.raises(UqdetError, match="may run code"):
+        predicted(path)

@@ -70,7 +70,13 @@ def test_torchvision_keeps_weak_detections_and_skips_the_background(study):
 
 
 @pytest.mark.parametrize(
-    ("classes", "message"), [(None, "does not name its 4 outputs"), (["car", "bike"], "has 3 classes.* names 2")]
+    ("classes", "message"),
+    [
+        (None, "does not name its 4 outputs"),
+        (["car", "bike"], "has 3 classes.* names 2"),
+        (dict(enumerate(CLASSES)), "names the id 0.* are 1 to 3"),
+        (dict(enumerate(CLASSES, 2)), "names the id 4"),
+    ],
 )
 def test_classes_that_do_not_fit_are_refused(study, classes, message):
     with pytest.raises(UqdetError, match=message):

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
+import numpy as np
 import pandas as pd
 
 from uqdet.metrics.matched import MatchedDetections
@@ -57,7 +58,7 @@ def add_limit(findings: Findings, split: MatchedDetections) -> None:
     made = split.detections.provenance
     stated = made.selection.get("max_detections")
     if made.has_own_cut and len(split.score):
-        findings.add(split.name, "lowest_score", float(split.score.min()))
+        findings.add(split.name, "lowest_score", _lowest_of_a_pass(split))
         stated = _apparent_limit(scores.size()) or stated
     if (limit := stated or _apparent_limit(scores.size())) is None or split.images.empty:
         return
@@ -66,6 +67,18 @@ def add_limit(findings: Findings, split: MatchedDetections) -> None:
     findings.add(split.name, "share_at_limit", Estimate(len(lowest) / len(split.images), note=note))
     if len(lowest):
         findings.add(split.name, "lowest_score_at_limit", float(lowest.median()))
+
+
+def _lowest_of_a_pass(split: MatchedDetections) -> float:
+    """About the lowest score that a single pass gave.
+
+    A merged score is a mean with a 0 for each pass that missed, which hides a cut. E[s²] / E[s] leaves the zeros out.
+    """
+    passes, score = split.detections.provenance.passes, split.score
+    if passes < 2 or not split.detections.has("score_var"):
+        return float(score.min())
+    variance = np.nan_to_num(split.column("score_var")) * (passes - 1) / passes
+    return float((score + variance / score.clip(min=1e-12)).min())
 
 
 def _apparent_limit(counts: pd.Series) -> int | None:

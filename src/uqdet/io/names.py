@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from uqdet.tables.names import loose_steps, steps, suffix_of, video_steps
@@ -79,6 +79,22 @@ class NameIndex:
         found = [pair for pair, score in zip(known, scores, strict=True) if score == best]
         exact = {other for each, other in found if suffix_of(each) == suffix_of(name)} if len(found) > 1 else ()
         return [each for each, other in found if other not in exact or suffix_of(each) == suffix_of(name)]
+
+
+def frames_by_name(names: Iterable[str], short_names: Mapping[str, str]) -> dict[str, list[str]]:
+    """From each name to the labelled frames that it may mean. `short_names` is that of the labels."""
+    index = NameIndex(short_names)
+    exact = {short: image for image, short in short_names.items()} | {image: image for image in short_names}
+    found = {name: [exact[name]] if name in exact else index.find(name) for name in names}
+    clips = {clip for folder in set(map(folder_of, short_names)) if not part_of(clip := folder.rpartition("/")[2])}
+    for name, matches in found.items():
+        # A folder that the labels know stands for itself: 0019/0007 is not 0020/0007.
+        if name not in exact and clips.intersection(own := steps(name)[-2:-1]):
+            found[name] = matches = [match for match in matches if steps(match)[-2:-1] in ((), own)]
+        # Of two images with one name, the folder says which is meant: val2017/0001.jpg is the one in val.
+        if len(matches) > 1 and (part := part_of(folder_of(name))):
+            found[name] = [match for match in matches if part_of(folder_of(match)) == part] or matches
+    return found
 
 
 def _endings(name: str) -> list[tuple[str, ...]]:

@@ -13,14 +13,14 @@ from uqdet.models.recipe import Outside
 
 
 def weights_path(variant: Variant) -> Path | None:
-    """None if it has none, or those that torchvision published."""
+    """The file or folder of a variant's weights. None if it has none, or those that torchvision published."""
     if variant.weights is None or variant.has_published_weights:
         return None
     return study_root() / Path(variant.weights).expanduser()
 
 
 def weights_files(path: Path) -> list[Path]:
-    """An ONNX file may keep its tensors in a second one."""
+    """The path and what belongs to it: an ONNX file may keep its tensors in a second one."""
     beside = sorted(path.parent.glob(f"{glob.escape(path.name)}[._]data")) if path.suffix == ".onnx" else []
     return [path, *beside]
 
@@ -31,18 +31,20 @@ def weights_digest(path: Path) -> str:
 
 
 def found_weights(model_file: Path, outside: Outside) -> Path | None:
-    """The very weights that the model file was made with: in this study, in the file's own, or beside it."""
+    """Find the weights that the model file was made with: in this study, in the file's own study, or beside it."""
     variant = outside.variant
+    # A model file may come from anyone, so only params.yaml can allow a pickle or a file of methods/.
+    runs_code = variant.unpickle or variant.detector not in LIBRARY_DETECTORS
+    if runs_code and not _is_in_params(variant):
+        with_weights = f" with the weights {variant.weights}" if variant.weights else ""
+        raise UqdetError(
+            f"{model_file} needs the detector {variant.detector}{with_weights}, and loading that may run code. Run "
+            "this in the study whose params.yaml names the same."
+        )
     if (path := weights_path(variant)) is None:
         return None
-    # A model file may come from anyone, so it is not asked whether a pickle may be opened.
-    if (variant.unpickle or variant.detector not in LIBRARY_DETECTORS) and not _is_in_params(variant):
-        raise UqdetError(
-            f"{model_file} needs {variant.weights}, and loading that may run code. Run this in the study whose "
-            f"params.yaml gives these weights to the detector {variant.detector}."
-        )
     places = [path]
-    if not variant.unpickle and variant.detector in LIBRARY_DETECTORS:
+    if not runs_code:
         folder = model_file.absolute().parent
         places += [folder.parent.parent / str(variant.weights), folder / path.name]
     if not (present := [place for place in places if place.exists()]):

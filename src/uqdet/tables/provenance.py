@@ -122,7 +122,7 @@ class Provenance(BaseModel):
     """The names of the files of a variant that is another tool's results. The study has no model of it."""
     coverage: Coverage = Coverage()
     has_own_cut: bool = False
-    """The detector could not be told `selection`, and may keep fewer detections."""
+    """The study could not tell the detector which scores to keep, so it may have cut them higher."""
 
     @classmethod
     def of_rows(cls, name: str, rows: "pd.DataFrame", family: BoxFamily | None, origin: Origin) -> "Provenance":

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -19,14 +19,16 @@ from uqdet.models.file import read_tensors
 
 @dataclass
 class Adapter:
+    """A loaded detector of any library: how to call it, and what it says about itself."""
+
     detect: Callable[[np.ndarray, float, int], Any]
     """From an RGB image, the lowest score and the most detections that are wanted, to any form of `io.entries`."""
     network: nn.Module | None = None
     """What dropout can be inserted into. The multiply-adds are counted only if there is one."""
     default_layers: tuple[str, ...] = ()
-    """Those whose features the detector's heads read."""
+    """The layers whose features the detector's heads read."""
     names: Mapping[int, str] = field(default_factory=dict)
-    """Of the class ids, where the model states them."""
+    """The name of each class id, where the model states them."""
     outputs: int | None = None
     """How many class ids the model has, where that is known."""
     has_background: bool | None = False
@@ -34,11 +36,11 @@ class Adapter:
     has_own_cut: bool = False
     """It cannot be told which scores to keep, and how many."""
     is_function: bool = False
-    """The user's, which may give its boxes in a wrong form."""
+    """It is the user's function, which may give its boxes in a wrong form."""
 
 
 def adapter_of(loaded: Any, device: torch.device) -> Adapter:
-    """Of what a `detector` returns."""
+    """Adapt what a `detector` returns."""
     if isinstance(loaded, Adapter):
         return loaded
     packages = {kind.__module__.partition(".")[0] for kind in type(loaded).__mro__}
@@ -76,7 +78,7 @@ def of_torchvision(model: Any, device: torch.device) -> Adapter:
 
 
 def load_torchvision(name: str, weights: Path | None, device: torch.device) -> Adapter:
-    """Without a file, the weights that torchvision published for COCO."""
+    """Build the named model from a state_dict, or without one from the weights that torchvision published for COCO."""
     from torchvision.models import get_model, get_model_weights
 
     if weights is None:
@@ -109,7 +111,7 @@ def load_torchvision(name: str, weights: Path | None, device: torch.device) -> A
 
 def _tensors(path: Path) -> Mapping[str, Tensor]:
     """A state_dict, or the one in a checkpoint of torchvision's training script."""
-    if path.suffix == ".safetensors":
+    if path.name.lower().endswith(".safetensors"):
         return read_tensors(path)[0]
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
@@ -119,7 +121,7 @@ def _tensors(path: Path) -> Mapping[str, Tensor]:
 
 
 def _outputs(model: Any) -> int | None:
-    """None for a head that its user has replaced by another kind."""
+    """How many class ids a torchvision model has. None if its user has replaced the head by another kind."""
     if hasattr(model, "roi_heads"):
         return getattr(getattr(model.roi_heads.box_predictor, "cls_score", None), "out_features", None)
     head = model.head.classification_head
@@ -141,7 +143,8 @@ def _of_ultralytics(model: Any, device: torch.device) -> Adapter:
 
     if not isinstance(model.model, nn.Module):  # an exported file
         return Adapter(detect, names=model.names, outputs=len(model.names))
-    layers = tuple(f"model.{index}" for index in model.model.model[-1].f)
+    *_, head = model.model.get_submodule("model").children()
+    layers = tuple(f"model.{index}" for index in cast(Any, head).f)  # the numbers of the layers that it reads
     return Adapter(detect, model.model, layers, model.names, len(model.names))
 
 

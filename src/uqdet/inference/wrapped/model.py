@@ -46,6 +46,8 @@ _LEFT_OUT = -1
 
 
 class Wrapped(DetectionModel):
+    """A detector that the study only runs, loaded from the entry of params.yaml that its model file holds."""
+
     architecture = "wrapped"
     scores_every_class = False
 
@@ -151,7 +153,7 @@ class Wrapped(DetectionModel):
 
 
 def _names_of(adapter: Adapter, stated: str | tuple[str, ...] | Mapping[int, str] | None) -> Mapping[int, str]:
-    """By class id. A list names the ids from 0, and may leave out torchvision's background."""
+    """The name of each class id. A list names the ids from 0, and may leave out torchvision's background."""
     if stated is None:
         if adapter.outputs and not adapter.names:
             raise UqdetError(f"the model does not name its {adapter.outputs} outputs. Give `classes`.")
@@ -160,6 +162,13 @@ def _names_of(adapter: Adapter, stated: str | tuple[str, ...] | Mapping[int, str
         coco = {str(key): each for key, each in coco_numberings().items()}[stated]
         stated = tuple(coco.get(key, "N/A") for key in range(max(coco) + 1))
     if isinstance(stated, Mapping):
+        # Ids that are off by one would give each class its neighbour's name, and drop the last.
+        first, ids = int(bool(adapter.has_background)), [key for key, name in stated.items() if name not in _NO_CLASS]
+        if adapter.outputs and (stray := [key for key in ids if not first <= key < adapter.outputs]):
+            raise UqdetError(
+                f"`classes` names the id {stray[0]}, and the model's classes are {first} to {adapter.outputs - 1}. "
+                "Correct the ids."
+            )
         return dict.fromkeys(range(adapter.outputs or 0), "N/A") | dict(stated)
     has_background = adapter.has_background
     if has_background is None and adapter.outputs is None and stated[0] not in _NO_CLASS:
@@ -186,7 +195,7 @@ def _inserted(adapter: Adapter, layers: tuple[str, ...]) -> InsertedDropout:
 
 
 def _entry(output: Any) -> Entry:
-    """Of one image's detections, or of a batch of that image alone."""
+    """Read a detector's output: one image's detections, or a batch of that image alone."""
     if isinstance(output, list) and all(isinstance(row, list | tuple) for row in output):
         output = np.array(output, object) if output else np.empty(0)
     batch = per_image(output) if getattr(output, "ndim", 3) == 3 else None

@@ -8,7 +8,7 @@ import pandas as pd
 from uqdet.core.errors import UqdetError
 from uqdet.io.checks.boxes import plain_layout
 from uqdet.io.checks.evidence import Meeting, Pairs, confident
-from uqdet.io.names import NameIndex, folder_of, part_of
+from uqdet.io.names import folder_of, frames_by_name
 from uqdet.io.results.boxformats import boxes_as, corner_array, sizes_of
 from uqdet.io.results.options import Stated
 from uqdet.io.results.raw import RawDetections
@@ -29,7 +29,7 @@ def align_images(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetec
     names, ids, keys = raw.frames["image"].tolist(), labels.image_ids, _id_keys(raw)
     if keys and stated.image_ids != "stems" and ids.keys() >= set(keys.values()):
         names = names[:: len(names) // _NAMES + 1]
-    by_name = _by_name(names, labels)
+    by_name = frames_by_name(names, labels.short_names)
     by_id = by_name | {text: sorted(ids.get(key, ())) for text, key in keys.items() if key in ids or key.isdigit()}
     if not ids or by_id == by_name:
         pairing, remarks = _in_one_part(by_name, raw, labels, stated)
@@ -47,7 +47,7 @@ def align_images(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetec
 def without_unlabelled(raw: RawDetections, labels: Labels, stated: Stated) -> RawDetections:
     """Leave out the images that the labels lack. If they lack all, nothing is left out, and aligning refuses them."""
     names, keys = raw.frames["image"].tolist(), _id_keys(raw)
-    known = {name: matches for name, matches in _by_name(names, labels).items() if matches}
+    known = {name: matches for name, matches in frames_by_name(names, labels.short_names).items() if matches}
     # Where the folders of some names agree, those of the others count: 0019/0007 is then not 0020/0007.
     folders = {name: [video_steps(each)[-2:-1] for each in (name, *matches)] for name, matches in known.items()}
     if any(own and own in theirs for own, *theirs in folders.values()):
@@ -72,7 +72,7 @@ def without_unlabelled(raw: RawDetections, labels: Labels, stated: Stated) -> Ra
 def has_labels(raw: RawDetections, labels: Labels) -> bool:
     """Whether the labels know any of the frames, by name or by id."""
     has_id = any(key in labels.image_ids for key in (_id_keys(raw).values() or raw.frames["image"]))
-    return has_id or any(_by_name(list(raw.frames["image"]), labels).values())
+    return has_id or any(frames_by_name(list(raw.frames["image"]), labels.short_names).values())
 
 
 def with_sizes_of(labels: Labels, frames: pd.DataFrame, where: str) -> pd.DataFrame:
@@ -92,21 +92,6 @@ def with_sizes_of(labels: Labels, frames: pd.DataFrame, where: str) -> pd.DataFr
 def _id_keys(raw: RawDetections) -> dict[str, str]:
     """From each image_id as written to its key in a table of ids: "007" gives "7"."""
     return {text: id_of(text) for text in raw.frames["image"]} if raw.origin.image_ids else {}
-
-
-def _by_name(names: list[str], labels: Labels) -> _Matches:
-    index, short_names = NameIndex(labels.frames["image"]), labels.short_names
-    exact = {short: image for image, short in short_names.items()} | {image: image for image in short_names}
-    found = {name: [exact[name]] if name in exact else index.find(name) for name in names}
-    clips = {clip for folder in set(map(folder_of, short_names)) if not part_of(clip := folder.rpartition("/")[2])}
-    for name, matches in found.items():
-        # A folder that the labels know stands for itself: 0019/0007 is not 0020/0007.
-        if name not in exact and clips.intersection(own := steps(name)[-2:-1]):
-            found[name] = matches = [match for match in matches if steps(match)[-2:-1] in ((), own)]
-        # Of two images with one name, the folder says which is meant: val2017/0001.jpg is the one in val.
-        if len(matches) > 1 and (part := part_of(folder_of(name))):
-            found[name] = [match for match in matches if part_of(folder_of(match)) == part] or matches
-    return found
 
 
 def _id_or_stem(

@@ -14,6 +14,8 @@ from uqdet.stats.sequences import FEW_SEQUENCES
 _NAMED = 4
 _CUT_GAP = 0.05
 """By how much a detector's lowest score must pass the one asked for, to show a cut of its own."""
+_USUAL_CUT = 0.05
+"""What a file of results is held against, since nothing was asked of it."""
 _COCO_WEIGHTS = "COCO weights have seen buses and trucks, so these are not wholly new to a model that starts from them."
 
 
@@ -88,10 +90,10 @@ def _inferring(results: Results) -> list[str]:
         )
     for name, model in models.items():
         lowest = results.cell("accuracy", name, "test", "lowest_score").value
-        if lowest > (asked := model.selection.get("min_score", 0)) + _CUT_GAP:
+        if lowest > (asked := model.selection.get("min_score", _USUAL_CUT)) + _CUT_GAP:
             lines.append(
-                f"{results.title(name)} gives no score under {lowest:.2f}, and the study keeps scores from {asked:g}. "
-                "If it cuts its own scores, its AP and recall are too low. Lower that cut in its function or export."
+                f"{results.title(name)} gives no score under {lowest:.2f}. If it cuts its own scores, its AP and "
+                f"recall are too low. Lower that cut to {asked:g} in its tool, function or export."
             )
     return lines
 
@@ -121,6 +123,8 @@ def _training(results: Results) -> list[str]:
             f"Learned nothing: {listed(blind)}. The AP, with classes weighted by their objects, is under {LEAST_AP:g}. "
             "Those figures say nothing about a method, and the verdicts on them are withheld."
         )
+        if any(model.outside and flags.learned_nothing([name]) for name, model in results.variants.items()):
+            lines[-1] += " For a detector of your own, check what its class ids and the numbers of its boxes mean."
     if early := [title for title, model in models.items() if flags.still_learning(*model)]:
         which = listed(early) if len(early) <= _NAMED else f"{len(early)} of {len(models)} models (see Training)"
         lines.append(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from uqdet.core.errors import log_remarks
 from uqdet.core.files import write_json
 from uqdet.core.progress import Step, step
 from uqdet.core.seeds import shuffled
@@ -34,6 +35,9 @@ def cache_predictions(
     """Write each split's predictions, and for test also those after each of `pass_counts` that the method has."""
     scored = {split: scored_frames(model.model_file, split, labels) for split, labels in splits.items()}
     frames, writes = sum(len(labels.frames) for labels, _ in scored.values()), context.distributed.writes
+    if writes:
+        lines = (line for _, coverage in scored.values() for line in (coverage.skipped, *coverage.remarks) if line)
+        log_remarks(f"{model.name}: {line}." for line in lines)
     with step(f"predicting with {model.name}", "frame", total=frames) as progress:
         for split, (labels, coverage) in scored.items():
             counts = predictor.pass_counts(pass_counts) if split == "test" else []

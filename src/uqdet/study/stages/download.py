@@ -23,7 +23,7 @@ from uqdet.models.params import Model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
 from uqdet.study.stages.frames import sources
 from uqdet.study.stages.models import trains_any
-from uqdet.study.stages.outside import files_of
+from uqdet.study.stages.outside import training_list
 from uqdet.study.stages.paths import ABLATIONS, PREDICTIONS, RAW, RAW_SHIFTS, WEIGHTS, shift_manifest
 from uqdet.study.stages.validation import MissingInput, validate_params
 from uqdet.tables.names import is_image
@@ -67,7 +67,8 @@ def _check_outside(params: Params) -> None:
     for name, variant in variants.items():
         with under_key(f"variants.{name}"):
             Stated.of(cast(ReadOptions, variant.reading_options))
-        if absent := [path for path in files_of(variant) if not path.exists()]:
+        paths = [*map(local_path, variant.results_files), training_list(variant)]
+        if absent := [path for path in paths if path and not path.exists()]:
             raise MissingInput(f"variants.{name}: {absent[0]} does not exist. Check the path, or fetch the file.")
     if baseline not in variants and len(variants) > 1:
         remedy = f"For paired differences, choose from {some(variants)}."

@@ -1,74 +1,95 @@
-"""Which frames of a split a detector from outside the study may be scored on."""
+"""Which frames of a split a detector from outside the study may be scored on: those that it was not trained on."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from uqdet.core.errors import UqdetError
 from uqdet.core.variants import Variant
-from uqdet.io.images.source import local_path
-from uqdet.io.names import NameIndex, folder_of, part_of
+from uqdet.io.images.source import SingleFile, local_path, open_source
+from uqdet.io.jsonfile import JsonFile
+from uqdet.io.names import frames_by_name, part_of
+from uqdet.io.text import read_text
 from uqdet.models.recipe import read_outside, read_recipe
-from uqdet.tables.labels import Labels
-from uqdet.tables.names import id_of
+from uqdet.study.stages.paths import PREPARED
+from uqdet.tables.labels import Labels, load_labels
+from uqdet.tables.names import is_image
 from uqdet.tables.provenance import Coverage
 
 _NONE = "none"
+_AROUND_A_NAME = " \t\"',;"
+"""What a spreadsheet or a shell adds to a line."""
 
 
 def training_list(variant: Variant) -> Path | None:
-    """The file that `trained_on` names."""
+    """The file or folder that `trained_on` names."""
     return None if variant.trained_on in (None, _NONE) else local_path(str(variant.trained_on))
 
 
-def files_of(variant: Variant) -> list[Path]:
-    """Its results, and the list of its training frames."""
-    return list(filter(None, [*map(local_path, variant.results_files), training_list(variant)]))
-
-
-def unseen_frames(variant: Variant, split: str, labels: Labels) -> tuple[Labels, Coverage]:
-    """The split without the detector's training frames.
-
-    If those are not named, any frame may be one, unless the data set itself holds it out or it is of another data set.
-    """
-    frames = labels.frames
-    if variant.trained_on is None:
-        is_open = ~frames["part"].isin(["val", "test"]) & (frames["source"] == "main")
-        return labels, Coverage(maybe_trained_on=int(is_open.sum()))
-    path = training_list(variant)
-    if not (seen := set() if path is None else named_frames(path, labels)):
-        return labels, Coverage()
-    unseen = labels.select(set(frames["image"]) - seen)
-    if unseen.frames.empty:
-        return unseen, Coverage(skipped=f"it was trained on all {len(frames):,} {split} frames")
-    remark = f"{len(seen):,} of the {len(frames):,} {split} frames are left out, as it was trained on them"
-    return unseen, Coverage(remarks=(remark,))
-
-
 def scored_frames(model_file: Path, split: str, labels: Labels) -> tuple[Labels, Coverage]:
-    """`unseen_frames` of any model. An ensemble has seen what any of its members has."""
+    """`unseen_frames` for any model file. An ensemble has seen what any of its members has."""
     recipe, whole = read_recipe(model_file), Coverage()
     for outside in filter(None, map(read_outside, recipe.files(model_file) if recipe else [model_file])):
         labels, own = unseen_frames(outside.variant, split, labels)
         whole = Coverage(
             skipped=whole.skipped or own.skipped,
-            remarks=(*whole.remarks, *own.remarks),
+            remarks=tuple(dict.fromkeys([*whole.remarks, *own.remarks])),
             maybe_trained_on=min(max(whole.maybe_trained_on, own.maybe_trained_on), len(labels.frames)),
         )
     return labels, whole
 
 
-def named_frames(path: Path, labels: Labels) -> set[str]:
-    """The frames that a text file lists, one on a line: by name, with or without folders, or else by the labels' id."""
-    try:
-        lines = list(filter(None, map(str.strip, path.read_text(encoding="utf-8-sig").splitlines())))
-    except (OSError, UnicodeDecodeError):
-        lines = []
-    if not lines or lines[0].startswith(("{", "[", "<")):
-        raise UqdetError(f"trained_on: {path} is no list of frames. Give a text file with one name a line, or none.")
-    index = NameIndex(labels.frames["image"])
-    found: set[str] = set()
-    for line in lines:
-        part = part_of(folder_of(line.replace("\\", "/")))
-        # A data set may number each part's frames from 1: train/0001.jpg is not val/0001.jpg.
-        found.update(name for name in index.find(line) if not part or part_of(folder_of(name)) in ("", part))
-        found.update(labels.image_ids.get(id_of(line), ()))
-    return found.intersection(labels.frames["image"])
+def unseen_frames(variant: Variant, split: str, labels: Labels) -> tuple[Labels, Coverage]:
+    """The split without the detector's training frames, and what to say beside its figures."""
+    if variant.trained_on == _NONE or labels.frames.empty:
+        return labels, Coverage()
+    if (path := training_list(variant)) is None:
+        return labels, Coverage(maybe_trained_on=count_not_held_out(labels))
+    if not (trained := _training_frames(_names_in(path), labels)):
+        # It may be in a form that was misread, so it must not clear the detector.
+        remark = f"{path.name} names no labelled frame. If the detector saw none of them, give `trained_on: none`"
+        remarks = (remark,) if split == "test" else ()
+        return labels, Coverage(remarks=remarks, maybe_trained_on=count_not_held_out(labels))
+    count, unseen = len(labels.frames), labels.select(set(labels.frames["image"]) - trained)
+    if unseen.frames.empty:
+        return unseen, Coverage(skipped=f"{path.name} names all {count:,} {split} frames as its training frames")
+    if seen := count - len(unseen.frames):
+        remark = f"{seen:,} of the {count:,} {split} frames are left out, as it was trained on them"
+        return unseen, Coverage(remarks=(remark,))
+    return labels, Coverage()
+
+
+def count_not_held_out(labels: Labels) -> int:
+    """How many frames an outside detector may have seen: those of the main data set outside its val and test parts."""
+    return int((~labels.frames["part"].isin(["val", "test"]) & (labels.frames["source"] == "main")).sum())
+
+
+def _training_frames(names: Sequence[str], split: Labels) -> set[str]:
+    """The labelled frames with these names or ids.
+
+    A name is looked up among all frames of the main data set. In the split alone, train/0001 would pass for val/0001.
+    """
+    prepared = load_labels(PREPARED / "labels.parquet")
+    main = prepared.select(prepared.frames.loc[prepared.frames["source"] == "main", "image"])
+    found = [*frames_by_name(names, main.short_names).values(), *(main.image_ids.get(name, ()) for name in names)]
+    if (split.frames["source"] != "main").any():
+        found += frames_by_name([name for name in names if name not in main.image_ids], split.short_names).values()
+    return set().union(*found)
+
+
+def _names_in(path: Path) -> list[str]:
+    """The images in a folder, a zip or COCO labels, or the lines of a text file."""
+    source = open_source(path)
+    if not isinstance(source, SingleFile):
+        names = [f"{path.name}/{name}" for name in source.names() if is_image(name)]
+    elif source.name.lower().endswith(".json"):
+        images = (each for each in JsonFile(source, source.name).items("images") if isinstance(each, dict))
+        names = [f"{part_of(source.name)}/{each['file_name']}" for each in images if "file_name" in each]
+    else:
+        lines = (line.strip(_AROUND_A_NAME) for line in read_text(source, source.name).splitlines())
+        names = [line.replace("\\", "/") for line in lines if line]
+    if not names:
+        raise UqdetError(
+            f"trained_on: {path} names no image. Give a text file with a name on each line, COCO labels, a folder of "
+            "images, or none."
+        )
+    return names

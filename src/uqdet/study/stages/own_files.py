@@ -16,9 +16,10 @@ from uqdet.core.params import Entries, Params, entries
 from uqdet.core.variants import Ablation, Variant, Variants
 from uqdet.datasets.shifts import named_shifts
 from uqdet.inference.params import Inference
+from uqdet.io.images.source import SingleFile, local_path, open_source
 from uqdet.models.weights import weights_files, weights_path
 from uqdet.study.stages.models import class_map_of
-from uqdet.study.stages.outside import files_of, training_list
+from uqdet.study.stages.outside import training_list
 
 Used = str | Path
 """The name of a method, uqdet's own or not, or a file or folder of data."""
@@ -42,8 +43,7 @@ def _of_detectors(stage: str, key: str, params: Params, list_module: Callable[[s
     if not (wrapped := [variants[name] for name in names if name in variants and variants[name].detector]):
         return ""
     if stage != "train":  # its model file holds the hashes of its weights and its own code
-        lists = filter(None, map(training_list, wrapped))
-        return list_module("uqdet.inference.wrapped.predictor") + "".join(_lines(lists))
+        return list_module("uqdet.inference.wrapped.predictor") + "".join(_training_lists(wrapped))
     (variant,) = wrapped
     used = [str(variant.detector), *(weights_files(path) if (path := weights_path(variant)) else ())]
     return "".join([*_options("data", {"class_map": class_map_of(variant, params)}), *_lines(used)])
@@ -78,7 +78,16 @@ def _of_results(params: Params) -> str:
     """The variants' files, and the shifts' class maps, by which they are read."""
     variants = [variant for variant in params.get("variants", Variants).values() if variant.results]
     maps = {name: own.class_map for name, own in named_shifts(params.values).items() if own.class_map}
-    return "".join([*_options("shifts", maps), *_lines(file for variant in variants for file in files_of(variant))])
+    files = (local_path(file) for variant in variants for file in variant.results_files)
+    return "".join([*_options("shifts", maps), *_lines(files), *_training_lists(variants)])
+
+
+def _training_lists(variants: Iterable[Variant]) -> Iterator[str]:
+    """A line for each `trained_on`. A folder or a zip may hold gigabytes of images, and only their names count."""
+    for path in filter(None, map(training_list, variants)):
+        source = open_source(path)
+        is_file = isinstance(source, SingleFile)
+        yield from _lines([path]) if is_file else _options("trained_on", {path.name: source.names()})
 
 
 def _options(section: str, named: Mapping[str, object]) -> list[str]:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
@@ -24,7 +25,7 @@ from uqdet.io.images.source import local_path
 from uqdet.io.labels.classes import ClassMap
 from uqdet.io.read import read
 from uqdet.study.stages.models import compared_variants
-from uqdet.study.stages.outside import unseen_frames
+from uqdet.study.stages.outside import count_not_held_out, unseen_frames
 from uqdet.study.stages.paths import PREPARED, RESULTS, split_file
 from uqdet.study.stages.prepare import SECOND_LABELS
 from uqdet.study.stages.shift_files import load_shifts
@@ -51,8 +52,8 @@ def run(params: Params) -> None:
         variant = model.variant(params)
         with _in_terms_of_params(f"variants.{model.name}"):
             found = _on_splits(params, variant, data_sets)
-        identity: dict[str, Any] = {"name": model.name, "title": model.name, "group": variant.group, "outside": True}
-        identity["read_from"] = tuple(local_path(file).name for file in variant.results or ())
+        identity: dict[str, Any] = {"name": model.name, "title": model.name, "group": variant.group}
+        identity |= {"outside": True, "has_own_cut": True, "read_from": tuple(map(_shown, variant.results or ()))}
         for split, own in found.items():
             own = replace(own, provenance=own.provenance.model_copy(update=identity))
             save_detections(own, model.predictions_file(split))
@@ -67,7 +68,7 @@ DataSets = dict[str | None, tuple[Labels, dict[str, Labels]]]
 
 
 def _data_sets(params: Params) -> DataSets:
-    """The splits hold the frames that the other variants predict on."""
+    """Load the data sets. Each split is cut to the frames that the other variants predict on."""
     settings, prepared = params.get("inference", Inference), load_labels(PREPARED / "labels.parquet")
     splits = {
         name: load_labels(split_file(name)).sample(limit, settings.seed, "inference")
@@ -87,7 +88,7 @@ def _data_sets(params: Params) -> DataSets:
 
 
 def _on_splits(params: Params, variant: Variant, data_sets: DataSets) -> dict[str, Detections]:
-    """Two data sets may use the same names and ids, so each has files of its own."""
+    """The variant's detections by split. Two data sets may use the same names and ids, so each has its own files."""
     if stray := sorted(variant.shift_results.keys() - data_sets.keys()):
         raise UqdetError(f"shift_results: {stray[0]} is no shift with a data set of its own. Remove it.")
     found: dict[str, Detections] = {}
@@ -103,13 +104,13 @@ def _on_splits(params: Params, variant: Variant, data_sets: DataSets) -> dict[st
 
 
 def _class_map(params: Params, shift: str | None) -> ClassMap:
-    """The one that the data set's labels were read with. Results that go by their ids need it too."""
+    """The class map that a data set's labels were read with. Results that go by their ids need it too."""
     own = {} if shift is None or shift == "shifted" else named_shifts(params.values)[shift].class_map
     return params.get("data.class_map", dict[Text, Text | None]) | own
 
 
 def _read(variant: Variant, file: str, labels: Labels, of_labels: ClassMap) -> Detections:
-    """Its frames are those that the file names. As in `merge`, a key `FILE:id` of the class map holds for one file."""
+    """Read one file, with only the frames that it names. As in `merge`, a key `FILE:id` maps a class in one file."""
     class_map: dict[str, Any] = dict(of_labels)
     others = tuple(f"{each}:" for each in variant.results_files if each != file)
     for key, target in variant.class_map.items():
@@ -117,19 +118,25 @@ def _read(variant: Variant, file: str, labels: Labels, of_labels: ClassMap) -> D
             class_map[str(key).removeprefix(f"{file}:")] = target
     options: dict[str, Any] = variant.reading_options | {"class_map": class_map, "part": "all"}
     found = read(labels, local_path(file), frames="named", leave_unlabelled=True, **options).detections
-    return replace(found, source=local_path(file).name)
+    return replace(found, source=_shown(file))
+
+
+def _shown(file: str) -> str:
+    """A file's name in the outputs, which hold no absolute path. Folders tell `a/found.json` from `b/found.json`."""
+    return local_path(file).name if PurePath(file).is_absolute() or "://" in file else file
 
 
 def _cut(
     params: Params, variant: Variant, passes: Sequence[Detections], labels: Labels, splits: Mapping[str, Labels]
 ) -> dict[str, Detections]:
-    """Passes are merged on the frames that all cover. Elsewhere a missing one would count as finding nothing."""
+    """Cut the passes to each split, and merge them on the frames that all cover, lest a missing one count as empty."""
     # Where its names clash with the main data set's, the study gives another data set's frames new ones.
     own_names = dict(zip(labels.frames["file"], labels.frames["image"], strict=True))
     frames = pd.concat([split.frames for split in splits.values()], ignore_index=True)
     names = dict(zip(frames["file"].map(own_names), frames["image"], strict=True))
+    parts = [_parts_named(each, labels) for each in passes]
     passes = [_renamed(each, names) for each in passes]
-    covered = {name: _covered(variant, passes, name, split) for name, split in splits.items()}
+    covered = {name: _covered(variant, passes, parts, name, split) for name, split in splits.items()}
     frames = pd.concat([own.frames for own, _ in covered.values()], ignore_index=True)
     scored = replace(labels, frames=frames.drop_duplicates("image"))
     found, prior = passes[0], params.get("inference", Inference).box_prior
@@ -147,25 +154,38 @@ def _renamed(found: Detections, names: Mapping[str, str]) -> Detections:
     return replace(found, rows=rows, frames=frames)
 
 
-def _covered(variant: Variant, passes: Sequence[Detections], split: str, labels: Labels) -> tuple[Labels, Coverage]:
-    """The frames of a split that the results are scored on."""
+def _parts_named(found: Detections, labels: Labels) -> set[str]:
+    return set(labels.frames.loc[is_among(labels.frames["image"], found.frames["image"]), "part"])
+
+
+def _covered(
+    variant: Variant, passes: Sequence[Detections], parts: Sequence[set[str]], split: str, labels: Labels
+) -> tuple[Labels, Coverage]:
+    """The frames of a split that the results are scored on. `parts` has those that each pass names any frame of."""
     labels, coverage = unseen_frames(variant, split, labels)
     if labels.frames.empty:
         return labels, coverage
     remarks = list(coverage.remarks)
-    for found in passes:
-        images = labels.frames["image"]
+    for found, own_parts in zip(passes, parts, strict=True):
+        if not is_among(labels.frames["image"], found.frames["image"]).any():
+            reason = f"{found.source} has none of the {len(labels.frames):,} {split} frames"
+            return labels.select([]), Coverage(skipped=reason)
+        # A shift has frames of the train part too, and a detector is often run on the val part alone.
+        if not (was_run := labels.frames["part"].isin(own_parts)).all():
+            lacking = " or ".join(sorted(set(labels.frames.loc[~was_run, "part"]) - {""})) or "unnamed"
+            left_out = f"{(~was_run).sum():,} of the {len(was_run):,} {split} frames are left out"
+            remarks.append(f"{found.source} has no frame of the {lacking} part, so {left_out}")
+            labels = labels.select(labels.frames.loc[was_run, "image"])
+        images, listing = labels.frames["image"], found.provenance.origin.listing
         absent = images[~is_among(images, found.frames["image"])]
-        lists_all = found.provenance.origin.listing == "every" or variant.frames == "named"
+        lists_all = listing == "every" or variant.frames == "named" or (listing == "stated" and not variant.frames)
         objects = labels.boxes.loc[~labels.boxes["ignore"], "image"]
         # A detector is expected to find nothing in a frame without objects.
         doubtful = len(absent) if lists_all else int(is_among(absent, objects).sum())
-        if len(absent) == len(images):
-            return labels.select([]), Coverage(skipped=f"{found.source} has none of the {len(images):,} {split} frames")
         count = f"{found.source} lacks {len(absent):,} of the {len(images):,} {split} frames"
         is_settled = variant.frames == "named" or (variant.frames == "labelled" and not lists_all)
         if doubtful > max(_FEW * len(images), 1) and not is_settled:
-            otherwise = "" if lists_all else ", or `frames: labelled` if it found nothing in these"
+            otherwise = "" if listing == "every" else ", or `frames: labelled` if it found nothing in these"
             reason = f"{count}. Give `frames: named` to score the others{otherwise}"
             return labels.select([]), Coverage(skipped=reason)
         if lists_all and len(absent):
@@ -173,12 +193,12 @@ def _covered(variant: Variant, passes: Sequence[Detections], split: str, labels:
             remarks.append(f"{count}, which are left out")
         elif doubtful:
             remarks.append(f"{count}. It is taken to have found nothing there")
-    maybe = unseen_frames(variant, split, labels)[1].maybe_trained_on if coverage.maybe_trained_on else 0
-    return labels, coverage.model_copy(update={"remarks": tuple(remarks), "maybe_trained_on": maybe})
+    maybe = count_not_held_out(labels) if coverage.maybe_trained_on else 0
+    return labels, Coverage(remarks=tuple(remarks), maybe_trained_on=maybe)
 
 
 def _on(found: Detections, labels: Labels, coverage: Coverage) -> Detections:
-    """With exactly these frames, also those without a detection."""
+    """The detections on the frames of `labels`, listing also those frames that have none."""
     frames = labels.frames[["image", "width", "height"]].merge(found.frames[["image", "brightness"]], how="left")
     origin = found.provenance.origin.model_copy(update={"listing": "every"})
     provenance = found.provenance.model_copy(update={"origin": origin, "coverage": coverage, "data_kind": labels.kind})
@@ -188,7 +208,7 @@ def _on(found: Detections, labels: Labels, coverage: Coverage) -> Detections:
 
 @contextmanager
 def _in_terms_of_params(key: str) -> Iterator[None]:
-    """The readers' errors and remarks name the commands' flags, which are keys here."""
+    """Reword the readers' errors and remarks, so that they name keys of params.yaml in place of flags."""
 
     def reword(record: logging.LogRecord) -> bool:
         record.msg, record.args = _FLAG.sub(_as_key, record.getMessage()), ()
