@@ -288,10 +288,13 @@ def test_compare_judges_both_with_the_workspaces_files(write, tmp_path, monkeypa
     own = {"scores": {"spread": {}}, "analyses": {"mistakes": {}}}
     write("spread.py", SPREAD)
     write("mistakes.py", "raise SystemExit('an earlier revision must not run')")
+    write("head.py", "DF = 4")
+    write("loss.py", "")
     git("init")
     git("add", "methods")
     commit_study(tmp_path, "before", {"nodrop": {}, "sn": {"dropout": "subnets"}}, settings=own)
     write("mistakes.py", MISTAKES)
+    write("head.py", "DF = 8")
     git("add", "methods")
     later = {"nodrop": {"overconfidence": 2.0}, "sn": {"dropout": "subnets", "variance_hint": 1.0, "score_noise": 0.01}}
     commit_study(tmp_path, "after", later, settings=own)
@@ -301,4 +304,5 @@ def test_compare_judges_both_with_the_workspaces_files(write, tmp_path, monkeypa
     assert ("nodrop", "scores.spread") not in verdicts
     (caution,) = (line for line in comparison.cautions if "another file" in line)
     assert caution.startswith("before has another file or other options for analyses.mistakes.")
+    assert "before and after differ in methods/head.py." in comparison.cautions
     assert "<i>" not in "".join(markdown(comparison))

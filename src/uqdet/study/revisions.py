@@ -60,9 +60,9 @@ class Revision:
                     keys += [name for name in then if then[name] != now.get(name, then[name])]
         return list(dict.fromkeys(keys))
 
-    def has_as_here(self, path: Path) -> bool:
-        """Whether this file is as in the working directory."""
-        return self._lines(path.as_posix()) == Revision(WORKSPACE, Path())._lines(path.as_posix())
+    def has_same(self, path: Path, other: "Revision | None" = None) -> bool:
+        """Whether this file is as in the other revision, or else as in the working directory."""
+        return self._lines(path.as_posix()) == (other or Revision(WORKSPACE, Path()))._lines(path.as_posix())
 
     def file(self, path: Path) -> Path | None:
         """Where the cache holds a file of an output folder. None if this revision has no such file."""

@@ -8,14 +8,14 @@ from uqdet.analysis.own_analysis import named_analyses
 from uqdet.analysis.scores import named_scores
 from uqdet.api.compare.sources import Source
 from uqdet.core.errors import some
-from uqdet.core.methods import method_files
+from uqdet.core.methods import METHODS, method_file, method_files
 from uqdet.core.params import entries, read_yaml
 
 
 def own_methods(sources: Sequence[Source], cautions: list[str]) -> Own:
     """Load the workspace's scores and analyses, with which every revision is measured.
 
-    It adds to `cautions` where a revision had other files or options.
+    It adds to `cautions` where a revision had other files or options, and names the methods that were edited.
     """
     revisions = [source.revision for source in sources if source.revision]
     values = read_yaml(path) if revisions and (path := Path("params.yaml")).is_file() else {}
@@ -26,7 +26,7 @@ def own_methods(sources: Sequence[Source], cautions: list[str]) -> Own:
             for name, options in entries(revision.params, section).items():
                 if name not in here:
                     absent.append(f"{section}.{name}")
-                elif options != here[name] or not all(map(revision.has_as_here, method_files(name))):
+                elif options != here[name] or not all(map(revision.has_same, method_files(name))):
                     changed.append(f"{section}.{name}")
         if absent:
             cautions.append(f"Left out, being in {revision.name} and not in the params.yaml here: {some(absent)}.")
@@ -35,5 +35,11 @@ def own_methods(sources: Sequence[Source], cautions: list[str]) -> Own:
                 f"{revision.name} has another file or other options for {some(changed)}. All are measured with the "
                 "workspace's, so that change does not show."
             )
+    # No param shows such an edit, though it may be the whole cause of a difference.
+    measuring = {method_file(name) for section in ("scores", "analyses") for name in entries(values, section)}
+    files = sorted(set(METHODS.glob("*.py")) - measuring)
+    for revision in revisions[1:]:
+        if edited := [file.as_posix() for file in files if not revision.has_same(file, revisions[0])]:
+            cautions.append(f"{revisions[0].name} and {revision.name} differ in {some(edited)}.")
     scores = {f"scores.{each.name}": each for each in named_scores(values)}
     return {**scores, **{f"analyses.{each.name}": each for each in named_analyses(values)}}
