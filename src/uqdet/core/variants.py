@@ -60,7 +60,7 @@ LIBRARY_DETECTORS = ("ultralytics", "onnx", *TORCHVISION_DETECTORS)
 
 
 def _class_names(given: object) -> object:
-    """One message in place of one for each type that it is not."""
+    """Check the type here, since pydantic would give a message for each type that the value is not."""
     names = list(given.values()) if isinstance(given, dict) else given
     are_ids = not isinstance(given, dict) or all(str(key).isdecimal() for key in given)
     are_names = isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)
@@ -84,8 +84,9 @@ class Augment(Section):
 
     @property
     def views(self) -> list[tuple[float, bool]]:
-        """The scale of each, and whether it is mirrored."""
-        return [(scale, flip) for scale in dict.fromkeys(self.scales) for flip in (False, True)[: 1 + self.flip]]
+        """The scale of each view, and whether it is mirrored."""
+        flips = (False, True) if self.flip else (False,)
+        return [(scale, flip) for scale in dict.fromkeys(self.scales) for flip in flips]
 
     @model_validator(mode="after")
     def _views_can_differ(self) -> Self:
@@ -100,7 +101,7 @@ FOUR_VIEWS = Augment(flip=True, scales=(0.8, 1.0))
 
 _DERIVED_KEYS = {"of", "merge", "fusion", "optional"}
 _OUTSIDE_KEYS = {"trained_on", "class_map"}
-"""Of every detector that the study does not train."""
+"""The keys that any detector may set which the study does not train."""
 _READING_KEYS = {"class_ids", "image_ids", "box_format", "box_scale"}
 _RESULTS_KEYS = {"results", "shift_results", "frames", "sampled_by", *_READING_KEYS}
 _DETECTOR_KEYS = {"detector", "weights", "unpickle", "classes", "layers"}
@@ -110,6 +111,8 @@ _DERIVED_EXAMPLE = "{of: [combined], fusion: bayesod, rate: dropout.none}"
 
 
 class Variant(Section):
+    """An entry under `variants`: a model to train, one that is made of others, or an outside detector."""
+
     dropout: DropoutPlace = "none"
     whole_channels: bool = False
     rate: Annotated[str, StringConstraints(pattern=r"^dropout\.\w+$")]
@@ -125,19 +128,19 @@ class Variant(Section):
     merge: MergePoint = "before_nms"
     fusion: MethodName | None = None
     optional: bool = False
-    """It is left out, and no error, if one of those variants is removed."""
+    """If one of those variants is removed, leave this one out too, without an error."""
     seed: int = 0
     group: str | None = None
     own_base: bool = False
     """Start from a base that is trained with `base.seed` plus `seed`, and not from the shared one."""
     trained_on: Location | None = None
-    """Of an outside detector: a list of its training frames, or `none` if it saw no frame that is scored."""
+    """A file that lists an outside detector's training frames, or `none` if it saw no frame that is scored."""
     class_map: dict[str | int, str | int | None] = {}
-    """From an outside detector's class to the study's. It adds to `data.class_map`."""
+    """A map from an outside detector's classes to the study's. It adds to `data.class_map`."""
     results: Passes | None = None
     """Another tool's results. The keys below say how to read them, as those of `read_predictions` and `merge` do."""
     shift_results: dict[Name, Passes] = {}
-    """Those on each shift that is a data set of its own."""
+    """The results on each shift that is a data set of its own."""
     frames: Literal["labelled", "named"] | None = None
     sampled_by: Literal["dropout", "augmentation", "ensemble"] | None = None
     class_ids: str | None = None
@@ -145,13 +148,13 @@ class Variant(Section):
     box_format: str | None = None
     box_scale: str | float | None = None
     detector: str | None = None
-    """One that only infers: of LIBRARY_DETECTORS, or the name of a file in `methods/`."""
+    """A detector that only infers: one of LIBRARY_DETECTORS, or the name of a file in `methods/`."""
     weights: Location | None = None
     unpickle: bool = False
     """Allows weights that are a pickle."""
     classes: ClassNames | None = None
     layers: Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()
-    """Those that inserted dropout follows. By default, those whose features the heads read."""
+    """The layers that inserted dropout follows. By default, those whose features the heads read."""
 
     @property
     def is_outside(self) -> bool:
@@ -174,9 +177,13 @@ class Variant(Section):
     def is_trained(self) -> bool:
         return not (self.of or self.is_outside)
 
+    def _changed_keys(self) -> set[str]:
+        """The keys that are not at their default, without the two that every kind of variant may set."""
+        return self.model_dump(exclude_defaults=True).keys() - {"rate", "group"}
+
     @model_validator(mode="after")
     def _outside_keys_need_an_outside_detector(self) -> Self:
-        changed = self.model_dump(exclude_defaults=True).keys() - {"rate", "group"}
+        changed = self._changed_keys()
         if self.results is None:
             if stray := sorted(changed & (_RESULTS_KEYS if self.is_outside else _RESULTS_KEYS | _OUTSIDE_KEYS)):
                 raise ValueError(f"{stray[0]} is for another tool's results. Add `results: FILE`, or leave it out.")
@@ -192,7 +199,7 @@ class Variant(Section):
 
     @model_validator(mode="after")
     def _a_detector_only_infers(self) -> Self:
-        changed = self.model_dump(exclude_defaults=True).keys() - {"rate", "group"}
+        changed = self._changed_keys()
         if self.detector is None:
             stray = sorted(changed & _DETECTOR_KEYS) + (["dropout: inserted"] if self.dropout == "inserted" else [])
             if stray:
@@ -241,7 +248,7 @@ class Variant(Section):
 
     @model_validator(mode="after")
     def _is_trained_or_made_of_others(self) -> Self:
-        changed = self.model_dump(exclude_defaults=True).keys() - {"rate", "group"}
+        changed = self._changed_keys()
         if not self.of:
             if stray := sorted(changed & _DERIVED_KEYS):
                 raise ValueError(
@@ -258,7 +265,7 @@ class Variant(Section):
         return self
 
     def obstacle(self, architecture: str) -> str | None:
-        """What of this variant the architecture cannot run, as it is written in params.yaml."""
+        """The setting that the architecture cannot run, as params.yaml writes it, or None."""
         if architecture == "pretrained":
             lacks = {
                 f"dropout: {self.dropout}": self.dropout in ("backbone", "subnets"),

@@ -42,14 +42,14 @@ def digest(parts: Iterable[Tensor | bytes | str]) -> str:
 
 
 class FrozenCache:
-    """Once the folder holds `limit_bytes`, nothing more is added."""
+    """A folder of results, by layers and image. Once it holds `limit_bytes`, nothing more is added."""
 
     def __init__(self, folder: Path, limit_bytes: float) -> None:
         self.folder = folder
         self._room = limit_bytes - sum(path.stat().st_size for path in folder.glob("*/*.safetensors"))
 
     def get(self, layers: str, image: str, compute: Callable[[], Values], device: torch.device) -> Values:
-        """`layers` and `image` are digests."""
+        """Read a result, or compute and store it. `layers` and `image` are digests."""
         if _BYPASSED.get():
             return compute()
         path = self.folder / layers / f"{image}.safetensors"

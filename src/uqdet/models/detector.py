@@ -36,7 +36,7 @@ class Sample:
     classes: Tensor
     """`(n,)` indices into the model's classes, or IGNORE_REGION."""
     seed: int
-    """Of its dropout masks and logit noise."""
+    """The seed of its dropout masks and logit noise."""
 
 
 class DetectionModel(ABC):
@@ -63,8 +63,10 @@ class DetectionModel(ABC):
 
 
 class TrainableDetector(TrainableModel, DetectionModel):
+    """A detector that a study can make, train and store."""
+
     candidate: ClassVar[str] = "anchor"
-    """What it calls a place at which it may detect an object."""
+    """The architecture's word for a place at which it may detect an object."""
     spec_type: ClassVar[type[ModelSpec]]
     spec: ModelSpec
 
@@ -93,7 +95,7 @@ class TrainableDetector(TrainableModel, DetectionModel):
         return self.state_dict()
 
     def use_cache(self, cache: FrozenCache) -> None:
-        """A model may keep what its frozen layers give for an image there."""
+        """Offer a cache, in which the model may keep what its frozen layers give for an image."""
 
     @abstractmethod
     def inherit(self, parent: Self) -> None:
@@ -107,6 +109,7 @@ class TrainableDetector(TrainableModel, DetectionModel):
 
 
 def architecture_named(name: str) -> type[TrainableDetector] | None:
+    """Import the architecture `uqdet.models.<name>`. None if there is none."""
     module = f"uqdet.models.{name}.detector"
     try:
         return getattr(importlib.import_module(module), "DETECTOR", None) if name.isidentifier() else None

@@ -98,17 +98,17 @@ def why_no_gpu() -> str:
 
 
 def sent(tensor: Tensor, device: torch.device) -> Tensor:
-    """A plain copy to a GPU would wait for all the work that is queued there."""
+    """Copy a tensor to the device. A plain copy to a GPU would wait for all the work that is queued there."""
     return tensor.to(device, non_blocking=torch.device(device).type == "cuda")
 
 
 def memory_format(device: torch.device) -> torch.memory_format:
-    """On MPS, a trained batch norm is wrong with channels last."""
+    """Channels last, which is faster, except on MPS: there a trained batch norm is wrong with it."""
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 def uses_half(device: torch.device, precision: str) -> bool:
-    """Mixed precision is for CUDA alone: on most CPUs it is slower than float32."""
+    """Whether to run in float16. That is for CUDA alone: on most CPUs it is slower than float32."""
     return precision == "mixed" and device.type == "cuda"
 
 
@@ -119,7 +119,7 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 
 
 def _tried_out(device: torch.device) -> torch.device:
-    """A GPU counts as available even if this torch has no kernel for it."""
+    """Run one convolution, since a GPU counts as available even if this torch has no kernel for it."""
     try:
         ones = torch.ones(1, 8, 8, 8, device=device)
         torch.nn.functional.conv2d(ones, ones).item()

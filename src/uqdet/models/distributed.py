@@ -24,6 +24,7 @@ class Distributed:
     """One process on each machine writes its files."""
 
     def share(self, items: Sequence[T]) -> Sequence[T]:
+        """This process's part of the items."""
         return items[self.rank :: self.size]
 
     def sum(self, values: Tensor) -> Tensor:
@@ -56,6 +57,7 @@ class Distributed:
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[Distributed]:
+    """Join torchrun's other processes, if there are any, for the time of the block."""
     with running_on(device):
         if "LOCAL_RANK" not in os.environ:
             yield Distributed(device)

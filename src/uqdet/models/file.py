@@ -49,14 +49,14 @@ def read_model(path: Path) -> TrainableDetector:
 
 
 def holds_pixel_model(path: Path) -> bool:
-    """False too for what cannot be read, which `read_model` then explains."""
+    """Whether it is a pixel study's model. False for what cannot be read, which `read_model` then explains."""
     with suppress(OSError, SafetensorError), safe_open(path, framework="pt") as file:
         return PIXEL_METADATA_KEY in (file.metadata() or {})
     return False
 
 
 def require_finite(tensors: dict[str, Tensor], where: str) -> None:
-    """A NaN weight would make every score NaN, which reads as an image without objects."""
+    """Refuse weights that are not finite. One NaN makes every score NaN, which reads as an image without objects."""
     for name, tensor in tensors.items():
         if not tensor.isfinite().all():
             raise UqdetError(f"{where} is damaged: {name} holds NaN or infinite weights. Restore it, or train it anew.")

@@ -25,7 +25,10 @@ _LOG_VARIANCE_LIMIT = 7
 
 
 class BoxHead(ABC):
-    """Its `outputs` are `(..., values)`. The first four are the sides, and all start near 0."""
+    """What a network outputs for a box, and how that is trained and read.
+
+    `outputs` are `(..., values)`. The first four are the sides, and all start near 0.
+    """
 
     values = 8
     family: str | None = None
@@ -40,6 +43,7 @@ class BoxHead(ABC):
         """The predicted variance as a row of `core.covariance`, or None for a point estimate."""
 
     def loss(self, outputs: Tensor, target: Tensor, settings: Learning) -> Tensor:
+        """What the loss `nll` trains on. Only the point estimate has a setting for it."""
         return self.nll(outputs, target)
 
     def deviations(self, outputs: Tensor, quantiles: Tensor) -> Tensor | None:
@@ -48,7 +52,7 @@ class BoxHead(ABC):
 
 
 class HeadWithMoments(BoxHead):
-    """The method moments runs only on such a head."""
+    """A head that the method moments can run, since it knows its mean variance under noisy outputs."""
 
     @abstractmethod
     def mean_variance(self, outputs: Tensor, noise: Tensor) -> Tensor | None:
@@ -79,7 +83,7 @@ class SmoothL1(HeadWithMoments):
 
 @box_head("laplace", title="Laplace")
 class Laplace(HeadWithMoments):
-    """It outputs log b, and its variance is 2b²."""
+    """A Laplace distribution of each side. The network outputs log b, and the variance is 2b²."""
 
     family = "laplace"
 
@@ -100,7 +104,7 @@ class Laplace(HeadWithMoments):
 
 @box_head("gaussian", title="Gauss")
 class Gaussian(HeadWithMoments):
-    """It outputs log σ²."""
+    """A Gaussian distribution of each side. The network outputs log σ²."""
 
     family = "gaussian"
 
@@ -122,12 +126,15 @@ class Gaussian(HeadWithMoments):
 
 @box_head("full_gaussian", title="FullGauss")
 class FullGaussian(BoxHead):
-    """Its ten outputs form the Cholesky factor L of Σ = L Lᵀ: four v for the diagonal exp(v / 2), and the six below."""
+    """One Gaussian distribution of all four sides.
+
+    Ten outputs form the Cholesky factor L of Σ = L Lᵀ: four v for the diagonal exp(v / 2), and the six below it.
+    """
 
     values, family = 4 + FULL, "gaussian"
 
     def nll(self, outputs: Tensor, target: Tensor) -> Tensor:
-        """That of each side given those before it. Their sum is the joint NLL."""
+        """The NLL of each side given those before it. Their sum is the joint NLL."""
         import torch
 
         residual, factor = outputs[..., :4] - target, _cholesky(outputs)
@@ -154,7 +161,7 @@ def _cholesky(outputs: Tensor) -> Tensor:
 
 
 def family_of(head: Method[BoxHead]) -> BoxFamily | None:
-    """The name under which files store its family. A study's own lies in the head's file, and so has its digest."""
+    """The name under which files store a head's family. A study's own is in the head's file, and has its digest."""
     if (family := head.value.family) is None:
         return None
     if known := spelled(str(family)):

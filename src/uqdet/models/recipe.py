@@ -17,7 +17,7 @@ FORMAT = Format("a uqdet model", 1, "Restore it with `dvc checkout`.")
 
 
 class Recipe(Section):
-    """Of a variant that is made of others."""
+    """The model file of a variant that is made of others."""
 
     name: str
     group: str | None
@@ -27,30 +27,30 @@ class Recipe(Section):
     """None follows `inference.fusion`."""
 
     def files(self, own: Path) -> list[Path]:
-        """The members' files lie beside its own."""
+        """The members' model files, which lie beside this variant's `own`."""
         return [own.with_name(f"{name}.safetensors") for name in self.of]
 
 
 class Outside(Section):
-    """Of a variant whose detector was trained elsewhere."""
+    """The model file of a variant whose detector was trained elsewhere."""
 
     name: str
     variant: Variant
     rate: float
     """The value that `variant.rate` names."""
     classes: tuple[str, ...] = ()
-    """The study's. This and the rest are for a `detector`."""
+    """The study's classes. This field and those below are set only for a `detector`."""
     class_map: dict[str, str | None] = {}
     data_kind: DataKind = "custom"
     weights_sha256: str | None = None
     digest: str | None = None
-    """Of its file in `methods/`."""
+    """The hash of the detector's code in `methods/`."""
     noise_digest: str | None = None
     """The same for a noise of the study's own."""
 
 
 _METADATA_KEYS: dict[type, str] = {Recipe: "uqdet.derived", Outside: "uqdet.outside"}
-Kind = TypeVar("Kind", Recipe, Outside)
+Entry = TypeVar("Entry", Recipe, Outside)
 
 
 def write_recipe(recipe: Recipe | Outside, path: Path) -> None:
@@ -66,8 +66,8 @@ def read_outside(path: Path) -> Outside | None:
     return _read(path, Outside)
 
 
-def _read(path: Path, kind: type[Kind]) -> Kind | None:
-    """None for any other file, which `read_model` then opens or explains."""
+def _read(path: Path, kind: type[Entry]) -> Entry | None:
+    """Read an entry of this kind. Return None for any other file, which `read_model` then opens or explains."""
     try:
         with safe_open(path, framework="numpy") as file:
             stored = (file.metadata() or {}).get(_METADATA_KEYS[kind])

@@ -16,7 +16,7 @@ from uqdet.models.params import Learning
 from uqdet.tables.labels import DataKind
 
 _KINDS: dict[str, Kind[Any]] = {"noise": noise, "head": box_head, "loss": box_loss}
-"""By the field that names one."""
+"""The kinds of method, by the field of a spec that names one."""
 
 
 class Added(Section):
@@ -36,7 +36,7 @@ class ModelSpec(Section):
     head: MethodName = "smooth_l1"
     loss: MethodName = "nll"
     added: dict[str, Added] = {}
-    """Those of these three that are a study's own."""
+    """Which of `noise`, `head` and `loss` are a study's own methods."""
     logit_noise: bool = False
     chance: bool = False
     members: int = 1
@@ -75,7 +75,7 @@ class ModelSpec(Section):
         return Masks(keys, self.rate, self.whole_channels, None if self.noise == "bernoulli" else self._method("noise"))
 
     def with_methods_recorded(self) -> Self:
-        """For a model that is being made. It then runs only with these versions of the study's methods."""
+        """Record the versions of the study's methods, for a new model. It then runs only with those."""
         used = {key: kind[getattr(self, key)] for key, kind in _KINDS.items()}
         added = {key: Added(title=each.title, digest=each.digest) for key, each in used.items() if each.digest}
         if "head" in added:
@@ -83,7 +83,7 @@ class ModelSpec(Section):
         return self.model_copy(update={"added": added})
 
     def require_methods(self) -> None:
-        """Those that inference runs. A loss is not among them."""
+        """Refuse a model whose head or noise is missing or has changed. Inference does not need its loss."""
         for key in ("head", "noise"):
             self._method(key)
 
@@ -91,7 +91,7 @@ class ModelSpec(Section):
         return _KINDS[key].stored(getattr(self, key), self.added[key].digest if key in self.added else None)
 
     def box_loss(self, outputs: Tensor, target: Tensor, settings: Learning, images: ImageSeeds) -> Tensor:
-        """Summed over boxes and sides."""
+        """The box loss, summed over boxes and sides."""
         loss = self._method("loss").value(BoxBatch(self.box_head, self.box_family, outputs, target, settings, images))
         # A mean over the batch would make the result depend on how it is divided among processes.
         if not isinstance(loss, Tensor) or loss.shape not in (target.shape, target.shape[:-1]):

@@ -13,7 +13,10 @@ Result = TypeVar("Result")
 
 
 def loading_threads(workers: int, device: torch.device) -> int:
-    """On a CPU, only the cores that the network leaves free: its threads wait for each other at every operation."""
+    """How many threads may load images.
+
+    On a CPU they get only the cores that the network leaves free, since its threads wait for each other at every step.
+    """
     free = max((os.cpu_count() or 1) - torch.get_num_threads(), 0)
     return min(workers, free) if device.type == "cpu" else workers
 
@@ -28,6 +31,7 @@ def prefetched(load: Callable[[Item], Result], items: Iterable[Item], workers: i
 def ahead(
     pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: Iterable[Item], lead: int
 ) -> Iterator[Result]:
+    """`map(work, items)` in the pool, which stays `lead` items ahead of the reader and is shut down at the end."""
     with pool:
         pending: deque[Future[Result]] = deque()
         for item in items:

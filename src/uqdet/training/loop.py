@@ -30,6 +30,8 @@ _CURVE_POINTS = 40
 
 @dataclass
 class Progress:
+    """How far a training has come. A checkpoint holds it, beside the weights and the optimizer."""
+
     plateau: Plateau
     step: int = 0
     best_step: int = 0
@@ -50,7 +52,7 @@ class Progress:
 
 
 def snapshot(trainer: Trainer, progress: Progress) -> dict[str, Any]:
-    """A copy on the host, which can be written while training goes on."""
+    """A copy of the training's state on the host, which can be written while training goes on."""
     return {
         "model": {name: value.to("cpu", copy=True) for name, value in trainer.model.state_dict().items()},
         "optimizer": [value.to("cpu", copy=True) for value in trainer.optimizer.state_dict()],

@@ -43,7 +43,7 @@ class Base(Train):
 
     @property
     def weights_file(self) -> Path | None:
-        """A relative path starts at the study's folder, also while an experiment runs in a temporary copy."""
+        """The file or folder that `weights` names. A relative path starts at the study, also under `--temp`."""
         is_named = self.weights in ("scratch", "coco") or self.weights.startswith("hf:")
         return None if is_named else study_root() / Path(self.weights).expanduser()
 

@@ -18,7 +18,7 @@ _KEPT_BYTES = 2**30
 
 
 class SampleSource:
-    """Objects of a class that the model lacks are ignore regions."""
+    """The labelled frames as a detector's samples. Objects of a class that the model lacks are ignore regions."""
 
     def __init__(self, labels: Labels, reader: FrameReader, model: DetectionModel) -> None:
         self.reader, self.resize, self.device = reader, model.resize, model.device

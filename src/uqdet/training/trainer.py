@@ -40,6 +40,8 @@ class _Loss(nn.Module):
 
 
 class Trainer:
+    """A model with its optimizer, in one of the processes that train it."""
+
     def __init__(self, model: TrainableModel, settings: Optimisation, distributed: Distributed) -> None:
         self.model, self.settings, self.distributed = model.place_on(distributed.device), settings, distributed
         model.set_trainable(settings)
@@ -72,7 +74,7 @@ class Trainer:
         return StepResult(loss, int(objects), int(uncovered), finite)
 
     def _gradient(self, samples: Sequence[Named]) -> list[float]:
-        """Leave the gradient on the weights. Returns the loss, the objects, those uncovered, and its norm."""
+        """Compute the weights' gradient. Return the loss, the counts of objects and uncovered ones, and its norm."""
         self.optimizer.zero_grad()
         summed, counts = self._shared_loss(samples, dropout=True)
         sums = self.distributed.sum(torch.cat([summed.detach()[None], counts]))

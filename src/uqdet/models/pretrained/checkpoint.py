@@ -15,7 +15,7 @@ HUB_PREFIX = "hf:"
 MODEL_TYPES = ("conditional_detr", "d_fine", "deformable_detr", "detr", "rt_detr", "rt_detr_v2")
 _EXAMPLE = "hf:facebook/detr-resnet-50"
 _EXTRA = '"transformers>=5.27,<6" "timm>=1.0"'
-"""By name: under uqdet-slim, pip would look for `uqdet[hf]` on the index."""
+"""The packages of the extra `hf`. They are named, since under uqdet-slim pip would fetch the whole `uqdet[hf]`."""
 CONFIG, _PROCESSOR = "config.json", "preprocessor_config.json"
 WEIGHTS = "model*.safetensors*"
 """What to fetch from the hub. It may match other weights too, which are not read."""
@@ -38,12 +38,12 @@ class Checkpoint:
 
     @property
     def files(self) -> list[Path]:
-        """An encoder may come without an image processor."""
+        """Its config, its weights and its image processor, which an encoder may lack."""
         return [self.folder / CONFIG, *self.folder.glob(_PROCESSOR), *self.weight_files]
 
     @property
     def weight_files(self) -> list[Path]:
-        """Those that transformers would open: the one file, or else an index and the shards that it names."""
+        """The weights that transformers would open: the one file, or else an index and the shards that it names."""
         if (self.folder / _WHOLE).is_file() or not (self.folder / _INDEX).is_file():
             return list(self.folder.glob(_WHOLE))
         shards = _read_json(self.folder / _INDEX).get("weight_map")

@@ -53,7 +53,7 @@ class Pretrained(TrainableDetector):
 
     @classmethod
     def initial(cls, spec: ModelSpec, settings: Model, weights: InitialWeights, seed: int) -> Self:
-        """A model whose image processor keeps the aspect ratio and pads nothing runs at the size in `settings`."""
+        """The published model. It runs at the size in `settings` if its processor keeps the aspect and pads nothing."""
         checkpoint = open_checkpoint(weights.source)
         model = cls.of_checkpoint(checkpoint, spec, weights.own_outputs)
         if dict(model.published.processor.size).get("shortest_edge") and not pads(model.published.processor):
@@ -108,7 +108,7 @@ class Pretrained(TrainableDetector):
         return logits, Queries(decoded.features, self.class_head.scores(logits), boxes)
 
     def loss(self, samples: Sequence[Sample], settings: Learning, dropout: bool) -> BatchLoss:
-        """The heads' losses do not reach the detector, so a learned spread costs it no accuracy."""
+        """DETR's loss plus the heads'. Theirs does not reach the detector, so a learned spread costs it no accuracy."""
         spec, masks = self.spec, None
         if dropout and spec.drops:
             masks = spec.masks(mask_keys([sample.seed for sample in samples], self.device))

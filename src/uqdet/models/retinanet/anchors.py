@@ -22,7 +22,7 @@ def level_shapes(height: int, width: int) -> tuple[tuple[int, int], ...]:
 
 
 def levels_holding(cells: Tensor, shapes: Sequence[tuple[int, int]]) -> int:
-    """How many levels, from the first, it takes to hold these cells. A subnet need not run on the others."""
+    """Count the levels, from the first, that it takes to hold these cells. A subnet need not run on the others."""
     last = int(cells.max()) if len(cells) else 0
     return sum(start <= last for start in accumulate((height * width for height, width in shapes), initial=0))
 

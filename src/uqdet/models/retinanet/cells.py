@@ -44,7 +44,7 @@ class Plan:
             self.inputs.insert(0, outputs)
             self.gathers.insert(0, (is_read.cumsum(dim=0) - 1)[read])
         self.work_share = sum(map(len, self.gathers)) / (len(self.gathers) * len(neighbours))
-        """Of a dense run's work, roughly."""
+        """Roughly the share of a dense run's work that this plan takes."""
 
     def first_features(self, levels: Sequence[Tensor]) -> Tensor:
         """`(n, cells, channels)` for the first convolution."""
@@ -56,7 +56,10 @@ class Plan:
 
 
 def gathering_pays(work_share: float, channels: int) -> bool:
-    """A gathered cell costs more than a convolved one, the more so the narrower the subnet. Measured on a CPU."""
+    """Whether a plan is faster than the dense run.
+
+    A gathered cell costs more than a convolved one, the more so the narrower the subnet. This was measured on a CPU.
+    """
     return work_share * (1.1 + 40 / channels) < 1
 
 

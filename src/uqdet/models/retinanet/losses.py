@@ -140,6 +140,6 @@ def summed_losses(
 
 
 def _antithetic_draws(count: int, seed: int) -> Tensor:
-    """One set serves all anchors of an image: the loss is a sum over anchors, so its mean is the same."""
+    """Normal draws in opposite pairs. One set serves all anchors of an image, which leaves the loss's mean as it is."""
     half = torch.randn(count // 2, generator=torch.Generator().manual_seed(seed))
     return torch.cat([half, -half])

@@ -31,7 +31,10 @@ class Outputs(NamedTuple):
 
 
 class Network(nn.Module):
-    """Dropout is on exactly when `keys` are given, one for each image or pass; `train()` has no say in it."""
+    """RetinaNet's layers. Dropout is on exactly when `keys` are given, one for each image or pass.
+
+    `train()` has no say in that.
+    """
 
     def __init__(self, spec: RetinaNetSpec, seed: int = 0) -> None:
         super().__init__()

@@ -33,7 +33,7 @@ _FROM_TORCHVISION = {
 
 
 def load_initial_weights(model: Network, source: str) -> None:
-    """`source` is `scratch`, `coco`, `hf:OWNER/NAME` or the path of a safetensors file."""
+    """Load a base's first weights. `source` is `scratch`, `coco`, `hf:OWNER/NAME` or the path of a safetensors file."""
     if source == "scratch":
         return
     if source == "coco":
@@ -52,7 +52,7 @@ def load_initial_weights(model: Network, source: str) -> None:
 
 
 def _resnet_in(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Of a classifier, or of a DETR."""
+    """The ResNet's tensors among those of a classifier or of a DETR."""
     of_detr = {re.sub(_IN_DETR, "", name): value for name, value in tensors.items() if re.match(_IN_DETR, name)}
     return of_detr or {name: value for name, value in tensors.items() if not name.startswith("fc.")}
 
@@ -70,7 +70,7 @@ def inherit(model: Network, parent: Network) -> None:
 
 
 def load_torchvision_retinanet(model: Network, tensors: Mapping[str, Tensor]) -> None:
-    """Keep the trunk, the hidden layers and the class rows that match. The box coding differs, so that starts anew."""
+    """Load the trunk, the hidden layers and the class rows that match. The box output, coded otherwise, starts anew."""
     from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights
 
     renamed = {}
