@@ -10,7 +10,7 @@ from uqdet.core.covariance import FULL, products
 
 
 class ScoreMoments(NamedTuple):
-    """Each is `(..., classes)`, or None where the model has no such thing."""
+    """The scores' moments over passes. Each is `(..., classes)`, or None where the model has no such thing."""
 
     mean: Tensor
     variance: Tensor | None = None
@@ -22,7 +22,7 @@ class ScoreMoments(NamedTuple):
 
 
 class BoxMoments(NamedTuple):
-    """In the units that were added. A variance is a row of `core.covariance`, or None where the model lacks it."""
+    """The boxes' moments over passes. A variance is a row of `core.covariance`, or None where the model lacks it."""
 
     mean: Tensor
     epistemic: Tensor | None = None
@@ -70,7 +70,7 @@ class Running:
         return self._mean, self._squares / (self._count - 1)
 
     def keep(self, rows: Tensor) -> None:
-        """Later passes hold only these rows."""
+        """Drop all other rows, which later passes will lack."""
         if self._count:
             self._mean, self._squares = self._mean[rows], self._squares[rows]
 

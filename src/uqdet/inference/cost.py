@@ -21,7 +21,7 @@ _PER_VALUE: dict[Any, Callable[[Tensor, Tensor], int]] = {
 
 
 class MultiplyAdds(TorchFunctionMode):
-    """Counts those of this thread. torch's own counter imports its compiler, which would cost each stage seconds."""
+    """Counts this thread's multiply-adds. torch's own counter imports its compiler, which takes seconds."""
 
     count = 0
 

@@ -37,6 +37,8 @@ LoadFrames = Callable[[Sequence[str]], Iterable[Frame]]
 
 @dataclass(frozen=True)
 class Predictor(ABC):
+    """A model with its inference settings: it samples the passes, fuses their boxes, and records how."""
+
     model: DetectionModel
     settings: Inference
     memory_gb: float = 4.0
@@ -46,7 +48,7 @@ class Predictor(ABC):
     fusion_scale: float | None = None
     """The fitted factor on BayesOD's standard deviations."""
     scale: MomentsScale | None = None
-    """The method moments needs it."""
+    """The fitted scale of the method moments."""
 
     @abstractmethod
     def encoded(self, frame: Frame) -> EncodedFrame:
@@ -59,14 +61,14 @@ class Predictor(ABC):
 
     @property
     def passes(self) -> int:
-        """Of each view. Without dropout, an ensemble has one pass for each member."""
+        """The number of passes over each view. Without dropout, an ensemble has one pass for each member."""
         if self.method not in ("dense", "sparse"):
             return 1
         return self.settings.passes if self.model.spec.drops else self.model.spec.members
 
     @property
     def has_box_variance(self) -> bool:
-        """Before any fusion."""
+        """Whether its boxes have a variance before any fusion."""
         return self.model.spec.box_head.family is not None or self.passes > 1 or self.method == "moments"
 
     @property
@@ -81,14 +83,14 @@ class Predictor(ABC):
 
     @property
     def box_prior(self) -> float:
-        """What it shrinks toward. A learned variance, or one that a fusion states, stands for the whole error."""
+        """The prior that box variances are shrunk toward. It is 0 for a learned or a fused one, which needs none."""
         if not self.pools_boxes or self.model.spec.box_head.family or self.fusion not in ("nms", "cluster"):
             return 0.0
         return BOX_PRIOR if self.settings.box_prior == "fitted" else self.settings.box_prior
 
     @property
     def form(self) -> Form:
-        """Of the corrections that `settings` asks for, those that apply to this model."""
+        """The corrections that `settings` asks for and that apply to this model."""
         return Form(box_prior=self.box_prior)
 
     @property
@@ -97,7 +99,7 @@ class Predictor(ABC):
         return True
 
     def pass_counts(self, asked: Collection[int]) -> list[int]:
-        """Those of `asked` after which it has a result, and PLAIN."""
+        """The numbers of passes in `asked` after which it can give a result, and PLAIN."""
         if not asked or self.method == "plain" or self.model.spec.augment or self.fusion == "bayesod":
             return []
         return [PLAIN, *(count for count in asked if count <= self.passes and self.method != "moments")]
@@ -110,7 +112,7 @@ class Predictor(ABC):
         return self
 
     def fit_scale(self, frames: Iterable[Frame]) -> MomentsScale | None:
-        """For a model that can run the method moments. None if it detects nothing on these frames."""
+        """Fit the scale of the method moments. None if the model cannot run it, or detects nothing on these frames."""
         return None
 
     def frame(self, name: str, pixels: np.ndarray) -> Frame:
@@ -123,7 +125,7 @@ class Predictor(ABC):
         return Frame(name, pixels, pinned(self.model.resize(pixels, scale), self.model.device))
 
     def run(self, frame: Frame, pass_counts: Collection[int] = (), features: bool = False) -> dict[int, FrameResult]:
-        """By number of passes: the full result, and those after `pass_counts`, which may hold PLAIN."""
+        """Predict on a frame. Returns the full result and those after `pass_counts`, by their number of passes."""
         if frame.views:
             return {self.passes: FrameResult.of(frame, self.columns(self.fused(frame)))}
         results = {}
@@ -159,13 +161,13 @@ class Predictor(ABC):
 
     @contextmanager
     def encode(self, frame: Frame) -> Iterator[Any]:
-        """It gives the model's own kind of `EncodedFrame`."""
+        """Start the model on a frame, without gradients and in the chosen precision. Yields its `EncodedFrame`."""
         device = self.model.device
         with running_on(device), torch.inference_mode(), autocast(device, self.settings.precision):
             yield self.encoded(frame)
 
     def detect(self, image: EncodedFrame, pass_counts: Collection[int] = ()) -> dict[int, Fused]:
-        """The threshold and the fusion run anew for each number of passes."""
+        """One view's detections by number of passes. The threshold and the fusion run anew for each number."""
         if self.method == "plain":
             candidates = {self.passes: self.plain_pass(image)}
         else:
@@ -181,7 +183,7 @@ class Predictor(ABC):
         return sample(image.passes(self.keys(image.frame), self.memory_bytes), pass_counts, self.settings.min_score)
 
     def keys(self, frame: Frame) -> Tensor:
-        """Of each pass's dropout masks."""
+        """The key of each pass's dropout masks, which depends only on the seed and the picture."""
         seeds = ((self.settings.seed, frame.checksum, index) for index in range(self.passes))
         return mask_keys(seeds, self.model.device)
 
@@ -190,7 +192,7 @@ class Predictor(ABC):
         return self.memory_gb * 2**30
 
     def provenance(self, passes: int | None = None) -> Provenance:
-        """Of the full result, or of that after fewer passes."""
+        """The record of what made the full result, or the result after fewer passes."""
         spec = self.model.spec
         passes = self.passes if passes is None else passes
         is_plain = self.method == "plain" or passes == PLAIN
@@ -213,7 +215,7 @@ class Predictor(ABC):
         return self.with_fusion(made)
 
     def with_fusion(self, made: Provenance) -> Provenance:
-        """Another fusion gives other boxes, so a calibration of the one must not pass for the other."""
+        """Record the fusion. It changes the model's hash, so that a calibration of other boxes is refused."""
         if self.fusion == "nms":
             return made
         unscaled = "-unscaled" if self.fusion == "bayesod" and self.fusion_scale is None else ""
@@ -229,7 +231,7 @@ class Predictor(ABC):
         return made.model_copy(update=fused)
 
     def fuse(self, candidates: Candidates, frame: Frame) -> Fused:
-        """Boxes are cut to the frame first. One that is empty within it is no box."""
+        """Cut the boxes to the frame, drop those that are then empty, and fuse the others into detections."""
         boxes = candidates.boxes.clip(0, np.array([frame.width, frame.height] * 2, np.float32))
         inside = replace(candidates, boxes=boxes).take((boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1]))
         settings = self.settings

@@ -30,14 +30,14 @@ from uqdet.tables.provenance import Form, Provenance
 
 @dataclass(frozen=True)
 class EnsemblePredictor(Predictor):
-    """`model` is the first member's. The members resize an image alike, and each weighs the same."""
+    """Several predictors, which weigh the same. `model` is the first one's, as all resize an image alike."""
 
     members: tuple[Predictor, ...] = ()
     merge: MergePoint = "before_nms"
 
     @classmethod
     def of(cls, members: Sequence[Predictor], merge: MergePoint) -> Self:
-        """Members with dropout sample every anchor, since each would screen out others."""
+        """Join the members. They sample every anchor, since each one's screen would keep other anchors."""
         own = tuple(member.with_settings(method="dense", fusion="nms") for member in members)
         settings = members[0].settings if merge == "before_nms" else own[0].settings
         whole = hashlib.sha256(" ".join([merge, *sorted(str(member.model_hash) for member in own)]).encode())
@@ -107,7 +107,7 @@ class EnsemblePredictor(Predictor):
         return merge_views(found, self.settings.min_score, SAME_OBJECT_IOU, self.settings.max_detections)
 
     def _pooled(self, frame: Frame) -> Candidates:
-        """An anchor, or a query, is the same one in every member."""
+        """Pool the members before NMS. An anchor, or a query, is the same one in every member."""
         with ExitStack() as stack:
             moments = []
             for member in self.members:
@@ -122,7 +122,7 @@ class EnsemblePredictor(Predictor):
 
 
 def open_network(path: Path, device: torch.device, cache: FrozenCache | None = None) -> DetectionModel:
-    """What a model file holds, or the detector that it names."""
+    """Load the network that a model file holds, or the outside detector that it names."""
     if (outside := read_outside(path)) is None:
         network = read_model(path).place_on(device)
         if cache is not None:
@@ -143,7 +143,7 @@ def predictor_for(model: DetectionModel, settings: Inference, model_hash: str, m
 
 
 def derived_predictor(recipe: Recipe, members: Sequence[Predictor]) -> Predictor:
-    """It samples where its members would use moments, whose scale is fitted for them alone."""
+    """The predictor of a variant with `of`. It never uses moments, whose scale is fitted for each member alone."""
     settings = members[0].settings
     own = {"fusion": recipe.fusion or settings.fusion, "method": "dense" if settings.method == "dense" else "sparse"}
     named = [

@@ -14,7 +14,7 @@ from uqdet.tables.provenance import Provenance
 
 
 def columns_of(fused: Fused, classes: Sequence[str], every_class: bool = True) -> dict[str, np.ndarray]:
-    """As in `Detections.rows`, without `image`."""
+    """One frame's columns of `Detections.rows`, without `image`."""
     found, label = fused
     columns = {"label": np.array(classes)[label]} | dict(zip(CORNERS, found.boxes.T, strict=True))
     of_label = {"score": found.scores, "score_var": found.score_variance}

@@ -19,7 +19,7 @@ def sample(
 def moments_of(
     passes: Iterable[PassOutputs], pass_counts: Collection[int], stochastic: bool
 ) -> dict[int, tuple[ScoreMoments, BoxMoments]]:
-    """Of every candidate."""
+    """The moments of every candidate's scores and box, after each of `pass_counts`."""
     scores, boxes = ScoreAccumulator(pass_counts, stochastic), BoxAccumulator(pass_counts, stochastic)
     for outputs in passes:
         scores.add(outputs.scores, outputs.logit_variance)
@@ -33,7 +33,7 @@ def _reaching(min_score: float, scores: ScoreMoments, boxes: BoxMoments) -> Cand
 
 
 def to_candidates(origin: Tensor, scores: ScoreMoments, boxes: BoxMoments) -> Candidates:
-    """`boxes` are in pixels of the original image."""
+    """Move the moments into NumPy. `boxes` are in pixels of the original image."""
     tensors = {
         "origin": origin,
         "boxes": boxes.mean,

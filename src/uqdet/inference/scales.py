@@ -17,7 +17,7 @@ from uqdet.tables.provenance import Form
 FORMAT = Format("the file of a fitted scale", 1, "The pipeline writes it beside the variant's predictions.")
 MOMENTS_FILE, FUSION_FILE, FORM_FILE = "moments.json", "fusion.json", "form.json"
 _CLUSTER_KEYS = {"min_score", "cluster_iou"}
-"""They decide how many boxes a cluster has, and so the scale."""
+"""The settings that decide how many boxes a cluster has, and so the scale."""
 
 Scale = TypeVar("Scale", bound=Section)
 

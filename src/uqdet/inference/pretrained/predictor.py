@@ -39,7 +39,7 @@ class EncodedQueries:
         self.model, self.frame, self.no_object_weight = model, frame, no_object_weight
 
     def passes(self, keys: Tensor | None, memory_bytes: float) -> Iterator[PassOutputs]:
-        """The members of an ensemble take turns, and the first one serves the pass without keys."""
+        """Run the passes in batches. An ensemble's heads take turns, and the first serves the pass without keys."""
         if keys is None:
             yield self._outputs(self._plain, first=0)
             return
@@ -101,7 +101,7 @@ class PretrainedPredictor(Predictor):
 
     @property
     def corrects_scores(self) -> bool:
-        """A learned chance has nothing to correct."""
+        """Whether the scores are corrected for the weight of "no object". A learned chance needs no correction."""
         return self.settings.scores == "corrected" and self.model.no_object_weight != 1 and not self.model.spec.chance
 
     @property
@@ -124,7 +124,7 @@ def published_model(checkpoint: Checkpoint) -> Pretrained:
 
 @dataclass(frozen=True)
 class PublishedPredictor(PretrainedPredictor):
-    """All its classes, its own image size, and its own choice of detections."""
+    """Runs a detector as published: with all its classes, its own image size and its own choice of detections."""
 
     @classmethod
     def of(cls, model: Pretrained, settings: Inference, model_hash: str) -> "PublishedPredictor":
@@ -146,7 +146,7 @@ class PublishedPredictor(PretrainedPredictor):
         return super().provenance(passes).model_copy(update={"title": title})
 
     def fuse(self, candidates: Candidates, frame: Frame) -> Fused:
-        """As in transformers: no box is cut or suppressed, and under a softmax a query has only its best class."""
+        """Select as transformers does: no box is cut or suppressed, and under a softmax only the best class counts."""
         scores, boxes = candidates.scores, candidates.boxes
         reaches = (scores >= self.settings.min_score) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1, keepdims=True)
         if self.model.family.softmax:

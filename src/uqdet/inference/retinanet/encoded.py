@@ -43,7 +43,7 @@ class Offsets(NamedTuple):
 
 
 class EncodedPyramid:
-    """Its candidates are the anchors, numbered cell by cell."""
+    """RetinaNet's `EncodedFrame`. Its candidates are the anchors, numbered cell by cell."""
 
     def __init__(self, model: RetinaNet, frame: Frame) -> None:
         self.model, self.frame, self.device = model, frame, model.device
@@ -68,7 +68,7 @@ class EncodedPyramid:
 
     @once
     def best_plain_score(self) -> Tensor:
-        """`(cells,)` over each cell's anchors and classes."""
+        """`(cells,)` the highest plain score among each cell's anchors and classes."""
         return self.plain_scores[0].flatten(1).amax(dim=1)
 
     def scores(self, outputs: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -119,7 +119,7 @@ class EncodedPyramid:
         return torch.cat([part.float() for part in parts], dim=1)
 
     def passes_at_once(self, memory_bytes: float) -> int:
-        """As many as fit the budget, by a generous estimate of one pass's live activations."""
+        """How many passes fit the budget, by a generous estimate of one pass's live activations."""
         values = len(self.all_cells) * (12 * self.model.spec.model.pyramid_channels)
         if self.model.spec.dropout == "backbone":
             values += 4 * self.prefix[0].numel()
@@ -148,7 +148,7 @@ def sigmoid_at_nodes(mean: Tensor, std: Tensor) -> Tensor:
 
 
 def expectation(at_nodes: Tensor) -> Tensor:
-    """Over the last dimension. Autocast would take the product in half precision."""
+    """The Gauss-Hermite mean over the last dimension, in float32 also under autocast."""
     with torch.autocast(at_nodes.device.type, enabled=False):
         return at_nodes @ _hermite_rule(at_nodes.device)[1]
 

@@ -22,7 +22,7 @@ from uqdet.models.retinanet.detector import RetinaNet
 
 _REFERENCE_PASSES = 30
 ROUNDS = 3
-"""Of `audit_frames` frames each: one to set the screen, and up to two to try it."""
+"""The audit's rounds, of `audit_frames` frames each: one to set the screen, and up to two to try it."""
 # A few frames do not show the lowest plain score that a detection can have, so the screen goes well below theirs.
 MARGIN = 0.6
 _SUSPECT = 0.5
@@ -32,7 +32,7 @@ _SPARE = 10
 
 
 def frames_to_audit(names: Sequence[str], settings: Inference) -> list[str]:
-    """In the order to try them. It is empty if they are so few that an audit would cost as much as using no screen."""
+    """The frames to audit, in order. None of them, if they are so few that an audit costs as much as no screen."""
     count = ROUNDS * settings.audit_frames
     if len(names) <= count:
         return []
@@ -47,7 +47,7 @@ class Trial(NamedTuple):
     plain: np.ndarray
     """The plain score of its cell."""
     is_kept: Callable[[float], np.ndarray]
-    """With this value of `settings.screen`."""
+    """Whether it is still found under a given value of `settings.screen`."""
 
 
 def audit_screen(frames: Iterable[Trial], settings: Inference) -> tuple[float | None, dict[str, Any]]:
@@ -92,7 +92,7 @@ class RetinaNetPredictor(Predictor):
         return self.settings.screen * self.settings.min_score
 
     def audited(self, names: Sequence[str], load: LoadFrames, pass_counts: Collection[int] = ()) -> Self:
-        """With its screen as wide as these frames need. A screen that is unsafe, or saves no time, is turned off."""
+        """Widen the screen as far as these frames need. Turn it off if it is unsafe or saves no time."""
         if self.method not in ("sparse", "moments"):
             return self
         frames = iter(load(frames_to_audit(names, self.settings)))
@@ -175,7 +175,7 @@ class RetinaNetPredictor(Predictor):
             return screening_pays(images, self.screen_threshold, self.passes)
 
     def _trial(self, frame: Frame, pass_counts: Collection[int]) -> Trial:
-        """If the cell of each detection is sampled to the end, sparse gives the same detections."""
+        """Sample every cell of a frame. A screen keeps a detection if it samples that one's cell to the end."""
         unscreened = self.with_settings(method="sparse", screen=0.0)
         with unscreened.encode(frame) as image:
             found = unscreened.detect(image, set(pass_counts) - {PLAIN})

@@ -19,14 +19,14 @@ _STANDARD_ERRORS = 3.5
 _FAR_BELOW = 0.1
 """Under this share of the threshold, a large relative spread is no hope."""
 _TRUNK_AND_SUBNET = 2.5
-"""Their work over that of both subnets, roughly."""
+"""The work of the trunk and one subnet, over that of both subnets, roughly."""
 
 
 def still_in_reach(mean: Tensor, variance: Tensor, done: int, passes: int, min_score: float) -> Tensor:
-    """`(cells,)` from the `(cells, anchors, classes)` moments of the scores after `done` of `passes`.
+    """`(cells,)` whether a mean score may still reach `min_score`, after `done` of `passes`.
 
-    Low scores vary by a factor, so the bound on the final mean is one too. A few passes often show too little spread,
-    so each score is given at least the typical spread of those near the threshold.
+    The moments are `(cells, anchors, classes)`. Low scores vary by a factor, so the bound on the final mean is one too.
+    A few passes often show too little spread, so each score gets at least the typical spread near the threshold.
     """
     relative = variance / mean.square().clamp(min=1e-30)
     is_near = (mean > min_score / 2) & (mean < 2 * min_score)
@@ -74,7 +74,7 @@ def screening_pays(images: Sequence[EncodedPyramid], threshold: float, passes: i
 
 
 def best_sampled_score(image: EncodedPyramid, key: Tensor) -> Tensor:
-    """`(cells,)` in the one dropout pass of this `(1,)` key."""
+    """`(cells,)` each cell's highest score in the one dropout pass of this `(1,)` key."""
     outputs = image.model.class_subnet(image.levels_of(key), image.model.masks("subnets", key))
     return image.scores(outputs[0])[0].flatten(1).amax(dim=1)
 

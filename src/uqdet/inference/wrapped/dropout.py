@@ -41,7 +41,7 @@ class InsertedDropout:
 
     @contextmanager
     def one_pass(self, masks: Masks) -> Iterator[None]:
-        """For one thread at a time. Passes that dropped nothing would read as certainty, so they are refused."""
+        """Drop with these masks, in one thread. A pass that dropped nothing would read as certainty, and is refused."""
         self._calls.clear()
         self._masks = lambda _: masks
         try:
@@ -74,7 +74,7 @@ class InsertedDropout:
 
 
 def _drop(features: Tensor, masks: Masks, site: str) -> Tensor:
-    """The channels are the second axis of feature maps, and the last one of tokens or vectors."""
+    """Multiply by a mask. The channels are the second axis of feature maps, and the last of tokens or vectors."""
     axis = 1 if features.ndim > 3 else -1
     *cells, channels = features.movedim(axis, -1).shape
     numbers = torch.arange(math.prod(cells), device=features.device)

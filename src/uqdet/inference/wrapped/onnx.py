@@ -50,7 +50,7 @@ def load_onnx(weights: Path, device: torch.device) -> Adapter:
 
 
 def _of_ultralytics(session: Any, stated: dict[str, str], name: str) -> Adapter:
-    """It gives `(4 + classes, anchors)` with centres and sizes, or `(most, 6)` finished detections."""
+    """Adapt a YOLO, which gives `(4 + classes, anchors)` with centres and sizes, or `(most, 6)` detections."""
     names, size, arguments = (ast.literal_eval(stated.get(key, "{}")) for key in ("names", "imgsz", "args"))
     given, head = session.get_inputs()[0], stated.get("head", stated.get("description", ""))
     is_finished = stated.get("end2end") == "True" or bool(arguments.get("nms"))
@@ -79,7 +79,7 @@ def _of_ultralytics(session: Any, stated: dict[str, str], name: str) -> Adapter:
 
 
 def _suppressed(rows: np.ndarray, min_score: float, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """As in Ultralytics, an anchor has only its best class."""
+    """Run NMS on a YOLO's anchors. As in Ultralytics, an anchor has only its best class."""
     centre, half, scores = rows[:, :2], rows[:, 2:4] / 2, rows[:, 4:]
     best = scores * (np.arange(scores.shape[1]) == scores.argmax(axis=1, keepdims=True))
     anchors = Candidates(np.arange(len(rows)), np.hstack([centre - half, centre + half]), best)
@@ -88,7 +88,7 @@ def _suppressed(rows: np.ndarray, min_score: float, most: int) -> tuple[np.ndarr
 
 
 def _of_torchvision(session: Any, keys: list[str]) -> Adapter:
-    """The graph resizes and normalises the image, and returns finished detections in its pixels."""
+    """Adapt an export of torchvision, which prepares the image itself and returns detections in its pixels."""
     given = session.get_inputs()[0]
     size = given.shape[1:] if all(isinstance(side, int) for side in given.shape) else None
 

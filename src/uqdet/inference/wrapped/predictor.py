@@ -30,7 +30,7 @@ class WrappedPredictor(Predictor):
         return SimpleNamespace(frame=frame)
 
     def each(self, run: Callable[[Frame], Result], frames: Iterable[Frame]) -> Iterator[Result]:
-        """One at a time, and in the caller's thread: few libraries are safe otherwise."""
+        """Run one frame at a time in the caller's thread, since few libraries are thread-safe."""
         return map(run, frames)
 
     @property
@@ -79,7 +79,7 @@ class WrappedPredictor(Predictor):
 
 
 def _without_spread(one: Fused) -> Fused:
-    """After one pass with dropout, a variance is NaN."""
+    """Give a single dropout pass the columns of several, with NaN for its variances."""
     found = one.candidates
     unknown = {"score_variance": found.scores * np.nan, "epistemic": found.boxes * np.nan}
     return Fused(replace(found, expected_entropy=found.entropy, **unknown), one.label)
