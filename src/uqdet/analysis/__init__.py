@@ -1,1 +1,1 @@
-"""One module per question, as pure functions: no files, no plots."""
+"""One module for each question. An analysis takes matched detections and returns tables: no files, no plots."""

@@ -86,7 +86,7 @@ def _add_counts(findings: Findings, split: MatchedDetections) -> None:
 
 
 def _add_curve(findings: Findings, split: MatchedDetections) -> None:
-    """The precision envelope, averaged over the classes that have objects."""
+    """Add the precision envelope, averaged over the classes that have objects."""
     envelopes, correct = [], split.match.correct
     for number, objects in zip(*np.unique(split.object_label, return_counts=True), strict=True):
         rows = split.ranked_by_class[number]

@@ -1,4 +1,4 @@
-"""Which threshold? Those of `calibrate --best-f1` on `val`, measured on the test frames that are not in `val`."""
+"""Which score threshold gives the best F1? Those of `calibrate --best-f1` are fitted on `val`, and scored apart."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _CURVE_THRESHOLDS = np.arange(41) / 40
 
 
 def add_thresholds(findings: Findings, run: Run) -> None:
-    """For each class that has objects, and in the empty group for all classes together."""
+    """Add each class's threshold with its precision, recall and F1. The empty group has all classes together."""
     val, test = run.val, run.held_out["test"]
     if "test" in run.unusable or count_frames(val.frame[val.match.correct]) < MIN_FRAMES:
         findings.skip({"test": run.unusable.get("test", FEW_RIGHT)}, "f1_at_threshold")
@@ -56,7 +56,7 @@ def _add_figures(
 
 
 def _add_curves(findings: Findings, test: MatchedDetections) -> None:
-    """With one threshold for all classes."""
+    """Add precision, recall and F1 against one threshold for all classes."""
     accepted, right = (
         rows.sum() - np.searchsorted(np.sort(test.score[rows]), _CURVE_THRESHOLDS)
         for rows in (~test.match.ignored, test.match.correct)

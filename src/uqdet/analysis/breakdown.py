@@ -29,7 +29,7 @@ MIN_OBJECTS = 10
 
 
 class DetectorFigures:
-    """One detector's part of a breakdown. Each figure is computed when first needed, and once."""
+    """One detector's figures in a breakdown. Each is computed once, when it is first needed."""
 
     def __init__(self, split: MatchedDetections) -> None:
         self.split = split
@@ -59,6 +59,8 @@ class DetectorFigures:
 
 @dataclass(frozen=True)
 class Breakdown:
+    """Two detectors on the same frames, and their differences."""
+
     first: DetectorFigures
     later: DetectorFigures
 
@@ -91,7 +93,7 @@ class Breakdown:
 
     @cached_property
     def objects(self) -> pd.DataFrame:
-        """Those that only one of the two finds, by its falling `score`. `error` is the other's.
+        """The objects that only one of the two finds, by falling `score`. `error` is the mistake that the other made.
 
         The index is each one's row in the splits' `objects`.
         """
@@ -110,12 +112,12 @@ class Breakdown:
 
 
 def breakdown(first: MatchedDetections, later: MatchedDetections) -> Breakdown:
-    """The two have the same frames, labels and classes."""
+    """Compare two detectors that have the same frames, labels and classes."""
     return Breakdown(DetectorFigures(first), DetectorFigures(later))
 
 
 def breakdowns(runs: Sequence[Run]) -> dict[tuple[str, str], Breakdown]:
-    """By later detector and split, wherever it saw the labelled frames that the first saw."""
+    """Compare each later detector with the first, on each labelled split where both saw the same frames."""
     firsts = {split.name: DetectorFigures(split) for split in runs[0].labelled if not split.objects.empty}
     return {
         (run.provenance.name, split.name): Breakdown(firsts[split.name], DetectorFigures(split))
@@ -153,7 +155,7 @@ class ClassVerdicts:
     gone: list[str]
     """Those too rare to judge that the first detector finds, and the later does not."""
     mean: str = "mAP"
-    """The mean over the classes."""
+    """What the mean over the classes is called."""
 
     @property
     def scope(self) -> str:
@@ -211,7 +213,9 @@ def _change(replicates: Sequence[Breakdown], name: str, level: float) -> Measure
 
 
 def _is_gone_beyond_luck(pair: Breakdown, name: str, objects: np.ndarray, found: np.ndarray, risk: float) -> bool:
-    """Of a class that the later detector no longer finds. `found` are those of its `objects` that the first finds.
+    """Whether chance cannot explain that the later detector finds none of a class.
+
+    `found` are those of the class's `objects` that the first finds.
 
     If the later never names the class, the first's false detections of it are evidence too.
     """

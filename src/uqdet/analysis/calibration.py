@@ -29,7 +29,7 @@ CURVES = {
 }
 _COVERAGES = np.linspace(0.05, 1, 20)
 _BANDS = ((0.2, 0.4), (0.4, 0.6))
-"""Of the score, on either side of where the thesis finds overconfidence turn into underconfidence."""
+"""Ranges of the score, on either side of where the thesis finds overconfidence turn into underconfidence."""
 _MIDDLE = 0.4, 0.6
 """The scores at which dropout varies most, and where the thesis compares its places."""
 
@@ -37,7 +37,10 @@ _MIDDLE = 0.4, 0.6
 def gain_beyond_score(
     fit: MatchedDetections, scored: MatchedDetections, uncertainty: Score, min_score: float
 ) -> dict[str, Estimate]:
-    """GAINS on `scored` of a model of correctness that is fitted on `fit` with the uncertainty, over one without."""
+    """How much an uncertainty adds to the score in telling right from wrong detections, as GAINS.
+
+    A logistic model is fitted on `fit` with the uncertainty and without it, and both are scored on `scored`.
+    """
     fit_rows, rows = fit.judged(min_score), scored.judged(min_score)
     outcome, correct = fit.match.correct[fit_rows], scored.match.correct[rows]
     if (fitted := uncertainty.of(fit)) is None or uncertainty.of(scored) is None:
@@ -57,9 +60,9 @@ def gain_beyond_score(
 
 
 def _features(split: MatchedDetections, rows: np.ndarray, uncertainty: Score, fitted: np.ndarray) -> np.ndarray:
-    """The uncertainty, then what the model without it gets.
+    """The logistic model's inputs. The first column is the uncertainty, and the model without it gets the others.
 
-    That is a cubic in the score's logit and log s(1 - s), so that a variance which only mirrors the score gains
+    Those are a cubic in the score's logit and log s(1 - s), so that a variance which only mirrors the score gains
     nothing.
     """
     odds = logit(split.score[rows])

@@ -67,7 +67,10 @@ def _means(split: MatchedDetections, rows: np.ndarray, reason: str = NO_MATCHES)
 
 
 def _add_parts(findings: Findings, run: Run) -> None:
-    """Each part's mean over matched detections, and over all. The latter also moves with the mix of false ones."""
+    """Add the mean of each kind of uncertainty, and its ratio between each shift and the test frames.
+
+    One mean is over the matched detections. Another is over all, and also moves with the share of false ones.
+    """
     for group in ("", "all_detections"):
         means = {split.name: _group_means(split, group) for split in run.labelled}
         for name, parts in means.items():
@@ -174,7 +177,10 @@ def _add_fraction(findings: Findings, split: MatchedDetections, fraction: float,
 
 
 def _ratios(part: MatchedDetections, full: MatchedDetections) -> dict[str, Estimate]:
-    """Each part's mean over the full model's, on the objects that both match, as the better also finds harder ones."""
+    """Each kind of uncertainty of a model on less data, over the full model's.
+
+    Only the objects that both match count, since the better model also finds harder ones.
+    """
     if part.fingerprint != full.fingerprint:
         return dict.fromkeys(_BOX_PARTS, Estimate.missing("the two models saw other frames"))
     both = np.intersect1d(part.match.object[part.match.correct], full.match.object[full.match.correct])

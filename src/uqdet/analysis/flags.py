@@ -24,7 +24,10 @@ _EARLIER = 0.75
 
 
 class Flags:
-    """Read from the tidy tables. A `group` such as `fraction:0.25` stands for a model's study of less data."""
+    """Tells from the tidy tables which models are under-trained, learned nothing, or reach the limit on detections.
+
+    A `group` such as `fraction:0.25` stands for the model's ablation on less data.
+    """
 
     def __init__(self, tables: Mapping[str, pd.DataFrame]) -> None:
         self._values: dict[tuple[str, str, str, str], list[float]] = defaultdict(list)
@@ -42,7 +45,7 @@ class Flags:
         return max(self._of(names, splits, "share_at_limit"), default=0.0)
 
     def share_a_base(self, names: Iterable[str]) -> bool:
-        """False where that is not known, as outside a pipeline."""
+        """Whether two of the models were fine-tuned from one base. False where that is not known, as in `evaluate`."""
         seeds = self._of(names, ["train"], "base_seed")
         return len(set(seeds)) < len(seeds)
 
@@ -53,7 +56,7 @@ class Flags:
 
 
 def add_limit(findings: Findings, split: MatchedDetections) -> None:
-    """The share of frames that are full, and the score at which they were cut."""
+    """Add the share of frames that reach the limit on detections, and the score at which they were cut."""
     scores = pd.Series(split.score).groupby(split.frame)
     made = split.detections.provenance
     stated = made.selection.get("max_detections")

@@ -23,7 +23,7 @@ class NoveltyRun:
 
 
 class Inputs:
-    """Detectors that are in memory. The pipeline's subclass reads them from its cache, and has studies too."""
+    """What an analysis reads: here, detectors in memory. A study's subclass reads its cache, and has ablations too."""
 
     def __init__(self, runs: Sequence[Run] = ()) -> None:
         self._runs = runs
@@ -44,7 +44,7 @@ class Inputs:
         return ()
 
     def lone_studies(self) -> Iterable[Run]:
-        """The studies of less data that are no variant's fraction, and so are reported by themselves."""
+        """The ablations on less data that are no variant's fraction, and so are reported by themselves."""
         return ()
 
     def novelty_runs(self) -> Iterable[NoveltyRun]:
@@ -63,7 +63,7 @@ class Result:
 
 
 class Analysis(Named):
-    """One of uqdet's has the name of its stage, which is also that of its module and of its file in metrics/."""
+    """An analysis of uqdet's or of a study's. uqdet's are named as their stage, module and file in metrics/ are."""
 
     curves: Collection[str] = ()
     """The names of its curve tables."""

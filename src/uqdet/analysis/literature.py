@@ -38,7 +38,7 @@ from uqdet.tables.labels import ANY_CLASS, is_distractor
 NO_SIZE = "PDQ needs the size of every image, which neither the labels nor the results give (--image-size)"
 _NARROW = 1.0
 TAU = 0.5
-"""Of `olrp` and `lrp`, whatever `statistics.iou` is, so that they always mean what papers print."""
+"""The IoU of `olrp` and `lrp`. It ignores `statistics.iou`, so that they always mean what papers print."""
 _MOST_DETECTIONS = 100
 """Of a class in a frame, as in COCO's evaluation."""
 
@@ -57,7 +57,7 @@ def crowds(split: MatchedDetections) -> tuple[Boxes, np.ndarray]:
 
 
 def objects_and_crowds(split: MatchedDetections) -> tuple[Boxes, np.ndarray]:
-    """In the labels' order and keyed by frame, and their classes."""
+    """The objects and crowds in the labels' order, keyed by frame, and their classes."""
     boxes = split.labels.boxes
     return _keyed(split, boxes[(boxes["label"] != ANY_CLASS) & ~is_distractor(boxes)])
 
@@ -120,7 +120,10 @@ def _covariance(split: MatchedDetections, rows: np.ndarray) -> np.ndarray | None
 
 
 def _class_probability(split: MatchedDetections, rows: np.ndarray, label: np.ndarray) -> np.ndarray:
-    """Where the detector gives no score for another class, the others share what its own score leaves."""
+    """Each detection's probability of the class `label`.
+
+    Where the detector gives no score for another class, the others share what its own score leaves.
+    """
     score = split.score[rows]
     probability = (1 - score) / max(len(split.classes) - 1, 1)
     for number in np.unique(label):
@@ -204,7 +207,7 @@ def _by_class(split: MatchedDetections, found: LrpRows) -> Iterator[tuple[str, L
 
 
 def _means(metric: str, errors: dict[str, list[Estimate]], split: MatchedDetections) -> Scores:
-    """Each part is averaged over the classes that have it."""
+    """The mean over the classes of an LRP error and of its parts. A part is averaged over the classes that have it."""
     absent = dict.fromkeys(split.classes, Estimate.missing(""))
     scores = {(metric, ""): noted_mean_ap(absent | {name: each[0] for name, each in errors.items()})}
     for place, suffix in enumerate(SUFFIXES[1:], start=1):

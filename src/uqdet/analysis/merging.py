@@ -1,4 +1,4 @@
-"""Reading several passes of any detector, holding them against each other, and merging them."""
+"""Reading several passes of any detector, checking that they agree, and merging them."""
 
 import hashlib
 import shlex
@@ -51,7 +51,10 @@ def merge_passes(
     merged_name: str = "merged",
     are_own_views: bool = False,
 ) -> Detections:
-    """Views that uqdet has mapped back itself are in place, however little a detector's boxes follow the image."""
+    """Merge passes over the same images into detections with a variance.
+
+    `are_own_views` skips the check that the boxes line up: uqdet has mapped those back to the image itself.
+    """
     names = [str(given) if is_path(given) else f"pass {number}" for number, given in enumerate(results, start=1)]
     if len(set(names)) < len(names):
         raise UqdetError("a file is given twice. Give each pass once.")
@@ -99,7 +102,7 @@ def _agreeing_passes(
 
 
 def _named_alike(passes: list[Detections]) -> list[Detections]:
-    """A pass over a folder and one over the folder above name an image differently. The longer names are kept."""
+    """Give an image the same name in all passes: the longest, if one was run on a folder and one on its parent."""
     known: set[str] = set()
     for number in np.argsort([-each.frames["image"].str.len().mean() for each in passes], kind="stable"):
         each = passes[number]
@@ -186,7 +189,7 @@ def _spelled_alike(passes: dict[str, Detections]) -> tuple[dict[str, Detections]
 
 
 def _goes_by_id(found: Detections) -> tuple[bool, str | None]:
-    """Whether its images do, and whose ids its classes are. The reading options may have named them all."""
+    """Whether its images go by id, and whose ids its classes are, if any are still numbers."""
     origin, has_numbers = found.provenance.origin, any(map(str.isdecimal, found.rows["label"].unique()))
     kinds = {"coco": "coco", "array": "coco", "yolo": "yolo"}
     return origin.image_ids, kinds.get(origin.class_ids or "") if has_numbers else None
@@ -223,7 +226,7 @@ def _require_distinct(found: dict[str, Detections]) -> None:
 
 
 def _fingerprint(detections: Detections) -> int:
-    """The same for the same detections in any order."""
+    """A hash of the detections that ignores their order."""
     return int(pd.util.hash_pandas_object(detections.rows[REQUIRED_COLUMNS], index=False).to_numpy().sum())
 
 
@@ -231,7 +234,7 @@ def _fingerprint(detections: Detections) -> int:
 def _merged_detections(
     passes: Sequence[Detections], cuts: list[float], iou: float, box_prior: float, provenance: Provenance
 ) -> Detections:
-    """By image, and within one best first. `cuts` has each pass's score cut, or 0."""
+    """Cluster and pool the passes, sorted by image and falling score. `cuts` has each pass's score cut, or 0."""
     # So that even exact ties break the same way in any order. Passes without detections come last.
     order = sorted(range(len(passes)), key=lambda number: (not len(passes[number]), _fingerprint(passes[number])))
     passes = [passes[number] for number in order]
@@ -268,7 +271,10 @@ def _merged_detections(
 
 
 def _candidates(passes: Sequence[Detections]) -> tuple[Candidates, VariancePart]:
-    """With what all passes state themselves. Where its parts are unknown or differ, `aleatoric` holds the total."""
+    """All passes' detections as one set, with the variances that every pass states.
+
+    Where the parts of the box variance are unknown or differ, `aleatoric` holds the total.
+    """
 
     def column(name: str) -> np.ndarray | None:
         return _joined([each.rows[[name]].to_numpy(float) if each.has(name) else None for each in passes])

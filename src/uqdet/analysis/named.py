@@ -10,6 +10,8 @@ from uqdet.tables.detections import Detections
 
 
 class Named:
+    """The base of scores and analyses."""
+
     name: str
     title: str
     needs: Sequence[str] = ()
@@ -21,7 +23,7 @@ class Named:
             raise self.fault('`needs` must be a list of columns, as in ["score_var"].')
 
     def lacking(self, detections: Detections) -> str | None:
-        """Why these detections are skipped."""
+        """The reason to skip these detections, if they lack a column in `needs`."""
         return next((f"the detector gives no {column}" for column in self.needs if not detections.has(column)), None)
 
     def fault(self, problem: str) -> UqdetError:
@@ -29,7 +31,7 @@ class Named:
 
     @contextmanager
     def running(self, where: str) -> Iterator[None]:
-        """Around a call of a study's code: whatever it raises becomes one line."""
+        """Wrap a call of a study's code, so that whatever it raises becomes one line that says `where`."""
         try:
             with naming_method_files():
                 yield

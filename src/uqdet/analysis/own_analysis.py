@@ -83,7 +83,7 @@ class FrameAnalysis(Analysis):
         return Result(replace(tables, metrics=tables.metrics.assign(heading=self.heading)))  # for its chart
 
     def estimates(self, split: MatchedDetections) -> dict[str, Estimate]:
-        """By group, WHOLE first."""
+        """The figure and its parts with their resamples, by group. WHOLE comes first."""
         if reason := self.lacking(split.detections):
             return {WHOLE: Estimate.missing(reason)}
         variant, resamples = split.detections.provenance.name, split.resamples
@@ -151,7 +151,7 @@ def named_analyses(values: Mapping[str, Any]) -> list[FrameAnalysis]:
 
 
 def _frames(split: MatchedDetections) -> Iterator[Frame]:
-    """Without the detections that count neither way, as in an ignore region."""
+    """The split's frames, without the detections that count neither way, as in an ignore region."""
     match, count = split.match, len(split.images)
     found_score = np.full(len(split.objects), np.nan)
     found_score[match.object[match.correct]] = split.score[match.correct]

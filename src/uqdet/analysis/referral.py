@@ -41,7 +41,7 @@ def best_threshold(split: MatchedDetections, min_score: float) -> float | None:
 
 @dataclass(frozen=True)
 class Review:
-    """The candidates `rows` of a split, which are accepted from `threshold`."""
+    """A reviewer's corrections of the candidates `rows` of a split, of which those from `threshold` are accepted."""
 
     split: MatchedDetections
     rows: np.ndarray
@@ -56,7 +56,7 @@ class Review:
         return -np.abs(middle_ranks(self.split.score[self.rows]) - np.count_nonzero(~self.accepted))
 
     def oracle(self) -> np.ndarray:
-        """Mistakes first. Accepting a true detection raises F1 at least as much as removing a false one."""
+        """The best possible urgency: mistakes first, and of those the rejected true detections, which gain most F1."""
         correct = self.split.match.correct[self.rows]
         return np.where(correct == self.accepted, 0, np.where(correct, 2, 1))
 
@@ -124,7 +124,7 @@ def _add_reviews(findings: Findings, run: Run, settings: Referral, scores: list[
 
 
 def _add_review(findings: Findings, review: Review, budgets: list[float], scores: list[Score]) -> None:
-    """The gain in F1 by each criterion. It is compared with the same model's score, as a worse model gains more."""
+    """Add the gain in F1 by each criterion, and its lead over the same model's score, as a worse model gains more."""
     split, rows = review.split, review.rows
     steps = np.linspace(0, 2 * max(budgets), _CURVE_POINTS)
     frame, criteria = split.frame[rows], _criteria(split, rows, scores, review.closeness(), review.oracle())

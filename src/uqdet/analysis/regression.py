@@ -47,7 +47,10 @@ def add_joint_scores(findings: Findings, errors: BoxErrors, std: np.ndarray, min
 
 
 def covariance_root(errors: BoxErrors) -> np.ndarray | None:
-    """`(n, 4, 4)`; None for independent sides. Cholesky's would fail on the singular covariance of a few passes."""
+    """The `(n, 4, 4)` symmetric square root of each box's covariance, or None for independent sides.
+
+    Cholesky's would fail on the singular covariance of a few passes.
+    """
     if (covariance := _full_covariance(errors)) is None:
         return None
     variance, directions = np.linalg.eigh(covariance)
@@ -62,7 +65,7 @@ def _full_covariance(errors: BoxErrors) -> np.ndarray | None:
 
 @dataclass(frozen=True)
 class ObjectLosses:
-    """All that is kept of a variant to compare it with another: the NLL of each object, NaN if unmatched."""
+    """Each object's NLL, or NaN if unmatched. It is all that is kept of a variant to compare it with another."""
 
     resamples: Resamples
     frame: np.ndarray
@@ -131,7 +134,7 @@ def _analyse(run: Run, settings: Regression) -> tuple[Findings, _Losses]:
 
 
 def _errors(split: MatchedDetections, iou: float | None, settings: Regression) -> BoxErrors:
-    """Of the matches at `iou`; None is the usual overlap."""
+    """The box errors of the matches at `iou`. None is the usual overlap."""
     return BoxErrors.of(split, settings.min_score, None if iou is None else split.match_at(iou))
 
 

@@ -94,7 +94,7 @@ def _analyse(run: Run, fitted: FittedCalibration, params: Params) -> Findings:
 
 
 def _add_choices(findings: Findings, run: Run, fitted: FittedCalibration) -> None:
-    """What was fitted. A choice is a row whose value is 1, and whose group names what was chosen."""
+    """Add what the calibrator fitted. A choice is a row whose value is 1, and whose group names what was chosen."""
     for group, split in {"": run.val, "fit": run.fit, "cal": run.cal}.items():
         findings.add("val", "frames", len(split.images), group)
     findings.add("val", "conformal_frames", fitted.conformal.frames)
@@ -117,7 +117,10 @@ def _add_scores(
     fitted: FittedCalibration,
     settings: Calibration,
 ) -> None:
-    """`matches` are the right detections, `prepared`. None if the calibration refuses these detections."""
+    """Add the errors of the raw and the calibrated scores.
+
+    `matches` are the right detections with their features, or None if the calibration refuses these detections.
+    """
     split = matched.split
     rows, scores = split.judged(settings.min_score), {"raw": split.score}
     if fitted.scores:
@@ -174,7 +177,10 @@ def _add_stds(
 def add_conformal(
     findings: Findings, errors: BoxErrors, units: np.ndarray, conformal: Conformal, group: str, sequences: int | None
 ) -> None:
-    """The empty `group` also gets slices. Width is the sides' mean gap between the inner and the outer box."""
+    """Add the coverage and the width of conformal boxes, and for the empty `group` those of each slice too.
+
+    The width is the sides' mean gap between the inner and the outer box.
+    """
     split, frame, resamples = errors.split, errors.frame, errors.split.resamples
     if conformal.quantile is None:
         seen = f"{sequences} fitting sequences" if sequences else f"{conformal.frames} fitting frames with a match"

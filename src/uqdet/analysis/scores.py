@@ -46,7 +46,7 @@ class Score(Named):
             raise self.fault(f"the tables of referral use the name {self.name}. Choose another.")
 
     def of(self, split: MatchedDetections) -> np.ndarray | None:
-        """`(detections,)`, checked. None where `reason` applies."""
+        """Each detection's score, computed once for a split. None if the detector gives too little; see `reason`."""
         if split not in self._known:
             self._known[split] = None if self.lacking(split.detections) else self._of_whole_frames(split)
         return self._known[split]
@@ -69,7 +69,7 @@ class Score(Named):
         return WeakKeyDictionary()
 
     def _of_whole_frames(self, split: MatchedDetections) -> np.ndarray | None:
-        """Refuse a score that adapts to the frames it is scored on: it would hide a shift, and spoil the intervals."""
+        """Compute the score. Refuse one that depends on other frames: it would hide a shift, and spoil intervals."""
         where = f"on the {split.name} frames of {split.detections.provenance.name}"
         if (values := self._computed(split.detections, where)) is None:
             return None

@@ -69,7 +69,7 @@ def _scores(split: MatchedDetections, fitted: FittedCalibration, settings: Calib
 
 
 def _coverages(errors: BoxErrors, fitted: FittedCalibration, settings: Regression) -> dict[str, Estimate]:
-    """At the conformal level: of each side by the own and the calibrated deviations, and of whole conformal boxes."""
+    """Coverage at the conformal level: of the sides by the own and the calibrated SDs, and of whole conformal boxes."""
     split, level = errors.split, fitted.conformal.level
     matches = fitted.prepared(DetectionArrays.of(split.detections, fitted.min_std), errors.rows)
     rows, found = matches.score >= settings.min_score, {}

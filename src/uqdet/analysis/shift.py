@@ -20,7 +20,7 @@ from uqdet.stats.tables import Tables, percent, tabulate
 
 CURVES = {"shift": ["group", "value", "cumulative"]}
 _BINNED = (PLAIN, "variance")
-"""Those that the thesis put into histograms."""
+"""The scores whose KS the thesis took from histograms."""
 _SCORE = scores_for("shift")[0]
 _QUANTILES = np.linspace(0.01, 0.99, 29)
 
@@ -71,6 +71,7 @@ class _Pair:
         return ks_statistic(test, shifted)
 
     def obstacle(self, quantity: Score, settings: Shift) -> str | None:
+        """Why the two cannot be compared by this score, or None."""
         for name in ("test", self.name):
             if name not in self.splits or self.splits[name].images.empty:
                 return f"there are no {name} frames"
@@ -120,7 +121,7 @@ def _sample(split: MatchedDetections, quantity: Score, bins: VarianceBins | None
 
 
 def _binned_ks(first: np.ndarray, second: np.ndarray, bins: int) -> Estimate:
-    """From histograms over [0, 1], which lose a variance's detail. It is here to compare with the thesis's figure."""
+    """KS from histograms over [0, 1], to compare with the thesis's figure. They lose a variance's detail."""
     a, b = (np.bincount(score_bin(values, bins), minlength=bins).cumsum() / len(values) for values in (first, second))
     return Estimate(float(np.abs(a - b).max()))
 

@@ -31,7 +31,7 @@ _IN_BOTH: _Keys = {
 def variant_summary(
     tables: Mapping[str, pd.DataFrame], variant: str, iou: float, scores: Iterable[str] = ()
 ) -> Summary:
-    """From the tidy tables of SOURCES, rounded so that a row fits a terminal. `scores` are the study's own."""
+    """A variant's row, from the tables of SOURCES, rounded to fit a terminal. `scores` names the study's own."""
     keys = {f"map{percent(iou)}_test": _MAP_TEST, f"map{percent(iou)}_shifted": _MAP_SHIFTED} | _IN_BOTH
     for shift in tables["accuracy"]["split"].unique():
         if shift not in ("test", "shifted"):
@@ -50,12 +50,12 @@ def _of_named_shift(shift: str, iou: float) -> _Keys:
 
 
 def analysis_summary(table: pd.DataFrame, variant: str, name: str) -> Summary:
-    """From the table of a study's own analysis."""
+    """A variant's figure from the table of a study's own analysis."""
     return _rounded(_values({name: table}, variant, {f"analyses.{name}": (name, "test", name, "")}), ".4g")
 
 
 def evaluation_summary(tables: Mapping[str, pd.DataFrame], names: Sequence[str], data: str, iou: float) -> Summary:
-    """The plain keys are the first detector's. With several, each also has its own, as `<name>.<key>`."""
+    """The summary of `evaluate`. Plain keys are the first detector's; with several, each also has `<name>.<key>`."""
     coco = {name: ("accuracy", "test", name, "") for name in COCO_METRICS}
     keys = {f"map{percent(iou)}": _MAP_TEST, f"map{percent(iou)}_shifted": _MAP_SHIFTED} | coco | _IN_BOTH
     summary: Summary = {"data": data}

@@ -24,6 +24,8 @@ _OWN_SCORE = "the same variant's score alone"
 
 @dataclass(frozen=True)
 class Option:
+    """An estimate that could serve a task, with what it gains and what it costs."""
+
     estimate: str
     passes: int
     gain: Measured = NO_GAIN
@@ -33,28 +35,30 @@ class Option:
     cost: float = math.nan
     """Multiply-adds over the baseline's."""
     map_change: float = math.nan
-    """From the baseline."""
+    """Its mAP minus the baseline's."""
     monitor: str = ""
     """For an alarm, its options in `uqdet monitor`."""
     needs: str = ""
     """What it takes besides its model."""
     worse_classes: tuple[str, ...] = ()
-    """Those in which it is worse than the baseline."""
+    """The classes in which it is worse than the baseline."""
 
     @property
     def price(self) -> float:
-        """To the nearest half, so that noise in the count does not decide between like methods."""
+        """Its cost to the nearest half, so that noise in the count does not decide between like methods."""
         return self.passes if math.isnan(self.cost) else round(2 * self.cost) / 2
 
 
 @dataclass(frozen=True)
 class Task:
+    """Something that a user wants done, with the plainest estimate for it and that estimate's rivals."""
+
     name: str
     measure: str
     default: Option
     rivals: list[Option]
     least_gain: float = 0.0
-    """A smaller one is too small to matter."""
+    """A smaller gain is too small to matter."""
     gain_words: str = "{}"
     """A gain in few words, with a place for its size."""
     against: str = ""
@@ -71,10 +75,11 @@ class Choice:
     """Its interval is widened for the number of rivals."""
     reason: str
     why_default: str = ""
-    """In few words, if the default stands."""
+    """Why the default stands, in few words. Empty if a rival was chosen."""
 
 
 def choose(task: Task, level: float) -> Choice:
+    """Choose the cheapest of the rivals that are about as good as the best, or else keep the default."""
     rivals = [option for option in task.rivals if option.gain.has_interval]
     if not rivals:
         return Choice(task.default, "Nothing could be compared with it.", "nothing to compare it with")
@@ -110,7 +115,7 @@ def choose(task: Task, level: float) -> Choice:
 
 
 def choices(results: Results) -> list[tuple[Task, Choice]]:
-    """For the tasks of which something is known."""
+    """The choice for each task of which something is known."""
     known = [task for task in _tasks(results) if task.remark or any(each.gain.has_interval for each in task.rivals)]
     return [(task, choose(task, results.statistics.level)) for task in known]
 
@@ -171,7 +176,7 @@ def _option(results: Results, method: str, estimate: str, gain: Measured = NO_GA
 def _rivals(
     results: Results, analysis: str, split: str, metric: str, groups: dict[str, str], lower: bool = False
 ) -> list[Option]:
-    """`groups` gives the words for each group of the metric."""
+    """An option for each contender and each of `groups`, which maps a group of the metric to its words."""
     gains = [
         (method, estimate, _measured(results, analysis, method, split, metric, group))
         for method in _contenders(results, analysis)
@@ -181,7 +186,7 @@ def _rivals(
 
 
 def _measured(results: Results, analysis: str, method: str, split: str, metric: str, group: str = "") -> Measured:
-    """Of a variant, or of a group of replicates."""
+    """A figure of a variant, or of a group of replicates with its error over seeds."""
     is_group = len(results.methods[method]) > 1
     known = results.cell(analysis, method, split, f"{metric}_checkpoint_mean" if is_group else metric, group).known
     return (known and measured(results.metrics[analysis], method, (split, metric, group), is_group)) or NO_GAIN
@@ -215,7 +220,10 @@ def _referral(results: Results, default: Option) -> Task:
 
 
 def _boxes(results: Results) -> Task:
-    """Variants find other boxes, so each one's calibrated SD is measured against the SD by size on its own boxes."""
+    """The task of intervals on boxes.
+
+    Variants find other boxes, so each one's calibrated SD is measured against the SD by size on its own boxes.
+    """
     metric, estimate = "nll_minus_size_baseline_minus_baseline", "the calibrated SD"
     rivals = _rivals(results, "repairs", "test", metric, {"calibrated": estimate}, lower=True)
     default = replace(_option(results, results.baseline_method, estimate), needs="labelled frames")
@@ -231,7 +239,7 @@ def _boxes(results: Results) -> Task:
 
 
 def _novelty(results: Results) -> list[Option]:
-    """Of the first group of replicates, or else of the first study."""
+    """The rivals for flagging novel objects: of the first group of replicates, or else of the first ablation."""
     groups = results.distinct("novelty", "variant", "auroc_gain_seeds")
     return [
         Option(f"the score and {plain(name)}", 1, gain, needs="labelled novel objects")
@@ -242,7 +250,7 @@ def _novelty(results: Results) -> list[Option]:
 
 
 def _alarm(results: Results, default: Option) -> Iterator[Task]:
-    """On the shortest window that the reference allows. These rates are not paired, which widens their differences."""
+    """The task of the alarm, on the shortest window that the reference allows. Its rates are not paired."""
     for window in sorted(results.repairs.windows):
         metric = f"alarm_rate_{window}"
         own = results.cell("repairs", results.baseline, results.main_shift, metric, "score")

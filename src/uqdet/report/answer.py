@@ -56,7 +56,7 @@ def score_finding(results: Results, variant: str) -> tuple[str, str]:
 
 
 def _verdict(gaps: dict[str, Measured], errors: dict[str, Measured], units: str) -> str:
-    """From each band's mean gap, and its D-ECE."""
+    """Judge the scores by the mean gap between score and precision in each band, and by the band's D-ECE."""
     gaps = {band: gap for band, gap in gaps.items() if gap.known}
     faults = {band: fault for band, gap in gaps.items() if (fault := _fault(gap))}
     mixed = [band for band, gap in gaps.items() if _errors_cancel(gap, errors[band])]
@@ -75,7 +75,7 @@ def _verdict(gaps: dict[str, Measured], errors: dict[str, Measured], units: str)
 
 
 def _errors_cancel(gap: Measured, error: Measured) -> bool:
-    """D-ECE equals the size of the mean gap if every bin errs the same way. What it has beyond that cancels."""
+    """Whether bins err in opposite ways. If all erred one way, D-ECE would equal the size of the mean gap."""
     return error.low - (abs(gap.value) if abs(gap.value) >= _MATTERS else 0) >= _MATTERS
 
 
@@ -86,7 +86,7 @@ def _fault(gap: Measured) -> str:
 
 
 def _worst_scores(results: Results, variant: str) -> str:
-    """A small class has a large D-ECE by chance, so it takes an interval that rules chance out."""
+    """Name the classes with the worst D-ECE. Only those count whose interval rules out the chance of a small class."""
     errors = {
         name: results.cell("calibration", variant, "test", "d_ece", name) for name in common_classes(results, "test")
     }

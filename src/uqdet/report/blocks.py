@@ -12,7 +12,7 @@ from uqdet.stats.estimate import Measured
 
 
 class NothingToShow(Exception):
-    """The reason, which the page prints in the block's place."""
+    """Raised for a block that does not apply. The page prints its message in the block's place."""
 
 
 Row = Sequence[str | Measured]
@@ -20,7 +20,7 @@ _MOST_NAMES, _SENTENCE = 4, 70
 
 
 def _remarks(note: str) -> list[str]:
-    """Each list of names in a note is a footnote of its own, so that two lists do not read as one."""
+    """Split a note into footnotes. Each list of names is one of its own, so that two lists do not read as one."""
     return re.split(r"; (?![^(]*\))", note) if ": " in note else [note]
 
 
@@ -75,7 +75,7 @@ class ClaimLine:
 
 @dataclass(frozen=True)
 class Claims(Table):
-    """The page shows a line for each claim, which opens to its variants. LaTeX gets the one table."""
+    """The verdicts. The page shows a line for each claim, which opens to its variants; LaTeX gets one table."""
 
     lines: Sequence[ClaimLine] = ()
 
@@ -98,7 +98,7 @@ class Answer:
     commands: Sequence[tuple[str, str]]
     """What each does, and the command."""
     thresholds: Mapping[str, WhichThreshold] = field(default_factory=dict)
-    """By the verdict on the scores that each stands below."""
+    """Each table of thresholds, by the verdict that it stands below."""
     links: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By verdict, the text of each link and the item that it opens. One to an item that was skipped is left out."""
 

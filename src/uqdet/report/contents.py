@@ -148,13 +148,13 @@ DETAILS = {
         Item(models.replicates, "Spread among replicates"),
     ],
 }
-"""Each of these opens on a click."""
+"""The sections below the opening. Each of their items opens on a click."""
 
 ONLY_IN_STUDIES = {
     *(referral.referral, referral.referral_all_classes, referral.referral_gains),
     *(calibration.score_bands, regression.label_noise),
 }
-"""They reproduce a paper's protocol, or need generated labels."""
+"""The items that `evaluate` leaves out, since they reproduce a paper's protocol or need generated labels."""
 NEED_A_SPREAD = {
     gallery.boxes,
     regression.residuals,
@@ -162,7 +162,7 @@ NEED_A_SPREAD = {
     epistemic.uncertainty_kinds,
     epistemic.ause,
 }
-"""They have little to say of a detector that gives only boxes and scores."""
+"""The items that `evaluate` leaves out for a detector that gives only boxes and scores."""
 _CREDIT = (
     "“Thesis” is Beckersjürgen, Uncertainty Estimation for Object Detection (2019). The studies of passes, data and "
     "sparsification follow Gal and Ghahramani (2016) and Kendall and Gal (2017)."

@@ -83,7 +83,7 @@ def _outline(pen: ImageDraw.ImageDraw, boxes: np.ndarray, colour: str, stroke: i
 
 
 def _name_boxes(pen: ImageDraw.ImageDraw, shown: Detections, boxes: np.ndarray, font: Lettering, width: int) -> None:
-    """Above its box and bars, or else below. Where neither is free, the higher score keeps its name."""
+    """Write each class and score above its box, or else below. Where neither is free, the higher score wins."""
     taken: list[tuple[float, float, float, float]] = []
     for row in np.argsort(-shown.rows["score"].to_numpy(), kind="stable"):
         text = f"{shown.rows['label'].iloc[row]} {shown.rows['score'].iloc[row]:.2f}"
@@ -108,7 +108,7 @@ def _bars(pen: ImageDraw.ImageDraw, box: np.ndarray, std: np.ndarray, along: flo
 
 
 def _joint(pen: ImageDraw.ImageDraw, box: np.ndarray, covariance: np.ndarray, stroke: int) -> None:
-    """An ellipse at each corner. Opposite sides share no corner, so the box is also drawn moved along its main axis."""
+    """Draw a box's covariance: an ellipse at each corner, and the box moved along the covariance's main axis."""
     angles = np.linspace(0, 2 * math.pi, 33)
     for corner in ([0, 1], [2, 1], [2, 3], [0, 3]):
         points = box[corner] + (_axes(covariance[np.ix_(corner, corner)]) @ [np.cos(angles), np.sin(angles)]).T
@@ -117,7 +117,7 @@ def _joint(pen: ImageDraw.ImageDraw, box: np.ndarray, covariance: np.ndarray, st
 
 
 def _axes(covariance: np.ndarray) -> np.ndarray:
-    """As columns, one standard deviation long, the longest last."""
+    """The covariance's principal axes as columns, each one standard deviation long, the longest last."""
     variances, directions = np.linalg.eigh(covariance)
     return directions * np.sqrt(variances.clip(min=0))
 

@@ -39,13 +39,13 @@ def legible(text: str) -> tuple[str, Path]:
 
 
 def least_font(text: str, font: Path) -> Path:
-    """For a PDF, which takes several times as long to embed the same letters from all of OWN_FONT."""
+    """A font with only Latin letters if that is enough for the text. A PDF embeds it several times as fast."""
     return Path(_latin_folder().name) / OWN_FONT.name if font == OWN_FONT and set(text) <= _LATIN else font
 
 
 @cache
 def _latin_folder() -> TemporaryDirectory[str]:
-    """It holds a copy of OWN_FONT with only the characters of _LATIN, until the process ends."""
+    """A folder with a copy of OWN_FONT that has only the characters of _LATIN. It lasts until the process ends."""
     from fontTools import subset
 
     folder = TemporaryDirectory(ignore_cleanup_errors=True)
@@ -73,7 +73,7 @@ def with_spellings(page: str) -> str:
 
 
 def _spellings(characters: set[str]) -> dict[str, str]:
-    """Of those that OWN_FONT lacks."""
+    """Latin spellings of the characters that OWN_FONT lacks."""
     return {each: anyascii(each) or f"U+{ord(each):04X}" for each in sorted(characters - _characters(OWN_FONT))}
 
 
@@ -100,7 +100,7 @@ def _sized(font: Path, size: int) -> ImageFont.FreeTypeFont:
 
 @cache
 def _installed_fonts() -> list[Path]:
-    """Regular sans-serif ones first. A font of last resort has every character, but only as a box."""
+    """The system's fonts, regular sans-serif ones first. Fonts of last resort draw only boxes, and are left out."""
     from matplotlib.font_manager import findSystemFonts
 
     fonts = [Path(name) for name in findSystemFonts() if "lastresort" not in name.lower()]
@@ -109,7 +109,7 @@ def _installed_fonts() -> list[Path]:
 
 @cache
 def _characters(font: Path) -> frozenset[str]:
-    """Empty for a damaged font, and for one of bitmaps, which cannot be drawn at any size."""
+    """The characters that a font has. It has none if it is damaged or made of bitmaps."""
     from matplotlib.ft2font import FT2Font
 
     with suppress(OSError, RuntimeError):

@@ -50,7 +50,7 @@ _OF_CORRUPTIONS = " All but the mAP leave out the test frames that were set asid
 
 
 def held_out_frames(results: Results, variants: Iterable[str], splits: Iterable[str] = ("test",)) -> str:
-    """As in "100 of the 200 test frames". Empty if none of these splits' frames was fitted on."""
+    """The frames that were left to score on, as in "100 of the 200 test frames". Empty if none was fitted on."""
     variants, parts = list(variants), []
     for split in splits:
         having: dict[tuple[int, int], list[str]] = {}
@@ -64,13 +64,13 @@ def held_out_frames(results: Results, variants: Iterable[str], splits: Iterable[
 
 
 def on_a_part(results: Results, subject: str) -> str:
-    """A sentence to add to a caption, or nothing."""
+    """A sentence for a caption, which says that `subject` is on a part of the frames. Empty if it is on all."""
     frames = held_out_frames(results, results.variants, results.splits)
     return f" {subject} are on {frames}; the others were set aside for fitting." if frames else ""
 
 
 def caption_on_a_part(results: Results, make: Callable[..., object]) -> str:
-    """The same, for the figure or table that this function makes."""
+    """`on_a_part` for the figure or table that the function `make` returns."""
     if make in (severity.severity_curves, severity.severity_table):
         # A corruption has frames of its own, so the counts of the test split would be wrong here.
         return _OF_CORRUPTIONS if held_out_frames(results, results.variants) else ""

@@ -26,7 +26,7 @@ class Lookup(ABC):
     @property
     @abstractmethod
     def titles(self) -> Mapping[str, str]:
-        """Of every variant, by name."""
+        """Every variant's title, by name."""
 
     def title(self, variant: str) -> str:
         return str(self._legend["title"].get(variant, variant))

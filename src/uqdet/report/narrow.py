@@ -78,6 +78,6 @@ def _wrap_rows(undo: ExitStack, panel: Axes) -> tuple[float, float]:
 
 
 def _reach(panel: Axes) -> tuple[float, float]:
-    """To the right and up, as multiples of the panel's size."""
+    """How far the panel and its insets reach to the right and up, as multiples of the panel's size."""
     insets = [inset.bbox.transformed(panel.transAxes.inverted()) for inset in panel.child_axes]
     return max([1.0, *(box.xmax for box in insets)]), max([1.0, *(box.ymax for box in insets)])

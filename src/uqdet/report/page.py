@@ -39,7 +39,7 @@ def escape(text: str) -> str:
 
 
 def to_latex(table: Table, name: str, caption: str, is_wide: bool = False) -> str:
-    """A wide table spans both columns of a paper that has two."""
+    """The table as LaTeX. A wide one spans both columns of a paper that has two."""
     notes, kind = table.notes, "table*" if is_wide else "table"
     columns = [
         "r" if numeric else "p{5cm}" if any(len(str(row[index])) > _LONG_TEXT for row in table.rows) else "l"
@@ -76,11 +76,13 @@ def _cell(cell: str | Measured, notes: dict[str, str]) -> str:
 
 @dataclass(frozen=True)
 class Item:
+    """A figure or table of a page."""
+
     make: Callable[[Any], Block]
-    """It is given the study's results."""
+    """Makes the block from the study's results."""
     title: str
     source: str = ""
-    """What it is the counterpart of."""
+    """The published figure or table that it is the counterpart of."""
     folded: bool = False
     """It opens on a click."""
     own_name: str = ""
@@ -93,7 +95,7 @@ class Item:
 
     @property
     def module(self) -> str:
-        """In `sections/`. One that shows an analysis has its name."""
+        """The module in `sections/` that makes it. One that shows an analysis has that analysis's name."""
         return self.make.__module__.rpartition(".")[2]
 
 
@@ -109,7 +111,7 @@ class Page:
     """By a variant's title."""
     contents: Mapping[str, Sequence[Item]]
     nulls: Table | None
-    """None leaves out all that was skipped."""
+    """The table of missing numbers. With None, the page lists neither those nor the skipped items."""
     credit: str
     answer: Answer | None = None
     grounds: Sequence[str] = ()
@@ -195,7 +197,7 @@ def _svg_url(figure: Figure) -> str:
 
 
 def pdf_of(figure: Figure) -> bytes:
-    """Of a figure that has been drawn once, and so has its tick labels."""
+    """The figure as a PDF. It must have been drawn once, so that it has its tick labels."""
     # A font of the system may have PostScript outlines, which a PDF takes only as Type 3.
     with matplotlib.rc_context({"pdf.fonttype": 3} if _set_legibly(figure) else {}):
         figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})

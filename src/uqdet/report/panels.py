@@ -151,7 +151,7 @@ def dot_panels(
 
 
 def name_rows(panel: Axes, names: Sequence[str], is_shown: bool) -> None:
-    """From the top down. Of panels side by side, only the first shows the names."""
+    """Label the panel's rows from the top down. Of panels side by side, only the first shows the names."""
     panel.set_yticks(range(len(names)), names)
     panel.tick_params(labelleft=is_shown)
     panel.set(ylim=(len(names) - 0.5, -0.5), label=ROWS)
@@ -159,7 +159,7 @@ def name_rows(panel: Axes, names: Sequence[str], is_shown: bool) -> None:
 
 
 def dots(panel: Axes, results: Results, cells: Mapping[str, Measured], offset: float = 0, marker: str = "o") -> None:
-    """`cells` are those of `Results.across`."""
+    """Draw a dot with its interval in each variant's row. `cells` are those of `Results.across`."""
     y, colours = np.arange(len(cells)) + offset, [results.colour(name) for name in results.variants]
     panel.hlines(y, [cell.low for cell in cells.values()], [cell.high for cell in cells.values()], colours)
     panel.scatter([cell.value for cell in cells.values()], y, 24, colours, marker=marker, zorder=3)
@@ -189,7 +189,7 @@ def dot_figure(
 
 
 def logarithmic(panel: Axes, axis: Axis, ticks: Sequence[float] | None = None) -> None:
-    """Call it after drawing. Its labels are plain numbers, as matplotlib's own need the slow maths parser."""
+    """Make an axis logarithmic, after drawing. Its labels are plain numbers, which spares the slow maths parser."""
     (panel.set_xscale if axis is panel.xaxis else panel.set_yscale)("log")
     panel.autoscale_view()
     low, high = sorted(axis.get_view_interval())

@@ -24,7 +24,7 @@ from uqdet.tables.provenance import Provenance
 class ShownShift:
     title: str
     read_frame: Callable[[str, str], np.ndarray]
-    """It gives the pixels that the variants saw."""
+    """Reads a frame's pixels as the variants saw them, so with their corruption."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Results(Lookup):
     read_options: Mapping[str, object] = field(default_factory=dict)
     """The options that say how the results are meant."""
     breakdowns: Mapping[tuple[str, str], Breakdown] = field(default_factory=dict)
-    """Of each later detector against the first, by its name and the split."""
+    """Each later detector against the first, by its name and the split."""
     scores: Sequence[Score] = ()
     analyses: Sequence[FrameAnalysis] = ()
     """The study's own."""
@@ -129,17 +129,17 @@ class Results(Lookup):
         return self.surveys[variant].fingerprint != self.surveys[self.baseline].fingerprint
 
     def score_titles(self, use: Use) -> dict[str, str]:
-        """By name, of uqdet's scores and then the study's."""
+        """The titles of the scores of that use, by name: uqdet's, and then the study's."""
         return {each.name: each.title for each in scores_for(use, self.scores)}
 
     def of_method(self, analysis: str, method: str, metric: str) -> Measured:
-        """On the test split; for a group of replicates, their mean."""
+        """A method's figure on the test split. For a group of replicates it is their mean."""
         return self.cell(
             analysis, method, "test", f"{metric}_replicate_mean" if len(self.methods[method]) > 1 else metric
         )
 
     def count(self, split: str, metric: str, group: str = "") -> Measured:
-        """Of `frames` or `objects`: the baseline's, or another variant's if the baseline was not run on the split."""
+        """A split's `frames` or `objects`: the baseline's, or another variant's if the baseline was not run on it."""
         cells = (self.cell("accuracy", name, split, metric, group) for name in (self.baseline, *self.variants))
         return next((cell for cell in cells if cell.known), Measured())
 

@@ -44,7 +44,7 @@ def write_review_page(
     pictures: int,
     remarks: Sequence[str],
 ) -> None:
-    """`boxes` are drawn in thin lines. `asked` is None for frames to label.
+    """Write the page for a queue. `boxes` are drawn in thin lines. `asked` is None for frames to label.
 
     Otherwise it has each row's finding, as it is saved and as it lies on the upright picture, and what is decided.
     """

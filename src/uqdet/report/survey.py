@@ -36,14 +36,16 @@ class Shot:
 
 @dataclass(frozen=True)
 class Survey:
+    """What the report keeps of one variant, so that its detections need not stay in memory."""
+
     by_split: dict[str, Provenance]
-    """Inference may have fallen back to another method on one split alone."""
+    """How each split's predictions were made. Inference may have fallen back to another method on one alone."""
     match_files: list[str]
     shots: dict[str, list[Shot]]
     sequences: dict[str, str] = field(default_factory=dict)
     """For each split that has sequences, what was found."""
     coverage: dict[str, Coverage] = field(default_factory=dict)
-    """Of every split, `val` too."""
+    """Which frames it covers of each split, `val` too."""
     held_out: dict[str, tuple[int, int]] = field(default_factory=dict)
     """For each split that lost frames to fitting, how many are left to score on, and how many it has."""
     fingerprint: int = 0
@@ -66,7 +68,7 @@ def _match_files(run: Run, split: MatchedDetections) -> list[str]:
 
 
 def survey(run: Run, settings: Report, pictured: Collection[str] = ()) -> Survey:
-    """`pictured` names the frames that have an image, where the labels do not say which file each frame is."""
+    """Survey a variant. `pictured` names the frames that have an image, where the labels name no files."""
     files = [file for split in run.labelled for file in _match_files(run, split)]
     shots: dict[str, list[Shot]] = {}
     for split in run.labelled:
@@ -84,7 +86,7 @@ def survey(run: Run, settings: Report, pictured: Collection[str] = ()) -> Survey
 
 
 def _choose(split: MatchedDetections, settings: Report) -> dict[str, list[Shot]]:
-    """By fixed rules, so that no picture is picked for looking good."""
+    """Choose the frames to show by fixed rules, so that no picture is picked for looking good."""
     count = settings.pictures
     drawn = shuffled(split.short_names, "gallery", split.statistics.seed, drawn_by=split.short_names)[: -(-count // 2)]
     shots = {"random": [_shot(split, image) for image in drawn]}

@@ -11,7 +11,7 @@ from uqdet.stats.estimate import Measured
 def trimmed(
     header: Sequence[str], rows: Sequence[Row], caption: str, reason: str = "nothing has a value", pinned: int = 0
 ) -> Table:
-    """Without the rows and columns that hold only nulls or no text. The CSV files give the reasons for those."""
+    """A table without the rows and columns that hold only nulls or no text. The CSV files give those nulls' reasons."""
 
     def says_something(cells: Sequence[str | Measured]) -> bool:
         numbers = [cell for cell in cells if isinstance(cell, Measured)]

@@ -62,6 +62,7 @@ def plain(name: str) -> str:
 
 
 def spread(what: str, cells: Mapping[str, Measured]) -> str:
+    """A sentence that gives the lowest and the highest value, and who has them."""
     values = {name: cell.value for name, cell in cells.items() if cell.known}
     if not values:
         return ""
@@ -72,7 +73,7 @@ def spread(what: str, cells: Mapping[str, Measured]) -> str:
 
 
 def worst(what: str, cells: Mapping[str, Measured], sign: int = 1, among: int = 0) -> str:
-    """The three classes with the lowest values, or for a `sign` of -1 the highest.
+    """A sentence that names the three classes with the lowest values, or for a `sign` of -1 the highest.
 
     It names at most half of the classes. Those are `among` if the cells are of only some.
     """
@@ -82,7 +83,7 @@ def worst(what: str, cells: Mapping[str, Measured], sign: int = 1, among: int = 
 
 
 def sides(what: str, cells: Mapping[str, Measured], mark: float = 0) -> str:
-    """Which intervals lie above `mark`, which below, and which include it."""
+    """A sentence that says which intervals lie above `mark`, which below, and which include it."""
     groups: dict[str, list[str]] = {}
     for name, cell in cells.items():
         if cell.has_interval:

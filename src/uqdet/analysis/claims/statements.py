@@ -22,14 +22,14 @@ class DetectionClaim(Claim):
     Here and in `statistic`, `{budget}` stands for the referrals per frame.
     """
     applies: Callable[[Provenance], bool] | None = None
-    """Which variants it names. None: whichever models have such a row."""
+    """Tells which variants the claim is about. With None, it is about whichever models have such a row."""
     paper: Callable[[ThesisRow], float] = lambda _: math.nan
     negate: bool = False
     first_only: bool = False
     """Of a model's rows that fit the group, only the first counts."""
     caution: str = ""
     absent: str = "the study that measures it is off or was not run"
-    """Why a variant that it names may have no row."""
+    """Why a variant that the claim is about may have no row."""
     low_scores: tuple[str, ...] = ()
     """The splits on which it reads the low scores, which the limit on detections cuts."""
     ahead: Literal[-1, 0, 1] = 0
@@ -41,16 +41,16 @@ class DetectionClaim(Claim):
     trains_detector: bool = False
     """It is about what a loss does to the detector, so it is not tested where that is frozen."""
     retraining: Side | None = None
-    """What two like trainings may give. Without replicates, no verdict is taken from this range."""
+    """The range that two equal trainings may give by chance. Without replicates, it allows no verdict."""
 
 
 def _as_trained(model: Provenance) -> bool:
-    """Another fusion or noise, or an ensemble of networks, would be judged in place of what the claim is about."""
+    """Whether it is one network with NMS. Another fusion or an ensemble would be judged in place of the model."""
     return model.fusion == "nms" and model.networks == 1 and model.noise == "bernoulli"
 
 
 def _dropout_alone(model: Provenance) -> bool:
-    """A learned standard deviation changes the loss as well, which would confound a claim about dropout."""
+    """Whether dropout is its only change. A learned box distribution changes the loss too, and would confound it."""
     if model.dropout == "inserted":  # its verdicts say that it was not trained for it
         model = model.model_copy(update={"outside": False})
     return model.has_dropout and not model.learns_box_std and not model.goes_past_the_thesis

@@ -48,6 +48,8 @@ class StandIn:
 
 @dataclass(frozen=True)
 class ClaimRow:
+    """A claim's statistic for one model, or for one group of replicates."""
+
     name: str
     """Of a model, or of a group of replicates."""
     members: Sequence[str]
@@ -60,7 +62,7 @@ class ClaimRow:
 
 
 def claim_rows(claim: DetectionClaim, table: pd.DataFrame, methods: Mapping[str, Sequence[str]]) -> list[ClaimRow]:
-    """At least one. `methods` holds those that the claim names, or all that it may."""
+    """Look up the claim's statistic for each of `methods`. Without any, one row says why it was not tested."""
     _, split, metric, pattern = claim.source
     table = table[(table["split"] == split) & table["metric"].astype("str").str.startswith(metric)]
     own = table[(table["metric"] == metric) & table["group"].astype("str").str.fullmatch(pattern)]
@@ -102,7 +104,7 @@ def obstacle(
 
 
 def under_training(row: ClaimRow, flags: Flags, baseline: Sequence[str]) -> str:
-    """A note for a verdict that stands."""
+    """The note for a verdict that rests on an under-trained model, or nothing."""
     if flags.still_learning([*row.members, *baseline]) or flags.still_learning(row.members, row.group):
         return "under-trained: a validation loss was still falling"
     return ""
@@ -168,7 +170,7 @@ def _why_untestable(claim: DetectionClaim, models: Sequence[Provenance], baselin
 
 
 def _are_other_detectors(one: Provenance, other: Provenance) -> bool:
-    """A study's own variants share a base. Those from outside are one detector only with the same weights."""
+    """Whether two models are different detectors. A study's own share a base, and others must share their weights."""
     if not (one.outside or other.outside):
         return False
     return one.initial_weights is None or (one.initial_weights, one.networks) != (other.initial_weights, other.networks)

@@ -27,7 +27,7 @@ class Stored:
 
     detections: Detections
     labels: Labels
-    """Of at least the frames that it saw."""
+    """The labels of at least the frames that it saw."""
     sequences: Sequences | None = None
     """None where they were not recorded."""
     is_rebuilt: bool = False
@@ -63,7 +63,9 @@ def scored_alike(
     statistics: Statistics,
     borrow: float,
 ) -> Alike:
-    """Each mapping has `test`, and perhaps shifts and `val`. `names` are those of the two revisions.
+    """Restrict two revisions' predictions to the frames, labels and classes that they share.
+
+    Each mapping has `test`, and perhaps shifts and `val`. `names` are those of the two revisions.
 
     Unless both have frames of `val` in common, the share `borrow` of the test frames stands in for those.
     """
@@ -96,7 +98,7 @@ def scored_alike(
 
 
 def _on_forms(first: Stored, later: Stored, names: tuple[str, str]) -> list[str]:
-    """A correction that only one side has would pass for a change of the model. A prior that was refitted is none."""
+    """Cautions on a correction of scores or variances that only one side has, and that would pass for a change."""
     one, other = first.detections.provenance.form, later.detections.provenance.form
     if not (one and other):
         return []
@@ -112,7 +114,7 @@ def _on_forms(first: Stored, later: Stored, names: tuple[str, str]) -> list[str]
 def _split_alike(
     split: str, first: Stored, later: Stored, names: tuple[str, str], statistics: Statistics, cautions: list[str]
 ) -> tuple[MatchedDetections, MatchedDetections] | None:
-    """None if they share no frame. Adds to `cautions` what had to be made alike."""
+    """Match both sides of a split on what they share, and say so in `cautions`. None if they share no frame."""
     later = _renamed(later, first.labels)
     first, later = _with_empty_frames(first, later), _with_empty_frames(later, first)
     shared = _same_images(first, later)
@@ -161,7 +163,7 @@ def _split_alike(
 
 
 def _renamed(side: Stored, like: Labels) -> Stored:
-    """With the names that `like` gives the frames, where one of the two leaves out the folders."""
+    """Give the frames the names that `like` has for them, where one of the two leaves out the folders."""
     known, own = like.short_names, side.labels.short_names
     by_short_name = {short: image for image, short in known.items()}
     names = {
@@ -188,7 +190,7 @@ def _renamed(side: Stored, like: Labels) -> Stored:
 
 
 def _with_empty_frames(side: Stored, other: Stored) -> Stored:
-    """The other's false detections on a frame must count, though match tables list no frame with nothing on it."""
+    """Add the empty frames that match tables do not list, so that the other's false detections on them count."""
     seen, boxes = other.detections.frames, other.labels.boxes
     objects = boxes.loc[~boxes["ignore"].astype(bool), "image"]
     empty = seen[~is_among(seen["image"], side.detections.frames["image"]) & ~is_among(seen["image"], objects)]

@@ -19,7 +19,7 @@ Verdict = Literal["better", "worse", "cannot be told", "identical", ""]
 class Metric:
     title: str
     better: Literal[1, -1, 0]
-    """Higher, lower, or neither."""
+    """1 if higher is better, -1 if lower is, and 0 if neither."""
     is_main: bool = True
     """It is compared unless the user chooses others."""
 
@@ -61,7 +61,7 @@ class Change:
     verdict: Verdict = ""
 
     def among(self, rows: int, level: float, better: int) -> "Change":
-        """Judged as one of `rows` comparisons that hold together at `level`."""
+        """The change with its verdict, as one of `rows` comparisons that hold together at `level`."""
         if self.is_identical:
             return replace(self, shown=Measured(0.0, 0.0, 0.0), verdict="identical")
         low, high = self.difference.interval(level, rows)
@@ -72,7 +72,7 @@ class Change:
 
 
 def changes_of(revision: str, variant: str, replicates: Sequence[Mapping[Key, Paired]], level: float) -> list[Change]:
-    """Each replicate is paired with the one of its own name, and so of its seed, at the first revision."""
+    """One change for each metric, pooled over replicates. Each is paired with its namesake at the first revision."""
     changes = []
     for key in dict.fromkeys(key for each in replicates for key in each):
         pairs = [each[key] for each in replicates if key in each]
@@ -134,13 +134,13 @@ class Comparison:
     comparisons: int
     level: float
     cautions: list[str]
-    """Where the two were not scored alike at first."""
+    """What differed between the sides besides their detectors, such as their frames."""
     grounds: list[str]
     data_kind: str
     classes: dict[tuple[str, str, str], ClassVerdicts] = field(default_factory=dict)
     """By revision, variant and split."""
     breakdowns: dict[str, Breakdown] = field(default_factory=dict)
-    """Of the few pairs that lost most, by their title."""
+    """The breakdowns of the few pairs that lost most, by title."""
 
     @property
     def headlines(self) -> list[Change]:

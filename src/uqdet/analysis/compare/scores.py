@@ -41,7 +41,7 @@ Own = Mapping[str, Score | FrameAnalysis]
 
 
 def own_metrics(own: Own) -> dict[str, Metric]:
-    """A score is compared by how well it tells wrong from right detections."""
+    """The metrics of a study's own methods. That of a score is its AUROC in telling wrong from right detections."""
     return {
         name: Metric(f"AUROC of {each.title}", 1) if isinstance(each, Score) else Metric(each.title, each.direction)
         for name, each in own.items()
@@ -49,7 +49,7 @@ def own_metrics(own: Own) -> dict[str, Metric]:
 
 
 def own_scores(run: Run, metrics: Collection[str], params: Params, own: Own) -> dict[Key, Estimate]:
-    """A metric is absent if the detector lacks what it needs."""
+    """Compute those of a study's own metrics that are in `metrics`, and for which the detector gives enough."""
     found, min_score = {}, params.get("calibration", Calibration).min_score
     for split in run.labelled:
         for name, method in own.items():
@@ -65,7 +65,7 @@ def own_scores(run: Run, metrics: Collection[str], params: Params, own: Own) -> 
 
 
 def scores(run: Run, metrics: Collection[str], params: Params) -> dict[Key, Estimate]:
-    """A metric of the boxes' standard deviations is absent if the detector states none."""
+    """Compute `metrics` on each labelled split. Those of the boxes' SDs are absent if the detector states none."""
     wanted, found, settings = set(metrics), dict[Key, Estimate](), params.get("regression", Regression)
     for split in run.labelled:
         own = {"map": split_map(split)} if "map" in wanted else {}
@@ -96,7 +96,7 @@ def scores(run: Run, metrics: Collection[str], params: Params) -> dict[Key, Esti
 def differences(
     first: Run, later: Run, before: dict[Key, Estimate], after: dict[Key, Estimate], params: Params
 ) -> dict[Key, Paired]:
-    """From each run's `scores`. The difference in box NLL is over the objects that both find."""
+    """Pair the two runs' `scores`. The difference in box NLL is over the objects that both find."""
     pairs, settings = paired(before, after), params.get("regression", Regression)
     for split in first.labelled:
         if (key := (split.name, "box_nll", "")) in before and key in after:

@@ -58,7 +58,7 @@ def weighted_ap(split: MatchedDetections, aps: dict[str, Estimate]) -> Estimate:
 
 
 def coco_metrics(split: MatchedDetections) -> dict[str, Estimate]:
-    """The values are those of pycocotools. Their spread is that of the all-point AP at the same thresholds."""
+    """COCO's APs with the values of pycocotools. Their intervals take the spread of the all-point AP."""
     present = np.unique(split.object_label)
     if not len(present):
         return dict.fromkeys(COCO_METRICS, Estimate.missing("there are no objects"))

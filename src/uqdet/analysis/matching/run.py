@@ -17,6 +17,8 @@ _BUILD |= {"chance", "members", "networks", "views", "fusion"}
 
 @dataclass(frozen=True)
 class Run:
+    """One detector's matched splits, divided into the frames that may be fitted on and those that are scored."""
+
     splits: dict[str, MatchedDetections]
     """`test`, `shifted` if there is one, and each named shift. `shifted` may lack labels."""
     val: MatchedDetections
@@ -29,12 +31,12 @@ class Run:
     omits_empty_frames: bool = False
     """Whether `shifted` lacks its frames without detections, so that the alarm must leave out all such frames."""
     references: Mapping[str, Collection[str]] = field(default_factory=dict)
-    """The test frames that a named shift is compared with, where those are not all."""
+    """For each named shift, the test frames that it is compared with."""
     uncovered: Mapping[str, str] = field(default_factory=dict)
-    """Why the detector has no predictions for a split."""
+    """For each split on which the detector has no predictions, the reason."""
 
     def with_shift(self, split: MatchedDetections, reference: Collection[str] | None = None) -> "Run":
-        """With one more named shift. If `reference` holds its own frames, it is a corrupted copy of them."""
+        """Add a named shift, to be compared with the test frames `reference`. A corruption names its own frames."""
         return replace(
             self,
             splits=self.splits | {split.name: split},
@@ -52,7 +54,7 @@ class Run:
         return [name for name in dict.fromkeys([*SCORED, *self.splits, *self.uncovered]) if name != "test"]
 
     def reference(self, shift: str) -> MatchedDetections:
-        """The test frames to subtract a shift's figures from. Its own frames, uncorrupted, pair with it."""
+        """The test frames that a shift's figures are compared with. For a corruption, the same frames uncorrupted."""
         test = self.splits["test"]
         return test.select(self.references[shift]) if shift in self.references else test
 
@@ -114,7 +116,7 @@ def build_run(
 
 
 def _apart_from(split: MatchedDetections, val: MatchedDetections) -> MatchedDetections:
-    """Without the frames of `val`, and without their sequences unless that would leave too little to score."""
+    """The split without the frames of `val`, and without their sequences unless that would leave too little."""
     is_seen = is_among(split.images, val.images)
     is_related = split.sequences.shared(split.images, val.sequences, val.images)
     if not (split.sequences.in_blocks(split.images) or (~is_related).sum() < _LEAST_LEFT * len(is_related)):
@@ -123,17 +125,18 @@ def _apart_from(split: MatchedDetections, val: MatchedDetections) -> MatchedDete
 
 
 def build_of(model: Provenance) -> dict[str, object]:
+    """The settings in which replicates must agree."""
     return model.model_dump(include=_BUILD)
 
 
 def backbone_twin(model: Provenance, others: Iterable[Provenance]) -> str | None:
-    """The first that is `model` with its dropout moved from the subnets to the backbone."""
+    """The name of the first of `others` that is `model` with its dropout moved from the subnets to the backbone."""
     twin = build_of(model) | {"dropout": "backbone"}
     return next((other.name for other in others if model.dropout == "subnets" and build_of(other) == twin), None)
 
 
 def members_by_group(groups: Mapping[str, str]) -> dict[str, list[str]]:
-    """From each model's group. A model that is alone in its group goes by its own name, as its rows do."""
+    """List each group's members, given each model's group. A model that is alone goes by its own name."""
     members = defaultdict(list)
     for name, group in groups.items():
         members[group].append(name)

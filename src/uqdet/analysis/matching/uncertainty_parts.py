@@ -15,7 +15,7 @@ def relative_box_variance(split: MatchedDetections, *parts: VariancePart) -> np.
 
 
 def entropies(detections: Detections) -> dict[str, np.ndarray]:
-    """Of the predicted class's score, in nats: `entropy`, and with dropout its two parts. Each is `(detections,)`."""
+    """The `entropy` of each detection's score in nats, and with dropout its two parts. Each is `(detections,)`."""
     score = detections.rows["score"].to_numpy(float).clip(0, 1)
     entropy = scipy.special.entr(score) + scipy.special.entr(1 - score)
     # One pass has an expected entropy too, but it says nothing about the spread.
@@ -26,7 +26,7 @@ def entropies(detections: Detections) -> dict[str, np.ndarray]:
 
 
 def uncertainty_parts(split: MatchedDetections) -> dict[str, np.ndarray]:
-    """Those that the detector has, each `(detections,)`."""
+    """The kinds of uncertainty that the detector gives, by name. Each is `(detections,)`."""
     parts = {
         "aleatoric_variance": relative_box_variance(split, "aleatoric"),
         "epistemic_variance": relative_box_variance(split, "epistemic"),

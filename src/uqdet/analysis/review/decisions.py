@@ -44,7 +44,7 @@ class Finding(Stored):
 
     @property
     def subject(self) -> tuple[str, bool, Box | None]:
-        """What is asked about. A detection stays the same when its label is corrected."""
+        """What the finding asks about. A detection stays the same subject when its label is corrected."""
         return self.image, self.predicted is None, self.predicted or self.labelled
 
     @model_validator(mode="after")
@@ -71,7 +71,7 @@ class Decisions(Stored):
             return cls.model_validate(content)
 
     def with_those_of(self, other: "Decisions") -> "Decisions":
-        """Where both have decided, `other` counts."""
+        """Join two files of decisions. Where both have decided, `other` counts."""
         is_current = other.labels == self.labels
         current = _latest([*self.decisions, *(other.decisions if is_current else ())])
         earlier = _latest([*self.earlier, *other.earlier, *(() if is_current else other.decisions)])
@@ -105,7 +105,7 @@ class Decisions(Stored):
 
 
 def checksum(labels: Labels) -> str:
-    """Of the frames and their boxes, whatever their order, and however their files are laid out or packed."""
+    """A hash of the frames and their boxes, whatever their order, and however their files are laid out or packed."""
     boxes = labels.boxes
     corners = np.rint(100 * boxes[CORNERS].to_numpy(float)).astype(np.int64).tolist()
     rows = zip(boxes["image"].tolist(), boxes["label"].tolist(), boxes["ignore"].tolist(), corners, strict=True)
@@ -114,7 +114,7 @@ def checksum(labels: Labels) -> str:
 
 
 def findings_of(queue: pd.DataFrame) -> list[Finding]:
-    """One for each row of `review_queue`."""
+    """A finding for each row of `review_queue`."""
 
     def boxes(names: str, prefix: str) -> list[Box | None]:
         corners = queue[[prefix + side for side in CORNERS]].to_numpy(float).round(2).tolist()
@@ -129,7 +129,7 @@ def findings_of(queue: pd.DataFrame) -> list[Finding]:
 
 
 def _fix(kind: str, predicted: Box | None) -> Fix:
-    """If a second detection of one label is right, there is a second object."""
+    """What to do if the label is wrong. If a second detection of one label is right, there is an object to add."""
     if predicted is None:
         return "remove"
     if kind == "wrong_class":

@@ -30,7 +30,7 @@ def params_of(comparison: Comparison, side: Side) -> str:
 
 
 def findings(comparison: Comparison, side: Side) -> Iterator[tuple[str, str]]:
-    """Each verdict, and what has it."""
+    """The lines that sum up a revision: each verdict, with the differences that got it."""
     own = [each for each in comparison.headlines if each.revision == side.name and each.verdict]
     changed = [each for each in own if not each.is_identical]
     for verdict in ("better", "worse") if changed else ():

@@ -55,7 +55,7 @@ def _class_table(results: Results, split: str) -> Table:
 
 
 def common_classes(results: Results, split: str) -> list[str]:
-    """Those that have enough objects to be ranked."""
+    """The classes that have enough objects to be ranked."""
     names = results.distinct("accuracy", "group", "ap")
     objects = {name: results.cell("accuracy", results.baseline, split, "objects", name).value for name in names}
     return [name for name in names if objects[name] >= _ENOUGH_OBJECTS]

@@ -56,7 +56,7 @@ def grounds(results: Results) -> list[str]:
 
 
 def _outside(results: Results) -> list[str]:
-    """On the detectors that the study did not train. `evaluate` scores any file on its own terms."""
+    """Cautions on the frames of the detectors that the study did not train. `evaluate` has none of these."""
     lines, unsure = [], dict[str, list[str]]()
     for model in results.models if results.is_study else ():
         title = results.title(model.provenance.name)
@@ -81,7 +81,7 @@ def _outside(results: Results) -> list[str]:
 
 
 def _inferring(results: Results) -> list[str]:
-    """On the detectors that the study only runs."""
+    """Cautions on the detectors that the study only runs: inserted dropout, and a score cut of their own."""
     lines, models = [], results.variants
     if untrained := [results.title(name) for name, model in models.items() if model.dropout == "inserted"]:
         lines.append(
@@ -172,7 +172,7 @@ def _detection_limit(results: Results) -> list[str]:
 
 
 def nulls(results: Lookup) -> Table:
-    """One row per analysis and reason."""
+    """The table of missing numbers, with one row for each analysis and reason."""
     rows: list[Row] = []
     for analysis, table in results.metrics.items():
         if "note" not in table:

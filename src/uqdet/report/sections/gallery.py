@@ -73,7 +73,7 @@ def _richest(results: Results) -> Survey:
 
 
 def _learned(results: Results) -> Survey:
-    """As in the thesis, a learned SD alone if there is one."""
+    """The variant whose boxes are shown: as in the thesis, one with a learned SD alone, if there is one."""
     alone = [model for model in results.models if model.shots and _kinds(model.provenance) == (False, True)]
     return alone[0] if alone else _richest(results)
 

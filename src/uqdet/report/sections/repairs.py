@@ -34,7 +34,7 @@ CHOICES = {
     "score_map": {"learned": "a learned model", "platt": "Platt scaling", "isotonic": "isotonic regression"},
     "box_std": {"learned": "a learned model", "scaled": "one factor on its own SDs", "size_baseline": "box size"},
 }
-"""In words, what a calibrator may choose for its scores and for its box SDs."""
+"""The words for what a calibrator may choose, for its scores and for its box SDs."""
 
 
 def calibrators(results: Results) -> Table:

@@ -90,7 +90,7 @@ def _curves(results: Results) -> tuple[dict[str, list[int]], list[str]]:
 
 
 def _cell(results: Results, method: str, shift: str, metric: str, severity: int) -> Measured:
-    """Of a group of replicates, their mean. A shift may name only one of them."""
+    """A method's figure at one severity. For replicates it is their mean, unless the shift names only one of them."""
     group, members = f"severity:{severity}", results.methods[method]
     cells = [results.cell("severity", method, shift, f"{metric}_replicate_mean", group)] if len(members) > 1 else []
     cells += [results.cell("severity", member, shift, metric, group) for member in members]

@@ -21,7 +21,7 @@ def thresholds(results: Results) -> Table:
 
 
 def thresholds_of(results: Results, variant: str) -> Table:
-    """All classes together, and then each from the most frequent down."""
+    """A variant's table of thresholds: all classes together, and then each from the most frequent down."""
     objects = {
         name: results.cell("repairs", variant, "test", "objects", name)
         for name in results.distinct("repairs", "group", "threshold")
@@ -42,7 +42,7 @@ def thresholds_of(results: Results, variant: str) -> Table:
 
 
 def _threshold(results: Results, variant: str, name: str) -> str:
-    """Rounded down, so that it accepts the detection that set it, and with more digits near 0 and 1."""
+    """A class's threshold as text. It is rounded down, so that it accepts the detection that set it."""
     score = results.cell("repairs", variant, "val", "threshold", name).value
     digits = max(3, 1 - math.floor(math.log10(min(score, 1 - score) or 1)))
     text = f"{math.floor(score * 10**digits + 1e-6) / 10**digits:.{digits}f}"
