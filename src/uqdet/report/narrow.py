@@ -32,7 +32,7 @@ def stacked(figure: Figure) -> Iterator[None]:
         key = {textwrap.fill(name, int((WIDTH - 0.8) / LETTER)): handle for name, handle in key.items()}
         for legend in figure.legends:
             _change(undo, legend, visible=False)
-        top, boxes = 0.25 + key_layout(key, WIDTH)[1], []
+        top, boxes = 0.2, []
         for panel in reversed(figure.axes):
             left, height = _LEFT, panel.get_position().height * figure.get_figheight()
             left, height = _wrap_rows(undo, panel) if panel.get_label() == ROWS else (left, min(height, _TALLEST))
@@ -43,11 +43,13 @@ def stacked(figure: Figure) -> Iterator[None]:
             _wrap(undo, panel.yaxis.label, height + _BELOW)
             boxes.append((panel, left, top, width, height))
             top += height * up + 0.2 + _wrap(undo, panel.title, width + _RIGHT)
+        # The legend comes first, since the column may be several screens long.
+        below_key, top = top - 0.1, top + (0.05 + key_layout(key, WIDTH)[1] if key else 0)
         _change(undo, figure, size_inches=(WIDTH, top))
         for panel, left, bottom, width, height in boxes:
             _change(undo, panel, position=(left / WIDTH, bottom / top, width / WIDTH, height / top))
         if key:
-            undo.callback(add_key(figure, key).remove)
+            undo.callback(add_key(figure, key, below_key).remove)
         yield
 
 

@@ -92,8 +92,9 @@ def key_layout(names: Collection[str], width: float) -> tuple[int, float]:
     return columns, 0.21 * -(-len(lines) // columns)
 
 
-def add_key(figure: Figure, handles: Mapping[str, Any]) -> Legend:
-    columns, place = key_layout(handles, figure.get_figwidth())[0], (0.5, 0.15 / figure.get_figheight())
+def add_key(figure: Figure, handles: Mapping[str, Any], bottom: float = 0.15) -> Legend:
+    """Add the legend, with its lower edge `bottom` inches above the figure's."""
+    columns, place = key_layout(handles, figure.get_figwidth())[0], (0.5, bottom / figure.get_figheight())
     return figure.legend(
         handles.values(), list(handles), loc="lower center", bbox_to_anchor=place, ncols=columns, handlelength=2.6
     )

@@ -28,11 +28,15 @@ def ap_named_shifts(results: Results) -> Table:
         for split, shift in results.named_shifts.items()
         for heading, key in metrics.items()
     ]
-    caption = (
-        f"The fall is from the same frames uncorrupted, or else from the {results.names.test} frames that are not "
-        "shifted in that way."
-    )
+    caption = _on_references(results)
     return trimmed(["shift", "metric", *map(results.title, results.variants)], rows, caption, "`shifts` names none")
+
+
+def _on_references(results: Results) -> str:
+    return (
+        "Under a named shift, the fall is from the same frames uncorrupted, or else from the "
+        f"{results.names.test} frames that are not shifted in that way."
+    )
 
 
 def _class_table(results: Results, split: str) -> Table:
@@ -79,6 +83,8 @@ def map_differences(results: Results) -> Plot:
     reason = "there is no baseline and no labelled shifted split to compare with"
     figure = dot_figure(results, shown, "difference in mAP", differences=shown, reason=reason)
     caption = "A bar is an interval. Where it crosses 0, the sign of the difference is open."
+    if results.named_shifts:
+        caption += f" {_on_references(results)}"
     caption += sides(
         f"On {results.names.test}, mAP minus the baseline's", results.across("accuracy", "test", "map_minus_baseline")
     )
