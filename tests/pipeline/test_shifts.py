@@ -12,7 +12,7 @@ from uqdet.datasets import corruptions
 from uqdet.datasets.params import Synthetic
 from uqdet.datasets.synthetic.archives import write_archives
 from uqdet.report.answer import answer
-from uqdet.study.stages import shifts
+from uqdet.study.stages import derive, shifts
 from uqdet.study.stages.frames import frame_reader
 from uqdet.study.stages.inputs import CachedInputs
 from uqdet.tables.detections_file import load_detections
@@ -250,3 +250,15 @@ def test_a_new_list_of_training_frames_runs_the_shift_again_and_may_leave_it_no_
         own.stage(*stage)
     assert figures(own, "accuracy").loc[("mine", "dim", "map", ""), "note"] == "it was trained on all 2 dim frames"
     assert figures(own, "severity").loc[("mine", "dim", "map"), "value"].isna().all()
+
+
+def test_derive_keeps_what_is_intact_and_removes_what_is_no_variant(own, monkeypatch):
+    ran = []
+    monkeypatch.setattr(derive, "_predict", lambda _, stale: ran.extend(model.name for model in stale))
+    before = own.bytes_of("data/derived/**/*")
+    (own.folder / "data/derived/gone").mkdir()
+    own.stage("derive")
+    assert not ran and own.bytes_of("data/derived/**/*") == before and not (own.folder / "data/derived/gone").exists()
+    (own.folder / "data/derived/bayesod/val.parquet").unlink()
+    own.stage("derive")
+    assert ran == ["bayesod"]

@@ -66,7 +66,7 @@ def test_every_format_is_prepared_alike(format, capsys):
     has_night = format in ("bdd", "bdd_combined", "det20")
     assert prepared().kind == ("sample" if has_night else "custom")
     assert frames_per_split()["shifted"] == (6 if has_night else 0)
-    assert ("Nothing is shifted" in capsys.readouterr().err) != has_night
+    assert ("The split shifted is empty" in capsys.readouterr().err) != has_night
     frame = load_labels(split_file("test")).frames.iloc[0]
     assert frame_reader(params).read(frame["source"], frame["file"]).shape == (frame["height"], frame["width"], 3)
 

@@ -67,7 +67,7 @@ CORRUPTIONS: dict[str, tuple[Callable[[np.ndarray, float, np.random.Generator], 
 
 
 def corrupt(pixels: np.ndarray, corruption: str, severity: int, seed: int, frame: str) -> np.ndarray:
-    """`(height, width, 3)` uint8 RGB, in and out. Severity 0 changes nothing. `frame` is the frame's short name."""
+    """Corrupt `(height, width, 3)` uint8 RGB pixels. Severity 0 changes nothing. `frame` is the frame's short name."""
     if severity == 0:
         return pixels
     function, strengths = CORRUPTIONS[corruption]

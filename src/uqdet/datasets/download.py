@@ -34,7 +34,7 @@ _LOCAL_COPY = "Check the address, or get the file another way and set this key t
 
 
 def checksums(source: Source, names: Sequence[str], purpose: str) -> list[str]:
-    """CRC-32 and size. A zip has them for free, and its unpacked folder gives the same, so unpacking reruns nothing."""
+    """Each file's CRC-32 and size. A zip and its unpacked folder give the same, so unpacking reruns nothing."""
     if isinstance(source, Archive):
         return [f"{source.members[name].CRC:08x}-{source.size(name)}" for name in names]
     return _remembered(source.path, names, purpose, _crc_and_size)
@@ -60,7 +60,10 @@ def _crc_and_size(path: Path) -> str:
 
 
 def _remembered(folder: Path, names: Sequence[str], purpose: str, compute: Callable[[Path], str]) -> list[str]:
-    """A file is read again only if its size or times changed. The change time catches a restored modification time."""
+    """Compute each file's sum, or recall it if the file's size and times are unchanged.
+
+    The change time catches a file whose modification time was restored.
+    """
     key = hashlib.sha256(os.fsencode(f"{folder}\0{purpose}")).hexdigest()[:16]
     memo_file = study_root() / ".downloads" / "checksums" / f"{key}.json"
     memo, kept, sums = {}, {}, []
@@ -131,7 +134,10 @@ def _transfer(url: str, partial: Path) -> None:
 
 
 def _attempt(url: str, partial: Path) -> None:
-    """The last bytes on disk are asked for again and compared: not every server says that its file has changed."""
+    """Try once to fetch the rest of the file.
+
+    The last bytes on disk are asked for again and compared, since not every server says that its file has changed.
+    """
     note = partial.with_suffix(".version")
     known = None
     with suppress(OSError, ValueError):
@@ -216,6 +222,6 @@ def _size(path: Path) -> int:
 
 
 def _shown(url: str) -> str:
-    """Without a password or a signed query, as messages end up in logs."""
+    """The URL without its password or query, since messages end up in logs."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

@@ -20,7 +20,7 @@ _MIRROR = "http://dl.yf.io/bdd100k"
 
 
 def _as_text(value: object) -> object:
-    """YAML reads the class `7` or the attribute value `true` as something other than text."""
+    """Turn a number or a boolean into text. YAML reads the class `7` and the attribute value `true` as those."""
     return str(value).lower() if isinstance(value, int | float) else value
 
 

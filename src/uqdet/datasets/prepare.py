@@ -26,7 +26,10 @@ from uqdet.tables.names import as_text
 def prepare(
     path: Path, images: ImageFiles, classes: Sequence[str], class_map: ClassMap, source: str = "main"
 ) -> tuple[Labels, Tally]:
-    """The usable frames with `width`, `height`, `source`, `file` and `checksum`, and what was left out."""
+    """Join labels to their images. Returns the usable frames, and a tally of what was left out.
+
+    The frames get the columns `width`, `height`, `source`, `file` and `checksum`.
+    """
     raw = scan(open_labels(path), images)
     labels, tally = to_labels(raw, classes, class_map, path), raw.tally
     if raw.leak:
@@ -102,7 +105,7 @@ def _with_sizes(frames: pd.DataFrame, images: ImageFiles, tally: Tally) -> pd.Da
 
 
 def _without_leaks(frames: pd.DataFrame, tally: Tally, where: Path) -> pd.DataFrame:
-    """The same frame twice is refused. A copy of an image under another name is kept once, on the held-out side."""
+    """Keep an image that has several names once, on the held-out side. A frame that is listed twice is refused."""
     twins = frames[frames.duplicated("checksum", keep=False)]
     twins = twins.assign(name=[image.rpartition("/")[2] for image in twins["image"]])
     for _, same in twins[twins.duplicated(["checksum", "name"], keep=False)].groupby(["checksum", "name"]):

@@ -43,7 +43,7 @@ class NamedShift(Section):
 
     @property
     def main_severity(self) -> int:
-        """0 unless it is a corruption."""
+        """The severity that stands for the shift in the analyses. 0 unless it is a corruption."""
         return self.severity or (self.curve[len(self.curve) // 2] if self.corruption else 0)
 
     def title_as(self, name: str) -> str:
@@ -67,7 +67,7 @@ class NamedShift(Section):
 
 
 def _names_are_free(shifts: dict[str, NamedShift]) -> dict[str, NamedShift]:
-    """A name is that of a split and of a folder, and some file systems ignore case."""
+    """Refuse a name that a split or another shift has. It names a folder too, and some file systems ignore case."""
     taken = set(_TAKEN)
     for name in shifts:
         if name.lower() in taken:
@@ -80,5 +80,5 @@ Shifts = Annotated[dict[Name, NamedShift], BeforeValidator(lambda given: given o
 
 
 def named_shifts(values: Mapping[str, Any]) -> dict[str, NamedShift]:
-    """From the values of params.yaml, which need not have the section."""
+    """Validate and return the section `shifts`, which params.yaml need not have."""
     return validate(values.get("shifts"), Shifts, "shifts")

@@ -25,7 +25,7 @@ _THESIS_RULE = ("timeofday", ("night",))
 
 
 def without_unused_part(labels: Labels, tally: Tally) -> Labels:
-    """A data set's own test part is used only where it has no val part."""
+    """Leave out a data set's own test part, unless it has no val part."""
     is_unused = (labels.frames["part"] == "test") & (labels.frames["part"] == "val").any()
     tally.add("frames", "left out, the test part is not used", is_unused.sum())
     return labels.select(labels.frames.loc[~is_unused, "image"])
@@ -76,7 +76,7 @@ def make_splits(
 
 
 def _require_exact_names(withheld: Collection[str], classes: Collection[str]) -> None:
-    """Training and the analyses compare names as they are, so a synonym would withhold nothing from them."""
+    """Refuse a synonym of a class. Training and the analyses compare names exactly, so it would withhold nothing."""
     for name in withheld:
         meant = [own for own in classes if meaning(own) == meaning(name)]
         if meant and name not in classes:
@@ -84,7 +84,7 @@ def _require_exact_names(withheld: Collection[str], classes: Collection[str]) ->
 
 
 def review_shift(labels: Labels, attribute: str | None, values: Collection[str]) -> list[str]:
-    """What a user should know of how the rule for `shifted` meets the data. A rule that picks nothing is refused.
+    """Check the rule for `shifted` against the data, and return remarks. A rule that picks nothing is refused.
 
     The thesis's rule is the default, so data that it does not fit only gets a remark.
     """
@@ -109,7 +109,7 @@ def review_shift(labels: Labels, attribute: str | None, values: Collection[str])
         key, problem = "attribute", f"no frame has the attribute {attribute} (there are: {present})"
     if (attribute, tuple(values)) != _THESIS_RULE:
         raise UqdetError(f"data.shifted.{key}: {problem}. Correct it, or set the attribute to null for no shift.")
-    return [] if is_second.any() else [f"Nothing is shifted: {problem}."]
+    return [] if is_second.any() else [f"The split shifted is empty: {problem}."]
 
 
 def is_second_data_set(frames: pd.DataFrame) -> pd.Series:
@@ -139,7 +139,7 @@ def _train_and_held_out(
 
 
 def _halves(labels: Labels, sequences: Sequences, names: Sequence[str], *seed: object) -> tuple[list[str], list[str]]:
-    """The odd frame goes to the first."""
+    """Halve the frames at random. If their number is odd, the first half is the larger."""
     return _divide(labels, sequences, names, (len(names) + 1) // 2, *seed)
 
 
@@ -154,7 +154,7 @@ def _divide(
 
 
 def _own_columns(labels: Labels) -> Labels:
-    """Less attributes that only other frames have, so that adding a second data set changes no training file."""
+    """Drop the attributes that only other frames have, so that adding a second data set changes no training file."""
     unused = [name for name in labels.frames if name not in FRAME_COLUMNS and labels.frames[name].isna().all()]
     if "short_name" in labels.frames and labels.frames["short_name"].equals(labels.frames["image"]):
         unused.append("short_name")
@@ -168,7 +168,7 @@ def _with_half(labels: Labels, sequences: Sequences, seed: int) -> Labels:
 
 
 def boxes_per_class(labels: Labels) -> dict[str, int]:
-    """Crowds and ignore regions are not counted."""
+    """Count each class's boxes, without crowds and ignore regions."""
     counts = labels.boxes.loc[~labels.boxes["ignore"], "label"].value_counts()
     return {name: int(counts.get(name, 0)) for name in labels.classes}
 
@@ -183,7 +183,7 @@ def frames_beside_training(splits: Mapping[str, Labels], sequences: Sequences) -
 
 
 def split_table(splits: Mapping[str, Labels], beside_training: int = 0) -> pd.DataFrame:
-    """Tidy: `frames` and `boxes` per split, `boxes` again by class, and any `frames_beside_training`."""
+    """A tidy table of each split's `frames` and `boxes`, its `boxes` by class, and any `frames_beside_training`."""
     rows = []
     for split, labels in splits.items():
         boxes = boxes_per_class(labels)
@@ -196,7 +196,7 @@ def split_table(splits: Mapping[str, Labels], beside_training: int = 0) -> pd.Da
 
 
 def count_labels(path: Path) -> tuple[dict[str, Any], list[str]]:
-    """`frames`, `splits` and `boxes` under the default rules, and remarks on what was left out or changed."""
+    """Count `frames`, `splits` and `boxes` under the default rules, with remarks on what was left out or changed."""
     source = open_labels(path)
     images = ImageFiles(source)
     raw = scan(source, images if images.names else (1.0, 1.0))  # counting YOLO's boxes takes no real size

@@ -1,4 +1,4 @@
-"""Frames that a model learns from cannot show how it does under a shift."""
+"""Finding the frames of a shift that are copies of training frames, and so cannot show how a model does under it."""
 
 import pandas as pd
 
@@ -26,13 +26,13 @@ def without_trained_on(shifted: Labels, *trained: Labels, key: str = "data.shift
 
 
 def copies_of(labels: Labels, *others: Labels) -> dict[str, str]:
-    """From each frame that is also among the others to its name there."""
+    """Map each frame that has a copy among the `others` to the name of that copy."""
     known = {mark: image for each in others for image, mark in _marks(each)}
     return {image: known[mark] for image, mark in _marks(labels) if mark in known}
 
 
 def _marks(labels: Labels) -> list[tuple[str, object]]:
-    """Each frame's checksum, and its name with its boxes, which a converted, scaled or corrupted copy keeps."""
+    """What a copy is recognised by: a frame's checksum, and its name with its boxes, which a converted copy keeps."""
     frames = labels.frames.set_index("image")
     sizes = frames.loc[labels.boxes["image"], ["width", "height"] * 2].to_numpy(float)
     shares = (labels.boxes[CORNERS].to_numpy(float) / sizes).round(3)

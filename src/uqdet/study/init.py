@@ -13,7 +13,7 @@ from uqdet.study.stages.code import VERSION_FILE
 
 
 def create_study(folder: Path, study: Study | None = None) -> None:
-    """Of detection, unless `study` names another. Nothing is written if any file is in the way."""
+    """Make a study of detection, or the one that `study` names. Nothing is written if any file is in the way."""
     require_dvc()
     require_git()
     release = installed_release(of_pixels=study is not None)

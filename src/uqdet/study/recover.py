@@ -40,7 +40,7 @@ def recover_lock() -> None:
 
 
 def clear_torn_stage_locks() -> None:
-    """DVC's list of the files that running stages use is written in place too."""
+    """Delete DVC's list of the files that running stages use, if a kill cut it short."""
     try:
         json.loads(_STAGE_LOCKS.read_bytes())
     except FileNotFoundError:
@@ -50,7 +50,10 @@ def clear_torn_stage_locks() -> None:
 
 
 def _is_whole(content: bytes) -> bool:
-    """Each of our stages' entries ends with the size of its last output. A user's own stage may have no outputs."""
+    """Whether a lock file ends where it should.
+
+    Each of our stages' entries ends with the size of its last output. A user's own stage may have no outputs.
+    """
     try:
         *_, last = _stages(content).values()
         is_ours = OUR_COMMAND.search(str(last["cmd"]))
@@ -60,7 +63,7 @@ def _is_whole(content: bytes) -> bool:
 
 
 def _stages(content: bytes) -> dict[str, Any]:
-    """Empty if the content is no lock file."""
+    """Parse the stages of a lock file. Empty if the content is none."""
     try:
         return dict(load_yaml(content, LOCK)["stages"])
     except (UqdetError, KeyError, TypeError, ValueError):

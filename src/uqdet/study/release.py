@@ -14,7 +14,7 @@ from uqdet.core.installation import __version__
 
 _SCAFFOLD = Path(__file__).with_name("scaffold")
 RECORD = ".uqdet/release.json"
-"""In a study: its `Release`. The next upgrade tells the user's edits from ours by it."""
+"""Where a study records its `Release`, by which the next upgrade tells the user's edits from ours."""
 UNRECORDED = _SCAFFOLD / "unrecorded_releases.json.xz"
 """The two releases that wrote no record, and the digests of their source files. It never changes."""
 
@@ -24,7 +24,7 @@ _COMMON = (".dvc/.gitignore", ".dvc/config", ".dvcignore", ".gitattributes", ".g
 DETECTION_FILES = (*_COMMON, "data/README.md", "dvc.yaml", "params.yaml", "plots/dvc.yaml", "plots/templates")
 _PIXEL_FILES = (*_COMMON, *(f"plots/templates/{name}.json" for name in ("claims", "lines", "loss")))
 PIXEL_PARAMS = _SCAFFOLD / "pixels" / "params.yaml"
-"""It has the keys of all tasks."""
+"""The params.yaml of the pixel studies, with the keys of all tasks."""
 # Under its own name, DVC would read this file as part of the repository's pipeline.
 _PIXEL_PIPELINE = PIXEL_PARAMS.with_name("pipeline.yaml")
 

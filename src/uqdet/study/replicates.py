@@ -82,7 +82,7 @@ def _groups(entries: Entries) -> list[str]:
 
 
 def _chosen(params: Params, names: Collection[str], seeds: int) -> dict[str, set[str]]:
-    """Groups, by section. What a model is compared with needs as many seeds, so that comes along."""
+    """Choose the groups to replicate, by section. What a model is compared with needs as many seeds, so it is added."""
     validate_values(params)
     variants, studies = params.get("variants", Variants), params.get("studies", Ablations)
     for name in names:
@@ -118,16 +118,17 @@ def _chosen_of_pixels(params: Params, names: Collection[str], seeds: int) -> dic
 
 
 def _backbone_twins(variant: Variant, variants: Variants) -> list[str]:
-    """Claim 11 compares subnet dropout with the same dropout in the backbone."""
+    """The variants that have this one's subnet dropout in their backbone, which claim 11 compares it with."""
     twin = variant.model_dump(include=set(MODEL_KEYS)) | {"dropout": "backbone"}
     alike = [name for name, other in variants.items() if other.model_dump(include=set(MODEL_KEYS)) == twin]
     return alike if variant.dropout == "subnets" else []
 
 
 def _with_seeds(entries: Entries, groups: Collection[str], seeds: int, own_base: bool) -> Entries:
-    """The first of a group stays as it is, and so is not trained again. Replicates written by hand stay and count.
+    """Add or remove replicates until each of the `groups` has so many seeds.
 
-    So do the seeds that an ensemble is made of.
+    The first of a group stays as it is, and so is not trained again. Replicates that were written by hand, and those
+    that an ensemble is made of, stay and count.
     """
     kept = {
         name: entry
@@ -151,7 +152,7 @@ def _with_seeds(entries: Entries, groups: Collection[str], seeds: int, own_base:
 
 
 def _following_members(entries: Entries) -> Entries:
-    """Another fusion of one variant gets a replicate for each that this command gave that variant."""
+    """Give each fusion of one variant a replicate for each replicate of that variant."""
     result: Entries = {}
     for name, entry in entries.items():
         is_fusion = len(entry.get("of", ())) == 1

@@ -12,7 +12,7 @@ _ABSENT: Any = object()
 
 
 def merge_text(old: str, own: str, new: str, keep_both: bool) -> str | None:
-    """None if both sides changed the same lines, unless `keep_both`."""
+    """Merge a text file's lines. None if both sides changed the same lines, unless `keep_both`."""
     with tempfile.TemporaryDirectory() as folder:
         for name, text in (("own", own), ("old", old), ("new", new)):
             Path(folder, name).write_bytes(text.encode())

@@ -54,7 +54,7 @@ class _Plan:
 
 
 def upgrade_study(folder: Path, say: Callable[[str], None]) -> None:
-    """Nothing is written until all is worked out and said. After an interruption, a second call finishes the work."""
+    """Upgrade a study. Nothing is written until all is worked out, and a second call finishes an interrupted one."""
     require_git()
     values, old = read_yaml(folder / "params.yaml"), release_of(folder)
     if (folder / "src/uqdet/core/installation.py").is_file():
@@ -130,7 +130,7 @@ def _plan_file(plan: _Plan, name: str, old: Release, new: Release, source_goes: 
 
 
 def _merge_params(plan: _Plan, old: str, own: str, new: str) -> str:
-    """No value of the user's changes, even where the release has another."""
+    """Add the release's new keys to params.yaml. No value of the user's changes, even where the release has another."""
     added: list[str] = []
     before, mine, ours = load(old), load(own), load(new)
     schemas = schemas_of(mine)
@@ -146,9 +146,10 @@ def _merge_params(plan: _Plan, old: str, own: str, new: str) -> str:
 
 
 def _completed(schema: Any, old: Any, own: Any, new: Any, where: str, added: list[str]) -> Any:
-    """A key that is new since `old` gets the default of its schema, which is what a file without it meant.
+    """Add the keys that are new since `old` to a section.
 
-    One that mends a fault gets the value of a new study.
+    Each gets the default of its schema, which is what a file without it meant. One that mends a fault gets the value
+    of a new study.
     """
     if not (hasattr(schema, "model_fields") and isinstance(own, dict) and isinstance(new, dict)):
         return own
@@ -199,7 +200,7 @@ def _by_folder(names: list[str]) -> str:
 
 
 def _remove(folder: Path, files: list[Path]) -> None:
-    """Whatever else lies in these folders stays, apart from Python's caches."""
+    """Delete these files of the copied source, Python's caches, and the folders that are then empty."""
     for cache in (folder / "src/uqdet").rglob("__pycache__"):
         shutil.rmtree(cache)
     for path in files:

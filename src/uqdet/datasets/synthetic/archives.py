@@ -44,7 +44,7 @@ def write_archives(settings: Synthetic, images: Path, labels: Path) -> None:
 
 
 def _encoded_frame(settings: Synthetic, planned: tuple[str, str, bool]) -> tuple[str, bytes, str]:
-    """Its path within the archives, its JPEG and its labels' JSON."""
+    """Make a frame. Returns its path within the archives, its JPEG and its labels' JSON."""
     part, name, night = planned
     image, record = make_frame(settings, name, night, NOT_IN_PRETRAIN if part == "pretrain" else ())
     image.save(encoded := io.BytesIO(), "JPEG", quality=90)
@@ -77,7 +77,7 @@ def _plan(settings: Synthetic) -> Iterator[tuple[str, str, bool]]:
 
 
 def _label(rng: np.random.Generator, settings: Synthetic, thing: Thing, hidden: float) -> dict[str, Any]:
-    """Each side is off by Laplace noise, whose scale grows with the box and with how much of it is hidden."""
+    """Label a thing. Each side is off by Laplace noise, whose scale grows with the box and with its hidden share."""
     limits = [settings.width, settings.height] * 2
     true = np.clip(thing.box, 0, limits)
     size = true[2:] - true[:2]

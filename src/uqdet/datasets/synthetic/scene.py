@@ -64,7 +64,7 @@ class Thing:
 def place_things(
     rng: np.random.Generator, camera: Camera, settings: Synthetic, without: tuple[str, ...]
 ) -> list[Thing]:
-    """Far to near, which is the order to paint them in."""
+    """Draw a scene's things at random. They are sorted from far to near, which is the order to paint them in."""
     names = [name for name in KINDS if name not in without]
     rates = np.array([KINDS[name].rate for name in names])
     things: list[Thing] = []

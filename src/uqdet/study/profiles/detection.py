@@ -27,15 +27,15 @@ def _architecture_of(values: dict[str, Any]) -> str:
 
 
 def shipped(architecture: str, section: str) -> dict[str, Any]:
-    """An architecture of the user's own starts with RetinaNet's."""
+    """The `variants` or `studies` that come with an architecture. One of the user's own gets RetinaNet's."""
     models = read_yaml(Path(__file__).with_name("models.yaml"))
     return models.get(architecture, models[_DEFAULT])[section]
 
 
 def _swap_variants(variants: dict[str, Any], before: str, after: str) -> dict[str, Any]:
-    """A shipped variant that was edited counts as the user's, and stays. Replicates go with their original.
+    """Replace one architecture's shipped variants, and their replicates, with another's.
 
-    A member of a variant that stays is kept too.
+    A shipped variant that was edited counts as the user's. It stays, and so do its members.
     """
     old, new = shipped(before, "variants"), shipped(after, "variants")
     if old == new:
@@ -98,7 +98,7 @@ def _profile_values(overrides: dict[str, Any], current: dict[str, Any], architec
 
 
 def _own_shifts(current: dict[str, Any]) -> dict[str, Any]:
-    """The demo's shift goes with the demo, unless it was edited."""
+    """The shifts that a new profile keeps: all but the demo's, unless that was edited."""
     of_demo = read_yaml(Path(__file__).with_name("demo.yaml"))["shifts"]
     shifts = validate(current.get("shifts") or {}, dict, "shifts")
     return {name: entry for name, entry in shifts.items() if of_demo.get(name) != entry}

@@ -56,7 +56,7 @@ def parent(values: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
 
 
 def _keys_within(key: str, value: Any) -> Iterator[str]:
-    """`names={test: A}` sets names.test too."""
+    """The dotted keys that a pair sets: `names={test: A}` sets names.test too."""
     yield key
     if isinstance(value, dict):
         for name, inner in value.items():
@@ -64,7 +64,10 @@ def _keys_within(key: str, value: Any) -> Iterator[str]:
 
 
 def parse_pair(pair: str, locations: Collection[str]) -> tuple[str, Any]:
-    """The value is YAML. For a key in `locations` it is plain text, unless it is null or a list that is no path."""
+    """Split KEY=VALUE, and parse the value as YAML.
+
+    For a key in `locations` it is plain text, unless it is null or a list that is no path.
+    """
     key, equals, text = pair.partition("=")
     if not equals or not key:
         raise UqdetError(f"{pair} is not KEY=VALUE, as in dropout.p=0.1.")
@@ -75,7 +78,7 @@ def parse_pair(pair: str, locations: Collection[str]) -> tuple[str, Any]:
 
 
 def absolute_location(key: str, location: str) -> str:
-    """Local paths are stored whole, because `dvc exp run --temp` runs in another folder."""
+    """Make a local path absolute, because `dvc exp run --temp` runs in another folder."""
     if "://" in location:
         return location
     path = Path(location).expanduser()

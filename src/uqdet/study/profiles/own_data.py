@@ -41,7 +41,7 @@ class Survey:
 
 
 def choose_source(draft: Draft) -> None:
-    """Paths in the command select `files`; paths kept from before do not."""
+    """Set `data.source` to `files` if the command gives a path. Paths that are kept from before do not set it."""
     given = [key for key in _MIRROR if key in draft.given]
     if given and draft.suggest("data.source", "files"):
         draft.notes.append(f"data.source: files, because you gave {' and '.join(given)}.")
@@ -128,7 +128,10 @@ def _value(draft: Draft, key: str) -> object:
 
 
 def _survey_labels(location: str, checksum: str | None = None) -> Survey | None:
-    """None for BDD100K. Labels at a URL are fetched to where the pipeline looks for them, but not from the mirror."""
+    """Read what the labels hold, or return None if they are BDD100K's.
+
+    Labels at a URL are fetched to where the pipeline looks for them, but not from the mirror.
+    """
     if location.startswith(_MIRROR["data.labels"].rpartition("/")[0] + "/"):
         return None
     path = local_path(location)
@@ -152,7 +155,7 @@ def _survey_labels(location: str, checksum: str | None = None) -> Survey | None:
 
 
 def _starts_like_bdd(source: Source) -> bool:
-    """Reading all of BDD100K's labels takes minutes. Their frame names and classes show in the first bytes."""
+    """Whether the first bytes show BDD100K's frame names and classes. Reading all of its labels takes minutes."""
     for name in [name for name in label_names(source) if name.lower().endswith(".json")][:_PEEK_FILES]:
         with opened(source, name) as file:
             head = file.read(_PEEK_BYTES)
@@ -185,7 +188,7 @@ def _take_classes(draft: Draft, survey: Survey) -> None:
 
 
 def _classes_after(class_map: ClassMap, names: Sequence[str]) -> list[str]:
-    """Every target of the map must be a class, in the map's own spelling: `{Van: car}` turns `Car` into `car`."""
+    """The classes that the map leaves, in the map's own spelling: `{Van: car}` turns `Car` into `car`."""
     targets = [target for target in class_map.values() if target is not None and target != "ignore"]
     return list({class_key(name): name for name in (*own_classes(names, class_map), *targets)}.values())
 
@@ -196,12 +199,15 @@ def _fit_shift(draft: Draft, data: Data, survey: Survey) -> None:
     if data.shifted.labels is None:
         draft.notes.append(
             "data.shifted.attribute: null, because no frame is marked as night. The shift study is off until "
-            "data.shifted names an attribute of your frames or a second data set."
+            "data.shifted names an attribute of your frames or a second data set, or `shifts` has an entry."
         )
 
 
 def _fit_novelty(draft: Draft, present: list[str]) -> None:
-    """`present` are the classes with objects. The stages compare names exactly, so `truck` must become `Truck`."""
+    """Spell the novelty study's classes as the labels do, or switch it off if they have no such objects.
+
+    `present` are the classes with objects. The stages compare names exactly, so `truck` must become `Truck`.
+    """
     before = draft.section("novelty", Novelty)
     known, withheld = before.known, before.withheld
     if "novelty.known" not in draft.given:

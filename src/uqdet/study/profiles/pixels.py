@@ -81,7 +81,7 @@ def _absolute(key: str, value: Any) -> Any:
 
 
 def _survey(params: Params) -> list[str]:
-    """A layout that cannot be read shows now, and not at `dvc repro`."""
+    """Count the images of each split, so that a layout that cannot be read shows now and not at `dvc repro`."""
     data, task = params.get("data", Data), task_of(params)
     if data.source != "files" or not data.path or any(map(is_url, data.path)):
         return []

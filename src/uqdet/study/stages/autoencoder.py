@@ -1,4 +1,4 @@
-"""Score novelty from the cached features. No detector runs."""
+"""Stage `autoencoder`: score novelty from the cached features. No detector runs."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ def run(params: Params) -> None:
 
 
 def _score(ablation: PipelineModel, settings: Autoencoder) -> None:
-    """A score that has too few detections to learn from is null."""
+    """Add the novelty scores to an ablation's detections. A score with too few detections to learn from is null."""
     import torch
 
     from uqdet.novelty.scores import Mahalanobis, fit_autoencoder, reconstruction_error

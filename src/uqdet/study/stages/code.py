@@ -26,7 +26,7 @@ PACKAGE = Path(__file__).parents[2]
 CODE = Path("data/code")
 OWN = CODE / "own"
 _NO_FILE = "none\n"
-"""DVC warns of a dep that is empty."""
+"""The text of a list without files, since DVC warns of a dep that is empty."""
 VERSION_FILE = Path("uqdet-version.json")
 
 _OWN_MODULES = (
@@ -58,7 +58,7 @@ def entry_modules(stage: str, values: Mapping[str, Any]) -> list[str]:
 
 
 class Source:
-    """The package's files. Each is read once."""
+    """The package's source files and their imports. Each file is read once."""
 
     def __init__(self) -> None:
         self._read: dict[Path, tuple[str, set[Path]]] = {}
@@ -106,7 +106,7 @@ def record_code() -> None:
 
 
 def refresh_code(deps: list[Path], values: Mapping[str, Any]) -> None:
-    """For a stage that starts. `--downstream` and `--single-item` skip the stage `code`, so its list may be outdated.
+    """Rewrite the lists if one of these deps is outdated, as after `--downstream` or `--single-item` skipped `code`.
 
     DVC hashes a stage's deps again when it has ended, and so records it under the code that really ran.
     """
@@ -115,7 +115,7 @@ def refresh_code(deps: list[Path], values: Mapping[str, Any]) -> None:
 
 
 def _listings(deps: list[Path], values: Mapping[str, Any]) -> dict[Path, str]:
-    """What those of the deps that are lists should hold."""
+    """The up-to-date text of each of the deps that is a list of code."""
     source = Source()
     makers: dict[Path, Callable[[str, Mapping[str, Any]], str]] = {
         CODE: source.listing,

@@ -37,7 +37,7 @@ class RunContext:
         return frame_reader(self.params)
 
     def require_gpu_for(self, pixels: float) -> None:
-        """A long training must not fall back to the CPU unasked."""
+        """Refuse a long training that would fall back to the CPU unasked."""
         if pixels >= _TOO_MUCH_FOR_A_CPU and self.runtime.device == "auto" and self.distributed.device.type == "cpu":
             raise UqdetError(
                 f"this training would take days or weeks on a CPU, and {why_no_gpu()}. {RIGHT_TORCH} "
@@ -45,13 +45,16 @@ class RunContext:
             )
 
     def frozen_cache(self) -> FrozenCache:
-        """All stages and experiments of a study share it."""
+        """Open the cache of frozen layers, which all stages and experiments of a study share."""
         return FrozenCache(scratch_root() / "frozen", self.runtime.cache_gb * 2**30)
 
 
 @contextmanager
 def run_context(params: Params, stage: str, key: str | None = None) -> Iterator[RunContext]:
-    """If `runtime` asks for several processes, this one becomes torchrun, and each of those enters here anew."""
+    """Set up the device, the processes and the scratch folder of a stage.
+
+    If `runtime` asks for several processes, this one becomes torchrun, and each of its processes enters here anew.
+    """
     runtime = params.get("runtime", Runtime)
     if runtime.processes * runtime.machines > 1 and "LOCAL_RANK" not in os.environ:
         _become_torchrun(runtime)

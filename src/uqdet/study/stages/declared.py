@@ -42,12 +42,12 @@ def stage_entries(pipeline: Mapping[str, Any]) -> dict[Any, dict[Any, Any]]:
 
 
 def stage_body(entry: dict[Any, Any]) -> dict[Any, Any]:
-    """A stage with `foreach` has its keys under `do`."""
+    """The mapping with a stage's keys, which is under `do` in a stage with `foreach`."""
     return entry["do"] if isinstance(entry.get("do"), dict) else entry
 
 
 def address(stage: str, key: str | None = None) -> str:
-    """As DVC names it: `split`, or `train@sn`."""
+    """The name that DVC gives a stage, such as `split` or `train@sn`."""
     return stage if key is None else f"{stage}@{key}"
 
 
@@ -79,5 +79,5 @@ def find_stage(stages: Mapping[str, Declared], stage: str, key: str | None) -> D
 
 
 def _fill(text: str, fields: Mapping[str, object]) -> str:
-    """With `${key}` and `${item.*}` filled in as DVC does."""
+    """Fill in `${key}` and `${item.*}` as DVC does."""
     return re.sub(r"\$\{(.+?)\}", lambda match: str(fields.get(match[1], match[0])), text)

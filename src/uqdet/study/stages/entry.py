@@ -29,7 +29,7 @@ def main(stage: str, key: str | None = None) -> None:
 
 
 def run_stage(stage: str, params: Params, key: str | None = None) -> None:
-    """`key` names the variant or the ablation, in a stage that runs once for each."""
+    """Run a stage. `key` names the variant or the ablation, in a stage that runs once for each."""
     module = stage_module(stage, params.values)
     run = importlib.import_module(module).run
     if module.removeprefix("uqdet.study.stages.") in ("train", "infer"):

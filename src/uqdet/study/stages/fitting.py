@@ -24,7 +24,7 @@ from uqdet.training.trainer import Trainer
 
 
 def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, out: Path, replicate: int = 0) -> None:
-    """`replicate` is added to `base.seed`."""
+    """Train a base and write it to `out`. `replicate` is added to `base.seed`."""
     base = params.get("base", Base)
     seed = base.seed + replicate
     recorded = json.loads(WEIGHTS.read_bytes())
@@ -65,7 +65,7 @@ def replicate_base(context: RunContext, params: Params, train: Labels, val: Labe
 def fit_variant(
     context: RunContext, params: Params, planned: PipelineModel, base_file: Path, train: Labels, val: Labels
 ) -> None:
-    """It has the architecture of its base."""
+    """Train a variant from a base, whose architecture it takes."""
     _require_objects(planned.name, train)
     variant, base = planned.variant(params), read_model(base_file)
     own = {key: getattr(variant, key) for key in (*MODEL_KEYS, "group")}
@@ -79,7 +79,7 @@ def fit_variant(
 
 
 def _require_gpu(context: RunContext, params: Params, settings: Train) -> None:
-    """A pretrained detector is exempt, since its frozen layers run once for each frame."""
+    """Refuse a long training on a CPU. A pretrained detector is exempt, since its frozen layers are cached."""
     if (model := params.get("model", Model)).architecture == "retinanet":
         context.require_gpu_for(settings.steps * settings.batch * model.shorter_side * model.longer_side)
 

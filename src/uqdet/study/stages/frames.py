@@ -20,7 +20,7 @@ def frame_reader(params: Params) -> FrameReader:
 
 
 def sources(params: Params, content: Literal["images", "labels"]) -> dict[str, Path]:
-    """Where the `main` data set lies, and the `shifted` one if there is a second."""
+    """Find where the `main` data set lies, and the `shifted` one if there is a second."""
     if params.get("data.source", str) == "synthetic":
         found = {"main": (SYNTHETIC / f"{content}.zip").absolute()}
     else:

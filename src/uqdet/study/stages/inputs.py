@@ -27,7 +27,7 @@ _ONLY_A_FILE = "it is a file of results, which cannot be run on this shift's fra
 
 
 class CachedInputs(Inputs):
-    """It loads one model at a time, so that memory does not grow with their number."""
+    """The predictions on disk, loaded one model at a time, so that memory does not grow with their number."""
 
     def __init__(self, params: Params, with_val: bool = True) -> None:
         self.params, self.with_val = params, with_val
@@ -86,7 +86,7 @@ class CachedInputs(Inputs):
 
     @cached_property
     def _fractions(self) -> dict[str, Ablation]:
-        """Those that are on, by rising share of the data."""
+        """The ablations on less data that are switched on, by rising share of the data."""
         if not (self.params.get("epistemic", Epistemic).fractions and trains_any(self.params)):
             return {}
         ablations = sorted(self.params.get("studies", Ablations).items(), key=lambda item: item[1].fraction)
@@ -131,7 +131,7 @@ class CachedInputs(Inputs):
 
 
 def load_named(name: str, path: Path) -> Detections:
-    """Tables go by the key in params.yaml, whatever name the file was written under."""
+    """Load predictions, and name them by their key in params.yaml, whatever name the file was written under."""
     detections = load_detections(path)
     model = detections.provenance
     title = model.title + MAYBE_TRAINED_MARK if model.coverage.maybe_trained_on else model.title

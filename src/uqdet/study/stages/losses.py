@@ -1,4 +1,4 @@
-"""Gather the loss curves, whether each was still falling, and the share of objects that no anchor covers."""
+"""Stage `losses`: gather the loss curves, whether each still fell, and the share of objects that no anchor covers."""
 
 import json
 from collections.abc import Iterator
@@ -46,7 +46,10 @@ def run(params: Params) -> None:
 
 
 def _ablations(params: Params) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """Those that are on. One of less data is filed as in epistemic.csv: under the model on all the data."""
+    """The name, group and history of each ablation that is on.
+
+    As in epistemic.csv, one on less data is filed under the model that learned from all the data.
+    """
     ablations, variants = params.get("studies", Ablations), params.get("variants", Variants)
     for name, ablation in ablations.items():
         if (path := PipelineModel(name, is_ablation=True).model_file.with_suffix(".history.json")).exists():
@@ -62,5 +65,5 @@ def _facts(history: dict[str, Any]) -> dict[str, float | None]:
 
 
 def _inherited(histories: list[dict[str, Any]]) -> dict[str, float]:
-    """A variant that is made of others is under-trained if any of them is."""
+    """The facts of a variant that is made of others. It is under-trained if any of them is."""
     return pd.DataFrame(map(_facts, histories), dtype=float)[["final_fall", "base_seed"]].max().to_dict()

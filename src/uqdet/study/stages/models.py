@@ -12,7 +12,10 @@ from uqdet.study.stages.paths import ABLATIONS, BASE, DERIVED, PREDICTIONS, RESU
 
 @dataclass(frozen=True)
 class PipelineModel:
-    """An ablation, listed under `studies`, learns from less data, may have its own base, and can be switched off."""
+    """A variant or an ablation, and where its files lie.
+
+    An ablation, listed under `studies`, learns from less data, may have its own base, and can be switched off.
+    """
 
     name: str
     is_ablation: bool = False
@@ -74,7 +77,7 @@ class PipelineModel:
 
 
 def compared_variants(params: Params) -> list[PipelineModel]:
-    """All but the optional ones that have lost a member."""
+    """The variants that the analyses compare: all but the optional ones that have lost a member."""
     variants = params.get("variants", Variants)
     whole = {name: variant for name, variant in variants.items() if variants.keys() >= set(variant.of)}
     return [PipelineModel(name, is_derived=bool(own.of), is_read=bool(own.results)) for name, own in whole.items()]
@@ -87,17 +90,17 @@ def class_map_of(variant: Variant, params: Params) -> dict[str, str | None]:
 
 
 def trains_any(params: Params) -> bool:
-    """A study of outside detectors alone makes no base, and so runs no ablation either."""
+    """Whether any variant is trained. If none is, the study makes no base and runs no ablation."""
     return any(variant.is_trained for variant in params.get("variants", Variants).values())
 
 
 def has_base() -> bool:
-    """`trains_any`, as the stage `download` wrote it down for the stages that must not rerun for each new variant."""
+    """Read `trains_any` as the stage `download` recorded it, for the stages that must not rerun for a new variant."""
     return not WEIGHTS.exists() or json.loads(WEIGHTS.read_bytes()) is not None
 
 
 def mark_off(folder: Path) -> None:
-    """DVC wants every output to exist."""
+    """Leave a note in the output folder of a skipped stage, since DVC wants every output to exist."""
     message = "Skipped: this is switched off in params.yaml, no variant is trained, or no frame has a withheld class."
     print(message)
     write_text(folder / "off.txt", f"{message}\n")

@@ -39,13 +39,16 @@ from uqdet.tables.labels import Labels
 from uqdet.tables.provenance import Form
 
 _FUSION_FRAMES = 200
-"""At most. One number needs no more."""
+"""The most frames that a scale or a prior is fitted on. One number needs no more."""
 _MIN_MATCHES = 10
 _IOU = 0.5
 
 
 def open_predictor(context: RunContext, model: PipelineModel, settings: Inference, val: Labels) -> Predictor:
-    """The scales of `moments` and of BayesOD, and the box prior, are fitted on the `fit` half of `val`, and saved."""
+    """Open a model, and fit and save the scales that it needs.
+
+    Those are the scales of `moments` and of BayesOD, and the box prior. They are fitted on the `fit` half of `val`.
+    """
     (predictor,) = _opened(context, [model.model_file], settings)
     predictor = _with_moments_scale(context, model, predictor, val)
     return _with_box_prior(context, model, _with_fusion_scale(context, model, predictor, val), val)
@@ -60,7 +63,7 @@ def open_derived(context: RunContext, model: PipelineModel, settings: Inference,
 
 
 def reopen(context: RunContext, model: PipelineModel, settings: Inference) -> Predictor:
-    """As `open_predictor` or `open_derived` gave it, with the scales that they saved. It runs on no frame."""
+    """Open a model again with the scales that `open_predictor` or `open_derived` saved. Nothing is fitted."""
     recipe, folder = read_recipe(model.model_file), model.predictions
     opened = _opened(context, recipe.files(model.model_file) if recipe else [model.model_file], settings)
     predictor = derived_predictor(recipe, opened) if recipe else opened[0]
@@ -74,7 +77,7 @@ def reopen(context: RunContext, model: PipelineModel, settings: Inference) -> Pr
 
 
 def _opened(context: RunContext, paths: Sequence[Path], settings: Inference) -> list[Predictor]:
-    """A model, or the members of one, which share their lowest score."""
+    """Open a model, or the members of an ensemble. Members get the same lowest score."""
     opened = []
     for path in paths:
         network = open_network(path, context.distributed.device, context.frozen_cache())
@@ -140,7 +143,7 @@ def _with_moments_scale(context: RunContext, model: PipelineModel, predictor: Pr
 def frame_loader(
     context: RunContext, predictor: Predictor, labels: Labels, read: ReadFrame | None = None
 ) -> LoadFrames:
-    """Without `read`, the frames are the study's own, as they are."""
+    """Make the function that loads frames by name. `read` gives their pixels, by default the study's own images."""
     frames, pixels_of = labels.frames, read or context.reader.read
     files = dict(zip(frames["image"], zip(frames["source"], frames["file"], strict=True), strict=True))
 
@@ -159,7 +162,7 @@ def fit_fusion_scale(predictor: Predictor, fit: Labels, load: LoadFrames) -> flo
 
 
 def fit_box_prior(predictor: Predictor, fit: Labels, load: LoadFrames) -> float | None:
-    """None if too few detections match."""
+    """Fit the prior that box variances are shrunk toward. None if too few detections match."""
     names = list(fit.frames["image"])
     audited = predictor.audited(names, load)
 

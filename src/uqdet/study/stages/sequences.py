@@ -13,7 +13,7 @@ SEQUENCES_FILE = SPLITS / "sequences.parquet"
 
 
 def save_sequences(of_data_sets: Iterable[Sequences], path: Path = SEQUENCES_FILE) -> None:
-    """One row for each frame of a data set that has sequences. Without any, there is no file."""
+    """Write a row for each frame of a data set that has sequences. If none has, there is no file."""
     rows = [
         (image, name, found.basis)
         for found in of_data_sets
@@ -28,7 +28,7 @@ def save_sequences(of_data_sets: Iterable[Sequences], path: Path = SEQUENCES_FIL
 
 
 def load_sequences(images: pd.Series, path: Path = SEQUENCES_FILE) -> Sequences:
-    """Those of one split's frames."""
+    """Read the sequences of these frames."""
     if not path.exists():
         return Sequences()
     table = pd.read_parquet(path).set_index("image")

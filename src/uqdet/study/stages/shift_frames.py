@@ -8,21 +8,20 @@ import pandas as pd
 from uqdet.core.errors import UqdetError, some
 from uqdet.core.params import Params, validate
 from uqdet.datasets.corruptions import corrupt
-from uqdet.datasets.params import Shifted, Text, Texts
-from uqdet.datasets.prepare import prepare
+from uqdet.datasets.params import Shifted
 from uqdet.datasets.shifts import NamedShift
 from uqdet.datasets.splits import has_value, is_second_data_set
 from uqdet.datasets.trained_on import copies_of, without_trained_on
 from uqdet.inference.params import Inference
-from uqdet.io.images.files import ImageFiles
 from uqdet.io.images.reader import FrameReader
-from uqdet.io.images.source import local_path, open_source
+from uqdet.io.images.source import local_path
 from uqdet.io.labels.raw import FRAME_COLUMNS, attribute_column
 from uqdet.io.text import under_key
 from uqdet.metrics.signals import label_signals
 from uqdet.stats.sequences import Sequences, find_sequences, rule_for_other_data
 from uqdet.study.stages.frames import ReadFrame, frame_reader
 from uqdet.study.stages.paths import PREPARED, shift_manifest, split_file
+from uqdet.study.stages.prepare import data_settings, prepare_data_set
 from uqdet.study.stages.sequences import save_sequences
 from uqdet.study.stages.shift_files import StoredShift
 from uqdet.tables.labels import Labels, load_labels, save_labels
@@ -101,16 +100,11 @@ def _of_data_set(
 ) -> tuple[Labels, list[str], list[str]]:
     """Prepare a data set and write its sequences. Returns its frames, the test frames that they copy, and remarks."""
     assert shift.images and shift.labels
-    name, path = stored.name, local_path(shift.labels)
+    name, data = stored.name, data_settings(params)
+    data = data.model_copy(update={"class_map": data.class_map | shift.class_map})
     listed = read_parquet(shift_manifest(name, "images"))[0].to_pandas()
-    checksums = dict(zip(listed["file"], listed["checksum"], strict=True))
-    class_map = params.get("data.class_map", dict[Text, Text | None]) | shift.class_map
     with under_key(f"shifts.{name}.labels"):
-        files = ImageFiles(open_source(local_path(shift.images)), checksums)
-        labels, tally = prepare(path, files, params.get("data.classes", Texts), class_map, "shifted")
-        remedy = "Check that these labels and images belong together, or raise data.max_left_out."
-        tally.refuse_above(params.get("data.max_left_out", float), path, remedy)
-    print(f"{name}: {len(labels.frames):,} frames, {len(labels.boxes):,} boxes", *tally.entries, sep="\n  ")
+        labels, _ = prepare_data_set(local_path(shift.labels), local_path(shift.images), listed, data, "shifted")
     learned_from = (load_labels(split_file(split)) for split in ("train", "pretrain", "val"))
     labels, remarks = without_trained_on(labels, *learned_from, key=f"shifts.{name}")
     originals = sorted(set(copies_of(labels, test).values()))

@@ -1,4 +1,4 @@
-"""Find the sequences of the prepared frames, split the frames, and count them."""
+"""Stage `split`: find the sequences of the prepared frames, split the frames, and count them."""
 
 import sys
 from functools import partial
@@ -58,7 +58,7 @@ def run(params: Params) -> None:
 
 
 def _sequences(labels: Labels, rule: str) -> tuple[Sequences, Sequences]:
-    """Of the main data set, and of the second one."""
+    """Find the sequences of the main data set, and those of the second one."""
     is_second = is_second_data_set(labels.frames)
     main, second = (labels.select(labels.frames.loc[rows, "image"]) for rows in (~is_second, is_second))
     return (

@@ -1,4 +1,4 @@
-"""Generate the street scenes, if they are the source."""
+"""Stage `synthetic`: generate the street scenes, if they are the source."""
 
 from uqdet.core.files import write_text
 from uqdet.core.params import Params

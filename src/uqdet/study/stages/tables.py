@@ -23,7 +23,7 @@ def write_tables(analysis: str, tables: Tables, split_names: Mapping[str, str]) 
 
 
 def write_losses(curves: Mapping[str, Losses], looks: pd.DataFrame, data_kind: str) -> None:
-    """`curves` are by variant, and `looks` is a `legend` that holds each of them."""
+    """Write plots/loss.csv. `curves` are by variant, and `looks` is a `legend` that holds each of them."""
     points = [
         (name, split, int(step), loss)
         for name, losses in curves.items()

@@ -22,7 +22,7 @@ _SHARED_BASE = PipelineModel("base")
 
 
 def run(params: Params, stage: str, key: str | None) -> None:
-    """An ablation gets the shared base if that saw nothing that it withholds, and else one of its own."""
+    """Train one model. An ablation has a base of its own only if the shared one saw something that it withholds."""
     model = PipelineModel(key, is_ablation=stage.startswith("study_")) if key else _SHARED_BASE
     is_base = stage in ("base", "study_base")
     if not model.is_on(params):
@@ -52,7 +52,7 @@ def run(params: Params, stage: str, key: str | None) -> None:
 
 
 def _write_no_base() -> None:
-    """DVC wants the file that the variants depend on, and warns of an empty one."""
+    """Write a placeholder for the base. DVC wants the file that the variants depend on, and warns of an empty one."""
     print("No variant is trained, so there is no base.")
     train = load_labels(split_file("train")).frames
     if len(train) and (train["part"] != "train").all():
@@ -95,7 +95,7 @@ def training_frames(params: Params, model: PipelineModel) -> tuple[Labels, Label
 
 
 def base_frames(params: Params, model: PipelineModel) -> tuple[Labels, Labels]:
-    """The pretrain split holds out validation frames of its own."""
+    """The frames to train a base on, and those for early stopping. The split `pretrain` supplies both."""
     if params.get("base", Base).split == "train":
         return training_frames(params, model)
     scenes = _without(load_labels(split_file("pretrain")), _withheld(params, model))

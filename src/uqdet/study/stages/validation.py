@@ -119,7 +119,7 @@ def _validate_rates(params: Params) -> None:
 
 
 def _validate_methods(params: Params) -> None:
-    """This loads those of the study's methods that a model names, and no other."""
+    """Load and check the methods that the models name. The study's other methods are not loaded."""
     with under_key("inference.fusion"):
         fusion[params.get("inference", Inference).fusion]
     for section in ("variants", "studies"):
@@ -175,7 +175,7 @@ def _validate_shifts(params: Params) -> None:
 
 
 def _validate_detectors(params: Params) -> None:
-    """Nothing is loaded here. A library would take the name of a missing file for one to download."""
+    """Check that each detector's files exist. A library would take a missing file's name for one to download."""
     for name, variant in params.get("variants", Variants).items():
         if variant.detector not in (None, *LIBRARY_DETECTORS) and not method_file(str(variant.detector)).is_file():
             raise UqdetError(

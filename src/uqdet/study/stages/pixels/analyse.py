@@ -1,4 +1,4 @@
-"""Metrics with intervals, curves, each variant's summary, and the verdicts."""
+"""Stage `analyse`: write the metrics with their intervals, the curves, each variant's summary and the verdicts."""
 
 import json
 
@@ -51,7 +51,7 @@ def _sums(variant: str) -> dict[str, pd.DataFrame]:
 
 
 def _units(sums: dict[str, pd.DataFrame], rule: str) -> tuple[dict[str, np.ndarray], dict[str, int]]:
-    """Decided once for all variants: each split's units, and the number of sequences of those that have any."""
+    """Find each split's units of resampling, once for all variants, and count the sequences of those that have any."""
     units, counts = {}, {}
     for name, own in sums.items():
         split = Split.open(PREPARED / name)

@@ -34,7 +34,7 @@ def run(params: Params) -> None:
 
 
 def _encoder(model: Dense) -> dict[str, str]:
-    """With its revision or its hash, so that other weights under the same name train the models anew."""
+    """Describe the encoder by its revision and hash, so that other weights under one name train the models anew."""
     with under_key("model.encoder"):
         checkpoint = None if model.encoder == PATCHES else open_encoder(model.encoder)
     require_fit(model, checkpoint)

@@ -69,7 +69,7 @@ def _batch_sums(model: PixelModel, split: Split, batch: int, settings: Inference
 
 
 def _pictures(model: PixelModel, splits: dict[str, Split], settings: Inference) -> Iterator[tuple[str, np.ndarray]]:
-    """`SPLIT/ROW/MAP`, of evenly spaced images: none is chosen for how it looks."""
+    """The maps to show, keyed `SPLIT/ROW/MAP`. The images are evenly spaced, so none is chosen for how it looks."""
     if not isinstance(model, DenseModel) or not model.spec.variant.is_full:
         return
     for name, count in (("test", settings.pictures), ("other", settings.pictures // 2)):

@@ -74,7 +74,7 @@ def _new_model(
 
 
 def _samples(context: RunContext, model: PixelModel, split: Split, rows: list[int], settings: Train | None) -> Samples:
-    """Without settings they are whole and unchanged, for validation."""
+    """The samples to train on. Without `settings` the images are whole and unchanged, for validation."""
     if not isinstance(model, DenseModel):
         return ImageSamples(split, rows, settings.shift if settings else 0)
     samples = DenseSamples(split, rows, model, settings.crop if settings else None, context.runtime.memory_gb * 2**30)
