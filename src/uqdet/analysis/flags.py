@@ -78,9 +78,9 @@ def _lowest_of_a_pass(split: MatchedDetections) -> float:
     A merged score is a mean with a 0 for each pass that missed, which hides a cut. E[s²] / E[s] leaves the zeros out.
     """
     passes, score = split.detections.provenance.passes, split.score
-    if passes < 2 or not split.detections.has("score_var"):
+    if passes < 2 or (sample_variance := split.column("score_var")) is None:
         return float(score.min())
-    variance = np.nan_to_num(split.column("score_var")) * (passes - 1) / passes
+    variance = np.nan_to_num(sample_variance) * (passes - 1) / passes
     return float((score + variance / score.clip(min=1e-12)).min())
 
 

@@ -1,6 +1,6 @@
 """Uncertainty scores: one number for each detection, higher where it is less sure. The analyses rank by them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -30,7 +30,7 @@ LIMITS = ("random", "oracle")
 class Score(Named):
     """An uncertainty score. Define `compute`; `scores` in params.yaml may set the other attributes of your class."""
 
-    uses: Collection[Use] = get_args(Use)
+    uses: tuple[Use, ...] = get_args(Use)
     is_adjusted = False
     """It is standardised within bins of the detector's score, which are fitted on other frames."""
 
@@ -134,7 +134,7 @@ class _BuiltIn(Score):
 
 @score(PLAIN)
 class _Plain(_BuiltIn):
-    uses: Collection[Use] = ("ranking", "referral", "shift")
+    uses: tuple[Use, ...] = ("ranking", "referral", "shift")
 
     def compute(self, detections: Detections) -> np.ndarray:
         return -detections.rows["score"].to_numpy(float)
@@ -154,13 +154,13 @@ class _Variance(_BuiltIn):
 
 @score("adjusted_variance", title="adjusted variance")
 class _AdjustedVariance(_Variance):
-    uses: Collection[Use] = ("shift",)
+    uses: tuple[Use, ...] = ("shift",)
     is_adjusted = True
 
 
 @score("mean_variance", title="mean variance")
 class _MeanVariance(_BuiltIn):
-    uses: Collection[Use] = ("referral",)
+    uses: tuple[Use, ...] = ("referral",)
 
     def compute(self, detections: Detections) -> np.ndarray | None:
         variances = _class_variances(detections)
@@ -169,7 +169,7 @@ class _MeanVariance(_BuiltIn):
 
 @score("mean_std", title="mean SD")
 class _MeanStd(_BuiltIn):
-    uses: Collection[Use] = ("referral",)
+    uses: tuple[Use, ...] = ("referral",)
 
     def compute(self, detections: Detections) -> np.ndarray | None:
         variances = _class_variances(detections)
@@ -180,7 +180,7 @@ class _MeanStd(_BuiltIn):
 class _BoxStd(_BuiltIn):
     """The logarithm of the sides' variances, averaged. They grow with the box, so its size is given to both models."""
 
-    uses: Collection[Use] = ("gain",)
+    uses: tuple[Use, ...] = ("gain",)
 
     def compute(self, detections: Detections) -> np.ndarray | None:
         variance = detections.box_variance()

@@ -12,7 +12,7 @@ from uqdet.stats.estimate import Measured
 _NO_CORRUPTION = "no entry under `shifts` is a corruption that a variant was run on"
 _RAW: Look = {**DASHED, "marker": "o", "markerfacecolor": "white", "linewidth": 1.1}
 _CALIBRATED: Look = {**SOLID, "marker": "o"}
-_PANELS = {
+_PANELS: dict[str, tuple[str, dict[str, Look]]] = {
     "Accuracy": ("mAP", {"map": {**SOLID, "marker": "s"}}),
     "Calibration": ("D-ECE", {"d_ece": _RAW, "d_ece_calibrated": _CALIBRATED}),
     "Coverage": ("share of box sides covered", {"coverage": _RAW, "coverage_calibrated": _CALIBRATED}),
