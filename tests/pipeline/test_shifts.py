@@ -214,6 +214,15 @@ def test_outside_detectors_are_scored_on_the_named_shifts_that_they_can_be(witho
     assert list(figures(without_main, "severity").loc[("mine", "dim", "frames"), "value"]) == [len(test) - 3] * 2
 
 
+def test_a_file_of_results_is_not_read_on_a_shift_that_leaves_it_out(without_main, tmp_path):
+    own = without_main.copy(tmp_path / "study")
+    assert (own.folder / "data/results/file/grey.parquet").exists()
+    own.set({"shifts.grey": SHIFTS["grey"] | {"variants": ["mine"]}})
+    for stage in ("shifts", "results"):
+        own.stage(stage)
+    assert not (own.folder / "data/results/file/grey.parquet").exists()
+
+
 def test_the_summary_has_each_named_shift(without_main):
     mine, file = (json.loads((without_main.folder / f"metrics/summary/{n}.json").read_text()) for n in ("mine", "file"))
     assert (file["map50_grey"], file["d_ece_grey"], file["map50_dim"], file["map50_shifted"]) == (1, 0.1, None, None)

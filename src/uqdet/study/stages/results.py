@@ -54,7 +54,10 @@ def run(params: Params) -> None:
             found = _on_splits(params, variant, data_sets)
         identity: dict[str, Any] = {"name": model.name, "title": model.name, "group": variant.group}
         identity |= {"outside": True, "has_own_cut": True, "read_from": tuple(map(_shown, variant.results or ()))}
+        left_out = {shift.name for shift in load_shifts() if model.name not in shift.variants}
         for split, own in found.items():
+            if split in left_out:
+                continue
             own = replace(own, provenance=own.provenance.model_copy(update=identity))
             save_detections(own, model.predictions_file(split))
             coverage = own.provenance.coverage
