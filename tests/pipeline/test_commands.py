@@ -137,7 +137,7 @@ def test_metrics_show_has_one_row_for_each_variant_and_all_say_synthetic(finishe
     # These curves need matched detections, or the variant `combined`. test_analyses.py gives them points.
     may_be_empty = {"novelty", "residuals", "interval_coverage", "fractions", "thresholds"}
     curves = [path for path in finished.folder.glob("plots/*.csv") if path.stem not in may_be_empty]
-    tables = list(finished.folder.glob("metrics/*.csv"))
+    tables = [path for path in finished.folder.glob("metrics/*.csv") if path.stem != "severity"]  # no corruption here
     assert (len(tables), len(curves)) == (12, 12)
     for path in (*tables, *curves):
         assert set(pd.read_csv(path)["data"]) == {"synthetic"}, path
@@ -146,9 +146,9 @@ def test_metrics_show_has_one_row_for_each_variant_and_all_say_synthetic(finishe
 def test_each_stage_says_which_of_how_many_it_is(finished):
     log = finished.folder.with_name("repro.log").read_text()
     ran = re.findall(r"Running stage '(.+?)'", log)
-    assert len(ran) == 33
+    assert len(ran) == 36
     said = re.findall(r"(?m)^\[(\d+)/(\d+)\] (\S+): \w", log)
-    assert said == [(str(place), "33", stage) for place, stage in enumerate(ran, start=1)]
+    assert said == [(str(place), "36", stage) for place, stage in enumerate(ran, start=1)]
 
 
 def test_help_imports_nothing_heavy(finished):

@@ -135,6 +135,8 @@ def test_the_pages_examples_run(study, page, capsys):
             assert all(line in printed + without_meanings(report.read_text()) for line in code.splitlines())
         elif language == "yaml":
             values, shown = read_yaml(REPOSITORY / "params.yaml"), YAML(typ="safe").load(code)
+            for file in re.findall(r"[\w/]+\.(?:json|pt|onnx)\b", code):  # the reader's own
+                write_text(study.folder / file, file)
             with study.here():
                 validate_params(Params(values | {section: values[section] | shown[section] for section in shown}))
         elif code.startswith("def "):

@@ -257,7 +257,8 @@ def test_a_new_list_of_training_frames_runs_the_shift_again_and_may_leave_it_no_
     (own.folder / "seen.txt").write_text("\n".join(frames_of(own, "shifts/dim/labels.parquet")["image"]))
     for stage in (["infer", "mine"], ["shifts"], ["accuracy"], ["severity"]):
         own.stage(*stage)
-    assert figures(own, "accuracy").loc[("mine", "dim", "map", ""), "note"] == "it was trained on all 2 dim frames"
+    note = figures(own, "accuracy").loc[("mine", "dim", "map", ""), "note"]
+    assert note == "seen.txt names all 2 dim frames as its training frames"
     assert figures(own, "severity").loc[("mine", "dim", "map"), "value"].isna().all()
 
 
