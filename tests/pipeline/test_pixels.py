@@ -31,7 +31,7 @@ def test_the_pages_examples_run_and_a_new_rate_reruns_only_dropout(finished, tmp
     for kind, code in PAGES["pixels.md"]:
         if kind == "sh":
             ran += run_commands(home, code, stand_in)
-        else:
+        elif kind == "python":
             run_python(home, code)
 
     assert ran[ran.index("code", 1) :] == ["code", "download", "train@combined", "infer@combined", "analyse", "report"]

@@ -86,7 +86,8 @@ def follow_the_report(folder, monkeypatch, labels_file, results_file, iou=0.5, a
         figures = figures_of(matched(labels, [each | {"bbox": as_xywh(each["bbox"])} for each in applied], iou))
         assert figures == pytest.approx({key: float(stated[key]) for key in figures}, rel=1e-6)
     top = section(page, "top")
-    shown = [float(re.search(words, top)[1]) for words in (r"Brier score falls by ([\d.]+)", r" to ([\d.]+) on other")]
+    phrases = r"Brier score falls by ([\d.]+)", r"takes it from [\d.]+ to (\d\.\d+)"
+    shown = [float(re.search(words, top)[1]) for words in phrases]
     fall = figures["brier", "raw"] - figures["brier", "calibrated"]
     assert shown == pytest.approx([fall, figures["d_ece", "calibrated"]], abs=0.0005)
     return top
