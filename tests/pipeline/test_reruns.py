@@ -85,7 +85,8 @@ def test_an_experiment_runs_the_code_of_its_own_copy_and_retrains_nothing_for_it
 def test_edits_to_a_reader_an_analysis_and_the_report_rerun_those_stages_alone(checkout, undrawn):
     checkout.edit("io/labels/scalabel.py", "analysis/epistemic.py", "report/page.css")
     # `repairs` and `severity` fit the public Calibrator, which can read files.
-    assert checkout.stages_run("repro") == {"prepare", "split", "shifts", "repairs", "severity", "epistemic", "report"}
+    readers = {"prepare", "split", "shifts", "results", "repairs", "severity"}
+    assert checkout.stages_run("repro") == readers | {"epistemic", "report"}
 
 
 def test_edits_to_inference_a_fusion_and_the_detections_table_retrain_nothing(checkout):
