@@ -1,6 +1,8 @@
 """The tables of the two studies of detectors, and taking their results from a study's folder."""
 
+import base64
 import json
+import re
 import shutil
 from collections import Counter
 from functools import cache
@@ -17,15 +19,17 @@ from uqdet.tables.detections_file import load_detections
 _KEPT = {
     "accuracy": "map|map_minus_baseline|map_drop|ap|frames|objects|share_at_limit",
     "calibration": "d_ece|d_ece_from30|d_ece_perfect_from30|mean_score|score_minus_precision|log_loss_gain",
-    "referral": r"corrected_gain[\d.]+(_minus_score)?",
+    "referral": r"(corrected_gain[\d.]+|f1_gain\d+)(_minus_score)?|f1|candidates_per_image",
     "shift": "ks|ks_minus_score",
     "regression": "nll|nll_minus_size_baseline|coverage50|coverage90|coverage90_per_box|normalised_std",
     "repairs": "d_ece_from30|d_ece_perfect_from30|coverage90|conformal_coverage|box_scale|alarm_rate_10",
-    "epistemic": "(aleatoric|epistemic)_variance_over_test",
+    "epistemic": "(aleatoric|epistemic)_variance_over_(test|full)|map",
+    "novelty": "novelty_auroc|auroc_gain|predictions|never_detected",
+    "severity": ".*",
     "training": "final_fall",
 }
 """The metrics that are committed, by analysis. A study's own metrics/ holds all, in several megabytes."""
-_SLICE = r"(size|weather|side|occluded):.*"
+_SLICE = r"(size|weather|side|occluded|passes):.*"
 _MEAN = "_replicate_mean"
 
 
@@ -46,6 +50,9 @@ def collect(name: str, study: Path) -> None:
     kept = pd.concat(_kept_rows(study / "metrics" / f"{analysis}.csv") for analysis in _KEPT)
     kept.to_csv(folder / "results.csv", index=False, float_format="%.5g")
     shutil.copyfile(study / "metrics" / "claims.csv", folder / "claims.csv")
+    page = (study / "report" / "index.html").read_text(encoding="utf-8")
+    if figure := re.search(r'id="severity_curves".*?<img src="data:image/svg\+xml;base64,([^"]+)', page, re.DOTALL):
+        (folder / "severity.svg").write_bytes(base64.b64decode(figure[1]))
 
 
 def _kept_rows(path: Path) -> pd.DataFrame:
@@ -53,7 +60,7 @@ def _kept_rows(path: Path) -> pd.DataFrame:
     rows = pd.read_csv(path, dtype={"metric": "str", "group": "str"}).fillna({"group": ""}).dropna(subset="value")
     rows = rows[rows["metric"].str.fullmatch(f"({_KEPT[path.stem]})({_MEAN})?") & ~rows["group"].str.fullmatch(_SLICE)]
     classes = pd.read_csv(path.with_name("accuracy.csv")).query("metric == 'ap'")["group"]
-    rows = rows[~rows["group"].isin(classes) | (path.stem == "accuracy")]
+    rows = rows[~rows["group"].isin(classes) | (path.stem in ("accuracy", "novelty"))]
     rows = rows.assign(metric=f"{path.stem}." + rows["metric"])
     return rows[["variant", "split", "metric", "group", "value", "low", "high"]]
 
@@ -114,6 +121,16 @@ def accuracy(study: str) -> str:
     return markdown(["variant", *columns, "compute"], ([*row, f"{cost:.1f}x"] for row, cost in rows))
 
 
+def classes(study: str, *left_out: str) -> str:
+    """noDrop's AP by class, and their mean without the classes `left_out`."""
+    aps, objects = (results_of(study).loc["nodrop", "test", f"accuracy.{name}"]["value"] for name in ("ap", "objects"))
+    aps = aps.sort_values(ascending=False)
+    header = ["", *aps.index, "mean", f"without {' and '.join(left_out)}"]
+    counts = [f"{objects[name]:,.0f}" for name in aps.index]
+    means = [aps.mean(), aps.drop(list(left_out)).mean()]
+    return markdown(header, [["objects", *counts, "", ""], ["AP", *map(decimal, [*aps, *means])]])
+
+
 def scores(study: str) -> str:
     columns = {
         "score minus precision": "test calibration.score_minus_precision/high 3",
@@ -133,6 +150,19 @@ def mistakes(study: str) -> str:
         "fall in log loss from variance": "test calibration.log_loss_gain/variance 3 ci",
     }
     return _table(study, columns, only_complete=True)
+
+
+def thesis_referral(study: str) -> str:
+    columns = {
+        "F1": "test referral.f1 3",
+        "gain by score, 5%": "test referral.f1_gain5/score 3",
+        "gain by variance, 5%": "test referral.f1_gain5/variance 3",
+        "gain by score, 10%": "test referral.f1_gain10/score 3",
+        "gain by variance, 10%": "test referral.f1_gain10/variance 3",
+        "variance minus score, 10%": "test referral.f1_gain10_minus_score/variance 3 ci",
+    }
+    rows = [row for row in _by_method(study, columns) if all(row) or row[0] == "noDrop"]
+    return markdown(["variant", *columns], rows)
 
 
 def boxes(study: str) -> str:
@@ -157,6 +187,56 @@ def night(study: str) -> str:
         "alarm by number of detections": "shifted repairs.alarm_rate_10/detections 2",
     }
     return _table(study, columns, only_complete=True)
+
+
+def _by_group(study: str, method: str, groups: dict[str, str], heading: str, columns: dict[str, str]) -> str:
+    """A row for each of `groups`, which takes the place of `{}` in the columns."""
+    rows = [
+        [title, *(_cell(study, method, column.format(group)) for column in columns.values())]
+        for group, title in groups.items()
+    ]
+    return markdown([heading, *columns], rows)
+
+
+def severity(study: str, method: str, shift: str) -> str:
+    columns = {
+        "mAP": "map/{} 3",
+        "fall in mAP": "map_drop/{} 3 ci",
+        "D-ECE": "d_ece/{} 3",
+        "D-ECE, calibrated": "d_ece_calibrated/{} 3",
+        "90% coverage": "coverage/{} 2 ci",
+        "alarm by score": "alarm_by_score/{} 2",
+        "alarm by brightness": "alarm_by_brightness/{} 2",
+    }
+    columns = {name: f"{shift} severity.{column}" for name, column in columns.items()}
+    return _by_group(study, method, {f"severity:{level}": str(level) for level in range(6)}, "severity", columns)
+
+
+def novelty(study: str) -> str:
+    measures = {
+        "score": "the score",
+        "box_std": "the box's learned standard deviation",
+        "relative_box_std": "the same, over the box's size",
+        "reconstruction_error_mse": "an autoencoder's squared error",
+        "reconstruction_error_mae": "an autoencoder's absolute error",
+        "mahalanobis": "the features' Mahalanobis distance",
+        "box_size": "the box's size",
+    }
+    columns = {
+        "AUROC": "novel novelty.novelty_auroc/{} 2 ci",
+        "gain over the score alone": "novel novelty.auroc_gain/{} 3 ci",
+    }
+    return _by_group(study, "novelty", measures, "measure", columns)
+
+
+def fractions(study: str) -> str:
+    columns = {
+        "mAP": "test epistemic.map/{} 3",
+        "epistemic box variance": "test epistemic.epistemic_variance_over_full/{} 2 ci",
+        "aleatoric box variance": "test epistemic.aleatoric_variance_over_full/{} 2 ci",
+    }
+    shares = {"fraction:0.25": "a quarter", "fraction:0.5": "half", "fraction:1": "all"}
+    return _by_group(study, "combined", shares, "training frames", columns)
 
 
 def claims(*studies: str) -> str:
