@@ -17,7 +17,7 @@ from uqdet.core.params import Params, flattened, validate
 from uqdet.stats.sequences import Sequences
 from uqdet.study.revisions import Revision, experiments_of, find_revision
 from uqdet.study.stages.inputs import load_named
-from uqdet.study.stages.models import PipelineModel
+from uqdet.study.stages.models import compared_entries
 from uqdet.study.stages.paths import split_file
 from uqdet.study.stages.sequences import SEQUENCES_FILE, load_sequences
 from uqdet.study.stages.shift_files import INDEX, load_shifts
@@ -129,19 +129,15 @@ def _of_revision(revision: Revision) -> Source:
     require_dvc()
     values = revision.params
     variants = validate(values.get("variants"), dict[str, dict[str, Any]], f"{revision.name}: variants")
-    whole = {name: each for name, each in variants.items() if variants.keys() >= set(each.get("of") or ())}
+    models = {model.name: model for model in compared_entries(variants)}
     # A revision from before sequences were recorded does not say that it has none.
     records_sequences = "sequences" in values.get("splits", {})
     labels_at = cache(load_labels)
     shifts = {shift.name: shift for shift in load_shifts(revision.file(INDEX))} if values.get("shifts") else {}
 
     def load(variant: str, split: str) -> Stored | None:
-        entry = whole[variant]
-        model = PipelineModel(variant, is_derived=bool(entry.get("of")), is_read=bool(entry.get("results")))
-        shift = shifts.get(split)
-        found = revision.file(
-            shift.predictions_file(variant) if shift and not model.is_read else model.predictions_file(split)
-        )
+        model, shift = models[variant], shifts.get(split)
+        found = revision.file(model.shift_file(split, shift.severity) if shift else model.predictions_file(split))
         labels_file = revision.file(shift.labels_file if shift else split_file(split))
         if found is None or labels_file is None:
             if split == "test":
@@ -160,7 +156,7 @@ def _of_revision(revision: Revision) -> Source:
         )
 
     params = flattened({section: own for section, own in values.items() if section != "runtime"})
-    groups = {name: each.get("group") or name for name, each in whole.items()}
+    groups = {name: variants[name].get("group") or name for name in models}
     side = Side(revision.name, revision.stamp, params)
     return Source(side, _settings(revision.name, values), groups, load, revision, named_shifts=list(shifts))
 

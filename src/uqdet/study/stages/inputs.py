@@ -48,7 +48,7 @@ class CachedInputs(Inputs):
     ) -> Iterator[tuple[int, MatchedDetections]]:
         for shift in shifts:
             for severity in shift.severities:
-                split = self._shifted(model.name, shift.predictions_file(model.name, severity), shift)
+                split = self._shifted(model.name, model.shift_file(shift.name, severity), shift)
                 if severity == shift.severities[0]:
                     yield 0, test.select(split.images, shift.name)
                 yield severity, split
@@ -101,7 +101,7 @@ class CachedInputs(Inputs):
         for shift in load_shifts():
             if model.is_ablation or model.name not in shift.variants:
                 continue
-            path = model.predictions_file(shift.name) if model.is_read else shift.predictions_file(model.name)
+            path = model.shift_file(shift.name, shift.severity)
             if model.is_read and (shift.corruption or not path.exists()):
                 run = replace(run, uncovered={**run.uncovered, shift.name: _ONLY_A_FILE})
                 continue

@@ -1,13 +1,25 @@
 """A variant or an ablation as the stages see it. This needs no torch, so an ablation that is off costs little."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from uqdet.core.files import write_text
 from uqdet.core.params import Params
 from uqdet.core.variants import NOVELTY_SWITCH, Ablation, Variant, Variants
-from uqdet.study.stages.paths import ABLATIONS, BASE, DERIVED, PREDICTIONS, RESULTS, WEIGHTS, model_file, split_file
+from uqdet.study.stages.paths import (
+    ABLATIONS,
+    BASE,
+    DERIVED,
+    PREDICTIONS,
+    RESULTS,
+    SHIFTS,
+    WEIGHTS,
+    model_file,
+    split_file,
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,10 @@ class PipelineModel:
 
     def predictions_file(self, split: str) -> Path:
         return self.predictions / f"{split}.parquet"
+
+    def shift_file(self, shift: str, severity: int) -> Path:
+        """Its predictions on a named shift. Another tool's results have none on a corruption."""
+        return self.predictions_file(shift) if self.is_read else SHIFTS / shift / self.name / f"{severity}.parquet"
 
     @property
     def cost_file(self) -> Path:
@@ -78,9 +94,16 @@ class PipelineModel:
 
 def compared_variants(params: Params) -> list[PipelineModel]:
     """The variants that the analyses compare: all but the optional ones that have lost a member."""
-    variants = params.get("variants", Variants)
-    whole = {name: variant for name, variant in variants.items() if variants.keys() >= set(variant.of)}
-    return [PipelineModel(name, is_derived=bool(own.of), is_read=bool(own.results)) for name, own in whole.items()]
+    return compared_entries({name: dict(variant) for name, variant in params.get("variants", Variants).items()})
+
+
+def compared_entries(variants: Mapping[str, Mapping[str, Any]]) -> list[PipelineModel]:
+    """`compared_variants` of the section as it is written, since another revision's need not fit today's schema."""
+    return [
+        PipelineModel(name, is_derived=bool(entry.get("of")), is_read=bool(entry.get("results")))
+        for name, entry in variants.items()
+        if variants.keys() >= set(entry.get("of") or ())
+    ]
 
 
 def class_map_of(variant: Variant, params: Params) -> dict[str, str | None]:

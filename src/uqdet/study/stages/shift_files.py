@@ -39,9 +39,6 @@ class StoredShift(Stored):
         """The file of its frames' sequences, which does not exist if the frames are independent."""
         return SHIFTS / self.name / SEQUENCES_FILE.name if self.is_data_set else SEQUENCES_FILE
 
-    def predictions_file(self, variant: str, severity: int | None = None) -> Path:
-        return SHIFTS / self.name / variant / f"{self.severity if severity is None else severity}.parquet"
-
 
 def save_shifts(shifts: list[StoredShift]) -> None:
     write_json(INDEX, FORMAT.stamped({"shifts": [shift.model_dump() for shift in shifts]}))

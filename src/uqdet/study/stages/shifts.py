@@ -107,7 +107,7 @@ def _jobs(params: Params, model: PipelineModel, shift: NamedShift, stored: Store
     files = [_CODE.with_name("infer"), own, stored.labels_file, *model.model_files(params), *fitted]
     code = [line for line in _CODE.read_text().splitlines() if line.endswith(_ALSO_INFERS)]
     inputs = digest_of(params, ["data.source", "inference"], files), *code, shift.corruption
-    outputs = {level: stored.predictions_file(model.name, level) for level in shift.curve or [0]}
+    outputs = {level: model.shift_file(stored.name, level) for level in shift.curve or [0]}
     return [_Job(model, shift, stored, level, _stamped([path], *inputs, level)) for level, path in outputs.items()]
 
 
