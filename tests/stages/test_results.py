@@ -216,7 +216,7 @@ def test_a_training_frame_is_told_from_its_namesakes_in_other_splits(line, left,
     save_labels(labels, PREPARED / "labels.parquet")
     Path("trained.txt").write_text(line)
     variant = Variant(rate="dropout.none", results="found.json", trained_on="trained.txt")
-    unseen, _ = unseen_frames(variant, "test", labels.select(["b/1", "b/2", "val/3", "val/4"]))
+    unseen, _ = unseen_frames(variant, {"test": labels.select(["b/1", "b/2", "val/3", "val/4"])})["test"]
     others = ["val/4"] if line.startswith("mine") else ["val/3", "val/4"]
     assert sorted(unseen.frames["image"]) == left + others
 

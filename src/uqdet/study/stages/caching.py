@@ -33,7 +33,7 @@ def cache_predictions(
     features: bool,
 ) -> None:
     """Write each split's predictions, and for test also those after each of `pass_counts` that the method has."""
-    scored = {split: scored_frames(model.model_file, split, labels) for split, labels in splits.items()}
+    scored = scored_frames(model.model_file, splits)
     frames, writes = sum(len(labels.frames) for labels, _ in scored.values()), context.distributed.writes
     if writes:
         lines = (line for _, coverage in scored.values() for line in (coverage.skipped, *coverage.remarks) if line)

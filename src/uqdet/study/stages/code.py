@@ -58,7 +58,7 @@ def entry_modules(stage: str, values: Mapping[str, Any]) -> list[str]:
 
 
 class Source:
-    """The package's source files and their imports. Each file is read once."""
+    """The package's source files and their imports. Each file is parsed once."""
 
     def __init__(self) -> None:
         self._read: dict[Path, tuple[str, set[Path]]] = {}

@@ -38,7 +38,7 @@ class CachedInputs(Inputs):
 
     def corrupted(self) -> Iterator[tuple[Run, Iterator[tuple[int, MatchedDetections]]]]:
         for model in counted(compared_variants(self.params), "analysing", "variant"):
-            own = [shift for shift in load_shifts() if shift.corruption and model.name in shift.variants]
+            own = [shift for shift in self._shifts if shift.corruption and model.name in shift.variants]
             if own and not model.is_read:
                 run = self._without_shifts(model)
                 yield run, self._severities(model, run.splits["test"], own)
@@ -85,6 +85,10 @@ class CachedInputs(Inputs):
             yield run
 
     @cached_property
+    def _shifts(self) -> list[StoredShift]:
+        return load_shifts()
+
+    @cached_property
     def _fractions(self) -> dict[str, Ablation]:
         """The ablations on less data that are switched on, by rising share of the data."""
         if not (self.params.get("epistemic", Epistemic).fractions and trains_any(self.params)):
@@ -98,7 +102,7 @@ class CachedInputs(Inputs):
     def _run(self, model: PipelineModel) -> Run:
         run = self._without_shifts(model)
         test = run.splits["test"].images
-        for shift in load_shifts():
+        for shift in self._shifts:
             if model.is_ablation or model.name not in shift.variants:
                 continue
             path = model.shift_file(shift.name, shift.severity)

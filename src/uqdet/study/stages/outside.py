@@ -1,6 +1,6 @@
 """Which frames of a split a detector from outside the study may be scored on: those that it was not trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from uqdet.core.errors import UqdetError
@@ -19,32 +19,45 @@ _NONE = "none"
 _AROUND_A_NAME = " \t\"',;"
 """What a spreadsheet or a shell adds to a line."""
 
+Scored = dict[str, tuple[Labels, Coverage]]
+"""By split, the frames that a detector is scored on, and what to say beside its figures."""
+
 
 def training_list(variant: Variant) -> Path | None:
     """The file or folder that `trained_on` names."""
     return None if variant.trained_on in (None, _NONE) else local_path(str(variant.trained_on))
 
 
-def scored_frames(model_file: Path, split: str, labels: Labels) -> tuple[Labels, Coverage]:
+def scored_frames(model_file: Path, splits: Mapping[str, Labels]) -> Scored:
     """`unseen_frames` for any model file. An ensemble has seen what any of its members has."""
-    recipe, whole = read_recipe(model_file), Coverage()
+    recipe, scored = read_recipe(model_file), {split: (labels, Coverage()) for split, labels in splits.items()}
     for outside in filter(None, map(read_outside, recipe.files(model_file) if recipe else [model_file])):
-        labels, own = unseen_frames(outside.variant, split, labels)
-        whole = Coverage(
-            skipped=whole.skipped or own.skipped,
-            remarks=tuple(dict.fromkeys([*whole.remarks, *own.remarks])),
-            maybe_trained_on=min(max(whole.maybe_trained_on, own.maybe_trained_on), len(labels.frames)),
-        )
-    return labels, whole
+        left = {split: labels for split, (labels, _) in scored.items()}
+        for split, (labels, own) in unseen_frames(outside.variant, left).items():
+            _, so_far = scored[split]
+            whole = Coverage(
+                skipped=so_far.skipped or own.skipped,
+                remarks=tuple(dict.fromkeys([*so_far.remarks, *own.remarks])),
+                maybe_trained_on=min(max(so_far.maybe_trained_on, own.maybe_trained_on), len(labels.frames)),
+            )
+            scored[split] = labels, whole
+    return scored
 
 
-def unseen_frames(variant: Variant, split: str, labels: Labels) -> tuple[Labels, Coverage]:
-    """The split without the detector's training frames, and what to say beside its figures."""
-    if variant.trained_on == _NONE or labels.frames.empty:
-        return labels, Coverage()
+def unseen_frames(variant: Variant, splits: Mapping[str, Labels]) -> Scored:
+    """The splits without the detector's training frames."""
+    if variant.trained_on == _NONE:
+        return {split: (own, Coverage()) for split, own in splits.items()}
     if (path := training_list(variant)) is None:
-        return labels, Coverage(maybe_trained_on=count_not_held_out(labels))
-    if not (trained := _training_frames(_names_in(path), labels)):
+        return {split: (own, Coverage(maybe_trained_on=count_not_held_out(own))) for split, own in splits.items()}
+    trained = _training_frames(_names_in(path), splits)
+    return {split: _without(trained[split], path, split, own) for split, own in splits.items()}
+
+
+def _without(trained: set[str], path: Path, split: str, labels: Labels) -> tuple[Labels, Coverage]:
+    if labels.frames.empty:
+        return labels, Coverage()
+    if not trained:
         # It may be in a form that was misread, so it must not clear the detector.
         remark = f"{path.name} names no labelled frame. If the detector saw none of them, give `trained_on: none`"
         remarks = (remark,) if split == "test" else ()
@@ -63,17 +76,20 @@ def count_not_held_out(labels: Labels) -> int:
     return int((~labels.frames["part"].isin(["val", "test"]) & (labels.frames["source"] == "main")).sum())
 
 
-def _training_frames(names: Sequence[str], split: Labels) -> set[str]:
-    """The labelled frames with these names or ids.
+def _training_frames(names: Sequence[str], splits: Mapping[str, Labels]) -> dict[str, set[str]]:
+    """For each split, the labelled frames with these names or ids.
 
     A name is looked up among all frames of the main data set. In the split alone, train/0001 would pass for val/0001.
     """
     prepared = load_labels(PREPARED / "labels.parquet")
     main = prepared.select(prepared.frames.loc[prepared.frames["source"] == "main", "image"])
     found = [*frames_by_name(names, main.short_names).values(), *(main.image_ids.get(name, ()) for name in names)]
-    if (split.frames["source"] != "main").any():
-        found += frames_by_name([name for name in names if name not in main.image_ids], split.short_names).values()
-    return set().union(*found)
+    trained = dict.fromkeys(splits, set[str]().union(*found))
+    for split, labels in splits.items():
+        if (labels.frames["source"] != "main").any():
+            own = frames_by_name([name for name in names if name not in main.image_ids], labels.short_names)
+            trained[split] = trained[split].union(*own.values())
+    return trained
 
 
 def _names_in(path: Path) -> list[str]:

@@ -107,7 +107,7 @@ def _with_box_prior(context: RunContext, model: PipelineModel, predictor: Predic
     distributed, settings = context.distributed, predictor.settings
     prior = BOX_PRIOR if settings.box_prior == "fitted" else settings.box_prior
     if settings.box_prior == "fitted" and predictor.box_prior:
-        unseen, _ = scored_frames(model.model_file, "val", val)
+        unseen, _ = scored_frames(model.model_file, {"val": val})["val"]
         chosen = unseen.half("fit").sample(_FUSION_FRAMES, settings.seed, "fusion")
         load = frame_loader(context, predictor, chosen)
         fitted = distributed.first(fit_box_prior(predictor, chosen, load) if distributed.rank == 0 else None)

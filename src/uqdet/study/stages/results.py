@@ -139,7 +139,8 @@ def _cut(
     names = dict(zip(frames["file"].map(own_names), frames["image"], strict=True))
     parts = [_parts_named(each, labels) for each in passes]
     passes = [_renamed(each, names) for each in passes]
-    covered = {name: _covered(variant, passes, parts, name, split) for name, split in splits.items()}
+    unseen = unseen_frames(variant, splits)
+    covered = {name: _covered(variant, passes, parts, name, *unseen[name]) for name in splits}
     frames = pd.concat([own.frames for own, _ in covered.values()], ignore_index=True)
     scored = replace(labels, frames=frames.drop_duplicates("image"))
     found, prior = passes[0], params.get("inference", Inference).box_prior
@@ -162,10 +163,14 @@ def _parts_named(found: Detections, labels: Labels) -> set[str]:
 
 
 def _covered(
-    variant: Variant, passes: Sequence[Detections], parts: Sequence[set[str]], split: str, labels: Labels
+    variant: Variant,
+    passes: Sequence[Detections],
+    parts: Sequence[set[str]],
+    split: str,
+    labels: Labels,
+    coverage: Coverage,
 ) -> tuple[Labels, Coverage]:
-    """The frames of a split that the results are scored on. `parts` has those that each pass names any frame of."""
-    labels, coverage = unseen_frames(variant, split, labels)
+    """The unseen frames that the results are scored on. `parts` has those that each pass names any frame of."""
     if labels.frames.empty:
         return labels, coverage
     remarks = list(coverage.remarks)

@@ -122,14 +122,15 @@ def _predict(params: Params, jobs: list[_Job]) -> None:
     with run_context(params, "shifts") as context, step("predicting under shifts", "frame", total=total) as progress:
         # No process may write before all have seen what is stale.
         context.distributed.gather(None)
-        for model, own_jobs in groupby(jobs, lambda job: job.model):
-            predictor = reopen(context, model, params.get("inference", Inference))
+        for model, group in groupby(jobs, lambda job: job.model):
+            predictor, own_jobs = reopen(context, model, params.get("inference", Inference)), list(group)
+            by_shift = scored_frames(model.model_file, {job.stored.name: frames[job.stored.name] for job in own_jobs})
             for job in own_jobs:
                 name, own = job.stored.name, replace(context, scratch=context.scratch / model.name / job.stored.name)
                 read = shift_reader(params, job.shift, job.stored, job.severity)
                 load, split = frame_loader(own, predictor, frames[name], read), f"{name} {job.severity or ''}".strip()
                 files = [(predictor.passes, job.outputs.paths[0])]
-                scored, coverage = scored_frames(model.model_file, name, frames[name])
+                scored, coverage = by_shift[name]
                 cache = SplitCache(own, split, load, [], False, progress, coverage)
                 cache.write(predictor, list(scored.frames["image"]), files)
                 if context.distributed.writes:
