@@ -287,6 +287,13 @@ def test_a_second_data_set_with_the_same_names_and_ids_has_a_file_of_its_own(tmp
     assert len(run.splits["town"].images) == 8 and recall(run.splits["town"]) == 1
     assert run.unusable.keys() == {"shifted", "fog"}
 
+    named["town"]["variants"] = ["another"]
+    Path("there.json").write_text("not read")
+    params = Params(params.values | {"shifts": named})
+    shifts.run(params)
+    results.run(params)
+    assert not Path("data/results/own/town.parquet").exists()
+
 
 def test_a_frame_of_an_unlabelled_video_is_not_taken_for_its_namesake():
     box = [[1, 1, 9, 9]]

@@ -24,7 +24,7 @@ from uqdet.inference.params import Inference
 from uqdet.io.images.source import local_path
 from uqdet.io.labels.classes import ClassMap
 from uqdet.io.read import read
-from uqdet.study.stages.models import compared_variants
+from uqdet.study.stages.models import PipelineModel, compared_variants
 from uqdet.study.stages.outside import count_not_held_out, unseen_frames
 from uqdet.study.stages.paths import PREPARED, RESULTS, split_file
 from uqdet.study.stages.prepare import SECOND_LABELS
@@ -45,19 +45,13 @@ def run(params: Params) -> None:
     models = [model for model in compared_variants(params) if model.is_read]
     shutil.rmtree(RESULTS, ignore_errors=True)
     write_text(RESULTS / "variants.txt", "".join(f"{model.name}\n" for model in models))
-    if not models:
-        return
-    data_sets = _data_sets(params)
     for model in models:
         variant = model.variant(params)
         with _in_terms_of_params(f"variants.{model.name}"):
-            found = _on_splits(params, variant, data_sets)
+            found = _on_splits(params, variant, _data_sets(params, model))
         identity: dict[str, Any] = {"name": model.name, "title": model.name, "group": variant.group}
         identity |= {"outside": True, "has_own_cut": True, "read_from": tuple(map(_shown, variant.results or ()))}
-        left_out = {shift.name for shift in load_shifts() if model.name not in shift.variants}
         for split, own in found.items():
-            if split in left_out:
-                continue
             own = replace(own, provenance=own.provenance.model_copy(update=identity))
             save_detections(own, model.predictions_file(split))
             coverage = own.provenance.coverage
@@ -70,8 +64,8 @@ DataSets = dict[str | None, tuple[Labels, dict[str, Labels]]]
 """Each data set's labels, with its own names and ids, and its splits. The main one is None; others go by shift."""
 
 
-def _data_sets(params: Params) -> DataSets:
-    """Load the data sets. Each split is cut to the frames that the other variants predict on."""
+def _data_sets(params: Params, model: PipelineModel) -> DataSets:
+    """Load the data sets that it is scored on. Each split is cut to the frames that the other variants predict on."""
     settings, prepared = params.get("inference", Inference), load_labels(PREPARED / "labels.parquet")
     splits = {
         name: load_labels(split_file(name)).sample(limit, settings.seed, "inference")
@@ -81,7 +75,11 @@ def _data_sets(params: Params) -> DataSets:
     found: DataSets = {None: (prepared.select(prepared.frames.loc[~is_second, "image"]), splits)}
     if is_second.any():
         found["shifted"] = load_labels(SECOND_LABELS), {"shifted": splits.pop("shifted")}
-    for shift in load_shifts():
+    shifts = load_shifts()
+    with_data = {*found, *(shift.name for shift in shifts if shift.is_data_set)}
+    if stray := sorted(model.variant(params).shift_results.keys() - with_data):
+        raise UqdetError(f"shift_results: {stray[0]} is no shift with a data set of its own. Remove it.")
+    for shift in (shift for shift in shifts if model.name in shift.variants):
         labels = load_labels(shift.labels_file)
         if shift.is_data_set:
             found[shift.name] = labels, {shift.name: labels}
@@ -92,8 +90,6 @@ def _data_sets(params: Params) -> DataSets:
 
 def _on_splits(params: Params, variant: Variant, data_sets: DataSets) -> dict[str, Detections]:
     """The variant's detections by split. Two data sets may use the same names and ids, so each has its own files."""
-    if stray := sorted(variant.shift_results.keys() - data_sets.keys()):
-        raise UqdetError(f"shift_results: {stray[0]} is no shift with a data set of its own. Remove it.")
     found: dict[str, Detections] = {}
     for shift, (labels, splits) in data_sets.items():
         files = variant.results if shift is None else variant.shift_results.get(shift)
