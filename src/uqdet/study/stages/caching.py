@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from uqdet.core.errors import log_remarks
 from uqdet.core.files import write_json
 from uqdet.core.progress import Step, step
 from uqdet.core.seeds import shuffled
@@ -14,7 +13,7 @@ from uqdet.inference.predictor import LoadFrames, Predictor
 from uqdet.inference.results import FrameResult, to_detections
 from uqdet.study.stages.context import RunContext
 from uqdet.study.stages.models import PipelineModel
-from uqdet.study.stages.outside import scored_frames
+from uqdet.study.stages.outside import log_coverage, scored_frames
 from uqdet.study.stages.predictor import frame_loader
 from uqdet.tables.detections_file import load_detections, save_detections, save_parts
 from uqdet.tables.labels import Labels
@@ -36,8 +35,7 @@ def cache_predictions(
     scored = scored_frames(model.model_file, splits)
     frames, writes = sum(len(labels.frames) for labels, _ in scored.values()), context.distributed.writes
     if writes:
-        lines = (line for _, coverage in scored.values() for line in (coverage.skipped, *coverage.remarks) if line)
-        log_remarks(f"{model.name}: {line}." for line in lines)
+        log_coverage(model.name, (coverage for _, coverage in scored.values()))
     with step(f"predicting with {model.name}", "frame", total=frames) as progress:
         for split, (labels, coverage) in scored.items():
             counts = predictor.pass_counts(pass_counts) if split == "test" else []

@@ -1,9 +1,9 @@
 """Which frames of a split a detector from outside the study may be scored on: those that it was not trained on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from uqdet.core.errors import UqdetError
+from uqdet.core.errors import UqdetError, log_remarks
 from uqdet.core.variants import Variant
 from uqdet.io.images.source import SingleFile, local_path, open_source
 from uqdet.io.jsonfile import JsonFile
@@ -69,6 +69,11 @@ def _without(trained: set[str], path: Path, split: str, labels: Labels) -> tuple
         remark = f"{seen:,} of the {count:,} {split} frames are left out, as it was trained on them"
         return unseen, Coverage(remarks=(remark,))
     return labels, Coverage()
+
+
+def log_coverage(name: str, coverages: Iterable[Coverage]) -> None:
+    """Warn of the splits and frames that the variant `name` is not scored on."""
+    log_remarks(f"{name}: {line}." for each in coverages for line in (each.skipped, *each.remarks) if line)
 
 
 def count_not_held_out(labels: Labels) -> int:

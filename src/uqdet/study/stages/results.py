@@ -13,7 +13,7 @@ import pandas as pd
 
 from uqdet.analysis.merging import merge_passes
 from uqdet.core.defaults import BOX_PRIOR
-from uqdet.core.errors import UqdetError, log_remarks
+from uqdet.core.errors import UqdetError
 from uqdet.core.files import write_text
 from uqdet.core.params import Params
 from uqdet.core.variants import Variant
@@ -25,7 +25,7 @@ from uqdet.io.images.source import local_path
 from uqdet.io.labels.classes import ClassMap
 from uqdet.io.read import read
 from uqdet.study.stages.models import PipelineModel, compared_variants
-from uqdet.study.stages.outside import count_not_held_out, unseen_frames
+from uqdet.study.stages.outside import count_not_held_out, log_coverage, unseen_frames
 from uqdet.study.stages.paths import PREPARED, RESULTS, split_file
 from uqdet.study.stages.prepare import SECOND_LABELS
 from uqdet.study.stages.shift_files import load_shifts
@@ -54,10 +54,9 @@ def run(params: Params) -> None:
         for split, own in found.items():
             own = replace(own, provenance=own.provenance.model_copy(update=identity))
             save_detections(own, model.predictions_file(split))
-            coverage = own.provenance.coverage
             if len(own.frames):
                 print(f"{model.name}: {len(own):,} detections on {len(own.frames):,} {split} frames")
-            log_remarks(f"{model.name}: {line}." for line in (coverage.skipped, *coverage.remarks) if line)
+            log_coverage(model.name, [own.provenance.coverage])
 
 
 DataSets = dict[str | None, tuple[Labels, dict[str, Labels]]]
