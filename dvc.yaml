@@ -28,6 +28,7 @@ stages:
     outs:
       - data/raw: {persist: true}
       - data/raw_shifts: {persist: true} # apart, so that a new shift does not prepare the main data again
+      - data/trained_on: {persist: true} # stands for data/prepared, for just the variants that look names up in it
 
   prepare:
     desc: Read the labels and validate every image
@@ -70,7 +71,7 @@ stages:
       desc: Cache one variant's predictions
       cmd: ${stage} infer ${key}
       deps: [data/code/infer, "data/code/own/infer@${key}", "data/models/${key}.safetensors", data/splits/val.parquet,
-        data/splits/test.parquet, data/splits/shifted.parquet]
+        data/splits/test.parquet, data/splits/shifted.parquet, "data/trained_on/${key}"]
       params: [data.source, inference, epistemic.passes]
       outs: ["data/predictions/${key}"]
 
@@ -78,7 +79,7 @@ stages:
     desc: Cache the predictions of the variants that are made of others
     cmd: ${stage} derive
     deps: [data/code/derive, data/code/own/derive, data/models, data/splits/val.parquet, data/splits/test.parquet,
-      data/splits/shifted.parquet]
+      data/splits/shifted.parquet, data/trained_on]
     params: [data.source, variants, inference]
     outs:
       - data/derived: {persist: true} # a variant whose members did not change keeps its predictions
@@ -88,7 +89,7 @@ stages:
     cmd: ${stage} shifts
     # data/code/own/shifts tracks the section `shifts`, which params.yaml need not have
     deps: [data/code/shifts, data/code/own/shifts, data/raw_shifts, data/prepared, data/splits, data/models,
-      data/predictions, data/derived]
+      data/predictions, data/derived, data/trained_on]
     params: [variants, inference, splits, data.source, data.classes, data.class_map, data.max_left_out,
       data.shifted.attribute, data.shifted.values]
     outs:

@@ -1,6 +1,7 @@
 """Variants that are another tool's results. A detector that finds every object shows which frames were scored."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -20,10 +21,13 @@ from uqdet.core.variants import Variant
 from uqdet.metrics.matched import findings_on
 from uqdet.study.replicates import set_replicates
 from uqdet.study.stages import download, prepare, results, shifts, split
+from uqdet.study.stages.declared import declared
 from uqdet.study.stages.inputs import CachedInputs
+from uqdet.study.stages.models import PipelineModel
 from uqdet.study.stages.outside import unseen_frames
 from uqdet.study.stages.own_files import own_listing
 from uqdet.study.stages.paths import PREPARED, split_file
+from uqdet.study.stages.scratch import digest_of
 from uqdet.study.stages.validation import validate_values
 from uqdet.tables.labels import load_labels, save_labels
 
@@ -330,6 +334,31 @@ def test_a_folder_of_training_images_counts_by_its_names_alone(tmp_path):
         (tmp_path / name).write_text(content)
         listings.append(own_listing("results", values, None))
     assert listings[0] == listings[1] != listings[2]
+
+
+def test_another_training_frame_reruns_only_the_detector_whose_list_is_looked_up_in_the_labels(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(REPOSITORY / "dvc.yaml", "dvc.yaml")
+    writers.write_images(LABELS.select(names := list(LABELS.frames["image"][:3])), Path("images"), "{image}.jpg")
+    Path("trained.txt").write_text(names[2])
+    lists = {"listed": "trained.txt", "cleared": "none", "unknown": None}
+    variants = {name: {"detector": "mine", "trained_on": each} for name, each in lists.items()}
+    params = params_with(
+        **variants, nodrop={}, both={"of": ["listed", "cleared"]}, others={"of": ["cleared", "unknown"]}
+    )
+    monkeypatch.setattr(download, "validate_params", lambda _: None)  # there is no such detector
+
+    def inputs(count):
+        """As hashes: the deps of each `infer`, and what `derive` and `shifts` keep a variant's predictions by."""
+        Path("labels.json").write_text(json.dumps(coco_labels(LABELS.select(names[:count]))))
+        download.run(params)
+        deps = {name: declared(params.values, "infer", name).deps for name in (*lists, "nodrop")}
+        deps |= {f"kept {name}": PipelineModel(name).input_files(params) for name in ("listed", "both", "others")}
+        return {name: digest_of(params, [], files) for name, files in deps.items()}
+
+    before, again, after = inputs(2), inputs(2), inputs(3)
+    assert again == before
+    assert {name for name in after if after[name] != before[name]} == {"listed", "kept listed", "kept both"}
 
 
 def test_each_stage_that_scores_the_derived_variants_depends_on_the_results_too():

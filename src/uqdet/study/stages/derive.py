@@ -8,14 +8,14 @@ import os
 import shutil
 from dataclasses import replace
 
-from uqdet.core.files import sha256_of, write_text
+from uqdet.core.files import write_text
 from uqdet.core.params import Params
 from uqdet.core.seeds import stable_seed
 from uqdet.inference.params import Inference
 from uqdet.study.stages.declared import declared
 from uqdet.study.stages.infer import splits_of
 from uqdet.study.stages.models import PipelineModel, compared_variants
-from uqdet.study.stages.paths import DERIVED, MODELS, split_file
+from uqdet.study.stages.paths import DERIVED, MODELS, TRAINED_ON, split_file
 from uqdet.study.stages.scratch import digest_of
 from uqdet.study.stages.stamps import Stamped, remove_others
 from uqdet.tables.labels import load_labels
@@ -25,8 +25,8 @@ _INDEX = DERIVED / "variants.txt"
 
 def run(params: Params) -> None:
     own = declared(params.values, "derive")
-    keys, deps = [key for key in own.params if key != "variants"], [dep for dep in own.deps if dep != MODELS]
-    shared = digest_of(params, keys, deps)
+    keys = [key for key in own.params if key != "variants"]
+    shared = digest_of(params, keys, [dep for dep in own.deps if dep not in (MODELS, TRAINED_ON)])
     outputs = {model: _outputs(params, model, shared) for model in compared_variants(params) if model.is_derived}
     if "LOCAL_RANK" not in os.environ:  # the process that starts torchrun has done this
         write_text(_INDEX, "".join(f"{model.name}\n" for model in outputs))
@@ -37,7 +37,7 @@ def run(params: Params) -> None:
 
 def _outputs(params: Params, model: PipelineModel, shared: str) -> Stamped:
     # Its model file holds its entry in `variants`.
-    inputs = stable_seed(shared, *map(sha256_of, model.model_files(params)))
+    inputs = stable_seed(shared, digest_of(params, [], model.input_files(params)))
     return Stamped([model.predictions], inputs, model.predictions / "inputs.txt")
 
 

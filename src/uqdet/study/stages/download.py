@@ -8,7 +8,7 @@ import pandas as pd
 
 from uqdet.analysis.params import Statistics
 from uqdet.core.errors import UqdetError, log_remarks, some
-from uqdet.core.files import atomic_path, sha256_of, write_json, write_text
+from uqdet.core.files import atomic_path, files_within, sha256_of, write_json, write_text
 from uqdet.core.params import Params
 from uqdet.core.variants import Variants
 from uqdet.datasets.download import checksums, digest_like, fetch, wrong_checksum
@@ -21,10 +21,12 @@ from uqdet.io.results.options import ReadOptions, Stated
 from uqdet.io.text import under_key
 from uqdet.models.params import Model
 from uqdet.models.pretrained.checkpoint import HUB_PREFIX, open_checkpoint
+from uqdet.study.stages.declared import declared
 from uqdet.study.stages.frames import sources
 from uqdet.study.stages.models import trains_any
 from uqdet.study.stages.outside import training_list
-from uqdet.study.stages.paths import ABLATIONS, PREDICTIONS, RAW, RAW_SHIFTS, WEIGHTS, shift_manifest
+from uqdet.study.stages.paths import ABLATIONS, PREDICTIONS, RAW, RAW_SHIFTS, TRAINED_ON, WEIGHTS, shift_manifest
+from uqdet.study.stages.scratch import digest_of
 from uqdet.study.stages.validation import MissingInput, validate_params
 from uqdet.tables.names import is_image
 from uqdet.training.params import Base
@@ -54,6 +56,7 @@ def run(params: Params) -> None:
         _write_weights(params)
         write_manifests(params)
         _write_shift_manifests(params)
+        _write_trained_on(params)
         ABLATIONS.mkdir(exist_ok=True)  # stages depend on it, also where no ablation makes it
     except MissingInput as error:
         if PREDICTIONS.is_dir():
@@ -100,6 +103,21 @@ def _write_shift_manifests(params: Params) -> None:
     for path, table in tables.items():
         with atomic_path(path) as partial:
             table.to_parquet(partial, index=False)
+
+
+def _write_trained_on(params: Params) -> None:
+    """A detector with a `trained_on` list reads data/prepared, which dvc.yaml cannot declare for that variant alone.
+
+    So each `infer` depends on a file of its own. For such a detector it holds a hash of all that `prepare` reads.
+    """
+    shutil.rmtree(TRAINED_ON, ignore_errors=True)
+    for name, variant in params.get("variants", Variants).items():
+        digest = "none"
+        if variant.detector and training_list(variant):
+            prepare = declared(params.values, "prepare")
+            files = [file for dep in prepare.deps for file in files_within(dep) if file != WEIGHTS]
+            digest = digest_of(params, prepare.params, files)
+        write_text(TRAINED_ON / name, f"{digest}\n")
 
 
 def _inputs(params: Params) -> list[_Input]:

@@ -16,6 +16,7 @@ from uqdet.study.stages.paths import (
     PREDICTIONS,
     RESULTS,
     SHIFTS,
+    TRAINED_ON,
     WEIGHTS,
     model_file,
     split_file,
@@ -72,9 +73,10 @@ class PipelineModel:
             return params.get(f"studies.{self.name}", Ablation)
         return params.get(f"variants.{self.name}", Variant)
 
-    def model_files(self, params: Params) -> list[Path]:
-        """Its own model file, and those of the variants that it is made of."""
-        return [self.model_file, *map(model_file, self.variant(params).of)]
+    def input_files(self, params: Params) -> list[Path]:
+        """The files in data/models and data/trained_on of this variant, and of those that it is made of."""
+        names = [self.name, *self.variant(params).of]
+        return [file for name in names for file in (model_file(name), TRAINED_ON / name)]
 
     def withholds_classes(self, params: Params) -> bool:
         return self.is_ablation and self._switch(params) == NOVELTY_SWITCH

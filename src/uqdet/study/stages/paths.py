@@ -14,6 +14,8 @@ DERIVED = Path("data/derived")
 RESULTS = Path("data/results")
 SHIFTS = Path("data/shifts")
 RAW_SHIFTS = Path("data/raw_shifts")
+TRAINED_ON = Path("data/trained_on")
+"""For each variant, a hash of the data that its `trained_on` is looked up in. The stage `download` writes it."""
 ABLATIONS = Path("data/studies")
 NOVELTY = Path("data/novelty")
 CALIBRATION = Path("data/calibration")

@@ -104,7 +104,7 @@ def _variants(params: Params, name: str, shift: NamedShift) -> tuple[list[Pipeli
 def _jobs(params: Params, model: PipelineModel, shift: NamedShift, stored: StoredShift) -> list[_Job]:
     fitted = [path for path in sorted(model.predictions.glob("*.json")) if path != model.cost_file]
     own = _CODE.parent / "own" / ("derive" if model.is_derived else f"infer@{model.name}")
-    files = [_CODE.with_name("infer"), own, stored.labels_file, *model.model_files(params), *fitted]
+    files = [_CODE.with_name("infer"), own, stored.labels_file, *model.input_files(params), *fitted]
     code = [line for line in _CODE.read_text().splitlines() if line.endswith(_ALSO_INFERS)]
     inputs = digest_of(params, ["data.source", "inference"], files), *code, shift.corruption
     outputs = {level: model.shift_file(stored.name, level) for level in shift.curve or [0]}
