@@ -6,7 +6,7 @@ from pathlib import Path
 
 from uqdet.report.answer import answer
 from uqdet.report.blocks import Block, NothingToShow, Table
-from uqdet.report.held_out import caption_on_a_part
+from uqdet.report.held_out import GAINS, of_comparison, of_corruptions, of_pdq, on_a_part
 from uqdet.report.page import Item, Page, write_page
 from uqdet.report.results import Results
 from uqdet.report.sections import (
@@ -32,14 +32,20 @@ from uqdet.report.sections.models import DATA_KINDS, meaning
 from uqdet.report.sections.own import own_items
 from uqdet.report.wording import listed
 
+_GAINS = partial(on_a_part, subject=GAINS)
+_CLAIMS = partial(on_a_part, subject="Figures that rest on a fitted threshold, scale or model")
+_ADJUSTED = partial(on_a_part, subject="Any figures of the adjusted variance")
+_BASELINES = partial(on_a_part, subject="The figures of the size baseline and of the two families")
+_LRP = partial(on_a_part, subject="LRP, LaECE0 and LaACE0")
+
 OPENING = {
     "Quality and cost": [
         Item(comparison.quality_against_cost, "Quality against cost"),
-        Item(comparison.comparison, "Each method's figures", folded=True),
+        Item(comparison.comparison, "Each method's figures", folded=True, held_out=of_comparison),
         Item(models.names, "What the names mean", folded=True),
-        Item(comparison.recommendation, "How the advice was chosen", folded=True),
+        Item(comparison.recommendation, "How the advice was chosen", folded=True, held_out=_GAINS),
     ],
-    "Claims": [Item(claims.claims, "Published claims, tested here")],
+    "Claims": [Item(claims.claims, "Published claims, tested here", held_out=_CLAIMS)],
 }
 """What follows the answer."""
 
@@ -65,57 +71,57 @@ DETAILS = {
         Item(calibration.score_bands, "Around a score of 0.4"),
         Item(calibration.risk_coverage, "Risk against coverage"),
         Item(calibration.error_ranking, "Telling right from wrong detections"),
-        Item(calibration.beyond_score, "What an uncertainty adds to the score"),
+        Item(calibration.beyond_score, "What an uncertainty adds to the score", held_out=on_a_part),
         Item(calibration.calibration_slices, "Calibration by slice"),
     ],
     "Thresholds": [
-        Item(thresholds.thresholds, "Each class's threshold with the best F1"),
-        Item(thresholds.threshold_curves, "Precision, recall and F1 against the threshold"),
+        Item(thresholds.thresholds, "Each class's threshold with the best F1", held_out=on_a_part),
+        Item(thresholds.threshold_curves, "Precision, recall and F1 against the threshold", held_out=on_a_part),
     ],
     "Referral": [
-        Item(referral.corrections, "Referral to a reviewer who corrects"),
-        Item(referral.correction_gains, "Gain in F1 from corrections"),
+        Item(referral.corrections, "Referral to a reviewer who corrects", held_out=on_a_part),
+        Item(referral.correction_gains, "Gain in F1 from corrections", held_out=on_a_part),
         Item(referral.referral, "Referral that removes detections", "thesis figure 5.4"),
         Item(referral.referral_all_classes, "Referral by the variance of all classes", "thesis figure A.1"),
         Item(referral.referral_gains, "Gain in F1 from removing detections"),
     ],
     "Shift": [
-        Item(shift.shift_subnets, "The shift under subnet dropout", "thesis figure 5.5"),
-        Item(shift.shift_backbone, "The shift under backbone dropout", "thesis figure 5.6"),
-        Item(shift.shift_others, "The shift in the other detectors"),
-        Item(shift.shift_named, "The named shifts"),
-        Item(shift.ks, "Kolmogorov-Smirnov statistics", "thesis table 5.4"),
-        Item(shift.ks_floors, "KS from higher scores"),
-        Item(shift.ks_checks, "KS by chance, and from histograms"),
+        Item(shift.shift_subnets, "The shift under subnet dropout", "thesis figure 5.5", held_out=_ADJUSTED),
+        Item(shift.shift_backbone, "The shift under backbone dropout", "thesis figure 5.6", held_out=_ADJUSTED),
+        Item(shift.shift_others, "The shift in the other detectors", held_out=_ADJUSTED),
+        Item(shift.shift_named, "The named shifts", held_out=_ADJUSTED),
+        Item(shift.ks, "Kolmogorov-Smirnov statistics", "thesis table 5.4", held_out=_ADJUSTED),
+        Item(shift.ks_floors, "KS from higher scores", held_out=_ADJUSTED),
+        Item(shift.ks_checks, "KS by chance, and from histograms", held_out=_ADJUSTED),
     ],
     "Corruptions": [
-        Item(severity.severity_curves, "Accuracy and uncertainty against severity"),
-        Item(severity.severity_table, "The figures at each severity"),
+        Item(severity.severity_curves, "Accuracy and uncertainty against severity", held_out=of_corruptions),
+        Item(severity.severity_table, "The figures at each severity", held_out=of_corruptions),
     ],
     "Boxes": [
         Item(regression.residuals, "Box errors and predicted SDs", "thesis figure 5.7"),
         Item(regression.interval_coverage, "Coverage of box intervals"),
         Item(regression.box_scores, "How well the SDs fit"),
-        Item(regression.box_baselines, "Against box size, and with the tails kept"),
+        Item(regression.box_baselines, "Against box size, and with the tails kept", held_out=_BASELINES),
         Item(regression.covariance, "How the sides vary together"),
         Item(regression.label_noise, "Learned scale against true label noise"),
         Item(regression.box_slices, "Box SDs by slice"),
     ],
     "LRP and PDQ": [
-        Item(accuracy.lrp, "LRP, and calibration at its thresholds", "Oksuz et al.; Kuzucu et al."),
+        Item(accuracy.lrp, "LRP, and calibration at its thresholds", "Oksuz et al.; Kuzucu et al.", held_out=_LRP),
         Item(accuracy.lrp_classes, "oLRP by class"),
-        Item(accuracy.pdq, "PDQ, and the NLL per box", "Hall et al.; Harakeh and Waslander"),
+        Item(accuracy.pdq, "PDQ, and the NLL per box", "Hall et al.; Harakeh and Waslander", held_out=of_pdq),
     ],
     "Calibrated estimates": [
         Item(repairs.calibrators, "What the calibrator chose"),
-        Item(repairs.score_repairs, "Scores before and after calibration"),
-        Item(repairs.reliability_repaired, "Precision against the calibrated score"),
-        Item(repairs.score_repair_errors, "Errors of the calibrated scores"),
-        Item(repairs.box_scale, "Box SDs before and after calibration"),
-        Item(repairs.conformal, "Conformal boxes"),
-        Item(repairs.conformal_slices, "Conformal boxes by slice"),
-        Item(repairs.alarm, "The shift alarm"),
-        Item(repairs.alarm_rates, "Share of windows that fire"),
+        Item(repairs.score_repairs, "Scores before and after calibration", held_out=on_a_part),
+        Item(repairs.reliability_repaired, "Precision against the calibrated score", held_out=on_a_part),
+        Item(repairs.score_repair_errors, "Errors of the calibrated scores", held_out=on_a_part),
+        Item(repairs.box_scale, "Box SDs before and after calibration", held_out=on_a_part),
+        Item(repairs.conformal, "Conformal boxes", held_out=on_a_part),
+        Item(repairs.conformal_slices, "Conformal boxes by slice", held_out=on_a_part),
+        Item(repairs.alarm, "The shift alarm", held_out=on_a_part),
+        Item(repairs.alarm_rates, "Share of windows that fire", held_out=on_a_part),
     ],
     "Novel objects": [
         Item(novelty.novelty_box_std, "Box SD of known and novel objects", "thesis figure 5.10"),
@@ -226,7 +232,8 @@ def _make(item: Item, results: Results) -> Block:
     if results.left_out and item.module in {*results.left_out, "advice", "claims"}:
         raise NothingToShow("it needs an analysis that was not chosen")
     block = item.make(results)
-    block = replace(block, caption=block.caption + caption_on_a_part(results, item.make))
+    if item.held_out:
+        block = replace(block, caption=block.caption + item.held_out(results))
     if isinstance(block, Table) and not results.is_study:
         return replace(block, header=["detector" if name in ("variant", "method") else name for name in block.header])
     return block

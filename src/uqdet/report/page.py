@@ -87,6 +87,8 @@ class Item:
     """It opens on a click."""
     own_name: str = ""
     """Given where one function makes several items."""
+    held_out: Callable[[Any], str] | None = None
+    """If figures in it leave out the frames that were fitted on, this makes the caption's sentence on that."""
 
     @property
     def name(self) -> str:
