@@ -147,35 +147,65 @@ def test_on_video_the_alarm_is_right_in_both_directions(videos, tmp_path, refere
     assert found.images[0][1].endswith("_2")
 
 
-@pytest.mark.parametrize("cut", [0.25, 0.4])
-@pytest.mark.parametrize("reference", ["reference.csv", "calibration.json"])
-def test_results_that_a_service_has_cut_are_no_shift(tmp_path, reference, cut):
-    labels, known = simulate(100, split="val")
-    write_predictions(known, tmp_path / "reference.csv")
-    Calibrator(score_map="platt").fit(labels, known).save(tmp_path / "calibration.json")
-    for difficulty in (0, 2):
-        new = simulate(100, difficulty=difficulty)[1]
-        write_predictions(new[new.rows["score"] >= cut], tmp_path / "new.csv")
-        assert bool(api.monitor(tmp_path / reference, tmp_path / "new.csv").shift) == bool(difficulty)
+@pytest.fixture(scope="module")
+def cut_at(tmp_path_factory):
+    """A folder with the reference as results and as a calibration, for each cut."""
+    folders, (labels, known) = {}, simulate(100, 10, split="val")
+    for cut in (0, 0.5):
+        folders[cut], kept = tmp_path_factory.mktemp("cut"), known[known.rows["score"] >= cut]
+        write_predictions(kept, folders[cut] / "reference.csv")
+        Calibrator(score_map="platt").fit(labels, kept).save(folders[cut] / "calibration.json")
+    return folders
 
 
-def cut_files(folder, reference_cut, new_cut):
-    labels, known = simulate(200, split="val")
-    known, new = known[known.rows["score"] >= reference_cut], simulate(200)[1]
-    write_predictions(known, folder / "reference.csv")
-    Calibrator(score_map="platt").fit(labels, known).save(folder / "calibration.json")
-    write_predictions(new[new.rows["score"] >= new_cut], folder / "new.csv")
+def new_results(folder, cut, frames=100, difficulty=0):
+    new = simulate(frames, 10, difficulty=difficulty)[1]
+    write_predictions(new[new.rows["score"] >= cut], folder / "new.csv")
+    return folder / "new.csv"
 
 
-@pytest.mark.parametrize("cut", [0.5, 0.6])
-def test_a_stated_cut_of_the_reference_cuts_the_new_results_too(tmp_path, cut):
-    cut_files(tmp_path, reference_cut=cut, new_cut=0)
-    for reference in ("reference.csv", "calibration.json"):
-        assert api.monitor(tmp_path / reference, tmp_path / "new.csv", min_score=cut).shift is None
+@pytest.mark.parametrize(("theirs", "own", "frames"), [(0, 0.4, 100), (0.5, 0, 100), (0, 0.5, 7)])
+def test_another_cut_on_either_side_is_no_shift_and_hides_none(cut_at, tmp_path, theirs, own, frames):
+    for difficulty in (0, 2) if frames > 10 else (0,):
+        new = new_results(tmp_path, own, frames, difficulty)
+        for reference in ("reference.csv", "calibration.json"):
+            assert bool(api.monitor(cut_at[theirs] / reference, new).shift) == bool(difficulty)
 
 
-def test_a_cut_above_all_stored_ones_is_refused_also_if_the_reference_was_cut(tmp_path):
-    cut_files(tmp_path, reference_cut=0.5, new_cut=0.7)
-    assert api.monitor(tmp_path / "reference.csv", tmp_path / "new.csv").shift is None
+@pytest.mark.parametrize("stated", [0, 0.25, 0.5])
+def test_a_stated_cut_leaves_that_of_the_reference_in_force_unless_it_is_0(cut_at, tmp_path, stated):
+    found = api.monitor(cut_at[0.5] / "calibration.json", new_results(tmp_path, 0.25), min_score=stated)
+    assert bool(found.shift) == (stated == 0)
+
+
+def test_frames_that_fall_under_the_cut_of_the_reference_are_a_shift(cut_at, tmp_path):
+    new = simulate(100, 10)[1]
+    new.rows.loc[new.rows["image"] >= "test-000060", "score"] *= 0.4
+    images = {name: f"{name}-{chr(97 + number % 26)}" for number, name in enumerate(new.frames["image"])}
+    rows = new.rows[["image", "label", "x1", "y1", "x2", "y2", "score"]].replace({"image": images})
+    rows.to_csv(tmp_path / "new.csv", index=False)  # lists no empty frames, and has no running number to show them
+    began = api.monitor(cut_at[0.5] / "calibration.json", tmp_path / "new.csv").shift["began"]
+    assert int(began.split("-")[1]) == pytest.approx(60, abs=2)
+
+
+def test_a_calibration_without_its_lowest_score_names_a_cut_that_would_explain_the_shift(cut_at, tmp_path):
+    for cut, folder in cut_at.items():
+        stored = json.loads((folder / "calibration.json").read_text()) | {"score_range": None}
+        (tmp_path / f"{cut}.json").write_text(json.dumps(stored))
+    with pytest.raises(UqdetError, match=r"a cut at about 0\.(4[6-9]|5[0-4]) would explain"):
+        api.monitor(tmp_path / "0.5.json", new_results(tmp_path, 0))
+    assert api.monitor(tmp_path / "0.json", new_results(tmp_path, 0, difficulty=2)).shift
+
+
+def test_weak_detections_under_a_reference_that_thins_out_may_be_a_cut_or_a_shift(videos, tmp_path):
+    folder, known = videos
+    pd.concat([known, known.assign(score=0.1, y1=200, y2=290)]).to_csv(tmp_path / "new.csv", index=False)
+    with pytest.raises(UqdetError, match="may be a cut or a shift"):
+        api.monitor(folder / "reference.csv", tmp_path / "new.csv")
+
+
+def test_a_cut_above_all_stored_ones_is_refused_also_if_the_reference_was_cut(cut_at, tmp_path):
+    new = new_results(tmp_path, 0.7)
+    assert api.monitor(cut_at[0.5] / "reference.csv", new).shift is None
     with pytest.raises(UqdetError, match="no reference for so high a cut"):
-        api.monitor(tmp_path / "calibration.json", tmp_path / "new.csv")
+        api.monitor(cut_at[0.5] / "calibration.json", new)

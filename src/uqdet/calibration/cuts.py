@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from uqdet.calibration.fitted import FittedCalibration
 from uqdet.core.errors import UqdetError, log_remarks, some
+from uqdet.core.score_cut import ScoreCut
 
 if TYPE_CHECKING:
     from uqdet.tables.detections import Detections
 
-_ENOUGH_DETECTIONS, _ENOUGH_FRAMES = 30, 10
-"""Results with this many, none of them in the calibration's lowest quarter of scores, were surely cut."""
+_ENOUGH_FRAMES = 10
 _FIT_AGAIN = (
     "Apply it first and filter afterwards, or fit it again: a new calibration gives the same values under any cut."
 )
@@ -38,11 +38,8 @@ def require_allowed_cut(fitted: FittedCalibration, source: str, min_score: objec
 def judge_unstated_cut(fitted: FittedCalibration, detections: "Detections") -> None:
     """Refuse results whose scores show a cut that `require_allowed_cut` would refuse. Warn if they only suggest it."""
     rows, seen = detections.rows, fitted.score_range
-    if seen is None or not (lowest := rows["score"].min()) > seen.lowest:
-        return
-    # Low scores are the most common, so at least this share of the calibration's lay under the lowest of these.
-    lacking = min((lowest - seen.lowest) / max(seen.quartile - seen.lowest, 1e-9), 1) / 4
-    if lowest <= seen.quartile and lacking * len(rows) < _ENOUGH_DETECTIONS / 4:
+    at_least, lowest, edge = ScoreCut.of(rows["score"].dropna().to_numpy(float))
+    if seen is None or (lowest <= seen.quartile and at_least <= seen.lowest):
         return
     if fitted.reads_weaker:
         harm = f"It reads each detection's weaker neighbours, so a cut changes its values. {_FIT_AGAIN}"
@@ -54,7 +51,8 @@ def judge_unstated_cut(fitted: FittedCalibration, detections: "Detections") -> N
         f"{detections.source} has no score under {lowest:.3g}, and the calibration was fitted on scores from "
         f"{seen.lowest:.3g}. {harm} If the results were cut lower, state that with --min-score."
     )
-    if lowest > seen.quartile and len(rows) >= _ENOUGH_DETECTIONS and rows["image"].nunique() >= _ENOUGH_FRAMES:
+    # A thin edge is refused too: here a missed cut breaks a promise, and a refusal only asks for --min-score.
+    if lowest > seen.quartile and edge != "few" and rows["image"].nunique() >= _ENOUGH_FRAMES:
         raise UqdetError(message)
     log_remarks([message])
 

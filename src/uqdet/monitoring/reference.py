@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from uqdet.core.params import Section, Share
+from uqdet.core.score_cut import ScoreCut
 from uqdet.core.stored import Stored
 from uqdet.stats.splitting import halves
 
@@ -23,8 +24,6 @@ Statistic = Literal["score", "variance", "adjusted_variance", "detections", "bri
 STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 _SHORTEST_SEQUENCE = 4
 _USUAL_CUTS = (0.25, 0.5)
-_NEGLIGIBLE = 0.02
-"""A cut that removes at most this share of the reference's detections leaves the reference as it is."""
 _Reference = dict[Statistic, list[float | None]]
 
 
@@ -106,22 +105,21 @@ class Alarm(Stored):
         """The reference's values, sequence by sequence."""
         return np.split(np.array(self.reference[statistic], float), self.sequence_starts)
 
-    def under_cut(self, cut: float, lowest: float) -> "Alarm | None":
-        """The alarm that counts no score under `cut` on either side. None if it holds no reference for so high a cut.
+    def under_cut(self, cut: ScoreCut, lowest: float) -> "Alarm | None":
+        """The alarm that counts the same scores on both sides, if one was `cut`. None without a reference for that.
 
         `lowest` is the lowest score of the reference's detections.
         """
-        if cut <= self.min_score:
-            return self
-        higher = next((each for each in self.under_cuts if each.min_score >= cut), None)
-        is_negligible = higher is not None and _count(higher.reference) >= (1 - _NEGLIGIBLE) * _count(self.reference)
-        if is_negligible or cut <= lowest + 1e-6:
-            min_score, reference = cut, self.reference
-        elif higher is None:
+        floor = max(self.min_score, min(lowest, cut.lowest))
+        held = {floor: self.reference} | {
+            each.min_score: self.reference | each.reference for each in self.under_cuts if each.min_score > floor
+        }
+        within = [score for score in held if cut.at_least <= score <= cut.lowest]
+        above = [score for score in held if score > cut.lowest]
+        if not within and not above:
             return None
-        else:
-            min_score, reference = higher.min_score, self.reference | higher.reference
-        return self.model_copy(update={"min_score": min_score, "reference": reference, "under_cuts": []})
+        score = max(within) if within else min(above)
+        return self.model_copy(update={"min_score": score, "reference": held[score], "under_cuts": []})
 
     def without_empty_frames(
         self, detections: "Detections", sequences: "Sequences", but_runs_of: float = math.inf
@@ -143,11 +141,6 @@ class Alarm(Stored):
         assert scores is not None
         left = [image for each in in_sequences(images, sequences) for image in images[each[stay(scores[each])]]]
         return self.model_copy(update={"reference": reference, "sequence_starts": starts}), left
-
-
-def _count(reference: _Reference) -> float:
-    """The number of detections in the reference."""
-    return sum(filter(None, reference.get("detections", [])))
 
 
 def in_sequences(images: Iterable[str], sequences: "Sequences") -> list[np.ndarray]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from uqdet.core.boxes import CORNERS, paired_iou
 from uqdet.core.errors import UqdetError
+from uqdet.core.score_cut import ScoreCut
 from uqdet.io.checks.boxes import likely_scales, mends_sizes
 from uqdet.io.checks.evidence import TIGHT, Meeting, Pairs, confident, outweighs
 from uqdet.io.checks.numberings import renumberings
@@ -207,12 +208,10 @@ def score_cuts(passes: Mapping[str, Detections]) -> dict[str, float]:
     lowest = min(scores, key=lambda name: scores[name].min(), default="")
     cuts = {}
     for name, own in scores.items():
-        cut = float(own.min())
-        # A cut leaves a sharp edge. The scores of a pass that is merely surer thin out, or are higher throughout.
-        is_sharp = (own < cut + _CUT_GAP / 2).sum() >= max(3, 0.02 * len(own))
+        _, cut, edge = ScoreCut.of(own)
         is_below = scores[lowest] < cut - _CUT_GAP / 2
         is_far = cut - scores[lowest].min() >= _CUT_GAP and is_below.sum() >= max(_ENOUGH, 0.05 * len(is_below))
-        if is_sharp and is_far and not _Comparison(passes[name], passes[lowest]).has_other_scores:
+        if edge == "sharp" and is_far and not _Comparison(passes[name], passes[lowest]).has_other_scores:
             cuts[name] = cut
     return cuts
 

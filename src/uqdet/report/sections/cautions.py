@@ -89,6 +89,7 @@ def _inferring(results: Results) -> list[str]:
             "noise moves the detections, and is no Bayesian estimate. Compare its accuracy with the plain detector's."
         )
     for name, model in models.items():
+        # Not a `ScoreCut`: merged passes hide the edge, and the caution only asks the user to look.
         lowest = results.cell("accuracy", name, "test", "lowest_score").value
         if lowest > (asked := model.selection.get("min_score", _USUAL_CUT)) + _CUT_GAP:
             lines.append(
