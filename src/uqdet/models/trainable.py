@@ -1,7 +1,7 @@
 """All that the training loop knows of a network and of its data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
@@ -43,6 +43,10 @@ class TrainableModel(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, samples: Sequence[Any], settings: Any, dropout: bool) -> BatchLoss: ...
+
+    def validation_batches(self, samples: Iterable[Any]) -> Iterator[Sequence[Any]]:
+        """The samples in batches whose loss is the sum of their samples' own. One at a time always is."""
+        return ([sample] for sample in samples)
 
     @property
     def method_files(self) -> list[str]:

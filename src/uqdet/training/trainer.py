@@ -93,8 +93,8 @@ class Trainer:
         """The loss over all processes' samples, with dropout off."""
         self.enter_evaluation_mode()
         sums = torch.zeros(2, device=self.distributed.device)
-        for sample in samples:
-            summed, counts = self._loss([sample], dropout=False)
+        for batch in self.model.validation_batches(samples):
+            summed, counts = self._loss(batch, dropout=False)
             sums += torch.stack([summed, counts[0]])
         self.model.set_trainable(self.settings)
         total, divisor = self.distributed.sum(sums).tolist()

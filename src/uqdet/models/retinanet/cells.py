@@ -6,7 +6,7 @@ cells, grown by one ring for every layer above it: gather each cell's nine neigh
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import torch
@@ -20,8 +20,6 @@ from uqdet.models.retinanet.pyramid import Subnet, flatten_levels
 Shapes = tuple[tuple[int, int], ...]
 # On a CPU the gathered block should stay in the cache until it is multiplied.
 _CPU_BLOCK_VALUES = 2**21
-_LEAST_WORK = 2**20
-"""Cells times squared channels. Below this, planning for each image costs more than the dense run that it saves."""
 
 
 class Plan:
@@ -88,7 +86,20 @@ def convolve(features: Tensor, gather: Tensor, matrix: Tensor, bias: Tensor | No
     return torch.cat(products).view(passes, len(gather), len(matrix))
 
 
-def run_on_cells(subnet: Subnet, plan: Plan, features: Tensor, masks: Masks | None) -> Tensor:
+@dataclass(frozen=True)
+class _MasksInARow:
+    """The masks of a batch whose images' cells are numbered in a row, as the masks of one pass."""
+
+    masks: Masks
+    cells_per_image: int
+
+    def at(self, site: str, cells: Tensor, channels: int, dtype: torch.dtype) -> Tensor:
+        keys = self.masks.keys[(cells // self.cells_per_image).clamp(max=len(self.masks.keys) - 1)]
+        own = (cells % self.cells_per_image)[:, None]
+        return replace(self.masks, keys=keys).at(site, own, channels, dtype).transpose(0, 1)
+
+
+def run_on_cells(subnet: Subnet, plan: Plan, features: Tensor, masks: Masks | _MasksInARow | None) -> Tensor:
     """What `subnet(levels, masks)[:, cells]` gives, from `plan.first_features(levels)`."""
     for site, conv, cells, gather in zip(subnet.sites, subnet.convs, plan.inputs, plan.gathers, strict=False):
         if masks is not None:
@@ -103,28 +114,26 @@ class AnchorRun:
     """A subnet's outputs at chosen anchors of each image of a batch. In training, only positives have a box loss."""
 
     def __init__(self, subnet: Subnet, shapes: Shapes, anchors: Sequence[Tensor]) -> None:
-        self.subnet, self.anchors = subnet, anchors
-        self.levels_needed = levels_holding(torch.cat(list(anchors)) // subnet.anchors, shapes)
-        self.plans: list[Plan] = []
+        self.subnet, self.cells_per_image = subnet, sum(map(math.prod, shapes))
+        self.images = torch.cat([torch.full_like(each, index) for index, each in enumerate(anchors)])
+        self.anchors = torch.cat(list(anchors))
+        self.levels_needed = levels_holding(self.anchors // subnet.anchors, shapes)
+        self.plan: Plan | None = None
         # A plan waits for its device at each layer, which has been timed only on a CPU.
-        channels = subnet.output.in_channels
-        if anchors[0].device.type == "cpu" and sum(map(math.prod, shapes)) * channels**2 >= _LEAST_WORK:
-            plans = [Plan(subnet, shapes, (each // subnet.anchors).unique()) for each in anchors]
-            if gathering_pays(sum(plan.work_share for plan in plans) / len(plans), channels):
-                self.plans = plans
+        if self.anchors.device.type == "cpu":
+            # One plan serves the batch: its images' levels are taken for those of one long pyramid.
+            cells = self.images * self.cells_per_image + self.anchors // subnet.anchors
+            distinct, self.rows = cells.unique(return_inverse=True)
+            plan = Plan(subnet, shapes * len(anchors), distinct)
+            self.plan = plan if gathering_pays(plan.work_share, subnet.output.in_channels) else None
 
     def __call__(self, levels: list[Tensor], masks: Masks | None) -> Tensor:
         """`(anchors, values)`, image by image."""
-        subnet, chosen = self.subnet, []
-        if not self.plans:
-            images = torch.cat([torch.full_like(each, index) for index, each in enumerate(self.anchors)])
-            return subnet(levels[: self.levels_needed], masks).flatten(1, 2)[images, torch.cat(list(self.anchors))]
-        for index, flat in enumerate(flatten_levels(levels).split(1)):
-            plan, anchors = self.plans[index], self.anchors[index]
-            own = masks and replace(masks, keys=masks.keys[index : index + 1])
-            outputs = run_on_cells(subnet, plan, plan.first_of(flat), own)[0]
-            chosen.append(outputs[torch.searchsorted(plan.cells, anchors // subnet.anchors), anchors % subnet.anchors])
-        return torch.cat(chosen)
+        if self.plan is None:
+            return self.subnet.for_loss(levels[: self.levels_needed], masks).flatten(1, 2)[self.images, self.anchors]
+        features = self.plan.first_of(flatten_levels(levels).flatten(0, 1)[None])
+        outputs = run_on_cells(self.subnet, self.plan, features, masks and _MasksInARow(masks, self.cells_per_image))
+        return outputs[0, self.rows, self.anchors % self.subnet.anchors]
 
 
 @lru_cache(maxsize=8)

@@ -1,7 +1,8 @@
 """RetinaNet as a trainable detector."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,19 +17,27 @@ from uqdet.models.params import InitialWeights, Learning, Model, RetinaNetParams
 from uqdet.models.retinanet.anchors import level_shapes, make_anchors
 from uqdet.models.retinanet.cells import AnchorRun
 from uqdet.models.retinanet.frozen import FEWEST_STAGES, FrozenStages
-from uqdet.models.retinanet.losses import assign, summed_losses
+from uqdet.models.retinanet.losses import Targets, assign, summed_losses
 from uqdet.models.retinanet.network import Network, RetinaNetSpec
 from uqdet.models.retinanet.weights import inherit, load_initial_weights
 from uqdet.models.spec import ModelSpec
 from uqdet.models.trainable import BatchLoss
 
 _P6_STRIDE = 64
+_VALIDATION_PIXELS = 2**17
+"""In one batch. A larger frame gains nothing from company."""
+_KEPT_ANCHORS = 2**24
+"""In all the targets that are kept for the next epoch. An anchor takes a byte."""
 
 
 class RetinaNet(Network, TrainableDetector):
     architecture, spec_type = "retinanet", RetinaNetSpec
     spec: RetinaNetSpec
     _frozen: FrozenStages | None = None
+
+    def __init__(self, spec: RetinaNetSpec, seed: int = 0) -> None:
+        super().__init__(spec, seed)
+        self._kept: dict[object, Targets] = {}
 
     @classmethod
     def build(cls, spec: RetinaNetSpec, seed: int = 0) -> Self:
@@ -61,13 +70,19 @@ class RetinaNet(Network, TrainableDetector):
         self.spec = self.spec.model_copy(update={"frozen_stages": settings.frozen_stages})
         self.backbone.set_trainable(settings.frozen_stages, settings.batch_norm == "trained")
 
+    def validation_batches(self, samples: Iterable[Sample]) -> Iterator[Sequence[Sample]]:
+        """Only frames of one size share a batch, since padding would add anchors."""
+        for (height, width), alike in groupby(samples, key=lambda sample: sample.image.shape[:2]):
+            while batch := list(islice(alike, max(1, _VALIDATION_PIXELS // (height * width)))):
+                yield batch
+
     def loss(self, samples: Sequence[Sample], settings: Learning, dropout: bool) -> BatchLoss:
         spec, device = self.spec, self.device
         images = [sample.image for sample in samples]
         height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
-        anchors = make_anchors(spec.model, height, width, device, spec.anchor_offset)
+        grid = (spec.model, height, width, device, spec.anchor_offset)
         rule = (settings.positive_iou, settings.negative_iou, settings.best_anchor)
-        targets = [assign(anchors.flatten(0, 1), sample.boxes, sample.classes, *rule) for sample in samples]
+        targets = [self._targets(sample, grid, rule) for sample in samples]
         seeds = [sample.seed for sample in samples]
         # What the host needs is read now, before the network's work is queued behind it.
         covered = torch.cat([target.covered for target in targets]).cpu()
@@ -77,9 +92,18 @@ class RetinaNet(Network, TrainableDetector):
         # torch's CPU kernel gives a strided bfloat16 convolution a garbage gradient if its input is one cell wide.
         with devices.autocast(device, "float32" if too_narrow else settings.precision):
             levels, masks = self.pyramid_of(images, keys), self.masks("subnets", keys)
-            classes, boxes = self.class_subnet(levels, masks).flatten(1, 2), box_run(levels, masks)
+            classes, boxes = self.class_subnet.for_loss(levels, masks).flatten(1, 2), box_run(levels, masks)
         summed = summed_losses(classes, boxes, targets, seeds, spec, settings).sum()
         return BatchLoss(summed, len(boxes), len(covered), int((~covered).sum()))
+
+    def _targets(self, sample: Sample, grid: tuple[Any, ...], rule: tuple[float, float, bool]) -> Targets:
+        """`grid` holds the arguments of `make_anchors`. A small data set is assigned only once."""
+        key = grid, rule, sample.boxes.numpy().tobytes(), sample.classes.numpy().tobytes()
+        if (targets := self._kept.get(key)) is None:
+            targets = assign(make_anchors(*grid).flatten(0, 1), sample.boxes, sample.classes, *rule)
+            if len(self._kept) * len(targets.counted) < _KEPT_ANCHORS:
+                self._kept[key] = targets
+        return targets
 
 
 DETECTOR = RetinaNet

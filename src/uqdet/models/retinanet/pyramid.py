@@ -1,11 +1,16 @@
 """The feature pyramid (Lin et al. 2017), and the subnets that all its levels share."""
 
+from functools import lru_cache
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from uqdet.models.dropout import Masks
 from uqdet.models.retinanet.convolution import Convolution
+
+_LITTLE_WORK = 2**21
+"""A batch's cells in P3, times squared channels. Up to this, a convolution for each level costs more than the gaps."""
 
 
 class Pyramid(nn.Module):
@@ -56,3 +61,46 @@ class Subnet(nn.Module):
         with torch.autocast(hidden[0].device.type, enabled=False):
             outputs = flatten_levels([self.output(level.float()) for level in hidden])
         return outputs.unflatten(-1, (self.anchors, self.values))
+
+    def for_loss(self, levels: list[Tensor], masks: Masks | None) -> Tensor:
+        """`forward`, but small levels run as one feature map, with gaps of zeros that stand for their padding.
+
+        Inference does not, since the gaps would count as its cost.
+        """
+        if not gaps_pay(levels):
+            return self(levels, masks)
+        flat = flatten_levels(levels)
+        size, places, cells, is_cell = _layout(tuple(level.shape[2:] for level in levels))
+        count, _, channels = flat.shape
+
+        def convolved(conv: Convolution, features: Tensor) -> Tensor:
+            return conv(features.unflatten(1, size).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1, 2)
+
+        features = flat.new_zeros(count, len(cells), channels).index_copy(1, places, flat)
+        for site, conv in zip(self.sites, self.convs, strict=True):
+            if masks is not None:
+                features = features * masks.at(site, cells, channels, features.dtype)
+            features = convolved(conv, features).relu() * is_cell
+        return convolved(self.output, features).index_select(1, places).unflatten(-1, (self.anchors, self.values))
+
+
+def gaps_pay(levels: list[Tensor]) -> bool:
+    is_cpu_float32 = levels[0].is_cpu and not torch.is_autocast_enabled("cpu")
+    return is_cpu_float32 and len(levels) > 1 and levels[0].numel() * levels[0].shape[1] <= _LITTLE_WORK
+
+
+@lru_cache(maxsize=32)
+def _layout(shapes: tuple[torch.Size, ...]) -> tuple[tuple[int, int], Tensor, Tensor, Tensor]:
+    """One map in which each level lies below the last and to its right, by turns.
+
+    Returns its size, each cell's place, each place's cell, and `(places, 1)` factors that are 0 in the gaps.
+    """
+    top, left, parts = 0, 0, []
+    for number, (height, width) in enumerate(shapes):
+        parts.append(torch.cartesian_prod(top + torch.arange(height), left + torch.arange(width)))
+        top, left = (top, left + width + 1) if number % 2 else (top + height + 1, left)
+    rows, columns = torch.cat(parts).T
+    height, width = int(rows.max()) + 1, int(columns.max()) + 1
+    places = rows * width + columns
+    cells = torch.full((height * width,), -1).index_copy(0, places, torch.arange(len(places)))
+    return (height, width), places, cells, (cells >= 0).float()[:, None]
