@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -62,21 +62,45 @@ class Source:
 
     def __init__(self) -> None:
         self._read: dict[Path, tuple[str, set[Path]]] = {}
+        self._modules_in = cache(_modules_in)
 
     def listing(self, stage: str, values: Mapping[str, Any]) -> str:
         """A line for each file that the stage uses, directly or not: its hash and its path in the package."""
         return self.listing_of(*entry_modules(stage, values))
 
     def listing_of(self, *modules: str) -> str:
-        waiting = {file for module in modules for file in _files_of(module)}
+        waiting = {file for module in modules for file in self._files_of(module)}
         hashes = {}
         while waiting:
             if (file := waiting.pop()) not in self._read:
-                self._read[file] = content_digest(file), _used_by(file, file.read_text(encoding="latin-1"))
+                self._read[file] = content_digest(file), self._used_by(file, file.read_text(encoding="latin-1"))
             hashes[file], used = self._read[file]
             waiting |= used - hashes.keys()
         by_name = {file.relative_to(PACKAGE).as_posix(): digest for file, digest in hashes.items()}
         return "".join(f"{digest} {name}\n" for name, digest in sorted(by_name.items()))
+
+    def _used_by(self, file: Path, text: str) -> set[Path]:
+        """The modules that it imports anywhere, and the files beside it that it names, such as "page.html"."""
+        modules = set()
+        for package, names, module in _IMPORT.findall(text):
+            modules |= {module} if module else {f"{package}.{name}" for name in re.findall(r"\w+", names)}
+        named = set(filter(Path.is_file, map(file.with_name, _FILE_NAME.findall(text))))
+        if named:
+            named &= set(files_within(file.parent))  # a stray file such as "Thumbs.db" is named too
+        return named | {each for module in modules for each in self._files_of(module)}
+
+    def _files_of(self, dotted: str) -> Iterator[Path]:
+        """The files that importing this name runs, without the version number and the public names' `__init__.py`."""
+        if dotted.startswith("uqdet.core.installation"):
+            return
+        folder = PACKAGE
+        for part in dotted.split(".")[1:]:
+            if (file := self._modules_in(folder).get(part)) is None:
+                return
+            yield file
+            if file.name != "__init__.py":
+                return
+            folder = file.parent
 
 
 def run(params: Params) -> None:
@@ -128,29 +152,11 @@ def _stored(path: Path) -> str:
     return path.read_text(encoding="utf-8") if path.exists() else ""
 
 
-def _used_by(file: Path, text: str) -> set[Path]:
-    """The modules that it imports anywhere, and the files beside it that it names, such as "page.html"."""
-    modules = set()
-    for package, names, module in _IMPORT.findall(text):
-        modules |= {module} if module else {f"{package}.{name}" for name in re.findall(r"\w+", names)}
-    named = set(filter(Path.is_file, map(file.with_name, _FILE_NAME.findall(text))))
-    if named:
-        named &= set(files_within(file.parent))  # a stray file such as "Thumbs.db" is named too
-    return named | {each for module in modules for each in _files_of(module)}
+def _modules_in(folder: Path) -> dict[str, Path]:
+    """The file of each module and package, by name.
 
-
-def _files_of(dotted: str) -> Iterator[Path]:
-    """The files that importing this name runs, without the version number and the public names' `__init__.py`."""
-    if dotted.startswith("uqdet.core.installation"):
-        return
-    path = PACKAGE
-    for part in dotted.split(".")[1:]:
-        # Not `is_file`, which finds labels.py for the class `Labels` where the file system ignores case.
-        names = {child.name for child in path.iterdir()}
-        if part in names and (path / part / "__init__.py").exists():
-            path = path / part
-            yield path / "__init__.py"
-            continue
-        if f"{part}.py" in names:
-            yield path / f"{part}.py"
-        return
+    From a listing, since `is_file` finds labels.py for the class `Labels` where the file system ignores case.
+    """
+    children = list(folder.iterdir())
+    packages = {child.name: child / "__init__.py" for child in children if (child / "__init__.py").exists()}
+    return {child.stem: child for child in children if child.suffix == ".py"} | packages
