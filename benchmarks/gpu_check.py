@@ -138,7 +138,9 @@ def main() -> None:
     print("\n## The device against the CPU, as the error's share of each quantity's norm\n")
     on_device = f"runtime.device={options.device}"
     failures = check_published(options, device, on_device)
-    sized = ("inference.min_score=0.001",) if options.small else ("inference.frames={val: 8, test: 8, shifted: 8}",)
+    sized = ["inference.frames={val: 8, test: 8, shifted: 8}"]
+    if options.small:
+        sized = ["inference.frames={val: 2, test: 2, shifted: 2}", "inference.min_score=0.001"]
     with new_study(None, "tiny" if options.small else "demo", on_device, as_variants(VARIANTS), *sized):
         run_stages("synthetic", "download", "prepare", "split", "base")
         for name in VARIANTS:

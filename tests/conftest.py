@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import sys
@@ -5,13 +6,41 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from ruamel.yaml import YAML
 
+from tests.quick_yaml import load_once
 from uqdet.cli.main import main
+from uqdet.core.collector import collector_paused
 
 # Lines of progress would make what a command prints depend on the machine's speed.
 os.environ["UQDET_PROGRESS"] = "0"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shortcuts():
+    """No test cuts the power, so none waits for the disk. A text is parsed as YAML only once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        patch.setattr(YAML, "load", load_once)
+        yield
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """A page's charts are made and not drawn, which is most of its time. For data of a kind that another test draws."""
+    from uqdet.report import page
+
+    monkeypatch.setattr(page, "_plot", lambda *_: (b"", [page._Image("")]))
+
+
+@pytest.fixture
+def drawn_once(monkeypatch):
+    """A page's charts are drawn for the screen, and not again for phones and as PDF."""
+    from uqdet.report import page
+
+    monkeypatch.setattr(page, "_plot", lambda plot, _: (b"", [page._Image(page._svg_url(plot.figure))]))
 
 
 @pytest.fixture(scope="session")
@@ -42,6 +71,15 @@ def command(monkeypatch, capsys):
         return stop.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import stays for good, so no collection of garbage need visit it."""
+    with collector_paused():
+        result = yield
+        gc.freeze()
+    return result
 
 
 def pytest_collection_modifyitems(items):

@@ -153,7 +153,7 @@ def test_only_several_detectors_have_a_breakdown_and_a_copy_differs_by_nothing()
 
 
 @pytest.mark.slow
-def test_losing_every_car_of_coco200_fails_the_gate_though_map_rises(shared_data, command, tmp_path):
+def test_losing_every_car_of_coco200_fails_the_gate_though_map_rises(shared_data, command, tmp_path, drawn_once):
     data = shared_data / "coco200"
     labels, results = (json.loads((data / name).read_text()) for name in ("labels.json", "faster_rcnn.json"))
     ids = {each["name"]: each["id"] for each in labels["categories"]}

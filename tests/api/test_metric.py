@@ -1,6 +1,5 @@
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from pycocotools.cocoeval import COCOeval
 from scipy.stats import norm
 
 import uqdet
+from tests.forked import run_forked
 
 torchmetrics = pytest.importorskip("torchmetrics")
 FRAMES, STD = 15, 2.0
@@ -95,15 +95,8 @@ def test_a_bad_batch_is_refused_at_once():
 @pytest.mark.slow
 def test_two_processes_whose_sampler_repeats_a_frame_get_the_numbers_of_one(tmp_path, loopback_only):
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(loopback_only), "WORLD_SIZE": "2"}
-    processes = [
-        subprocess.Popen([sys.executable, __file__, tmp_path], env=os.environ | shared | {"RANK": rank})
-        for rank in "01"
-    ]
-    try:
-        assert [process.wait(600) for process in processes] == [0, 0]
-    finally:
-        for process in processes:
-            process.kill()
+    shared["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")])
+    run_forked(["python", __file__, tmp_path], env=os.environ | shared)
     frames = [frame(number) for number in range(FRAMES)]
     expected = scored(frames)
     assert scored([*frames, frame(0, run=1)]) != pytest.approx(expected, abs=1e-4)  # so a repeat would show
@@ -112,9 +105,9 @@ def test_two_processes_whose_sampler_repeats_a_frame_get_the_numbers_of_one(tmp_
             assert values == pytest.approx(expected, abs=1e-4), case
 
 
-if __name__ == "__main__":
-    torch.distributed.init_process_group("gloo")
-    rank, sampler = torch.distributed.get_rank(), torch.utils.data.DistributedSampler(range(FRAMES))
+def one_of_two(rank):
+    torch.distributed.init_process_group("gloo", rank=rank)
+    sampler = torch.utils.data.DistributedSampler(range(FRAMES))
     results = {
         "with ids": scored([frame(number, True, rank) for number in sampler]),
         "without ids": scored([frame(number, False, rank) for number in sampler]),
@@ -122,6 +115,10 @@ if __name__ == "__main__":
     }
     Path(sys.argv[1], f"{rank}.json").write_text(json.dumps(results))
     torch.distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    torch.multiprocessing.start_processes(one_of_two, nprocs=2, start_method="fork")
 
 
 def test_a_class_that_no_target_has_counts_as_wrong():

@@ -50,8 +50,7 @@ def by_object(errors, law):
     return pd.Series(-law.logpdf(errors.residual).mean(axis=1), errors.objects)
 
 
-def test_the_tutorial_gives_the_paired_difference_that_scipy_gives(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # most of the report's time
+def test_the_tutorial_gives_the_paired_difference_that_scipy_gives(tmp_path, monkeypatch, capsys, undrawn):
     study = Study(tmp_path / "home")
     for language, code in blocks("tutorials/student-t.md"):
         if language == "sh":

@@ -1,6 +1,5 @@
 """Choosing a device, on machines that are made to look like others."""
 
-import subprocess
 import sys
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import pytest
 import torch
 
 import uqdet
+from tests.forked import run_forked
 from tests.models.models import lively_model, noise_image
 from tests.pipeline.study import REPOSITORY
 from uqdet.core.errors import UqdetError
@@ -70,9 +70,7 @@ def test_several_processes_are_refused_on_windows(monkeypatch):
 
 @pytest.mark.slow
 def test_the_gpu_check_runs_on_a_cpu():
-    command = [sys.executable, REPOSITORY / "benchmarks/gpu_check.py", "--device", "cpu", "--small"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+    result = run_forked(["python", REPOSITORY / "benchmarks/gpu_check.py", "--device", "cpu", "--small"])
     for part in ("plain", "dense", "sparse", "moments", "gradient", "DINOv2", "detr", "training: at most"):
         assert part in result.stdout
 

@@ -41,13 +41,15 @@ def make_study(root, study):
     )
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", root / "site"]
     subprocess.run([*pip, *root.glob("*.whl")], check=True)
-    assert str(root) in study.run("python", "-c", "import uqdet; print(uqdet.__file__)").stdout
     study.run("uqdet", "init", ".")
-    study.run("uqdet", "profile", "tiny")
+    (root / "where.py").write_text("import uqdet; print(uqdet.__file__)")
+    assert all(str(root) in run("python", root / "where.py").stdout for run in (study.run, study.forked))
+    study.forked("uqdet", "profile", "tiny")
     study.set(dict.fromkeys(LEFT_OUT, ...))
     study.set(dict.fromkeys(SCORE_FLOORS, 0.001) | {"synthetic.val": 16, "synthetic.night": 6})
-    (root / "repro.log").write_text(study.run("dvc", "repro").stdout)
+    (root / "repro.log").write_text(study.forked("dvc", "repro").stdout)
     study.commit()
+    study.run("git", "gc", "--quiet")  # fewer files for each test to copy
 
 
 @pytest.fixture
@@ -58,9 +60,3 @@ def study(finished, tmp_path):
 @pytest.fixture
 def checkout(study):
     return study.as_checkout()
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """For a test of which stages run: drawing the figures is most of the report's time."""
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)

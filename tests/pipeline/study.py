@@ -1,20 +1,19 @@
 """A study in a folder, driven as a user would."""
 
-import io
 import os
 import shutil
 import subprocess
 import sys
 import warnings
-from collections import OrderedDict
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from ruamel.yaml import YAML
-from ruamel.yaml.representer import SafeRepresenter
 
+from tests.forked import run_forked
+from tests.quick_yaml import modify_lock
 from uqdet.cli.main import main
 from uqdet.core.params import read_yaml
 from uqdet.study.stages import code, entry
@@ -26,25 +25,6 @@ REPOSITORY = Path(__file__).parents[2]
 def declared_params(stage, key=None):
     values = read_yaml(Path("params.yaml"))
     return declared(values, stage, key).limit(values)
-
-
-class LockRepresenter(SafeRepresenter):
-    yaml_representers = SafeRepresenter.yaml_representers | {
-        OrderedDict: SafeRepresenter.represent_dict,
-        type(None): lambda self, _: self.represent_scalar("tag:yaml.org,2002:null", ""),
-    }
-
-
-@contextmanager
-def modified_quickly(path, fs):
-    """DVC rewrites its lock after every stage. The parser in C gives the same file several times as fast."""
-    yaml = YAML(typ="safe")
-    yaml.default_flow_style = yaml.sort_base_mapping_type_on_output = False
-    yaml.Representer = LockRepresenter
-    content = yaml.load(Path(path)) if Path(path).exists() else {}
-    yield content
-    yaml.dump(content, text := io.StringIO())
-    Path(path).write_text(text.getvalue().replace(": \n", ":\n"))
 
 
 class Study:
@@ -68,6 +48,10 @@ class Study:
         assert result.returncode == status, result.stdout[-2000:] + result.stderr[-4000:]
         return result
 
+    def forked(self, *command, status=0):
+        """As `run`, with a process for the command and for each of DVC's stages, but with the libraries imported."""
+        return run_forked(command, self.folder, self.environment, status)
+
     @contextmanager
     def here(self):
         """For work in this process, which spares the start-up of DVC and of torch."""
@@ -87,7 +71,7 @@ class Study:
             with chdir(cwd), patch.dict(os.environ, env), patch.object(code, "PACKAGE", package):
                 entry.main(*command.split()[2:])
 
-        with self.here(), patch("dvc.stage.run._run", run_here), patch("dvc.dvcfile.modify_yaml", modified_quickly):
+        with self.here(), patch("dvc.stage.run._run", run_here), patch("dvc.dvcfile.modify_yaml", modify_lock):
             assert cli.main(list(arguments)) == 0
         return ran
 
@@ -96,7 +80,13 @@ class Study:
         return set(self.stages_in_order(*arguments)) - {"code", "download"}
 
     def uqdet(self, *words):
-        with self.here(), patch.object(sys, "argv", ["uqdet", *words]), pytest.raises(SystemExit) as stop:
+        """In this process. The DVC that `upgrade` runs is forked."""
+        with (
+            self.here(),
+            patch.object(sys, "argv", ["uqdet", *words]),
+            patch("uqdet.study.trained._dvc", lambda _, *arguments, **__: self.forked("dvc", *arguments).stdout),
+            pytest.raises(SystemExit) as stop,
+        ):
             main()
         assert not stop.value.code, words
 

@@ -123,7 +123,7 @@ def test_init_overwrites_nothing(tmp_path, command):
 )
 def test_a_mistake_in_params_stops_the_pipeline_before_training(study, change, cause):
     study.set(change)
-    result = study.run("dvc", "repro", status=255)
+    result = study.forked("dvc", "repro", status=255)
     (line,) = (line for line in result.stderr.splitlines() if line.startswith("error: "))
     assert cause in line
     assert "Running stage 'base'" not in result.stdout

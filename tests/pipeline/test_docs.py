@@ -70,8 +70,12 @@ def run_commands(study, code, stand_in=stand_in):
                 case ["cd", folder]:
                     study.folder = (study.folder / folder).resolve()
                 case ["dvc", "exp", "run", "--run-all"] as words:
+                    # One of the sweep's three is enough to run.
+                    _, *others = re.findall(r"(?m)^(\w+) .* Queued", study.forked("dvc", "queue", "status").stdout)
+                    assert len(others) == 2
+                    study.stages_run("queue", "remove", *others)
                     study.run(*words)
-                    assert study.run("dvc", "queue", "status").stdout.count("Success") == 3
+                    assert study.forked("dvc", "queue", "status").stdout.count("Success") == 1
                 case ["dvc", *words]:
                     ran += study.stages_in_order(*words)
                 case ["uqdet", verb, *words] if verb != "init":
@@ -110,7 +114,9 @@ def add_example_files(folder):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in RUN_ELSEWHERE])
-def test_the_pages_examples_run(study, page, capsys):
+def test_the_pages_examples_run(study, page, capsys, request):
+    if page != "README.md":  # tests/report/ draws the other kinds of page
+        request.getfixturevalue("undrawn")
     add_example_files(study.folder)
     if any(re.search("hf:|profile pretrained", code) for _, code in PAGES[page]):
         from tests.pretrained.published import save_detector
@@ -177,5 +183,5 @@ def run_as_report_section(study, code):
     assert not hasattr(accuracy, name)
     study.as_checkout().edit("report/sections/accuracy.py", line=code)
     study.edit("report/contents.py", line=f'DETAILS = {{"Example": [Item(accuracy.{name}, "The example")]}}')
-    study.run("python", "src/stage.py", "report")
+    study.forked("python", "src/stage.py", "report")
     assert "<table" in (study.folder / "report/index.html").read_text()

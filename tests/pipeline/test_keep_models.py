@@ -57,5 +57,5 @@ def test_only_a_change_of_code_is_excused(study):
     for name, cause in causes.items():
         assert f"{name} will be trained again, because {cause} has changed" in output
     assert {"base", "train@nodrop", "study_train@quarter"} <= set(training)
-    assert json.loads(study.run("dvc", "status", "--json", *training).stdout).keys() == causes.keys()
+    assert json.loads(study.forked("dvc", "status", "--json", *training).stdout).keys() == causes.keys()
     assert study.bytes_of("data/**/*.safetensors") == models

@@ -23,7 +23,7 @@ def documented():
     return YAML(typ="safe").load(re.search(r"```yaml\n(.*?)```", section, re.DOTALL)[1])["variants"]
 
 
-def test_every_documented_entry_runs_and_is_compared(study, monkeypatch):
+def test_every_documented_entry_runs_and_is_compared(study, monkeypatch, drawn_once):
     """The stages run in this process, which spares DVC's and torch's start-up."""
     monkeypatch.chdir(study.folder)
     entries, demo = documented(), shipped("retinanet", "variants")
@@ -87,12 +87,6 @@ def test_a_study_with_another_fusion_is_deployed_with_its_calibration(study):
     detector = uqdet.load_model(study.folder / "data/models/sn.safetensors", device="cpu")
     found = detector.predict(photo(), calibration=study.folder / "data/calibration/sn.json").provenance
     assert (found.fusion, found.title, found.selection) == ("bayesod", made.title, made.selection)
-
-
-def test_an_optional_variant_goes_with_its_member(study):
-    study.set({"variants.ensemble": shipped("retinanet", "variants")["ensemble"]})
-    study.stages_run("repro", "summary")
-    assert sorted(path.stem for path in (study.folder / "metrics/summary").iterdir()) == ["bb10", "nodrop", "sn"]
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def stand_in(words):
     return ["uqdet", "profile", "tiny", *words[3:], "train.steps=5", variants]
 
 
-def test_the_pages_examples_run_and_a_new_rate_reruns_only_dropout(finished, tmp_path, capsys):
+def test_the_pages_examples_run_and_a_new_rate_reruns_only_dropout(finished, tmp_path, capsys, drawn_once):
     home = Study(tmp_path / "home", package=finished.environment["PYTHONPATH"])
     folders = write_folders(
         tmp_path / "set", "{split}", "{split}annot", target=lambda number: image(number)[..., 0] % 12

@@ -25,7 +25,7 @@ def use_pretrained(study, monkeypatch, *pairs):
     apply_profile(study.folder / "params.yaml", "tiny", [*own, *floors, *pairs])
 
 
-def test_the_stages_run_and_encode_each_frame_once(study, monkeypatch):
+def test_the_stages_run_and_encode_each_frame_once(study, monkeypatch, drawn_once):
     """The stages run in this process, which spares DVC's and torch's start-up."""
     derived = "variants.fused={rate: dropout.none, of: [laplace], fusion: cluster}"
     use_pretrained(study, monkeypatch, "data.class_map={kite: motor}", derived)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from uqdet.core.files import files_within
+from uqdet.study.profiles.detection import shipped
 
 NETWORK_STAGES = ("base", "train", "infer", "study_base", "study_train", "study_infer")
 
@@ -31,12 +32,12 @@ def test_a_leftover_copy_of_the_source_is_never_run(study):
     assert study.run("git", "diff", "--stat").stdout == ""
 
 
-def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
+def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study, undrawn):
     stages = study.stages_run("exp", "run", "-S", "dropout.p=0.1", "summary", "study_infer")
     assert network_stages(stages) == {"train@sn", "infer@sn", "study_train@quarter", "study_infer@quarter"}
     titles = pd.read_csv(study.folder / "plots/reliability.csv").groupby("variant")["title"].first()
     assert titles["sn"] == "SN-10"
-    changed = json.loads(study.run("dvc", "metrics", "diff", "--json").stdout)
+    changed = json.loads(study.forked("dvc", "metrics", "diff", "--json").stdout)
     assert "metrics/summary/sn.json" in changed
     assert "metrics/summary/nodrop.json" not in changed
     study.uqdet("compare", "HEAD", "--experiments", "--out", "../compared")
@@ -47,12 +48,14 @@ def test_a_new_rate_runs_its_own_models_and_going_back_runs_none(study):
 
 
 def test_analysis_params_code_and_a_removed_variant_run_no_network(checkout):
+    """An optional variant whose members are gone is left out too. Its two stages write only a line of text."""
     study = checkout
+    study.set({"variants.ensemble": shipped("retinanet", "variants")["ensemble"]})
     study.set({"calibration.bins": 12, "autoencoder.code": 2, "variants.bb10": ...})
     study.edit("analysis/referral.py", "report/page.py", "metrics/box_scores.py", "stats/estimate.py")
     stages = study.stages_run("repro", "summary", "autoencoder")
     assert {"calibration", "referral", "autoencoder"} <= stages
-    assert network_stages(stages) == set()
+    assert network_stages(stages) == {"train@ensemble", "infer@ensemble"}
     assert sorted(path.stem for path in (study.folder / "metrics/summary").iterdir()) == ["nodrop", "sn"]
 
 
@@ -73,7 +76,7 @@ def test_an_experiment_runs_the_code_of_its_own_copy_and_retrains_nothing_for_it
     trace = checkout.folder.with_name("trace")
     checkout.edit("inference/retinanet/encoded.py", line=f"open({str(trace)!r}, 'a').write(__file__)")
     checkout.edit("fusion/nms.py", "analysis/referral.py", "report/page.html", "models/pretrained/heads.py")
-    output = checkout.run("dvc", "exp", "run", mode, "infer@sn").stdout
+    output = checkout.forked("dvc", "exp", "run", mode, "infer@sn").stdout
     if mode == "--queue":
         checkout.run("git", "checkout", "src")
         output = checkout.run("dvc", "exp", "run", "--run-all").stdout

@@ -5,19 +5,16 @@ import shutil
 import signal
 import subprocess
 import time
-from functools import partial
 
 import pytest
 
+from tests.forked import Forked
 from tests.pipeline.study import declared_params
 from uqdet.study.stages.scratch import scratch_folder
 
 
 def kill_once_there_is(study, pattern, sign, *arguments):
-    command = ["uqdet", "stage", *arguments]
-    # A test run in the background ignores Ctrl-C, and its children would too.
-    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command, cwd=study.folder, env=study.environment, preexec_fn=listening) as process:
+    with Forked(["uqdet", "stage", *arguments], study.folder, study.environment) as process:
         while not list(study.folder.glob(pattern)):
             assert process.poll() is None, "the stage ended before it could be interrupted"
             time.sleep(0.005)

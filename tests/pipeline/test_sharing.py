@@ -27,7 +27,7 @@ def test_a_colleague_without_the_images_is_told_how_to_rerun_the_analyses(study,
     colleague.run("git", "clone", "--quiet", str(study.folder), ".")
     colleague.stages_run("pull")
     manifests = colleague.bytes_of("data/raw/*")
-    error = colleague.run("dvc", "repro", status=255).stderr
+    error = colleague.forked("dvc", "repro", status=255).stderr
     assert colleague.bytes_of("data/raw/*") == manifests
 
     colleague.set({"statistics.seed": 1, "autoencoder.code": 2, "variants.bb10": ...})

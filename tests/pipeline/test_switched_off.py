@@ -6,7 +6,7 @@ import shutil
 import pandas as pd
 
 
-def test_the_report_says_what_was_left_out(study, monkeypatch):
+def test_the_report_says_what_was_left_out(study, monkeypatch, drawn_once):
     """The stages from `split` on run in this process, which spares DVC's and torch's start-up."""
     study.set({"data.shifted.attribute": None, "novelty.enabled": False, "epistemic.fractions": False})
     study.set({"variants.bb10": ..., "variants.nodrop": ...})

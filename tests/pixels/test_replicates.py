@@ -121,7 +121,7 @@ def test_a_verdict_rests_on_the_seeds_of_the_model_that_has_fewest():
 
 
 @pytest.mark.slow
-def test_replicates_from_the_command_to_the_report(tmp_path, monkeypatch):
+def test_replicates_from_the_command_to_the_report(tmp_path, monkeypatch, drawn_once):
     both = "rate: dropout.p, aleatoric: true"
     variants = (
         f"variants={{baseline: {{rate: dropout.none}}, combined: {{{both}}}, quarter: {{{both}, fraction: 0.25}}}}"

@@ -86,7 +86,7 @@ def test_a_bad_pair_leaves_the_file_as_it_was(tmp_path, pair, message):
 
 
 @pytest.mark.slow
-def test_depth_from_start_to_a_users_image(tmp_path, command):
+def test_depth_from_start_to_a_users_image(tmp_path, command, drawn_once):
     make("nyu-depth", f"model.encoder={save_dinov2(tmp_path / 'dino')}", "model.layers=[2]")
     run(*STAGES)
     assert summary("combined")["rel"] < 0.25
@@ -111,7 +111,7 @@ def test_depth_from_start_to_a_users_image(tmp_path, command):
 
 
 @pytest.mark.slow
-def test_lenet_from_start_to_a_users_image(tmp_path, command):
+def test_lenet_from_start_to_a_users_image(tmp_path, command, drawn_once):
     make("mnist")
     run(*STAGES)
     assert summary("none")["error_rate"] == summary("none")["error_scaled"] < 0.1

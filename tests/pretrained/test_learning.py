@@ -48,9 +48,9 @@ def plain_pass(model, pixels):
     return outputs
 
 
-def sample_of(model, pixels, boxes, classes, seed=0):
+def sample_of(model, pixels, boxes, classes, seed=0, resized=None):
     """`boxes` are in the pixels of the original."""
-    image = model.resize(pixels)
+    image = model.resize(pixels) if resized is None else resized
     scale = torch.tensor([image.shape[1] / pixels.shape[1], image.shape[0] / pixels.shape[0]] * 2)
     return Sample(f"frame {seed}", image, torch.as_tensor(boxes).float() * scale, torch.tensor(classes).long(), seed)
 
@@ -105,10 +105,11 @@ def test_the_box_head_recovers_a_known_noise_and_the_chance_head_a_known_rate(tm
     query, box = strongest_vehicle(model)
     rng, size = np.random.default_rng(0), (box[2:] - box[:2]).tile(2).numpy()
     bias, std = size * [0.03, 0, 0, -0.03], size * [0.01, 0.04, 0.02, 0.03]
+    pixels, resized = photo(), model.resize(photo())
 
     def labelled(present):
         noise = rng.laplace(0, std / np.sqrt(2)) if head == "laplace" else rng.normal(0, std)
-        return sample_of(model, photo(), (box.numpy() + bias + noise)[None][:present], [0][:present])
+        return sample_of(model, pixels, (box.numpy() + bias + noise)[None][:present], [0][:present], resized=resized)
 
     train(model, [[labelled(present) for present in (1, 1, 1, 0) * 2] for _ in range(400)], 0.01)
     outputs = plain_pass(model, photo())

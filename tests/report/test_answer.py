@@ -12,7 +12,6 @@ from tests.analysis.simulate import simulate
 from tests.report.pages import commands_of, section, without_meanings
 from uqdet.analysis.matching import run
 from uqdet.cli.main import app
-from uqdet.report.page import _Image
 from uqdet.stats.splitting import share_of
 
 
@@ -51,7 +50,7 @@ def page_of(folder, labels, results, **options):
         (lambda score: score**3, 3, "cannot be judged on so few frames."),
     ],
 )
-def test_the_verdict_on_the_score(tmp_path, chance_of, images, verdict):
+def test_the_verdict_on_the_score(tmp_path, chance_of, images, verdict, undrawn):
     page = page_of(tmp_path, *scenes(chance_of, images), analyses=["calibration"])
     assert f"<strong>The scores of predictions {verdict}" in page
 
@@ -76,11 +75,10 @@ def test_the_page_is_about_the_users_detector_and_its_commands_run(tmp_path, mon
 
 
 @pytest.mark.slow
-def test_every_table_that_is_on_a_part_of_the_frames_says_so(tmp_path, monkeypatch):
+def test_every_table_that_is_on_a_part_of_the_frames_says_so(tmp_path, monkeypatch, undrawn):
     """Those are the tables that change if other frames are set aside for fitting."""
     labels, found = simulate(40, 8, head="laplace", dropout="subnets")
     night = simulate(40, 8, split="shifted", head="laplace", dropout="subnets")[1]
-    monkeypatch.setattr("uqdet.report.page._plot", lambda *_: (b"", [_Image("")]))
     pages = []
     for seed in (0, 1):
         monkeypatch.setattr(run, "share_of", lambda names, share, _, seed=seed: share_of(names, share, seed))
@@ -93,7 +91,7 @@ def test_every_table_that_is_on_a_part_of_the_frames_says_so(tmp_path, monkeypat
 
 
 @pytest.mark.slow
-def test_the_first_screen_names_the_worst_classes_and_the_frames_of_each_d_ece(tmp_path):
+def test_the_first_screen_names_the_worst_classes_and_the_frames_of_each_d_ece(tmp_path, undrawn):
     labels, results = scenes(lambda score: score, 60)
     labels["categories"] += [{"id": id_, "name": name} for id_, name in {2: "bus", 3: "rare", 4: "absent"}.items()]
     # Each car has a bus below it, whose detection is sure and misses three times in four.
@@ -114,7 +112,7 @@ def test_the_first_screen_names_the_worst_classes_and_the_frames_of_each_d_ece(t
 
 
 @pytest.mark.slow
-def test_without_intervals_nothing_is_judged(tmp_path):
+def test_without_intervals_nothing_is_judged(tmp_path, drawn_once):
     uqdet.evaluate(
         *scenes(lambda score: score**3, bbox_std=[0.5] * 4),
         out=tmp_path,
@@ -125,7 +123,7 @@ def test_without_intervals_nothing_is_judged(tmp_path):
 
 
 @pytest.mark.slow
-def test_no_alarm_is_advised_for_a_shift_that_it_cannot_see(tmp_path):
+def test_no_alarm_is_advised_for_a_shift_that_it_cannot_see(tmp_path, undrawn):
     labels, results = scenes(lambda score: score)
     page = page_of(
         tmp_path, labels, results, shifted=[each | {"image_id": each["image_id"] + 1000} for each in results]
@@ -135,7 +133,7 @@ def test_no_alarm_is_advised_for_a_shift_that_it_cannot_see(tmp_path):
     assert [command.split()[1] for command in commands_of(page)] == ["apply"]
 
 
-def test_the_sentence_names_the_scores_that_it_is_about(tmp_path):
+def test_the_sentence_names_the_scores_that_it_is_about(tmp_path, undrawn):
     uqdet.evaluate(
         *scenes(lambda score: score, 20),
         out=tmp_path,
@@ -146,6 +144,6 @@ def test_the_sentence_names_the_scores_that_it_is_about(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_detector_that_finds_nothing_gets_no_verdict_and_no_advice(tmp_path):
+def test_a_detector_that_finds_nothing_gets_no_verdict_and_no_advice(tmp_path, drawn_once):
     top = section(page_of(tmp_path, *scenes(lambda score: 0.002)), "top")
     assert "Learned nothing" in top and not re.search("The scores of|<table|<code>", top)

@@ -16,7 +16,7 @@ from tests.report.pages import commands_of, section, without_meanings
 from tests.report.test_answer import scenes
 from uqdet.cli.main import app
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 
 def corners(box):

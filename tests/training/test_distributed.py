@@ -1,11 +1,11 @@
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
 
+from tests.forked import run_forked
 from tests.models.models import CPU
 from tests.training.frames import spec, squares
 from uqdet.models.distributed import Distributed, joined
@@ -24,14 +24,21 @@ def gradients(distributed):
 
 @pytest.mark.slow
 def test_two_processes_get_the_gradients_of_one(tmp_path, loopback_only):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    command = [*torchrun, f"--master-port={loopback_only}", __file__, tmp_path / "gradients"]
-    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])})
+    """They get what torchrun would set. test_same_bytes.py runs torchrun itself."""
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(loopback_only), "WORLD_SIZE": "2"}
+    shared["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")])
+    run_forked(["python", __file__, tmp_path / "gradients"], env=os.environ | shared)
     torch.testing.assert_close(torch.load(tmp_path / "gradients"), gradients(Distributed(CPU)), atol=1e-5, rtol=1e-4)
 
 
-if __name__ == "__main__":
+def one_of_two(rank):
+    os.environ["RANK"] = os.environ["LOCAL_RANK"] = str(rank)
     with joined(CPU) as distributed:
+        assert distributed.size == 2
         result = gradients(distributed)
         if distributed.writes:
             torch.save(result, sys.argv[1])
+
+
+if __name__ == "__main__":
+    torch.multiprocessing.start_processes(one_of_two, nprocs=2, start_method="fork")

@@ -11,7 +11,7 @@ from uqdet.api.evaluate.gate import gates_for, judge
 
 
 @pytest.mark.slow
-def test_settings_change_the_numbers_and_are_recorded(command, tmp_path):
+def test_settings_change_the_numbers_and_are_recorded(command, tmp_path, drawn_once):
     labels, results = scenes(14)
     (tmp_path / "images").mkdir()
     for image in labels["images"]:

@@ -28,7 +28,7 @@ def files(tmp_path):
 
 
 @pytest.mark.slow
-def test_evaluate_reads_as_told_and_keeps_the_users_files(tmp_path, files, command):
+def test_evaluate_reads_as_told_and_keeps_the_users_files(tmp_path, files, command, undrawn):
     labels, clean, other = files
     (mine := tmp_path / "paper/figures/training.pdf").parent.mkdir(parents=True)
     mine.write_text("mine")

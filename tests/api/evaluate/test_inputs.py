@@ -139,7 +139,7 @@ def test_each_warning_is_logged_once(tmp_path, caplog):
     assert caplog.record_tuples == [("uqdet", logging.WARNING, f"warning: {each}") for each in warnings]
 
 
-def test_the_report_has_the_warnings_with_logging_off(tmp_path, monkeypatch, caplog):
+def test_the_report_has_the_warnings_with_logging_off(tmp_path, monkeypatch, caplog, undrawn):
     labels, found, warnings = faulty_files(tmp_path)
     caplog.set_level(logging.ERROR, "uqdet")
     monkeypatch.setattr(logging.getLogger("uqdet"), "disabled", True)

@@ -88,7 +88,7 @@ def test_calibrations_are_scored_on_videos_that_they_did_not_see():
 
 
 @pytest.mark.slow
-def test_one_video_gets_intervals_and_a_report_that_says_what_they_describe(tmp_path):
+def test_one_video_gets_intervals_and_a_report_that_says_what_they_describe(tmp_path, drawn_once):
     objects, found, _ = videos(count=1, length=300)
     result = uqdet.evaluate(objects, found, out=tmp_path, settings={"statistics.resamples": 50})
     name = result.tables["accuracy"]["variant"][0]

@@ -58,7 +58,7 @@ def test_coco_results_keep_their_own_ids(files, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_command_needs_no_torch_and_a_named_method_is_judged(files, labels, tmp_path):
+def test_the_command_needs_no_torch_and_a_named_method_is_judged(files, labels, tmp_path, undrawn):
     code = "import sys; sys.modules['torch'] = None; from uqdet.cli.main import main; main()"
     command = [sys.executable, "-c", code, "merge", *files[1:], "--out", tmp_path / "mc.json", "--method", "dropout"]
     assert "200 detections in 40 images, from 7 passes" in subprocess.check_output(command, text=True)
