@@ -70,6 +70,15 @@ def test_a_fraction_reads_its_share_alone_and_fractions_are_nested(study, frames
     assert read[0.25] < read[0.5]
 
 
+def test_the_replicates_of_an_ablation_train_its_base_once(study, frames_read):
+    again = {"switch": "epistemic.fractions", "fraction": 0.25, "rate": "dropout.none", "group": "quarter", "seed": 1}
+    study.set({"base.split": "train", "base.steps": 8, "studies.again": again})
+    assert frames_read("study_base", "quarter")
+    assert not frames_read("study_base", "again")
+    first, second = ((ABLATIONS / name / "base/model.safetensors").read_bytes() for name in ("quarter", "again"))
+    assert first == second != (BASE / "model.safetensors").read_bytes()
+
+
 def test_the_autoencoder_learns_from_known_train_and_stops_on_known_val(frames_read, monkeypatch):
     given = []
     monkeypatch.setattr(

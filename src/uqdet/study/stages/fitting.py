@@ -48,8 +48,8 @@ def fit_base(context: RunContext, params: Params, train: Labels, val: Labels, ou
     _fit_and_save(context, architecture.initial(spec, settings, weights, seed), base, seed, train, val, out, checkpoint)
 
 
-def replicate_base(context: RunContext, params: Params, train: Labels, val: Labels, seed: int) -> Path:
-    """The base of a replicate with `own_base`. Models with one seed share it, so that their differences stay paired.
+def further_base(context: RunContext, params: Params, train: Labels, val: Labels, seed: int = 0) -> Path:
+    """The base of an ablation, or of a replicate with `own_base`. Models with the same frames and seed share it.
 
     The first model that needs it trains it. The file is named by all its inputs, so it cannot go stale.
     """

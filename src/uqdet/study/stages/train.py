@@ -40,14 +40,17 @@ def run(params: Params, stage: str, key: str | None) -> None:
         )
 
     from uqdet.study.stages.context import run_context
-    from uqdet.study.stages.fitting import fit_base, fit_variant, replicate_base
+    from uqdet.study.stages.fitting import fit_base, fit_variant, further_base
 
     with run_context(params, stage, key) as context:
-        if is_base:
+        if stage == "base":
             return fit_base(context, params, *base_frames(params, model), model.base_file)
+        if stage == "study_base":
+            trained = further_base(context, params, *base_frames(params, model))
+            return write_bytes(model.base_file, trained.read_bytes()) if context.distributed.writes else None
         variant, base_file = model.variant(params), model.base_file
         if variant.own_base and variant.seed and params.get("base", Base).steps:
-            base_file = replicate_base(context, params, *base_frames(params, model), variant.seed)
+            base_file = further_base(context, params, *base_frames(params, model), variant.seed)
         fit_variant(context, params, model, base_file, *training_frames(params, model))
 
 
