@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import uqdet
 from tests.inference.predictors import detect, origins, predictor
-from tests.models.models import lively_model, noise_image
+from tests.models.models import SMALL, lively_model, noise_image
 from uqdet.inference.cost import multiply_adds_per_frame
 from uqdet.inference.params import Inference
 from uqdet.inference.retinanet import predictor as screening
@@ -159,3 +161,17 @@ def test_a_frame_on_which_the_screen_holds_is_not_run_again():
     with screened.encode(screened.frame("", noise_image())) as image:
         scores, _ = screened.estimate(image, {5})[5]
     assert 0 < len(scores.cells_reaching(0.05)) <= len(scores.cells) < len(image.all_cells) / 2
+
+
+@pytest.mark.parametrize(
+    "network", [{"depth": 18, "width": 64, "pyramid_channels": 32}, {"depth": 50, "subnet_layers": 2}]
+)
+def test_the_backbones_share_of_the_work_is_near_the_counted_one(network):
+    model = lively_model(model=SMALL.model_copy(update=network))
+    with FlopCounterMode(display=False) as backbone:
+        stages = model.backbone(model.backbone.prefix(torch.zeros(1, 3, 128, 128)))
+    levels = model.pyramid(stages)
+    with FlopCounterMode(display=False) as subnets:
+        model.class_subnet(levels), model.box_subnet(levels)
+    counted = backbone.get_total_flops() / subnets.get_total_flops()
+    assert 0.6 * counted < sparse._backbone_work(model) < 1.1 * counted  # the estimate leaves out the stem

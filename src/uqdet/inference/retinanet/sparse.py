@@ -6,20 +6,19 @@ from itertools import pairwise
 from statistics import fmean
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from uqdet.inference.accumulate import BoxAccumulator, BoxMoments, ScoreAccumulator, ScoreMoments
 from uqdet.inference.retinanet.encoded import EncodedPyramid, Offsets, Scores
 from uqdet.models.retinanet.anchors import levels_holding
 from uqdet.models.retinanet.cells import Plan, gathering_pays, run_on_cells
+from uqdet.models.retinanet.network import Network
 from uqdet.models.retinanet.pyramid import Subnet
 
 AFTER_PASSES = (3, 6, 12)
 _STANDARD_ERRORS = 3.5
 _FAR_BELOW = 0.1
 """Under this share of the threshold, a large relative spread is no hope."""
-_TRUNK_AND_SUBNET = 2.5
-"""The work of the trunk and one subnet, over that of both subnets, roughly."""
 
 
 def still_in_reach(mean: Tensor, variance: Tensor, done: int, passes: int, min_score: float) -> Tensor:
@@ -62,15 +61,26 @@ class SubnetRun:
 def screening_pays(images: Sequence[EncodedPyramid], threshold: float, passes: int) -> bool:
     """Whether the passes save more than the screen's own costs: a plain pass, and a dropout pass that checks it.
 
-    With backbone dropout, those include a run of the trunk.
+    With backbone dropout, those include a run of the backbone.
     """
     model = images[0].model
     shares = [
         Plan(model.class_subnet, each.shapes, each.all_cells[each.best_plain_score >= threshold]).work_share
         for each in images
     ]
-    own_cost = (1 + (_TRUNK_AND_SUBNET if model.spec.dropout == "backbone" else 1)) / passes
+    own_cost = (2 + (_backbone_work(model) if model.spec.dropout == "backbone" else 0)) / passes
     return gathering_pays(fmean(shares) / max(1 - own_cost, 1e-9), model.class_subnet.output.in_channels)
+
+
+def _backbone_work(model: Network) -> float:
+    """Roughly the backbone's work over that of both subnets. A weight takes one multiply-add for each of its cells."""
+
+    def weights(*modules: nn.Module) -> int:
+        return sum(each.numel() for module in modules for each in module.parameters())
+
+    # In cells of P3, which is as large as the second stage. The whole pyramid has a third more.
+    backbone = sum(weights(*stage) * 4 ** (1 - index) for index, stage in enumerate(model.backbone.stages))
+    return backbone / (weights(model.class_subnet, model.box_subnet) * 4 / 3)
 
 
 def best_sampled_score(image: EncodedPyramid, key: Tensor) -> Tensor:
