@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -39,6 +40,11 @@ def digest(parts: Iterable[Tensor | bytes | str]) -> str:
         else:
             hashed.update(part.encode() if isinstance(part, str) else part)
     return hashed.hexdigest()[:32]
+
+
+def code_of(file: str, *modules: ModuleType) -> list[bytes]:
+    """The source of a file and of some modules, for a digest."""
+    return [Path(str(each)).read_bytes() for each in (file, *(module.__file__ for module in modules))]
 
 
 class FrozenCache:

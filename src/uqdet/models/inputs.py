@@ -23,9 +23,14 @@ def pinned(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.pin_memory() if device.type == "cuda" else tensor
 
 
+def padded_size(images: Sequence[Tensor]) -> tuple[int, int]:
+    """The height and width of a batch of `(height, width, channels)` tensors."""
+    return max(image.shape[0] for image in images), max(image.shape[1] for image in images)
+
+
 def network_input(images: Sequence[Tensor], spec: ModelSpec, device: torch.device) -> Tensor:
     """Resized images to one normalised `(n, 3, height, width)` batch, channels last, padded at the right and bottom."""
-    height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
+    height, width = padded_size(images)
     # A whole row of pixels at a time: broadcasting over just three channels is several times slower.
     mean, std = (255 * sent(torch.tensor([spec.pixel_mean, spec.pixel_std]), device)).tile(width)
     batch = torch.zeros(len(images), height, 3 * width, device=device)

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from uqdet.models.cache import FrozenCache, Values, digest
+from uqdet.models.cache import FrozenCache, Values, code_of, digest
 from uqdet.models.dropout import Masks
 from uqdet.models.pretrained import decoder, encoder, families, network
 from uqdet.models.pretrained.decoder import Decoded, add_hooks, decode
@@ -76,5 +75,5 @@ class CutNetwork(nn.Module):
         state = self.network.state_dict()
         weights = [state[name] for name in sorted(state) if with_decoder or not name.startswith(_TUNED)]
         modules = (network, encoder, decoder, families) if with_decoder else (network, encoder)
-        code = [Path(str(file)).read_bytes() for file in (__file__, *(module.__file__ for module in modules))]
+        code = code_of(__file__, *modules)
         return digest([self._settings, *map(version, ("transformers", "timm", "torch")), *code, *weights])

@@ -12,7 +12,7 @@ from uqdet.models import devices
 from uqdet.models.cache import FrozenCache
 from uqdet.models.detector import Sample, TrainableDetector
 from uqdet.models.dropout import mask_keys
-from uqdet.models.inputs import network_input, resize
+from uqdet.models.inputs import network_input, padded_size, resize
 from uqdet.models.params import InitialWeights, Learning, Model, RetinaNetParams
 from uqdet.models.retinanet.anchors import level_shapes, make_anchors
 from uqdet.models.retinanet.cells import AnchorRun
@@ -79,7 +79,7 @@ class RetinaNet(Network, TrainableDetector):
     def loss(self, samples: Sequence[Sample], settings: Learning, dropout: bool) -> BatchLoss:
         spec, device = self.spec, self.device
         images = [sample.image for sample in samples]
-        height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
+        height, width = padded_size(images)
         grid = (spec.model, height, width, device, spec.anchor_offset)
         rule = (settings.positive_iou, settings.negative_iou, settings.best_anchor)
         targets = [self._targets(sample, grid, rule) for sample in samples]

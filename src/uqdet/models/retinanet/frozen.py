@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from uqdet.models import inputs
-from uqdet.models.cache import FrozenCache, Values, digest
+from uqdet.models.cache import FrozenCache, Values, code_of, digest
 from uqdet.models.retinanet import backbone, convolution
 from uqdet.models.retinanet.network import Network
 
@@ -54,8 +53,7 @@ class FrozenStages:
         spec = self.model.spec
         parts = self.model.backbone.parts()[: spec.frozen_stages]
         weights = [each for part in parts for each in part.state_dict().values()]
-        files = __file__, backbone.__file__, convolution.__file__, inputs.__file__
-        code = [Path(str(file)).read_bytes() for file in files]
+        code = code_of(__file__, backbone, convolution, inputs)
         return digest([str((spec.pixel_mean, spec.pixel_std)), version("torch"), *code, *weights])
 
 
@@ -68,7 +66,7 @@ def _unpacked(is_set: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:
 
 def _stacked(maps: Sequence[Tensor]) -> Tensor:
     """`(n, channels, height, width)`, channels last."""
-    height, width = (max(each.shape[axis] for each in maps) for axis in (0, 1))
+    height, width = inputs.padded_size(maps)
     if any(each.shape[:2] != (height, width) for each in maps):
         maps = [F.pad(each, (0, 0, 0, width - each.shape[1], 0, height - each.shape[0])) for each in maps]
     return torch.stack(list(maps)).permute(0, 3, 1, 2)
