@@ -130,8 +130,12 @@ def _scores_of(trained: RetinaNetPredictor, large: RetinaNetPredictor, pixels: n
     shapes = level_shapes(*large.frame("", pixels).resized.shape[:2])
     with trained.encode(trained.frame("", pixels)) as image:
         keys, own = trained.keys(image.frame), trained.model
-        plain = own.class_subnet(image.levels)
+        # The large network may have more sizes of anchor. Each takes the scores of the nearest one.
+        count = large.model.class_subnet.anchors
+        nearest = torch.arange(count, device=own.device) * own.class_subnet.anchors // count
+        plain = own.class_subnet(image.levels)[:, :, nearest]
         passes = torch.cat([own.class_subnet(image.levels, own.masks("subnets", key)) for key in keys.split(1)])
+        passes = passes[:, :, nearest]
         source = _enlarged(image.all_cells.float()[:, None], image.shapes, shapes).long()[:, 0]
         mean = passes.sigmoid().mean(dim=0).logit()
     subnet, from_hidden, run_on_cells = large.model.class_subnet, Subnet.from_hidden, sparse.run_on_cells

@@ -41,7 +41,7 @@ inference:
   method: sparse
   passes: 10
   max_detections: 3000
-  frames: {val: 100, shifted: 100}
+  frames: {val: 100, test: 200, shifted: 100}
   scores: corrected
   box_prior: fitted
 features: {known_train: 300, known_val: 100, known_test: 100, novel: 300}
