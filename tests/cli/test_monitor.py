@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -191,17 +192,22 @@ def test_frames_that_fall_under_the_cut_of_the_reference_are_a_shift(cut_at, tmp
 def test_a_calibration_without_its_lowest_score_names_a_cut_that_would_explain_the_shift(cut_at, tmp_path):
     for cut, folder in cut_at.items():
         stored = json.loads((folder / "calibration.json").read_text()) | {"score_range": None}
+        stored["alarm"]["under_cuts"] = []  # as in version 1
         (tmp_path / f"{cut}.json").write_text(json.dumps(stored))
     with pytest.raises(UqdetError, match=r"a cut at about 0\.(4[6-9]|5[0-4]) would explain"):
         api.monitor(tmp_path / "0.5.json", new_results(tmp_path, 0))
     assert api.monitor(tmp_path / "0.json", new_results(tmp_path, 0, difficulty=2)).shift
+    assert api.monitor(tmp_path / "0.5.json", new_results(tmp_path, 0.5)).shift is None
+    with pytest.raises(UqdetError, match="no reference for so high a cut"):
+        api.monitor(tmp_path / "0.json", new_results(tmp_path, 0.5))
 
 
-def test_weak_detections_under_a_reference_that_thins_out_may_be_a_cut_or_a_shift(videos, tmp_path):
+@pytest.mark.parametrize("reference", ["reference.csv", "calibration.json"])
+def test_weak_detections_under_a_reference_that_thins_out_may_be_a_cut_or_a_shift(videos, tmp_path, reference):
     folder, known = videos
     pd.concat([known, known.assign(score=0.1, y1=200, y2=290)]).to_csv(tmp_path / "new.csv", index=False)
     with pytest.raises(UqdetError, match="may be a cut or a shift"):
-        api.monitor(folder / "reference.csv", tmp_path / "new.csv")
+        api.monitor(folder / reference, tmp_path / "new.csv")
 
 
 def test_a_cut_above_all_stored_ones_is_refused_also_if_the_reference_was_cut(cut_at, tmp_path):
@@ -209,3 +215,37 @@ def test_a_cut_above_all_stored_ones_is_refused_also_if_the_reference_was_cut(cu
     assert api.monitor(cut_at[0.5] / "reference.csv", new).shift is None
     with pytest.raises(UqdetError, match="no reference for so high a cut"):
         api.monitor(cut_at[0.5] / "calibration.json", new)
+
+
+@pytest.mark.parametrize("score", [0.2, 0.4, 0.6])
+def test_a_camera_that_sees_almost_nothing_is_a_shift(cut_at, tmp_path, score):
+    new = simulate(100, 10)[1]
+    write_predictions(replace(new, rows=new.rows[:1].assign(score=score)), tmp_path / "new.csv")
+    shift = api.monitor(cut_at[0] / "calibration.json", tmp_path / "new.csv").shift
+    assert (shift["what"], shift["direction"]) == ("the share of frames without detections", "higher")
+
+
+def test_a_few_scores_above_all_stored_cuts_are_refused_if_a_cut_may_explain_them(cut_at, tmp_path):
+    with pytest.raises(UqdetError, match="no reference for so high a cut"):
+        api.monitor(cut_at[0] / "calibration.json", new_results(tmp_path, 0.7, frames=7))
+
+
+def test_no_cut_explains_darker_frames(cut_at, tmp_path):
+    new = simulate(100, 10, difficulty=2)[1]
+    save_detections(new[new.rows["score"] >= 0.7], tmp_path / "new.parquet")
+    assert api.monitor(cut_at[0] / "calibration.json", tmp_path / "new.parquet", "brightness").shift
+
+
+def test_a_short_clip_of_a_sure_detector_is_not_taken_for_a_cut(videos, tmp_path):
+    folder, known = videos
+    known[474:510].to_csv(tmp_path / "new.csv", index=False)
+    assert api.monitor(folder / "calibration.json", tmp_path / "new.csv").shift is None
+
+
+def test_no_unrecorded_cut_is_blamed_for_a_shift_of_the_variance(tmp_path):
+    labels, known = simulate(100, 10, split="val", dropout="subnets")
+    Calibrator(score_map="platt").fit(labels, known).save(path := tmp_path / "calibration.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"score_range": None}))
+    rows = known.rows.assign(score=0.98 * known.rows["score"], score_var=5 * known.rows["score_var"])
+    save_detections(replace(known, rows=rows), tmp_path / "new.parquet")
+    assert api.monitor(path, tmp_path / "new.parquet", "variance").shift["direction"] == "higher"

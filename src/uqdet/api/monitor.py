@@ -1,8 +1,5 @@
 """`monitor`: the shift alarm on a file of results, against a calibration or other results."""
 
-import bisect
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +15,7 @@ from uqdet.io.read import read
 from uqdet.io.results.options import ReadOptions
 from uqdet.metrics.signals import detection_signals
 from uqdet.monitoring.alarm import Watch, Window, watch
+from uqdet.monitoring.cuts import Reference, cut_alike
 from uqdet.monitoring.empty_frames import with_known_empty_frames
 from uqdet.monitoring.reference import Alarm, AlarmSettings, Statistic, fit_alarm, in_sequences
 from uqdet.monitoring.spread import Series, is_smooth
@@ -25,8 +23,6 @@ from uqdet.stats.sequences import MIN_SEQUENCES, Sequences, find_sequences
 from uqdet.tables.detections import Detections
 from uqdet.tables.provenance import require_same_detector
 
-_NEAR = 0.05
-"""A reference for a cut this far under the lowest of a few scores serves as one for that score."""
 _MARK = "uqdet.monitor"
 """Written into the JSON's `format` and the chart's metadata, so that a later run knows the files as its own."""
 RESULT = OutputKind("a result of monitor", lambda path: f'"format": "{_MARK}"'.encode() in head(path)[:100])
@@ -100,30 +96,6 @@ class Monitored:
         return {"format": _MARK, "version": 1, **verdict, **settings, "windows": windows}
 
 
-_Test = Callable[[Alarm, Statistic], Monitored]
-
-
-@dataclass(frozen=True)
-class _Reference:
-    path: Path
-    cut: ScoreCut | None
-    """None for a calibration that does not record its lowest score."""
-    alarm: Callable[[ScoreCut], Alarm | None]
-    """Gives the alarm under a cut, as `Alarm.under_cut` does."""
-    lists_empty_frames: bool
-
-    def under(self, cut: ScoreCut, cause: str = "") -> Alarm:
-        if (alarm := self.alarm(cut)) is None:
-            raise self.lacks_cut(cause)
-        return alarm
-
-    def lacks_cut(self, cause: str) -> UqdetError:
-        return UqdetError(
-            f"{cause}, and {self.path} has no reference for so high a cut. Give results as --reference, or "
-            "--min-score 0 if both were cut alike."
-        )
-
-
 def monitor(
     reference: Path,
     predictions: Path,
@@ -139,7 +111,7 @@ def monitor(
     Both sides count only the scores that both can have. `min_score` states the cut, and 0 that they were cut alike.
     """
     if CALIBRATION_FILE.recognises(reference):
-        new, known, shortest_gap = _against_calibration(reference, predictions, options)
+        new, known, shortest_gap = _against_calibration(reference, predictions, min_score, options)
     else:
         new, known, shortest_gap = _against_results(reference, predictions, options, statistic, sequences)
     videos = _sequences_of(new, sequences)
@@ -160,7 +132,8 @@ def monitor(
                 return found
         return on(new.select(images), without, statistic)
 
-    found = _cut_alike(new, known, min_score, test, statistic)
+    alike = cut_alike(new, known, min_score, statistic, lambda alarm, tested: test(alarm, tested).result.shift)
+    found = test(alike, statistic)
     _remark_on_few_sequences(found.reference)
     return found
 
@@ -193,117 +166,41 @@ def _watch(
     return Monitored(statistic, false_alarms, known, [names[each].tolist() for each in ordered], stream, result, found)
 
 
-def _against_calibration(path: Path, predictions: Path, options: ReadOptions) -> tuple[Detections, _Reference, float]:
+def _against_calibration(
+    path: Path, predictions: Path, min_score: float | None, options: ReadOptions
+) -> tuple[Detections, Reference, float]:
     """The new results, the calibration's reference, and the shortest run of empty frames that both show."""
     fitted = Calibrator.load(path).fitted
     # Its reference holds only its labels' classes, so detections of others would look like a shift.
     new = read(None, predictions, like=fitted, **options).detections
     require_same_detector(str(path), fitted, new.provenance)
     [new], shortest_gap = with_known_empty_frames([new])
-    cut = ScoreCut.at(fitted.selection["min_score"]) if "min_score" in fitted.selection else None
+    lowest = fitted.selection.get("min_score", 0)
+    cut = ScoreCut.at(lowest) if "min_score" in fitted.selection else None
     if seen := fitted.score_range:
+        lowest = seen.lowest
         count = sum(filter(None, fitted.alarm.reference.get("detections", [])))
-        cut = ScoreCut.of_range(seen.lowest, seen.quartile, count / 4)
-    alarm = partial(fitted.alarm.under_cut, lowest=cut.lowest if cut else 0)
-    return new, _Reference(path, cut, alarm, lists_empty_frames=True), shortest_gap
+        shown = ScoreCut.of_range(seen.lowest, seen.quartile, count / 4)
+        # The file does not show the edge. A lowest score that is not round may just be that of a sure detector.
+        cut = shown if shown.is_round or min_score is not None else cut or shown._replace(edge="thin")
+    alarm = partial(fitted.alarm.under_cut, lowest=lowest)
+    return new, Reference(path, cut, alarm, lists_empty_frames=True), shortest_gap
 
 
 def _against_results(
     path: Path, predictions: Path, options: ReadOptions, statistic: Statistic, rule: str
-) -> tuple[Detections, _Reference, float]:
+) -> tuple[Detections, Reference, float]:
     """As `_against_calibration`, with an alarm that is fitted on the reference's results."""
     new, known = read(None, predictions, path, **options).results["test"]
     require_same_detector(str(path), known.provenance, new.provenance)
     [new, known], shortest_gap = with_known_empty_frames([new, known])
-    own, videos = _cut_of(known), _sequences_of(known, rule)
+    own, videos = ScoreCut.of(known.rows["score"].to_numpy(float)), _sequences_of(known, rule)
 
     def alarm(cut: ScoreCut) -> Alarm | None:
         fitted = fit_alarm(known, AlarmSettings(), videos, statistic == "adjusted_variance", cuts=[cut.lowest])
         return fitted.under_cut(cut, own.lowest)
 
-    return new, _Reference(path, own, alarm, known.provenance.origin.listing != "none"), shortest_gap
-
-
-def _cut_of(found: Detections) -> ScoreCut:
-    return ScoreCut.of(found.rows["score"].to_numpy(float))
-
-
-def _cut_alike(
-    new: Detections, known: _Reference, stated: float | None, test: _Test, statistic: Statistic
-) -> Monitored:
-    """Test with both sides cut alike. Without its low scores a frame's mean is higher, which would pass for a shift."""
-    whole = known.under(ScoreCut.at(0))
-    if stated == 0:
-        return test(whole, statistic)
-    own, theirs = _cut_of(new) if stated is None else ScoreCut.at(stated), known.cut or ScoreCut.at(0)
-    is_theirs = theirs.lowest > own.lowest and (stated is None or theirs.edge == "sharp")
-    name, cut, other = (known.path, theirs, own) if is_theirs else (new.source, own, theirs)
-    cause = f"{name} has no score under {cut.lowest:.3g}"
-    if stated is not None and not is_theirs:
-        cause = f"the results are cut at a score of {stated:g}"
-    # A few scores may well be cut, however far apart they lie.
-    least = cut.lowest if cut.edge == "few" else cut.at_least
-    if least <= max(whole.min_score, other.lowest if stated is None else 0):
-        found = test(whole, statistic)
-    elif cut.edge == "sharp":
-        found = test(alike := known.under(cut, cause), statistic)
-        log_remarks([f"{cause}, so both sides count scores from {alike.min_score:.3g}."])
-    elif (found := test(whole, statistic)).shift:
-        found = _unless_cut(found, known, cut, cause, test)
-    if found.shift and known.cut is None:
-        _refuse_unrecorded_cut(new, whole, known.path, test)
-    return found
-
-
-def _unless_cut(found: Monitored, known: _Reference, cut: ScoreCut, cause: str, test: _Test) -> Monitored:
-    """Test a shift again under a cut that the scores allow but do not show."""
-    alike, again = known.alarm(cut), None
-    with suppress(UqdetError):  # too few frames have such scores, which no cut explains
-        again = alike and test(alike, found.statistic)
-    if alike and again and not again.shift:
-        if cut.edge == "thin":
-            raise UqdetError(
-                f"{cause}, and the two sides differ only in the scores under that. It may be a cut or a shift. "
-                "Give the cut as --min-score, or --min-score 0 if both were cut alike."
-            )
-        log_remarks(
-            [
-                f"{cause}, and too few detections to show whether it was cut. Both sides count scores from "
-                f"{alike.min_score:.3g}. Give --min-score 0 if both were cut alike."
-            ]
-        )
-        return again
-    if cut.edge == "thin":
-        return found
-    # A cut of the new results cannot lower their mean score.
-    is_lower = found.shift is not None and (found.shift["what"], found.shift["direction"]) == ("score", "lower")
-    if not is_lower and (alike is None or alike.min_score < cut.lowest - _NEAR):
-        raise known.lacks_cut(cause)
-    return found if is_lower else again or found
-
-
-def _refuse_unrecorded_cut(new: Detections, whole: Alarm, path: Path, test: _Test) -> None:
-    """Refuse a shift that a cut of the reference would explain, both in the scores and in their number."""
-    means = np.concatenate(whole.series("score"))
-    means = means[~np.isnan(means)]
-    # No frame's mean lies under the cut.
-    cuts = np.arange(whole.min_score + 0.01, means.min() if len(means) else 0, 0.01)
-    alarms = [whole.model_copy(update={"min_score": float(cut)}) for cut in cuts]
-
-    def is_as_high(alarm: Alarm) -> bool:
-        values = np.array(alarm.values(new, "score"))
-        return bool(np.isnan(values).all() or np.nanmean(values) >= means.mean())
-
-    if not alarms or is_as_high(whole):
-        return
-    alarm, is_explained = alarms[min(bisect.bisect(alarms, False, key=is_as_high), len(alarms) - 1)], False
-    with suppress(UqdetError):
-        is_explained = not (test(alarm, "score").shift or test(alarm, "detections").shift)
-    if is_explained:
-        raise UqdetError(
-            f"{path} does not record where its results were cut, and a cut at about {alarm.min_score:.2f} would "
-            "explain how the new ones differ. Fit it again, or give --min-score 0 if both were cut alike."
-        )
+    return new, Reference(path, own, alarm, known.provenance.origin.listing != "none"), shortest_gap
 
 
 def _sequences_of(found: Detections, rule: str) -> Sequences:

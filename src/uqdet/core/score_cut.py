@@ -10,6 +10,8 @@ _FEWEST, _MOST = 15, 100
 _SPACINGS = 7
 """The lowest score lies further above the cut than so many mean spacings once in e⁷, or 1,100, times."""
 _ROUNDING = 1e-6
+_ROUND = 0.05
+"""People mostly cut at a multiple of this."""
 
 
 class ScoreCut(NamedTuple):
@@ -21,6 +23,11 @@ class ScoreCut(NamedTuple):
     at_least: float
     lowest: float
     edge: Literal["sharp", "thin", "few"]
+
+    @property
+    def is_round(self) -> bool:
+        """Whether the cut may be at a round score."""
+        return math.floor((self.lowest + _ROUNDING) / _ROUND) * _ROUND >= self.at_least
 
     @classmethod
     def at(cls, score: float) -> Self:
