@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 from ruamel.yaml import YAML
 
-from tests.quick_yaml import load_once
+from tests.quick_yaml import load_once, scan_once
 from uqdet.cli.main import main
 from uqdet.core.collector import collector_paused
 
@@ -24,6 +24,7 @@ def shortcuts():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: None)
         patch.setattr(YAML, "load", load_once)
+        patch.setattr(YAML, "scan", scan_once)
         yield
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.representer import SafeRepresenter
 
-_load = YAML.load
+_load, _scan = YAML.load, YAML.scan
 _dumped = {}
 
 
@@ -24,6 +24,16 @@ def load_once(yaml, text):
     """For `YAML.load`."""
     is_plain = yaml.typ == ["safe"] and not yaml.pure and isinstance(text, str | bytes)
     return deepcopy(_parsed(text)) if is_plain else _load(yaml, text)
+
+
+@lru_cache(64)
+def _tokens(text):
+    return tuple(_scan(YAML(typ="safe", pure=True), text))
+
+
+def scan_once(yaml, text):
+    """For `YAML.scan`."""
+    return iter(_tokens(text)) if yaml.typ == ["safe"] and yaml.pure and isinstance(text, str) else _scan(yaml, text)
 
 
 class _LockRepresenter(SafeRepresenter):

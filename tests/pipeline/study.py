@@ -134,7 +134,11 @@ class Study:
         self.run("git", "commit", "--quiet", "--message", "Run")
 
     def copy(self, folder):
-        shutil.copytree(self.folder, folder)
+        def copy_file(source, target):
+            never_changes = "/.git/objects/" in source or "/.dvc/cache/files/" in source
+            (os.link if never_changes else shutil.copy2)(source, target)
+
+        shutil.copytree(self.folder, folder, copy_function=copy_file)
         return Study(folder, self.environment.get("PYTHONPATH"))
 
     def bytes_of(self, pattern):

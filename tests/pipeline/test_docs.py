@@ -97,27 +97,30 @@ def joined(parts, table):
     return replace(parts[0], **tables)
 
 
-def add_example_files(folder):
+@pytest.fixture(scope="module")
+def example_files(finished, tmp_path_factory):
     """Of val and test together, since an interval takes ten frames."""
-    labels = joined([load_labels(folder / f"data/splits/{split}.parquet") for split in ("val", "test")], "boxes")
+    data, folder = finished.folder / "data", tmp_path_factory.mktemp("examples")
+    labels = joined([load_labels(data / f"splits/{split}.parquet") for split in ("val", "test")], "boxes")
     (folder / "labels.json").write_text(json.dumps(coco_content(labels)))
-    parts = [uqdet.read_predictions(folder / f"data/predictions/sn/{split}.parquet") for split in ("val", "test")]
+    parts = [uqdet.read_predictions(data / f"predictions/sn/{split}.parquet") for split in ("val", "test")]
     uqdet.write_predictions(joined(parts, "rows"), folder / "results.json")
     found = uqdet.read_predictions(folder / "results.json")
     for number in (1, 2, 3):
         rows = found.rows.assign(x2=found.rows["x2"] + number / 4).filter(regex="^(image|label|[xy][12]|score)$")
         uqdet.write_predictions(replace(found, rows=rows), folder / f"pass{number}.json")
-    with ZipFile(folder / "data/synthetic/images.zip") as archive:
+    with ZipFile(data / "synthetic/images.zip") as archive:
         archive.extractall(folder / "photos", labels.frames["file"])
-    shutil.copy(folder / "data/synthetic/images.zip", folder / "bdd100k_images_100k.zip")
-    shutil.copy(folder / "data/synthetic/labels.zip", folder / "bdd100k_labels.zip")
+    shutil.copy(data / "synthetic/images.zip", folder / "bdd100k_images_100k.zip")
+    shutil.copy(data / "synthetic/labels.zip", folder / "bdd100k_labels.zip")
+    return folder
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in RUN_ELSEWHERE])
-def test_the_pages_examples_run(study, page, capsys, request):
+def test_the_pages_examples_run(study, example_files, page, capsys, request):
     if page != "README.md":  # tests/report/ draws the other kinds of page
         request.getfixturevalue("undrawn")
-    add_example_files(study.folder)
+    shutil.copytree(example_files, study.folder, dirs_exist_ok=True)
     if any(re.search("hf:|profile pretrained", code) for _, code in PAGES[page]):
         from tests.pretrained.published import save_detector
 
