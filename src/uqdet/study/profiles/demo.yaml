@@ -3,7 +3,7 @@ data: {source: synthetic}
 shifts:
   fog: {corruption: fog, frames: 50, variants: [nodrop, gauss]}
 # A few near objects in a small frame are quick to learn. With so few training frames, a variant soon has nothing left to learn.
-synthetic: {width: 128, height: 64, train: 160, val: 240, night: 60, objects: [3, 6], distance: [5, 9.5], max_overlap: 0.4, label_noise: 0.04}
+synthetic: {width: 128, height: 64, train: 160, val: 140, night: 60, objects: [3, 6], distance: [5, 9.5], max_overlap: 0.4, label_noise: 0.04}
 model: {depth: 10, width: 16, pyramid_channels: 32, subnet_layers: 2, smallest_anchor: 20, anchor_scales: 2, shorter_side: 64, longer_side: 128}
 base:
   weights: scratch
