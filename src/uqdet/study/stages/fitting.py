@@ -53,7 +53,9 @@ def further_base(context: RunContext, params: Params, train: Labels, val: Labels
 
     The first model that needs it trains it. The file is named by all its inputs, so it cannot go stale.
     """
-    seen = stable_seed(*train.classes, *train.frames["image"], "val", *val.frames["image"])
+    # The inputs of `base` hold every training frame's labels. But `known_val` may have frames that `val` lacks.
+    val_tables = (table.to_csv(index=False) for table in (val.frames, val.boxes))
+    seen = stable_seed(*train.classes, *train.frames["image"], *val_tables)
     inputs = scratch_folder(params, "base")
     path = inputs.with_name("bases") / f"{inputs.name}-{seen:x}-seed{seed}.safetensors"
     if not all(context.distributed.gather(path.exists())):
