@@ -1,4 +1,4 @@
-"""The tables of the two studies of detectors, and taking their results from a study's folder."""
+"""The tables of the studies of detectors, and taking their results from a study's folder."""
 
 import base64
 import json
@@ -31,6 +31,7 @@ _KEPT = {
 """The metrics that are committed, by analysis. A study's own metrics/ holds all, in several megabytes."""
 _SLICE = r"(size|weather|side|occluded|passes):.*"
 _MEAN = "_replicate_mean"
+_STUDIES = {"detr": "DETR", "laptop": "RetinaNet", "backbone": "RetinaNet, second run"}
 
 
 def collect(name: str, study: Path) -> None:
@@ -123,7 +124,9 @@ def accuracy(study: str) -> str:
 
 def classes(study: str, *left_out: str) -> str:
     """noDrop's AP by class, and their mean without the classes `left_out`."""
-    aps, objects = (results_of(study).loc["nodrop", "test", f"accuracy.{name}"]["value"] for name in ("ap", "objects"))
+    objects = results_of(study).loc["nodrop", "test", "accuracy.objects"]["value"]
+    names = results_of(study).loc["nodrop", "test", "accuracy.ap"].index
+    aps = pd.Series({name: _row(study, "nodrop", "test", "accuracy.ap", name)["value"] for name in names})
     aps = aps.sort_values(ascending=False)
     header = ["", *aps.index, "mean", f"without {' and '.join(left_out)}"]
     counts = [f"{objects[name]:,.0f}" for name in aps.index]
@@ -195,7 +198,7 @@ def _by_group(study: str, method: str, groups: dict[str, str], heading: str, col
         [title, *(_cell(study, method, column.format(group)) for column in columns.values())]
         for group, title in groups.items()
     ]
-    return markdown([heading, *columns], rows)
+    return markdown([heading, *columns], (row for row in rows if any(row[1:])))
 
 
 def severity(study: str, method: str, shift: str) -> str:
@@ -248,4 +251,4 @@ def claims(*studies: str) -> str:
         counts = map(Counter, verdicts)
         cells = [", ".join(f"{verdict} ({n})" for verdict, n in own.most_common()) or "not tested" for own in counts]
         rows.append([name, text, *cells])
-    return markdown(["#", "claim", *({"detr": "DETR", "laptop": "RetinaNet"}[study] for study in studies)], rows)
+    return markdown(["#", "claim", *(_STUDIES[study] for study in studies)], rows)
