@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 from uqdet.analysis.matching.run import build_run
 from uqdet.analysis.params import Statistics
 from uqdet.core.boxes import CORNERS, side_lengths
-from uqdet.core.files import write_json
+from uqdet.core.files import write_bytes, write_json
 from uqdet.core.seeds import stable_seed
 from uqdet.metrics.matched import MatchedDetections
 from uqdet.tables.detections import Detections, variance_columns
@@ -164,6 +164,8 @@ def write_study(root, variants, studies=None, passes=(), **options):
     history = {"data": "synthetic", "steps": 2, "best_step": 2, "uncovered_share": 0, "title": "base"}
     history["losses"] = {"val": {1: 0.5, 2: 0.499}}
     write_json(data / "base/model.history.json", history)
+    for folder in ("base", *(f"studies/{name}/base" for name in studies or {})):
+        write_bytes(data / folder / "model.safetensors", b"the shared base")
     for name, entry in (variants | (studies or {})).items():
         model = f"studies/{name}/model/model" if "switch" in entry else f"models/{name}"
         write_json(data / f"{model}.history.json", history | {"title": name.upper()})

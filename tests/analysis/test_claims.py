@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 from uqdet.analysis.claims.statements import CLAIMS
-from uqdet.analysis.claims.verdicts import claims
+from uqdet.analysis.claims.verdicts import ClaimRow, claims, obstacle
+from uqdet.analysis.flags import Flags
+from uqdet.stats.estimate import Measured
 from uqdet.stats.tables import METRIC_COLUMNS
 from uqdet.stats.verdict import Side, adjust
 from uqdet.tables.provenance import Provenance
@@ -184,6 +186,19 @@ def test_any_other_verdict_stands_and_under_training_is_named(claim, value, othe
 
 def test_one_seed_cannot_show_a_ratio_that_two_like_trainings_give():
     assert judge("9a", 1.1, 0.05)["note"].startswith("withheld: two like trainings")
+
+
+@pytest.mark.parametrize(
+    ("other_base", "base_seeds", "withheld"), [(1, [0, 0, 0], True), (1, [0, 1, 2], False), (0, [0, 0, 0], False)]
+)
+def test_seeds_cannot_show_a_ratio_that_one_pair_of_bases_may_give(other_base, base_seeds, withheld):
+    names, quarter = ["a", "b", "c"], "fraction:0.25"
+    facts = [("training", name, "train", "other_base", quarter, other_base) for name in names]
+    for name, seed in zip(names, base_seeds, strict=True):
+        facts += [("training", name, "train", "base_seed", group, seed) for group in ("", quarter)]
+    claim = next(claim for claim in CLAIMS if claim.retraining)
+    row = ClaimRow("a", names, Measured(1.06, 1.02, 1.1, seeds=3), quarter)
+    assert ("own base" in obstacle(claim, row, (1.02, 1.1), Flags(tables_of(*facts)), [])) == withheld
 
 
 @pytest.mark.parametrize(("value", "frames"), [(0.011, 750), (-0.016, 360)])

@@ -104,6 +104,7 @@ def test_replicates_add_no_rows_and_each_study_is_paired_with_its_seed(tmp_path,
     write_study(tmp_path, variants, studies, frames=24, per_frame=12)
     history = tmp_path / "data/studies/quarter2/model/model.history.json"
     history.write_text(history.read_text().replace("0.499", "0.4"))
+    (tmp_path / "data/studies/quarter2/base/model.safetensors").write_bytes(b"its own")
     run_stages(variants=variants, studies=studies)
     claims = pd.read_csv("metrics/claims.csv").dropna(subset="value")
     assert not claims.duplicated(["claim", "variant"]).any()
@@ -111,4 +112,5 @@ def test_replicates_add_no_rows_and_each_study_is_paired_with_its_seed(tmp_path,
     by_claim = claims.set_index("claim")
     assert by_claim.loc[["5a", "7b", "9a", "10b"], "scope"].eq("3 seeds of one base").all()
     assert by_claim.loc["9a", "value"] == pytest.approx(4, rel=0.05)
+    assert read_metrics("training").query("metric == 'other_base'")["variant"].tolist() == ["combined2"]
     assert set(claims.loc[claims["note"].str.contains("under-trained", na=False), "claim"]) == {"9a", "9c"}

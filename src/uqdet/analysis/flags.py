@@ -15,7 +15,7 @@ LEAST_AP = 0.05
 """With a `weighted_ap` below this, a model has learned nothing."""
 OFTEN_FULL = 0.05
 """The limit on detections binds if more than this share of a split's frames reach it."""
-_METRICS = ("final_fall", "base_seed", "weighted_ap", "share_at_limit")
+_METRICS = ("final_fall", "base_seed", "other_base", "weighted_ap", "share_at_limit")
 _ROUND = 50
 """Other tools' limits, such as 100, 300 and 1,000, are multiples of this."""
 STILL_FALLING = 0.01
@@ -44,10 +44,15 @@ class Flags:
     def share_at_limit(self, names: Iterable[str], splits: Collection[str]) -> float:
         return max(self._of(names, splits, "share_at_limit"), default=0.0)
 
-    def share_a_base(self, names: Iterable[str]) -> bool:
+    def share_a_base(self, names: Iterable[str], group: str = "") -> bool:
         """Whether two of the models were fine-tuned from one base. False where that is not known, as in `evaluate`."""
-        seeds = self._of(names, ["train"], "base_seed")
+        seeds = self._of(names, ["train"], "base_seed", group)
         return len(set(seeds)) < len(seeds)
+
+    def compare_two_bases(self, names: Collection[str], group: str) -> bool:
+        """Whether the ablations have another base than their full models, and the replicates did not vary both."""
+        is_other = any(self._of(names, ["train"], "other_base", group))
+        return is_other and (self.share_a_base(names) or self.share_a_base(names, group))
 
     def _of(self, names: Iterable[str], splits: Collection[str], metric: str, group: str = "") -> list[float]:
         return [

@@ -98,8 +98,12 @@ def obstacle(
     if claim.ahead and flags.still_learning(behind) and side.verdict(*sorted((0, value))) == "inconclusive":
         return "the model that is behind was still learning"
     chance = claim.retraining
-    if chance and row.found.seeds < MIN_SEEDS and chance.verdict(*interval) in ("holds", "inconclusive"):
-        return f"two like trainings may give a ratio {chance}, so it takes {MIN_SEEDS} seeds"
+    if chance and chance.verdict(*interval) in ("holds", "inconclusive"):
+        needed = f"two like trainings may give a ratio {chance}, so it takes {MIN_SEEDS} seeds"
+        if row.found.seeds < MIN_SEEDS:
+            return needed
+        if flags.compare_two_bases(row.members, row.group):
+            return f"{needed}, each with its own base"
     return ""
 
 

@@ -52,13 +52,17 @@ def _ablations(params: Params) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """
     ablations, variants = params.get("studies", Ablations), params.get("variants", Variants)
     for name, ablation in ablations.items():
-        if (path := PipelineModel(name, is_ablation=True).model_file.with_suffix(".history.json")).exists():
-            full = full_model(ablation, ablations, variants)
-            yield full or name, f"fraction:{ablation.fraction:g}" if full else "", json.loads(path.read_bytes())
+        model = PipelineModel(name, is_ablation=True)
+        if (path := model.model_file.with_suffix(".history.json")).exists():
+            full, history = full_model(ablation, ablations, variants), json.loads(path.read_bytes())
+            if full and model.base_file.read_bytes() != PipelineModel(full).base_file.read_bytes():
+                history["other_base"] = 1
+            yield full or name, f"fraction:{ablation.fraction:g}" if full else "", history
 
 
 def _facts(history: dict[str, Any]) -> dict[str, float | None]:
-    return {metric: history[metric] for metric in ("steps", "best_step", "uncovered_share")} | {
+    stated = ("steps", "best_step", "uncovered_share", "other_base")
+    return {metric: history[metric] for metric in stated if metric in history} | {
         "final_fall": final_fall({int(step): loss for step, loss in history["losses"]["val"].items()}),
         "base_seed": history.get("base_seed", 0),
     }
