@@ -84,7 +84,7 @@ def _row(study: str, method: str, split: str, metric: str, group: str) -> pd.Ser
     keys = [key for member in members if (key := (member, split, metric, group)) in results.index]
     if len(keys) < len(members):
         return None
-    return results.loc[keys[0]] if len(keys) == 1 else results.loc[keys].mean().drop(["low", "high"])
+    return results.loc[keys[0]] if len(keys) == 1 else results.loc[keys, ["value"]].mean().reindex(results.columns)
 
 
 def _cell(study: str, method: str, column: str) -> str:
