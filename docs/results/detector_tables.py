@@ -117,6 +117,22 @@ def accuracy(study: str) -> str:
         "car AP": "test accuracy.ap/car 3",
         "car AP at night": "shifted accuracy.ap/car 3",
     }
+    return _with_compute(study, columns)
+
+
+def backbone(study: str) -> str:
+    """The few figures that a run on few frames supports."""
+    columns = {
+        "mAP minus noDrop": "test accuracy.map_minus_baseline 3 ci",
+        "car AP": "test accuracy.ap/car 2",
+        "variance minus score, 4.3 checks": "test referral.corrected_gain4.3_minus_score/variance 3 ci",
+        "90% coverage": "test regression.coverage90 2 ci",
+        "KS of adjusted variance minus score": "shifted shift.ks_minus_score/adjusted_variance 2 ci",
+    }
+    return _with_compute(study, columns)
+
+
+def _with_compute(study: str, columns: dict[str, str]) -> str:
     costs = _variants(study).groupby("method", sort=False)["multiply_adds"].mean()
     rows = zip(_by_method(study, columns), costs / costs["nodrop"], strict=True)
     return markdown(["variant", *columns, "compute"], ([*row, f"{cost:.1f}x"] for row, cost in rows))
