@@ -101,6 +101,11 @@ def _by_method(study: str, columns: dict[str, str]) -> list[list[str]]:
         [title, *(_cell(study, method, column) for column in columns.values())]
         for method, title in _titles(study).items()
     ]
+    return _with_figures(rows)
+
+
+def _with_figures(rows: list[list[str]]) -> list[list[str]]:
+    """The rows that hold more than their title."""
     return [row for row in rows if any(row[1:])]
 
 
@@ -214,7 +219,7 @@ def _by_group(study: str, method: str, groups: dict[str, str], heading: str, col
         [title, *(_cell(study, method, column.format(group)) for column in columns.values())]
         for group, title in groups.items()
     ]
-    return markdown([heading, *columns], (row for row in rows if any(row[1:])))
+    return markdown([heading, *columns], _with_figures(rows))
 
 
 def severity(study: str, method: str, shift: str) -> str:
